@@ -1,0 +1,10 @@
+# The discount is that of RL Baselines3 Zoo. An episode's return depends mostly on where it starts, so an evaluation
+# takes 100 of them.
+preset_for: [Pendulum-v1]
+env: Pendulum-v1
+total_timesteps: 20_000
+learning_starts: 1000
+learning_rate: 1e-3
+gamma: 0.98
+eval_freq: 5000
+eval_episodes: 100

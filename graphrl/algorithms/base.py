@@ -1,0 +1,86 @@
+"""What an algorithm declares: networks, a policy and losses. It never applies a gradient or runs a graph."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import ClassVar, Generic, TypeVar
+
+from graphrl.backend import tf
+from graphrl.config.settings import Settings
+from graphrl.data.exploration import Exploration
+from graphrl.graph.networks import Networks
+from graphrl.graph.observations import Obs
+from graphrl.specs import ActionKind, Specs
+
+S = TypeVar("S", bound=Settings)
+
+
+class Batch(SimpleNamespace):
+    """The tensors of one update. Transitions have `obs`, `action`, `reward`, `discount` and `next_obs`."""
+
+
+@dataclass(frozen=True)
+class Loss:
+    """One objective, with an optimizer of its own."""
+
+    value: tf.Tensor  # [B]. The learner applies importance weights and takes the mean.
+    trains: str | tuple[str, ...]  # Variable scopes. The loss moves nothing outside them.
+    every: int = 1  # It takes part in one of this many updates.
+
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        return (self.trains,) if isinstance(self.trains, str) else self.trains
+
+
+@dataclass(frozen=True)
+class Objective:
+    losses: dict[str, Loss]
+    priority: tf.Tensor | None = None  # [B]: the size of each item's error, for prioritized replay.
+    stats: dict[str, tf.Tensor] = field(default_factory=dict)  # The mean of each is logged.
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What an agent would do, in its own action format."""
+
+    greedy: tf.Tensor
+    sample: tf.Tensor | None = None  # A stochastic policy's draw.
+    state: tf.Tensor | None = None  # [B, state_size]: a recurrent policy's memory after this step.
+    extras: dict[str, tf.Tensor] = field(default_factory=dict)  # Handed to exploration and stored with the step.
+
+
+class Algorithm(ABC, Generic[S]):
+    """Networks live under `main/`. Whatever is built under `target/` follows its namesake there."""
+
+    settings_class: ClassVar[type[Settings]]
+    action_kinds: ClassVar[tuple[ActionKind, ...]]
+    unit_actions: ClassVar[bool] = True  # Box actions lie in [-1, 1], and are stretched over the bounds.
+    scheduled: ClassVar[tuple[str, ...]] = ()  # Schedules whose current values each batch carries, by their names.
+    clips_jointly: ClassVar[bool] = False  # `max_grad_norm` bounds all losses' gradients together, not each one.
+
+    def __init__(self, settings: S, specs: Specs) -> None:
+        self.settings, self.specs, self.nets = settings, specs, Networks(settings)
+
+    @property
+    def state_size(self) -> int:
+        """The width of the policy's memory, which starts each episode as zeros."""
+        return 0
+
+    @property
+    def target_period(self) -> int:
+        return getattr(self.settings, "target_period", 1)
+
+    @abstractmethod
+    def policy(self, obs: Obs, state: tf.Tensor) -> Policy: ...
+
+    @abstractmethod
+    def value(self, obs: Obs, state: tf.Tensor) -> tf.Tensor:
+        """[B]: the critic's estimate under the greedy policy."""
+
+    @abstractmethod
+    def objective(self, batch: Batch) -> Objective: ...
+
+    def exploration(self) -> Exploration:
+        return Exploration()

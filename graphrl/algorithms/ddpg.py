@@ -1,0 +1,80 @@
+"""Deep Deterministic Policy Gradient (Lillicrap et al., 2016, arXiv:1509.02971)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from graphrl.algorithms.actor_critic import ActorCritic, ScalarCriticSettings
+from graphrl.algorithms.base import Batch, Loss, Objective, Policy
+from graphrl.backend import tf
+from graphrl.config.fields import default, setting
+from graphrl.config.settings import ActorCriticSettings
+from graphrl.data.exploration import Exploration, GaussianNoise, OrnsteinUhlenbeckNoise
+from graphrl.graph.losses import regression, td_error
+from graphrl.graph.observations import Obs
+from graphrl.schedules import Schedule
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeterministicSettings(ActorCriticSettings):
+    noise: Literal["gaussian", "ou"] = setting("gaussian", "Independent or Ornstein-Uhlenbeck exploration noise.")
+    noise_std: Schedule = setting(0.1, "Its scale, on actions in [-1, 1].", at_least=0)
+    ou_theta: float = setting(0.15, "How fast OU noise returns to 0.", at_least=0, at_most=1, needs=("noise", "ou"))
+    ou_dt: float = setting(
+        1, "The time that one step takes in the OU process.", above=0, at_most=1, needs=("noise", "ou")
+    )
+    policy_delay: int = setting(1, "Critic updates for each update of the actor and the targets.", at_least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DDPGSettings(DeterministicSettings, ScalarCriticSettings):
+    noise: Literal["gaussian", "ou"] = default("ou")  # The paper's process, with its theta and scale.
+    noise_std: Schedule = default(0.2)
+
+
+S = TypeVar("S", bound=DeterministicSettings)
+
+
+class DeterministicActor(ActorCritic[S]):
+    """An actor mu(s) that explores through added noise."""
+
+    def mu(self, net: str, obs: Obs, *, training: bool = False) -> tf.Tensor:
+        return tf.tanh(self.actor_output(net, obs, self.specs.action.size, training=training))
+
+    def policy(self, obs: Obs, state: tf.Tensor) -> Policy:
+        return Policy(greedy=self.mu("main", obs))
+
+    def value(self, obs: Obs, state: tf.Tensor) -> tf.Tensor:
+        return self.q("main", obs, self.mu("main", obs), 1)[0]
+
+    def actor_loss(self, obs: Obs) -> Loss:
+        """Climb the first critic:  minimize -Q(s, mu(s))."""
+        q = self.q("main", obs, self.mu("main", obs, training=True), 1)[0]
+        return Loss(-q, trains="main/actor", every=self.settings.policy_delay)
+
+    @property
+    def target_period(self) -> int:
+        return self.settings.target_period * self.settings.policy_delay
+
+    def exploration(self) -> Exploration:
+        s = self.settings
+        if s.noise == "ou":
+            return OrnsteinUhlenbeckNoise(s.noise_std, theta=s.ou_theta, dt=s.ou_dt)
+        return GaussianNoise(s.noise_std)
+
+
+class DDPG(DeterministicActor[DDPGSettings]):
+    """Deep Deterministic Policy Gradient: a deterministic actor and one critic."""
+
+    settings_class = DDPGSettings
+
+    def objective(self, batch: Batch) -> Objective:
+        # Critic:  Q(s, a) -> r + discount * Q_target(s', mu_target(s'))
+        next_q = self.q("target", batch.next_obs, self.mu("target", batch.next_obs), 1)[0]
+        q = self.q("main", batch.obs, batch.action, 1, training=True)[0]
+        error = td_error(q, batch.reward, batch.discount, next_q)
+
+        critic = Loss(regression(error, self.settings.huber_delta), trains="main/critic")
+        losses = {"critic": critic, "actor": self.actor_loss(batch.obs)}
+        return Objective(losses, priority=tf.abs(error), stats={"q": q})

@@ -1,0 +1,102 @@
+"""Soft Actor-Critic (Haarnoja et al., 2018, arXiv:1812.05905)."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from graphrl.algorithms.actor_critic import ActorCritic, ScalarCriticSettings
+from graphrl.algorithms.base import Batch, Loss, Objective, Policy
+from graphrl.backend import tf
+from graphrl.config.fields import setting
+from graphrl.errors import InputError
+from graphrl.graph.distributions import Draw, tanh_gaussian
+from graphrl.graph.losses import regression, td_error
+from graphrl.graph.observations import Obs
+from graphrl.graph.variables import scope, variable
+from graphrl.schedules import Schedule
+
+LOG_STD_RANGE = (-20.0, 2.0)
+_LEARNED = ("temperature_mode", "scalar", "state", "state_action")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SACSettings(ScalarCriticSettings):
+    temperature_mode: Literal["fixed", "scalar", "state", "state_action"] = setting(
+        "scalar", "Keep the temperature fixed, or learn it as one number or as a function."
+    )
+    temperature: float = setting(1, "The fixed or first temperature, in units of the raw reward.", at_least=0)
+    temperature_learning_rate: Schedule | None = setting(None, "Its own learning rate.", at_least=0, needs=_LEARNED)
+    target_entropy: float | None = setting(None, "The entropy to hold; none means -dim(action).", needs=_LEARNED)
+    actor_climbs: Literal["min", "first"] = setting("min", "Which of the twin critics' values the actor climbs.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.temperature == 0 and self.temperature_mode != "fixed":
+            raise InputError("A learned temperature cannot start at 0. Raise it, or set temperature_mode to fixed.")
+
+
+class SAC(ActorCritic[SACSettings]):
+    """Soft Actor-Critic: a stochastic actor that is paid for its entropy."""
+
+    settings_class = SACSettings
+
+    def pi(self, obs: Obs, *, training: bool = False) -> Draw:
+        output = self.actor_output("main", obs, 2 * self.specs.action.size, training=training)
+        mean, log_std = tf.split(output, 2, axis=1)
+        return tanh_gaussian(mean, tf.clip_by_value(log_std, *LOG_STD_RANGE))
+
+    def log_alpha(self, obs: Obs, action: tf.Tensor) -> tf.Tensor:
+        """The logarithm of a learned temperature: one number, or linear in the state or the state and action."""
+        s = self.settings
+        with scope("main/temperature"):
+            log_alpha = variable("bias", [], math.log(s.temperature * s.reward_scale))
+            if s.temperature_mode == "scalar":
+                return tf.convert_to_tensor(log_alpha)
+            x = self.nets.encode(obs)
+            if s.temperature_mode == "state_action":
+                x = tf.concat([x, action], axis=1)
+            return log_alpha + tf.linalg.matvec(x, variable("slope", [x.shape[1]], 0.0))
+
+    def alpha(self, obs: Obs, action: tf.Tensor) -> tf.Tensor:
+        s = self.settings
+        if s.temperature_mode == "fixed":  # Scaled with the rewards, so that their balance with entropy stays.
+            return tf.constant(s.temperature * s.reward_scale)
+        # Without the stop, the actor would seek out actions whose temperature suits it.
+        return tf.stop_gradient(tf.exp(self.log_alpha(obs, action)))
+
+    def policy(self, obs: Obs, state: tf.Tensor) -> Policy:
+        pi = self.pi(obs)
+        return Policy(greedy=pi.mode, sample=pi.action)
+
+    def value(self, obs: Obs, state: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_min(self.q("main", obs, self.pi(obs).mode, 2), axis=0)
+
+    def objective(self, batch: Batch) -> Objective:
+        s = self.settings
+
+        # Critics:  Q(s, a) -> r + discount * (min Q_target(s', a') - alpha log pi(a' | s')),  a' ~ pi(s')
+        next_pi = self.pi(batch.next_obs)
+        next_q = tf.reduce_min(self.q("target", batch.next_obs, next_pi.action, 2), axis=0)
+        next_value = next_q - self.alpha(batch.next_obs, next_pi.action) * next_pi.log_prob
+        q = self.q("main", batch.obs, batch.action, 2, training=True)
+        error = td_error(q, batch.reward, batch.discount, next_value)
+
+        # Actor:  minimize alpha log pi(a | s) - min Q(s, a),  a ~ pi(s)
+        pi = self.pi(batch.obs, training=True)
+        alpha = self.alpha(batch.obs, pi.action)
+        q_pi = tf.reduce_min(self.q("main", batch.obs, pi.action, 2 if s.actor_climbs == "min" else 1), axis=0)
+
+        losses = {
+            "critic": Loss(tf.reduce_sum(regression(error, s.huber_delta), axis=0), trains="main/critic"),
+            "actor": Loss(alpha * pi.log_prob - q_pi, trains="main/actor"),
+        }
+        if s.temperature_mode != "fixed":
+            # Temperature:  falls while the entropy is above its target, and rises while it is below.
+            target = -self.specs.action.size if s.target_entropy is None else s.target_entropy
+            surplus = tf.stop_gradient(-pi.log_prob - target)
+            losses["temperature"] = Loss(self.log_alpha(batch.obs, pi.action) * surplus, trains="main/temperature")
+
+        stats = {"q": q, "entropy": -pi.log_prob, "temperature": alpha}
+        return Objective(losses, priority=tf.reduce_mean(tf.abs(error), axis=0), stats=stats)

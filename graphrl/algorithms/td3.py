@@ -1,0 +1,45 @@
+"""Twin Delayed DDPG (Fujimoto et al., 2018, arXiv:1802.09477)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from graphrl.algorithms.actor_critic import ScalarCriticSettings
+from graphrl.algorithms.base import Batch, Loss, Objective
+from graphrl.algorithms.ddpg import DeterministicActor, DeterministicSettings
+from graphrl.backend import tf
+from graphrl.config.fields import default, setting
+from graphrl.graph import context
+from graphrl.graph.losses import regression, td_error
+
+
+@dataclass(frozen=True, kw_only=True)
+class TD3Settings(DeterministicSettings, ScalarCriticSettings):
+    policy_delay: int = default(2)
+    target_noise: float = setting(0.2, "The deviation of the target's smoothing noise; 0 turns it off.", at_least=0)
+    target_noise_clip: float = setting(0.5, "The largest size of that noise.", above=0, needs=("target_noise",))
+
+
+class TD3(DeterministicActor[TD3Settings]):
+    """Twin Delayed DDPG: twin critics, a smoothed target and a delayed actor."""
+
+    settings_class = TD3Settings
+
+    def objective(self, batch: Batch) -> Objective:
+        s = self.settings
+
+        # Smoothing:  a' = clip(mu_target(s') + clip(noise)), so that a narrow peak of Q cannot be exploited.
+        next_action = self.mu("target", batch.next_obs)
+        if s.target_noise:
+            noise = s.target_noise * context.normal(tf.shape(next_action))
+            next_action += tf.clip_by_value(noise, -s.target_noise_clip, s.target_noise_clip)
+            next_action = tf.clip_by_value(next_action, -1, 1)
+
+        # Critics:  Q(s, a) -> r + discount * min Q_target(s', a')
+        next_q = tf.reduce_min(self.q("target", batch.next_obs, next_action, 2), axis=0)
+        q = self.q("main", batch.obs, batch.action, 2, training=True)
+        error = td_error(q, batch.reward, batch.discount, next_q)
+
+        critic = Loss(tf.reduce_sum(regression(error, s.huber_delta), axis=0), trains="main/critic")
+        losses = {"critic": critic, "actor": self.actor_loss(batch.obs)}
+        return Objective(losses, priority=tf.reduce_mean(tf.abs(error), axis=0), stats={"q": q})

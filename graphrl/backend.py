@@ -1,0 +1,93 @@
+"""`tf`, which is `tensorflow.compat.v1`, imported on first use so that settings can be read without it."""
+
+import contextlib
+import ctypes
+import functools
+import os
+import platform
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+__all__ = ["prepare", "tf"]
+
+
+@functools.cache
+def prepare() -> bool:
+    """Set the process up for TensorFlow, and return whether sessions will get the thread counts they ask for.
+
+    TensorFlow's intra-op pool belongs to the process and is sized by whoever uses it first, and an XLA loop's
+    results depend on that size. The override gives each session its own pool, but is read only once.
+    """
+    in_time = os.environ.get("TF_OVERRIDE_GLOBAL_THREADPOOL") == "1" or not _pool_exists()
+    if in_time:
+        os.environ["TF_OVERRIDE_GLOBAL_THREADPOOL"] = "1"
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if sys.platform == "linux" and platform.machine() == "x86_64" and "tensorflow" not in sys.modules:
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Its matrix products use AVX-512; Eigen's stop at AVX.
+    _keep_freed_memory()
+    return in_time
+
+
+def _pool_exists() -> bool:
+    if "tensorflow" not in sys.modules:
+        return False
+    try:
+        names = [(task / "comm").read_text() for task in Path("/proc/self/task").iterdir()]
+    except OSError:
+        return True  # No way to tell, so claim nothing.
+    return any(name.startswith("tf_") for name in names)
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each update's buffers back to the kernel, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # Parameter numbers from malloc.h.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 32 << 20)
+        libc.mallopt(trim_threshold, 256 << 20)
+
+
+@contextlib.contextmanager
+def _stderr_only_on_failure() -> Iterator[None]:
+    """TensorFlow's libraries write to descriptor 2 before they read their log level."""
+    with tempfile.TemporaryFile() as sink:
+        stderr = os.dup(2)
+        os.dup2(sink.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            sink.seek(0)
+            os.write(stderr, sink.read())
+            raise
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+
+
+@functools.cache
+def _load() -> Any:
+    prepare()
+    first = "tensorflow" not in sys.modules
+    with _stderr_only_on_failure():
+        import tensorflow.compat.v1 as module
+
+        module.config.list_physical_devices()  # The search for CUDA is noisy too.
+    if first:
+        module.get_logger().setLevel("ERROR")  # Each v1 symbol would announce that it is deprecated.
+    return module
+
+
+class _Lazy:
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # Pickling and introspection must not trigger the import.
+            raise AttributeError(name)
+        return getattr(_load(), name)
+
+
+if TYPE_CHECKING:
+    import tensorflow.compat.v1 as tf
+else:
+    tf = _Lazy()

@@ -1,0 +1,104 @@
+"""What each command does and prints. Each imports what it needs, and returns the exit status."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+
+from tqdm import tqdm
+
+from graphrl import algorithms
+from graphrl.cli.progress import NextSteps, Progress
+from graphrl.config.fields import fields_of, plain
+from graphrl.config.layers import Layer
+from graphrl.config.reader import dump
+from graphrl.experiment.presets import presets
+from graphrl.experiment.resolve import resolve
+from graphrl.experiment.results import Callback
+
+_SETTING_FLAGS = ("algo", "env", "seed", "total_timesteps", "num_envs", "init_from", "device")
+
+
+def _flags(args: Namespace) -> Layer:
+    values = {key: getattr(args, key, None) for key in _SETTING_FLAGS}
+    return Layer("the command line", {key: value for key, value in values.items() if value is not None})
+
+
+def _watchers(args: Namespace) -> list[Callback]:
+    return [] if args.quiet else [Progress(), NextSteps()]
+
+
+def run_train(args: Namespace) -> int:
+    settings = resolve([_flags(args), Layer.from_assignments(args.set)], args.config)
+    from graphrl.experiment import launch
+
+    launch.start(settings, out=args.out, stop_at=args.stop_at, callbacks=_watchers(args))
+    return 0
+
+
+def run_resume(args: Namespace) -> int:
+    from graphrl.experiment import launch
+
+    changes = Layer("the command line", _flags(args).values | Layer.from_assignments(args.set).values)
+    launch.resume(args.path, changes, stop_at=args.stop_at, callbacks=_watchers(args))
+    return 0
+
+
+def run_verify(args: Namespace) -> int:
+    from graphrl.experiment.verify import verify
+
+    with tqdm(desc="verifying", unit="step", leave=False, disable=args.quiet or not sys.stderr.isatty()) as bar:
+
+        def advance(step: int, last_step: int) -> None:
+            bar.total = last_step
+            bar.update(step - bar.n)
+
+        verdict = verify(args.path, stop_at=args.stop_at, device=args.device, on_match=advance)
+    if verdict.identical:
+        print(f"identical: {verdict.compared} weight hashes match, up to step {verdict.step:,}")
+        return 0
+    print(f"different: the weights first differ at step {verdict.step:,}")
+    unexplained = "the manifests agree, so look for an edited config or code, or an environment that ignores its seed"
+    for cause in verdict.causes or [unexplained]:
+        print(f"  {cause}")
+    return 1
+
+
+def run_evaluate(args: Namespace) -> int:
+    from graphrl.experiment.evaluate import evaluate
+
+    result = evaluate(args.path, episodes=args.episodes, best=args.best, seed=args.seed, video=args.video, env=args.env)
+    print(
+        f"Return {result.mean:.2f} +/- {result.std:.2f} over {len(result.returns)} episodes "
+        f"(from {min(result.returns):.2f} to {max(result.returns):.2f}), with the weights of step {result.step:,}"
+    )
+    if args.video:
+        print(f"The first episode is in {args.video}")
+    return 0
+
+
+def run_export(args: Namespace) -> int:
+    from graphrl.experiment.export import export
+
+    description = export(args.path, args.to, best=args.best)
+    inputs = ", ".join(f"{name}=..." for name in description["inputs"])
+    print(
+        f"The policy of step {description['step']:,} is in {args.to}, and gives the live policy's actions. To use it:"
+    )
+    print(f'  tf.saved_model.load({args.to!r}).signatures["serving_default"]({inputs})["action"]')
+    return 0
+
+
+def run_list(args: Namespace) -> int:
+    if args.algo:
+        for key, field in fields_of(algorithms.find(args.algo).settings_class).items():
+            value = args.algo if key == "algo" else plain(field.default)
+            print(f"{dump({key: value}).strip():36} # {field.doc}")
+        return 0
+    for name, cls in algorithms.BUILT_IN.items():
+        print(f"{name}: {(cls.__doc__ or '').splitlines()[0]} Actions: {', '.join(cls.action_kinds)}.")
+        for preset in presets(name):
+            use = f"used for {', '.join(preset.envs)}" if preset.envs else "used with --config"
+            print(f"  {preset.name:32} {use}")
+    print("\nAdd an algorithm's name to this command to see its settings.")
+    return 0

@@ -1,0 +1,83 @@
+"""What a run prints."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+import time
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from graphrl.cli.arguments import program
+from graphrl.config.settings import Settings
+from graphrl.experiment.results import Callback, Evaluation, Run
+
+LINE_SECONDS = 10
+
+
+class Progress(Callback):
+    """A bar on a terminal, and a plain line now and then anywhere else."""
+
+    def on_start(self, path: Path, settings: Settings, step: int, last_step: int) -> None:
+        print(
+            f"{'Resuming' if step else 'Training'} {settings.algo} on {settings.env} with seed {settings.seed}, "
+            f"from step {step:,} to {last_step:,}, in {path}",
+            flush=True,
+        )
+        self._last_step, self._printed_at = last_step, time.monotonic()
+        self._ticks = deque([(self._printed_at, step)], maxlen=40)
+        self._bar: Any = None
+        if sys.stdout.isatty():
+            layout = "{percentage:3.0f}%|{bar}| {desc}"
+            self._bar = tqdm(total=last_step, file=sys.stdout, bar_format=layout, leave=False, dynamic_ncols=True)
+
+    def on_tick(self, step: int, recent_return: float | None) -> None:
+        now, (then, step_then) = time.monotonic(), self._ticks[0]
+        self._ticks.append((now, step))
+        rate = (step - step_then) / max(now - then, 1e-9)
+        score = "-" if recent_return is None else f"{recent_return:.1f}"
+        left = tqdm.format_interval((self._last_step - step) / rate) if rate else "?"
+        line = f"step {step:,}/{self._last_step:,}  {rate:,.0f} steps/s  return {score}  {left} left"
+        if self._bar is not None:
+            self._bar.n = step
+            self._bar.set_description_str(line)
+        elif now - self._printed_at >= LINE_SECONDS:
+            self._printed_at = now
+            print(line, flush=True)
+
+    def on_evaluation(self, evaluation: Evaluation) -> None:
+        score = f"{evaluation.mean:.1f} +/- {evaluation.std:.1f}"
+        tqdm.write(f"step {evaluation.step:,}: evaluation return {score} over {len(evaluation.returns)} episodes")
+        sys.stdout.flush()
+
+    def on_end(self, run: Run) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        if run.status != "failed":
+            took = tqdm.format_interval(run.wall_time)
+            print(f"{run.status.capitalize()} at step {run.steps:,}, after {run.updates:,} updates and {took}.")
+            print(f"The results are in {run.path}", flush=True)
+
+
+class NextSteps(Callback):
+    """The commands that a user would type next."""
+
+    def on_start(self, path: Path, settings: Settings, step: int, last_step: int) -> None:
+        self._has_events = settings.tensorboard
+
+    def on_end(self, run: Run) -> None:
+        if run.status == "failed":
+            return
+        path = shlex.quote(str(run.path))
+        hints = {"Score it": f"{program()} evaluate {path}"}
+        if run.status == "finished":
+            hints["Export it"] = f"{program()} export {path} --to {shlex.quote(str(run.path / 'export'))}"
+        else:
+            hints = {"Continue it": f"{program()} resume {path}", **hints}
+        if self._has_events:
+            hints["See curves"] = f"tensorboard --logdir {path}"
+        for purpose, command in hints.items():
+            print(f"  {purpose + ':':13}{command}")

@@ -1,0 +1,177 @@
+"""Declaring a setting, and turning what a user typed into its type."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+import numbers
+import os
+import re
+import types
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from graphrl.errors import suggestion
+from graphrl.schedules import Schedule
+
+
+@dataclass(frozen=True)
+class Field:
+    """All that is known about one setting."""
+
+    default: Any
+    doc: str = ""
+    at_least: float = -math.inf
+    above: float = -math.inf
+    at_most: float = math.inf
+    below: float = math.inf
+    # The setting has an effect only if the one named first is on, or has one of the values that follow.
+    needs: tuple[Any, ...] = ()
+    type: Any = None
+
+    def has_effect(self, values: Mapping[str, Any]) -> bool:
+        if not self.needs:
+            return True
+        switch, *wanted = self.needs
+        return values[switch] in wanted if wanted else bool(values[switch])
+
+    def parse(self, value: Any, total_timesteps: int = 0) -> Any:
+        """The typed value. Raises a ValueError that says what was expected."""
+        parsed = _convert(self.type, value, total_timesteps)
+        items = [point[1] for point in parsed.points] if isinstance(parsed, Schedule) else parsed
+        for item in items if isinstance(items, list | tuple) else [items]:
+            if isinstance(item, int | float) and not (
+                self.at_least <= item <= self.at_most and self.above < item < self.below
+            ):
+                limits = {"at least": self.at_least, "above": self.above, "at most": self.at_most, "below": self.below}
+                words = [f"{word} {limit:g}" for word, limit in limits.items() if math.isfinite(limit)]
+                raise ValueError(f"must be {' and '.join(words)}.")
+        return parsed
+
+
+def setting(default: Any, doc: str, **limits: Any) -> Any:
+    """Declare a field of a settings dataclass. `limits` are those of `Field`; the default is parsed like any value."""
+    return dataclasses.field(metadata={"field": Field(default, doc, **limits)})
+
+
+def default(value: Any) -> Any:
+    """Give an inherited setting another default."""
+    return dataclasses.field(metadata={"default": value})
+
+
+def fields_of(cls: type) -> dict[str, Field]:
+    hints, found = typing.get_type_hints(cls), dict[str, Field]()
+    for base in reversed(cls.__mro__):
+        for name, field in vars(base).get("__dataclass_fields__", {}).items():
+            if typing.get_origin(hints[name]) is typing.ClassVar:
+                continue
+            if "field" in field.metadata:
+                declared = field.metadata["field"]
+            else:
+                value = field.default_factory() if callable(field.default_factory) else field.default
+                value = field.metadata.get("default", value)
+                declared = dataclasses.replace(found.get(name, Field(None)), default=value)
+            found[name] = dataclasses.replace(declared, type=hints[name])
+    return found
+
+
+def plain(value: Any) -> Any:
+    """A typed value as a config file spells it."""
+    if isinstance(value, Schedule):
+        return value.plain()
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _convert(kind: Any, value: Any, total: int) -> Any:
+    origin, options = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (typing.Union, types.UnionType):
+        if type(None) in options and (value is None or value == "none"):
+            return None
+        return _convert(options[0], value, total)
+    if origin is Literal:
+        word = "none" if value is None else str(value).strip().lower()
+        if word not in options:
+            raise ValueError(f"must be one of {', '.join(options)}.{suggestion(word, options)}")
+        return word
+    if origin is tuple:
+        items = re.split(r"\s*[,x ]\s*", value.strip("() ")) if isinstance(value, str) else value
+        items = items if isinstance(items, list | tuple | np.ndarray) else [items]
+        try:
+            return tuple(_convert(options[0], item, total) for item in items)
+        except ValueError as error:
+            raise ValueError(f"must be a list such as [64, 64], in which each entry {error}") from None
+    if kind is Schedule:
+        return _schedule(value, total)
+    return {bool: _flag, int: _whole, float: _real, str: _text, dict: _mapping}[origin or kind](value)
+
+
+def _flag(value: Any) -> bool:
+    words = {"true": True, "1": True, "false": False, "0": False}
+    if str(value).lower() not in words:
+        raise ValueError("must be true or false.")
+    return words[str(value).lower()]
+
+
+def _real(value: Any) -> float:
+    try:
+        if not isinstance(value, bool) and math.isfinite(number := float(value)):
+            return number
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError("must be a finite number, such as 0.5, 1e-4 or 1_000_000.")
+
+
+def _whole(value: Any) -> int:
+    number = _real(value)
+    if not number.is_integer():
+        raise ValueError("must be a whole number.")
+    exact = isinstance(value, numbers.Integral) or (isinstance(value, str) and value.isdigit())
+    return int(value) if exact else int(number)
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or not str(value).strip():
+        raise ValueError("must be a name or a path.")
+    return str(value).strip()
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping | None) or any(not isinstance(key, str) or ":" in key for key in value or {}):
+        raise ValueError("must be a mapping such as {name: 1}, with a space after each colon.")
+    return _storable(value or {})
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _storable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_storable(item) for item in value]
+    if isinstance(value, np.generic):
+        return value.item()
+    if not isinstance(value, str | int | float | None):
+        raise ValueError("may hold only numbers, text, lists and mappings. For other objects, pass a function as env.")
+    return value
+
+
+def _schedule(value: Any, total: int) -> Schedule:
+    if isinstance(value, Schedule):
+        return value
+    if not isinstance(value, list | tuple):
+        return Schedule(((0, _real(value)),))
+    if not value or any(not isinstance(point, list | tuple) or len(point) != 2 for point in value):
+        raise ValueError("must be a number, or [step, value] points such as [[0, 1e-3], [100%, 0]].")
+
+    def position(step: Any) -> float:
+        is_share = isinstance(step, str) and step.strip().endswith("%")
+        return _real(step.strip()[:-1]) * total / 100 if is_share else _whole(step)
+
+    steps = [position(step) for step, _ in value]
+    if steps[0] < 0 or any(a >= b for a, b in itertools.pairwise(steps)):
+        raise ValueError(f"must have steps that rise from 0 or more, but they are {[round(step) for step in steps]}.")
+    # In a very short run two percentages can round to one step; the later point stands.
+    return Schedule(tuple({round(step): _real(point[1]) for step, point in zip(steps, value, strict=True)}.items()))

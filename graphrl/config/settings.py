@@ -1,0 +1,124 @@
+"""The settings that algorithms share. Each algorithm's own stand in its file."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from graphrl.config.fields import default, fields_of, plain, setting
+from graphrl.errors import InputError
+from graphrl.schedules import Schedule
+
+Activation = Literal["relu", "tanh", "elu", "gelu", "silu", "leaky_relu"]
+Initializer = Literal["fan_in", "xavier", "kaiming", "orthogonal"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What every run has. Step counts are environment transitions, summed over all environments."""
+
+    algo: str = setting("sac", "The algorithm's name, or FILE.py:Class.")
+    env: str = setting("Pendulum-v1", "A gymnasium id, module:ID or FILE.py:Class.")
+    env_kwargs: dict[str, Any] = setting({}, "Arguments for the environment's constructor.")
+    max_episode_steps: int | None = setting(None, "A time limit in place of the environment's own.", at_least=1)
+    seed: int = setting(0, "The source of all randomness in the run.", at_least=0)
+    total_timesteps: int = setting(1_000_000, "How long to train.", at_least=1)
+    num_envs: int = setting(1, "Environments that step together.", at_least=1)
+    init_from: str | None = setting(None, "A run folder or checkpoint whose weights this run starts from.")
+
+    device: str = setting("auto", "Where the learner runs: auto, cpu, gpu or gpu:N.")
+    learner_path: Literal["auto", "plain", "xla"] = setting("auto", "Plain ops, or an XLA-compiled loop of updates.")
+    intra_op_threads: int | None = setting(None, "Threads within one op; none picks by the path.", at_least=1)
+    inter_op_threads: int | None = setting(None, "Ops that run at once; none picks by the path.", at_least=1)
+
+    log_freq: int = setting(1000, "Steps between rows of progress.csv; 0 writes only the last.", at_least=0)
+    tensorboard: bool = setting(True, "Write TensorBoard events.")
+    eval_freq: int = setting(10_000, "Steps between evaluations; 0 evaluates only at the end.", at_least=0)
+    eval_episodes: int = setting(10, "Episodes in an evaluation.", at_least=1)
+    eval_env: str | None = setting(None, "Another environment to evaluate in, with the same spaces.")
+    eval_env_kwargs: dict[str, Any] = setting({}, "Its arguments; without eval_env they are laid over env_kwargs.")
+    eval_max_episode_steps: int | None = setting(
+        None, "The evaluation's time limit; none takes the usual one, or 10,000 if there is none.", at_least=1
+    )
+    checkpoint_freq: int = setting(100_000, "Steps between checkpoints; 0 turns these off.", at_least=0)
+    checkpoint_minutes: float = setting(10, "Minutes between checkpoints; 0 turns these off.", at_least=0)
+    restore_env: bool = setting(True, "Restore episodes on resume. Turn it off for real hardware.")
+
+    gamma: float = setting(0.99, "The discount per step.", at_least=0, at_most=1)
+    learning_rate: Schedule = setting(3e-4, "Adam's step size, for each loss without one of its own.", at_least=0)
+    adam_epsilon: float = setting(1e-8, "Adam's epsilon, as in the paper's Algorithm 1 and in PyTorch.", above=0)
+    batch_size: int = setting(256, "Items in one update.", at_least=1)
+    max_grad_norm: float | None = setting(None, "Clip the gradient to this global norm.", above=0)
+    weight_decay: float = setting(0, "Adds weight_decay / 2 times the squared kernels to each loss.", at_least=0)
+    normalize_obs: bool = setting(False, "Standardize real observations by running statistics, clipped to 10.")
+    normalize_reward: bool = setting(False, "Divide rewards by the running deviation of the discounted return.")
+    reward_clip: float | None = setting(None, "Clip each training reward to this size, before scaling.", above=0)
+    reward_scale: float = setting(1, "Multiply each training reward by this.", above=0)
+
+    hidden_sizes: tuple[int, ...] = setting((256, 256), "The widths of the hidden layers.", at_least=1)
+    activation: Activation = setting("relu", "The hidden layers' activation.")
+    initializer: Initializer = setting("fan_in", "How kernels start; fan_in is PyTorch's default.")
+    norm: Literal["none", "layer", "batch"] = setting("none", "Normalization before each hidden activation.")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "device", self.device.lower())
+        if not re.fullmatch(r"auto|cpu|gpu(:\d+)?", self.device):
+            raise InputError(f"device is {self.device!r}, but must be auto, cpu, gpu or gpu:N.")
+        if self.norm == "batch" and self.batch_size < 2:
+            raise InputError("Batch norm needs a batch_size of at least 2. Raise it, or set norm to layer.")
+
+    def plain(self) -> dict[str, Any]:
+        """Every setting that has an effect, as a config file spells it."""
+        values = vars(self)
+        return {key: plain(values[key]) for key, field in fields_of(type(self)).items() if field.has_effect(values)}
+
+    def for_loss(self, loss: str, key: str) -> Any:
+        """A loss's own value of a setting, such as `critic_learning_rate`, or else the common one."""
+        own = getattr(self, f"{loss}_{key}", None)
+        return getattr(self, key) if own is None else own
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplaySettings(Settings):
+    """What algorithms that learn from a replay have."""
+
+    buffer_size: int = setting(1_000_000, "The replay's capacity in steps.", at_least=1)
+    checkpoint_replay: bool = setting(True, "Save the replay in checkpoints; without it a resume is not exact.")
+    learning_starts: int = setting(1000, "Steps of uniformly random actions before the first update.", at_least=0)
+    train_freq: int = setting(1, "Steps between bursts of updates.", at_least=1)
+    gradient_steps: int = setting(1, "Updates in each burst.", at_least=1)
+    tau: float = setting(0.005, "The share of main in each move of the targets; 1 copies.", above=0, at_most=1)
+    target_period: int = setting(1, "Updates between moves of the targets.", at_least=1)
+    n_step: int = setting(1, "Rewards summed before bootstrapping.", at_least=1, at_most=1000)
+    action_repeat: int = setting(1, "Hold each action for this many steps; each is stored.", at_least=1)
+    prioritized: bool = setting(False, "Draw items in proportion to their TD error.")
+    priority_alpha: float = setting(0.6, "The priority's exponent.", at_least=0, at_most=1, needs=("prioritized",))
+    priority_beta: Schedule = setting(
+        [[0, 0.4], ["100%", 1]], "The importance weights' exponent.", at_least=0, at_most=1, needs=("prioritized",)
+    )
+    priority_epsilon: float = setting(1e-6, "Added to each absolute error.", above=0, needs=("prioritized",))
+    noisy_layers: int = setting(0, "How many of the acting network's last hidden layers are noisy.", at_least=0)
+    noisy_sigma: float = setting(0.5, "Their first noise scale, times sqrt(fan in).", above=0, needs=("noisy_layers",))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.buffer_size < self.batch_size:
+            raise InputError(
+                f"buffer_size={self.buffer_size} cannot hold one batch of {self.batch_size}. "
+                "Raise buffer_size or lower batch_size."
+            )
+        if self.noisy_layers > len(self.hidden_sizes):
+            raise InputError(
+                f"noisy_layers={self.noisy_layers}, but there are {len(self.hidden_sizes)} hidden layers. "
+                "Lower noisy_layers or lengthen hidden_sizes."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActorCriticSettings(ReplaySettings):
+    """What replay algorithms with an actor and a critic have."""
+
+    learning_starts: int = default(5000)
+    actor_learning_rate: Schedule | None = setting(None, "The actor's own learning rate.", at_least=0)
+    critic_learning_rate: Schedule | None = setting(None, "The critic's own learning rate.", at_least=0)
+    critic_weight_decay: float | None = setting(None, "The critic's own weight decay.", at_least=0)
+    critic_hidden_sizes: tuple[int, ...] | None = setting(None, "The critic's own hidden layers.", at_least=1)

@@ -1,0 +1,1 @@
+"""Experience as NumPy arrays: exploring, packing, storing and drawing it."""

@@ -1,0 +1,58 @@
+"""Exploration that happens on the host, after the policy has spoken."""
+
+import numpy as np
+
+from graphrl.schedules import Schedule
+from graphrl.specs import ActionSpec, Arrays
+from graphrl.state import Stateful
+
+
+def uniform_actions(spec: ActionSpec, count: int, rng: np.random.Generator) -> np.ndarray:
+    shape, dtype = spec.column
+    if spec.kind == "Box":
+        return rng.uniform(-1, 1, (count, *shape)).astype(dtype)
+    return rng.integers(spec.choices, size=(count, *shape)).astype(dtype)
+
+
+class Exploration(Stateful):
+    """Takes the policy's own sample. Subclasses add noise to it."""
+
+    def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
+        """The actions of N environments, given the policy's `sample` and extras for them."""
+        return policy["sample"]
+
+    def reset(self, envs: np.ndarray) -> None:
+        """Called with the mask of the environments that start a new episode."""
+
+
+class GaussianNoise(Exploration):
+    """Independent noise on actions in [-1, 1]."""
+
+    def __init__(self, std: Schedule) -> None:
+        self._std = std
+
+    def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
+        action = policy["sample"]
+        noise = self._noise(self._std(step) * rng.standard_normal(action.shape))
+        return np.clip(action + noise, -1, 1).astype(np.float32)
+
+    def _noise(self, shock: np.ndarray) -> np.ndarray:
+        return shock
+
+
+class OrnsteinUhlenbeckNoise(GaussianNoise):
+    """Noise that drifts back to 0, where each episode starts it:  x += -theta x dt + std sqrt(dt) N(0, 1)."""
+
+    state_fields = ("_level",)
+
+    def __init__(self, std: Schedule, *, theta: float, dt: float) -> None:
+        super().__init__(std)
+        self._theta, self._dt = theta, dt
+        self._level = np.zeros((1, 1))  # Takes the actions' shape with the first draw.
+
+    def _noise(self, shock: np.ndarray) -> np.ndarray:
+        self._level = (1 - self._theta * self._dt) * self._level + self._dt**0.5 * shock
+        return self._level
+
+    def reset(self, envs: np.ndarray) -> None:
+        self._level = np.where(envs[:, None], 0, self._level)

@@ -1,0 +1,78 @@
+"""Running statistics for normalizing observations and rewards."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+
+from graphrl.specs import Arrays, Specs
+from graphrl.state import State, Stateful
+
+
+class Moments(Stateful):
+    """Count, mean and sum of squared deviations, merged by the formula of Chan, Golub and LeVeque."""
+
+    state_fields = ("count", "mean", "squares")
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.count, self.mean, self.squares = 0, np.zeros(shape), np.zeros(shape)
+
+    @property
+    def std(self) -> np.ndarray:
+        # One sample says nothing about spread.
+        return np.sqrt(self.squares / self.count + 1e-8) if self.count > 1 else np.ones_like(self.mean)
+
+    def add(self, samples: np.ndarray) -> None:
+        samples = samples.reshape(-1, *self.mean.shape).astype(np.float64)
+        mean = samples.mean(axis=0)
+        self.merge(len(samples), mean, np.square(samples - mean).sum(axis=0))
+
+    def merge(self, count: int, mean: np.ndarray, squares: np.ndarray) -> None:
+        if count:
+            shift, share = mean - self.mean, count / (self.count + count)
+            self.squares = np.asarray(self.squares + squares + np.square(shift) * self.count * share)
+            self.mean = np.asarray(self.mean + shift * share)
+            self.count += count
+
+
+class Normalizer(Stateful):
+    """The moments of each real observation part, and under "return" those of the discounted return."""
+
+    state_fields: ClassVar[tuple[str, ...]] = ("moments",)
+
+    def __init__(self, specs: Specs, *, obs: bool, reward: bool) -> None:
+        self.moments = {part.name: Moments(part.shape) for part in specs.obs if obs and part.kind == "real"}
+        if reward:
+            self.moments["return"] = Moments(())
+
+    def merge(self, tally: State) -> None:
+        for name, moments in self.moments.items():
+            moments.merge(**tally[name])
+
+
+class Tally(Normalizer):
+    """What one set of environments has seen since its statistics were last handed to the run's normalizer."""
+
+    state_fields = ("moments", "returns")
+
+    def __init__(self, specs: Specs, num_envs: int, *, obs: bool, reward: bool, gamma: float) -> None:
+        super().__init__(specs, obs=obs, reward=reward)
+        self._gamma, self.returns = gamma, np.zeros(num_envs)
+
+    def add(self, obs: Arrays, reward: np.ndarray, done: np.ndarray) -> None:
+        """Count T steps of N environments: `reward` and `done` are [T, N]."""
+        for name, moments in self.moments.items():
+            moments.add(self._discounted(reward, done) if name == "return" else obs[name])
+
+    def _discounted(self, reward: np.ndarray, done: np.ndarray) -> np.ndarray:
+        returns = np.empty(reward.shape)
+        for t in range(len(reward)):
+            returns[t] = self._gamma * self.returns + reward[t]
+            self.returns = returns[t] * ~done[t]
+        return returns
+
+    def hand_over(self) -> State:
+        tally = {name: moments.get_state() for name, moments in self.moments.items()}
+        self.moments = {name: Moments(moments.mean.shape) for name, moments in self.moments.items()}
+        return tally

@@ -1,0 +1,57 @@
+"""Turning steps into n-step transitions."""
+
+import numpy as np
+
+from graphrl.specs import Arrays, Column, Specs, Step
+from graphrl.state import Stateful
+
+
+def transition_columns(specs: Specs) -> dict[str, Column]:
+    scalars = {"reward": Column(()), "discount": Column(())}
+    return {**specs.obs_columns(), "action": specs.action.column, **scalars, **specs.obs_columns("next_")}
+
+
+class NStepAdder(Stateful):
+    """Makes one transition of every step of N environments.
+
+    A transition spans m <= n steps of one episode. Its `reward` is their discounted sum, and its `discount` is
+    gamma ** m, or 0 if the episode terminated. A time limit is not a termination.
+    """
+
+    state_fields = ("_open", "_returns", "_ages", "_head")
+
+    def __init__(self, specs: Specs, num_envs: int, *, n: int, gamma: float) -> None:
+        self._n, self._powers = n, gamma ** np.arange(n + 1.0)
+        starts = {**specs.obs_columns(), "action": specs.action.column} if n > 1 else {}
+        # A ring of the last n steps. An age of 0 marks an entry whose transition has been handed out.
+        self._open = {name: np.zeros((n, num_envs, *column.shape), column.dtype) for name, column in starts.items()}
+        self._returns, self._ages = np.zeros((n, num_envs)), np.zeros((n, num_envs), np.int64)
+        self._head = 0
+
+    def add(self, step: Step) -> Arrays:
+        """The transitions that this step completes, oldest first."""
+        items = {**step.obs, "action": step.action}
+        if self._n == 1:
+            items["reward"], items["discount"] = step.reward, np.where(step.terminated, 0, self._powers[1])
+            return items | {"next_" + name: obs for name, obs in step.next_obs.items()}
+
+        head, self._head = self._head, (self._head + 1) % self._n
+        for name, ring in self._open.items():
+            ring[head] = items[name]
+        waiting = self._ages > 0
+        waiting[head], self._returns[head] = True, 0
+        self._returns += waiting * self._powers[self._ages] * step.reward
+        self._ages += waiting
+
+        by_age = (np.arange(self._n) + self._head) % self._n
+        rows, envs = np.nonzero((waiting & ((self._ages == self._n) | step.done))[by_age])
+        rows = by_age[rows]
+        items = {name: ring[rows, envs] for name, ring in self._open.items()}
+        items["reward"] = self._returns[rows, envs]
+        items["discount"] = np.where(step.terminated[envs], 0, self._powers[self._ages[rows, envs]])
+        self._ages[rows, envs] = 0
+        return items | {"next_" + name: obs[envs] for name, obs in step.next_obs.items()}
+
+    def abandon(self, envs: np.ndarray) -> None:
+        """Forget the open transitions of environments whose episodes were lost."""
+        self._ages[:, envs] = 0

@@ -1,0 +1,107 @@
+"""Rings of items, drawn uniformly or by priority. An item is one row of every column."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from graphrl.data.sum_tree import SumTree
+from graphrl.specs import Arrays, Column
+from graphrl.state import State, Stateful
+
+
+def item_bytes(columns: dict[str, Column]) -> int:
+    return sum(math.prod(column.shape) * np.dtype(column.dtype).itemsize for column in columns.values())
+
+
+class Replay(Stateful):
+    """Uniform replay. Items are numbered as they arrive, and item i lies in slot i % capacity."""
+
+    state_fields: ClassVar[tuple[str, ...]] = ("added", "rng")
+
+    def __init__(self, columns: dict[str, Column], capacity: int, rng: np.random.Generator) -> None:
+        self.capacity, self.rng, self.added = capacity, rng, 0
+        self._columns = {name: np.zeros((capacity, *column.shape), column.dtype) for name, column in columns.items()}
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def add(self, items: Arrays, errors: np.ndarray | None = None) -> None:
+        """Store a block of items. Their TD errors, where known, are their first priorities."""
+        count, taken = len(next(iter(items.values()))), 0
+        while taken < count:  # In pieces that end where the ring does.
+            start = self.added % self.capacity
+            size = min(count - taken, self.capacity - start)
+            for name, column in self._columns.items():
+                column[start : start + size] = items[name][taken : taken + size]
+            self.added += size
+            taken += size
+
+    def sample(self, batches: int, batch_size: int, beta: float = 1.0) -> tuple[Arrays, np.ndarray]:
+        """Columns of shape [batches, batch_size, ...], and the items' numbers."""
+        return self._gather(self.rng.integers(len(self), size=(batches, batch_size)))
+
+    def _gather(self, slots: np.ndarray) -> tuple[Arrays, np.ndarray]:
+        newest = self.added - 1
+        batch = {name: column.take(slots, axis=0) for name, column in self._columns.items()}
+        return batch, newest - (newest - slots) % self.capacity
+
+    def get_state(self) -> State:
+        return {**super().get_state(), "columns": {name: rows[: len(self)] for name, rows in self._columns.items()}}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        for name, column in self._columns.items():
+            column[: len(self)] = state["columns"][name]
+
+
+class PrioritizedReplay(Replay):
+    """Proportional prioritized replay (Schaul et al., 2016, arXiv:1511.05952).
+
+    p = (|error| + epsilon) ** alpha        weight = (min p / p) ** beta
+    """
+
+    state_fields = ("added", "rng", "top_priority")
+
+    def __init__(
+        self, columns: dict[str, Column], capacity: int, rng: np.random.Generator, *, alpha: float, epsilon: float
+    ) -> None:
+        super().__init__(columns, capacity, rng)
+        self.alpha, self.epsilon, self.top_priority = alpha, epsilon, 1.0
+        self.tree = SumTree(capacity)
+
+    def add(self, items: Arrays, errors: np.ndarray | None = None) -> None:
+        first = self.added
+        super().add(items)
+        numbers = np.arange(first, self.added)
+        if errors is None:  # The top priority makes sure that each item is seen soon.
+            self.tree.update(numbers % self.capacity, np.full(len(numbers), self.top_priority))
+        else:
+            self.update_priorities(numbers, errors)
+
+    def sample(self, batches: int, batch_size: int, beta: float = 1.0) -> tuple[Arrays, np.ndarray]:
+        """As in `Replay`, with a `weight` column. Each batch draws once from each of its equal shares of the mass."""
+        mass = (np.arange(batch_size) + self.rng.random((batches, batch_size))) * (self.tree.total / batch_size)
+        slots = self.tree.find(mass.ravel()).reshape(mass.shape)
+        batch, numbers = self._gather(slots)
+        batch["weight"] = ((self.tree.smallest / self.tree.values[slots]) ** beta).astype(np.float32)
+        return batch, numbers
+
+    def update_priorities(self, numbers: np.ndarray, errors: np.ndarray) -> None:
+        """Rank items by their new errors. Items that have been overwritten since they were drawn are passed over."""
+        present = numbers >= self.added - self.capacity
+        numbers, errors = numbers[present], errors[present]
+        priorities = (np.abs(errors, dtype=np.float64) + self.epsilon) ** self.alpha
+        priorities = np.where(np.isfinite(errors), priorities, self.top_priority)
+        self.top_priority = float(priorities.max(initial=self.top_priority))
+        self.tree.update(numbers % self.capacity, priorities)
+
+    def get_state(self) -> State:
+        return {**super().get_state(), "priorities": self.tree.values[: len(self)]}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self.tree = SumTree(self.capacity)
+        for start in range(0, len(self), 65_536):  # An update's scratch space is 16 times its size.
+            priorities = state["priorities"][start : start + 65_536]
+            self.tree.update(np.arange(start, start + len(priorities)), priorities)

@@ -1,0 +1,91 @@
+"""From the name of an environment to an instance of it."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+
+from graphrl import sources
+from graphrl.config.settings import Settings
+from graphrl.envs import ids
+from graphrl.errors import InputError
+
+Env = gym.Env[Any, Any]
+EnvFunction = Callable[..., Env]
+
+FUNCTION = "<function>"  # Stands in a config for an environment that was given as a Python function.
+ENDLESS_EVALUATION_LIMIT = 10_000
+
+
+@dataclass(frozen=True)
+class EnvSource:
+    """A recipe for environments, small enough to send to a worker."""
+
+    name: str
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    function: EnvFunction | None = None
+    limit: int | None = None  # Replaces the environment's own time limit.
+    fallback_limit: int | None = None  # Holds where it has none.
+    restorable: bool = True
+
+    @classmethod
+    def for_training(cls, settings: Settings, function: EnvFunction | None = None) -> EnvSource:
+        return cls(
+            settings.env, settings.env_kwargs, function, settings.max_episode_steps, restorable=settings.restore_env
+        )
+
+    @classmethod
+    def for_evaluation(cls, settings: Settings, function: EnvFunction | None = None) -> EnvSource:
+        source = cls.for_training(settings, function)
+        if settings.eval_env:
+            source = dataclasses.replace(source, name=settings.eval_env, kwargs={}, function=None)
+        return dataclasses.replace(
+            source,
+            kwargs=source.kwargs | settings.eval_env_kwargs,
+            limit=settings.eval_max_episode_steps or source.limit,
+            fallback_limit=ENDLESS_EVALUATION_LIMIT,
+            restorable=False,
+        )
+
+    def make(self) -> tuple[Env, int | None]:
+        """A new environment and the time limit that its user must keep.
+
+        The wrappers that `gym.make` adds are taken off: they cost as much as a small environment's step, and
+        the count inside `TimeLimit` would be state that nobody saves.
+        """
+        env, own_limit = self._construct(), None
+        while type(env) in (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker):
+            assert isinstance(env, gym.Wrapper)
+            own_limit, env = own_limit or getattr(env, "_max_episode_steps", None), env.env
+        inner = env
+        while isinstance(inner, gym.Wrapper) and not isinstance(inner, gym.wrappers.TimeLimit):
+            inner = inner.env
+        fallback = None if isinstance(inner, gym.wrappers.TimeLimit) else self.fallback_limit
+        return env, self.limit or own_limit or fallback
+
+    def _construct(self) -> Env:
+        if self.name == FUNCTION and self.function is None:
+            raise InputError("This run's environment was a Python function. Pass it again from Python, as env=.")
+        function = self.function or (sources.load(self.name) if sources.split_file(self.name) else None)
+        module, _, env_id = self.name.rpartition(":")
+        if function is None and module:
+            attribute = getattr(sources.import_module(module), env_id, None)
+            function = None if env_id in gym.registry else attribute
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", message=".*out of date")  # Old versions are used on purpose here.
+                env = function(**self.kwargs) if function else gym.make(env_id, disable_env_checker=True, **self.kwargs)
+        except Exception as error:
+            advice = ids.construction_advice(self.name, error) if function else ids.advice(env_id, error)
+            raise InputError(advice) from error
+        missing = [name for name in ("observation_space", "action_space", "reset", "step") if not hasattr(env, name)]
+        if missing:
+            raise InputError(f"{self.name} is not an environment: it has no {missing[0]}. Subclass gymnasium.Env.")
+        if isinstance(env, gym.vector.VectorEnv):
+            raise InputError(f"{self.name} is a vector environment. Give a single one, and set num_envs.")
+        return env

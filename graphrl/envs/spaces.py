@@ -1,0 +1,69 @@
+"""From gymnasium's spaces to specs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from graphrl.envs.source import EnvSource
+from graphrl.errors import InputError
+from graphrl.specs import ActionKind, ActionSpec, ObsPart, Specs
+
+
+def read_specs(source: EnvSource) -> Specs:
+    env, _ = source.make()
+    try:
+        return Specs(tuple(_obs_parts(env.observation_space, ())), _action_spec(env.action_space))
+    finally:
+        getattr(env, "close", lambda: None)()
+
+
+def _obs_parts(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[ObsPart]:
+    if isinstance(space, spaces.Dict):
+        for key, part in space.items():
+            yield from _obs_parts(part, (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, part in enumerate(space):
+            yield from _obs_parts(part, (*path, index))
+    elif isinstance(space, spaces.Box):
+        yield ObsPart(path, "real", space.shape)
+    elif isinstance(space, spaces.MultiBinary):
+        yield ObsPart(path, "binary", space.shape)
+    elif isinstance(space, spaces.Discrete):
+        yield ObsPart(path, "category", (), _flat(space.n), _flat(space.start))
+    elif isinstance(space, spaces.MultiDiscrete):
+        yield ObsPart(path, "category", space.shape, _flat(space.nvec), _flat(space.start))
+    else:
+        raise InputError(
+            f"The observation space {_name(space)} is not supported. Use gymnasium's Box, Discrete, MultiDiscrete "
+            "or MultiBinary, or a Dict or Tuple of them."
+        )
+
+
+def _action_spec(space: Space[Any]) -> ActionSpec:
+    kind: ActionKind
+    low: Any
+    high: Any
+    if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
+        kind, low, high = "Box", space.low, space.high
+    elif isinstance(space, spaces.Discrete):
+        kind, low, high = "Discrete", space.start, space.start + space.n - 1
+    elif isinstance(space, spaces.MultiDiscrete):
+        kind, low, high = "MultiDiscrete", space.start, space.start + space.nvec - 1
+    elif isinstance(space, spaces.MultiBinary):
+        kind, low, high = "MultiBinary", np.zeros(space.shape, int), np.ones(space.shape, int)
+    else:
+        raise InputError(
+            f"The action space {_name(space)} is not supported. Use gymnasium's Box of floats, Discrete, "
+            "MultiDiscrete or MultiBinary, if need be through a gymnasium.ActionWrapper."
+        )
+    return ActionSpec(kind, tuple(space.shape or ()), str(space.dtype), _flat(low), _flat(high))
+
+
+def _flat(values: Any) -> tuple[Any, ...]:
+    return tuple(np.ravel(values).tolist())
+
+
+def _name(space: object) -> str:
+    return f"{space} of the old gym package" if type(space).__module__.startswith("gym.") else str(space)

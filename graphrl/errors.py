@@ -1,0 +1,37 @@
+"""The failures that graphrl explains in a sentence instead of a traceback."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """A setting, file or environment that the user supplied cannot be used. The command exits with 2."""
+
+
+class RunError(RuntimeError):
+    """A run that had started cannot go on. The command exits with 1."""
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid name nearest to `name`, or nothing if none is near."""
+    nearest = difflib.get_close_matches(name.lower(), list(valid), n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def install_hint(extra: str) -> str:
+    return f'Install it from graphrl\'s folder with: pip install ".[{extra}]"'
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(f"{purpose} needs the {extra} extra. {install_hint(extra)}") from None
+
+
+def byte_size(count: float) -> str:
+    """A size as messages print it."""
+    return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count / 1e6:,.1f} MB"

@@ -1,0 +1,50 @@
+"""Scoring a saved run on fresh episodes."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from pathlib import Path
+
+from graphrl import seeding
+from graphrl.envs.source import EnvFunction, EnvSource
+from graphrl.errors import InputError
+from graphrl.experiment.folder import PathLike
+from graphrl.experiment.plan import check_spaces
+from graphrl.experiment.policy import TrainedPolicy, internals
+from graphrl.experiment.results import Evaluation
+from graphrl.experiment.video import Video
+from graphrl.runtime.evaluation import play
+
+
+def evaluate(
+    path: PathLike,
+    *,
+    episodes: int = 100,
+    best: bool = False,
+    seed: int = 0,
+    video: PathLike | None = None,
+    env: str | EnvFunction | None = None,
+) -> Evaluation:
+    """The episodes are none of those that the run trained on or chose its best checkpoint by."""
+    if episodes < 1 or seed < 0:
+        raise InputError(f"episodes is {episodes} and seed is {seed}, but they must be at least 1 and at least 0.")
+    film = None if video is None else Video(Path(video))
+    policy = TrainedPolicy(path, best=best)
+    model, actor = internals(policy)
+    settings = model.settings
+    if callable(env):
+        source = dataclasses.replace(EnvSource.for_evaluation(settings), function=env)
+    elif env:
+        source = EnvSource.for_evaluation(dataclasses.replace(settings, eval_env=env, eval_env_kwargs={}))
+    else:
+        source = EnvSource.for_evaluation(settings)
+    check_spaces(source, model.specs)
+    seeds = seeding.stream(settings.seed, "fresh episodes", seed)
+    with contextlib.closing(model), film or contextlib.nullcontext():
+        if film:
+            outcomes = play(model, actor, film.rendering(source), seeds, episodes, film.watch)
+        else:
+            outcomes = play(model, actor, source, seeds, episodes, lambda env, episode: None)
+    returns, lengths = zip(*outcomes, strict=True)
+    return Evaluation(policy.step, returns, lengths)

@@ -1,0 +1,139 @@
+"""A run's folder."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from graphrl import sources
+from graphrl.config.reader import dump
+from graphrl.config.settings import Settings
+from graphrl.errors import InputError
+from graphrl.experiment import files, manifest
+from graphrl.experiment.checkpoints import Checkpoints
+from graphrl.experiment.resolve import CODE_KEYS, PATH_KEYS, stored_settings
+
+FORMAT = 1
+PathLike = str | os.PathLike[str]
+
+_LOCK = ".lock"
+
+
+class RunFolder:
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).expanduser()
+        self.config, self.checkpoints = self.path / "config.yaml", Checkpoints(self.path / "checkpoints")
+
+    @classmethod
+    def open(cls, path: PathLike) -> RunFolder:
+        folder = cls(path)
+        if not folder.config.is_file():
+            raise InputError(
+                f"{path} is not a run's folder: it has no config.yaml. Name the folder that a run printed."
+            )
+        files.check_format(folder.path / "manifest.json", folder.manifest().get("format"), FORMAT)
+        return folder
+
+    @classmethod
+    @contextlib.contextmanager
+    def create(cls, out: PathLike | None, settings: Settings) -> Iterator[RunFolder]:
+        """A new, locked folder. If the run is refused before it has saved anything, the folder goes again."""
+        try:
+            folder = cls(_new_name(settings) if out is None else out)
+            existed = out is not None and folder.path.exists()
+            folder.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Cannot make the folder {error.filename}: {error.strerror}. Pick another --out."
+            ) from None
+        folder._refuse_if_used()
+        with folder.locked():
+            folder._refuse_if_used()  # Another process may have come and gone in between.
+            try:
+                yield folder
+            except InputError:
+                if not folder.checkpoints.folder.exists():
+                    for entry in folder.path.iterdir():
+                        shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+                    if not existed:
+                        folder.path.rmdir()
+                raise
+
+    def _refuse_if_used(self) -> None:
+        if self.config.exists():
+            raise InputError(f"{self.path} already holds a run. Continue it with resume, or pick another --out.")
+        if any(entry.name != _LOCK for entry in self.path.iterdir()):
+            raise InputError(f"{self.path} is not empty. Pick another --out.")
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The operating system drops the lock with its process, so a crash leaves none behind."""
+        lock = filelock.FileLock(self.path / _LOCK, timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"Another process is running in {self.path}. Stop it, or wait until it ends.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write in {self.path}: {error.strerror}. Use a folder that is yours.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def begin(self, settings: Settings) -> None:
+        """Write all that a resume from step 0 needs. The config comes last, because it marks the folder as a run."""
+        stored = self._copy_code(settings)
+        record = {"format": FORMAT, **manifest.conditions(settings), **manifest.invocation()}
+        self.write_manifest(record | {"exact": True, "inexact_because": [], "resumes": []})
+        self.write_settings(stored)
+
+    def _copy_code(self, settings: Settings) -> Settings:
+        """Bring the user's files into the folder, so that it can move."""
+        changes: dict[str, Any] = {}
+        for key in CODE_KEYS:
+            if parts := sources.split_file(getattr(settings, key)):
+                file, home = parts[0].resolve(), self.path / "code" / key
+                for path in sources.files_of(file):
+                    copy = home / path.relative_to(file.parent)
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(path, copy)
+                changes[key] = f"{home / file.name}:{parts[1]}"
+        return dataclasses.replace(settings, **changes)
+
+    def settings(self) -> Settings:
+        return stored_settings(self.config)
+
+    def write_settings(self, settings: Settings) -> None:
+        values = settings.plain()
+        for key in (*CODE_KEYS, *PATH_KEYS):
+            if values.get(key) and (path := Path(values[key])).is_relative_to(self.path):
+                values[key] = path.relative_to(self.path).as_posix()
+        files.write_text(self.config, dump(values))
+
+    def manifest(self) -> dict[str, Any]:
+        return files.read_json(self.path / "manifest.json")
+
+    def write_manifest(self, record: dict[str, Any]) -> None:
+        files.write_json(self.path / "manifest.json", record)
+
+
+def _new_name(settings: Settings) -> Path:
+    """Claims runs/ALGO-ENV-N, with the first N that is free."""
+    stem = "-".join(
+        re.sub(r"[^\w.-]+", "_", name.rpartition(":")[2]).strip("_") for name in (settings.algo, settings.env)
+    )
+    Path("runs").mkdir(exist_ok=True)
+    for number in itertools.count(1):
+        with contextlib.suppress(FileExistsError):
+            (path := Path("runs", f"{stem}-{number}")).mkdir()
+            break
+    return path

@@ -1,0 +1,119 @@
+"""Starting and resuming runs."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+import signal
+from collections.abc import Sequence
+
+from graphrl import backend
+from graphrl.config.layers import Layer
+from graphrl.config.settings import Settings
+from graphrl.envs.source import EnvFunction
+from graphrl.errors import InputError
+from graphrl.experiment import extension, manifest, warm_start
+from graphrl.experiment.driver import Driver
+from graphrl.experiment.folder import PathLike, RunFolder
+from graphrl.experiment.plan import Plan
+from graphrl.experiment.results import Callback, Run
+from graphrl.runtime.loop import Loop
+from graphrl.specs import Specs
+from graphrl.state import State
+
+log = logging.getLogger("graphrl")
+
+_THREADS_NOT_FIXED = (
+    "TensorFlow had run before graphrl could fix its thread pools. Train first, or set "
+    "TF_OVERRIDE_GLOBAL_THREADPOOL=1 before importing it."
+)
+
+
+def start(
+    settings: Settings,
+    *,
+    out: PathLike | None = None,
+    stop_at: int | None = None,
+    env_function: EnvFunction | None = None,
+    callbacks: Sequence[Callback] = (),
+) -> Run:
+    _check_stop(stop_at, 0)
+    backend.prepare()  # Before the environment's code, which may use TensorFlow, and before the manifest.
+    plan = Plan.make(settings, env_function)
+    with RunFolder.create(out, settings) as folder:
+        plan = dataclasses.replace(plan, settings=warm_start.keep_copy(plan.settings, folder))
+        folder.begin(plan.settings)
+        return _drive(folder, plan, None, stop_at, callbacks)
+
+
+def resume(
+    path: PathLike,
+    changes: Layer,
+    *,
+    stop_at: int | None = None,
+    env_function: EnvFunction | None = None,
+    callbacks: Sequence[Callback] = (),
+) -> Run:
+    folder = RunFolder.open(path)
+    backend.prepare()
+    with folder.locked():
+        checkpoint = folder.checkpoints.newest()
+        step = checkpoint["steps"] if checkpoint else 0
+        _check_stop(stop_at, step)
+        plan = Plan.make(extension.amend(folder.settings(), changes, step), env_function)
+        if checkpoint and Specs.from_plain(checkpoint["specs"]) != plan.specs:
+            raise InputError(f"The spaces of {plan.settings.env} have changed since the checkpoint. Change them back.")
+        if step >= plan.settings.total_timesteps:
+            log.warning("The run has reached its total of %s steps. To train on, give a larger -n.", f"{step:,}")
+        return _drive(folder, plan, checkpoint, stop_at, callbacks, resumed=True)
+
+
+def _check_stop(stop_at: int | None, step: int) -> None:
+    if stop_at is not None and stop_at <= step:
+        raise InputError(f"--stop-at is {stop_at:,}, but the run is at step {step:,}. Name a later step.")
+
+
+def _drive(
+    folder: RunFolder,
+    plan: Plan,
+    checkpoint: State | None,
+    stop_at: int | None,
+    callbacks: Sequence[Callback],
+    *,
+    resumed: bool = False,
+) -> Run:
+    with contextlib.closing(plan.build_loop()) as loop:
+        if checkpoint is None:
+            warm_start.apply(loop)
+        driver = Driver(folder, plan, loop, callbacks)
+        driver.restore(checkpoint)
+        if checkpoint:
+            checkpoint.clear()  # Lets go of the file, whose space would stay taken after it is pruned.
+        if resumed:
+            folder.write_settings(plan.settings)
+        _update_manifest(folder, loop, resumed=resumed)
+        run, received = driver.run(stop_at)
+    if received == signal.SIGINT:
+        raise KeyboardInterrupt
+    if received:
+        raise SystemExit(128 + received)
+    return run
+
+
+def _update_manifest(folder: RunFolder, loop: Loop, *, resumed: bool) -> None:
+    """Say and record whatever keeps the run from being the one that its config describes."""
+    record, now = folder.manifest(), manifest.conditions(loop.settings, loop.model.device)
+    if loop.steps == 0:
+        record |= now | {"inexact_because": []}
+    reasons = [] if backend.prepare() else [_THREADS_NOT_FIXED]
+    if loop.steps < loop.settings.total_timesteps:
+        reasons += loop.inexact()
+        if changed := manifest.differences(record, now):
+            reasons.append(f"The conditions have changed: {'; '.join(changed)}.")
+    for reason in reasons:
+        log.warning("This run is not exact. %s", reason)
+        record["inexact_because"].append({"step": loop.steps, "reason": reason})
+    if resumed:
+        record["resumes"].append({"step": loop.steps, **manifest.invocation()})
+    folder.write_manifest(record | {"exact": not record["inexact_because"]})

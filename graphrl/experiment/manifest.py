@@ -1,0 +1,58 @@
+"""What a run's numbers can depend on beside its settings."""
+
+import contextlib
+import os
+import platform
+import shlex
+import sys
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from graphrl.config.settings import Settings
+from graphrl.version import __version__
+
+_PACKAGES = ("tensorflow", "numpy", "gymnasium", "ray", "mujoco", "box2d", "ale-py")
+_SWITCHES = ("TF_ENABLE_ONEDNN_OPTS", "TF_XLA_FLAGS", "XLA_FLAGS", "ONEDNN_MAX_CPU_ISA")
+
+
+def conditions(settings: Settings, device: str | None = None) -> dict[str, Any]:
+    """The device is None until TensorFlow has looked for one."""
+    versions = {"graphrl": __version__, "python": platform.python_version()}
+    for package in _PACKAGES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return {
+        "versions": versions,
+        "platform": f"{platform.system()} {platform.machine()}",
+        "cpu": _cpu_name(),
+        "device": device,
+        "threads": {"intra_op": settings.intra_op_threads, "inter_op": settings.inter_op_threads},
+        "switches": {name: os.environ.get(name) for name in _SWITCHES},
+    }
+
+
+def invocation() -> dict[str, Any]:
+    started = datetime.now(UTC).isoformat(timespec="seconds")
+    return {"command": shlex.join(sys.argv), "started": started, "cores": os.cpu_count()}
+
+
+def differences(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    """A line for each of the conditions `now` that the manifest `then` has otherwise."""
+    lines = []
+    for key, value in now.items():
+        if isinstance(value, dict) and isinstance(then.get(key), dict):
+            lines += differences(then[key], value)
+        elif key in then and then[key] != value:
+            lines.append(f"{key}: {then[key]} then, {value} now")
+    return lines
+
+
+def _cpu_name() -> str:
+    try:
+        lines = Path("/proc/cpuinfo").read_text().split("\n\n")[0].splitlines()
+        info = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+        return f"{info['model name']} (family {info['cpu family']}, model {info['model']})"
+    except (OSError, KeyError):
+        return platform.processor() or platform.machine()

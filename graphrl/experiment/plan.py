@@ -1,0 +1,72 @@
+"""Settings joined with the environment that they name: all that can be checked before TensorFlow loads."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from graphrl import algorithms
+from graphrl.algorithms.base import Algorithm
+from graphrl.config.settings import Settings
+from graphrl.envs.source import EnvFunction, EnvSource
+from graphrl.envs.spaces import read_specs
+from graphrl.errors import InputError
+from graphrl.runtime import devices, tuning
+from graphrl.runtime.loop import Loop
+from graphrl.runtime.model import Model
+from graphrl.runtime.replay_loop import ReplayLoop
+from graphrl.specs import Specs
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    specs: Specs
+    env_function: EnvFunction | None = None
+
+    @classmethod
+    def make(cls, settings: Settings, env_function: EnvFunction | None = None) -> Plan:
+        specs = read_specs(EnvSource.for_training(settings, env_function))
+        if settings.eval_env or settings.eval_env_kwargs:
+            check_spaces(EnvSource.for_evaluation(settings, env_function), specs)
+        specs = _fit(settings, specs)
+        return cls(tuning.settle(settings, specs), specs, env_function)
+
+    def build_loop(self) -> Loop:
+        model = Model(make_algorithm(self.settings, self.specs), devices.pick(self.settings.device))
+        return ReplayLoop(model, EnvSource.for_training(self.settings, self.env_function))
+
+
+def make_algorithm(settings: Settings, specs: Specs) -> Algorithm[Any]:
+    return algorithms.find(settings.algo)(settings, specs)
+
+
+def check_spaces(source: EnvSource, expected: Specs) -> None:
+    found = read_specs(source)
+    if found.obs != expected.obs or dataclasses.replace(found.action, unit=expected.action.unit) != expected.action:
+        what = "observation" if found.obs != expected.obs else "action"
+        raise InputError(f"{source.name} has another {what} space than the agent was made for. Use one with the same.")
+
+
+def _fit(settings: Settings, specs: Specs) -> Specs:
+    """The specs as the algorithm will use them, if it can."""
+    algorithm, action = algorithms.find(settings.algo), specs.action
+    bounded = all(map(math.isfinite, action.low + action.high))
+
+    def fits(cls: type[Algorithm[Any]]) -> bool:
+        return action.kind in cls.action_kinds and (bounded or not cls.unit_actions)
+
+    if fits(algorithm):
+        unit = action.kind == "Box" and algorithm.unit_actions
+        return dataclasses.replace(specs, action=dataclasses.replace(action, unit=unit))
+    others = [name for name, cls in algorithms.BUILT_IN.items() if fits(cls)]
+    instead = f"These fit: {', '.join(others)}." if others else "No built-in algorithm fits."
+    if action.kind in algorithm.action_kinds:
+        raise InputError(
+            f"{settings.algo} needs finite action bounds, but {settings.env} has low={list(action.low)} and "
+            f"high={list(action.high)}. Bound its action space; ClipAction is one wrapper that unbounds it. {instead}"
+        )
+    kinds = " or ".join(algorithm.action_kinds)
+    raise InputError(f"{settings.algo} acts in {kinds} spaces, but {settings.env} has {action.kind} actions. {instead}")

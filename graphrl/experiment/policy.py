@@ -1,0 +1,79 @@
+"""A trained policy, for use in the user's own loop."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphrl import seeding
+from graphrl.errors import InputError
+from graphrl.experiment.folder import PathLike, RunFolder
+from graphrl.experiment.plan import make_algorithm
+from graphrl.runtime.actor import Actor
+from graphrl.runtime.model import Model
+from graphrl.specs import Arrays, Specs
+
+
+class TrainedPolicy:
+    """Takes the environment's observations, one or a batch, and gives the environment's actions. It runs on the CPU."""
+
+    def __init__(self, path: PathLike, *, best: bool = False) -> None:
+        folder = RunFolder.open(path)
+        settings, state = folder.settings(), folder.checkpoints.policy(best=best)
+        self.step: int = state["steps"]
+        self._model = Model(make_algorithm(settings, Specs.from_plain(state["specs"])))
+        self._actor = Actor(self._model)
+        self._model.start()
+        self._model.set_state(state["model"])
+        self._key = np.array([seeding.graph_seed(settings.seed, "predict"), 0], np.int64)
+
+    def predict(
+        self, obs: Any, state: np.ndarray | None = None, episode_start: Any = None, deterministic: bool = True
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The action, and the state to pass to the next call, which is None unless the policy is recurrent.
+
+        Where `episode_start` is true, the state starts afresh. Without `deterministic`, a stochastic policy is
+        sampled and noisy layers are on.
+        """
+        inputs, single = self._inputs(obs, state, episode_start)
+        if deterministic:
+            outputs = self._actor.greedy(inputs)
+        else:
+            self._key[1] += 1
+            outputs = self._actor.explore(inputs | {"key": self._key})
+        action = self._model.specs.action.to_env(outputs["action" if deterministic else "sample"])
+        return action[0] if single else action, outputs.get("state")
+
+    def value(self, obs: Any, state: np.ndarray | None = None) -> np.ndarray:
+        """The critic's estimate under the greedy policy, in the units of the rewards that it was trained on."""
+        inputs, single = self._inputs(obs, state, None)
+        value: np.ndarray = self._actor.value(inputs)["value"]
+        return value[0] if single else value
+
+    def _inputs(self, obs: Any, state: np.ndarray | None, episode_start: Any) -> tuple[Arrays, bool]:
+        inputs, leading = {}, set()
+        for part in self._model.specs.obs:
+            try:
+                array = np.asarray(part.pick(obs), part.dtype)
+            except (LookupError, TypeError, ValueError) as error:
+                raise InputError(f"Cannot read {part.name} from the observation: {error!r}.") from None
+            if part.shape not in (array.shape, array.shape[1:]):
+                raise InputError(f"{part.name} has the shape {array.shape}. Pass {part.shape}, or a batch of those.")
+            leading.add(array.shape[: array.ndim - len(part.shape)])
+            inputs[part.name] = array.reshape(-1, *part.shape)
+        if len(leading) > 1:
+            raise InputError("The observation's parts have different batch sizes. Pass the same number of each.")
+        batch = leading.pop()
+        memory = self._actor.first_state(batch[0] if batch else 1)
+        if state is not None and memory.size:
+            if np.shape(state) != memory.shape:
+                raise InputError(f"state has the shape {np.shape(state)}, not {memory.shape}. Pass what predict gave.")
+            fresh = np.reshape(False if episode_start is None else episode_start, (-1, 1))
+            memory = np.where(fresh, 0, state).astype(np.float32)
+        return inputs | {"state": memory}, not batch
+
+
+def internals(policy: TrainedPolicy) -> tuple[Model, Actor]:
+    """For evaluating and exporting. They are kept off the class, whose attributes are public for good."""
+    return policy._model, policy._actor

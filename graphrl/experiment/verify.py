@@ -1,0 +1,67 @@
+"""Checking a run by repeating it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from graphrl import backend
+from graphrl.envs.source import EnvFunction
+from graphrl.errors import InputError
+from graphrl.experiment import manifest, warm_start
+from graphrl.experiment.folder import PathLike, RunFolder
+from graphrl.experiment.logs import read_rows
+from graphrl.experiment.plan import Plan
+
+
+@dataclass(frozen=True)
+class Verdict:
+    identical: bool
+    step: int  # The last step compared: where the two are not identical, the first that differs.
+    compared: int
+    causes: tuple[str, ...]  # What the manifests and the run's own record offer to explain a difference.
+
+
+def verify(
+    path: PathLike,
+    *,
+    stop_at: int | None = None,
+    device: str | None = None,
+    env_function: EnvFunction | None = None,
+    on_match: Callable[[int, int], None] = lambda step, last_step: None,
+) -> Verdict:
+    """Train again from config.yaml, writing nothing, and compare the weights at each step in hashes.csv."""
+    folder = RunFolder.open(path)
+    hashes = _recorded_hashes(folder, stop_at)
+    backend.prepare()
+    settings = folder.settings()
+    plan = Plan.make(dataclasses.replace(settings, device=device or settings.device), env_function)
+    with contextlib.closing(plan.build_loop()) as loop:
+        warm_start.apply(loop)
+        for compared, (step, sha256) in enumerate(hashes, 1):
+            while loop.steps < step:
+                loop.advance()
+            if loop.model.weights_sha256() != sha256:
+                record = folder.manifest()
+                causes = manifest.differences(record, manifest.conditions(plan.settings, loop.model.device))
+                causes += [f"at step {entry['step']:,}: {entry['reason']}" for entry in record["inexact_because"]]
+                return Verdict(False, step, compared, tuple(causes))
+            on_match(step, hashes[-1][0])
+    return Verdict(True, hashes[-1][0], len(hashes), ())
+
+
+def _recorded_hashes(folder: RunFolder, stop_at: int | None) -> list[tuple[int, str]]:
+    """Up to the first one at or after `stop_at`."""
+    path, hashes = folder.path / "hashes.csv", []
+    try:
+        for row in read_rows(path):
+            hashes.append((int(row["step"]), row["weights_sha256"]))
+            if stop_at is not None and hashes[-1][0] >= stop_at:
+                break
+    except (KeyError, ValueError):
+        raise InputError(f"{path} is damaged. Restore it from a copy of the run.") from None
+    if not any(step for step, _ in hashes):
+        raise InputError(f"{path} records no trained weights yet, so there is nothing to compare. Resume the run.")
+    return hashes

@@ -1,0 +1,81 @@
+"""Filming an evaluation's first episode, without a screen."""
+
+from __future__ import annotations
+
+import ctypes.util
+import dataclasses
+import inspect
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphrl.envs.source import Env, EnvSource
+from graphrl.errors import InputError, import_extra
+
+MIN_SIDE = 240  # Smaller frames are enlarged by a whole factor.
+
+
+class Video:
+    """A context in which `watch` streams frames to ffmpeg."""
+
+    def __init__(self, path: Path) -> None:
+        if path.suffix.lower() not in (".mp4", ".gif") or not path.parent.is_dir():
+            raise InputError(f"Cannot write the video {path}. Name an .mp4 or .gif file in a folder that exists.")
+        self._path, self._ffmpeg = path, import_extra("imageio_ffmpeg", "video", "A video")
+        self._writer: Any = None
+        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+        if sys.platform == "linux" and not os.environ.get("DISPLAY") and not os.environ.get("WAYLAND_DISPLAY"):
+            os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+            os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+            if ctypes.util.find_library("EGL"):  # MuJoCo reads this when it is imported.
+                os.environ.setdefault("MUJOCO_GL", "egl")
+
+    def __enter__(self) -> Video:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._writer:
+            self._writer.close()
+
+    @staticmethod
+    def rendering(source: EnvSource) -> EnvSource:
+        if source.function and not inspect.signature(source.function).parameters:
+            return source  # It has to choose the mode itself.
+        return dataclasses.replace(source, kwargs=source.kwargs | {"render_mode": "rgb_array"})
+
+    def watch(self, env: Env, episode: int) -> None:
+        if episode == 0:
+            frame = _render(env)
+            factor = -(-MIN_SIDE // max(frame.shape[:2]))
+            frame = frame.repeat(factor, axis=0).repeat(factor, axis=1)
+            frame = np.pad(frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)])  # H.264 needs even sides.
+            if self._writer is None:
+                self._open(frame, getattr(env, "metadata", {}).get("render_fps") or 30)
+            self._writer.send(np.ascontiguousarray(frame))
+
+    def _open(self, frame: np.ndarray, fps: float) -> None:
+        options: dict[str, Any] = {}
+        if self._path.suffix.lower() == ".gif":
+            palette = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1"
+            options = {"codec": "gif", "pix_fmt_out": "pal8", "quality": None, "output_params": ["-vf", palette]}
+        self._writer = self._ffmpeg.write_frames(
+            str(self._path), frame.shape[1::-1], fps=fps, macro_block_size=1, ffmpeg_log_level="error", **options
+        )
+        self._writer.send(None)
+
+
+def _render(env: Env) -> np.ndarray:
+    try:
+        frame = env.render()
+    except Exception as error:
+        is_mujoco = "mujoco" in type(getattr(env, "unwrapped", env)).__module__
+        cure = (
+            "Without a screen MuJoCo needs EGL, such as Debian's libegl1." if is_mujoco else "Mend its render method."
+        )
+        raise InputError(f"The environment cannot draw itself: {error!r}. {cure}") from None
+    if not isinstance(frame, np.ndarray) or frame.ndim != 3:
+        raise InputError("The environment's render gave no image. It must support render_mode='rgb_array'.")
+    return frame[..., :3].astype(np.uint8)

@@ -1,0 +1,35 @@
+"""What a user's own algorithm, network or callback needs."""
+
+from graphrl.algorithms.base import Algorithm, Batch, Loss, Objective, Policy
+from graphrl.backend import tf
+from graphrl.config.fields import default, setting
+from graphrl.config.settings import ReplaySettings
+from graphrl.data.exploration import Exploration, GaussianNoise
+from graphrl.experiment.results import Callback
+from graphrl.graph.context import normal
+from graphrl.graph.layers import dense
+from graphrl.graph.losses import regression, td_error
+from graphrl.graph.variables import scope, variable
+from graphrl.schedules import Schedule
+
+__all__ = [
+    "Algorithm",
+    "Batch",
+    "Callback",
+    "Exploration",
+    "GaussianNoise",
+    "Loss",
+    "Objective",
+    "Policy",
+    "ReplaySettings",
+    "Schedule",
+    "default",
+    "dense",
+    "normal",
+    "regression",
+    "scope",
+    "setting",
+    "td_error",
+    "tf",
+    "variable",
+]

@@ -1,0 +1,33 @@
+"""First values of kernels and biases. A kernel's last axis is its outputs, and all others are its inputs."""
+
+from __future__ import annotations
+
+import math
+
+from graphrl.backend import tf
+from graphrl.graph.variables import Init
+
+HIDDEN_GAIN = math.sqrt(2)
+
+
+def uniform(limit: float) -> Init:
+    return lambda shape, key: tf.random.stateless_uniform(shape, key, -limit, limit, alg="philox")
+
+
+def orthogonal(gain: float) -> Init:
+    def init(shape: list[int], key: tf.Tensor) -> tf.Tensor:
+        rows, columns = math.prod(shape[:-1]), shape[-1]
+        q, r = tf.linalg.qr(tf.random.stateless_normal([max(rows, columns), min(rows, columns)], key, alg="philox"))
+        q *= tf.sign(tf.linalg.diag_part(r))  # Without this the draw is not uniform over orthogonal matrices.
+        return gain * tf.reshape(q if rows >= columns else tf.transpose(q), shape)
+
+    return init
+
+
+def kernel_and_bias(name: str, fan_in: int, fan_out: int, gain: float) -> tuple[Init, Init | float]:
+    """The initializers that the `initializer` setting names. Only the orthogonal one has a gain."""
+    if name == "fan_in":
+        return uniform(fan_in**-0.5), uniform(fan_in**-0.5)
+    if name == "orthogonal":
+        return orthogonal(gain), 0.0
+    return uniform(math.sqrt(6 / {"xavier": fan_in + fan_out, "kaiming": fan_in}[name])), 0.0

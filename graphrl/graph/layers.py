@@ -1,0 +1,62 @@
+"""Layers, built on `get_variable` because `tf.compat.v1.layers` does not work under Keras 3."""
+
+from __future__ import annotations
+
+from graphrl.backend import tf
+from graphrl.graph import context, initializers
+from graphrl.graph.variables import name_of, scope, variable
+
+NORM_EPSILON = 1e-5
+BATCH_NORM_MOMENTUM = 0.99
+
+
+def activate(name: str, x: tf.Tensor) -> tf.Tensor:
+    return getattr(tf.compat.v2.nn, name)(x)
+
+
+def dense(
+    name: str, x: tf.Tensor, size: int, *, initializer: str = "fan_in", gain: float = 1.0, sigma: float = 0.0
+) -> tf.Tensor:
+    """[B, F] to [B, size]. With a `sigma` it is a factorised noisy layer (Fortunato et al., 2018, arXiv:1706.10295):
+
+        y = x (W + W_sigma * f(e_in) f(e_out)^T) + b + b_sigma * f(e_out),    f(e) = sign(e) sqrt(|e|)
+
+    One draw serves the whole batch. A pass without noise uses W and b alone.
+    """
+    fan_in = x.shape[-1]
+    kernel_init, bias_init = initializers.kernel_and_bias(initializer, fan_in, size, gain)
+    with scope(name):
+        kernel, bias = variable("kernel", [fan_in, size], kernel_init), variable("bias", [size], bias_init)
+        y = tf.nn.bias_add(tf.matmul(x, kernel), bias)
+        if not sigma:
+            return y
+        kernel_sigma = variable("kernel_sigma", [fan_in, size], sigma / fan_in**0.5)
+        bias_sigma = variable("bias_sigma", [size], sigma / fan_in**0.5)
+        if context.current().key is None:
+            return y
+        noise = context.normal([fan_in + size])
+        noise_in, noise_out = tf.split(tf.sign(noise) * tf.sqrt(tf.abs(noise)), [fan_in, size])
+        return y + (tf.matmul(x * noise_in, kernel_sigma) + bias_sigma) * noise_out
+
+
+def layer_norm(name: str, x: tf.Tensor) -> tf.Tensor:
+    with scope(name):
+        return _standardize(x, *tf.nn.moments(x, [-1], keepdims=True))
+
+
+def batch_norm(name: str, x: tf.Tensor, *, training: bool) -> tf.Tensor:
+    """In training, [B, F] is standardized by its own statistics, and the moving ones follow. Otherwise those count."""
+    with scope(name):
+        size = [x.shape[-1]]
+        moving = variable("mean", size, 0.0, trainable=False), variable("variance", size, 1.0, trainable=False)
+        if not training:
+            return _standardize(x, *moving)
+        moments = tf.nn.moments(x, [0])
+        for var, moment in zip(moving, moments, strict=True):
+            context.current().updates[name_of(var)] = var, var + (1 - BATCH_NORM_MOMENTUM) * (moment - var)
+        return _standardize(x, *moments)
+
+
+def _standardize(x: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
+    gain, offset = variable("gain", [x.shape[-1]], 1.0), variable("offset", [x.shape[-1]], 0.0)
+    return (x - mean) * tf.rsqrt(variance + NORM_EPSILON) * gain + offset

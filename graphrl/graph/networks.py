@@ -1,0 +1,48 @@
+"""Networks, shaped by the settings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from graphrl.backend import tf
+from graphrl.config.settings import ReplaySettings, Settings
+from graphrl.graph import layers
+from graphrl.graph.initializers import HIDDEN_GAIN
+from graphrl.graph.observations import Obs
+
+
+class Networks:
+    """Builds in the current variable scope. `training` marks the use of a network that its loss trains, which is
+    the one in which batch norm reads the batch; every other use reads the moving statistics."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def encode(self, obs: Obs) -> tf.Tensor:
+        """All parts of an observation as one [B, F] tensor."""
+        features = list(obs.values())
+        return features[0] if len(features) == 1 else tf.concat(features, axis=1)
+
+    def hidden(
+        self, x: tf.Tensor, sizes: Sequence[int] | None = None, *, noisy: bool = False, training: bool = False
+    ) -> tf.Tensor:
+        """The hidden layers of an MLP. If it is `noisy`, the last `noisy_layers` of them are."""
+        s = self._settings
+        sizes = s.hidden_sizes if sizes is None else sizes
+        for i, size in enumerate(sizes):
+            sigma = self._sigma(noisy and len(sizes) - i <= getattr(s, "noisy_layers", 0))
+            x = layers.dense(f"hidden_{i}", x, size, initializer=s.initializer, gain=HIDDEN_GAIN, sigma=sigma)
+            if s.norm == "layer":
+                x = layers.layer_norm(f"norm_{i}", x)
+            elif s.norm == "batch":
+                x = layers.batch_norm(f"norm_{i}", x, training=training)
+            x = layers.activate(s.activation, x)
+        return x
+
+    def head(self, name: str, x: tf.Tensor, size: int, *, gain: float = 1.0, noisy: bool = False) -> tf.Tensor:
+        """An output layer. `gain` scales its first weights under the orthogonal initializer."""
+        return layers.dense(name, x, size, initializer=self._settings.initializer, gain=gain, sigma=self._sigma(noisy))
+
+    def _sigma(self, noisy: bool) -> float:
+        s = self._settings
+        return s.noisy_sigma if noisy and isinstance(s, ReplaySettings) and s.noisy_layers else 0

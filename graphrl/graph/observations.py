@@ -1,0 +1,38 @@
+"""From raw observations to what networks read. It happens in the graph, so exports and workers have it too."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from graphrl.backend import tf
+from graphrl.graph.variables import safe_name, scope, variable
+from graphrl.specs import ObsPart
+
+Obs = dict[str, "tf.Tensor"]  # Float parts, by name: [B, ...].
+
+NORMALIZED_LIMIT = 10.0
+
+
+def normalizer_scope(name: str) -> str:
+    return safe_name(f"main/normalizer/{name}")
+
+
+def normalizer_variables(name: str, shape: Sequence[int]) -> tuple[tf.Variable, tf.Variable]:
+    """The mean and deviation that the host keeps up to date. Under `main`, they travel with the flat weights."""
+    with scope(normalizer_scope(name)):
+        return variable("mean", shape, 0.0, trainable=False), variable("std", shape, 1.0, trainable=False)
+
+
+def prepare(raw: dict[str, tf.Tensor], parts: Sequence[ObsPart], *, normalize: bool, prefix: str = "") -> Obs:
+    return {part.name: _prepare_part(raw[prefix + part.name], part, normalize) for part in parts}
+
+
+def _prepare_part(x: tf.Tensor, part: ObsPart, normalize: bool) -> tf.Tensor:
+    if part.kind == "category":
+        entries = tf.unstack(tf.reshape(x, [-1, len(part.sizes)]) - part.starts, axis=1)
+        return tf.concat([tf.one_hot(entry, size) for entry, size in zip(entries, part.sizes, strict=True)], axis=1)
+    if part.kind == "real" and normalize:
+        mean, std = normalizer_variables(part.name, part.shape)
+        x = tf.clip_by_value((x - mean) / std, -NORMALIZED_LIMIT, NORMALIZED_LIMIT)
+    return x if x.shape.rank == 2 and len(part.shape) == 1 else tf.reshape(x, [-1, math.prod(part.shape)])

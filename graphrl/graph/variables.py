@@ -1,0 +1,71 @@
+"""Variables: making them, finding them by scope, flattening them, and moving targets."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from graphrl.backend import tf
+from graphrl.graph import context
+
+Init = Callable[[list[int], Any], Any]  # From a shape and a random key to the first value.
+
+
+def scope(name: str) -> Any:
+    """A variable scope in which asking for a variable a second time gives the same one."""
+    return tf.variable_scope(safe_name(name), reuse=tf.AUTO_REUSE, use_resource=True)
+
+
+def safe_name(name: str) -> str:
+    """Users' Dict keys may hold characters that TensorFlow's names may not."""
+    return re.sub(r"[^A-Za-z0-9_./-]", lambda match: f"_{ord(match[0]):x}", name)
+
+
+def variable(name: str, shape: Sequence[int], init: Init | float, *, trainable: bool = True) -> tf.Variable:
+    """The float32 variable `name` of the current scope."""
+    full_name = f"{tf.get_variable_scope().name}/{name}"
+
+    def initializer(*_: Any, **__: Any) -> tf.Tensor:
+        if callable(init):
+            return init(list(shape), context.current().init_key(full_name))
+        return tf.fill(list(shape), float(init))
+
+    return tf.get_variable(name, list(shape), tf.float32, initializer, trainable=trainable, use_resource=True)
+
+
+def name_of(var: tf.Variable) -> str:
+    return str(var.name).removesuffix(":0")
+
+
+def is_under(name: str, scopes: Iterable[str]) -> bool:
+    """Whole path segments are compared: `main/critic` does not take in `main/critic_2`."""
+    return any(name == prefix or name.startswith(prefix + "/") for prefix in scopes)
+
+
+def under(*scopes: str, trainable: bool = False) -> list[tf.Variable]:
+    """The variables of some scopes, sorted by name."""
+    pool = tf.trainable_variables() if trainable else tf.global_variables()
+    return sorted((var for var in pool if is_under(name_of(var), scopes)), key=name_of)
+
+
+def flatten(tensors: Sequence[tf.Tensor]) -> tf.Tensor:
+    return tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], axis=0)
+
+
+def unflatten(flat: tf.Tensor, like: Sequence[tf.Variable]) -> list[tf.Tensor]:
+    pieces = tf.split(flat, [var.shape.num_elements() for var in like])
+    return [tf.reshape(piece, var.shape) for piece, var in zip(pieces, like, strict=True)]
+
+
+def target_pairs() -> list[tuple[tf.Variable, tf.Variable]]:
+    """Each `target/x` with its `main/x`, trained or not: batch-norm statistics must follow too."""
+    main = {name_of(var).removeprefix("main"): var for var in under("main")}
+    return [(var, main[name_of(var).removeprefix("target")]) for var in under("target")]
+
+
+def move_targets(pairs: Sequence[tuple[tf.Variable, tf.Variable]], tau: float) -> tf.Operation:
+    """target += tau * (main - target). With a tau of 1 it is an exact copy."""
+    if tau == 1:
+        return tf.group([target.assign(main, read_value=False) for target, main in pairs])
+    return tf.group([target.assign_add(tau * (main - target), read_value=False) for target, main in pairs])

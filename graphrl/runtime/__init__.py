@@ -1,0 +1,1 @@
+"""Everything that runs a graph: the only place with a session or a placeholder."""

@@ -1,0 +1,42 @@
+"""The policy as functions of arrays."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphrl.backend import tf
+from graphrl.runtime.function import Function
+from graphrl.runtime.model import Model
+from graphrl.specs import Column
+
+
+class Actor:
+    """Three functions of a batch of observation parts and, for a recurrent policy, its `state`.
+
+    greedy:  `action`, free of all noise, with the policy's extras and next `state`.
+    explore: `sample` in its place, with noisy layers on. It also takes the noise's `key`: a seed and a counter.
+    value:   `value`.
+    """
+
+    def __init__(self, model: Model) -> None:
+        algorithm, self.state_size = model.algorithm, model.algorithm.state_size
+        with model.building(), tf.name_scope("actor"):
+            feeds = model.placeholders(model.specs.obs_columns() | {"state": Column((self.state_size,))}, None)
+            state = feeds["state"] if self.state_size else feeds.pop("state")
+            key = tf.placeholder(tf.int64, [2], "key")
+            with model.forward_pass().active():
+                obs = model.prepare_obs(feeds)
+                calm, value = algorithm.policy(obs, state), algorithm.value(obs, state)
+            with model.forward_pass(key).active():
+                noisy = algorithm.policy(obs, state)
+
+        greedy = {"action": calm.greedy, **calm.extras}
+        explore = {"sample": noisy.greedy if noisy.sample is None else noisy.sample, **noisy.extras}
+        if self.state_size:
+            greedy["state"], explore["state"] = calm.state, noisy.state
+        self.greedy = Function(model, feeds, greedy)
+        self.explore = Function(model, feeds | {"key": key}, explore)
+        self.value = Function(model, feeds, {"value": value})
+
+    def first_state(self, count: int) -> np.ndarray:
+        return np.zeros((count, self.state_size), np.float32)

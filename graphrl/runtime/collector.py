@@ -1,0 +1,91 @@
+"""Acting in environments, with exploration."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphrl import seeding
+from graphrl.data.exploration import uniform_actions
+from graphrl.data.moments import Tally
+from graphrl.envs.source import EnvSource
+from graphrl.envs.vector import VectorEnv
+from graphrl.runtime.actor import Actor
+from graphrl.runtime.model import Model
+from graphrl.specs import Step
+from graphrl.state import State, Stateful
+
+
+class Episode(NamedTuple):
+    step: int  # The run's step count when it ended.
+    score: float  # The raw return.
+    length: int
+
+
+class Collector(Stateful):
+    """Steps one set of environments. `worker` tells the sets of one run apart."""
+
+    state_fields = ("envs", "memory", "tally", "_exploration", "_rng", "_key", "_held", "_hold_for")
+
+    def __init__(self, model: Model, actor: Actor, source: EnvSource, worker: int = 0) -> None:
+        s, specs = model.settings, model.specs
+        self._settings, self._actor, self._action_spec = s, actor, specs.action
+        first = worker * s.num_envs
+        self.envs = VectorEnv(source, specs, [seeding.stream(s.seed, "env", first + i) for i in range(s.num_envs)])
+        self.memory = actor.first_state(s.num_envs)
+        self.tally = Tally(specs, s.num_envs, obs=s.normalize_obs, reward=s.normalize_reward, gamma=s.gamma)
+        self.episodes: list[Episode] = []
+        self._exploration, self._rng = model.algorithm.exploration(), seeding.stream(s.seed, "exploration", worker)
+        self._key = np.array([seeding.graph_seed(s.seed, "acting", worker), 0], np.int64)
+        # A run that starts from trained weights has better ways to fill its replay than acting at random.
+        self._random_steps = 0 if s.init_from else getattr(s, "learning_starts", 0)
+        self._repeat = getattr(s, "action_repeat", 1)
+        self._held = np.zeros((s.num_envs, *specs.action.column.shape), specs.action.column.dtype)
+        self._hold_for = np.zeros(s.num_envs, np.int64)
+
+    def step(self, steps_before: int, steps_after: int) -> Step:
+        """One step of every environment, which takes the run's count from `steps_before` to `steps_after`."""
+        s, obs = self._settings, self.envs.obs
+        self._key[1] += 1
+        extras = self._actor.explore({**obs, "state": self.memory, "key": self._key})
+        if steps_before < self._random_steps:
+            action = uniform_actions(self._action_spec, s.num_envs, self._rng)
+        else:
+            action = self._exploration.choose(extras, steps_before, self._rng)
+        if self._repeat > 1:
+            free = self._hold_for == 0
+            self._held[free], self._hold_for[free] = action[free], self._repeat
+            self._hold_for -= 1
+            action = self._held.copy()
+        if "state" in extras:
+            self.memory, extras["state"] = extras["state"], self.memory
+
+        reward, terminated, done, next_obs = self.envs.step(action)
+        if self.envs.finished:
+            self.episodes += [Episode(steps_after, *outcome) for outcome in self.envs.finished]
+            self._begin_episodes(done)
+        if s.reward_clip:
+            reward = np.clip(reward, -s.reward_clip, s.reward_clip)
+        if s.reward_scale != 1:
+            reward = reward * s.reward_scale
+        return Step(obs, action, reward, terminated, done, next_obs, extras)
+
+    def _begin_episodes(self, envs: np.ndarray) -> None:
+        self.memory = np.where(envs[:, None], np.float32(0), self.memory)
+        self._hold_for[envs] = 0
+        self._exploration.reset(envs)
+
+    def take_episodes(self) -> list[Episode]:
+        episodes, self.episodes = self.episodes, []
+        return episodes
+
+    @property
+    def lost(self) -> np.ndarray:
+        """The mask of environments that `set_state` had to give a new episode."""
+        return np.array([reason is not None for reason in self.envs.lost])
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self._begin_episodes(self.lost)
+        self.tally.returns[self.lost] = 0

@@ -1,0 +1,57 @@
+"""Calling a fixed part of a graph with little overhead."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from graphrl.backend import tf
+from graphrl.specs import Arrays
+
+if TYPE_CHECKING:
+    from graphrl.runtime.model import Model
+
+
+class Function:
+    """Feeds named arrays and fetches named arrays. The arrays must have their placeholders' types.
+
+    `Session.run` spends 100 µs or more in Python on each call. A callable made by the private
+    `_make_callable_from_options` takes a tenth of that, so it is used for as long as TensorFlow has it.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        feeds: Mapping[str, tf.Tensor],
+        fetches: Mapping[str, tf.Tensor],
+        targets: Sequence[tf.Operation] = (),
+        *,
+        parallel: bool = False,
+    ) -> None:
+        """Unless the ops are worth running in `parallel`, they run in the caller's thread."""
+        self._model, self._parallel = model, parallel
+        self.feeds, self.fetches, self._targets = dict(feeds), dict(fetches), list(targets)
+        self._call: Callable[..., Sequence[np.ndarray]] | None = None
+
+    def __call__(self, inputs: Mapping[str, Any]) -> Arrays:
+        if self._call is None:
+            self._call = self._bind(self._model.session)
+        return dict(zip(self.fetches, self._call(*[inputs[name] for name in self.feeds]), strict=True))
+
+    def _bind(self, session: tf.Session) -> Callable[..., Sequence[np.ndarray]]:
+        feeds, fetches, targets = list(self.feeds.values()), list(self.fetches.values()), self._targets
+        make_callable = getattr(session, "_make_callable_from_options", None)
+        if make_callable is None:
+            return lambda *values: session.run((fetches, targets), dict(zip(feeds, values, strict=True)))[0]
+
+        from tensorflow.core.protobuf.config_pb2 import CallableOptions
+
+        options = CallableOptions(
+            feed=[t.name for t in feeds], fetch=[t.name for t in fetches], target=[op.name for op in targets]
+        )
+        if not self._parallel:
+            options.run_options.inter_op_thread_pool = -1
+        call: Callable[..., Sequence[np.ndarray]] = make_callable(options)
+        return call

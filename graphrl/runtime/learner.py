@@ -1,0 +1,137 @@
+"""Running updates: as plain ops, as an XLA-compiled loop, or in halves that exchange flat gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from graphrl.backend import tf
+from graphrl.errors import RunError
+from graphrl.graph import variables
+from graphrl.runtime.function import Function
+from graphrl.runtime.model import Model
+from graphrl.runtime.update import Backward, Tensors, UpdateRule
+from graphrl.specs import Arrays, Column
+from graphrl.state import Stateful
+
+Losses = tuple[str, ...]  # Those that take part in an update; empty means all.
+
+
+class Learner(Stateful):
+    """Before the model starts, ask for what will be called: `build_update`, `build_gradients`, `build_apply`."""
+
+    state_fields = ("updates", "_sums")
+
+    def __init__(self, model: Model, columns: Mapping[str, Column], batch_size: int | None) -> None:
+        """A known `batch_size` lets TensorFlow fold all shape arithmetic away."""
+        self._model, self._columns, self._batch_size = model, columns, batch_size
+        settings = model.settings
+        self._xla = settings.learner_path == "xla"
+        with model.building(), tf.name_scope("learner"):
+            self._batch = model.placeholders(columns, batch_size)
+            self._rule = UpdateRule(model, self._batch)
+            self.schedules = {
+                f"{loss}_learning_rate": settings.for_loss(loss, "learning_rate") for loss in self._rule.optimizers
+            } | {name: getattr(settings, name) for name in model.algorithm.scheduled}
+            self._fed = {name: tf.placeholder(tf.float32, [], name) for name in self.schedules}
+        self.stat_names = self._rule.stat_names
+        self.updates, self._sums = 0, np.zeros((2, len(self.stat_names)))
+        self._functions: dict[tuple[str, Losses], Function] = {}
+
+    def build_update(self, losses: Losses = ()) -> None:
+        def step(batch: Tensors, fed: Tensors) -> Tensors:
+            return self._rule.step(lambda due: self._rule.backward(batch, fed, due), fed, self._or_all(losses))
+
+        def loop(batches: Tensors, fed: Tensors) -> Tensors:
+            count, size = tf.unstack(tf.shape(next(iter(batches.values())))[:2])
+
+            def body(k: tf.Tensor, totals: Tensors) -> tuple[tf.Tensor, Tensors]:
+                outputs = step({name: column[k] for name, column in batches.items()}, fed)
+                totals = {**totals, "stats": totals["stats"] + outputs["stats"]}
+                if "priority" in totals:
+                    totals["priority"] = tf.tensor_scatter_nd_update(totals["priority"], [[k]], [outputs["priority"]])
+                return k + 1, totals
+
+            totals = {"stats": tf.zeros(self._sums.shape)}
+            if "priority" in self.stat_names:
+                totals["priority"] = tf.zeros([count, size])
+            result: Tensors = tf.while_loop(lambda k, _: k < count, body, (0, totals), parallel_iterations=1)[1]
+            return result
+
+        with self._model.building(), tf.name_scope("update"):
+            if self._xla:
+                feeds = self._model.placeholders(self._columns, None, self._batch_size)
+                outputs = tf.function(loop, jit_compile=True, autograph=False)(feeds, self._fed)
+            else:
+                feeds, outputs = self._batch, step(self._batch, self._fed)
+        self._add("update", losses, feeds, outputs)
+
+    def build_gradients(self, losses: Losses = ()) -> None:
+        with self._model.building(), tf.name_scope("gradients"):
+            backward = self._rule.backward(self._batch, self._fed, self._or_all(losses))
+            flat = variables.flatten([gradient for found in backward.gradients.values() for gradient in found])
+            self._add("gradients", losses, self._batch, {"gradients": flat, "stats": self._rule.pack(backward.stats)})
+
+    def build_apply(self, losses: Losses = ()) -> None:
+        trained = {name: self._rule.optimizers[name].variables for name in self._or_all(losses)}
+        with self._model.building(), tf.name_scope("apply"):
+            flat = tf.placeholder(tf.float32, [None], "flat_gradients")
+            pieces = iter(variables.unflatten(flat, [var for group in trained.values() for var in group]))
+            gradients = {name: [next(pieces) for _ in group] for name, group in trained.items()}
+            outputs = self._rule.step(
+                lambda due: Backward({name: gradients[name] for name in due}, {}, None, []), self._fed, list(trained)
+            )
+        self._add("apply", losses, {"gradients": flat}, outputs)
+
+    def update(self, batches: Arrays, step: int, losses: Losses = ()) -> Arrays:
+        """K updates from columns of shape [K, B, ...], with the schedules read at `step`.
+
+        Returns the summed `stats` and, if the algorithm gives them, each item's `priority`, [K, B].
+        XLA compiles once for each K, so keep to a few values.
+        """
+        function, fed = self._functions["update", losses], self._feed(step)
+        count = len(next(iter(batches.values())))
+        if self._xla:
+            outputs = function(batches | fed)
+        else:
+            each = [function({name: column[k] for name, column in batches.items()} | fed) for k in range(count)]
+            outputs = {name: np.array([one[name] for one in each]) for name in each[0]}
+            outputs["stats"] = outputs["stats"].sum(axis=0)
+        self._count(count, outputs["stats"])
+        return outputs
+
+    def gradients(self, batch: Arrays, step: int, losses: Losses = ()) -> Arrays:
+        """The flat `gradients` of one batch's mean losses, before decay and clipping, and its `stats`."""
+        return self._functions["gradients", losses](batch | self._feed(step))
+
+    def apply(self, gradients: Arrays, step: int, losses: Losses = ()) -> None:
+        """The second half of an update, given what `gradients` returned, or an average of such results."""
+        outputs = self._functions["apply", losses](gradients | self._feed(step))
+        self._count(1, gradients["stats"] + outputs["stats"])
+
+    def report(self, step: int) -> dict[str, float | None]:
+        """The mean of each statistic since the last report, and the schedules' values."""
+        means = [total / count if count else None for total, count in self._sums.T.tolist()]
+        self._sums[:] = 0
+        return dict(zip(self.stat_names, means, strict=True)) | {name: f(step) for name, f in self.schedules.items()}
+
+    def _or_all(self, losses: Losses) -> Sequence[str]:
+        return losses or list(self._rule.optimizers)
+
+    def _add(self, kind: str, losses: Losses, feeds: Tensors, outputs: Tensors) -> None:
+        parallel = (self._model.settings.inter_op_threads or 1) > 1
+        self._functions[kind, losses] = Function(self._model, feeds | self._fed, outputs, parallel=parallel)
+
+    def _feed(self, step: int) -> Arrays:
+        return {name: np.array(schedule(step), np.float32) for name, schedule in self.schedules.items()}
+
+    def _count(self, updates: int, stats: np.ndarray) -> None:
+        self.updates += updates
+        if not np.isfinite(stats.sum()):
+            names = [name for name, value in zip(self.stat_names, stats[0], strict=True) if not np.isfinite(value)]
+            raise RunError(
+                f"Update {self.updates:,} gave NaN or infinity in {', '.join(names) or 'its statistics'}. "
+                "Lower learning_rate or reward_scale, or set max_grad_norm."
+            )
+        self._sums += stats

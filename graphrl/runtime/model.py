@@ -1,0 +1,108 @@
+"""An agent's one graph and its session, and the ways in and out of its variables."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from graphrl import seeding
+from graphrl.algorithms.base import Algorithm
+from graphrl.backend import tf
+from graphrl.data.moments import Normalizer
+from graphrl.graph import observations, variables
+from graphrl.graph.context import ForwardPass
+from graphrl.runtime import devices
+from graphrl.runtime.function import Function
+from graphrl.specs import Arrays, Column
+from graphrl.state import State, Stateful
+
+
+class Model(Stateful):
+    """An actor and a learner add their ops, and then `start` closes the graph. They share its variables, so acting
+    always uses the latest weights."""
+
+    def __init__(self, algorithm: Algorithm[Any], device: str = devices.CPU) -> None:
+        self.algorithm, self.settings, self.specs = algorithm, algorithm.settings, algorithm.specs
+        self.device, self.graph = device, tf.Graph()
+        self._writers: dict[tuple[str, ...], Function] = {}
+
+    @contextlib.contextmanager
+    def building(self) -> Iterator[None]:
+        with self.graph.as_default(), tf.device(self.device):
+            yield
+
+    def forward_pass(self, key: tf.Tensor | None = None) -> ForwardPass:
+        return ForwardPass(seeding.graph_seed(self.settings.seed, "weights"), key)
+
+    @staticmethod
+    def placeholders(columns: Mapping[str, Column], *leading: int | None) -> dict[str, tf.Tensor]:
+        return {
+            name: tf.placeholder(column.dtype, [*leading, *column.shape], variables.safe_name(name))
+            for name, column in columns.items()
+        }
+
+    def prepare_obs(self, raw: dict[str, tf.Tensor], prefix: str = "") -> observations.Obs:
+        return observations.prepare(raw, self.specs.obs, normalize=self.settings.normalize_obs, prefix=prefix)
+
+    def start(self, *, finalize: bool = True) -> None:
+        """Open the session, give the variables their first values, and copy main to the targets."""
+        with self.building():
+            self.variables = {variables.name_of(var): var for var in tf.global_variables()}
+            main = variables.under("main")
+            self.weight_count = sum(var.shape.num_elements() for var in main)
+            flat = tf.placeholder(tf.float32, [self.weight_count], "flat_weights")
+            pieces = variables.unflatten(flat, main)
+            assigns = [var.assign(piece, read_value=False) for var, piece in zip(main, pieces, strict=True)]
+            self._set_weights = Function(self, {"weights": flat}, {}, assigns)
+            self._get_weights = Function(self, {}, {"weights": variables.flatten(main)})
+            self.copy_targets = Function(self, {}, {}, [variables.move_targets(variables.target_pairs(), 1)])
+            initialize = tf.global_variables_initializer()
+        if finalize:
+            self.graph.finalize()
+        self.session = tf.Session(graph=self.graph, config=devices.session_config(self.settings, self.device))
+        self.session.run(initialize)
+        self.copy_targets({})
+
+    def close(self) -> None:
+        self.session.close()
+
+    def get_weights(self) -> np.ndarray:
+        """Every variable under `main`, trained or not, in the order of their names, as one float32 vector."""
+        return self._get_weights({})["weights"]
+
+    def set_weights(self, flat: np.ndarray) -> None:
+        self._set_weights({"weights": np.array(flat, np.float32)})  # A copy: a variable may keep the fed memory.
+
+    def weights_sha256(self) -> str:
+        return hashlib.sha256(self.get_weights().astype("<f4").tobytes()).hexdigest()
+
+    def read(self, *scopes: str) -> Arrays:
+        chosen = {name: var for name, var in self.variables.items() if variables.is_under(name, scopes)}
+        return {name: np.asarray(value) for name, value in self.session.run(chosen).items()}
+
+    def write(self, values: Mapping[str, np.ndarray]) -> None:
+        """Set variables by name, by feeding their initializers."""
+        names = tuple(values)
+        if names not in self._writers:
+            assigns = {name: self.variables[name].initializer for name in names}
+            feeds = {name: op.inputs[1] for name, op in assigns.items()}
+            self._writers[names] = Function(self, feeds, {}, list(assigns.values()))
+        self._writers[names]({name: np.array(values[name], self.variables[name].dtype.name) for name in names})
+
+    def write_normalizer(self, normalizer: Normalizer) -> None:
+        values: Arrays = {}
+        for name, moments in normalizer.moments.items():
+            scope = observations.normalizer_scope(name)
+            values |= {f"{scope}/mean": moments.mean, f"{scope}/std": moments.std}
+        if values:
+            self.write(values)
+
+    def get_state(self) -> State:
+        return {name: np.asarray(value) for name, value in self.session.run(self.variables).items()}
+
+    def set_state(self, state: State) -> None:
+        self.write({name: state[name] for name in self.variables})

@@ -1,0 +1,130 @@
+"""Training from a replay: act, store, and update at a fixed ratio."""
+
+from __future__ import annotations
+
+from graphrl import seeding
+from graphrl.config.settings import ReplaySettings
+from graphrl.data.n_step import NStepAdder, transition_columns
+from graphrl.data.replay import PrioritizedReplay, Replay, item_bytes
+from graphrl.envs.source import EnvSource
+from graphrl.errors import InputError, byte_size
+from graphrl.runtime import memory
+from graphrl.runtime.collector import Collector, Episode
+from graphrl.runtime.loop import Loop, lost_episodes, next_multiple
+from graphrl.runtime.model import Model
+from graphrl.specs import Column
+from graphrl.state import State
+
+MAX_UPDATES_PER_CALL = 128
+MAX_PRIORITIZED_UPDATES_PER_CALL = 16  # Priorities change only between calls.
+MAX_BYTES_PER_CALL = 32_000_000
+
+
+class ReplayLearning(Loop):
+    """The learning half, wherever the items come from."""
+
+    state_fields = (*Loop.state_fields, "replay", "_next_burst")
+    settings: ReplaySettings
+
+    def __init__(self, model: Model) -> None:
+        s, columns = model.settings, transition_columns(model.specs)
+        self._item_bytes = item_bytes(columns)
+        needed, available = s.buffer_size * self._item_bytes, memory.available_bytes()
+        if needed > available:
+            raise InputError(
+                f"A replay of {s.buffer_size:,} steps needs {byte_size(needed)}, and {byte_size(available)} of memory "
+                "is free. Lower buffer_size."
+            )
+        super().__init__(model, columns | ({"weight": Column(())} if s.prioritized else {}), s.batch_size)
+        if s.prioritized and "priority" not in self.learner.stat_names:
+            raise InputError(f"{s.algo} gives no priorities. Turn prioritized off, or give its Objective a priority.")
+        self.learner.build_update()
+        model.start()
+
+        rng = seeding.stream(s.seed, "replay")
+        self.replay = (
+            PrioritizedReplay(columns, s.buffer_size, rng, alpha=s.priority_alpha, epsilon=s.priority_epsilon)
+            if s.prioritized
+            else Replay(columns, s.buffer_size, rng)
+        )
+        self._per_call = min(
+            MAX_PRIORITIZED_UPDATES_PER_CALL if s.prioritized else MAX_UPDATES_PER_CALL,
+            max(1, MAX_BYTES_PER_CALL // (s.batch_size * self._item_bytes)),
+        )
+        self._next_burst = next_multiple(s.learning_starts, s.train_freq)
+        self._replay_lost = False
+
+    def updates_due(self) -> int:
+        """The updates that the steps so far have earned. Each burst is counted once."""
+        s, bursts = self.settings, 0
+        while self._next_burst <= self.steps:
+            self._next_burst += s.train_freq
+            bursts += 1
+        return bursts * s.gradient_steps if len(self.replay) else 0
+
+    def learn(self, updates: int) -> None:
+        s = self.settings
+        self.model.write_normalizer(self.normalizer)
+        for done in range(0, updates, self._per_call):
+            count = min(self._per_call, updates - done)
+            batches, numbers = self.replay.sample(count, s.batch_size, s.priority_beta(self.steps))
+            outputs = self.learner.update(batches, self.steps)
+            if isinstance(self.replay, PrioritizedReplay):
+                self.replay.update_priorities(numbers.ravel(), outputs["priority"].ravel())
+
+    def report(self) -> dict[str, float | None]:
+        report = super().report() | {"replay_size": len(self.replay)}
+        if isinstance(self.replay, PrioritizedReplay):
+            report |= {
+                "priority_beta": self.settings.priority_beta(self.steps),
+                "top_priority": self.replay.top_priority,
+            }
+        return report
+
+    def replay_bytes(self) -> int:
+        s = self.settings
+        return min(s.buffer_size, s.total_timesteps) * self._item_bytes if s.checkpoint_replay else 0
+
+    def set_state(self, state: State) -> None:
+        self._replay_lost = "replay" not in state
+        super().set_state({"replay": self.replay.get_state(), **state})
+        if self._replay_lost:  # Fill it again, with the trained policy, before learning from it.
+            s = self.settings
+            self._next_burst = next_multiple(self.steps + max(s.learning_starts, s.batch_size), s.train_freq)
+
+    def inexact(self) -> list[str]:
+        return ["The replay starts empty, because the checkpoint does not hold it."] if self._replay_lost else []
+
+
+class ReplayLoop(ReplayLearning):
+    """Acts and learns in turn, in one process. A boundary follows each step of the environments."""
+
+    state_fields = (*ReplayLearning.state_fields, "collector", "adder")
+
+    def __init__(self, model: Model, source: EnvSource) -> None:
+        super().__init__(model)
+        s = self.settings
+        self.collector = Collector(model, self.actor, source)
+        self.adder = NStepAdder(model.specs, s.num_envs, n=s.n_step, gamma=s.gamma)
+
+    def advance(self) -> list[Episode]:
+        before, self.steps = self.steps, self.steps + self.settings.num_envs
+        step, tally = self.collector.step(before, self.steps), self.collector.tally
+        self.replay.add(self.adder.add(step))
+        if tally.moments:
+            tally.add(step.obs, step.reward[None], step.done[None])
+        if updates := self.updates_due():
+            self.normalizer.merge(tally.hand_over())
+            self.learn(updates)
+        return self.collector.take_episodes()
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self.adder.abandon(self.collector.lost)
+
+    def inexact(self) -> list[str]:
+        return super().inexact() + lost_episodes(self.collector.envs.lost)
+
+    def close(self) -> None:
+        self.collector.envs.close()
+        super().close()

@@ -1,0 +1,32 @@
+"""The rule that picks the learner's path and thread counts.
+
+It reads the settings and never the machine or a clock, so that one config gives one result everywhere.
+"""
+
+import dataclasses
+import itertools
+from typing import TypeVar
+
+from graphrl.config.settings import Settings
+from graphrl.specs import Specs
+
+S = TypeVar("S", bound=Settings)
+
+# In multiply-adds of one forward pass. Below this, the overhead of each op outweighs its arithmetic, and XLA's
+# fusion wins. Above it, oneDNN's matrix products do, with independent ones running side by side.
+XLA_BELOW = 3_000_000
+
+
+def settle(settings: S, specs: Specs) -> S:
+    """The settings with every automatic choice made."""
+    work = settings.batch_size * sum(a * b for a, b in itertools.pairwise((16, *settings.hidden_sizes)))
+    path = settings.learner_path
+    if path == "auto":
+        path = "xla" if work < XLA_BELOW else "plain"
+    threads = 1 if work < XLA_BELOW else 2
+    return dataclasses.replace(
+        settings,
+        learner_path=path,
+        intra_op_threads=settings.intra_op_threads or (threads if path == "xla" else 1),
+        inter_op_threads=settings.inter_op_threads or (1 if path == "xla" else threads),
+    )

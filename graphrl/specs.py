@@ -1,0 +1,119 @@
+"""What observations, actions and stored columns look like, without reference to gymnasium or TensorFlow."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+ActionKind = Literal["Box", "Discrete", "MultiDiscrete", "MultiBinary"]
+
+
+class Column(NamedTuple):
+    """The shape and type of one item's entry in a batch."""
+
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+
+
+@dataclass(frozen=True)
+class ObsPart:
+    """One array of an observation. A Dict or Tuple space has a part for each leaf, found by `path`."""
+
+    path: tuple[str | int, ...]
+    kind: Literal["real", "binary", "category"]
+    shape: tuple[int, ...]
+    sizes: tuple[int, ...] = ()  # For categories: each entry's number of values, and its first value.
+    starts: tuple[int, ...] = ()
+
+    @functools.cached_property
+    def name(self) -> str:
+        return ".".join(["obs", *map(str, self.path)])
+
+    @functools.cached_property
+    def dtype(self) -> str:
+        return "int64" if self.kind == "category" else "float32"
+
+    def pick(self, obs: Any) -> Any:
+        for key in self.path:
+            obs = obs[key]
+        return obs
+
+
+@dataclass(frozen=True)
+class ActionSpec:
+    """An action space. Agents act in flat vectors, or a scalar for Discrete, with categories counted from 0."""
+
+    kind: ActionKind
+    shape: tuple[int, ...]
+    dtype: str
+    low: tuple[float, ...]  # Per entry, both inclusive.
+    high: tuple[float, ...]
+    unit: bool = False  # The agent acts in [-1, 1], which is stretched over the bounds.
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def choices(self) -> tuple[int, ...]:
+        """The number of values of each categorical entry."""
+        return tuple(int(high - low) + 1 for low, high in zip(self.low, self.high, strict=True))
+
+    @property
+    def column(self) -> Column:
+        return Column(() if self.kind == "Discrete" else (self.size,), "float32" if self.kind == "Box" else "int32")
+
+    @functools.cached_property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self.low, self.dtype), np.array(self.high, self.dtype)
+
+    def to_env(self, action: np.ndarray) -> np.ndarray:
+        """Turn a batch of the agent's actions into the environment's."""
+        low, high = self.bounds
+        if self.kind != "Box":
+            action = action + low
+        else:
+            if self.unit:  # In this form -1 and 1 give the bounds exactly.
+                action = (1 - action) * (low / 2) + (1 + action) * (high / 2)
+            action = np.minimum(np.maximum(action, low), high)
+        return action.astype(self.dtype, copy=False).reshape(len(action), *self.shape)
+
+
+@dataclass(frozen=True)
+class Specs:
+    """All that an agent needs to know about its environment."""
+
+    obs: tuple[ObsPart, ...]
+    action: ActionSpec
+
+    def obs_columns(self, prefix: str = "") -> dict[str, Column]:
+        return {prefix + part.name: Column(part.shape, part.dtype) for part in self.obs}
+
+    def plain(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Specs:
+        def frozen(fields: dict[str, Any]) -> dict[str, Any]:
+            return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
+
+        return cls(tuple(ObsPart(**frozen(part)) for part in plain["obs"]), ActionSpec(**frozen(plain["action"])))
+
+
+@dataclass(slots=True)
+class Step:
+    """One step of N environments. `next_obs` is what the action led to, also where a new episode has begun since."""
+
+    obs: Arrays
+    action: np.ndarray
+    reward: np.ndarray
+    terminated: np.ndarray
+    done: np.ndarray  # Terminated, or cut off by a time limit.
+    next_obs: Arrays
+    extras: Arrays  # What else the policy computed, and under "state" the memory that it started the step with.

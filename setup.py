@@ -1,0 +1,51 @@
+import runpy
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+
+EXTRAS = {
+    "mujoco": ["gymnasium[mujoco]", "mujoco>=3.2,<5"],
+    "box2d": ["box2d>=2.3.10,<3", "pygame-ce>=2.5,<3"],  # gymnasium's own extra can ask for SWIG; these are wheels.
+    "video": ["imageio-ffmpeg>=0.5,<1", "pygame-ce>=2.5,<3"],
+    "gpu": ["tensorflow[and-cuda]"],
+}
+EXTRAS["dev"] = [
+    *(requirement for name, extra in EXTRAS.items() if name != "gpu" for requirement in extra),
+    "build>=1.2,<2",
+    "hypothesis>=6.100,<7",
+    "import-linter>=2.1,<3",
+    "mypy>=1.13,<3",
+    "pytest>=8,<10",
+    "pytest-xdist>=3.6,<4",
+    "ruff>=0.8,<1",
+    "setuptools>=77",
+    "types-PyYAML>=6,<7",
+]
+
+setup(
+    name="graphrl",
+    version=runpy.run_path(str(HERE / "graphrl" / "version.py"))["__version__"],
+    description="Reinforcement learning on static TensorFlow graphs that repeats a run bit for bit",
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    python_requires=">=3.11",
+    packages=[*find_packages(include=["graphrl", "graphrl.*"]), "graphrl.configs"],
+    package_dir={"graphrl.configs": "configs"},
+    package_data={"graphrl": ["py.typed"], "graphrl.configs": ["**/*.yaml"]},
+    include_package_data=False,
+    install_requires=[
+        "filelock>=3.13,<5",
+        "gymnasium>=1.1,<2",
+        "numpy>=2.0,<3",
+        "psutil>=5.9,<8",
+        "pyyaml>=6.0.1,<7",
+        "tensorboard>=2.20,<2.23",
+        "tensorflow>=2.20,<2.23",
+        "tqdm>=4.66,<5",
+    ],
+    extras_require=EXTRAS,
+    entry_points={"console_scripts": ["graphrl = graphrl.cli:main"]},
+)
