@@ -16,8 +16,9 @@ class RunError(RuntimeError):
 
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to `name`, or nothing if none is near."""
-    nearest = difflib.get_close_matches(name.lower(), list(valid), n=1, cutoff=0.5)
-    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+    spellings = {word.lower(): word for word in valid}
+    nearest = difflib.get_close_matches(name.lower(), spellings, n=1, cutoff=0.5)
+    return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
 
 
 def install_hint(extra: str) -> str:

@@ -96,7 +96,8 @@ class SAC(ActorCritic[SACSettings]):
             # Temperature:  falls while the entropy is above its target, and rises while it is below.
             target = -self.specs.action.size if s.target_entropy is None else s.target_entropy
             surplus = tf.stop_gradient(-pi.log_prob - target)
-            losses["temperature"] = Loss(self.log_alpha(batch.obs, pi.action) * surplus, trains="main/temperature")
+            log_alpha = self.log_alpha(batch.obs, tf.stop_gradient(pi.action))
+            losses["temperature"] = Loss(log_alpha * surplus, trains="main/temperature")
 
         stats = {"q": q, "entropy": -pi.log_prob, "temperature": alpha}
         return Objective(losses, priority=tf.reduce_mean(tf.abs(error), axis=0), stats=stats)

@@ -18,8 +18,7 @@ _EXTRAS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "box2d"}
 def advice(env_id: str, error: Exception) -> str:
     """Why `gym.make(env_id)` failed, and what to do about it."""
     name, _, version = env_id.rpartition("-v")
-    known = [key for key in gym.registry if key.rpartition("-v")[0] == name]
-    extra = next((extra for prefix, extra in _EXTRAS.items() if known and _module(known[-1]).startswith(prefix)), None)
+    known, extra = _versions(env_id), extra_of(env_id)
 
     if env_id in _RETIRED:
         successor, change = _RETIRED[env_id]
@@ -34,9 +33,7 @@ def advice(env_id: str, error: Exception) -> str:
     if env_id not in gym.registry:
         if known:
             return f"There is no {env_id}. Use {known[-1]}; its page in gymnasium's manual lists what changed."
-        nearest = {key.lower(): key for key in gym.registry}
-        hint = suggestion(env_id, nearest)
-        hint = next((hint.replace(repr(low), repr(key)) for low, key in nearest.items() if repr(low) in hint), "")
+        hint = suggestion(env_id, gym.registry)
         return f"There is no environment {env_id!r}.{hint} Name your own as FILE.py:Class or module:ID."
     if extra and isinstance(error, ImportError | gym.error.DependencyNotInstalled):
         return f"{env_id} needs the {extra} extra. {install_hint(extra)}"
@@ -48,5 +45,11 @@ def construction_advice(name: str, error: Exception) -> str:
     return f"Cannot make {name}: {type(error).__name__}: {reason}. Check env and env_kwargs."
 
 
-def _module(env_id: str) -> str:
-    return str(gym.registry[env_id].entry_point)
+def extra_of(env_id: str) -> str | None:
+    """The extra that an id's family of environments needs."""
+    modules = [str(gym.registry[key].entry_point) for key in _versions(env_id)]
+    return next((extra for prefix, extra in _EXTRAS.items() if modules and modules[-1].startswith(prefix)), None)
+
+
+def _versions(env_id: str) -> list[str]:
+    return [key for key in gym.registry if key.rpartition("-v")[0] == env_id.rpartition("-v")[0]]

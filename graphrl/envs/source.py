@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import warnings
 from collections.abc import Callable
@@ -77,9 +78,7 @@ class EnvSource:
             attribute = getattr(sources.import_module(module), env_id, None)
             function = None if env_id in gym.registry else attribute
         try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", message=".*out of date")  # Old versions are used on purpose here.
-                env = function(**self.kwargs) if function else gym.make(env_id, disable_env_checker=True, **self.kwargs)
+            env = function(**self.kwargs) if function else _make_registered(env_id, self.kwargs)
         except Exception as error:
             advice = ids.construction_advice(self.name, error) if function else ids.advice(env_id, error)
             raise InputError(advice) from error
@@ -89,3 +88,15 @@ class EnvSource:
         if isinstance(env, gym.vector.VectorEnv):
             raise InputError(f"{self.name} is a vector environment. Give a single one, and set num_envs.")
         return env
+
+
+def _make_registered(env_id: str, kwargs: dict[str, Any]) -> Env:
+    with warnings.catch_warnings(), contextlib.ExitStack() as stack:
+        warnings.filterwarnings("ignore", message=".*out of date")  # Old versions are used on purpose here.
+        if ids.extra_of(env_id) == "mujoco" and "xml_file" not in kwargs:
+            import mujoco
+
+            # Its remarks on gymnasium's own model files would be printed for each instance, and logged to a file.
+            stack.callback(mujoco.set_mju_user_warning, mujoco.get_mju_user_warning())
+            mujoco.set_mju_user_warning(lambda message: None)
+        return gym.make(env_id, disable_env_checker=True, **kwargs)

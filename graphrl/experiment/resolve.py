@@ -61,7 +61,9 @@ def _config_layer(config: str, algo: str | None) -> Layer:
     for name in (config.lower(), f"{algo}/{config}".lower()):
         if name in shipped:
             return shipped[name]
-    hint = suggestion(config, shipped) or " The list command shows the presets."
+    hint = (
+        suggestion(config if "/" in config else f"{algo}/{config}", shipped) or " The list command shows the presets."
+    )
     raise InputError(f"There is no config file or preset {config!r}.{hint}")
 
 

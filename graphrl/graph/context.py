@@ -11,6 +11,28 @@ from typing import Any
 
 from graphrl.backend import tf
 
+_PHILOX = 1
+
+
+@dataclass(frozen=True)
+class Key:
+    """A place in Philox's stream, which gives the same numbers with and without XLA.
+
+    The raw ops are used because `tf.random.stateless_normal` adds dozens of ops to the graph for each draw.
+    """
+
+    stream: int
+    position: tf.Tensor  # uint64 [2]. A draw advances only the first word.
+
+    def normal(self, shape: Any) -> tf.Tensor:
+        return self._draw(tf.raw_ops.StatelessRandomNormalV2, shape)
+
+    def uniform(self, shape: Any) -> tf.Tensor:
+        return self._draw(tf.raw_ops.StatelessRandomUniformV2, shape)
+
+    def _draw(self, op: Any, shape: Any) -> tf.Tensor:
+        return op(shape=shape, key=tf.constant([self.stream], tf.uint64), counter=self.position, alg=_PHILOX)
+
 
 @dataclass
 class ForwardPass:
@@ -29,13 +51,13 @@ class ForwardPass:
         finally:
             _current.reset(token)
 
-    def next_key(self) -> tf.Tensor:
+    def next_key(self) -> Key:
         self.draws += 1
-        return self.key + tf.constant([self.draws, 0], tf.int64)
+        return Key(self.draws, tf.bitcast(self.key, tf.uint64))
 
-    def init_key(self, name: str) -> tf.Tensor:
+    def init_key(self, name: str) -> Key:
         """Keyed by the variable's name, so that first weights do not depend on the order of building."""
-        return tf.constant([self.init_seed, zlib.crc32(name.encode())], tf.int64)
+        return Key(zlib.crc32(name.encode()), tf.constant([self.init_seed, 0], tf.uint64))
 
 
 _current: ContextVar[ForwardPass] = ContextVar("forward_pass")
@@ -46,14 +68,14 @@ def current() -> ForwardPass:
 
 
 def normal(shape: Any) -> tf.Tensor:
-    """Standard normal noise. Stateless Philox gives the same numbers with and without XLA."""
+    """Standard normal noise, or 0 in a pass without noise."""
     if current().key is None:
         return tf.zeros(shape)
-    return tf.random.stateless_normal(shape, current().next_key(), alg="philox")
+    return current().next_key().normal(shape)
 
 
 def uniform(shape: Any) -> tf.Tensor:
     """Uniform noise in [0, 1), or 1/2 in a pass without noise."""
     if current().key is None:
         return tf.fill(shape, 0.5)
-    return tf.random.stateless_uniform(shape, current().next_key(), alg="philox")
+    return current().next_key().uniform(shape)

@@ -5,19 +5,20 @@ from __future__ import annotations
 import math
 
 from graphrl.backend import tf
+from graphrl.graph.context import Key
 from graphrl.graph.variables import Init
 
 HIDDEN_GAIN = math.sqrt(2)
 
 
 def uniform(limit: float) -> Init:
-    return lambda shape, key: tf.random.stateless_uniform(shape, key, -limit, limit, alg="philox")
+    return lambda shape, key: (key.uniform(shape) - 0.5) * (2 * limit)
 
 
 def orthogonal(gain: float) -> Init:
-    def init(shape: list[int], key: tf.Tensor) -> tf.Tensor:
+    def init(shape: list[int], key: Key) -> tf.Tensor:
         rows, columns = math.prod(shape[:-1]), shape[-1]
-        q, r = tf.linalg.qr(tf.random.stateless_normal([max(rows, columns), min(rows, columns)], key, alg="philox"))
+        q, r = tf.linalg.qr(key.normal([max(rows, columns), min(rows, columns)]))
         q *= tf.sign(tf.linalg.diag_part(r))  # Without this the draw is not uniform over orthogonal matrices.
         return gain * tf.reshape(q if rows >= columns else tf.transpose(q), shape)
 

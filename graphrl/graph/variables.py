@@ -9,7 +9,7 @@ from typing import Any
 from graphrl.backend import tf
 from graphrl.graph import context
 
-Init = Callable[[list[int], Any], Any]  # From a shape and a random key to the first value.
+Init = Callable[[list[int], context.Key], Any]  # From a shape and a random key to the first value.
 
 
 def scope(name: str) -> Any:
@@ -29,7 +29,7 @@ def variable(name: str, shape: Sequence[int], init: Init | float, *, trainable: 
     def initializer(*_: Any, **__: Any) -> tf.Tensor:
         if callable(init):
             return init(list(shape), context.current().init_key(full_name))
-        return tf.fill(list(shape), float(init))
+        return tf.constant(float(init), shape=list(shape))
 
     return tf.get_variable(name, list(shape), tf.float32, initializer, trainable=trainable, use_resource=True)
 

@@ -14,7 +14,7 @@ S = TypeVar("S", bound=Settings)
 
 # In multiply-adds of one forward pass. Below this, the overhead of each op outweighs its arithmetic, and XLA's
 # fusion wins. Above it, oneDNN's matrix products do, with independent ones running side by side.
-XLA_BELOW = 3_000_000
+XLA_BELOW = 1_500_000
 
 
 def settle(settings: S, specs: Specs) -> S:

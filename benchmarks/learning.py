@@ -1,0 +1,61 @@
+"""Train the documented learning results, and score each on 100 fresh, noise-free episodes.
+
+    python benchmarks/learning.py 'sac-*' --seeds 0 1 2
+
+Each result is printed as one line of JSON.
+"""
+
+import argparse
+import fnmatch
+import json
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+RUN = [sys.executable, str(Path(__file__).resolve().parents[1] / "run.py")]
+
+ROWS = {
+    **{f"{algo}-pendulum": f"--algo {algo}" for algo in ("sac", "td3", "ddpg")},
+    **{f"{algo}-mountain-car": f"--algo {algo} --env MountainCarContinuous-v0" for algo in ("sac", "td3", "ddpg")},
+}
+
+
+def score(folder: Path, *flags: str) -> float:
+    printed = subprocess.run([*RUN, "evaluate", str(folder), *flags], check=True, capture_output=True, text=True)
+    return float(printed.stdout.split()[1])
+
+
+def measure(row: str, seed: int, out: Path, extra: list[str]) -> None:
+    folder = out / f"{row}-{seed}"
+    flags = [*shlex.split(ROWS[row]), *extra, "--seed", str(seed), "--out", str(folder), "--quiet"]
+    subprocess.run([*RUN, *flags], check=True)
+    summary = json.loads((folder / "summary.json").read_text())
+    result = {"row": row, "seed": seed, "steps": summary["steps"], "final": score(folder)}
+    if row.startswith(("dqn", "drqn")):  # Their last weights swing, so they are scored by the best checkpoint.
+        result["best"] = score(folder, "--best")
+    print(json.dumps(result | {"weights_sha256": summary["weights_sha256"][:16]}), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("rows", nargs="+", help=f"patterns over: {' '.join(ROWS)}")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--jobs", type=int, default=2, help="runs at once")
+    parser.add_argument("--out", type=Path, help="keep the runs here")
+    parser.add_argument("--set", action="append", default=[], help="a setting for every run")
+    args = parser.parse_args()
+    rows = [row for pattern in args.rows for row in fnmatch.filter(ROWS, pattern)]
+    if not rows:
+        parser.error("no row matches")
+    extra = [f"--set={assignment}" for assignment in args.set]
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(args.jobs) as pool:
+        out = args.out or Path(scratch)
+        for job in [pool.submit(measure, row, seed, out, extra) for row in rows for seed in args.seeds]:
+            job.result()
+
+
+if __name__ == "__main__":
+    main()

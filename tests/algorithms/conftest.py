@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from graphrl.algorithms.base import Batch
+from graphrl.backend import tf
+from graphrl.graph import variables
+
+import support
+
+
+class Bench:
+    """An algorithm's objective on a given batch, with given weights and all others 0. All noise is 0 too."""
+
+    def __init__(self, algo, env, batch, weights, *, noisy=False, **settings):
+        self.model = model = support.model(algo, env, **{"hidden_sizes": [], **settings})
+        with model.building(), model.forward_pass(tf.constant([0, 0], tf.int64) if noisy else None).active():
+            tensors = {name: tf.constant(value) for name, value in batch.items()}
+            tensors |= {name: {"obs": tensors[name]} for name in ("obs", "next_obs") if name in tensors}
+            self.objective = model.algorithm.objective(Batch(**tensors))
+        model.start(finalize=False)
+        model.write({name: np.zeros_like(value) for name, value in model.get_state().items()})
+        model.write({name: np.reshape(value, model.variables[name].shape) for name, value in weights.items()})
+
+    def __call__(self, tensor):
+        return self.model.session.run(tensor)
+
+    def loss(self, name):
+        return self(self.objective.losses[name].value)
+
+    def reached_by(self, name):
+        """The scopes, two levels deep, to which a loss sends any gradient."""
+        with self.model.building():
+            pool = tf.trainable_variables()
+            found = tf.gradients(self.objective.losses[name].value, pool)
+        names = [variables.name_of(var) for var, gradient in zip(pool, found, strict=True) if gradient is not None]
+        return {"/".join(name.split("/")[:2]) for name in names}
+
+
+@pytest.fixture
+def bench():
+    return Bench

@@ -1,0 +1,68 @@
+"""Every algorithm on environments whose answers are known."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import graphrl
+from graphrl import algorithms
+
+import support
+from suite import SUITE
+
+LEARNING = {"total_timesteps": 2400, "learning_rate": [[0, 1e-2], ["100%", 1e-4]], "gamma": 0.9, "tau": 0.2}
+
+
+def learned(algo, env, **settings):
+    settings = LEARNING | {"env_kwargs": {"actions": SUITE[algo].actions}} | settings
+    return graphrl.load(support.train(algo, env, **settings))
+
+
+def test_every_algorithm_is_in_the_suite():
+    assert set(SUITE) == set(algorithms.BUILT_IN)
+
+
+@pytest.mark.parametrize("algo", SUITE)
+def test_a_time_limit_bootstraps(algo):
+    assert_allclose(learned(algo, "graphrl/ConstantReward-v0", **SUITE[algo].probe).value([0]), 10, atol=0.25)
+
+
+def test_control_a_termination_does_not():
+    class Terminates(gym.Wrapper):
+        def step(self, action):
+            obs, reward, _, truncated, info = super().step(action)
+            return obs, reward, truncated, False, info
+
+    policy = learned("ddpg", lambda **kwargs: Terminates(gym.make("graphrl/ConstantReward-v0", **kwargs)))
+    assert_allclose(policy.value([0]), 1 / (1 - 0.9 * 4 / 5), atol=0.5)
+
+
+@pytest.mark.parametrize("algo", SUITE)
+def test_the_bootstrap_uses_the_episodes_last_observation(algo):
+    """From the next episode's first one, the values would be 7.3 and 8.2."""
+    policy = learned(algo, "graphrl/TwoStates-v0", num_envs=2, **SUITE[algo].probe)
+    assert_allclose(policy.value([[0], [1]]), [9, 10], atol=0.3)
+
+
+@pytest.mark.parametrize("algo", SUITE)
+def test_the_policy_finds_both_ends_of_the_action_space(algo):
+    policy = learned(algo, "graphrl/MatchSign-v0", learning_rate=2e-3, total_timesteps=1500, learning_starts=300)
+    probe = gym.make("graphrl/MatchSign-v0", actions=SUITE[algo].actions).unwrapped
+    leans = [probe.lean(action) for action in policy.predict([[-1], [1]])[0]]
+    assert_allclose(leans, [-1, 1], atol=0.4 if algo == "sac" else 0.05)  # SAC keeps its entropy.
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"temperature_mode": "state", "norm": "layer", "activation": "elu", "initializer": "kaiming"},
+        {"temperature_mode": "state_action", "noisy_layers": 2, "activation": "gelu", "prioritized": True},
+        {"norm": "batch", "batch_size": 64, "activation": "tanh", "critic_hidden_sizes": [32]},
+    ],
+)
+def test_sac_learns_with_each_kind_of_network_and_reaches_its_entropy(settings):
+    settings |= {"total_timesteps": 1500, "learning_rate": 3e-3, "temperature": 0.1, "target_entropy": -1.5}
+    run = support.train("sac", "graphrl/MatchSign-v0", eval_episodes=10, log_freq=300, **settings)
+    assert run.eval_return_mean > 0.7
+    assert np.isclose(float(support.rows(run, "progress")[-1]["entropy"]), -1.5, atol=0.4)

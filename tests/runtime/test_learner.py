@@ -1,0 +1,181 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from graphrl import InputError, RunError
+from graphrl.backend import tf
+from graphrl.data.n_step import transition_columns
+from graphrl.runtime import devices
+from graphrl.runtime.actor import Actor
+from graphrl.runtime.learner import Learner
+from graphrl.specs import Column
+
+import support
+
+
+class Rig:
+    def __init__(self, algo="sac", device="/cpu:0", halves=False, **settings):
+        self.model = support.model(algo, device=device, **settings)
+        self.columns = transition_columns(self.model.specs) | {"weight": Column(())}
+        self.actor, self.learner = Actor(self.model), Learner(self.model, self.columns, 16)
+        self.learner.build_update()
+        if halves:
+            self.learner.build_gradients()
+            self.learner.build_apply()
+        self.model.start()
+
+    def batches(self, count=1):
+        return support.random_batch(self.columns, count, 16)
+
+    def one_batch(self):
+        return {name: column[0] for name, column in self.batches().items()}
+
+    def flat(self, scope):
+        return np.concatenate([value.ravel() for _, value in sorted(self.model.read(scope).items())])
+
+    def moved_by_update(self, *scopes, step=0):
+        before = [self.flat(scope) for scope in scopes]
+        self.learner.update(self.batches(), step)
+        return [not np.array_equal(old, self.flat(scope)) for old, scope in zip(before, scopes, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("algo", "settings"),
+    [
+        ("sac", {"noisy_layers": 1, "norm": "layer", "max_grad_norm": 0.5, "temperature_mode": "state_action"}),
+        ("td3", {"weight_decay": 0.1, "huber_delta": 0.2}),
+        ("ddpg", {"norm": "batch", "target_period": 3, "adam_epsilon": 1e-3}),
+    ],
+)
+def test_the_xla_loop_computes_what_plain_ops_do(algo, settings):
+    plain, xla = (Rig(algo, learner_path=path, **settings) for path in ("plain", "xla"))
+    start = plain.model.get_weights()
+    expected, found = (rig.learner.update(rig.batches(7), 0) for rig in (plain, xla))
+    assert np.abs(plain.model.get_weights() - start).max() > 1e-3
+    for scope in ("main", "target", "updates"):
+        assert_allclose(xla.flat(scope), plain.flat(scope), atol=2e-5)
+    for name in ("stats", "priority"):
+        assert_allclose(found[name], expected[name], rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("path", ["plain", "xla"])
+def test_a_fed_learning_rate_of_zero_leaves_the_weights(path):
+    rig = Rig(learning_rate=[[0, 1e-3], [10, 0]], weight_decay=0.1, learner_path=path)
+    assert rig.moved_by_update("main", step=5) == [True]
+    assert rig.moved_by_update("main", step=10) == [False]
+
+
+@pytest.mark.parametrize("trained", ["actor", "critic", "temperature"])
+def test_each_loss_has_its_own_rate_and_moves_only_its_own_scope(trained):
+    names = ["actor", "critic", "temperature"]
+    rig = Rig(learning_rate=0, **{f"{trained}_learning_rate": 1e-3})
+    assert rig.moved_by_update(*(f"main/{name}" for name in names)) == [name == trained for name in names]
+
+
+@pytest.mark.parametrize(("delay", "expected"), [(1, [True] * 3), (3, [False, False, True])])
+def test_td3_delays_its_actor_and_targets(delay, expected):
+    rig = Rig("td3", policy_delay=delay)
+    moves = [rig.moved_by_update("main/critic", "main/actor", "target") for _ in range(6)]
+    assert moves == [[True, due, due] for due in expected * 2]
+
+
+def test_targets_start_as_copies_and_follow_the_new_weights_with_their_statistics():
+    rig = Rig("ddpg", tau=0.25, norm="batch")
+    before = rig.flat("target")
+    assert_array_equal(before, rig.model.get_weights())
+    rig.learner.update(rig.batches(), 0)
+    assert_allclose(rig.flat("target"), 0.75 * before + 0.25 * rig.flat("main"), atol=1e-6)
+    assert all(rig.flat(f"target/{net}/norm_0/mean").all() for net in ("actor", "critic/q1"))
+
+
+def test_gradients_then_apply_is_an_update():
+    whole, halves = Rig("td3", max_grad_norm=0.1), Rig("td3", max_grad_norm=0.1, halves=True)
+    for _ in range(4):
+        whole.learner.update(whole.batches(), 0)
+        halves.learner.apply(halves.learner.gradients(halves.one_batch(), 0), 0)
+    assert_allclose(halves.model.get_weights(), whole.model.get_weights(), atol=1e-6)
+    assert_allclose(halves.flat("target"), whole.flat("target"), atol=1e-6)
+
+
+def first_moments(rig, loss):
+    """After one update, a tenth of the gradient that reached Adam."""
+    return {name: value for name, value in rig.model.read(f"adam/{loss}").items() if name.endswith("/m")}
+
+
+def test_clipping_bounds_each_losses_gradient():
+    rig = Rig(max_grad_norm=1e-3)
+    rig.learner.update(rig.batches(), 0)
+    for loss in ("actor", "critic"):
+        assert_allclose(np.sqrt(sum(np.square(m).sum() for m in first_moments(rig, loss).values())), 1e-4, rtol=1e-3)
+    assert rig.learner.report(0)["critic_grad_norm"] > 1e-2
+
+
+def test_with_importance_weights_of_zero_only_the_kernels_decay_is_left():
+    rig = Rig(critic_weight_decay=0.5)
+    weights = rig.model.read("main")
+    rig.learner.update(rig.batches() | {"weight": np.zeros((1, 16), np.float32)}, 0)
+    assert not any(m.any() for m in first_moments(rig, "actor").values())
+    for name, m in first_moments(rig, "critic").items():
+        variable = name.removeprefix("adam/critic/").removesuffix("/m")
+        assert_allclose(m, 0.05 * weights[variable] * variable.endswith("kernel"), rtol=1e-5)
+
+
+def test_each_update_draws_new_noise():
+    rig = Rig(learning_rate=0)
+    first, second = (rig.learner.update(rig.batches(), 0)["priority"] for _ in range(2))
+    assert np.abs(first - second).max() > 1e-2
+
+
+def test_a_nan_loss_is_named():
+    rig = Rig()
+    with pytest.raises(RunError, match="Update 1 gave NaN or infinity in critic_loss"):
+        rig.learner.update(rig.batches() | {"reward": np.full((1, 16), 1e30, np.float32)}, 0)
+
+
+def test_flat_weights_round_trip_without_sharing_memory():
+    model = Rig().model
+    flat = np.arange(model.weight_count, dtype=np.float32)
+    model.set_weights(flat)
+    flat += 1
+    assert_array_equal(model.get_weights(), flat - 1)
+
+
+def test_session_run_stands_in_for_the_private_callable(monkeypatch):
+    def trained():
+        return support.advance(support.plan("sac").build_loop(), 60).model.weights_sha256()
+
+    expected = trained()
+    monkeypatch.delattr(tf.Session.__mro__[1], "_make_callable_from_options")
+    assert trained() == expected
+
+
+@pytest.mark.parametrize("path", ["plain", "xla"])
+def test_the_learner_runs_on_its_device_and_the_actor_sees_its_weights(path):
+    rig = Rig(device="/cpu:1", learner_path=path)
+    obs = {"obs": np.ones((1, 3), np.float32)}
+    before = rig.actor.greedy(obs)["action"]
+    rig.learner.update(rig.batches(), 0)
+    assert rig.actor.greedy(obs)["action"] != before
+
+    update, trace = rig.learner._functions["update", ()], tf.RunMetadata()
+    values = (rig.batches() if path == "xla" else rig.one_batch()) | rig.learner._feed(0)
+    feeds = {tensor: values[name] for name, tensor in update.feeds.items()}
+    rig.model.session.run(update.fetches, feeds, tf.RunOptions(output_partition_graphs=True), trace)
+    work = ("MatMul", "Adam", "VarHandleOp", "XlaRun")
+    nodes = [node for part in trace.partition_graphs for node in part.node if any(op in node.op for op in work)]
+    assert {node.device[-5:] for node in nodes} == {"CPU:1"}
+
+
+def test_device_names(monkeypatch):
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [])
+    assert devices.pick("auto") == "/cpu:0"
+    with pytest.raises(InputError, match=r"finds no GPU\. Use --device cpu"):
+        devices.pick("gpu")
+
+    switched = []
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: ["one", "two"])
+    monkeypatch.setattr(tf.config.experimental, "enable_op_determinism", lambda: switched.append(True))
+    assert [devices.pick(name) for name in ("cpu", "auto", "gpu:1")] == ["/cpu:0", "/gpu:0", "/gpu:1"]
+    assert switched and devices.session_config(support.plan("sac").settings, "/gpu:0").gpu_options.allow_growth
+    with pytest.raises(InputError, match="gpu:0 to gpu:1"):
+        devices.pick("gpu:2")

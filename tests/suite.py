@@ -1,0 +1,27 @@
+"""The shared suite's table. An algorithm joins every shared test with one line here."""
+
+from dataclasses import dataclass, field
+
+_REPLAY = {"prioritized": True, "n_step": 3, "buffer_size": 150, "train_freq": 20, "gradient_steps": 5}
+
+
+@dataclass(frozen=True)
+class Entry:
+    env: str
+    actions: str  # The probes' action space.
+    exercise: dict  # Settings that turn on whatever holds state.
+    probe: dict = field(default_factory=dict)  # Settings under which its values are the plain discounted returns.
+
+
+SUITE = {
+    "sac": Entry("Pendulum-v1", "Box", _REPLAY | {"noisy_layers": 1}, {"temperature_mode": "fixed", "temperature": 0}),
+    "td3": Entry("Pendulum-v1", "Box", _REPLAY | {"norm": "batch", "action_repeat": 2}),
+    "ddpg": Entry("Pendulum-v1", "Box", _REPLAY | {"noise": "ou"}),
+}
+
+
+def exercised(algo, **overrides):
+    """Several environments, normalization and a falling learning rate, on top of the algorithm's own line."""
+    shared = {"env": SUITE[algo].env, "num_envs": 3, "normalize_obs": True, "normalize_reward": True}
+    course = {"total_timesteps": 420, "max_episode_steps": 23, "learning_rate": [[0, 1e-3], ["100%", 1e-4]]}
+    return shared | course | SUITE[algo].exercise | overrides

@@ -1,0 +1,92 @@
+"""Small helpers that many tests use."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import graphrl
+from graphrl.config.layers import Layer
+from graphrl.envs.source import FUNCTION
+from graphrl.experiment.logs import read_rows
+from graphrl.experiment.plan import Plan, make_algorithm
+from graphrl.experiment.resolve import resolve
+from graphrl.runtime.model import Model
+
+ROOT = Path(__file__).resolve().parents[1]
+RUN = [sys.executable, str(ROOT / "run.py")]
+SAMPLE_ENVS = ROOT / "tests" / "sample_envs.py"
+
+
+def small(algo, **overrides):
+    """Settings under which a run takes a second or so."""
+    common = {"hidden_sizes": [16, 16], "batch_size": 16, "total_timesteps": 200, "learner_path": "plain"}
+    watching = {"eval_freq": 0, "eval_episodes": 1, "log_freq": 50, "tensorboard": False, "device": "cpu"}
+    replay = {"learning_starts": 40, "buffer_size": 5000}
+    return common | watching | replay | overrides
+
+
+def train(algo, env=None, out=None, **overrides):
+    return graphrl.train(algo, env, out=out, quiet=True, **small(algo, **overrides))
+
+
+def plan(algo, env="Pendulum-v1", **overrides):
+    function = env if callable(env) else None
+    values = {"algo": algo, "env": FUNCTION if function else env, **small(algo, **overrides)}
+    return Plan.make(resolve([Layer("test", values)]), function)
+
+
+def model(algo, env="Pendulum-v1", device="/cpu:0", **overrides):
+    made = plan(algo, env, **overrides)
+    return Model(make_algorithm(made.settings, made.specs), device)
+
+
+def advance(loop, steps):
+    while loop.steps < steps:
+        loop.advance()
+    return loop
+
+
+def flags(settings):
+    return [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+
+
+def command(*args, check=0, prefix=(), **options):
+    """Run the command line in a new process."""
+    result = subprocess.run([*prefix, *RUN, *map(str, args)], capture_output=True, text=True, timeout=600, **options)
+    assert result.returncode == check, result.stdout + result.stderr
+    return result
+
+
+def python(code, **options):
+    prelude = f"import sys; sys.path.insert(0, {str(ROOT)!r})\n"
+    result = subprocess.run([sys.executable, "-c", prelude + code], capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def summary(folder):
+    return json.loads((Path(folder) / "summary.json").read_text())
+
+
+def rows(folder, name):
+    """A log's rows, without the columns that depend on the clock."""
+    found = read_rows(Path(folder) / f"{name}.csv")
+    timed = ("wall_time", "steps_per_second", "time_")
+    return [{key: value for key, value in row.items() if not key.startswith(timed)} for row in found]
+
+
+def wait_for(condition, process=None, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        assert process is None or process.poll() is None, "the process ended first"
+        time.sleep(0.002)
+
+
+def random_batch(columns, *leading, seed=0):
+    rng = np.random.default_rng(seed)
+    return {name: rng.random((*leading, *column.shape)).astype(column.dtype) for name, column in columns.items()}
