@@ -37,11 +37,13 @@ setup(
     package_data={"graphrl": ["py.typed"], "graphrl.configs": ["**/*.yaml"]},
     include_package_data=False,
     install_requires=[
+        "cloudpickle>=3,<4",
         "filelock>=3.13,<5",
         "gymnasium>=1.1,<2",
         "numpy>=2.0,<3",
         "psutil>=5.9,<8",
         "pyyaml>=6.0.1,<7",
+        "ray>=2.55,<3",
         "tensorboard>=2.20,<2.23",
         "tensorflow>=2.20,<2.23",
         "tqdm>=4.66,<5",

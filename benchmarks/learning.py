@@ -20,6 +20,12 @@ RUN = [sys.executable, str(Path(__file__).resolve().parents[1] / "run.py")]
 ROWS = {
     **{f"{algo}-pendulum": f"--algo {algo}" for algo in ("sac", "td3", "ddpg")},
     **{f"{algo}-mountain-car": f"--algo {algo} --env MountainCarContinuous-v0" for algo in ("sac", "td3", "ddpg")},
+    "ppo-cartpole": "--algo ppo",
+    "ppo-cartpole-workers": "--algo ppo --workers 2",
+    "ppo-lunar-lander": "--algo ppo --env LunarLander-v3",
+    "ppo-lunar-lander-workers": "--algo ppo --env LunarLander-v3 --workers 2",
+    "ppo-no-velocity": "--algo ppo --env graphrl/CartPoleNoVel-v1",
+    "ppo-no-velocity-no-lstm": "--algo ppo --env graphrl/CartPoleNoVel-v1 --set lstm_size=0",
 }
 
 

@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from workloads import WORKLOADS, Workload
 
@@ -30,7 +31,7 @@ def time_graphrl(work: Workload) -> float:
     end = work.warm_up + work.steps
     watching = {"log_freq": 512, "eval_freq": 0, "eval_episodes": 1, "checkpoint_freq": 0, "device": "cpu"}
     with tempfile.TemporaryDirectory() as out:
-        settings = work.settings | watching | {"total_timesteps": end}
+        settings: dict[str, Any] = work.settings | watching | {"total_timesteps": end}
         graphrl.train(work.algo, work.env, out=out, quiet=True, callbacks=[Clock()], **settings)
     return times[end] - times[work.warm_up]
 

@@ -30,6 +30,7 @@ def train(
     config: PathLike | None = None,
     out: PathLike | None = None,
     stop_at: int | None = None,
+    address: str | None = None,
     quiet: bool = False,
     callbacks: Sequence[Callback] = (),
     **settings: Any,
@@ -45,6 +46,7 @@ def train(
         out=out,
         stop_at=stop_at,
         env_function=function,
+        address=address,
         callbacks=_with_progress(callbacks, quiet),
     )
 
@@ -54,13 +56,16 @@ def resume(
     *,
     env: EnvFunction | None = None,
     stop_at: int | None = None,
+    address: str | None = None,
     quiet: bool = False,
     callbacks: Sequence[Callback] = (),
     **settings: Any,
 ) -> Run:
     """Continue a run from its newest checkpoint. `total_timesteps` extends it; schedules may be given anew."""
     changes = Layer("resume()", settings)
-    return launch.resume(path, changes, stop_at=stop_at, env_function=env, callbacks=_with_progress(callbacks, quiet))
+    return launch.resume(
+        path, changes, stop_at=stop_at, env_function=env, address=address, callbacks=_with_progress(callbacks, quiet)
+    )
 
 
 def load(path: PathLike, *, best: bool = False) -> TrainedPolicy:
@@ -69,10 +74,15 @@ def load(path: PathLike, *, best: bool = False) -> TrainedPolicy:
 
 
 def verify(
-    path: PathLike, *, stop_at: int | None = None, device: str | None = None, env: EnvFunction | None = None
+    path: PathLike,
+    *,
+    stop_at: int | None = None,
+    device: str | None = None,
+    address: str | None = None,
+    env: EnvFunction | None = None,
 ) -> Verdict:
     """Repeat a run from its config, and tell whether the weights are `identical` all along."""
-    return repeat(path, stop_at=stop_at, device=device, env_function=env)
+    return repeat(path, stop_at=stop_at, device=device, env_function=env, address=address)
 
 
 def export(path: PathLike, to: PathLike, *, best: bool = False) -> Path:

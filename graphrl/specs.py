@@ -20,6 +20,10 @@ class Column(NamedTuple):
     shape: tuple[int, ...]
     dtype: str = "float32"
 
+    def over(self, steps: int) -> Column:
+        """The column of a sequence of such entries."""
+        return self._replace(shape=(steps, *self.shape))
+
 
 @dataclass(frozen=True)
 class ObsPart:
@@ -116,4 +120,4 @@ class Step:
     terminated: np.ndarray
     done: np.ndarray  # Terminated, or cut off by a time limit.
     next_obs: Arrays
-    extras: Arrays  # What else the policy computed, and under "state" the memory that it started the step with.
+    extras: Arrays  # What else the policy computed, and a recurrent one's "state" and "next_state".

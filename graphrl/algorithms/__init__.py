@@ -5,11 +5,12 @@ from typing import Any
 from graphrl import sources
 from graphrl.algorithms.base import Algorithm
 from graphrl.algorithms.ddpg import DDPG
+from graphrl.algorithms.ppo import PPO
 from graphrl.algorithms.sac import SAC
 from graphrl.algorithms.td3 import TD3
 from graphrl.errors import InputError, suggestion
 
-BUILT_IN: dict[str, type[Algorithm[Any]]] = {"sac": SAC, "td3": TD3, "ddpg": DDPG}
+BUILT_IN: dict[str, type[Algorithm[Any]]] = {"sac": SAC, "td3": TD3, "ddpg": DDPG, "ppo": PPO}
 
 
 def find(name: str) -> type[Algorithm[Any]]:

@@ -18,7 +18,15 @@ S = TypeVar("S", bound=Settings)
 
 
 class Batch(SimpleNamespace):
-    """The tensors of one update. Transitions have `obs`, `action`, `reward`, `discount` and `next_obs`."""
+    """The tensors of one update. Transitions have `obs`, `action`, `reward`, `discount` and `next_obs`.
+
+    Of sequences, the columns are [B, T, ...], except that `obs` has a row for each step: [B * T, ...].
+    """
+
+    def per_step(self, *names: str) -> Batch:
+        """The batch with a row for each step in these columns too."""
+        columns = {name: getattr(self, name) for name in names}
+        return Batch(**vars(self) | {name: tf.reshape(x, [-1, *x.shape[2:]]) for name, x in columns.items()})
 
 
 @dataclass(frozen=True)

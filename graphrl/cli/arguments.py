@@ -70,7 +70,8 @@ def _add_flags(parser: argparse.ArgumentParser, command: str) -> None:
         add("--env", help="a gymnasium id, module:ID or FILE.py:Class")
         add("--config", metavar="FILE|NAME", help="a YAML file of settings, or a preset's name")
         add("--seed", metavar="N", help="the source of all randomness (default 0)")
-        add("--num-envs", metavar="N", help="environments that step together")
+        add("--num-envs", metavar="N", help="environments that step together, on each worker")
+        add("--workers", metavar="N", help="Ray actors with environments of their own (default 0: no Ray)")
         add("--init-from", metavar="DIR", help="start from the weights of this run or checkpoint")
         add("--out", metavar="DIR", help="the run's folder (default: a new one under runs/)")
     else:
@@ -82,6 +83,7 @@ def _add_flags(parser: argparse.ArgumentParser, command: str) -> None:
     if command in ("train", "resume", "verify"):
         add("--stop-at", type=_count, metavar="N", help="stop at this step, and leave the schedules as they are")
         add("--device", metavar="auto|cpu|gpu|gpu:N", help="where the learner runs")
+        add("--address", metavar="HOST:PORT", help="put the workers on this Ray cluster instead of a private one")
         add("--quiet", action="store_true", help="show no progress")
     if command in ("evaluate", "export"):
         add("--best", action="store_true", help="use the best checkpoint by evaluation, not the newest")

@@ -16,7 +16,7 @@ from graphrl.experiment.presets import presets
 from graphrl.experiment.resolve import resolve
 from graphrl.experiment.results import Callback
 
-_SETTING_FLAGS = ("algo", "env", "seed", "total_timesteps", "num_envs", "init_from", "device")
+_SETTING_FLAGS = ("algo", "env", "seed", "total_timesteps", "num_envs", "workers", "init_from", "device")
 
 
 def _flags(args: Namespace) -> Layer:
@@ -32,7 +32,7 @@ def run_train(args: Namespace) -> int:
     settings = resolve([_flags(args), Layer.from_assignments(args.set)], args.config)
     from graphrl.experiment import launch
 
-    launch.start(settings, out=args.out, stop_at=args.stop_at, callbacks=_watchers(args))
+    launch.start(settings, out=args.out, stop_at=args.stop_at, address=args.address, callbacks=_watchers(args))
     return 0
 
 
@@ -40,7 +40,7 @@ def run_resume(args: Namespace) -> int:
     from graphrl.experiment import launch
 
     changes = Layer("the command line", _flags(args).values | Layer.from_assignments(args.set).values)
-    launch.resume(args.path, changes, stop_at=args.stop_at, callbacks=_watchers(args))
+    launch.resume(args.path, changes, stop_at=args.stop_at, address=args.address, callbacks=_watchers(args))
     return 0
 
 
@@ -53,7 +53,7 @@ def run_verify(args: Namespace) -> int:
             bar.total = last_step
             bar.update(step - bar.n)
 
-        verdict = verify(args.path, stop_at=args.stop_at, device=args.device, on_match=advance)
+        verdict = verify(args.path, stop_at=args.stop_at, address=args.address, device=args.device, on_match=advance)
     if verdict.identical:
         print(f"identical: {verdict.compared} weight hashes match, up to step {verdict.step:,}")
         return 0
@@ -99,6 +99,7 @@ def run_list(args: Namespace) -> int:
         print(f"{name}: {(cls.__doc__ or '').splitlines()[0]} Actions: {', '.join(cls.action_kinds)}.")
         for preset in presets(name):
             use = f"used for {', '.join(preset.envs)}" if preset.envs else "used with --config"
+            use = "used with --workers" if preset.name == f"{name}/workers" else use
             print(f"  {preset.name:32} {use}")
     print("\nAdd an algorithm's name to this command to see its settings.")
     return 0

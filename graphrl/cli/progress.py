@@ -59,6 +59,8 @@ class Progress(Callback):
         if run.status != "failed":
             took = tqdm.format_interval(run.wall_time)
             print(f"{run.status.capitalize()} at step {run.steps:,}, after {run.updates:,} updates and {took}.")
+            if run.status == "finished" and not run.updates:
+                print("The run ended before its first update, so the agent is untrained. Give a larger -n.")
             print(f"The results are in {run.path}", flush=True)
 
 

@@ -22,7 +22,6 @@ class Settings:
     max_episode_steps: int | None = setting(None, "A time limit in place of the environment's own.", at_least=1)
     seed: int = setting(0, "The source of all randomness in the run.", at_least=0)
     total_timesteps: int = setting(1_000_000, "How long to train.", at_least=1)
-    num_envs: int = setting(1, "Environments that step together.", at_least=1)
     init_from: str | None = setting(None, "A run folder or checkpoint whose weights this run starts from.")
 
     device: str = setting("auto", "Where the learner runs: auto, cpu, gpu or gpu:N.")
@@ -41,7 +40,6 @@ class Settings:
     )
     checkpoint_freq: int = setting(100_000, "Steps between checkpoints; 0 turns these off.", at_least=0)
     checkpoint_minutes: float = setting(10, "Minutes between checkpoints; 0 turns these off.", at_least=0)
-    restore_env: bool = setting(True, "Restore episodes on resume. Turn it off for real hardware.")
 
     gamma: float = setting(0.99, "The discount per step.", at_least=0, at_most=1)
     learning_rate: Schedule = setting(3e-4, "Adam's step size, for each loss without one of its own.", at_least=0)
@@ -50,7 +48,6 @@ class Settings:
     max_grad_norm: float | None = setting(None, "Clip the gradient to this global norm.", above=0)
     weight_decay: float = setting(0, "Adds weight_decay / 2 times the squared kernels to each loss.", at_least=0)
     normalize_obs: bool = setting(False, "Standardize real observations by running statistics, clipped to 10.")
-    normalize_reward: bool = setting(False, "Divide rewards by the running deviation of the discounted return.")
     reward_clip: float | None = setting(None, "Clip each training reward to this size, before scaling.", above=0)
     reward_scale: float = setting(1, "Multiply each training reward by this.", above=0)
 
@@ -78,7 +75,57 @@ class Settings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReplaySettings(Settings):
+class OnlineSettings(Settings):
+    """What algorithms that act while they learn have."""
+
+    num_envs: int = setting(1, "Environments that step together, on each worker.", at_least=1)
+    restore_env: bool = setting(True, "Restore episodes on resume. Turn it off for real hardware.")
+    normalize_reward: bool = setting(False, "Divide rewards by the running deviation of the discounted return.")
+    workers: int = setting(0, "Ray actors with environments of their own; 0 uses no Ray.", at_least=0)
+    worker_backend: Literal["ray", "in_process"] = setting(
+        "ray", "in_process runs the same workers without Ray, for debugging.", needs=("workers",)
+    )
+    worker_timeout: float = setting(
+        600, "Seconds after which a silent worker is replaced.", above=0, needs=("workers",)
+    )
+    worker_restarts: int = setting(3, "How often in a row one worker may be replaced.", at_least=0, needs=("workers",))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RolloutSettings(OnlineSettings):
+    """What algorithms that learn from fresh rollouts have."""
+
+    env: str = default("CartPole-v1")
+    batch_size: int = default(64)
+    adam_epsilon: float = default(1e-5)
+    max_grad_norm: float | None = default(0.5)
+    hidden_sizes: tuple[int, ...] = default((64, 64))
+    activation: Activation = default("tanh")
+    initializer: Initializer = default("orthogonal")
+    worker_mode: Literal["gradients", "rollouts"] = setting(
+        "gradients", "What workers send: each minibatch's gradient, or their rollouts.", needs=("workers",)
+    )
+    rollout_steps: int = setting(2048, "Steps of each environment between updates.", at_least=1)
+    n_epochs: int = setting(10, "Passes over each rollout.", at_least=1)
+    gae_lambda: float = setting(0.95, "The advantage estimate's lambda.", at_least=0, at_most=1)
+    normalize_advantage: bool = setting(True, "Standardize the advantages of each minibatch.")
+    target_kl: float | None = setting(None, "Skip the remaining epochs once one's mean KL is above this.", above=0)
+    value_updates: int = setting(1, "Updates of the value for each update of the policy.", at_least=1)
+    lstm_size: int = setting(0, "The width of an LSTM before the hidden layers; 0 has none.", at_least=0)
+    sequence_length: int = setting(16, "The steps through which its gradient flows.", at_least=1, needs=("lstm_size",))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for key in ("rollout_steps", "batch_size"):
+            if self.lstm_size and getattr(self, key) % self.sequence_length:
+                raise InputError(
+                    f"{key}={getattr(self, key)} does not divide into sequences of {self.sequence_length} steps. "
+                    f"Change {key} or sequence_length."
+                )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplaySettings(OnlineSettings):
     """What algorithms that learn from a replay have."""
 
     buffer_size: int = setting(1_000_000, "The replay's capacity in steps.", at_least=1)

@@ -3,10 +3,11 @@
 import gymnasium as gym
 
 _BUILT_IN = {
-    "ConstantReward": ("probes:ConstantReward", 5),
-    "TwoStates": ("probes:TwoStates", 5),
-    "MatchSign": ("probes:MatchSign", None),
+    "ConstantReward-v0": ("probes:ConstantReward", 5),
+    "TwoStates-v0": ("probes:TwoStates", 5),
+    "MatchSign-v0": ("probes:MatchSign", None),
+    "CartPoleNoVel-v1": ("cartpole:CartPoleNoVel", 500),
 }
 
 for _name, (_entry_point, _limit) in _BUILT_IN.items():
-    gym.register(f"graphrl/{_name}-v0", f"graphrl.envs.{_entry_point}", max_episode_steps=_limit)
+    gym.register(f"graphrl/{_name}", f"graphrl.envs.{_entry_point}", max_episode_steps=_limit)

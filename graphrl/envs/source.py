@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from graphrl import sources
-from graphrl.config.settings import Settings
+from graphrl.config.settings import OnlineSettings, Settings
 from graphrl.envs import ids
 from graphrl.errors import InputError
 
@@ -33,12 +34,12 @@ class EnvSource:
     limit: int | None = None  # Replaces the environment's own time limit.
     fallback_limit: int | None = None  # Holds where it has none.
     restorable: bool = True
+    registration: EnvSpec | None = None
 
     @classmethod
     def for_training(cls, settings: Settings, function: EnvFunction | None = None) -> EnvSource:
-        return cls(
-            settings.env, settings.env_kwargs, function, settings.max_episode_steps, restorable=settings.restore_env
-        )
+        restorable = isinstance(settings, OnlineSettings) and settings.restore_env
+        return cls(settings.env, settings.env_kwargs, function, settings.max_episode_steps, restorable=restorable)
 
     @classmethod
     def for_evaluation(cls, settings: Settings, function: EnvFunction | None = None) -> EnvSource:
@@ -52,6 +53,11 @@ class EnvSource:
             fallback_limit=ENDLESS_EVALUATION_LIMIT,
             restorable=False,
         )
+
+    def portable(self) -> EnvSource:
+        """The same recipe for a process that has neither this one's files nor its registered environments."""
+        function = self.function or (sources.load(self.name) if sources.split_file(self.name) else None)
+        return dataclasses.replace(self, function=function, registration=gym.registry.get(self.name))
 
     def make(self) -> tuple[Env, int | None]:
         """A new environment and the time limit that its user must keep.
@@ -73,6 +79,8 @@ class EnvSource:
         if self.name == FUNCTION and self.function is None:
             raise InputError("This run's environment was a Python function. Pass it again from Python, as env=.")
         function = self.function or (sources.load(self.name) if sources.split_file(self.name) else None)
+        if self.registration:
+            gym.registry.setdefault(self.name, self.registration)
         module, _, env_id = self.name.rpartition(":")
         if function is None and module:
             attribute = getattr(sources.import_module(module), env_id, None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import logging
 import math
 import time
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ from graphrl.runtime.loop import Loop, next_multiple
 from graphrl.state import State, Stateful
 
 TICK_SECONDS = 0.25
+
+log = logging.getLogger("graphrl")
 
 
 class _InterruptedError(Exception):
@@ -58,6 +61,8 @@ class Driver(Stateful):
         last_step = min(stop_at or total, total)
         status: Status = "failed"
         with self._signals, contextlib.closing(self._recorder):
+            if loop.inexact:
+                self._record_inexact()
             self._summarize("running")
             for callback in self._callbacks:
                 callback.on_start(self._folder.path, self._settings, loop.steps, last_step)
@@ -108,6 +113,17 @@ class Driver(Stateful):
                 raise _InterruptedError
             if episodes := loop.advance():
                 recorder.record_episodes(episodes)
+            if loop.inexact:
+                self._record_inexact()
+
+    def _record_inexact(self) -> None:
+        """Say and record whatever keeps the run from being the one that its config describes."""
+        record = self._folder.manifest()
+        for reason in dict.fromkeys(self._loop.inexact):
+            log.warning("This run is not exact. %s", reason)
+            record["inexact_because"].append({"step": self._loop.steps, "reason": reason})
+        self._folder.write_manifest(record | {"exact": False})
+        self._loop.inexact.clear()
 
     def _log(self) -> None:
         row = self._recorder.record_progress()

@@ -36,11 +36,12 @@ def start(
     out: PathLike | None = None,
     stop_at: int | None = None,
     env_function: EnvFunction | None = None,
+    address: str | None = None,
     callbacks: Sequence[Callback] = (),
 ) -> Run:
     _check_stop(stop_at, 0)
     backend.prepare()  # Before the environment's code, which may use TensorFlow, and before the manifest.
-    plan = Plan.make(settings, env_function)
+    plan = Plan.make(settings, env_function, address)
     with RunFolder.create(out, settings) as folder:
         plan = dataclasses.replace(plan, settings=warm_start.keep_copy(plan.settings, folder))
         folder.begin(plan.settings)
@@ -53,6 +54,7 @@ def resume(
     *,
     stop_at: int | None = None,
     env_function: EnvFunction | None = None,
+    address: str | None = None,
     callbacks: Sequence[Callback] = (),
 ) -> Run:
     folder = RunFolder.open(path)
@@ -61,7 +63,7 @@ def resume(
         checkpoint = folder.checkpoints.newest()
         step = checkpoint["steps"] if checkpoint else 0
         _check_stop(stop_at, step)
-        plan = Plan.make(extension.amend(folder.settings(), changes, step), env_function)
+        plan = Plan.make(extension.amend(folder.settings(), changes, step), env_function, address)
         if checkpoint and Specs.from_plain(checkpoint["specs"]) != plan.specs:
             raise InputError(f"The spaces of {plan.settings.env} have changed since the checkpoint. Change them back.")
         if step >= plan.settings.total_timesteps:
@@ -102,18 +104,15 @@ def _drive(
 
 
 def _update_manifest(folder: RunFolder, loop: Loop, *, resumed: bool) -> None:
-    """Say and record whatever keeps the run from being the one that its config describes."""
     record, now = folder.manifest(), manifest.conditions(loop.settings, loop.model.device)
     if loop.steps == 0:
-        record |= now | {"inexact_because": []}
-    reasons = [] if backend.prepare() else [_THREADS_NOT_FIXED]
-    if loop.steps < loop.settings.total_timesteps:
-        reasons += loop.inexact()
-        if changed := manifest.differences(record, now):
-            reasons.append(f"The conditions have changed: {'; '.join(changed)}.")
-    for reason in reasons:
-        log.warning("This run is not exact. %s", reason)
-        record["inexact_because"].append({"step": loop.steps, "reason": reason})
+        record |= now | {"exact": True, "inexact_because": []}
+    if not backend.prepare():
+        loop.inexact.append(_THREADS_NOT_FIXED)
+    if changed := manifest.differences(record, now):
+        loop.inexact.append(f"The conditions have changed: {'; '.join(changed)}.")
+    if loop.steps >= loop.settings.total_timesteps:  # Nothing more will be trained.
+        loop.inexact.clear()
     if resumed:
         record["resumes"].append({"step": loop.steps, **manifest.invocation()})
-    folder.write_manifest(record | {"exact": not record["inexact_because"]})
+    folder.write_manifest(record)

@@ -9,7 +9,8 @@ from typing import Any
 
 from graphrl import algorithms
 from graphrl.algorithms.base import Algorithm
-from graphrl.config.settings import Settings
+from graphrl.config.settings import RolloutSettings, Settings
+from graphrl.distributed.rollouts import GradientAveragingLoop, RolloutTeamLoop
 from graphrl.envs.source import EnvFunction, EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.errors import InputError
@@ -17,6 +18,7 @@ from graphrl.runtime import devices, tuning
 from graphrl.runtime.loop import Loop
 from graphrl.runtime.model import Model
 from graphrl.runtime.replay_loop import ReplayLoop
+from graphrl.runtime.rollout_loop import RolloutLoop
 from graphrl.specs import Specs
 
 
@@ -25,18 +27,27 @@ class Plan:
     settings: Settings
     specs: Specs
     env_function: EnvFunction | None = None
+    address: str | None = None
 
     @classmethod
-    def make(cls, settings: Settings, env_function: EnvFunction | None = None) -> Plan:
+    def make(cls, settings: Settings, env_function: EnvFunction | None = None, address: str | None = None) -> Plan:
+        if address and settings.plain().get("worker_backend") != "ray":
+            raise InputError("--address has no effect without Ray workers. Add --workers N, or leave it out.")
         specs = read_specs(EnvSource.for_training(settings, env_function))
         if settings.eval_env or settings.eval_env_kwargs:
             check_spaces(EnvSource.for_evaluation(settings, env_function), specs)
         specs = _fit(settings, specs)
-        return cls(tuning.settle(settings, specs), specs, env_function)
+        return cls(tuning.settle(settings, specs), specs, env_function, address)
 
     def build_loop(self) -> Loop:
-        model = Model(make_algorithm(self.settings, self.specs), devices.pick(self.settings.device))
-        return ReplayLoop(model, EnvSource.for_training(self.settings, self.env_function))
+        s, source = self.settings, EnvSource.for_training(self.settings, self.env_function)
+        model = Model(make_algorithm(s, self.specs), devices.pick(s.device))
+        if isinstance(s, RolloutSettings):
+            team_loop = GradientAveragingLoop if s.worker_mode == "gradients" else RolloutTeamLoop
+            return team_loop(model, source, self.address) if s.workers else RolloutLoop(model, source)
+        if getattr(s, "workers", 0):
+            raise InputError(f"{s.algo} does not run on workers. Leave --workers out, and use --num-envs.")
+        return ReplayLoop(model, source)
 
 
 def make_algorithm(settings: Settings, specs: Specs) -> Algorithm[Any]:

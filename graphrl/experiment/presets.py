@@ -18,6 +18,7 @@ class Preset:
     name: str  # ALGO/NAME
     envs: list[str]  # Patterns of the environment ids for which it is used without being asked for.
     layer: Layer
+    with_workers: Layer  # Laid over it when there are workers.
 
 
 def presets(algo: str) -> list[Preset]:
@@ -25,11 +26,16 @@ def presets(algo: str) -> list[Preset]:
     for path in sorted(CONFIGS.glob("*/*.yaml")):
         if path.parent.name == algo:
             name, values = f"{algo}/{path.stem}", read_file(path)
-            found.append(
-                Preset(name, values.pop("preset_for", []), Layer(f"the preset {name}", {"algo": algo, **values}))
-            )
+            envs, more, origin = values.pop("preset_for", []), values.pop("with_workers", {}), f"the preset {name}"
+            found.append(Preset(name, envs, Layer(origin, {"algo": algo, **values}), Layer(origin, more)))
     return found
 
 
-def preset_for(algo: str, env: str) -> Preset | None:
-    return next((p for p in presets(algo) if any(fnmatch.fnmatchcase(env, pattern) for pattern in p.envs)), None)
+def automatic_layers(algo: str, env: str, *, workers: bool) -> list[Layer]:
+    """The presets that apply without being asked for: ALGO/workers if there are any, and then the environment's."""
+    known = presets(algo)
+    layers = [preset.layer for preset in known if workers and preset.name == f"{algo}/workers"]
+    for preset in known:
+        if any(fnmatch.fnmatchcase(env, pattern) for pattern in preset.envs):
+            return [*layers, preset.layer, *([preset.with_workers] if workers else [])]
+    return layers

@@ -13,7 +13,7 @@ from graphrl.config.layers import Layer, build
 from graphrl.config.reader import read_file
 from graphrl.config.settings import Settings
 from graphrl.errors import InputError, suggestion
-from graphrl.experiment.presets import preset_for, presets
+from graphrl.experiment.presets import automatic_layers, presets
 
 CODE_KEYS = ("algo", "env", "eval_env")  # Settings that may be FILE.py:Name.
 PATH_KEYS = ("init_from",)
@@ -21,15 +21,16 @@ PATH_KEYS = ("init_from",)
 
 def resolve(layers: Sequence[Layer], config: str | os.PathLike[str] | None = None) -> Settings:
     """Later sources win: the algorithm's defaults, the environment's preset, `config`, then `layers`."""
-    if config is not None:
-        layers = [_config_layer(os.fspath(config), _last(layers, "algo")), *layers]
+    chosen = [] if config is None else _config_layers(os.fspath(config), _last(layers, "algo"))
+    workers = _last([*chosen, *layers], "workers") not in (None, "0")
+    layers = [*(chosen if workers else chosen[:1]), *layers]
     algo = _last(layers, "algo")
     if algo is None:
         raise InputError(f"Name an algorithm with --algo: {', '.join(algorithms.BUILT_IN)}, or FILE.py:Class.")
     cls = algorithms.find(algo).settings_class
     algo = algo.lower() if algo.lower() in algorithms.BUILT_IN else algo
-    preset = preset_for(algo, _last(layers, "env") or fields_of(cls)["env"].default)
-    return build(cls, [*([preset.layer] if preset else []), *layers, Layer("--algo", {"algo": algo})])
+    automatic = automatic_layers(algo, _last(layers, "env") or fields_of(cls)["env"].default or "", workers=workers)
+    return build(cls, [*automatic, *layers, Layer("--algo", {"algo": algo})])
 
 
 def stored_settings(path: Path) -> Settings:
@@ -41,7 +42,6 @@ def stored_settings(path: Path) -> Settings:
 def file_layer(path: Path) -> Layer:
     """A config file's settings. The files that they name are looked for beside it first."""
     values = read_file(path)
-    values.pop("preset_for", None)  # So that a copy of a preset is a valid config.
     for key in (*CODE_KEYS, *PATH_KEYS):
         value = values.get(key)
         file, name = (Path(value), "") if key in PATH_KEYS and isinstance(value, str) else (None, "")
@@ -51,16 +51,22 @@ def file_layer(path: Path) -> Layer:
     return Layer(str(path), values)
 
 
-def _config_layer(config: str, algo: str | None) -> Layer:
+def _config_layers(config: str, algo: str | None) -> list[Layer]:
+    """The config's settings, and those that it has for runs with workers."""
     path = Path(config).expanduser()
     if (path / "config.yaml").is_file():
         path /= "config.yaml"
     if path.exists() and not path.is_dir():
-        return file_layer(path)
-    shipped = {preset.name: preset.layer for name in algorithms.BUILT_IN for preset in presets(name)}
+        layer = file_layer(path)
+        layer.values.pop("preset_for", None)  # So that a copy of a preset is a valid config.
+        more = layer.values.pop("with_workers", {})
+        if not isinstance(more, dict):
+            raise InputError(f"{path}: with_workers must be a mapping of settings, such as {{num_envs: 4}}.")
+        return [layer, Layer(layer.origin, more)]
+    shipped = {preset.name: preset for name in algorithms.BUILT_IN for preset in presets(name)}
     for name in (config.lower(), f"{algo}/{config}".lower()):
         if name in shipped:
-            return shipped[name]
+            return [shipped[name].layer, shipped[name].with_workers]
     hint = (
         suggestion(config if "/" in config else f"{algo}/{config}", shipped) or " The list command shows the presets."
     )

@@ -30,6 +30,7 @@ def verify(
     stop_at: int | None = None,
     device: str | None = None,
     env_function: EnvFunction | None = None,
+    address: str | None = None,
     on_match: Callable[[int, int], None] = lambda step, last_step: None,
 ) -> Verdict:
     """Train again from config.yaml, writing nothing, and compare the weights at each step in hashes.csv."""
@@ -37,7 +38,7 @@ def verify(
     hashes = _recorded_hashes(folder, stop_at)
     backend.prepare()
     settings = folder.settings()
-    plan = Plan.make(dataclasses.replace(settings, device=device or settings.device), env_function)
+    plan = Plan.make(dataclasses.replace(settings, device=device or settings.device), env_function, address)
     with contextlib.closing(plan.build_loop()) as loop:
         warm_start.apply(loop)
         for compared, (step, sha256) in enumerate(hashes, 1):

@@ -16,22 +16,25 @@ _PHILOX = 1
 
 @dataclass(frozen=True)
 class Key:
-    """A place in Philox's stream, which gives the same numbers with and without XLA.
+    """A place in Philox's stream.
 
-    The raw ops are used because `tf.random.stateless_normal` adds dozens of ops to the graph for each draw.
+    XLA and the plain kernels give the same bits, but turn them into floats differently, so that is done here.
+    `tf.random.stateless_normal` would also add dozens of ops to the graph for each draw.
     """
 
     stream: int
     position: tf.Tensor  # uint64 [2]. A draw advances only the first word.
 
     def normal(self, shape: Any) -> tf.Tensor:
-        return self._draw(tf.raw_ops.StatelessRandomNormalV2, shape)
+        return tf.math.ndtri(self.uniform(shape))
 
     def uniform(self, shape: Any) -> tf.Tensor:
-        return self._draw(tf.raw_ops.StatelessRandomUniformV2, shape)
-
-    def _draw(self, op: Any, shape: Any) -> tf.Tensor:
-        return op(shape=shape, key=tf.constant([self.stream], tf.uint64), counter=self.position, alg=_PHILOX)
+        key = tf.constant([self.stream], tf.uint64)
+        bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
+            shape=shape, key=key, counter=self.position, alg=_PHILOX, dtype=tf.int32
+        )
+        # The middles of 2^23 equal cells: never 0 or 1, so that logarithms and quantiles stay finite.
+        return tf.cast(tf.bitwise.bitwise_and(bits, 2**23 - 1), tf.float32) * 2**-23 + 2**-24
 
 
 @dataclass
@@ -75,7 +78,7 @@ def normal(shape: Any) -> tf.Tensor:
 
 
 def uniform(shape: Any) -> tf.Tensor:
-    """Uniform noise in [0, 1), or 1/2 in a pass without noise."""
+    """Uniform noise in (0, 1), or 1/2 in a pass without noise."""
     if current().key is None:
         return tf.fill(shape, 0.5)
     return current().next_key().uniform(shape)

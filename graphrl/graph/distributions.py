@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import NamedTuple
 
 from graphrl.backend import tf
 from graphrl.graph import context
+from graphrl.specs import ActionSpec
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -25,3 +27,55 @@ def tanh_gaussian(mean: tf.Tensor, log_std: tf.Tensor) -> Draw:
     log_slope = 2 * (math.log(2) - u - tf.nn.softplus(-2 * u))
     log_prob = tf.reduce_sum(-0.5 * tf.square(noise) - log_std - _LOG_SQRT_2PI - log_slope, axis=1)
     return Draw(tf.tanh(mean), tf.tanh(u), log_prob)
+
+
+class Gaussian:
+    """Independent normal actions: `mean` is [B, D], and `log_std` is [D]."""
+
+    def __init__(self, mean: tf.Tensor, log_std: tf.Tensor) -> None:
+        self._mean, self._log_std = mean, tf.convert_to_tensor(log_std)
+        self._std = tf.exp(self._log_std)
+
+    def mode(self) -> tf.Tensor:
+        return self._mean
+
+    def sample(self) -> tf.Tensor:
+        return self._mean + self._std * context.normal(tf.shape(self._mean))
+
+    def log_prob(self, action: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(-0.5 * tf.square((action - self._mean) / self._std) - (self._log_std + _LOG_SQRT_2PI), 1)
+
+    def entropy(self) -> tf.Tensor:
+        """One number: it is the same in every state."""
+        return tf.reduce_sum(self._log_std + (0.5 + _LOG_SQRT_2PI))
+
+
+class Categoricals:
+    """An independent choice for each entry of a Discrete, MultiDiscrete or MultiBinary action."""
+
+    def __init__(self, logits: tf.Tensor, spec: ActionSpec) -> None:
+        self._scalar = spec.kind == "Discrete"
+        self._log_probs = [tf.nn.log_softmax(part) for part in tf.split(logits, list(spec.choices), axis=1)]
+
+    def _best(self, scores: list[tf.Tensor]) -> tf.Tensor:
+        choices = [tf.argmax(score, axis=1, output_type=tf.int32) for score in scores]
+        return choices[0] if self._scalar else tf.stack(choices, axis=1)
+
+    def mode(self) -> tf.Tensor:
+        return self._best(self._log_probs)
+
+    def sample(self) -> tf.Tensor:
+        """The largest of the log-probabilities plus Gumbel noise is a draw from them."""
+        return self._best([part - tf.log(-tf.log(context.uniform(tf.shape(part)))) for part in self._log_probs])
+
+    def log_prob(self, action: tf.Tensor) -> tf.Tensor:
+        entries = [action] if self._scalar else tf.unstack(action, axis=1)
+        return functools.reduce(tf.add, map(select, self._log_probs, entries))
+
+    def entropy(self) -> tf.Tensor:
+        return functools.reduce(tf.add, [-tf.reduce_sum(tf.exp(part) * part, axis=1) for part in self._log_probs])
+
+
+def select(values: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+    """values[..., action]. Unlike a gather's, its gradient is dense, and deterministic on a GPU."""
+    return tf.reduce_sum(values * tf.one_hot(action, values.shape[-1]), axis=-1)

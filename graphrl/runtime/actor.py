@@ -13,8 +13,8 @@ from graphrl.specs import Column
 class Actor:
     """Three functions of a batch of observation parts and, for a recurrent policy, its `state`.
 
-    greedy:  `action`, free of all noise, with the policy's extras and next `state`.
-    explore: `sample` in its place, with noisy layers on. It also takes the noise's `key`: a seed and a counter.
+    greedy:  `action`, free of all noise, and the next `state`.
+    explore: `sample` in its place, and extras, with noisy layers on. It takes a `key`: a seed and a counter.
     value:   `value`.
     """
 
@@ -30,7 +30,7 @@ class Actor:
             with model.forward_pass(key).active():
                 noisy = algorithm.policy(obs, state)
 
-        greedy = {"action": calm.greedy, **calm.extras}
+        greedy = {"action": calm.greedy}
         explore = {"sample": noisy.greedy if noisy.sample is None else noisy.sample, **noisy.extras}
         if self.state_size:
             greedy["state"], explore["state"] = calm.state, noisy.state

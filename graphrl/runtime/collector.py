@@ -59,7 +59,8 @@ class Collector(Stateful):
             self._hold_for -= 1
             action = self._held.copy()
         if "state" in extras:
-            self.memory, extras["state"] = extras["state"], self.memory
+            extras["next_state"], extras["state"] = extras["state"], self.memory
+            self.memory = extras["next_state"]
 
         reward, terminated, done, next_obs = self.envs.step(action)
         if self.envs.finished:
@@ -84,6 +85,10 @@ class Collector(Stateful):
     def lost(self) -> np.ndarray:
         """The mask of environments that `set_state` had to give a new episode."""
         return np.array([reason is not None for reason in self.envs.lost])
+
+    def losses(self) -> list[str]:
+        """Why they needed one."""
+        return [f"A new episode was started, because {reason}." for reason in dict.fromkeys(self.envs.lost) if reason]
 
     def set_state(self, state: State) -> None:
         super().set_state(state)

@@ -22,7 +22,7 @@ def pick(device: str) -> str:
         )
     if index >= gpus:
         raise InputError(f"device is {device}, but the GPUs here are gpu:0 to gpu:{gpus - 1}. Pick one of those.")
-    tf.config.experimental.enable_op_determinism()
+    tf.compat.v2.config.experimental.enable_op_determinism()
     return f"/gpu:{index}"
 
 

@@ -105,10 +105,11 @@ class Learner(Stateful):
         """The flat `gradients` of one batch's mean losses, before decay and clipping, and its `stats`."""
         return self._functions["gradients", losses](batch | self._feed(step))
 
-    def apply(self, gradients: Arrays, step: int, losses: Losses = ()) -> None:
-        """The second half of an update, given what `gradients` returned, or an average of such results."""
-        outputs = self._functions["apply", losses](gradients | self._feed(step))
-        self._count(1, gradients["stats"] + outputs["stats"])
+    def apply(self, gradients: Arrays, step: int, losses: Losses = ()) -> np.ndarray:
+        """The second half of an update, given what `gradients` returned or an average of such. Returns its stats."""
+        stats = gradients["stats"] + self._functions["apply", losses](gradients | self._feed(step))["stats"]
+        self._count(1, stats)
+        return stats
 
     def report(self, step: int) -> dict[str, float | None]:
         """The mean of each statistic since the last report, and the schedules' values."""

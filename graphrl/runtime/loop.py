@@ -25,6 +25,7 @@ class Loop(Stateful, ABC):
         self.model, self.settings, self.steps = model, s, 0
         self.actor, self.learner = Actor(model), Learner(model, columns, batch_size)
         self.normalizer = Normalizer(model.specs, obs=s.normalize_obs, reward=s.normalize_reward)
+        self.inexact: list[str] = []  # What could not be restored, until the run has recorded it.
 
     @abstractmethod
     def advance(self) -> list[Episode]:
@@ -33,10 +34,6 @@ class Loop(Stateful, ABC):
     def report(self) -> dict[str, float | None]:
         """Statistics since the last report, always under the same names."""
         return self.learner.report(self.steps)
-
-    def inexact(self) -> list[str]:
-        """What `set_state` could not restore."""
-        return []
 
     def replay_bytes(self) -> int:
         """What the replay will add to the last checkpoint."""
@@ -49,7 +46,3 @@ class Loop(Stateful, ABC):
 def next_multiple(step: int, period: int) -> float:
     """The first multiple of `period` after `step`. A period of 0 never comes."""
     return (step // period + 1) * period if period else float("inf")
-
-
-def lost_episodes(reasons: list[str | None]) -> list[str]:
-    return [f"A new episode was started, because {reason}." for reason in dict.fromkeys(reasons) if reason]

@@ -10,7 +10,7 @@ from graphrl.envs.source import EnvSource
 from graphrl.errors import InputError, byte_size
 from graphrl.runtime import memory
 from graphrl.runtime.collector import Collector, Episode
-from graphrl.runtime.loop import Loop, lost_episodes, next_multiple
+from graphrl.runtime.loop import Loop, next_multiple
 from graphrl.runtime.model import Model
 from graphrl.specs import Column
 from graphrl.state import State
@@ -52,7 +52,6 @@ class ReplayLearning(Loop):
             max(1, MAX_BYTES_PER_CALL // (s.batch_size * self._item_bytes)),
         )
         self._next_burst = next_multiple(s.learning_starts, s.train_freq)
-        self._replay_lost = False
 
     def updates_due(self) -> int:
         """The updates that the steps so far have earned. Each burst is counted once."""
@@ -86,14 +85,11 @@ class ReplayLearning(Loop):
         return min(s.buffer_size, s.total_timesteps) * self._item_bytes if s.checkpoint_replay else 0
 
     def set_state(self, state: State) -> None:
-        self._replay_lost = "replay" not in state
         super().set_state({"replay": self.replay.get_state(), **state})
-        if self._replay_lost:  # Fill it again, with the trained policy, before learning from it.
+        if "replay" not in state:  # Fill it again, with the trained policy, before learning from it.
             s = self.settings
             self._next_burst = next_multiple(self.steps + max(s.learning_starts, s.batch_size), s.train_freq)
-
-    def inexact(self) -> list[str]:
-        return ["The replay starts empty, because the checkpoint does not hold it."] if self._replay_lost else []
+            self.inexact.append("The replay starts empty, because the checkpoint does not hold it.")
 
 
 class ReplayLoop(ReplayLearning):
@@ -121,9 +117,7 @@ class ReplayLoop(ReplayLearning):
     def set_state(self, state: State) -> None:
         super().set_state(state)
         self.adder.abandon(self.collector.lost)
-
-    def inexact(self) -> list[str]:
-        return super().inexact() + lost_episodes(self.collector.envs.lost)
+        self.inexact += self.collector.losses()
 
     def close(self) -> None:
         self.collector.envs.close()

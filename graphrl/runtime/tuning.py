@@ -22,7 +22,9 @@ def settle(settings: S, specs: Specs) -> S:
     work = settings.batch_size * sum(a * b for a, b in itertools.pairwise((16, *settings.hidden_sizes)))
     path = settings.learner_path
     if path == "auto":
-        path = "xla" if work < XLA_BELOW else "plain"
+        # An unrolled LSTM takes long to compile, and a learner that only applies gradients has nothing to fuse.
+        unsuited = getattr(settings, "lstm_size", 0) or settings.plain().get("worker_mode") == "gradients"
+        path = "xla" if work < XLA_BELOW and not unsuited else "plain"
     threads = 1 if work < XLA_BELOW else 2
     return dataclasses.replace(
         settings,

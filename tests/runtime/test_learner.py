@@ -174,7 +174,7 @@ def test_device_names(monkeypatch):
 
     switched = []
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: ["one", "two"])
-    monkeypatch.setattr(tf.config.experimental, "enable_op_determinism", lambda: switched.append(True))
+    monkeypatch.setattr(tf.compat.v2.config.experimental, "enable_op_determinism", lambda: switched.append(True))
     assert [devices.pick(name) for name in ("cpu", "auto", "gpu:1")] == ["/cpu:0", "/gpu:0", "/gpu:1"]
     assert switched and devices.session_config(support.plan("sac").settings, "/gpu:0").gpu_options.allow_growth
     with pytest.raises(InputError, match="gpu:0 to gpu:1"):

@@ -1,0 +1,61 @@
+"""What every worker has: a graph on the CPU, and environments of its own."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from graphrl.algorithms.base import Algorithm
+from graphrl.envs.source import EnvSource
+from graphrl.runtime.actor import Actor
+from graphrl.runtime.collector import Collector
+from graphrl.runtime.model import Model
+from graphrl.state import State, Stateful
+
+
+class Worker(Stateful):
+    """Its state is all that carries over from one turn to the next. The weights come with each call."""
+
+    state_fields: ClassVar[tuple[str, ...]] = ("collector",)
+
+    def __init__(self, algorithm: Algorithm[Any], source: EnvSource, index: int) -> None:
+        # Batches come in any size here, and XLA would compile for each.
+        settings = dataclasses.replace(algorithm.settings, learner_path="plain", intra_op_threads=1, inter_op_threads=1)
+        self.model = Model(type(algorithm)(settings, algorithm.specs))
+        self.actor = Actor(self.model)
+        self.build()
+        self.model.start()
+        self.collector = Collector(self.model, self.actor, source, index)
+
+    def build(self) -> None:
+        """Add this kind of worker's own ops to the graph."""
+
+    def collect(self, *args: Any) -> State:
+        raise NotImplementedError
+
+    def turn(self, *args: Any) -> tuple[State, State]:
+        """What `collect` gives, and the state from which the next turn can be repeated."""
+        return self.collect(*args), self.get_state()
+
+    def restore(self, state: State | None) -> tuple[list[str], State]:
+        """Returns what could not be restored, and the state that results. With None, the worker stays new."""
+        if state is not None:
+            self.set_state(state)
+        return self.collector.losses(), self.get_state()
+
+    def close(self) -> None:
+        self.collector.envs.close()
+        self.model.close()
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that is needed to build a run's workers, on any machine."""
+
+    kind: type[Worker]
+    algorithm: Algorithm[Any]
+    source: EnvSource
+
+    def build(self, index: int) -> Worker:
+        return self.kind(self.algorithm, self.source, index)
