@@ -21,9 +21,9 @@ ROWS = {
     **{f"{algo}-pendulum": f"--algo {algo}" for algo in ("sac", "td3", "ddpg")},
     **{f"{algo}-mountain-car": f"--algo {algo} --env MountainCarContinuous-v0" for algo in ("sac", "td3", "ddpg")},
     "ppo-cartpole": "--algo ppo",
-    "ppo-cartpole-workers": "--algo ppo --workers 2",
+    "ppo-cartpole-workers": "--algo ppo --workers 2 -n 99_840",
     "ppo-lunar-lander": "--algo ppo --env LunarLander-v3",
-    "ppo-lunar-lander-workers": "--algo ppo --env LunarLander-v3 --workers 2",
+    "ppo-lunar-lander-workers": "--algo ppo --env LunarLander-v3 --workers 2 -n 999_424",
     "ppo-no-velocity": "--algo ppo --env graphrl/CartPoleNoVel-v1",
     "ppo-no-velocity-no-lstm": "--algo ppo --env graphrl/CartPoleNoVel-v1 --set lstm_size=0",
 }

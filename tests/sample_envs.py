@@ -1,6 +1,9 @@
 """Environments with one quirk each."""
 
+import contextlib
 import os
+import time
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -45,6 +48,23 @@ class Breaks(Counter):
                 raise ZeroDivisionError("the simulator broke")
             obs, reward = (obs * np.nan, reward) if self.what == "observation" else (obs, np.inf)
         return obs, reward, *rest
+
+
+class Fails(Counter):
+    """At its `at`-th step it ends or stalls its process, as often as there are files that match `tickets`."""
+
+    def __init__(self, how="exits", at=0, tickets=""):
+        super().__init__(rewards=range(11))
+        self.how, self.left, self.tickets = how, at, Path(tickets)
+
+    def step(self, action):
+        self.left -= 1
+        for ticket in sorted(self.tickets.parent.glob(self.tickets.name)) if self.left == 0 else ():
+            with contextlib.suppress(FileNotFoundError):  # Another worker took it first.
+                ticket.unlink()
+                os._exit(1) if self.how == "exits" else time.sleep(1000)
+        obs, reward, *rest = super().step(action)
+        return obs, reward * float(action[0]) + self.np_random.random(), *rest
 
 
 class Unseeded(Counter):

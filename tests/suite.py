@@ -17,7 +17,9 @@ SUITE = {
     "sac": Entry("Pendulum-v1", "Box", _REPLAY | {"noisy_layers": 1}, {"temperature_mode": "fixed", "temperature": 0}),
     "td3": Entry("Pendulum-v1", "Box", _REPLAY | {"norm": "batch", "action_repeat": 2}),
     "ddpg": Entry("Pendulum-v1", "Box", _REPLAY | {"noise": "ou"}),
+    "ppo": Entry("CartPole-v1", "Discrete", {"lstm_size": 8, "sequence_length": 4, "rollout_steps": 20}),
 }
+ON_WORKERS = ["ppo"]
 
 
 def exercised(algo, **overrides):

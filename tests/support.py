@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import graphrl
+from graphrl import algorithms
+from graphrl.config.fields import fields_of
 from graphrl.config.layers import Layer
 from graphrl.envs.source import FUNCTION
 from graphrl.experiment.logs import read_rows
@@ -21,12 +23,17 @@ RUN = [sys.executable, str(ROOT / "run.py")]
 SAMPLE_ENVS = ROOT / "tests" / "sample_envs.py"
 
 
+def known(algo, settings):
+    """Those of the settings that the algorithm has."""
+    return {key: value for key, value in settings.items() if key in fields_of(algorithms.find(algo).settings_class)}
+
+
 def small(algo, **overrides):
     """Settings under which a run takes a second or so."""
     common = {"hidden_sizes": [16, 16], "batch_size": 16, "total_timesteps": 200, "learner_path": "plain"}
     watching = {"eval_freq": 0, "eval_episodes": 1, "log_freq": 50, "tensorboard": False, "device": "cpu"}
-    replay = {"learning_starts": 40, "buffer_size": 5000}
-    return common | watching | replay | overrides
+    family = {"learning_starts": 40, "buffer_size": 5000, "rollout_steps": 32, "n_epochs": 2}
+    return common | watching | known(algo, family) | overrides
 
 
 def train(algo, env=None, out=None, **overrides):

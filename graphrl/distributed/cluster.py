@@ -37,7 +37,7 @@ def local_environment(home: Path) -> dict[str, str]:
 @contextlib.contextmanager
 def connected(address: str | None, workers: int) -> Iterator[None]:
     """A cluster that the user has joined already, or names by its address, is left as it is."""
-    with _environment(_QUIET | ({} if address else _LOCAL_ONLY)), contextlib.ExitStack() as stack:
+    with _environment(_QUIET if address else {**_QUIET, **_LOCAL_ONLY}), contextlib.ExitStack() as stack:
         import ray
 
         if not ray.is_initialized():

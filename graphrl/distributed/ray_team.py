@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import logging
 import os
 import time
@@ -57,7 +56,7 @@ class _Call:
 class RayTeam(Team):
     def __init__(self, blueprint: Blueprint, address: str | None) -> None:
         super().__init__(blueprint)
-        self._parcel = Parcel.pack(dataclasses.replace(blueprint, source=blueprint.source.portable()))
+        self._parcel = Parcel.pack(blueprint)
         self._actors: dict[int, Any] = {}
         self._connection = contextlib.ExitStack()
         self._connection.enter_context(cluster.connected(address, self.size))

@@ -54,8 +54,9 @@ class EnvSource:
             restorable=False,
         )
 
-    def portable(self) -> EnvSource:
-        """The same recipe for a process that has neither this one's files nor its registered environments."""
+    def pinned(self) -> EnvSource:
+        """The same recipe with what it names looked up now. Later edits to the user's file do not reach it, and it
+        works in a process that has neither the file nor this one's registered environments."""
         function = self.function or (sources.load(self.name) if sources.split_file(self.name) else None)
         return dataclasses.replace(self, function=function, registration=gym.registry.get(self.name))
 

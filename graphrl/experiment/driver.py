@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphrl import seeding
-from graphrl.envs.source import Env, EnvSource
+from graphrl.envs.source import Env
 from graphrl.errors import RunError
 from graphrl.experiment import archive, files
 from graphrl.experiment.folder import RunFolder
@@ -140,7 +140,7 @@ class Driver(Stateful):
                 raise _InterruptedError
 
         self._check_weights()
-        source = EnvSource.for_evaluation(s, self._plan.env_function)
+        source = self._plan.eval_source
         seeds = seeding.stream(s.seed, "evaluation")  # The same episodes each time, so that scores can be compared.
         returns, lengths = zip(
             *play(loop.model, loop.actor, source, seeds, s.eval_episodes, leave_on_signal), strict=True

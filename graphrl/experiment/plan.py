@@ -26,21 +26,24 @@ from graphrl.specs import Specs
 class Plan:
     settings: Settings
     specs: Specs
-    env_function: EnvFunction | None = None
-    address: str | None = None
+    source: EnvSource
+    eval_source: EnvSource
+    address: str | None
 
     @classmethod
     def make(cls, settings: Settings, env_function: EnvFunction | None = None, address: str | None = None) -> Plan:
         if address and settings.plain().get("worker_backend") != "ray":
             raise InputError("--address has no effect without Ray workers. Add --workers N, or leave it out.")
-        specs = read_specs(EnvSource.for_training(settings, env_function))
+        source = EnvSource.for_training(settings, env_function).pinned()
+        eval_source = EnvSource.for_evaluation(settings, env_function).pinned()
+        specs = read_specs(source)
         if settings.eval_env or settings.eval_env_kwargs:
-            check_spaces(EnvSource.for_evaluation(settings, env_function), specs)
+            check_spaces(eval_source, specs)
         specs = _fit(settings, specs)
-        return cls(tuning.settle(settings, specs), specs, env_function, address)
+        return cls(tuning.settle(settings, specs), specs, source, eval_source, address)
 
     def build_loop(self) -> Loop:
-        s, source = self.settings, EnvSource.for_training(self.settings, self.env_function)
+        s, source = self.settings, self.source
         model = Model(make_algorithm(s, self.specs), devices.pick(s.device))
         if isinstance(s, RolloutSettings):
             team_loop = GradientAveragingLoop if s.worker_mode == "gradients" else RolloutTeamLoop

@@ -11,11 +11,12 @@ from graphrl import algorithms
 import support
 from suite import SUITE
 
-LEARNING = {"total_timesteps": 2400, "learning_rate": [[0, 1e-2], ["100%", 1e-4]], "gamma": 0.9, "tau": 0.2}
+LEARNING = {"total_timesteps": 2400, "learning_rate": [[0, 1e-2], ["100%", 1e-4]], "gamma": 0.9}
+QUICK = {"tau": 0.2, "n_epochs": 4, "gae_lambda": 0.5}
 
 
 def learned(algo, env, **settings):
-    settings = LEARNING | {"env_kwargs": {"actions": SUITE[algo].actions}} | settings
+    settings = LEARNING | support.known(algo, QUICK) | {"env_kwargs": {"actions": SUITE[algo].actions}} | settings
     return graphrl.load(support.train(algo, env, **settings))
 
 
@@ -47,7 +48,8 @@ def test_the_bootstrap_uses_the_episodes_last_observation(algo):
 
 @pytest.mark.parametrize("algo", SUITE)
 def test_the_policy_finds_both_ends_of_the_action_space(algo):
-    policy = learned(algo, "graphrl/MatchSign-v0", learning_rate=2e-3, total_timesteps=1500, learning_starts=300)
+    settings = support.known(algo, {"learning_rate": 2e-3, "total_timesteps": 1500, "learning_starts": 300})
+    policy = learned(algo, "graphrl/MatchSign-v0", **settings)
     probe = gym.make("graphrl/MatchSign-v0", actions=SUITE[algo].actions).unwrapped
     leans = [probe.lean(action) for action in policy.predict([[-1], [1]])[0]]
     assert_allclose(leans, [-1, 1], atol=0.4 if algo == "sac" else 0.05)  # SAC keeps its entropy.

@@ -30,10 +30,13 @@ def test_actions_reach_both_bounds_and_never_leave_them(low, width, action):
 def test_infinite_bounds_are_refused_by_name():
     with pytest.raises(InputError, match=r"sac needs finite action bounds.*low=\[-inf\]"):
         support.plan("sac", lambda: gym.wrappers.ClipAction(Counter()))
+    assert support.train("ppo", lambda: gym.wrappers.ClipAction(Counter()), total_timesteps=40).updates
 
 
 def test_a_mismatch_names_both_spaces():
-    with pytest.raises(InputError, match="td3 acts in Box spaces, but CartPole-v1 has Discrete actions"):
+    with pytest.raises(
+        InputError, match=r"td3 acts in Box spaces, but CartPole-v1 has Discrete actions\. These fit:.* ppo"
+    ):
         support.plan("td3", "CartPole-v1")
 
 
@@ -87,9 +90,10 @@ OBSERVATION_SPACES = [
 
 
 @pytest.mark.parametrize("space", OBSERVATION_SPACES, ids=lambda space: type(space).__name__)
-def test_any_observation_space_trains_and_predicts(space):
+@pytest.mark.parametrize(("algo", "settings"), [("ddpg", {"n_step": 2}), ("ppo", {"lstm_size": 4})])
+def test_any_observation_space_trains_and_predicts(space, algo, settings):
     actions = spaces.Box(0, 3, (2, 2), np.float64)
-    run = support.train("ddpg", lambda: Sampled(space, actions), total_timesteps=50, normalize_obs=True, n_step=2)
+    run = support.train(algo, lambda: Sampled(space, actions), total_timesteps=50, normalize_obs=True, **settings)
     policy = graphrl.load(run)
     assert actions.contains(policy.predict(space.sample())[0])
     assert policy.predict(gym.vector.utils.batch_space(space, 5).sample())[0].shape == (5, 2, 2)

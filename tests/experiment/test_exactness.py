@@ -15,7 +15,7 @@ from graphrl.backend import tf
 
 import support
 from sample_envs import Unseeded
-from suite import SUITE, exercised
+from suite import ON_WORKERS, SUITE, exercised
 
 PAUSE = 190  # No multiple of the environments, the episode's length or the steps between updates.
 
@@ -30,7 +30,7 @@ def assert_same_run(found, expected):
 @pytest.mark.parametrize(
     ("algo", "changes"),
     [(algo, {}) for algo in SUITE]
-    + [("sac", {"env": "Hopper-v5", "learner_path": "xla"}), ("td3", {"env": "BipedalWalker-v3"})],
+    + [("sac", {"env": "Hopper-v5", "learner_path": "xla"}), ("ppo", {"env": "BipedalWalker-v3"})],
     ids=str,
 )
 def test_a_run_resumed_in_a_new_process_is_the_unbroken_run(algo, changes):
@@ -42,6 +42,15 @@ def test_a_run_resumed_in_a_new_process_is_the_unbroken_run(algo, changes):
     assert support.command("resume", "moved", "--quiet").stderr == ""
     assert_same_run("moved", whole)
     assert support.summary("moved")["exact"]
+
+
+@pytest.mark.parametrize("algo", ON_WORKERS)
+def test_a_run_on_workers_resumes_and_verifies(algo):
+    settings = exercised(algo, workers=2, worker_backend="in_process", num_envs=2)
+    whole, paused = support.train(algo, **settings), support.train(algo, stop_at=PAUSE, **settings)
+    assert 0 < paused.updates < whole.updates
+    assert_same_run(graphrl.resume(paused), whole)
+    assert graphrl.verify(paused).identical
 
 
 @pytest.mark.parametrize("algo", SUITE)

@@ -40,8 +40,9 @@ def test_the_folder_holds_the_runs_record():
     assert (again.path.name, again.weights_sha256) == ("sac-Pendulum-v1-2", run.weights_sha256)
 
 
-def test_logged_scores_are_raw():
-    run = support.train("td3", Counter, reward_scale=0.1, reward_clip=2, normalize_reward=True)
+@pytest.mark.parametrize("algo", ["td3", "ppo"])
+def test_logged_scores_are_raw(algo):
+    run = support.train(algo, Counter, reward_scale=0.1, reward_clip=2, normalize_reward=True)
     assert {row["return"] for name in ("episodes", "eval") for row in support.rows(run, name)} == {"15.0"}
 
 
@@ -62,9 +63,10 @@ def test_evaluation_adds_no_noise_and_the_command_plays_fresh_episodes():
 
 
 @pytest.mark.parametrize("what", ["observation", "reward"])
-def test_a_nan_stops_the_run_with_its_step_and_source(what):
+@pytest.mark.parametrize("algo", ["sac", "ppo"])
+def test_a_nan_stops_the_run_with_its_step_and_source(what, algo):
     with pytest.raises(RunError, match=f"step 77.*NaN or infinite {what}.*last good checkpoint.*0060"):
-        support.train("sac", lambda: Breaks(what, 77), out="run", checkpoint_freq=30)
+        support.train(algo, lambda: Breaks(what, 77), out="run", checkpoint_freq=30)
     assert support.summary("run")["status"] == "failed"
     assert graphrl.load("run").step == 60
 

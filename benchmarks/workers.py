@@ -1,0 +1,113 @@
+"""What workers gain and cost. Run it on an idle machine.
+
+python benchmarks/workers.py [PART...]
+"""
+
+import argparse
+import contextlib
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent))
+
+from graphrl import backend  # noqa: E402
+from graphrl.config.layers import Layer  # noqa: E402
+from graphrl.distributed import cluster  # noqa: E402
+from graphrl.experiment.plan import Plan  # noqa: E402
+from graphrl.experiment.resolve import resolve  # noqa: E402
+
+WAITING: dict[str, Any] = {"env": f"{HERE / 'waiting_env.py'}:Waiting", "env_kwargs": {"env_id": "CartPole-v1"}}
+
+
+@contextlib.contextmanager
+def started(**settings: Any) -> Iterator[Any]:
+    with contextlib.closing(Plan.make(resolve([Layer("benchmark", settings)])).build_loop()) as loop:
+        yield loop
+
+
+def rate(loop: Any, seconds: float) -> float:
+    start, steps = time.perf_counter(), loop.steps
+    while time.perf_counter() - start < seconds:
+        loop.advance()
+    return (loop.steps - steps) / (time.perf_counter() - start)
+
+
+def steady_rate(seconds: float = 2, **settings: Any) -> tuple[float, str]:
+    """The median of three spans after a first one, and the same with its range as text."""
+    with started(**settings) as loop:
+        rates = [rate(loop, seconds) for _ in range(4)][1:]
+    return statistics.median(rates), f"{statistics.median(rates):,.0f} ({min(rates):,.0f} to {max(rates):,.0f})"
+
+
+def scaling(**settings: Any) -> None:
+    print("| workers | steps/s | times one worker |\n| --- | --- | --- |")
+    alone = None
+    for workers in (1, 8):
+        median, text = steady_rate(workers=workers, **WAITING, **settings)
+        alone = alone or median
+        print(f"| {workers} | {text} | {median / alone:.2f} |", flush=True)
+
+
+def modes() -> None:
+    """HalfCheetah, 2,048 steps an iteration, 10 epochs."""
+    print("| batch_size | no workers | 2 workers, gradients | 2 workers, rollouts |\n| --- | --- | --- | --- |")
+    for batch_size in (64, 2048):
+        common = {"algo": "ppo", "env": "HalfCheetah-v5", "batch_size": batch_size, "rollout_steps": 1024}
+        ways: list[dict[str, Any]] = [{"num_envs": 2}, {"workers": 2}, {"workers": 2, "worker_mode": "rollouts"}]
+        print(f"| {batch_size} | {' | '.join(steady_rate(1, **common, **way)[1] for way in ways)} |", flush=True)
+
+
+def round_trips() -> None:
+    """One update on one sample from each worker, so that nearly all of its time is the exchange."""
+    counts = (1, 2, 4, 8)
+    print(
+        f"| weights | MB in each vector | {' | '.join(f'ms with {count}' for count in counts)} |"
+        + "\n"
+        + "| --- " * 6
+        + "|"
+    )
+    for width in (66, 220, 704, 2232):
+        settings = {"hidden_sizes": [width, width], "initializer": "fan_in", "rollout_steps": 1, "n_epochs": 1}
+        with started(algo="ppo", env="CartPole-v1", workers=8, num_envs=1, **settings) as loop:
+            loop.advance()
+            cells, items = [], {"advantage": np.arange(8, dtype=np.float32)}
+            for count in counts:
+                times = []
+                for _ in range(41 if width < 500 else 7):
+                    start = time.perf_counter()
+                    loop._update(items, np.arange(count)[None], ())
+                    times.append(time.perf_counter() - start)
+                cells.append(f"{1000 * statistics.median(times):.1f}")
+            weights = loop.model.weight_count
+        print(f"| {weights:,} | {4 * weights / 1e6:.2f} | {' | '.join(cells)} |", flush=True)
+
+
+PARTS: dict[str, Callable[[], None]] = {
+    "ppo-scaling": lambda: scaling(algo="ppo"),
+    "ppo-modes": modes,
+    "round-trips": round_trips,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", help=f"any of: {' '.join(PARTS)} (default: all)")
+    parts = parser.parse_args().parts or list(PARTS)
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    backend.prepare()
+    with cluster.connected(None, 8):
+        for part in parts:
+            print(f"\n{part}\n")
+            PARTS[part]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,147 @@
+import math
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from numpy.testing import assert_allclose
+
+import graphrl
+from graphrl import InputError
+
+import support
+from sample_envs import Counter, Sampled
+
+BATCH = {
+    "obs": [[1.0]] * 4,
+    "action": [0, 0, 1, 1],
+    "log_prob": np.log([0.5, 0.5, 0.5, 0.5], dtype=np.float32),  # The ratios are 1.5, 1.5, 0.5 and 0.5.
+    "advantage": [2.0, -2.0, 2.0, -2.0],
+    "value": [0.0, 0.0, 2.0, 1.1],
+    "value_target": [3.0, 0.0, 0.0, 0.0],
+    "clip_range": 0.2,
+    "ent_coef": 0.1,
+}
+WEIGHTS = {"main/policy/output/bias": [math.log(3), 0], "main/value/output/bias": [1]}
+ENTROPY = -(0.75 * math.log(0.75) + 0.25 * math.log(0.25))
+
+
+def discrete():
+    return Counter(discrete=True)
+
+
+def test_the_losses(bench):
+    ppo = bench("ppo", discrete, BATCH, WEIGHTS)
+    assert_allclose(ppo.loss("policy"), np.array([-2.4, 3, -1, 1.6]) - 0.1 * ENTROPY, rtol=1e-5)
+    assert_allclose(ppo.loss("value"), [2, 0.5, 0.5, 0.5])
+    assert_allclose(ppo(ppo.objective.stats["approx_kl"])[1:3], [0.5 - math.log(1.5), math.log(2) - 0.5], rtol=1e-5)
+    assert (ppo.reached_by("policy"), ppo.reached_by("value")) == ({"main/policy"}, {"main/value"})
+
+
+def test_the_clipped_value_loss_and_a_shared_network(bench):
+    ppo = bench("ppo", discrete, BATCH, WEIGHTS, value_clip=0.5, vf_coef=1, shared_network=True)
+    errors = np.array([2.5**2, 1, 1.5**2, 1])
+    assert_allclose(ppo.loss("value"), errors)
+    assert_allclose(ppo.loss("policy"), np.array([-2.4, 3, -1, 1.6]) - 0.1 * ENTROPY + errors, rtol=1e-5)
+
+
+def test_the_gaussian(bench):
+    batch = BATCH | {"action": [[3.0]] * 4, "log_prob": [-0.5 - math.log(2 * math.sqrt(2 * math.pi))] * 4}
+    ppo = bench("ppo", Counter, batch, {"main/policy/output/bias": [1], "main/policy/log_std": [math.log(2)]})
+    assert_allclose(
+        ppo.loss("policy"), -np.array(BATCH["advantage"]) - 0.05 * math.log(8 * math.pi * math.e), rtol=1e-5
+    )
+
+
+def test_categorical_draws_have_their_probabilities():
+    loop = support.plan("ppo", lambda: Sampled(spaces.Box(0, 1), spaces.MultiDiscrete([2, 3]))).build_loop()
+    loop.model.write({"main/policy/output/bias": np.log([0.9, 0.1, 0.2, 0.3, 0.5])})
+    drawn = loop.actor.explore({"obs": np.zeros((20_000, 1), np.float32), "key": np.array([1, 2])})
+    joint, (first, second) = np.outer([0.9, 0.1], [0.2, 0.3, 0.5]), drawn["sample"].T
+    assert_allclose(np.bincount(3 * first + second) / 20_000, joint.ravel(), atol=0.01)
+    assert_allclose(np.exp(drawn["log_prob"]), joint[first, second], rtol=1e-5)
+
+
+@pytest.mark.parametrize("actions", ["Box", "MultiDiscrete", "MultiBinary"])
+def test_it_learns_and_exports_in_each_action_space(actions):
+    settings = {"env_kwargs": {"actions": actions}, "total_timesteps": 4000, "num_envs": 4, "learning_rate": 1e-2}
+    run = support.train("ppo", "graphrl/MatchSign-v0", eval_episodes=20, shared_network=True, **settings)
+    assert run.eval_return_mean > (0.5 if actions == "Box" else 0.99)
+    assert graphrl.export(run, "out").is_dir()
+
+
+@pytest.mark.parametrize("env", ["Pendulum-v1", "CartPole-v1"])
+@pytest.mark.parametrize("settings", [{}, {"lstm_size": 8, "norm": "layer"}, {"lstm_size": 8, "shared_network": True}])
+def test_the_ratio_is_one_on_the_first_minibatch(env, settings):
+    """Episodes begin inside the sequences, actions fall outside their bounds, and the normalizers move."""
+    settings = settings | {"num_envs": 2, "batch_size": 64, "n_epochs": 1, "max_episode_steps": 7, "clip_range": 1e-4}
+    loop = support.plan("ppo", env, normalize_obs=True, learning_rate=0.02, log_std_init=1, **settings).build_loop()
+    report = support.advance(loop, 4 * 64).report()
+    assert loop.learner.updates == 4 and report["clip_fraction"] == 0 and abs(report["approx_kl"]) < 1e-6
+
+
+def test_the_memory_is_cleared_with_each_episode_and_the_action_is_stored_unclipped():
+    loop = support.plan("ppo", Counter, lstm_size=4, log_std_init=2).build_loop()
+    rollout = support.advance(loop, 9).rollout.stacked()
+    assert rollout.extras["state"].any(axis=(1, 2)).tolist() == [False, True, True, True] * 2 + [False]
+    assert np.abs(rollout.action).max() > 1
+
+
+def test_predict_carries_the_memory_until_an_episode_starts():
+    policy, obs = graphrl.load(support.train("ppo", Counter, lstm_size=4)), np.ones((2, 1))
+    first, state = policy.predict(obs)
+    second, _ = policy.predict(obs, state, episode_start=[True, False])
+    assert (second == first).ravel().tolist() == [True, False]
+
+
+@pytest.mark.parametrize("path", ["plain", "xla"])
+def test_a_last_minibatch_of_one_sample_gives_no_nan(path):
+    run = support.train("ppo", rollout_steps=33, num_envs=1, total_timesteps=66, learner_path=path)
+    assert run.updates == 2 * 2 * 3
+
+
+def test_the_kl_stop_skips_epochs():
+    def updates(target_kl):
+        settings = {"n_epochs": 10, "learning_rate": 0.02, "num_envs": 1, "target_kl": target_kl}
+        return support.advance(support.plan("ppo", "CartPole-v1", **settings).build_loop(), 32).learner.updates
+
+    assert updates(1e-7) == 2 < updates(0.01) < updates(None) == 20
+
+
+def test_extra_value_updates_leave_the_policy_alone():
+    def trained(**settings):
+        loop = support.plan("ppo", num_envs=1, max_grad_norm=None, policy_learning_rate=0.01, **settings).build_loop()
+        return support.advance(loop, 32).learner.updates, loop.model.read("main/policy"), loop.model.read("main/value")
+
+    once, thrice = trained(), trained(value_updates=3)
+    assert (once[0], thrice[0]) == (4, 12)
+    np.testing.assert_equal(thrice[1], once[1])
+    assert thrice[2]["main/value/output/bias"] < 2 * once[2]["main/value/output/bias"] < 0  # Pendulum's rewards are.
+
+
+def test_it_logs_what_its_users_look_for():
+    row = support.rows(
+        support.train("ppo", "graphrl/TwoStates-v0", total_timesteps=600, learning_rate=0.01), "progress"
+    )[-1]
+    assert (row["episode_return_mean"], row["episode_return_std"], row["episode_length_mean"]) == ("4", "0", "5")
+    assert all(
+        math.isfinite(float(row[name])) for name in ("entropy", "approx_kl", "clip_fraction", "explained_variance")
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"norm": "batch"}, "first ratio"),
+        ({"noisy_layers": 1}, "no setting"),
+        ({"lstm_size": 4, "batch_size": 9}, "divide"),
+    ],
+)
+def test_what_would_break_it_is_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        support.plan("ppo", **settings)
+
+
+def test_the_velocities_are_hidden():
+    env = gym.make("graphrl/CartPoleNoVel-v1")
+    assert [(obs != 0).tolist() for obs in (env.reset(seed=0)[0], env.step(0)[0])] == [[True, False, True, False]] * 2

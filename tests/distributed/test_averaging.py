@@ -1,0 +1,95 @@
+"""The mathematics of workers, on the team that runs in this process."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from graphrl.config.layers import Layer
+from graphrl.distributed.team import WorkerLostError
+from graphrl.experiment.resolve import resolve
+from graphrl.runtime.learner import Learner
+from graphrl.runtime.rollout_loop import columns_of
+
+import support
+from sample_envs import Counter, Unseeded
+
+IN_PROCESS = {"worker_backend": "in_process", "num_envs": 2, "normalize_obs": True, "normalize_reward": True}
+
+
+def team_loop(workers, env="Pendulum-v1", **settings):
+    return support.plan("ppo", env, workers=workers, **IN_PROCESS | settings).build_loop()
+
+
+@pytest.mark.parametrize(("workers", "settings"), [(1, {}), (2, {"lstm_size": 4, "sequence_length": 4}), (4, {})])
+def test_the_averaged_gradient_is_one_learners_on_the_joined_batch(workers, settings):
+    loop = team_loop(workers, learning_rate=0.01, **settings)
+    loop.advance()  # Leaves the weights away from those that collected, so that the clipping takes part.
+    shards = [worker._items for worker in loop.team.workers.values()]
+    items = {name: np.concatenate([shard[name] for shard in shards]) for name in shards[0]}
+    rows = np.random.default_rng(0).permutation(len(items["value"]))[:15]  # No count of workers shares 15 evenly.
+
+    model = support.model("ppo", normalize_obs=True, normalize_reward=True, **settings)
+    single = Learner(model, columns_of(model), None)
+    single.build_gradients()
+    model.start()
+    model.set_weights(loop.model.get_weights())
+    batch = {name: column[rows] for name, column in items.items()}
+    batch["advantage"] = (batch["advantage"] - batch["advantage"].mean()) / batch["advantage"].std()
+    expected = single.gradients(batch, loop.steps)
+
+    applied = []
+    loop.learner.apply = lambda gradients, *_: applied.append(gradients) or gradients["stats"]
+    loop._update(items, rows[None], ())
+    assert np.abs(expected["gradients"]).max() > 0.1
+    for name in ("gradients", "stats"):
+        assert_allclose(applied[0][name], expected[name], atol=1e-5, rtol=1e-5)
+
+
+def test_both_modes_take_the_same_course():
+    settings = {"target_kl": 0.01, "n_epochs": 6, "value_updates": 2, "batch_size": 50, "learning_rate": 0.01}
+    loops = [support.advance(team_loop(3, worker_mode=mode, **settings), 500) for mode in ("gradients", "rollouts")]
+    assert loops[0].learner.updates == loops[1].learner.updates < 3 * 6 * 4 * 2
+    assert_allclose(*(loop.model.get_weights() for loop in loops), atol=2e-4)
+
+
+def test_one_worker_is_the_run_without_workers():
+    alone = support.plan(
+        "ppo", num_envs=2, normalize_obs=True, normalize_reward=True, rollout_steps=32, learning_rate=1e-3
+    )
+    loops = [
+        support.advance(loop, 192)
+        for loop in (alone.build_loop(), team_loop(1, worker_mode="rollouts", learning_rate=1e-3))
+    ]
+    assert loops[0].model.weights_sha256() == loops[1].model.weights_sha256()
+
+
+def test_workers_have_their_own_seeds_and_share_their_statistics():
+    loop = team_loop(2)
+    assert loop.advance() == [] and all(np.isfinite(value) for value in loop.report().values())
+    obs = np.array([worker._items["obs"] for worker in loop.team.workers.values()])
+    assert len(np.unique(obs[:, ::32, 0])) == 4
+    assert_allclose(loop.model.read("main/normalizer/obs")["main/normalizer/obs/std"], obs.std(axis=(0, 1)), rtol=1e-4)
+
+
+def test_episodes_carry_the_runs_step():
+    assert [episode.step for episode in team_loop(2, Counter, rollout_steps=8).advance()] == [16] * 4 + [32] * 4
+
+
+def test_a_lost_worker_whose_environment_cannot_be_restored_is_recorded():
+    loop = team_loop(2, Unseeded, rollout_steps=6)
+    loop.advance()
+
+    def die(*args):
+        raise WorkerLostError("died")
+
+    loop.team.workers[1].gradients = die
+    loop.advance()
+    assert "not deterministic" in loop.inexact[0]
+
+
+def test_workers_bring_their_own_presets():
+    def settings(**values):
+        return resolve([Layer("test", {"algo": "ppo", **values})])
+
+    assert settings(env="Other-v0").batch_size < settings(env="Other-v0", workers="2").batch_size
+    assert [settings(**values).num_envs for values in ({}, {"workers": 2}, {"workers": 2, "num_envs": 3})] == [8, 4, 3]

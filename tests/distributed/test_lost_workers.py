@@ -1,0 +1,89 @@
+"""Real Ray actors, on one private cluster."""
+
+import os
+import signal
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+
+from graphrl import RunError
+from graphrl.distributed import cluster
+
+import support
+from sample_envs import Breaks, Counter, Fails
+from suite import ON_WORKERS
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _ray():
+    handler, environment = signal.getsignal(signal.SIGTERM), dict(os.environ)
+    with cluster.connected(None, 4):
+        assert signal.getsignal(signal.SIGTERM) is handler and os.environ["HOME"] == environment["HOME"]
+        yield
+    assert not [name for name in set(os.environ) - set(environment) if name.startswith("RAY")]
+
+
+def tickets(count):
+    for number in range(count):
+        Path(f"ticket-{number}").touch()
+    return str(Path("ticket-*").resolve())
+
+
+def unbroken(algo, **settings):
+    return support.train(algo, Fails, worker_backend="in_process", **settings).weights_sha256
+
+
+SETTINGS = {"workers": 2, "total_timesteps": 256, "normalize_obs": True}
+
+
+@pytest.mark.parametrize(("algo", "how"), [(algo, "exits") for algo in ON_WORKERS[:2]] + [("ppo", "stalls")])
+def test_a_worker_lost_in_collection_changes_nothing(algo, how, caplog):
+    kwargs = {"how": how, "at": 75, "tickets": tickets(1)}
+    run = support.train(algo, Fails, env_kwargs=kwargs, worker_timeout=15 if how == "stalls" else 600, **SETTINGS)
+    assert ("died" if how == "exits" else "no answer for 15 seconds") in caplog.text
+    assert run.exact and run.weights_sha256 == unbroken(algo, **SETTINGS)
+
+
+def test_a_worker_lost_between_minibatches_changes_nothing(caplog):
+    import ray
+
+    loop = support.plan("ppo", Fails, **SETTINGS).build_loop()
+    apply = loop.learner.apply
+
+    def apply_and_kill(*args):
+        if loop.learner.updates == 10:
+            ray.kill(loop.team._actors[1])
+        return apply(*args)
+
+    loop.learner.apply = apply_and_kill
+    found = support.advance(loop, 256).model.weights_sha256()
+    loop.close()
+    assert "Worker 1 died" in caplog.text and found == unbroken("ppo", **SETTINGS)
+
+
+def test_replacements_are_bounded():
+    with pytest.raises(RunError, match="Worker 0 died, and has been replaced 1 times"):
+        support.train("ppo", Fails, workers=1, worker_restarts=1, env_kwargs={"at": 5, "tickets": tickets(3)})
+    assert len(list(Path().glob("ticket-*"))) == 1
+
+
+def test_an_exception_comes_with_its_traceback():
+    with pytest.raises(RunError, match=r"(?s)Worker 0.*sample_envs\.py.*ZeroDivisionError: the simulator broke"):
+        support.train("ppo", lambda: Breaks("raises", 5), workers=1)
+
+
+def test_a_worker_knows_the_drivers_ids_and_home_and_sees_no_gpu():
+    home, driver = os.environ["HOME"], os.getpid()
+
+    def checked():
+        if os.getpid() != driver:
+            assert (os.environ["HOME"], os.environ["CUDA_VISIBLE_DEVICES"], os.environ["OMP_NUM_THREADS"]) == (
+                home,
+                "",
+                "1",
+            )
+        return Counter()
+
+    gym.register("OnlyInTheDriver-v0", checked)
+    assert support.train("ppo", "OnlyInTheDriver-v0", workers=1, worker_mode="rollouts").updates
