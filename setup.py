@@ -9,6 +9,8 @@ EXTRAS = {
     "mujoco": ["gymnasium[mujoco]", "mujoco>=3.2,<5"],
     "box2d": ["box2d>=2.3.10,<3", "pygame-ce>=2.5,<3"],  # gymnasium's own extra can ask for SWIG; these are wheels.
     "video": ["imageio-ffmpeg>=0.5,<1", "pygame-ce>=2.5,<3"],
+    "atari": ["ale-py>=0.11,<1", "opencv-python-headless>=4.10,<6"],  # ale-py ships the ROMs, and is GPL-2.0.
+    "minari": ["minari>=0.5.3,<1", "pillow>=10"],
     "gpu": ["tensorflow[and-cuda]"],
 }
 EXTRAS["dev"] = [
@@ -40,6 +42,7 @@ setup(
         "cloudpickle>=3,<4",
         "filelock>=3.13,<5",
         "gymnasium>=1.1,<2",
+        "h5py>=3.11,<4",
         "numpy>=2.0,<3",
         "psutil>=5.9,<8",
         "pyyaml>=6.0.1,<7",

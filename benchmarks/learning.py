@@ -26,6 +26,14 @@ ROWS = {
     "ppo-lunar-lander-workers": "--algo ppo --env LunarLander-v3 --workers 2 -n 999_424",
     "ppo-no-velocity": "--algo ppo --env graphrl/CartPoleNoVel-v1",
     "ppo-no-velocity-no-lstm": "--algo ppo --env graphrl/CartPoleNoVel-v1 --set lstm_size=0",
+    "dqn-cartpole": "--algo dqn",
+    "dqn-acrobot": "--algo dqn --env Acrobot-v1",
+    "dqn-catch": "--algo dqn --env graphrl/Catch-v0",
+    "dqn-flicker": "--algo dqn --env graphrl/Catch-v0 --set env_kwargs.flicker=true --set frame_stack=1 -n 40_000",
+    "drqn-flicker": "--algo drqn --env graphrl/Catch-v0 --set env_kwargs.flicker=true",
+    "dqn-recall": "--algo dqn --env graphrl/Recall-v0 --set env_kwargs.actions=Discrete -n 5000",
+    "drqn-recall": "--algo drqn --env graphrl/Recall-v0 --set env_kwargs.actions=Discrete -n 5000",
+    "d4pg-pendulum": "--algo d4pg",
 }
 
 

@@ -9,9 +9,20 @@ from graphrl.errors import InputError, RunError
 from graphrl.version import __version__
 
 if TYPE_CHECKING:
-    from graphrl.api import evaluate, export, load, resume, train, verify
+    from graphrl.api import collect, evaluate, export, load, resume, train, verify
 
-__all__ = ["InputError", "RunError", "__version__", "evaluate", "export", "load", "resume", "train", "verify"]
+__all__ = [
+    "InputError",
+    "RunError",
+    "__version__",
+    "collect",
+    "evaluate",
+    "export",
+    "load",
+    "resume",
+    "train",
+    "verify",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -11,6 +11,7 @@ from graphrl.config.layers import Layer
 from graphrl.envs.source import FUNCTION, EnvFunction
 from graphrl.errors import InputError
 from graphrl.experiment import launch
+from graphrl.experiment.collect import collect
 from graphrl.experiment.evaluate import evaluate
 from graphrl.experiment.export import export as write_export
 from graphrl.experiment.folder import PathLike
@@ -20,7 +21,7 @@ from graphrl.experiment.results import Callback, Run
 from graphrl.experiment.verify import Verdict
 from graphrl.experiment.verify import verify as repeat
 
-__all__ = ["evaluate", "export", "load", "resume", "train", "verify"]
+__all__ = ["collect", "evaluate", "export", "load", "resume", "train", "verify"]
 
 
 def train(

@@ -7,7 +7,7 @@ from graphrl.config.settings import ReplaySettings
 from graphrl.data.exploration import Exploration, GaussianNoise
 from graphrl.experiment.results import Callback
 from graphrl.graph.context import normal
-from graphrl.graph.layers import dense
+from graphrl.graph.layers import conv2d, dense
 from graphrl.graph.losses import regression, td_error
 from graphrl.graph.variables import scope, variable
 from graphrl.schedules import Schedule
@@ -23,6 +23,7 @@ __all__ = [
     "Policy",
     "ReplaySettings",
     "Schedule",
+    "conv2d",
     "default",
     "dense",
     "normal",

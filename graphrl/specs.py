@@ -12,6 +12,19 @@ import numpy as np
 
 Arrays = dict[str, np.ndarray]
 ActionKind = Literal["Box", "Discrete", "MultiDiscrete", "MultiBinary"]
+SMALLEST_IMAGE_SIDE = 8
+
+
+def image_layout(shape: tuple[int, ...]) -> str | None:
+    """The axes that an image of this shape would have: height, width, channels, and a stack of frames."""
+    if len(shape) not in (2, 3, 4):
+        return None
+    return "HW" if len(shape) == 2 else "S" * (len(shape) - 3) + ("CHW" if shape[-3] < shape[-1] else "HWC")
+
+
+def is_image(shape: tuple[int, ...], dtype: Any) -> bool:
+    layout = image_layout(shape)
+    return bool(dtype == np.uint8 and layout and all(shape[layout.index(axis)] >= SMALLEST_IMAGE_SIDE for axis in "HW"))
 
 
 class Column(NamedTuple):
@@ -19,6 +32,8 @@ class Column(NamedTuple):
 
     shape: tuple[int, ...]
     dtype: str = "float32"
+    frame: tuple[int, ...] = ()  # Of images: the shape of one frame, of which an entry may hold several.
+    frames_last: bool = False  # They are stacked along the last axis.
 
     def over(self, steps: int) -> Column:
         """The column of a sequence of such entries."""
@@ -30,7 +45,7 @@ class ObsPart:
     """One array of an observation. A Dict or Tuple space has a part for each leaf, found by `path`."""
 
     path: tuple[str | int, ...]
-    kind: Literal["real", "binary", "category"]
+    kind: Literal["real", "image", "binary", "category"]
     shape: tuple[int, ...]
     sizes: tuple[int, ...] = ()  # For categories: each entry's number of values, and its first value.
     starts: tuple[int, ...] = ()
@@ -41,7 +56,23 @@ class ObsPart:
 
     @functools.cached_property
     def dtype(self) -> str:
-        return "int64" if self.kind == "category" else "float32"
+        return {"category": "int64", "image": "uint8"}.get(self.kind, "float32")
+
+    @property
+    def key(self) -> str:
+        return self.name.removeprefix("obs.")
+
+    @property
+    def column(self) -> Column:
+        layout = image_layout(self.shape) if self.kind == "image" else None
+        if layout is None:
+            return Column(self.shape, self.dtype)
+        if "S" in layout:
+            return Column(self.shape, self.dtype, self.shape[1:])
+        if layout == "HW" or self.shape[layout.index("C")] == 3:
+            return Column(self.shape, self.dtype, self.shape)
+        # Channels that are not red, green and blue are taken for grey frames.
+        return Column(self.shape, self.dtype, self.shape[:2] if layout == "HWC" else self.shape[1:], layout == "HWC")
 
     def pick(self, obs: Any) -> Any:
         for key in self.path:
@@ -63,6 +94,10 @@ class ActionSpec:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def bounded(self) -> bool:
+        return all(map(math.isfinite, self.low + self.high))
 
     @property
     def choices(self) -> tuple[int, ...]:
@@ -97,7 +132,7 @@ class Specs:
     action: ActionSpec
 
     def obs_columns(self, prefix: str = "") -> dict[str, Column]:
-        return {prefix + part.name: Column(part.shape, part.dtype) for part in self.obs}
+        return {prefix + part.name: part.column for part in self.obs}
 
     def plain(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

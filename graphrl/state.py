@@ -1,10 +1,23 @@
 """Explicit state: whatever changes in a run gives and takes a tree of arrays and plain values."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 State = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A uint8 array of shape [len(rows), width] that is never put together in memory. It is read back as one."""
+
+    rows: list[bytes]
+    width: int
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.rows)
 
 
 class Stateful:

@@ -4,13 +4,26 @@ from typing import Any
 
 from graphrl import sources
 from graphrl.algorithms.base import Algorithm
+from graphrl.algorithms.cql import CQL
+from graphrl.algorithms.d4pg import D4PG
 from graphrl.algorithms.ddpg import DDPG
+from graphrl.algorithms.dqn import DQN
+from graphrl.algorithms.drqn import DRQN
 from graphrl.algorithms.ppo import PPO
 from graphrl.algorithms.sac import SAC
 from graphrl.algorithms.td3 import TD3
 from graphrl.errors import InputError, suggestion
 
-BUILT_IN: dict[str, type[Algorithm[Any]]] = {"sac": SAC, "td3": TD3, "ddpg": DDPG, "ppo": PPO}
+BUILT_IN: dict[str, type[Algorithm[Any]]] = {
+    "sac": SAC,
+    "td3": TD3,
+    "ddpg": DDPG,
+    "d4pg": D4PG,
+    "dqn": DQN,
+    "drqn": DRQN,
+    "cql": CQL,
+    "ppo": PPO,
+}
 
 
 def find(name: str) -> type[Algorithm[Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import ClassVar, Generic, TypeVar
@@ -69,7 +70,7 @@ class Algorithm(ABC, Generic[S]):
     clips_jointly: ClassVar[bool] = False  # `max_grad_norm` bounds all losses' gradients together, not each one.
 
     def __init__(self, settings: S, specs: Specs) -> None:
-        self.settings, self.specs, self.nets = settings, specs, Networks(settings)
+        self.settings, self.specs, self.nets = settings, specs, Networks(settings, specs.obs)
 
     @property
     def state_size(self) -> int:
@@ -92,3 +93,7 @@ class Algorithm(ABC, Generic[S]):
 
     def exploration(self) -> Exploration:
         return Exploration()
+
+    def warning(self, stats: Mapping[str, float | None]) -> str | None:
+        """What the user should be told about a row of logged statistics. Each text is shown once."""
+        return None

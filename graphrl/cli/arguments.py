@@ -14,6 +14,7 @@ COMMANDS = {
     "verify": "repeat a run and compare its weights bit for bit",
     "evaluate": "score a run on fresh episodes, and film one",
     "export": "write a run's policy as a SavedModel",
+    "collect": "write a dataset of a run's episodes, for offline learning",
     "list": "show the algorithms and presets, or one algorithm's settings",
 }
 
@@ -79,18 +80,23 @@ def _add_flags(parser: argparse.ArgumentParser, command: str) -> None:
 
     if command in ("train", "resume"):
         add("-n", "--total-timesteps", metavar="N", help="environment steps in the whole run")
+        add("--dataset", metavar="PATH", help="the logged steps that cql learns from")
         add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting; may be repeated")
     if command in ("train", "resume", "verify"):
         add("--stop-at", type=_count, metavar="N", help="stop at this step, and leave the schedules as they are")
         add("--device", metavar="auto|cpu|gpu|gpu:N", help="where the learner runs")
         add("--address", metavar="HOST:PORT", help="put the workers on this Ray cluster instead of a private one")
         add("--quiet", action="store_true", help="show no progress")
-    if command in ("evaluate", "export"):
+    if command in ("evaluate", "export", "collect"):
         add("--best", action="store_true", help="use the best checkpoint by evaluation, not the newest")
-    if command == "evaluate":
+    if command in ("evaluate", "collect"):
         add("--episodes", type=_count, default=100, metavar="N", help="how many to play (default 100)")
         add("--seed", type=int, default=0, metavar="N", help="another number gives other episodes")
         add("--env", help="another environment with the same spaces")
+    if command == "collect":
+        add("--epsilon", type=float, default=0.0, help="the share of random actions (default 0)")
+        add("--to", required=True, metavar="PATH", help="an .npz or .hdf5 file")
+    if command == "evaluate":
         add("--video", metavar="FILE", help="film the first episode, as .mp4 or .gif")
     if command == "export":
         add("--to", required=True, metavar="DIR", help="the SavedModel's folder")

@@ -16,7 +16,7 @@ from graphrl.experiment.presets import presets
 from graphrl.experiment.resolve import resolve
 from graphrl.experiment.results import Callback
 
-_SETTING_FLAGS = ("algo", "env", "seed", "total_timesteps", "num_envs", "workers", "init_from", "device")
+_SETTING_FLAGS = ("algo", "env", "seed", "total_timesteps", "num_envs", "workers", "init_from", "dataset", "device")
 
 
 def _flags(args: Namespace) -> Layer:
@@ -74,6 +74,18 @@ def run_evaluate(args: Namespace) -> int:
     )
     if args.video:
         print(f"The first episode is in {args.video}")
+    return 0
+
+
+def run_collect(args: Namespace) -> int:
+    from graphrl.experiment.collect import collect
+
+    options = {name: getattr(args, name) for name in ("episodes", "epsilon", "best", "seed", "env")}
+    result = collect(args.path, args.to, **options)
+    print(
+        f"{sum(result.lengths):,} steps are in {args.to}: {len(result.returns)} episodes "
+        f"with a return of {result.mean:.2f} +/- {result.std:.2f}"
+    )
     return 0
 
 

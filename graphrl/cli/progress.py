@@ -22,8 +22,9 @@ class Progress(Callback):
     """A bar on a terminal, and a plain line now and then anywhere else."""
 
     def on_start(self, path: Path, settings: Settings, step: int, last_step: int) -> None:
+        subject = getattr(settings, "dataset", settings.env)
         print(
-            f"{'Resuming' if step else 'Training'} {settings.algo} on {settings.env} with seed {settings.seed}, "
+            f"{'Resuming' if step else 'Training'} {settings.algo} on {subject} with seed {settings.seed}, "
             f"from step {step:,} to {last_step:,}, in {path}",
             flush=True,
         )
@@ -68,13 +69,13 @@ class NextSteps(Callback):
     """The commands that a user would type next."""
 
     def on_start(self, path: Path, settings: Settings, step: int, last_step: int) -> None:
-        self._has_events = settings.tensorboard
+        self._has_events, self._has_env = settings.tensorboard, settings.evaluates
 
     def on_end(self, run: Run) -> None:
         if run.status == "failed":
             return
         path = shlex.quote(str(run.path))
-        hints = {"Score it": f"{program()} evaluate {path}"}
+        hints = {"Score it": f"{program()} evaluate {path}" + ("" if self._has_env else " --env ID")}
         if run.status == "finished":
             hints["Export it"] = f"{program()} export {path} --to {shlex.quote(str(run.path / 'export'))}"
         else:

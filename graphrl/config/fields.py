@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import itertools
 import math
 import numbers
@@ -32,13 +33,16 @@ class Field:
     below: float = math.inf
     # The setting has an effect only if the one named first is on, or has one of the values that follow.
     needs: tuple[Any, ...] = ()
+    unless: str = ""  # And only if this one is off.
     type: Any = None
 
-    def has_effect(self, values: Mapping[str, Any]) -> bool:
-        if not self.needs:
-            return True
-        switch, *wanted = self.needs
-        return values[switch] in wanted if wanted else bool(values[switch])
+    def blocked_by(self, values: Mapping[str, Any]) -> str | None:
+        """The setting that keeps this one from having an effect, if any does."""
+        if self.needs:
+            switch, *wanted = self.needs
+            if not (values[switch] in wanted if wanted else values[switch]):
+                return switch
+        return self.unless if values.get(self.unless) else None
 
     def parse(self, value: Any, total_timesteps: int = 0) -> Any:
         """The typed value. Raises a ValueError that says what was expected."""
@@ -70,6 +74,8 @@ def fields_of(cls: type) -> dict[str, Field]:
         for name, field in vars(base).get("__dataclass_fields__", {}).items():
             if typing.get_origin(hints[name]) is typing.ClassVar:
                 continue
+            if name not in inspect.get_annotations(base) and name in found:
+                continue  # Inherited. With several bases, this one's copy need not be the one that counts.
             if "field" in field.metadata:
                 declared = field.metadata["field"]
             else:

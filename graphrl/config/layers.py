@@ -60,10 +60,11 @@ def build(cls: type[S], layers: Sequence[Layer]) -> S:
     total = parse("total_timesteps")
     values = {key: parse(key, total) for key in fields}
     for key, field in fields.items():
-        if not field.has_effect(values) and values[key] != (idle := field.parse(field.default, total)):
-            switch, *wanted = field.needs
+        switch, wanted = field.blocked_by(values), field.needs[1:]
+        if switch and values[key] != (idle := field.parse(field.default, total)):
             if source[key] >= source[switch]:
                 cure = f"Set {switch} to {' or '.join(wanted)}" if wanted else f"Turn {switch} on"
+                cure = f"Turn {switch} off" if switch == field.unless else cure
                 raise InputError(
                     f"{layers[source[key]].origin}: {key} has no effect while {switch} is {plain(values[switch])}. "
                     f"{cure}, or leave {key} out."

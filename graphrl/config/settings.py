@@ -11,6 +11,8 @@ from graphrl.schedules import Schedule
 Activation = Literal["relu", "tanh", "elu", "gelu", "silu", "leaky_relu"]
 Initializer = Literal["fan_in", "xavier", "kaiming", "orthogonal"]
 
+NO_ENV = "none"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -20,6 +22,8 @@ class Settings:
     env: str = setting("Pendulum-v1", "A gymnasium id, module:ID or FILE.py:Class.")
     env_kwargs: dict[str, Any] = setting({}, "Arguments for the environment's constructor.")
     max_episode_steps: int | None = setting(None, "A time limit in place of the environment's own.", at_least=1)
+    frame_stack: int = setting(1, "Observe this many of the latest observations, along a new first axis.", at_least=1)
+    atari_preprocessing: bool = setting(False, "No-op starts, a frame skip of 4, and grey 84x84 frames.")
     seed: int = setting(0, "The source of all randomness in the run.", at_least=0)
     total_timesteps: int = setting(1_000_000, "How long to train.", at_least=1)
     init_from: str | None = setting(None, "A run folder or checkpoint whose weights this run starts from.")
@@ -51,6 +55,10 @@ class Settings:
     reward_clip: float | None = setting(None, "Clip each training reward to this size, before scaling.", above=0)
     reward_scale: float = setting(1, "Multiply each training reward by this.", above=0)
 
+    encoder: str = setting(
+        "auto", "What reads observations: auto, flat, small_cnn, nature_cnn, conv1d, FILE.py:function."
+    )
+    encoders: dict[str, Any] = setting({}, "Other encoders for single keys of a Dict observation.")
     hidden_sizes: tuple[int, ...] = setting((256, 256), "The widths of the hidden layers.", at_least=1)
     activation: Activation = setting("relu", "The hidden layers' activation.")
     initializer: Initializer = setting("fan_in", "How kernels start; fan_in is PyTorch's default.")
@@ -63,10 +71,14 @@ class Settings:
         if self.norm == "batch" and self.batch_size < 2:
             raise InputError("Batch norm needs a batch_size of at least 2. Raise it, or set norm to layer.")
 
+    @property
+    def evaluates(self) -> bool:
+        return self.env != NO_ENV or self.eval_env is not None
+
     def plain(self) -> dict[str, Any]:
         """Every setting that has an effect, as a config file spells it."""
         values = vars(self)
-        return {key: plain(values[key]) for key, field in fields_of(type(self)).items() if field.has_effect(values)}
+        return {key: plain(values[key]) for key, field in fields_of(type(self)).items() if not field.blocked_by(values)}
 
     def for_loss(self, loss: str, key: str) -> Any:
         """A loss's own value of a setting, such as `critic_learning_rate`, or else the common one."""
@@ -81,6 +93,9 @@ class OnlineSettings(Settings):
     num_envs: int = setting(1, "Environments that step together, on each worker.", at_least=1)
     restore_env: bool = setting(True, "Restore episodes on resume. Turn it off for real hardware.")
     normalize_reward: bool = setting(False, "Divide rewards by the running deviation of the discounted return.")
+    terminal_on_life_loss: bool = setting(
+        False, "A lost life ends the agent's episode; scores stay those of whole games.", needs=("atari_preprocessing",)
+    )
     workers: int = setting(0, "Ray actors with environments of their own; 0 uses no Ray.", at_least=0)
     worker_backend: Literal["ray", "in_process"] = setting(
         "ray", "in_process runs the same workers without Ray, for debugging.", needs=("workers",)
@@ -125,16 +140,34 @@ class RolloutSettings(OnlineSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReplaySettings(OnlineSettings):
+class TargetSettings(Settings):
+    """What algorithms with target networks have."""
+
+    tau: float = setting(0.005, "The share of main in each move of the targets; 1 copies.", above=0, at_most=1)
+    target_period: int = setting(1, "Updates between moves of the targets.", at_least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OfflineSettings(TargetSettings):
+    """What algorithms that learn from a dataset have. Their step counts are updates."""
+
+    env: str = default(NO_ENV)
+    dataset: str | None = setting(None, "An .npz or HDF5 file, or a local Minari dataset's folder or id.")
+    behaviour: Literal["auto", "logged", "probabilities"] = setting(
+        "auto", "What stands for the data's policy: its actions, or its stored or counted probabilities."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplaySettings(TargetSettings, OnlineSettings):
     """What algorithms that learn from a replay have."""
 
     buffer_size: int = setting(1_000_000, "The replay's capacity in steps.", at_least=1)
     checkpoint_replay: bool = setting(True, "Save the replay in checkpoints; without it a resume is not exact.")
     learning_starts: int = setting(1000, "Steps of uniformly random actions before the first update.", at_least=0)
     train_freq: int = setting(1, "Steps between bursts of updates.", at_least=1)
-    gradient_steps: int = setting(1, "Updates in each burst.", at_least=1)
-    tau: float = setting(0.005, "The share of main in each move of the targets; 1 copies.", above=0, at_most=1)
-    target_period: int = setting(1, "Updates between moves of the targets.", at_least=1)
+    gradient_steps: int = setting(1, "Updates in each burst.", at_least=1, unless="samples_per_insert")
+    samples_per_insert: float | None = setting(None, "Sizes the bursts so that each item is drawn this often.", above=0)
     n_step: int = setting(1, "Rewards summed before bootstrapping.", at_least=1, at_most=1000)
     action_repeat: int = setting(1, "Hold each action for this many steps; each is stored.", at_least=1)
     prioritized: bool = setting(False, "Draw items in proportion to their TD error.")
@@ -158,6 +191,22 @@ class ReplaySettings(OnlineSettings):
                 f"noisy_layers={self.noisy_layers}, but there are {len(self.hidden_sizes)} hidden layers. "
                 "Lower noisy_layers or lengthen hidden_sizes."
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SequenceSettings(ReplaySettings):
+    """What algorithms that replay sequences have. Their `batch_size` counts sequences."""
+
+    sequence_length: int = setting(8, "The trained steps in a sequence.", at_least=1)
+    sequence_period: int | None = setting(
+        None, "Steps between the starts of sequences; none is their length.", at_least=1
+    )
+    burn_in: int = setting(0, "Steps before the trained ones that only warm the recurrent state.", at_least=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.sequence_period or 0) > self.sequence_length:
+            raise InputError("A sequence_period above sequence_length would leave steps out. Lower sequence_period.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,9 +8,10 @@ from graphrl.state import Stateful
 
 
 def uniform_actions(spec: ActionSpec, count: int, rng: np.random.Generator) -> np.ndarray:
-    shape, dtype = spec.column
+    shape, dtype = spec.column.shape, spec.column.dtype
     if spec.kind == "Box":
-        return rng.uniform(-1, 1, (count, *shape)).astype(dtype)
+        low, high = (np.array(-1), np.array(1)) if spec.unit else spec.bounds
+        return rng.uniform(low, high, (count, *shape)).astype(dtype)
     return rng.integers(spec.choices, size=(count, *shape)).astype(dtype)
 
 
@@ -56,3 +57,26 @@ class OrnsteinUhlenbeckNoise(GaussianNoise):
 
     def reset(self, envs: np.ndarray) -> None:
         self._level = np.where(envs[:, None], 0, self._level)
+
+
+class EpsilonGreedy(Exploration):
+    """Takes a random action in a share epsilon of the steps."""
+
+    def __init__(self, epsilon: Schedule) -> None:
+        self._epsilon = epsilon
+
+    def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
+        count, actions = policy["q"].shape
+        chance, pick = rng.random((2, count))
+        return np.where(chance < self._epsilon(step), (pick * actions).astype(np.int32), policy["sample"])
+
+
+class Boltzmann(Exploration):
+    """Draws from softmax(Q / temperature)."""
+
+    def __init__(self, temperature: Schedule) -> None:
+        self._temperature = temperature
+
+    def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
+        noise = self._temperature(step) * rng.gumbel(size=policy["q"].shape)
+        return (policy["q"] + noise).argmax(axis=1).astype(np.int32)

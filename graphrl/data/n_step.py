@@ -19,8 +19,10 @@ class NStepAdder(Stateful):
     """
 
     state_fields = ("_open", "_returns", "_ages", "_head")
+    steps_per_item = 1
 
     def __init__(self, specs: Specs, num_envs: int, *, n: int, gamma: float) -> None:
+        self.columns = transition_columns(specs)
         self._n, self._powers = n, gamma ** np.arange(n + 1.0)
         starts = {**specs.obs_columns(), "action": specs.action.column} if n > 1 else {}
         # A ring of the last n steps. An age of 0 marks an entry whose transition has been handed out.

@@ -5,13 +5,25 @@ from typing import ClassVar
 
 import numpy as np
 
+from graphrl.data import frames
 from graphrl.data.sum_tree import SumTree
 from graphrl.specs import Arrays, Column
 from graphrl.state import State, Stateful
 
 
 def item_bytes(columns: dict[str, Column]) -> int:
+    """The size of one item in a batch."""
     return sum(math.prod(column.shape) * np.dtype(column.dtype).itemsize for column in columns.values())
+
+
+def stored_bytes(columns: dict[str, Column], steps_per_item: int) -> int:
+    """The size of one item in a replay, in which each step brings one new frame for each image."""
+    total = item_bytes({name: column for name, column in columns.items() if not column.frame})
+    for name, column in columns.items():
+        if column.frame:
+            new_frames = 0 if name.startswith("next_") else steps_per_item
+            total += 8 * frames.frame_count(column) + new_frames * (frames.frame_bytes(column) + frames.BYTES_OVERHEAD)
+    return total
 
 
 class Replay(Stateful):
@@ -21,7 +33,12 @@ class Replay(Stateful):
 
     def __init__(self, columns: dict[str, Column], capacity: int, rng: np.random.Generator) -> None:
         self.capacity, self.rng, self.added = capacity, rng, 0
-        self._columns = {name: np.zeros((capacity, *column.shape), column.dtype) for name, column in columns.items()}
+        self._columns = {
+            name: np.zeros((capacity, *column.shape), column.dtype)
+            for name, column in columns.items()
+            if not column.frame
+        }
+        self._images = frames.FrameColumns({name: column for name, column in columns.items() if column.frame}, capacity)
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
@@ -32,8 +49,10 @@ class Replay(Stateful):
         while taken < count:  # In pieces that end where the ring does.
             start = self.added % self.capacity
             size = min(count - taken, self.capacity - start)
+            piece = items if size == count else {name: rows[taken : taken + size] for name, rows in items.items()}
             for name, column in self._columns.items():
-                column[start : start + size] = items[name][taken : taken + size]
+                column[start : start + size] = piece[name]
+            self._images.write(start, piece)
             self.added += size
             taken += size
 
@@ -43,16 +62,18 @@ class Replay(Stateful):
 
     def _gather(self, slots: np.ndarray) -> tuple[Arrays, np.ndarray]:
         newest = self.added - 1
-        batch = {name: column.take(slots, axis=0) for name, column in self._columns.items()}
+        batch = {name: column.take(slots, axis=0) for name, column in self._columns.items()} | self._images.take(slots)
         return batch, newest - (newest - slots) % self.capacity
 
     def get_state(self) -> State:
-        return {**super().get_state(), "columns": {name: rows[: len(self)] for name, rows in self._columns.items()}}
+        columns = {name: rows[: len(self)] for name, rows in self._columns.items()}
+        return {**super().get_state(), "columns": columns, "images": self._images.get_state(len(self))}
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
         for name, column in self._columns.items():
             column[: len(self)] = state["columns"][name]
+        self._images.set_state(state["images"])
 
 
 class PrioritizedReplay(Replay):

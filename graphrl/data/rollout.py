@@ -36,21 +36,22 @@ def advantages(
     return result
 
 
+def stack(steps: list[Step]) -> Step:
+    """T steps as one, whose arrays are [T, N, ...]."""
+
+    def join(parts: list[Any]) -> Any:
+        if isinstance(parts[0], dict):
+            return {name: np.array([part[name] for part in parts]) for name in parts[0]}
+        return np.array(parts)
+
+    return Step(*(join([getattr(step, name) for step in steps]) for name in Step.__slots__))
+
+
 class Rollout(Stateful):
     """The steps of N environments since the last update."""
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
-
-    def stacked(self) -> Step:
-        """All steps as one, whose arrays are [T, N, ...]."""
-
-        def stack(parts: list[Any]) -> Any:
-            if isinstance(parts[0], dict):
-                return {name: np.array([part[name] for part in parts]) for name in parts[0]}
-            return np.array(parts)
-
-        return Step(*(stack([getattr(step, name) for step in self.steps]) for name in Step.__slots__))
 
     def abandon(self, envs: np.ndarray) -> None:
         """Cut off the episodes of environments that could not be restored, as a time limit would."""
@@ -58,7 +59,7 @@ class Rollout(Stateful):
             self.steps[-1].done = self.steps[-1].done | envs
 
     def get_state(self) -> State:
-        whole = self.stacked() if self.steps else None
+        whole = stack(self.steps) if self.steps else None
         return {name: getattr(whole, name) for name in Step.__slots__} if whole else {}
 
     def set_state(self, state: State) -> None:

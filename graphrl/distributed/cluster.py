@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import logging
 import os
+import secrets
 import signal
 import socket
 import tempfile
@@ -21,7 +23,6 @@ _LOCAL_ONLY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
-_QUIET = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "warning")}
 
 
 def local_environment(home: Path) -> dict[str, str]:
@@ -37,16 +38,24 @@ def local_environment(home: Path) -> dict[str, str]:
 @contextlib.contextmanager
 def connected(address: str | None, workers: int) -> Iterator[None]:
     """A cluster that the user has joined already, or names by its address, is left as it is."""
-    with _environment(_QUIET if address else {**_QUIET, **_LOCAL_ONLY}), contextlib.ExitStack() as stack:
+    with _environment({} if address else _LOCAL_ONLY), contextlib.ExitStack() as stack:
         import ray
 
         if not ray.is_initialized():
-            stack.enter_context(_environment({"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE")}))  # ray.init sets it.
+            left_by_ray = ("RAY_AUTH_MODE", "RAY_CLIENT_MODE")
+            stack.enter_context(_environment({name: os.environ.get(name) for name in left_by_ray}))
+            stack.callback(_forget_token)
+            _forget_token()
             scratch = Path(stack.enter_context(_scratch_folder()))
             stack.callback(ray.shutdown)
             with _keeping_sigterm():
                 _join(address) if address else _start(scratch, workers)
         yield
+
+
+def _forget_token() -> None:
+    """Ray remembers the first token that it reads, and each private cluster has its own."""
+    importlib.import_module("ray._raylet").AuthenticationTokenLoader.instance().reset_cache()
 
 
 def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
@@ -59,6 +68,8 @@ def _start(scratch: Path, workers: int) -> None:
     import ray
     from ray._private import ray_constants
 
+    (scratch / ".ray").mkdir()  # Ray would make a token itself, but announce it.
+    (scratch / ".ray" / "auth_token").write_text(secrets.token_hex(32))
     # Ray read its variable when it was imported, which the user's own code may have done earlier.
     was_open, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
     try:

@@ -6,6 +6,9 @@ _BUILT_IN = {
     "ConstantReward-v0": ("probes:ConstantReward", 5),
     "TwoStates-v0": ("probes:TwoStates", 5),
     "MatchSign-v0": ("probes:MatchSign", None),
+    "Recall-v0": ("probes:Recall", None),
+    "TwoValued-v0": ("probes:TwoValued", None),
+    "Catch-v0": ("catch:Catch", None),
     "CartPoleNoVel-v1": ("cartpole:CartPoleNoVel", 500),
 }
 

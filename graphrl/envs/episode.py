@@ -51,11 +51,12 @@ class Episodes(Stateful):
         result = self.env.reset(seed=self._seed)
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise InputError(_OLD_API.format(name=self._source.name, fault="its reset does not return (obs, info)"))
-        self.obs, self.score, self.length = result[0], 0.0, 0
+        self.obs, self.score, self.length, self.over = result[0], 0.0, 0, False
+        self._lives = result[1].get("lives", 0)
         self._actions: list[Any] | None = [] if self._source.restorable and not self._has_state else None
 
     def step(self, action: Any) -> tuple[float, bool, bool]:
-        """Returns the reward, whether the episode terminated, and whether it is over for any reason."""
+        """Returns the reward, whether the agent's episode terminated, and whether it is done for any reason."""
         if self._actions is not None:
             self._actions.append(copy.copy(action))  # The environment may write into its argument.
             if self.length >= MAX_RECORDED_ACTIONS:
@@ -63,11 +64,14 @@ class Episodes(Stateful):
         result = self.env.step(action)
         if len(result) != 5:
             raise InputError(_OLD_API.format(name=self._source.name, fault=f"its step returns {len(result)} values"))
-        self.obs, raw_reward, terminated, truncated, _ = result
+        self.obs, raw_reward, terminated, truncated, info = result
         reward = raw_reward.item() if isinstance(raw_reward, np.ndarray) else float(raw_reward)
         self.score += reward
         self.length += 1
-        return reward, bool(terminated), bool(terminated or truncated or self.length == self._limit)
+        self.over = bool(terminated or truncated or self.length == self._limit)
+        if self._source.life_loss_terminates:  # For the agent only: the game and its score go on.
+            terminated, self._lives = terminated or info["lives"] < self._lives, info["lives"]
+        return reward, bool(terminated), self.over or bool(terminated)
 
     def close(self) -> None:
         getattr(self.env, "close", lambda: None)()
@@ -102,8 +106,10 @@ class Episodes(Stateful):
             return None
         if "actions" not in state:
             return f"the episode was longer than the {MAX_RECORDED_ACTIONS:,} actions that are recorded"
-        ended = any(self.step(action)[2] for action in as_env_actions(state["actions"].copy(), self._specs))
-        if ended or self._obs_digest() != state["obs_digest"] or self.score != state["score"]:
+        for action in as_env_actions(state["actions"].copy(), self._specs):
+            if not self.over:
+                self.step(action)
+        if self.over or self._obs_digest() != state["obs_digest"] or self.score != state["score"]:
             return "the same seed and actions gave another result, so the environment is not deterministic"
         return None
 

@@ -47,6 +47,8 @@ def construction_advice(name: str, error: Exception) -> str:
 
 def extra_of(env_id: str) -> str | None:
     """The extra that an id's family of environments needs."""
+    if env_id.startswith("ALE/") or "NoFrameskip-v" in env_id:
+        return "atari"
     modules = [str(gym.registry[key].entry_point) for key in _versions(env_id)]
     return next((extra for prefix, extra in _EXTRAS.items() if modules and modules[-1].startswith(prefix)), None)
 

@@ -78,3 +78,28 @@ class MatchSign(Probe):
 
     def step(self, action: Any) -> Outcome:
         return self.outcome(self.shown * self.lean(action), terminated=True)
+
+
+class Recall(MatchSign):
+    """As MatchSign, but the sign shows only at the first of six steps, and the last step's action is paid.
+
+    With memory the best return is 1. Without it, it is 0 on average.
+    """
+
+    def first(self) -> float:
+        self.sign, self.steps_left = super().first(), 6
+        return self.sign
+
+    def step(self, action: Any) -> Outcome:
+        self.shown, self.steps_left = 0.0, self.steps_left - 1
+        return self.outcome(0.0) if self.steps_left else self.outcome(self.sign * self.lean(action), terminated=True)
+
+
+class TwoValued(Probe):
+    """Two steps. The second pays 2 with probability 0.7 and -2 otherwise, whatever the actions."""
+
+    def step(self, action: Any) -> Outcome:
+        if self.shown:
+            return self.outcome(2.0 if self.np_random.random() < 0.7 else -2.0, terminated=True)
+        self.shown = 1.0
+        return self.outcome(0.0)

@@ -15,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec
 from graphrl import sources
 from graphrl.config.settings import OnlineSettings, Settings
 from graphrl.envs import ids
-from graphrl.errors import InputError
+from graphrl.errors import InputError, import_extra
 
 Env = gym.Env[Any, Any]
 EnvFunction = Callable[..., Env]
@@ -34,12 +34,23 @@ class EnvSource:
     limit: int | None = None  # Replaces the environment's own time limit.
     fallback_limit: int | None = None  # Holds where it has none.
     restorable: bool = True
+    frame_stack: int = 1
+    atari: bool = False
+    life_loss_terminates: bool = False
     registration: EnvSpec | None = None
 
     @classmethod
     def for_training(cls, settings: Settings, function: EnvFunction | None = None) -> EnvSource:
-        restorable = isinstance(settings, OnlineSettings) and settings.restore_env
-        return cls(settings.env, settings.env_kwargs, function, settings.max_episode_steps, restorable=restorable)
+        return cls(
+            settings.env,
+            settings.env_kwargs,
+            function,
+            settings.max_episode_steps,
+            restorable=isinstance(settings, OnlineSettings) and settings.restore_env,
+            frame_stack=settings.frame_stack,
+            atari=settings.atari_preprocessing,
+            life_loss_terminates=isinstance(settings, OnlineSettings) and settings.terminal_on_life_loss,
+        )
 
     @classmethod
     def for_evaluation(cls, settings: Settings, function: EnvFunction | None = None) -> EnvSource:
@@ -52,6 +63,7 @@ class EnvSource:
             limit=settings.eval_max_episode_steps or source.limit,
             fallback_limit=ENDLESS_EVALUATION_LIMIT,
             restorable=False,
+            life_loss_terminates=False,
         )
 
     def pinned(self) -> EnvSource:
@@ -74,6 +86,10 @@ class EnvSource:
         while isinstance(inner, gym.Wrapper) and not isinstance(inner, gym.wrappers.TimeLimit):
             inner = inner.env
         fallback = None if isinstance(inner, gym.wrappers.TimeLimit) else self.fallback_limit
+        if self.atari:
+            env, fallback = _preprocess_atari(env), None  # The emulator has a limit of its own.
+        if self.frame_stack > 1:
+            env = gym.wrappers.FrameStackObservation(env, self.frame_stack)
         return env, self.limit or own_limit or fallback
 
     def _construct(self) -> Env:
@@ -86,8 +102,12 @@ class EnvSource:
         if function is None and module:
             attribute = getattr(sources.import_module(module), env_id, None)
             function = None if env_id in gym.registry else attribute
+        if self.atari or ids.extra_of(env_id) == "atari":
+            ale = import_extra("ale_py", "atari", self.name)  # Registers the games.
+            ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+        kwargs = {"frameskip": 1, **self.kwargs} if self.atari and not function else self.kwargs
         try:
-            env = function(**self.kwargs) if function else _make_registered(env_id, self.kwargs)
+            env = function(**kwargs) if function else _make_registered(env_id, kwargs)
         except Exception as error:
             advice = ids.construction_advice(self.name, error) if function else ids.advice(env_id, error)
             raise InputError(advice) from error
@@ -97,6 +117,15 @@ class EnvSource:
         if isinstance(env, gym.vector.VectorEnv):
             raise InputError(f"{self.name} is a vector environment. Give a single one, and set num_envs.")
         return env
+
+
+def _preprocess_atari(env: Env) -> Env:
+    """Up to 30 no-ops at the start, 4 frames a step with the maximum of the last two, grey, 84x84."""
+    import_extra("cv2", "atari", "Atari preprocessing")
+    try:
+        return gym.wrappers.AtariPreprocessing(env, noop_max=30, frame_skip=4, screen_size=84)
+    except (ValueError, AttributeError, AssertionError) as error:
+        raise InputError(f"Atari preprocessing does not fit {env}: {error}. Turn atari_preprocessing off.") from None
 
 
 def _make_registered(env_id: str, kwargs: dict[str, Any]) -> Env:

@@ -8,7 +8,7 @@ from gymnasium import Space, spaces
 
 from graphrl.envs.source import EnvSource
 from graphrl.errors import InputError
-from graphrl.specs import ActionKind, ActionSpec, ObsPart, Specs
+from graphrl.specs import ActionKind, ActionSpec, ObsPart, Specs, is_image
 
 
 def read_specs(source: EnvSource) -> Specs:
@@ -27,7 +27,8 @@ def _obs_parts(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[ObsPa
         for index, part in enumerate(space):
             yield from _obs_parts(part, (*path, index))
     elif isinstance(space, spaces.Box):
-        yield ObsPart(path, "real", space.shape)
+        image = is_image(space.shape, space.dtype) and space.high.min() == 255
+        yield ObsPart(path, "image" if image else "real", space.shape)
     elif isinstance(space, spaces.MultiBinary):
         yield ObsPart(path, "binary", space.shape)
     elif isinstance(space, spaces.Discrete):

@@ -27,6 +27,7 @@ class VectorEnv(Stateful):
         self.envs = [Episodes(source, specs, stream) for stream in seeds]
         self.obs = self._observe()
         self.finished: list[tuple[float, int]] = []  # Raw return and length of the episodes that the last step ended.
+        self.any_done = False
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, Arrays]:
         """Returns reward, terminated, done and the observations that the actions led to.
@@ -41,10 +42,10 @@ class VectorEnv(Stateful):
         if not math.isfinite(sum(reward)):
             raise RunError(f"The environment {self._name} gave a NaN or infinite reward. Mend the environment.")
         self.obs = next_obs = self._observe()
-        self.finished = []
-        if any(done):
-            for env, over in zip(self.envs, done, strict=True):
-                if over:
+        self.finished, self.any_done = [], any(done)
+        if self.any_done:
+            for env in self.envs:
+                if env.over:
                     self.finished.append((env.score, env.length))
                     env.reset()
             self.obs = self._observe()

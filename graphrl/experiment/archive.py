@@ -14,10 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.errors import InputError
-from graphrl.experiment.files import check_format, replacing
-from graphrl.specs import Arrays
-from graphrl.state import State
+from graphrl.errors import InputError, check_format
+from graphrl.experiment.files import replacing
+from graphrl.state import Rows, State
 
 FORMAT = 1
 MAP_ABOVE_BYTES = 1 << 24
@@ -33,7 +32,12 @@ def write(path: Path, tree: State) -> None:
         archive.writestr("state.json", json.dumps({"format": FORMAT, "state": description}))
         for name, array in arrays.items():
             with archive.open(name, "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
+                if isinstance(array, Rows):
+                    header = {"descr": "|u1", "fortran_order": False, "shape": (len(array.rows), array.width)}
+                    np.lib.format.write_array_header_1_0(member, header)
+                    member.writelines(array)
+                else:
+                    np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
 
 
 def read(path: Path, only: Sequence[str] | None = None) -> State:
@@ -72,11 +76,11 @@ def _read_array(path: Path, archive: zipfile.ZipFile, name: str) -> np.ndarray:
     return array
 
 
-def split(tree: State) -> tuple[Any, Arrays]:
+def split(tree: State) -> tuple[Any, dict[str, Any]]:
     """The tree as JSON values, in which arrays are the names of members, and those arrays."""
-    arrays: Arrays = {}
+    arrays: dict[str, Any] = {}
 
-    def store(array: np.ndarray, where: str) -> str:
+    def store(array: np.ndarray | Rows, where: str) -> str:
         name = f"{where}.npy" if f"{where}.npy" not in arrays else f"{where}.{len(arrays)}.npy"
         arrays[name] = array
         return name
@@ -84,6 +88,8 @@ def split(tree: State) -> tuple[Any, Arrays]:
     def describe(value: Any, where: str) -> Any:
         if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
             return {"$array" if isinstance(value, np.ndarray) else "$scalar": store(np.asarray(value), where)}
+        if isinstance(value, Rows):
+            return {"$array": store(value, where)}
         if isinstance(value, bytes):
             return {"$bytes": store(np.frombuffer(value, np.uint8), where)}
         if isinstance(value, list | tuple):

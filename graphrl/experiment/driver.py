@@ -20,7 +20,7 @@ from graphrl.experiment.plan import Plan
 from graphrl.experiment.recorder import Recorder
 from graphrl.experiment.results import Callback, Evaluation, Run, Status
 from graphrl.experiment.signals import StopSignals
-from graphrl.runtime.evaluation import play
+from graphrl.runtime.evaluation import Player
 from graphrl.runtime.loop import Loop, next_multiple
 from graphrl.state import State, Stateful
 
@@ -44,6 +44,7 @@ class Driver(Stateful):
         self._evaluated_at, self._best_return = 0, -math.inf
         self._last_evaluation: list[float | None] = [None, None]
         self._signals, self._pause = StopSignals(), False
+        self._warned: set[str] = set()
 
     def restore(self, checkpoint: State | None) -> None:
         """Take up a checkpoint, or with None start from step 0."""
@@ -127,12 +128,15 @@ class Driver(Stateful):
 
     def _log(self) -> None:
         row = self._recorder.record_progress()
+        if (warning := self._loop.model.algorithm.warning(row)) and warning not in self._warned:
+            self._warned.add(warning)
+            log.warning("%s", warning)
         for callback in self._callbacks:
             self._pause |= bool(callback.on_log(row))
 
     def _evaluate(self) -> None:
         s, loop = self._settings, self._loop
-        if self._evaluated_at == loop.steps:
+        if self._evaluated_at == loop.steps or not s.evaluates:
             return
 
         def leave_on_signal(env: Env, episode: int) -> None:
@@ -140,12 +144,9 @@ class Driver(Stateful):
                 raise _InterruptedError
 
         self._check_weights()
-        source = self._plan.eval_source
         seeds = seeding.stream(s.seed, "evaluation")  # The same episodes each time, so that scores can be compared.
-        returns, lengths = zip(
-            *play(loop.model, loop.actor, source, seeds, s.eval_episodes, leave_on_signal), strict=True
-        )
-        evaluation = Evaluation(loop.steps, returns, lengths)
+        player = Player(loop.model, loop.actor, self._plan.eval_source, seeds)
+        evaluation = Evaluation(loop.steps, *player.play(s.eval_episodes, leave_on_signal))
         self._evaluated_at, self._last_evaluation = loop.steps, [evaluation.mean, evaluation.std]
         self._recorder.record_evaluation(evaluation)
         if evaluation.mean >= self._best_return:  # Of two with the same score, the later has learned more.

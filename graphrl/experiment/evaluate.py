@@ -14,7 +14,8 @@ from graphrl.experiment.plan import check_spaces
 from graphrl.experiment.policy import TrainedPolicy, internals
 from graphrl.experiment.results import Evaluation
 from graphrl.experiment.video import Video
-from graphrl.runtime.evaluation import play
+from graphrl.runtime.evaluation import Player
+from graphrl.runtime.model import Model
 
 
 def evaluate(
@@ -32,19 +33,22 @@ def evaluate(
     film = None if video is None else Video(Path(video))
     policy = TrainedPolicy(path, best=best)
     model, actor = internals(policy)
+    source, seeds = source_for(model, env), seeding.stream(model.settings.seed, "fresh episodes", seed)
+    with contextlib.closing(model), film or contextlib.nullcontext():
+        player = Player(model, actor, film.rendering(source) if film else source, seeds)
+        return Evaluation(policy.step, *player.play(episodes, film.watch if film else None))
+
+
+def source_for(model: Model, env: str | EnvFunction | None) -> EnvSource:
+    """The run's evaluation environment, or another one with its spaces."""
     settings = model.settings
     if callable(env):
         source = dataclasses.replace(EnvSource.for_evaluation(settings), function=env)
     elif env:
         source = EnvSource.for_evaluation(dataclasses.replace(settings, eval_env=env, eval_env_kwargs={}))
-    else:
+    elif settings.evaluates:
         source = EnvSource.for_evaluation(settings)
+    else:
+        raise InputError("This run was trained without an environment. Name one with --env.")
     check_spaces(source, model.specs)
-    seeds = seeding.stream(settings.seed, "fresh episodes", seed)
-    with contextlib.closing(model), film or contextlib.nullcontext():
-        if film:
-            outcomes = play(model, actor, film.rendering(source), seeds, episodes, film.watch)
-        else:
-            outcomes = play(model, actor, source, seeds, episodes, lambda env, episode: None)
-    returns, lengths = zip(*outcomes, strict=True)
-    return Evaluation(policy.step, returns, lengths)
+    return source

@@ -67,4 +67,6 @@ def _made_up(part: ObsPart, rng: np.random.Generator) -> np.ndarray:
     shape = (CHECKED_OBSERVATIONS, *part.shape)
     if part.kind == "category":
         return (rng.integers(part.sizes, size=(shape[0], len(part.sizes))) + part.starts).reshape(shape)
-    return (rng.standard_normal(shape) if part.kind == "real" else rng.integers(2, size=shape)).astype(part.dtype)
+    if part.kind == "real":
+        return rng.standard_normal(shape, np.float32)
+    return rng.integers(256 if part.kind == "image" else 2, size=shape).astype(part.dtype)

@@ -16,7 +16,7 @@ PARTIAL = ".partial"
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     partial = path.with_name(path.name + PARTIAL)
     try:
-        with partial.open("wb") as file:
+        with partial.open("w+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -45,10 +45,3 @@ def read_json(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"Cannot read {path}: {error}. Restore it from a copy of the run.") from None
-
-
-def check_format(path: Path, found: object, supported: int) -> None:
-    if not isinstance(found, int) or found > supported:
-        raise InputError(
-            f"{path} has format version {found}, and this graphrl reads up to version {supported}. Upgrade graphrl."
-        )

@@ -17,10 +17,10 @@ import filelock
 from graphrl import sources
 from graphrl.config.reader import dump
 from graphrl.config.settings import Settings
-from graphrl.errors import InputError
+from graphrl.errors import InputError, check_format
 from graphrl.experiment import files, manifest
 from graphrl.experiment.checkpoints import Checkpoints
-from graphrl.experiment.resolve import CODE_KEYS, PATH_KEYS, stored_settings
+from graphrl.experiment.resolve import CODE_KEYS, stored_settings, with_paths
 
 FORMAT = 1
 PathLike = str | os.PathLike[str]
@@ -40,7 +40,7 @@ class RunFolder:
             raise InputError(
                 f"{path} is not a run's folder: it has no config.yaml. Name the folder that a run printed."
             )
-        files.check_format(folder.path / "manifest.json", folder.manifest().get("format"), FORMAT)
+        check_format(folder.path / "manifest.json", folder.manifest().get("format"), FORMAT)
         return folder
 
     @classmethod
@@ -98,26 +98,32 @@ class RunFolder:
 
     def _copy_code(self, settings: Settings) -> Settings:
         """Bring the user's files into the folder, so that it can move."""
-        changes: dict[str, Any] = {}
-        for key in CODE_KEYS:
-            if parts := sources.split_file(getattr(settings, key)):
-                file, home = parts[0].resolve(), self.path / "code" / key
-                for path in sources.files_of(file):
-                    copy = home / path.relative_to(file.parent)
-                    copy.parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(path, copy)
-                changes[key] = f"{home / file.name}:{parts[1]}"
-        return dataclasses.replace(settings, **changes)
+
+        def copied(reference: Any, folder: str) -> Any:
+            if not (parts := sources.split_file(reference)):
+                return reference
+            file, home = parts[0].resolve(), self.path / "code" / folder
+            for path in sources.files_of(file):
+                copy = home / path.relative_to(file.parent)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, copy)
+            return f"{home / file.name}:{parts[1]}"
+
+        changes = {key: copied(getattr(settings, key), key) for key in CODE_KEYS}
+        encoders = {key: copied(name, f"encoders/{i}") for i, (key, name) in enumerate(settings.encoders.items())}
+        return dataclasses.replace(settings, **changes, encoders=encoders)
 
     def settings(self) -> Settings:
         return stored_settings(self.config)
 
     def write_settings(self, settings: Settings) -> None:
-        values = settings.plain()
-        for key in (*CODE_KEYS, *PATH_KEYS):
-            if values.get(key) and (path := Path(values[key])).is_relative_to(self.path):
-                values[key] = path.relative_to(self.path).as_posix()
-        files.write_text(self.config, dump(values))
+        """Files in the folder are named relative to it, and all others by their whole paths."""
+
+        def relocate(path: Path) -> str:
+            inside = path.resolve().is_relative_to(self.path.resolve())
+            return path.resolve().relative_to(self.path.resolve()).as_posix() if inside else str(path.resolve())
+
+        files.write_text(self.config, dump(with_paths(settings.plain(), Path(), relocate)))
 
     def manifest(self) -> dict[str, Any]:
         return files.read_json(self.path / "manifest.json")

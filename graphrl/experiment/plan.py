@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from dataclasses import dataclass
 from typing import Any
 
 from graphrl import algorithms
 from graphrl.algorithms.base import Algorithm
-from graphrl.config.settings import RolloutSettings, Settings
+from graphrl.config.settings import OfflineSettings, RolloutSettings, Settings
+from graphrl.data.dataset import Dataset
 from graphrl.distributed.rollouts import GradientAveragingLoop, RolloutTeamLoop
 from graphrl.envs.source import EnvFunction, EnvSource
 from graphrl.envs.spaces import read_specs
@@ -17,6 +17,7 @@ from graphrl.errors import InputError
 from graphrl.runtime import devices, tuning
 from graphrl.runtime.loop import Loop
 from graphrl.runtime.model import Model
+from graphrl.runtime.offline_loop import OfflineLoop
 from graphrl.runtime.replay_loop import ReplayLoop
 from graphrl.runtime.rollout_loop import RolloutLoop
 from graphrl.specs import Specs
@@ -29,22 +30,36 @@ class Plan:
     source: EnvSource
     eval_source: EnvSource
     address: str | None
+    dataset: Dataset | None
 
     @classmethod
     def make(cls, settings: Settings, env_function: EnvFunction | None = None, address: str | None = None) -> Plan:
         if address and settings.plain().get("worker_backend") != "ray":
             raise InputError("--address has no effect without Ray workers. Add --workers N, or leave it out.")
+        offline = settings if isinstance(settings, OfflineSettings) else None
+        if offline and offline.dataset is None:
+            raise InputError(
+                f"{settings.algo} learns from logged steps. Name them with --dataset; collect writes some."
+            )
         source = EnvSource.for_training(settings, env_function).pinned()
         eval_source = EnvSource.for_evaluation(settings, env_function).pinned()
-        specs = read_specs(source)
-        if settings.eval_env or settings.eval_env_kwargs:
+        specs = (
+            None
+            if offline and not settings.evaluates
+            else _fit(settings, read_specs(eval_source if offline else source))
+        )
+        if specs and (settings.eval_env or settings.eval_env_kwargs):
             check_spaces(eval_source, specs)
-        specs = _fit(settings, specs)
-        return cls(tuning.settle(settings, specs), specs, source, eval_source, address)
+        dataset = Dataset(offline.dataset, specs) if offline and offline.dataset else None
+        specs = dataset.specs if dataset else specs
+        assert specs
+        return cls(tuning.settle(settings, specs), specs, source, eval_source, address, dataset)
 
     def build_loop(self) -> Loop:
         s, source = self.settings, self.source
         model = Model(make_algorithm(s, self.specs), devices.pick(s.device))
+        if self.dataset:
+            return OfflineLoop(model, self.dataset)
         if isinstance(s, RolloutSettings):
             team_loop = GradientAveragingLoop if s.worker_mode == "gradients" else RolloutTeamLoop
             return team_loop(model, source, self.address) if s.workers else RolloutLoop(model, source)
@@ -59,7 +74,8 @@ def make_algorithm(settings: Settings, specs: Specs) -> Algorithm[Any]:
 
 def check_spaces(source: EnvSource, expected: Specs) -> None:
     found = read_specs(source)
-    if found.obs != expected.obs or dataclasses.replace(found.action, unit=expected.action.unit) != expected.action:
+    action = dataclasses.replace(found.action, unit=expected.action.unit, dtype=expected.action.dtype)
+    if found.obs != expected.obs or action != expected.action:
         what = "observation" if found.obs != expected.obs else "action"
         raise InputError(f"{source.name} has another {what} space than the agent was made for. Use one with the same.")
 
@@ -67,10 +83,9 @@ def check_spaces(source: EnvSource, expected: Specs) -> None:
 def _fit(settings: Settings, specs: Specs) -> Specs:
     """The specs as the algorithm will use them, if it can."""
     algorithm, action = algorithms.find(settings.algo), specs.action
-    bounded = all(map(math.isfinite, action.low + action.high))
 
     def fits(cls: type[Algorithm[Any]]) -> bool:
-        return action.kind in cls.action_kinds and (bounded or not cls.unit_actions)
+        return action.kind in cls.action_kinds and (action.bounded or not cls.unit_actions)
 
     if fits(algorithm):
         unit = action.kind == "Box" and algorithm.unit_actions

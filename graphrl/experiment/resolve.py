@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,8 @@ from graphrl.config.settings import Settings
 from graphrl.errors import InputError, suggestion
 from graphrl.experiment.presets import automatic_layers, presets
 
-CODE_KEYS = ("algo", "env", "eval_env")  # Settings that may be FILE.py:Name.
-PATH_KEYS = ("init_from",)
+CODE_KEYS = ("algo", "env", "eval_env", "encoder")  # Settings that may be FILE.py:Name.
+PATH_KEYS = ("init_from", "dataset")
 
 
 def resolve(layers: Sequence[Layer], config: str | os.PathLike[str] | None = None) -> Settings:
@@ -29,7 +29,7 @@ def resolve(layers: Sequence[Layer], config: str | os.PathLike[str] | None = Non
         raise InputError(f"Name an algorithm with --algo: {', '.join(algorithms.BUILT_IN)}, or FILE.py:Class.")
     cls = algorithms.find(algo).settings_class
     algo = algo.lower() if algo.lower() in algorithms.BUILT_IN else algo
-    automatic = automatic_layers(algo, _last(layers, "env") or fields_of(cls)["env"].default or "", workers=workers)
+    automatic = automatic_layers(algo, _last(layers, "env") or fields_of(cls)["env"].default, workers=workers)
     return build(cls, [*automatic, *layers, Layer("--algo", {"algo": algo})])
 
 
@@ -41,14 +41,26 @@ def stored_settings(path: Path) -> Settings:
 
 def file_layer(path: Path) -> Layer:
     """A config file's settings. The files that they name are looked for beside it first."""
-    values = read_file(path)
-    for key in (*CODE_KEYS, *PATH_KEYS):
-        value = values.get(key)
-        file, name = (Path(value), "") if key in PATH_KEYS and isinstance(value, str) else (None, "")
-        file, name = sources.split_file(value) or (file, name)
-        if file and (path.parent / file).exists():
-            values[key] = f"{path.parent / file}:{name}" if name else str(path.parent / file)
-    return Layer(str(path), values)
+    return Layer(str(path), with_paths(read_file(path), path.parent, str))
+
+
+def with_paths(values: dict[str, Any], base: Path, spell: Callable[[Path], str]) -> dict[str, Any]:
+    """The settings, in which each file that exists as seen from `base` is written as `spell` has it."""
+
+    def respelled(value: Any, *, is_path: bool = False) -> Any:
+        file, name = (
+            (Path(value), "") if is_path and isinstance(value, str) else sources.split_file(value) or (None, "")
+        )
+        if file is None or not (found := base / file.expanduser()).exists():
+            return value
+        return f"{spell(found)}:{name}" if name else spell(found)
+
+    changes = {
+        key: respelled(values[key], is_path=key in PATH_KEYS) for key in (*CODE_KEYS, *PATH_KEYS) if key in values
+    }
+    if isinstance(values.get("encoders"), dict):
+        changes["encoders"] = {key: respelled(name) for key, name in values["encoders"].items()}
+    return values | changes
 
 
 def _config_layers(config: str, algo: str | None) -> list[Layer]:

@@ -39,6 +39,27 @@ def dense(
         return y + (tf.matmul(x * noise_in, kernel_sigma) + bias_sigma) * noise_out
 
 
+def conv2d(
+    name: str,
+    x: tf.Tensor,
+    filters: int,
+    window: tuple[int, int],
+    stride: int = 1,
+    padding: str = "SAME",
+    *,
+    initializer: str = "fan_in",
+) -> tf.Tensor:
+    """[B, H, W, C] to [B, H', W', filters]."""
+    area = window[0] * window[1]
+    inits = initializers.kernel_and_bias(initializer, area * x.shape[3], area * filters, initializers.HIDDEN_GAIN)
+    with scope(name):
+        kernel, bias = (
+            variable("kernel", [*window, x.shape[3], filters], inits[0]),
+            variable("bias", [filters], inits[1]),
+        )
+        return tf.nn.bias_add(tf.nn.conv2d(x, kernel, stride, padding), bias)
+
+
 def layer_norm(name: str, x: tf.Tensor) -> tf.Tensor:
     with scope(name):
         return _standardize(x, *tf.nn.moments(x, [-1], keepdims=True))

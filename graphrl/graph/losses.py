@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from graphrl.backend import tf
 
+SQUASH_SLOPE = 1e-3
 
-def td_error(q: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor, next_value: tf.Tensor) -> tf.Tensor:
+
+def td_error(
+    q: tf.Tensor,
+    reward: tf.Tensor,
+    discount: tf.Tensor,
+    next_value: tf.Tensor,
+    transform: Callable[[tf.Tensor], tf.Tensor] | None = None,
+) -> tf.Tensor:
     """reward + discount * next_value - q, in which only `q` receives a gradient.
 
     `q` is [B], or [C, B] for C critics; the others are [B]. `discount` is gamma^n, or 0 after termination.
+    A `transform` is applied to the target.
     """
     for column in (reward, discount, next_value):
         column.shape.assert_has_rank(1)  # [B, 1] would silently broadcast the error to [B, B].
     q.shape[-1:].assert_is_compatible_with(reward.shape)
-    return tf.stop_gradient(reward + discount * next_value) - q
+    target = reward + discount * next_value
+    return tf.stop_gradient(transform(target) if transform else target) - q
 
 
 def regression(error: tf.Tensor, huber_delta: float | None) -> tf.Tensor:
@@ -22,3 +34,30 @@ def regression(error: tf.Tensor, huber_delta: float | None) -> tf.Tensor:
         return 0.5 * tf.square(error)
     inner = tf.stop_gradient(tf.clip_by_value(error, -huber_delta, huber_delta))
     return inner * (error - 0.5 * inner)
+
+
+def squash(x: tf.Tensor) -> tf.Tensor:
+    """h(x) = sign(x) (sqrt(|x| + 1) - 1) + 0.001 x  (Pohlen et al., 2018, arXiv:1805.11593)."""
+    return x / (tf.sqrt(tf.abs(x) + 1) + 1) + SQUASH_SLOPE * x
+
+
+def unsquash(y: tf.Tensor) -> tf.Tensor:
+    """The inverse of `squash`, written without the subtractions that cost the usual form its float32 digits."""
+    linear = 1 + 2 * SQUASH_SLOPE
+    root = 2 * tf.abs(y) / (linear + tf.sqrt(linear**2 + 4 * SQUASH_SLOPE * tf.abs(y)))  # sqrt(|x| + 1) - 1
+    return tf.sign(y) * root * (root + 2)
+
+
+def project(returns: tf.Tensor, probs: tf.Tensor, v_min: float, v_max: float) -> tf.Tensor:
+    """Move the mass `probs` at `returns`, both [B, N], onto N even atoms (Bellemare et al., 2017, arXiv:1707.06887).
+
+    Each return shares its mass between the atom below and the one above. Taking `upper` as `lower + 1`, rather than
+    as a ceiling, keeps the mass of a return that lies exactly on an atom.
+    """
+    count, rows = probs.shape[1], tf.shape(probs)[0]
+    position = tf.clip_by_value((returns - v_min) * ((count - 1) / (v_max - v_min)), 0, count - 1)
+    lower = tf.minimum(tf.floor(position), count - 2)
+    upper_mass = probs * (position - lower)
+    slots = tf.cast(lower, tf.int32) + count * tf.range(rows)[:, None]
+    masses, places = tf.concat([probs - upper_mass, upper_mass], axis=1), tf.concat([slots, slots + 1], axis=1)
+    return tf.reshape(tf.math.unsorted_segment_sum(masses, places, rows * count), [-1, count])

@@ -6,21 +6,26 @@ from collections.abc import Sequence
 
 from graphrl.backend import tf
 from graphrl.config.settings import ReplaySettings, Settings
-from graphrl.graph import layers
+from graphrl.graph import encoders, layers
 from graphrl.graph.initializers import HIDDEN_GAIN
 from graphrl.graph.observations import Obs
+from graphrl.graph.variables import scope
+from graphrl.specs import ObsPart
 
 
 class Networks:
     """Builds in the current variable scope. `training` marks the use of a network that its loss trains, which is
     the one in which batch norm reads the batch; every other use reads the moving statistics."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, parts: Sequence[ObsPart]) -> None:
+        self._settings, self._parts, self._encoders = settings, parts, encoders.choose(parts, settings)
 
     def encode(self, obs: Obs) -> tf.Tensor:
-        """All parts of an observation as one [B, F] tensor."""
-        features = list(obs.values())
+        """All parts of an observation, each through its encoder, as one [B, F] tensor."""
+        features = []
+        for part in self._parts:
+            with scope(f"encoder/{part.name}"):
+                features.append(encoders.encode(self._encoders[part.name], obs[part.name], part, self._settings))
         return features[0] if len(features) == 1 else tf.concat(features, axis=1)
 
     def hidden(

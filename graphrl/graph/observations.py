@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from graphrl.backend import tf
 from graphrl.graph.variables import safe_name, scope, variable
-from graphrl.specs import ObsPart
+from graphrl.specs import ObsPart, image_layout
 
-Obs = dict[str, "tf.Tensor"]  # Float parts, by name: [B, ...].
+Obs = dict[str, "tf.Tensor"]  # Float parts, by name. Images are [B, H, W, C] in [0, 1], and categories one-hot.
 
 NORMALIZED_LIMIT = 10.0
 
@@ -32,7 +32,20 @@ def _prepare_part(x: tf.Tensor, part: ObsPart, normalize: bool) -> tf.Tensor:
     if part.kind == "category":
         entries = tf.unstack(tf.reshape(x, [-1, len(part.sizes)]) - part.starts, axis=1)
         return tf.concat([tf.one_hot(entry, size) for entry, size in zip(entries, part.sizes, strict=True)], axis=1)
+    if x.shape.rank != 1 + len(part.shape):
+        x = tf.reshape(x, [-1, *part.shape])
+    if part.kind == "image":
+        return tf.cast(channels_last(x), tf.float32) * (1 / 255)
     if part.kind == "real" and normalize:
         mean, std = normalizer_variables(part.name, part.shape)
-        x = tf.clip_by_value((x - mean) / std, -NORMALIZED_LIMIT, NORMALIZED_LIMIT)
-    return x if x.shape.rank == 2 and len(part.shape) == 1 else tf.reshape(x, [-1, math.prod(part.shape)])
+        return tf.clip_by_value((x - mean) / std, -NORMALIZED_LIMIT, NORMALIZED_LIMIT)
+    return x
+
+
+def channels_last(images: tf.Tensor) -> tf.Tensor:
+    """A batch of images in any layout as [B, H, W, C], in which stacked frames are channels too."""
+    layout = "B" + str(image_layout(tuple(images.shape[1:])))
+    order = [layout.index(axis) for axis in "BHWSC" if axis in layout]
+    if order != sorted(order):
+        images = tf.transpose(images, order)
+    return tf.reshape(images, [-1, *images.shape[1:3], math.prod(images.shape[3:])])

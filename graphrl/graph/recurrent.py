@@ -39,3 +39,11 @@ def _step(gates: tf.Tensor, cell: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     # The 1 makes a new network keep its cell, so that early gradients reach back in time.
     cell = tf.sigmoid(forget + 1) * cell + tf.sigmoid(write) * tf.tanh(candidate)
     return tf.sigmoid(read) * tf.tanh(cell), cell
+
+
+def time_slice(parts: dict[str, tf.Tensor], length: int, start: int, stop: int) -> dict[str, tf.Tensor]:
+    """Of rows that are sequences of `length` steps, those of the steps from `start` up to `stop`."""
+    return {
+        name: tf.reshape(tf.reshape(x, [-1, length, *x.shape[1:]])[:, start:stop], [-1, *x.shape[1:]])
+        for name, x in parts.items()
+    }

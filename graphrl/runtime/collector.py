@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrl import seeding
+from graphrl.config.settings import Settings
 from graphrl.data.exploration import uniform_actions
 from graphrl.data.moments import Tally
 from graphrl.envs.source import EnvSource
@@ -21,6 +22,12 @@ class Episode(NamedTuple):
     step: int  # The run's step count when it ended.
     score: float  # The raw return.
     length: int
+
+
+def training_reward(reward: np.ndarray, settings: Settings) -> np.ndarray:
+    if settings.reward_clip:
+        reward = np.clip(reward, -settings.reward_clip, settings.reward_clip)
+    return reward if settings.reward_scale == 1 else reward * settings.reward_scale
 
 
 class Collector(Stateful):
@@ -63,14 +70,10 @@ class Collector(Stateful):
             self.memory = extras["next_state"]
 
         reward, terminated, done, next_obs = self.envs.step(action)
-        if self.envs.finished:
+        if self.envs.any_done:
             self.episodes += [Episode(steps_after, *outcome) for outcome in self.envs.finished]
             self._begin_episodes(done)
-        if s.reward_clip:
-            reward = np.clip(reward, -s.reward_clip, s.reward_clip)
-        if s.reward_scale != 1:
-            reward = reward * s.reward_scale
-        return Step(obs, action, reward, terminated, done, next_obs, extras)
+        return Step(obs, action, training_reward(reward, s), terminated, done, next_obs, extras)
 
     def _begin_episodes(self, envs: np.ndarray) -> None:
         self.memory = np.where(envs[:, None], np.float32(0), self.memory)

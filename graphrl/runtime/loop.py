@@ -24,7 +24,7 @@ class Loop(Stateful, ABC):
         s = model.settings
         self.model, self.settings, self.steps = model, s, 0
         self.actor, self.learner = Actor(model), Learner(model, columns, batch_size)
-        self.normalizer = Normalizer(model.specs, obs=s.normalize_obs, reward=s.normalize_reward)
+        self.normalizer = Normalizer(model.specs, obs=s.normalize_obs, reward=getattr(s, "normalize_reward", False))
         self.inexact: list[str] = []  # What could not be restored, until the run has recorded it.
 
     @abstractmethod

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from graphrl import seeding
-from graphrl.config.settings import ReplaySettings
-from graphrl.data.n_step import NStepAdder, transition_columns
-from graphrl.data.replay import PrioritizedReplay, Replay, item_bytes
+from graphrl.config.settings import ReplaySettings, SequenceSettings
+from graphrl.data.n_step import NStepAdder
+from graphrl.data.replay import PrioritizedReplay, Replay, item_bytes, stored_bytes
+from graphrl.data.sequences import SequenceAdder
 from graphrl.envs.source import EnvSource
 from graphrl.errors import InputError, byte_size
 from graphrl.runtime import memory
@@ -20,16 +21,27 @@ MAX_PRIORITIZED_UPDATES_PER_CALL = 16  # Priorities change only between calls.
 MAX_BYTES_PER_CALL = 32_000_000
 
 
+def make_adder(model: Model) -> NStepAdder | SequenceAdder:
+    s = model.settings
+    if not isinstance(s, SequenceSettings):
+        return NStepAdder(model.specs, s.num_envs, n=s.n_step, gamma=s.gamma)
+    return SequenceAdder(
+        model.specs, s.num_envs, n=s.n_step, gamma=s.gamma, length=s.sequence_length, burn_in=s.burn_in,
+        period=s.sequence_period or s.sequence_length, state_size=model.algorithm.state_size,
+    )  # fmt: skip
+
+
 class ReplayLearning(Loop):
     """The learning half, wherever the items come from."""
 
-    state_fields = (*Loop.state_fields, "replay", "_next_burst")
+    state_fields = (*Loop.state_fields, "replay", "_next_burst", "_owed")
     settings: ReplaySettings
 
     def __init__(self, model: Model) -> None:
-        s, columns = model.settings, transition_columns(model.specs)
-        self._item_bytes = item_bytes(columns)
-        needed, available = s.buffer_size * self._item_bytes, memory.available_bytes()
+        s, adder = model.settings, make_adder(model)
+        columns, capacity = adder.columns, -(-s.buffer_size // adder.steps_per_item)
+        self._step_bytes = stored_bytes(columns, adder.steps_per_item) // adder.steps_per_item
+        needed, available = s.buffer_size * self._step_bytes, memory.available_bytes()
         if needed > available:
             raise InputError(
                 f"A replay of {s.buffer_size:,} steps needs {byte_size(needed)}, and {byte_size(available)} of memory "
@@ -43,23 +55,27 @@ class ReplayLearning(Loop):
 
         rng = seeding.stream(s.seed, "replay")
         self.replay = (
-            PrioritizedReplay(columns, s.buffer_size, rng, alpha=s.priority_alpha, epsilon=s.priority_epsilon)
+            PrioritizedReplay(columns, capacity, rng, alpha=s.priority_alpha, epsilon=s.priority_epsilon)
             if s.prioritized
-            else Replay(columns, s.buffer_size, rng)
+            else Replay(columns, capacity, rng)
         )
         self._per_call = min(
             MAX_PRIORITIZED_UPDATES_PER_CALL if s.prioritized else MAX_UPDATES_PER_CALL,
-            max(1, MAX_BYTES_PER_CALL // (s.batch_size * self._item_bytes)),
+            max(1, MAX_BYTES_PER_CALL // (s.batch_size * item_bytes(columns))),
         )
-        self._next_burst = next_multiple(s.learning_starts, s.train_freq)
+        self._next_burst, self._owed = next_multiple(s.learning_starts, s.train_freq), 0.0
+        self._burst = s.gradient_steps
+        if s.samples_per_insert:
+            self._burst = s.samples_per_insert * s.train_freq / (s.batch_size * adder.steps_per_item)
 
     def updates_due(self) -> int:
         """The updates that the steps so far have earned. Each burst is counted once."""
-        s, bursts = self.settings, 0
         while self._next_burst <= self.steps:
-            self._next_burst += s.train_freq
-            bursts += 1
-        return bursts * s.gradient_steps if len(self.replay) else 0
+            self._next_burst += self.settings.train_freq
+            self._owed += self._burst
+        updates = int(self._owed)
+        self._owed -= updates
+        return updates if len(self.replay) else 0
 
     def learn(self, updates: int) -> None:
         s = self.settings
@@ -82,7 +98,7 @@ class ReplayLearning(Loop):
 
     def replay_bytes(self) -> int:
         s = self.settings
-        return min(s.buffer_size, s.total_timesteps) * self._item_bytes if s.checkpoint_replay else 0
+        return min(s.buffer_size, s.total_timesteps) * self._step_bytes if s.checkpoint_replay else 0
 
     def set_state(self, state: State) -> None:
         super().set_state({"replay": self.replay.get_state(), **state})
@@ -99,9 +115,7 @@ class ReplayLoop(ReplayLearning):
 
     def __init__(self, model: Model, source: EnvSource) -> None:
         super().__init__(model)
-        s = self.settings
-        self.collector = Collector(model, self.actor, source)
-        self.adder = NStepAdder(model.specs, s.num_envs, n=s.n_step, gamma=s.gamma)
+        self.collector, self.adder = Collector(model, self.actor, source), make_adder(model)
 
     def advance(self) -> list[Episode]:
         before, self.steps = self.steps, self.steps + self.settings.num_envs

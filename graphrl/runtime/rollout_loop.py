@@ -8,7 +8,7 @@ import numpy as np
 
 from graphrl import seeding
 from graphrl.config.settings import RolloutSettings
-from graphrl.data.rollout import Rollout, make_items, rollout_columns
+from graphrl.data.rollout import Rollout, make_items, rollout_columns, stack
 from graphrl.envs.source import EnvSource
 from graphrl.graph.observations import normalizer_scope
 from graphrl.runtime.actor import Actor
@@ -33,7 +33,7 @@ def loss_sets(settings: RolloutSettings) -> list[Losses]:
 
 def finish_rollout(rollout: Rollout, collector: Collector, model: Model, actor: Actor) -> Arrays:
     """Empty the rollout into items, and count it in the collector's tally."""
-    s, whole = model.settings, rollout.stacked()
+    s, whole = model.settings, stack(rollout.steps)
     rollout.steps = []
     collector.tally.add(whole.obs, whole.reward, whole.done)
 

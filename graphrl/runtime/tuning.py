@@ -8,6 +8,7 @@ import itertools
 from typing import TypeVar
 
 from graphrl.config.settings import Settings
+from graphrl.graph import encoders
 from graphrl.specs import Specs
 
 S = TypeVar("S", bound=Settings)
@@ -20,6 +21,8 @@ XLA_BELOW = 1_500_000
 def settle(settings: S, specs: Specs) -> S:
     """The settings with every automatic choice made."""
     work = settings.batch_size * sum(a * b for a, b in itertools.pairwise((16, *settings.hidden_sizes)))
+    if set(encoders.choose(specs.obs, settings).values()) != {"flat"}:
+        work += XLA_BELOW  # Convolutions are large enough at any size.
     path = settings.learner_path
     if path == "auto":
         # An unrolled LSTM takes long to compile, and a learner that only applies gradients has nothing to fuse.

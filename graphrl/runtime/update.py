@@ -68,7 +68,7 @@ class UpdateRule:
             for prefix in ("", "next_"):
                 if prefix + self._model.specs.obs[0].name in columns:
                     batch[prefix + "obs"] = self._model.prepare_obs(columns, prefix)
-            if self._settings.normalize_reward:
+            if getattr(self._settings, "normalize_reward", False):
                 _, std = observations.normalizer_variables("return", [])
                 if "reward" in batch:
                     batch["reward"] /= std

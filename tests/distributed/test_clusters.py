@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from graphrl import InputError
-from graphrl.distributed.cluster import local_environment
+from graphrl.distributed.cluster import connected, local_environment
 
 import support
 
@@ -69,6 +69,14 @@ def test_no_process_outlives_the_driver(ending):
     assert support.summary("run")["status"] == ("interrupted" if ending == "ctrl-c" else "running")
 
 
+def test_one_process_can_start_one_private_cluster_after_another():
+    for _ in range(2):
+        with connected(None, 1):
+            import ray
+
+            assert ray.get(ray.remote(lambda: 7).remote(), timeout=120) == 7
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
@@ -91,32 +99,39 @@ def make(log):
     return gymnasium.make("Pendulum-v1", g=G)
 """
 
+# Runs until its input is closed. The second node starts in a mount namespace in which the user's folder is empty.
+TWO_NODES = """
+import ctypes, os, subprocess, sys
+from ray.cluster_utils import Cluster
+
+cluster = Cluster()
+os.environ["NODE"] = "head"
+cluster.add_node(num_cpus=1, include_dashboard=False)
+assert ctypes.CDLL(None).unshare(0x20000) == 0
+subprocess.run(["mount", "-t", "tmpfs", "none", sys.argv[1]], check=True)
+os.environ["NODE"] = "second"
+cluster.add_node(num_cpus=1)
+print(cluster.address, flush=True)
+sys.stdin.read()
+cluster.shutdown()
+"""
+
 
 @pytest.mark.skipif(not can_unshare("-m"), reason="needs root, to hide the user's files from the second node")
 def test_two_nodes_train_on_a_users_file_that_one_of_them_lacks(tmp_path):
     (mine := tmp_path / "mine").mkdir()
     (mine / "env.py").write_text(ENV_FILE)
     (mine / "my_gravity.py").write_text("G = 3.0")
-    port = free_port()
-    address, settings = f"127.0.0.1:{port}", SETTINGS | {"env_kwargs": {"log": str(tmp_path / "log")}}
-    start = [Path(sys.executable).with_name("ray"), "start", "--block", "--num-cpus=1", "--node-ip-address=127.0.0.1"]
-    start += ["--dashboard-agent-listen-port=0", "--min-worker-port=0", "--max-worker-port=0"]
-    hide = ["unshare", "-m", "sh", "-c", f'mount -t tmpfs none {mine} && exec "$@"', "sh"]
-
-    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home, contextlib.ExitStack() as nodes:
-        env = os.environ | local_environment(Path(home)) | {"RAY_AUTH_MODE": "token"}
-        env["RAY_AUTH_TOKEN"] = os.urandom(32).hex()
-        head = [*start, "--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={home}"]
-        for name, command in [("head", head), ("second", [*hide, *start, f"--address={address}"])]:
-            with (log := tmp_path / f"{name}.log").open("w") as out:
-                node = subprocess.Popen(
-                    command, env=env | {"NODE": name, "PYTHONUNBUFFERED": "1"}, stdout=out, stderr=out
-                )
-            nodes.callback(node.wait, 60)
-            nodes.callback(node.terminate)
-            support.wait_for(lambda log=log: "Ray runtime started" in log.read_text(), node)
-        arguments = ["--algo", "ppo", "--env", "mine/env.py:make", "--address", address, "--out", "run"]
-        support.command(*arguments, *support.flags(settings), env=env)
+    settings = SETTINGS | {"env_kwargs": {"log": str(tmp_path / "log")}}
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
+        env = os.environ | local_environment(Path(home)) | {"RAY_TMPDIR": home}
+        env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.urandom(32).hex()}
+        command = ["unshare", "-m", sys.executable, "-c", TWO_NODES, mine]
+        with subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as nodes:
+            address = nodes.stdout.readline().strip()
+            assert address.startswith("127.0.0.1:")
+            arguments = ["--algo", "ppo", "--env", "mine/env.py:make", "--address", address, "--out", "run"]
+            support.command(*arguments, *support.flags(settings), env=env)
 
     assert {"head True", "second False"} <= set((tmp_path / "log").read_text().splitlines())
     in_process = support.train("ppo", "mine/env.py:make", worker_backend="in_process", **settings)

@@ -1,0 +1,19 @@
+# The defaults of Acme's TensorFlow DQN. It names no environment: lay it over one with --config.
+double_q: true
+huber_delta: 1
+reward_clip: 1
+n_step: 5
+gamma: 0.99
+learning_rate: 1e-3
+max_grad_norm: none
+batch_size: 256
+train_freq: 8
+samples_per_insert: 32
+tau: 1
+target_period: 100
+epsilon: 0.05
+buffer_size: 1_000_000
+learning_starts: 1000
+prioritized: true
+priority_alpha: 0.6
+priority_beta: 0.2

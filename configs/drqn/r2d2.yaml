@@ -1,0 +1,22 @@
+# The sequences, loss and priorities of Acme's JAX R2D2, with a smaller replay. It names no environment.
+burn_in: 40
+sequence_length: 80
+sequence_period: 40
+stored_state: true
+n_step: 5
+gamma: 0.997
+huber_delta: none
+reward_clip: none
+value_rescaling: true
+lstm_size: 512
+dueling: true
+batch_size: 64
+learning_rate: 1e-3
+target_period: 2500
+buffer_size: 1_000_000
+learning_starts: 50_000
+samples_per_insert: 4
+prioritized: true
+priority_alpha: 0.9
+priority_beta: 0.6
+priority_max_share: 0.9

@@ -1,0 +1,43 @@
+"""Conservative Q-Learning for discrete actions (Kumar et al., 2020, arXiv:2006.04779)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from graphrl.algorithms.base import Batch, Loss, Objective
+from graphrl.algorithms.q_network import QNetwork, QSettings
+from graphrl.backend import tf
+from graphrl.config.fields import default, setting
+from graphrl.config.settings import OfflineSettings
+from graphrl.graph.distributions import select
+from graphrl.graph.losses import regression, td_error
+
+
+@dataclass(frozen=True, kw_only=True)
+class CQLSettings(QSettings, OfflineSettings):
+    total_timesteps: int = default(100_000)
+    cql_alpha: float = setting(1, "The penalty's weight; 0 leaves offline DQN.", at_least=0)
+    cql_temperature: float = setting(1, "The temperature of its log-sum-exp.", above=0)
+
+
+class CQL(QNetwork[CQLSettings]):
+    """Conservative Q-Learning, offline: DQN that distrusts the actions that its dataset lacks."""
+
+    settings_class = CQLSettings
+
+    def objective(self, batch: Batch) -> Objective:
+        s = self.settings
+
+        # Q(s, a) -> r + discount * Q_target(s', argmax Q(s'))
+        next_value = self.next_value(self.q("main", batch.next_obs), self.q("target", batch.next_obs))
+        q = self.q("main", batch.obs, training=True)
+        error = td_error(select(q, batch.action), batch.reward, batch.discount, next_value)
+
+        # Penalty:  push down a soft maximum over all actions, and push up those that the data's policy takes.
+        push_down = s.cql_temperature * tf.reduce_logsumexp(q / s.cql_temperature, axis=1)
+        push_up = tf.reduce_sum(batch.behaviour * q, axis=1)
+
+        loss = Loss(regression(error, s.huber_delta) + s.cql_alpha * (push_down - push_up), trains="main/q")
+        q_mean, q_variance = tf.nn.moments(q, [0, 1])
+        stats = {"push_up": push_up, "push_down": push_down, "q_mean": q_mean, "q_variance": q_variance}
+        return Objective({"q": loss}, stats=stats)

@@ -1,0 +1,56 @@
+"""Deep Q-Network (Mnih et al., 2015, doi:10.1038/nature14236)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from graphrl.algorithms.base import Batch, Loss, Objective
+from graphrl.algorithms.q_network import QNetwork, QSettings
+from graphrl.backend import tf
+from graphrl.config.fields import default, setting
+from graphrl.config.settings import ReplaySettings
+from graphrl.data.exploration import Boltzmann, EpsilonGreedy, Exploration
+from graphrl.graph.distributions import select
+from graphrl.graph.losses import regression, td_error
+from graphrl.schedules import Schedule
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQNSettings(QSettings, ReplaySettings):
+    env: str = default("CartPole-v1")
+    train_freq: int = default(4)
+    buffer_size: int = default(100_000)
+    exploration: Literal["epsilon", "boltzmann"] = setting("epsilon", "Random actions, or a softmax of the values.")
+    epsilon: Schedule = setting(
+        [[0, 1], ["10%", 0.05]],
+        "The share of random actions.",
+        at_least=0,
+        at_most=1,
+        needs=("exploration", "epsilon"),
+    )
+    temperature: Schedule = setting(1, "The softmax's temperature.", above=0, needs=("exploration", "boltzmann"))
+
+
+S = TypeVar("S", bound=DQNSettings)
+
+
+class ExploringQNetwork(QNetwork[S]):
+    def exploration(self) -> Exploration:
+        s = self.settings
+        return Boltzmann(s.temperature) if s.exploration == "boltzmann" else EpsilonGreedy(s.epsilon)
+
+
+class DQN(ExploringQNetwork[DQNSettings]):
+    """Deep Q-Network, with double Q, a dueling head, noisy layers, n steps and priorities as settings."""
+
+    settings_class = DQNSettings
+
+    def objective(self, batch: Batch) -> Objective:
+        # Q(s, a) -> r + discount * Q_target(s', argmax Q(s'))
+        next_value = self.next_value(self.q("main", batch.next_obs), self.q("target", batch.next_obs))
+        q = select(self.q("main", batch.obs, training=True), batch.action)
+        error = td_error(q, batch.reward, batch.discount, next_value)
+
+        loss = Loss(regression(error, self.settings.huber_delta), trains="main/q")
+        return Objective({"q": loss}, priority=tf.abs(error), stats={"q": q})

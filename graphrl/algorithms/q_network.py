@@ -1,0 +1,63 @@
+"""The Q-network that the discrete value-based algorithms share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from graphrl.algorithms.base import Algorithm, Policy
+from graphrl.backend import tf
+from graphrl.config.fields import default, setting
+from graphrl.config.settings import TargetSettings
+from graphrl.graph.distributions import select
+from graphrl.graph.observations import Obs
+from graphrl.graph.variables import scope
+
+
+@dataclass(frozen=True, kw_only=True)
+class QSettings(TargetSettings):
+    batch_size: int = default(64)
+    tau: float = default(1)
+    target_period: int = default(250)
+    max_grad_norm: float | None = default(10)
+    double_q: bool = setting(True, "The online network picks the next action, and the target network values it.")
+    dueling: bool = setting(False, "Q is a state's value plus each action's centred advantage.")
+    huber_delta: float | None = setting(1, "Where the loss turns linear; none keeps it squared.", above=0)
+    eval_epsilon: float = setting(0, "The share of random actions in evaluations.", at_least=0, at_most=1)
+
+
+S = TypeVar("S", bound=QSettings)
+
+
+class QNetwork(Algorithm[S]):
+    """`net` is "main" or "target" throughout."""
+
+    action_kinds = ("Discrete",)
+
+    def q(self, net: str, obs: Obs, *, training: bool = False) -> tf.Tensor:
+        """[B, A]."""
+        with scope(f"{net}/q"):
+            return self.q_from(self.nets.encode(obs), training=training)
+
+    def q_from(self, features: tf.Tensor, *, training: bool = False) -> tf.Tensor:
+        hidden = self.nets.hidden(features, noisy=True, training=training)
+        q = self.nets.head("output", hidden, self.specs.action.choices[0], noisy=True)
+        if self.settings.dueling:  # Wang et al., 2016, arXiv:1511.06581
+            q += self.nets.head("value", hidden, 1, noisy=True) - tf.reduce_mean(q, axis=1, keepdims=True)
+        return q
+
+    def next_value(self, online_q: tf.Tensor, target_q: tf.Tensor) -> tf.Tensor:
+        """Both are the next observation's values. Double Q-learning is van Hasselt et al., 2016, arXiv:1509.06461."""
+        if self.settings.double_q:
+            return select(target_q, tf.argmax(online_q, axis=-1))
+        return tf.reduce_max(target_q, axis=-1)
+
+    def policy(self, obs: Obs, state: tf.Tensor) -> Policy:
+        return greedy_policy(self.q("main", obs))
+
+    def value(self, obs: Obs, state: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_max(self.q("main", obs), axis=1)
+
+
+def greedy_policy(q: tf.Tensor, state: tf.Tensor | None = None) -> Policy:
+    return Policy(greedy=tf.argmax(q, axis=1, output_type=tf.int32), state=state, extras={"q": q})

@@ -1,0 +1,136 @@
+"""A checked dataset, from which transitions are drawn."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import NoReturn
+
+import numpy as np
+
+from graphrl.data import dataset_files
+from graphrl.errors import InputError, check_format
+from graphrl.specs import ActionSpec, Arrays, ObsPart, Specs, is_image
+
+
+def field_of(part: ObsPart) -> str:
+    return "/".join(["observations", *map(str, part.path)])
+
+
+class Dataset:
+    """Logged steps with discrete actions. Without `specs` from an environment, they are read off the arrays."""
+
+    def __init__(self, name: str, specs: Specs | None) -> None:
+        self._name, self._arrays = name, dataset_files.read(name)
+        check_format(name, self._arrays.pop("format", np.array(1)).item(), dataset_files.FORMAT)
+        self._count = len(np.atleast_1d(self._arrays.get("actions", ())))
+        actions = self._field("actions", ())
+        if not self._count:
+            self._refuse("it holds no steps. Collect some")
+        self.specs = specs or Specs(self._infer_parts(), self._infer_actions(actions))
+        self.action = self._choices("actions", actions, self.specs.action.low, self.specs.action.choices).astype(
+            np.int32
+        )
+        self.reward = self._field("rewards", ()).astype(np.float32)
+        self.terminated = self._choices("terminals", self._field("terminals", ()), (0,), (2,)).astype(bool)
+        timeouts = self._choices("timeouts", self._field("timeouts", ()), (0,), (2,)).astype(bool)
+        self.obs = {part.name: self._obs(part, "") for part in self.specs.obs}
+
+        rows = np.arange(self._count)
+        if any(key.startswith("next_observations") for key in self._arrays):
+            self._next_obs, self._next_row = {part.name: self._obs(part, "next_") for part in self.specs.obs}, rows
+        else:  # The next row is the next observation, except after an episode's last step.
+            self._next_obs, self._next_row = self.obs, np.where(self.terminated, rows, rows + 1)
+            rows = rows[self.terminated | (~timeouts & (rows < self._count - 1))]
+        self.rows = rows  # The steps that make whole transitions.
+        if not len(rows):
+            self._refuse("no step has a known next observation. Add next_observations")
+        self.action_probs = self._stored_probs() if "action_probs" in self._arrays else self._counted_probs()
+        del self._arrays
+
+    def transitions(self, rows: np.ndarray) -> Arrays:
+        """The columns of some steps, with raw rewards and without discounts."""
+        next_rows = self._next_row[rows]
+        return {
+            **{name: obs.take(rows, axis=0) for name, obs in self.obs.items()},
+            **{"next_" + name: obs.take(next_rows, axis=0) for name, obs in self._next_obs.items()},
+            "action": self.action[rows],
+            "reward": self.reward[rows],
+        }
+
+    def sha256(self) -> str:
+        digest = hashlib.sha256()
+        probs = [] if self.action_probs is None else [self.action_probs]
+        for array in (*self.obs.values(), *self._next_obs.values(), self.action, self.reward, self.terminated, *probs):
+            digest.update(np.ascontiguousarray(array).data)
+        digest.update(self.rows.data)
+        return digest.hexdigest()
+
+    def _refuse(self, problem: str) -> NoReturn:
+        raise InputError(f"The dataset {self._name} cannot be used: {problem}.")
+
+    def _field(self, key: str, shape: tuple[int, ...]) -> np.ndarray:
+        if key not in self._arrays:
+            self._refuse(f"it has no {key}. It needs observations, actions, rewards, terminals and timeouts")
+        array, wanted = self._arrays[key], (self._count, *shape)
+        if array.dtype.kind not in "biuf":
+            self._refuse(f"{key} holds {array.dtype.name} values. Store numbers")
+        if array.shape not in (wanted, (*wanted, 1)):
+            self._refuse(f"{key} has the shape {array.shape}. It needs {wanted}, a row for each action")
+        if array.dtype.kind == "f" and not (finite := np.abs(array) <= np.finfo(np.float32).max).all():
+            self._refuse(f"{key} is NaN or infinite in row {np.argwhere(~finite)[0, 0]}. Mend or drop that row")
+        return array.reshape(wanted)
+
+    def _choices(self, key: str, array: np.ndarray, starts: tuple[float, ...], sizes: tuple[int, ...]) -> np.ndarray:
+        """Whole numbers in their ranges, counted from 0."""
+        values = array.reshape(self._count, -1) - np.array(starts)
+        if (wrong := (values < 0) | (values >= sizes) | (values % 1 != 0)).any():
+            row, entry = np.argwhere(wrong)[0]
+            allowed = f"whole numbers from {starts[entry]:g} to {starts[entry] + sizes[entry] - 1:g}"
+            self._refuse(f"{key} is {array[row]} in row {row}. It must hold {allowed}")
+        return values.reshape(array.shape)
+
+    def _obs(self, part: ObsPart, prefix: str) -> np.ndarray:
+        key = prefix + field_of(part)
+        array = self._field(key, part.shape)
+        if part.kind == "category":
+            self._choices(key, array, part.starts, part.sizes)
+        if part.kind == "image" and array.dtype != np.uint8:
+            self._refuse(f"{key} holds {array.dtype.name} values. Store images as uint8, as the environment gives them")
+        return array.astype(part.dtype, copy=False)
+
+    def _infer_parts(self) -> tuple[ObsPart, ...]:
+        keys = sorted(key for key in self._arrays if key.partition("/")[0] == "observations") or ["observations"]
+        parts = []
+        for key in keys:
+            array = self._field(key, self._arrays[key].shape[1:] if key in self._arrays else ())
+            path = tuple(int(step) if step.isdigit() else step for step in key.split("/")[1:])
+            if array.dtype.kind in "iu" and array.ndim == 1:  # As a Discrete space gives them.
+                both = np.append(array, self._field("next_" + key, ()) if "next_" + key in self._arrays else [])
+                parts.append(ObsPart(path, "category", (), (int(np.ptp(both)) + 1,), (int(both.min()),)))
+            else:
+                parts.append(
+                    ObsPart(path, "image" if is_image(array.shape[1:], array.dtype) else "real", array.shape[1:])
+                )
+        return tuple(parts)
+
+    def _infer_actions(self, actions: np.ndarray) -> ActionSpec:
+        start, probs = min(0, int(actions.min())), self._arrays.get("action_probs", np.zeros(0))
+        count = probs.shape[1] if probs.ndim == 2 else int(actions.max()) + 1 - start
+        count = int(self._arrays.get("num_actions", np.array(count)).item())
+        return ActionSpec("Discrete", (), "int64", (start,), (start + count - 1,))
+
+    def _stored_probs(self) -> np.ndarray:
+        probs = self._field("action_probs", self.specs.action.choices).astype(np.float32)
+        if (wrong := (probs.min(axis=1) < 0) | (np.abs(probs.sum(axis=1) - 1) > 1e-3)).any():
+            self._refuse(f"action_probs is {probs[wrong][0]} in row {wrong.argmax()}. Each row must be a distribution")
+        return probs
+
+    def _counted_probs(self) -> np.ndarray | None:
+        """Where observations are discrete, each action's share among the steps that saw the same one."""
+        if any(part.kind not in ("category", "binary") for part in self.specs.obs):
+            return None
+        table = np.concatenate([obs.reshape(self._count, -1) for obs in self.obs.values()], axis=1)
+        states = np.unique(table, axis=0, return_inverse=True)[1].ravel()
+        counts = np.zeros((states.max() + 1, *self.specs.action.choices), np.float32)
+        np.add.at(counts, (states, self.action), 1)
+        return (counts / counts.sum(axis=1, keepdims=True))[states]
