@@ -34,6 +34,9 @@ ROWS = {
     "dqn-recall": "--algo dqn --env graphrl/Recall-v0 --set env_kwargs.actions=Discrete -n 5000",
     "drqn-recall": "--algo drqn --env graphrl/Recall-v0 --set env_kwargs.actions=Discrete -n 5000",
     "d4pg-pendulum": "--algo d4pg",
+    "sac-pendulum-workers": "--algo sac --workers 2",
+    "d4pg-pendulum-workers": "--algo d4pg --workers 2",
+    "dqn-cartpole-workers": "--algo dqn --workers 2",
 }
 
 

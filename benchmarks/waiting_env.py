@@ -1,6 +1,8 @@
 """A stand-in for a slow simulator."""
 
+import contextlib
 import time
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -9,9 +11,16 @@ import gymnasium as gym
 class Waiting(gym.Wrapper[Any, Any, Any, Any]):
     """Waits at each step without using the CPU, so that two cores can show how eight workers scale."""
 
-    def __init__(self, env_id: str, seconds: float = 0.004) -> None:
+    def __init__(self, env_id: str, seconds: float = 0.004, ticket: str = "no ticket") -> None:
         super().__init__(gym.make(env_id))
-        self.seconds = seconds
+        self.seconds, self.ticket = seconds, ticket
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        """The first environment to find the file `ticket` takes it, and becomes 10 times slower."""
+        with contextlib.suppress(FileNotFoundError):
+            Path(self.ticket).unlink()
+            self.seconds *= 10
+        return super().reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Any:
         time.sleep(self.seconds)

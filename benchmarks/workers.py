@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -24,6 +25,10 @@ from graphrl.experiment.plan import Plan  # noqa: E402
 from graphrl.experiment.resolve import resolve  # noqa: E402
 
 WAITING: dict[str, Any] = {"env": f"{HERE / 'waiting_env.py'}:Waiting", "env_kwargs": {"env_id": "CartPole-v1"}}
+LIGHT_DQN: dict[str, Any] = {  # A learner that is not the limit.
+    "algo": "dqn", "num_envs": 1, "hidden_sizes": [64, 64], "train_freq": 25, "learning_starts": 0,
+    "prioritized": True, "exploration_ladder": False,
+}  # fmt: skip
 
 
 @contextlib.contextmanager
@@ -43,7 +48,11 @@ def steady_rate(seconds: float = 2, **settings: Any) -> tuple[float, str]:
     """The median of three spans after a first one, and the same with its range as text."""
     with started(**settings) as loop:
         rates = [rate(loop, seconds) for _ in range(4)][1:]
-    return statistics.median(rates), f"{statistics.median(rates):,.0f} ({min(rates):,.0f} to {max(rates):,.0f})"
+    return statistics.median(rates), spread(rates)
+
+
+def spread(rates: list[float]) -> str:
+    return f"{statistics.median(rates):,.0f} ({min(rates):,.0f} to {max(rates):,.0f})"
 
 
 def scaling(**settings: Any) -> None:
@@ -89,8 +98,26 @@ def round_trips() -> None:
         print(f"| {weights:,} | {4 * weights / 1e6:.2f} | {' | '.join(cells)} |", flush=True)
 
 
+def slow_worker() -> None:
+    """With a tenth of one worker's speed left, 8 workers are worth 7.1."""
+    print("| free-running | steps/s | share of the first |\n| --- | --- | --- |")
+    with tempfile.TemporaryDirectory() as scratch:
+        ticket = Path(scratch, "ticket")
+        settings = WAITING | LIGHT_DQN | {"env_kwargs": WAITING["env_kwargs"] | {"ticket": str(ticket)}}
+        with started(workers=8, worker_mode="free_running", **settings) as loop:
+            even = [rate(loop, 4) for _ in range(4)][1:]
+            ticket.touch()
+            uneven = [rate(loop, 4) for _ in range(4)][1:]
+        if ticket.exists():
+            sys.exit("no worker was slowed down")
+    for name, rates in (("8 equal workers", even), ("one of them 10 times slower", uneven)):
+        print(f"| {name} | {spread(rates)} | {statistics.median(rates) / statistics.median(even):.3f} |", flush=True)
+
+
 PARTS: dict[str, Callable[[], None]] = {
     "ppo-scaling": lambda: scaling(algo="ppo"),
+    "apex-scaling": lambda: scaling(**LIGHT_DQN),
+    "apex-slow-worker": slow_worker,
     "ppo-modes": modes,
     "round-trips": round_trips,
 }

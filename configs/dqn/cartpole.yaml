@@ -9,3 +9,4 @@ target_period: 128
 n_step: 3
 epsilon: [[0, 1], [16%, 0.04]]
 eval_freq: 2500
+with_workers: {total_timesteps: 100_000}

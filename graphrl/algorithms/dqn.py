@@ -28,6 +28,7 @@ class DQNSettings(QSettings, ReplaySettings):
         at_least=0,
         at_most=1,
         needs=("exploration", "epsilon"),
+        unless="exploration_ladder",
     )
     temperature: Schedule = setting(1, "The softmax's temperature.", above=0, needs=("exploration", "boltzmann"))
 

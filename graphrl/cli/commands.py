@@ -57,7 +57,7 @@ def run_verify(args: Namespace) -> int:
     if verdict.identical:
         print(f"identical: {verdict.compared} weight hashes match, up to step {verdict.step:,}")
         return 0
-    print(f"different: the weights first differ at step {verdict.step:,}")
+    print(f"different: the weights first differ at step {verdict.step:,}" if verdict.compared else "not repeatable:")
     unexplained = "the manifests agree, so look for an edited config or code, or an environment that ignores its seed"
     for cause in verdict.causes or [unexplained]:
         print(f"  {cause}")

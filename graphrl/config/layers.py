@@ -19,6 +19,7 @@ class Layer:
 
     origin: str
     values: dict[str, Any]
+    lenient: bool = False  # Of its settings, those that come to have no effect are dropped instead of refused.
 
     @classmethod
     def from_assignments(cls, assignments: Sequence[str]) -> Layer:
@@ -62,12 +63,12 @@ def build(cls: type[S], layers: Sequence[Layer]) -> S:
     for key, field in fields.items():
         switch, wanted = field.blocked_by(values), field.needs[1:]
         if switch and values[key] != (idle := field.parse(field.default, total)):
-            if source[key] >= source[switch]:
+            if source[key] >= source[switch] and not layers[source[key]].lenient:
                 cure = f"Set {switch} to {' or '.join(wanted)}" if wanted else f"Turn {switch} on"
                 cure = f"Turn {switch} off" if switch == field.unless else cure
                 raise InputError(
                     f"{layers[source[key]].origin}: {key} has no effect while {switch} is {plain(values[switch])}. "
                     f"{cure}, or leave {key} out."
                 )
-            values[key] = idle  # A later source turned the feature off on purpose.
+            values[key] = idle  # It came from a preset, or a later source turned the feature off on purpose.
     return cls(**values)

@@ -105,6 +105,10 @@ class OnlineSettings(Settings):
     )
     worker_restarts: int = setting(3, "How often in a row one worker may be replaced.", at_least=0, needs=("workers",))
 
+    @property
+    def all_envs(self) -> int:
+        return self.num_envs * max(self.workers, 1)
+
 
 @dataclass(frozen=True, kw_only=True)
 class RolloutSettings(OnlineSettings):
@@ -176,6 +180,17 @@ class ReplaySettings(TargetSettings, OnlineSettings):
         [[0, 0.4], ["100%", 1]], "The importance weights' exponent.", at_least=0, at_most=1, needs=("prioritized",)
     )
     priority_epsilon: float = setting(1e-6, "Added to each absolute error.", above=0, needs=("prioritized",))
+    worker_mode: Literal["pipelined", "free_running"] = setting(
+        "pipelined", "Rounds in lockstep, which repeat exactly, or never waiting for a slow worker.", needs=("workers",)
+    )
+    block_steps: int = setting(
+        50,
+        "Steps of each environment in a worker's block; it gets new weights for each.",
+        at_least=1,
+        needs=("workers",),
+    )
+    exploration_ladder: bool = setting(False, "Give each environment its own, log-spaced amount of exploration.")
+    exploit_envs: int = setting(0, "How many of all the environments do not explore at all.", at_least=0)
     noisy_layers: int = setting(0, "How many of the acting network's last hidden layers are noisy.", at_least=0)
     noisy_sigma: float = setting(0.5, "Their first noise scale, times sqrt(fan in).", above=0, needs=("noisy_layers",))
 
@@ -185,6 +200,11 @@ class ReplaySettings(TargetSettings, OnlineSettings):
             raise InputError(
                 f"buffer_size={self.buffer_size} cannot hold one batch of {self.batch_size}. "
                 "Raise buffer_size or lower batch_size."
+            )
+        if self.exploit_envs + self.exploration_ladder >= self.all_envs:
+            raise InputError(
+                f"Of {self.all_envs} environments, exploit_envs={self.exploit_envs} leaves too few to explore: "
+                f"{'a ladder needs 2' if self.exploration_ladder else 'at least 1 must'}. Raise num_envs or workers."
             )
         if self.noisy_layers > len(self.hidden_sizes):
             raise InputError(

@@ -6,6 +6,8 @@ from graphrl.schedules import Schedule
 from graphrl.specs import ActionSpec, Arrays
 from graphrl.state import Stateful
 
+LADDER_SPAN = 10.0  # The boldest environment's noise or temperature, over the most careful one's.
+
 
 def uniform_actions(spec: ActionSpec, count: int, rng: np.random.Generator) -> np.ndarray:
     shape, dtype = spec.column.shape, spec.column.dtype
@@ -16,11 +18,23 @@ def uniform_actions(spec: ActionSpec, count: int, rng: np.random.Generator) -> n
 
 
 class Exploration(Stateful):
-    """Takes the policy's own sample. Subclasses add noise to it."""
+    """Takes the policy's own sample. Subclasses add noise to it.
+
+    On a ladder, `rungs` has a number for each environment, from 0 for the run's boldest to 1 for its most careful.
+    """
+
+    rungs: np.ndarray | None = None
+
+    @property
+    def scale(self) -> np.ndarray | float:
+        """[N, 1]: each environment's share of the set noise scale or temperature."""
+        return 1.0 if self.rungs is None else LADDER_SPAN ** -self.rungs[:, None]
 
     def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
-        """The actions of N environments, given the policy's `sample` and extras for them."""
-        return policy["sample"]
+        """The actions of N environments, given the policy's `sample` and extras, and on a ladder its `greedy` one."""
+        if self.rungs is None or policy["sample"].dtype.kind != "f":
+            return policy["sample"]
+        return (policy["greedy"] + self.scale * (policy["sample"] - policy["greedy"])).astype(np.float32)
 
     def reset(self, envs: np.ndarray) -> None:
         """Called with the mask of the environments that start a new episode."""
@@ -34,7 +48,7 @@ class GaussianNoise(Exploration):
 
     def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
         action = policy["sample"]
-        noise = self._noise(self._std(step) * rng.standard_normal(action.shape))
+        noise = self._noise(self._std(step) * self.scale * rng.standard_normal(action.shape))
         return np.clip(action + noise, -1, 1).astype(np.float32)
 
     def _noise(self, shock: np.ndarray) -> np.ndarray:
@@ -60,7 +74,7 @@ class OrnsteinUhlenbeckNoise(GaussianNoise):
 
 
 class EpsilonGreedy(Exploration):
-    """Takes a random action in a share epsilon of the steps."""
+    """Takes a random action in a share epsilon of the steps. The ladder is that of Ape-X."""
 
     def __init__(self, epsilon: Schedule) -> None:
         self._epsilon = epsilon
@@ -68,7 +82,8 @@ class EpsilonGreedy(Exploration):
     def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
         count, actions = policy["q"].shape
         chance, pick = rng.random((2, count))
-        return np.where(chance < self._epsilon(step), (pick * actions).astype(np.int32), policy["sample"])
+        epsilon = self._epsilon(step) if self.rungs is None else 0.4 ** (1 + 7 * self.rungs)
+        return np.where(chance < epsilon, (pick * actions).astype(np.int32), policy["sample"])
 
 
 class Boltzmann(Exploration):
@@ -78,5 +93,5 @@ class Boltzmann(Exploration):
         self._temperature = temperature
 
     def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
-        noise = self._temperature(step) * rng.gumbel(size=policy["q"].shape)
+        noise = self._temperature(step) * self.scale * rng.gumbel(size=policy["q"].shape)
         return (policy["q"] + noise).argmax(axis=1).astype(np.int32)

@@ -9,10 +9,14 @@ import os
 import secrets
 import signal
 import socket
+import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+
+import psutil
 
 from graphrl.errors import InputError
 
@@ -47,10 +51,23 @@ def connected(address: str | None, workers: int) -> Iterator[None]:
             stack.callback(_forget_token)
             _forget_token()
             scratch = Path(stack.enter_context(_scratch_folder()))
+            janitor = stack.enter_context(contextlib.ExitStack())
             stack.callback(ray.shutdown)
             with _keeping_sigterm():
                 _join(address) if address else _start(scratch, workers)
+            if not address:
+                janitor.enter_context(_janitor(scratch))
         yield
+
+
+def _janitor(scratch: Path) -> subprocess.Popen[bytes]:
+    """Watches over those of this process's descendants that work in the cluster's folder."""
+    pids = []
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            pids += [str(child.pid)] if any(str(scratch) in word for word in child.cmdline()) else []
+    command = [sys.executable, "-P", str(Path(__file__).with_name("janitor.py")), str(scratch), *pids]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
 
 
 def _forget_token() -> None:
@@ -68,7 +85,8 @@ def _start(scratch: Path, workers: int) -> None:
     import ray
     from ray._private import ray_constants
 
-    (scratch / ".ray").mkdir()  # Ray would make a token itself, but announce it.
+    (scratch / ".ray").mkdir(0o700)  # Ray would make a token itself, but announce it.
+    (scratch / ".ray" / "auth_token").touch(0o600)
     (scratch / ".ray" / "auth_token").write_text(secrets.token_hex(32))
     # Ray read its variable when it was imported, which the user's own code may have done earlier.
     was_open, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False

@@ -8,8 +8,9 @@ from typing import Any
 
 from graphrl import algorithms
 from graphrl.algorithms.base import Algorithm
-from graphrl.config.settings import OfflineSettings, RolloutSettings, Settings
+from graphrl.config.settings import OfflineSettings, ReplaySettings, RolloutSettings, Settings
 from graphrl.data.dataset import Dataset
+from graphrl.distributed.apex import FreeRunningLoop, PipelinedLoop
 from graphrl.distributed.rollouts import GradientAveragingLoop, RolloutTeamLoop
 from graphrl.envs.source import EnvFunction, EnvSource
 from graphrl.envs.spaces import read_specs
@@ -63,8 +64,8 @@ class Plan:
         if isinstance(s, RolloutSettings):
             team_loop = GradientAveragingLoop if s.worker_mode == "gradients" else RolloutTeamLoop
             return team_loop(model, source, self.address) if s.workers else RolloutLoop(model, source)
-        if getattr(s, "workers", 0):
-            raise InputError(f"{s.algo} does not run on workers. Leave --workers out, and use --num-envs.")
+        if isinstance(s, ReplaySettings) and s.workers:
+            return (PipelinedLoop if s.worker_mode == "pipelined" else FreeRunningLoop)(model, source, self.address)
         return ReplayLoop(model, source)
 
 

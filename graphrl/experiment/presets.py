@@ -27,7 +27,8 @@ def presets(algo: str) -> list[Preset]:
         if path.parent.name == algo:
             name, values = f"{algo}/{path.stem}", read_file(path)
             envs, more, origin = values.pop("preset_for", []), values.pop("with_workers", {}), f"the preset {name}"
-            found.append(Preset(name, envs, Layer(origin, {"algo": algo, **values}), Layer(origin, more)))
+            layers = (Layer(origin, part, lenient=True) for part in ({"algo": algo, **values}, more))
+            found.append(Preset(name, envs, *layers))
     return found
 
 

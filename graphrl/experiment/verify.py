@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from graphrl import backend
+from graphrl.distributed.apex import NOT_REPEATABLE
 from graphrl.envs.source import EnvFunction
 from graphrl.errors import InputError
 from graphrl.experiment import manifest, warm_start
@@ -20,7 +21,7 @@ from graphrl.experiment.plan import Plan
 class Verdict:
     identical: bool
     step: int  # The last step compared: where the two are not identical, the first that differs.
-    compared: int
+    compared: int  # 0 for a run that cannot be repeated.
     causes: tuple[str, ...]  # What the manifests and the run's own record offer to explain a difference.
 
 
@@ -38,6 +39,8 @@ def verify(
     hashes = _recorded_hashes(folder, stop_at)
     backend.prepare()
     settings = folder.settings()
+    if settings.plain().get("worker_mode") == "free_running":
+        return Verdict(False, 0, 0, (NOT_REPEATABLE,))
     plan = Plan.make(dataclasses.replace(settings, device=device or settings.device), env_function, address)
     with contextlib.closing(plan.build_loop()) as loop:
         warm_start.apply(loop)

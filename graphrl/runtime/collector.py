@@ -44,6 +44,12 @@ class Collector(Stateful):
         self.tally = Tally(specs, s.num_envs, obs=s.normalize_obs, reward=s.normalize_reward, gamma=s.gamma)
         self.episodes: list[Episode] = []
         self._exploration, self._rng = model.algorithm.exploration(), seeding.stream(s.seed, "exploration", worker)
+        # Places count through all workers' environments. The last ones only exploit.
+        places, exploring = first + np.arange(s.num_envs), s.all_envs - getattr(s, "exploit_envs", 0)
+        self._exploits = places >= exploring
+        if getattr(s, "exploration_ladder", False):
+            self._exploration.rungs = places / (exploring - 1)
+        self._needs_greedy = self._exploration.rungs is not None or bool(self._exploits.any())
         self._key = np.array([seeding.graph_seed(s.seed, "acting", worker), 0], np.int64)
         # A run that starts from trained weights has better ways to fill its replay than acting at random.
         self._random_steps = 0 if s.init_from else getattr(s, "learning_starts", 0)
@@ -58,6 +64,10 @@ class Collector(Stateful):
         extras = self._actor.explore({**obs, "state": self.memory, "key": self._key})
         if steps_before < self._random_steps:
             action = uniform_actions(self._action_spec, s.num_envs, self._rng)
+        elif self._needs_greedy:
+            greedy = self._actor.greedy({**obs, "state": self.memory})["action"]
+            action = self._exploration.choose(extras | {"greedy": greedy}, steps_before, self._rng).copy()
+            action[self._exploits] = greedy[self._exploits]
         else:
             action = self._exploration.choose(extras, steps_before, self._rng)
         if self._repeat > 1:

@@ -19,7 +19,7 @@ Losses = tuple[str, ...]  # Those that take part in an update; empty means all.
 
 
 class Learner(Stateful):
-    """Before the model starts, ask for what will be called: `build_update`, `build_gradients`, `build_apply`."""
+    """Before the model starts, call the `build_` method of each thing that will be asked of it."""
 
     state_fields = ("updates", "_sums")
 
@@ -84,6 +84,11 @@ class Learner(Stateful):
             )
         self._add("apply", losses, {"gradients": flat}, outputs)
 
+    def build_priorities(self) -> None:
+        with self._model.building(), tf.name_scope("priorities"):
+            objective, _ = self._rule.forward(self._batch, self._fed)
+        self._add("priorities", (), self._batch, {"priority": objective.priority})
+
     def update(self, batches: Arrays, step: int, losses: Losses = ()) -> Arrays:
         """K updates from columns of shape [K, B, ...], with the schedules read at `step`.
 
@@ -110,6 +115,10 @@ class Learner(Stateful):
         stats = gradients["stats"] + self._functions["apply", losses](gradients | self._feed(step))["stats"]
         self._count(1, stats)
         return stats
+
+    def priorities(self, batch: Arrays, step: int) -> np.ndarray:
+        """The size of each item's error, without an update."""
+        return self._functions["priorities", ()](batch | self._feed(step))["priority"]
 
     def report(self, step: int) -> dict[str, float | None]:
         """The mean of each statistic since the last report, and the schedules' values."""

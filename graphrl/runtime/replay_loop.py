@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from graphrl import seeding
 from graphrl.config.settings import ReplaySettings, SequenceSettings
 from graphrl.data.n_step import NStepAdder
@@ -13,7 +15,7 @@ from graphrl.runtime import memory
 from graphrl.runtime.collector import Collector, Episode
 from graphrl.runtime.loop import Loop, next_multiple
 from graphrl.runtime.model import Model
-from graphrl.specs import Column
+from graphrl.specs import Arrays, Column
 from graphrl.state import State
 
 MAX_UPDATES_PER_CALL = 128
@@ -31,10 +33,18 @@ def make_adder(model: Model) -> NStepAdder | SequenceAdder:
     )  # fmt: skip
 
 
+def gather(collector: Collector, adder: NStepAdder | SequenceAdder, steps_before: int, steps_after: int) -> Arrays:
+    """Take one step, count it for the normalizers, and return the items that it completes."""
+    step = collector.step(steps_before, steps_after)
+    if collector.tally.moments:
+        collector.tally.add(step.obs, step.reward[None], step.done[None])
+    return adder.add(step)
+
+
 class ReplayLearning(Loop):
     """The learning half, wherever the items come from."""
 
-    state_fields = (*Loop.state_fields, "replay", "_next_burst", "_owed")
+    state_fields: ClassVar[tuple[str, ...]] = (*Loop.state_fields, "replay", "_next_burst", "_owed")
     settings: ReplaySettings
 
     def __init__(self, model: Model) -> None:
@@ -119,12 +129,9 @@ class ReplayLoop(ReplayLearning):
 
     def advance(self) -> list[Episode]:
         before, self.steps = self.steps, self.steps + self.settings.num_envs
-        step, tally = self.collector.step(before, self.steps), self.collector.tally
-        self.replay.add(self.adder.add(step))
-        if tally.moments:
-            tally.add(step.obs, step.reward[None], step.done[None])
+        self.replay.add(gather(self.collector, self.adder, before, self.steps))
         if updates := self.updates_due():
-            self.normalizer.merge(tally.hand_over())
+            self.normalizer.merge(self.collector.tally.hand_over())
             self.learn(updates)
         return self.collector.take_episodes()
 

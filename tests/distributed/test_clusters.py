@@ -65,7 +65,7 @@ def test_no_process_outlives_the_driver(ending):
             return process.status() == psutil.STATUS_ZOMBIE
         return True
 
-    support.wait_for(lambda: all(map(gone, family)), seconds=90)
+    support.wait_for(lambda: all(map(gone, family)), seconds=20)
     assert support.summary("run")["status"] == ("interrupted" if ending == "ctrl-c" else "running")
 
 

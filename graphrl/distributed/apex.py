@@ -1,0 +1,156 @@
+"""Ape-X (Horgan et al., 2018, arXiv:1803.00933): workers fill the replay while the learner trains on it.
+
+Each worker has at most one block under way, and the learner takes the next only once it has made the updates that
+the last one earned. That bounds the queues, and holds the ratio of updates to steps whichever side is faster.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from graphrl.distributed.team_loop import TeamLoop, episodes_of
+from graphrl.distributed.worker import Blueprint, Worker
+from graphrl.envs.source import EnvSource
+from graphrl.runtime.collector import Episode
+from graphrl.runtime.learner import Learner
+from graphrl.runtime.model import Model
+from graphrl.runtime.replay_loop import ReplayLearning, gather, make_adder
+from graphrl.state import State
+
+NOT_REPEATABLE = "Free-running workers deliver in an order that timing decides, so the run is not repeatable."
+
+
+class ReplayWorker(Worker):
+    state_fields = ("collector", "adder")
+
+    def build(self) -> None:
+        self.adder = make_adder(self.model)
+        self._learner = Learner(self.model, self.adder.columns, None)
+        if self.model.settings.prioritized:
+            self._learner.build_priorities()
+        self._idle_since: float | None = None
+
+    def collect(self, weights: np.ndarray, steps: int, stride: int) -> State:
+        """A block of items. The run's count is `steps` at its start, and grows by `stride` with each step."""
+        s, started = self.model.settings, time.perf_counter()
+        self.model.set_weights(weights)
+        befores = range(steps, steps + s.block_steps * stride, stride)
+        pieces = [gather(self.collector, self.adder, before, before + stride) for before in befores]
+        items = {
+            name: np.concatenate([piece[name] for piece in pieces], dtype=c.dtype)
+            for name, c in self.adder.columns.items()
+        }
+        errors = None
+        if s.prioritized and len(items["action"]):
+            self.model.copy_targets({})  # Only main is sent, so it stands in for the targets too.
+            errors = self._learner.priorities(items, steps)
+        waited, self._idle_since = started - (self._idle_since or started), time.perf_counter()
+        return {
+            "items": items,
+            "errors": errors,
+            "tally": self.collector.tally.hand_over(),
+            "episodes": [episode._replace(step=episode.step - steps) for episode in self.collector.take_episodes()],
+            "seconds": np.array([waited, waited + self._idle_since - started]),
+        }
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self.adder.abandon(self.collector.lost)
+
+
+class ApeXLoop(ReplayLearning, TeamLoop):
+    """What both modes share. A boundary follows the updates for each delivery."""
+
+    state_fields: ClassVar[tuple[str, ...]] = (*ReplayLearning.state_fields, "team", "_ages", "_reported")
+
+    def __init__(self, model: Model, source: EnvSource, address: str | None) -> None:
+        super().__init__(model)
+        self.hire(Blueprint(ReplayWorker, model.algorithm, source), address)
+        self._under_way: dict[int, int] = {}  # By worker, oldest first: the updates that its weights had seen.
+        self._ages, self._reported = np.zeros(2), [0, 0]  # Their sum and count; the steps and updates.
+        self._learner_waited, self._worker_seconds, self._since = 0.0, np.zeros(2), time.perf_counter()
+
+    def _send(self, workers: Sequence[int], weights: np.ndarray, steps: int, stride: int, updates: int) -> None:
+        shared = self.team.share(weights)
+        for index in workers:
+            self.team.begin_turn(index, shared, steps, stride)
+            self._under_way[index] = updates
+
+    def _receive(self, workers: Sequence[int], waiting_since: float) -> list[State]:
+        blocks = [self.team.finish_turn(index) for index in workers]
+        self._learner_waited += time.perf_counter() - waiting_since
+        for index in workers:
+            self._ages += (self.learner.updates - self._under_way.pop(index), 1)
+        return blocks
+
+    def _train_on(self, blocks: list[State], steps_before: int) -> list[Episode]:
+        for block in blocks:
+            self.replay.add(block["items"], block["errors"])
+            self.normalizer.merge(block["tally"])
+            self._worker_seconds += block["seconds"]
+        if updates := self.updates_due():
+            self.learn(updates)
+        return [episode._replace(step=steps_before + episode.step) for episode in episodes_of(blocks)]
+
+    def report(self) -> dict[str, float | None]:
+        def share(part: float, whole: float) -> float | None:
+            return float(part / whole) if whole else None
+
+        (steps, updates), now = self._reported, time.perf_counter()
+        report = {
+            "updates_per_step": share(self.learner.updates - updates, self.steps - steps),
+            "weights_age": share(*self._ages),
+            "time_learner_waiting": share(self._learner_waited, now - self._since),
+            "time_workers_waiting": share(*self._worker_seconds),
+        }
+        self._ages, self._reported = np.zeros(2), [self.steps, self.learner.updates]
+        self._learner_waited, self._worker_seconds, self._since = 0.0, np.zeros(2), now
+        return super().report() | report
+
+
+class PipelinedLoop(ApeXLoop):
+    """`worker_mode: pipelined`. Round r is collected with the weights from before the updates of round r - 1, while
+    those are made. Blocks merge in the workers' order, so no timing reaches the result."""
+
+    state_fields = (*ApeXLoop.state_fields, "_round")
+    _round: State | None = None  # What the round under way was sent, with which a resumed run sends it again.
+
+    def advance(self) -> list[Episode]:
+        s, before = self.settings, self.steps
+        if not self._under_way:
+            self._begin(self._round)
+        blocks = self._receive(range(s.workers), time.perf_counter())
+        self.steps += s.workers * s.num_envs * s.block_steps
+        self._begin(None)
+        return self._train_on(blocks, before)
+
+    def _begin(self, sent: State | None) -> None:
+        s = self.settings
+        self._round = sent or {"weights": self.model.get_weights(), "updates": self.learner.updates}
+        self._send(range(s.workers), self._round["weights"], self.steps, s.workers * s.num_envs, self._round["updates"])
+
+
+class FreeRunningLoop(ApeXLoop):
+    """`worker_mode: free_running`. The learner takes whichever block is ready, and never waits for a slow worker."""
+
+    def __init__(self, model: Model, source: EnvSource, address: str | None) -> None:
+        super().__init__(model, source, address)
+        self.inexact.append(NOT_REPEATABLE)
+
+    def advance(self) -> list[Episode]:
+        s, before = self.settings, self.steps
+        if not self._under_way:
+            self._begin(range(s.workers))
+        waiting_since = time.perf_counter()
+        index = self.team.first_finished(list(self._under_way))
+        blocks = self._receive([index], waiting_since)
+        self.steps += s.num_envs * s.block_steps
+        self._begin([index])
+        return self._train_on(blocks, before)
+
+    def _begin(self, workers: Sequence[int]) -> None:
+        self._send(workers, self.model.get_weights(), self.steps, self.settings.num_envs, self.learner.updates)

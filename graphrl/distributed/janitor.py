@@ -1,0 +1,23 @@
+"""A script that clears up after a driver that was killed: Ray's agents would live on for a minute, and its folder stay.
+
+    python janitor.py FOLDER PID...
+
+It waits until its input is closed, which the operating system does for a driver however that ends.
+"""
+
+import contextlib
+import shutil
+import sys
+
+import psutil
+
+if __name__ == "__main__":
+    processes = []
+    for pid in sys.argv[2:]:
+        with contextlib.suppress(psutil.Error):
+            processes.append(psutil.Process(int(pid)))  # It will not mistake a later process with this id for it.
+    sys.stdin.read()
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    shutil.rmtree(sys.argv[1], ignore_errors=True)
