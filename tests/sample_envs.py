@@ -51,7 +51,7 @@ class Breaks(Counter):
 
 
 class Fails(Counter):
-    """At its `at`-th step it ends or stalls its process, as often as there are files that match `tickets`."""
+    """At its `at`-th step it ends, stalls or delays its process, as often as there are files that match `tickets`."""
 
     def __init__(self, how="exits", at=0, tickets=""):
         super().__init__(rewards=range(11))
@@ -62,7 +62,7 @@ class Fails(Counter):
         for ticket in sorted(self.tickets.parent.glob(self.tickets.name)) if self.left == 0 else ():
             with contextlib.suppress(FileNotFoundError):  # Another worker took it first.
                 ticket.unlink()
-                os._exit(1) if self.how == "exits" else time.sleep(1000)
+                os._exit(1) if self.how == "exits" else time.sleep(1000 if self.how == "stalls" else 2)
         obs, reward, *rest = super().step(action)
         return obs, reward * float(action[0]) + self.np_random.random(), *rest
 

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass, field
 
+import gymnasium as gym
+
+import support
+
 _REPLAY = {"prioritized": True, "n_step": 3, "buffer_size": 150, "train_freq": 20, "gradient_steps": 5}
 
 
@@ -17,13 +21,18 @@ SUITE = {
     "sac": Entry("Pendulum-v1", "Box", _REPLAY | {"noisy_layers": 1}, {"temperature_mode": "fixed", "temperature": 0}),
     "td3": Entry("Pendulum-v1", "Box", _REPLAY | {"norm": "batch", "action_repeat": 2}),
     "ddpg": Entry("Pendulum-v1", "Box", _REPLAY | {"noise": "ou"}),
+    "d4pg": Entry("Pendulum-v1", "Box", _REPLAY, {"v_min": 0, "v_max": 20, "num_atoms": 21, "n_step": 2}),
+    "dqn": Entry("CartPole-v1", "Discrete", _REPLAY | {"noisy_layers": 1, "dueling": True, "target_period": 7}),
+    "drqn": Entry("CartPole-v1", "Discrete", _REPLAY | {"burn_in": 2, "sequence_length": 4, "sequence_period": 3}),
+    "cql": Entry("CartPole-v1", "Discrete", {"target_period": 7}, {"cql_alpha": 0}),
     "ppo": Entry("CartPole-v1", "Discrete", {"lstm_size": 8, "sequence_length": 4, "rollout_steps": 20}),
 }
-ON_WORKERS = ["ppo"]
+ON_WORKERS = [algo for algo in SUITE if support.known(algo, {"workers": 2})]
 
 
 def exercised(algo, **overrides):
     """Several environments, normalization and a falling learning rate, on top of the algorithm's own line."""
     shared = {"env": SUITE[algo].env, "num_envs": 3, "normalize_obs": True, "normalize_reward": True}
     course = {"total_timesteps": 420, "max_episode_steps": 23, "learning_rate": [[0, 1e-3], ["100%", 1e-4]]}
-    return shared | course | SUITE[algo].exercise | overrides
+    shared |= {"dataset": support.logged_steps(gym.make(SUITE[algo].env))}
+    return support.known(algo, shared | course | SUITE[algo].exercise | overrides)

@@ -13,6 +13,7 @@ from graphrl import algorithms
 from graphrl.config.fields import fields_of
 from graphrl.config.layers import Layer
 from graphrl.envs.source import FUNCTION
+from graphrl.experiment.folder import RunFolder
 from graphrl.experiment.logs import read_rows
 from graphrl.experiment.plan import Plan, make_algorithm
 from graphrl.experiment.resolve import resolve
@@ -33,6 +34,7 @@ def small(algo, **overrides):
     common = {"hidden_sizes": [16, 16], "batch_size": 16, "total_timesteps": 200, "learner_path": "plain"}
     watching = {"eval_freq": 0, "eval_episodes": 1, "log_freq": 50, "tensorboard": False, "device": "cpu"}
     family = {"learning_starts": 40, "buffer_size": 5000, "rollout_steps": 32, "n_epochs": 2}
+    family |= {"lstm_size": 8} if algo == "drqn" else {}
     return common | watching | known(algo, family) | overrides
 
 
@@ -92,6 +94,24 @@ def wait_for(condition, process=None, seconds=180):
         assert time.monotonic() < deadline, "timed out"
         assert process is None or process.poll() is None, "the process ended first"
         time.sleep(0.002)
+
+
+def logged_steps(env, name="logged.npz"):
+    """A dataset of 100 random steps."""
+    env.action_space.seed(0)
+    obs, steps = env.reset(seed=0)[0], []
+    for _ in range(100):
+        action, parts = env.action_space.sample(), obs if isinstance(obs, dict) else {"": obs}
+        step = {f"observations/{key}".rstrip("/"): np.array(part) for key, part in parts.items()}
+        obs, reward, terminated, truncated, _ = env.step(action)
+        steps.append(step | {"actions": action, "rewards": reward, "terminals": terminated, "timeouts": truncated})
+        obs = env.reset()[0] if terminated or truncated else obs
+    np.savez(name, **{key: [step[key] for step in steps] for key in steps[0]})
+    return name
+
+
+def weights(run):
+    return RunFolder(run).checkpoints.policy(best=False)["model"]
 
 
 def random_batch(columns, *leading, seed=0):

@@ -16,6 +16,7 @@ class Bench:
         with model.building(), model.forward_pass(tf.constant([0, 0], tf.int64) if noisy else None).active():
             tensors = {name: tf.constant(value) for name, value in batch.items()}
             tensors |= {name: {"obs": tensors[name]} for name in ("obs", "next_obs") if name in tensors}
+            self.tensors = tensors
             self.objective = model.algorithm.objective(Batch(**tensors))
         model.start(finalize=False)
         model.write({name: np.zeros_like(value) for name, value in model.get_state().items()})

@@ -12,11 +12,13 @@ import support
 from suite import SUITE
 
 LEARNING = {"total_timesteps": 2400, "learning_rate": [[0, 1e-2], ["100%", 1e-4]], "gamma": 0.9}
-QUICK = {"tau": 0.2, "n_epochs": 4, "gae_lambda": 0.5}
+QUICK = {"tau": 0.2, "target_period": 1, "train_freq": 1, "n_epochs": 4, "gae_lambda": 0.5}
 
 
 def learned(algo, env, **settings):
     settings = LEARNING | support.known(algo, QUICK) | {"env_kwargs": {"actions": SUITE[algo].actions}} | settings
+    if algo == "cql":
+        settings["dataset"] = support.logged_steps(gym.make(env, **settings["env_kwargs"]))
     return graphrl.load(support.train(algo, env, **settings))
 
 
@@ -42,13 +44,16 @@ def test_control_a_termination_does_not():
 @pytest.mark.parametrize("algo", SUITE)
 def test_the_bootstrap_uses_the_episodes_last_observation(algo):
     """From the next episode's first one, the values would be 7.3 and 8.2."""
-    policy = learned(algo, "graphrl/TwoStates-v0", num_envs=2, **SUITE[algo].probe)
-    assert_allclose(policy.value([[0], [1]]), [9, 10], atol=0.3)
+    policy = learned(algo, "graphrl/TwoStates-v0", **support.known(algo, {"num_envs": 2}), **SUITE[algo].probe)
+    state = policy.predict([0])[1]
+    assert_allclose([policy.value([0]), policy.value([1], state)], [9, 10], atol=0.3)
 
 
 @pytest.mark.parametrize("algo", SUITE)
 def test_the_policy_finds_both_ends_of_the_action_space(algo):
-    settings = support.known(algo, {"learning_rate": 2e-3, "total_timesteps": 1500, "learning_starts": 300})
+    settings = support.known(
+        algo, {"v_min": -2, "v_max": 2, "learning_rate": 2e-3, "total_timesteps": 1500, "learning_starts": 300}
+    )
     policy = learned(algo, "graphrl/MatchSign-v0", **settings)
     probe = gym.make("graphrl/MatchSign-v0", actions=SUITE[algo].actions).unwrapped
     leans = [probe.lean(action) for action in policy.predict([[-1], [1]])[0]]

@@ -1,5 +1,6 @@
 """Real Ray actors, on one private cluster."""
 
+import contextlib
 import os
 import signal
 from pathlib import Path
@@ -12,7 +13,6 @@ from graphrl.distributed import cluster
 
 import support
 from sample_envs import Breaks, Counter, Fails
-from suite import ON_WORKERS
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -37,11 +37,12 @@ def unbroken(algo, **settings):
 SETTINGS = {"workers": 2, "total_timesteps": 256, "normalize_obs": True}
 
 
-@pytest.mark.parametrize(("algo", "how"), [(algo, "exits") for algo in ON_WORKERS[:2]] + [("ppo", "stalls")])
-def test_a_worker_lost_in_collection_changes_nothing(algo, how, caplog):
+@pytest.mark.parametrize(("algo", "how"), [("ppo", "exits"), ("ppo", "stalls"), ("sac", "exits"), ("d4pg", "dawdles")])
+def test_a_worker_lost_or_slowed_in_collection_changes_nothing(algo, how, caplog):
     kwargs = {"how": how, "at": 75, "tickets": tickets(1)}
     run = support.train(algo, Fails, env_kwargs=kwargs, worker_timeout=15 if how == "stalls" else 600, **SETTINGS)
-    assert ("died" if how == "exits" else "no answer for 15 seconds") in caplog.text
+    assert {"exits": "died", "stalls": "no answer for 15 seconds", "dawdles": ""}[how] in caplog.text
+    assert not list(Path().glob("ticket-*"))
     assert run.exact and run.weights_sha256 == unbroken(algo, **SETTINGS)
 
 
@@ -60,6 +61,16 @@ def test_a_worker_lost_between_minibatches_changes_nothing(caplog):
     found = support.advance(loop, 256).model.weights_sha256()
     loop.close()
     assert "Worker 1 died" in caplog.text and found == unbroken("ppo", **SETTINGS)
+
+
+def test_free_running_goes_on_without_a_stuck_worker_and_then_replaces_it(caplog):
+    kwargs = {"how": "stalls", "at": 5, "tickets": tickets(1)}
+    plan = support.plan("td3", Fails, workers=2, worker_mode="free_running", worker_timeout=15, env_kwargs=kwargs)
+    with contextlib.closing(plan.build_loop()) as loop:
+        support.advance(loop, 500)
+        assert "no answer" not in caplog.text and loop.learner.updates == 460
+        support.wait_for(lambda: loop.advance() is None or "no answer" in caplog.text)
+        assert len(support.advance(loop, loop.steps + 200).replay) == min(loop.steps, 5000)
 
 
 def test_replacements_are_bounded():

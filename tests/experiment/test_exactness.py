@@ -37,7 +37,7 @@ def test_a_run_resumed_in_a_new_process_is_the_unbroken_run(algo, changes):
     settings = exercised(algo, **changes)
     whole = support.train(algo, **settings)
     paused = support.train(algo, out="paused", stop_at=PAUSE, **settings)
-    assert (paused.status, paused.steps) == ("paused", 192) and paused.updates > 0
+    assert (paused.status, paused.steps) == ("paused", 190 if algo == "cql" else 192) and paused.updates > 0
     shutil.move("paused", "moved")
     assert support.command("resume", "moved", "--quiet").stderr == ""
     assert_same_run("moved", whole)
@@ -46,7 +46,7 @@ def test_a_run_resumed_in_a_new_process_is_the_unbroken_run(algo, changes):
 
 @pytest.mark.parametrize("algo", ON_WORKERS)
 def test_a_run_on_workers_resumes_and_verifies(algo):
-    settings = exercised(algo, workers=2, worker_backend="in_process", num_envs=2)
+    settings = exercised(algo, workers=2, worker_backend="in_process", num_envs=2, block_steps=7)
     whole, paused = support.train(algo, **settings), support.train(algo, stop_at=PAUSE, **settings)
     assert 0 < paused.updates < whole.updates
     assert_same_run(graphrl.resume(paused), whole)

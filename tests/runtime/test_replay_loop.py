@@ -100,3 +100,24 @@ def test_runs_with_neighbouring_seeds_share_no_environment_seed():
             "ddpg", functools.partial(Logged, seen), seed=seed, num_envs=4, total_timesteps=48, eval_episodes=3
         )
     assert len(set(seen)) == len(seen) == 2 * (16 + 4)
+
+
+@pytest.mark.parametrize(("algo", "updates"), [("dqn", 200 * 3 / 16), ("drqn", 200 / 8 * 3 / 16)])
+def test_samples_per_insert_sets_the_ratio(algo, updates):
+    loop = support.plan(algo, "CartPole-v1", train_freq=4, samples_per_insert=3).build_loop()
+    assert support.advance(loop, 240).learner.updates == int(updates)
+
+
+def test_epsilon_follows_its_schedule_and_evaluations_have_their_own():
+    settings = {"learning_starts": 0, "learning_rate": 0, "epsilon": [[0, 1], [100, 1], [101, 0]]}
+    actions = stored(lambda: Counter(rewards=[0], discrete=True), 200, "dqn", **settings)["action"]
+    assert 0.3 < actions[:100].mean() < 0.7 and actions[101:].std() == 0
+    for epsilon, returns in [(0, 1), (0.5, 3)]:
+        probe = {
+            "env_kwargs": {"actions": "Discrete"},
+            "total_timesteps": 600,
+            "learning_rate": 0.01,
+            "eval_episodes": 60,
+        }
+        run = support.train("dqn", "graphrl/MatchSign-v0", eval_epsilon=epsilon, **probe)
+        assert len({float(row["return"]) for row in support.rows(run, "eval")}) == returns
