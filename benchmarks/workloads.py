@@ -1,4 +1,4 @@
-"""The speed benchmark's workloads. Both sides read their settings from here, under graphrl's names."""
+"""The speed benchmark's workloads. Every side reads its settings from here, under graphrl's names."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +11,37 @@ class Workload:
     settings: dict[str, Any]
     warm_up: int  # Steps before the clock starts: they take in start-up and compiling.
     steps: int
+    target: float  # Times the fastest peer.
+    peers: tuple[str, ...] = ("sb3", "sbx")
+
+
+def _ratio(train_freq: int, gradient_steps: int) -> dict[str, int]:
+    return {"train_freq": train_freq, "gradient_steps": gradient_steps}
 
 
 _ACTOR_CRITIC = {"hidden_sizes": [256, 256], "batch_size": 256, "learning_starts": 256, "buffer_size": 1_000_000}
+# The peers' DQN has plain, 1-step targets.
+_PLAIN_Q = {"double_q": False, "n_step": 1, "learning_starts": 256, "epsilon": 0.05, "learning_rate": 1e-4}
+_DQN = _PLAIN_Q | {"hidden_sizes": [256, 256], "batch_size": 64, "buffer_size": 100_000, "target_period": 128}
+_ATARI = _PLAIN_Q | {"hidden_sizes": [], "batch_size": 32, "buffer_size": 10_000, "target_period": 1000}
+_PPO = {"hidden_sizes": [64, 64], "batch_size": 64, "learning_rate": 3e-4, "value_clip": None}
+_PPO |= {"normalize_obs": False, "normalize_reward": False}
+
+
+def _ppo(num_envs: int, rollout_steps: int, n_epochs: int) -> dict[str, Any]:
+    return _PPO | {"num_envs": num_envs, "rollout_steps": rollout_steps, "n_epochs": n_epochs}
+
 
 WORKLOADS = {
-    "sac-step": Workload("sac", "HalfCheetah-v5", _ACTOR_CRITIC | {"train_freq": 1, "gradient_steps": 1}, 512, 1536),
+    "sac-step": Workload("sac", "HalfCheetah-v5", _ACTOR_CRITIC | _ratio(1, 1), 512, 1024, 2),
+    "sac-burst": Workload("sac", "HalfCheetah-v5", _ACTOR_CRITIC | _ratio(64, 64), 512, 1024, 2),
+    "td3-step": Workload("td3", "HalfCheetah-v5", _ACTOR_CRITIC | _ratio(1, 1), 512, 1024, 2),
+    "dqn-step": Workload("dqn", "LunarLander-v3", _DQN | _ratio(4, 1), 1024, 6144, 3),
+    "dqn-burst": Workload("dqn", "CartPole-v1", _DQN | _ratio(256, 128), 1024, 6144, 2),
+    "ppo-1env": Workload("ppo", "HalfCheetah-v5", _ppo(1, 2048, 10), 2048, 8192, 5),
+    "ppo-16env": Workload("ppo", "LunarLander-v3", _ppo(16, 1024, 4), 16_384, 16_384, 4),
+    "ppo-2-workers": Workload(
+        "ppo", "HalfCheetah-v5", _ppo(1, 2048, 10) | {"batch_size": 512, "workers": 2}, 4096, 12_288, 2, ("rllib",)
+    ),
+    "dqn-atari": Workload("dqn", "ALE/Pong-v5", _ATARI | _ratio(4, 1), 512, 1024, 1, ("sb3",)),
 }

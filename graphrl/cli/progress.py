@@ -60,6 +60,8 @@ class Progress(Callback):
         if run.status != "failed":
             took = tqdm.format_interval(run.wall_time)
             print(f"{run.status.capitalize()} at step {run.steps:,}, after {run.updates:,} updates and {took}.")
+            total = sum(run.seconds.values())
+            print("Time:", ", ".join(f"{name} {part / total:.0%}" for name, part in run.seconds.items() if part))
             if run.status == "finished" and not run.updates:
                 print("The run ended before its first update, so the agent is untrained. Give a larger -n.")
             print(f"The results are in {run.path}", flush=True)

@@ -63,6 +63,9 @@ class Settings:
     activation: Activation = setting("relu", "The hidden layers' activation.")
     initializer: Initializer = setting("fan_in", "How kernels start; fan_in is PyTorch's default.")
     norm: Literal["none", "layer", "batch"] = setting("none", "Normalization before each hidden activation.")
+    precision: Literal["float32", "bfloat16"] = setting(
+        "float32", "The hidden layers' arithmetic. Weights and losses stay float32.", needs=("hidden_sizes",)
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "device", self.device.lower())
@@ -91,6 +94,7 @@ class OnlineSettings(Settings):
     """What algorithms that act while they learn have."""
 
     num_envs: int = setting(1, "Environments that step together, on each worker.", at_least=1)
+    env_processes: int = setting(0, "Subprocesses that share those environments; 0 uses none.", at_least=0)
     restore_env: bool = setting(True, "Restore episodes on resume. Turn it off for real hardware.")
     normalize_reward: bool = setting(False, "Divide rewards by the running deviation of the discounted return.")
     terminal_on_life_loss: bool = setting(
@@ -104,6 +108,11 @@ class OnlineSettings(Settings):
         600, "Seconds after which a silent worker is replaced.", above=0, needs=("workers",)
     )
     worker_restarts: int = setting(3, "How often in a row one worker may be replaced.", at_least=0, needs=("workers",))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.env_processes > self.num_envs:
+            raise InputError(f"env_processes={self.env_processes} is more than there are environments. Raise num_envs.")
 
     @property
     def all_envs(self) -> int:

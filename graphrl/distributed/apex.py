@@ -54,7 +54,7 @@ class ReplayWorker(Worker):
             "errors": errors,
             "tally": self.collector.tally.hand_over(),
             "episodes": [episode._replace(step=episode.step - steps) for episode in self.collector.take_episodes()],
-            "seconds": np.array([waited, waited + self._idle_since - started]),
+            "waited": waited,
         }
 
     def set_state(self, state: State) -> None:
@@ -65,14 +65,20 @@ class ReplayWorker(Worker):
 class ApeXLoop(ReplayLearning, TeamLoop):
     """What both modes share. A boundary follows the updates for each delivery."""
 
-    state_fields: ClassVar[tuple[str, ...]] = (*ReplayLearning.state_fields, "team", "_ages", "_reported")
+    state_fields: ClassVar[tuple[str, ...]] = (
+        *ReplayLearning.state_fields,
+        "team",
+        "_ages",
+        "_reported",
+        "_workers_waited",
+    )
 
     def __init__(self, model: Model, source: EnvSource, address: str | None) -> None:
         super().__init__(model)
         self.hire(Blueprint(ReplayWorker, model.algorithm, source), address)
         self._under_way: dict[int, int] = {}  # By worker, oldest first: the updates that its weights had seen.
         self._ages, self._reported = np.zeros(2), [0, 0]  # Their sum and count; the steps and updates.
-        self._learner_waited, self._worker_seconds, self._since = 0.0, np.zeros(2), time.perf_counter()
+        self._workers_waited = 0.0
 
     def _send(self, workers: Sequence[int], weights: np.ndarray, steps: int, stride: int, updates: int) -> None:
         shared = self.team.share(weights)
@@ -80,9 +86,9 @@ class ApeXLoop(ReplayLearning, TeamLoop):
             self.team.begin_turn(index, shared, steps, stride)
             self._under_way[index] = updates
 
-    def _receive(self, workers: Sequence[int], waiting_since: float) -> list[State]:
+    def _receive(self, workers: Sequence[int]) -> list[State]:
         blocks = [self.team.finish_turn(index) for index in workers]
-        self._learner_waited += time.perf_counter() - waiting_since
+        self.model.clock.lap("waiting")
         for index in workers:
             self._ages += (self.learner.updates - self._under_way.pop(index), 1)
         return blocks
@@ -91,24 +97,23 @@ class ApeXLoop(ReplayLearning, TeamLoop):
         for block in blocks:
             self.replay.add(block["items"], block["errors"])
             self.normalizer.merge(block["tally"])
-            self._worker_seconds += block["seconds"]
+            self._workers_waited += block["waited"] / self.team.size
         if updates := self.updates_due():
             self.learn(updates)
+        self.model.clock.lap("sampling")
         return [episode._replace(step=steps_before + episode.step) for episode in episodes_of(blocks)]
 
     def report(self) -> dict[str, float | None]:
         def share(part: float, whole: float) -> float | None:
             return float(part / whole) if whole else None
 
-        (steps, updates), now = self._reported, time.perf_counter()
+        steps, updates = self._reported
         report = {
             "updates_per_step": share(self.learner.updates - updates, self.steps - steps),
             "weights_age": share(*self._ages),
-            "time_learner_waiting": share(self._learner_waited, now - self._since),
-            "time_workers_waiting": share(*self._worker_seconds),
+            "time_workers_waiting": self._workers_waited,
         }
         self._ages, self._reported = np.zeros(2), [self.steps, self.learner.updates]
-        self._learner_waited, self._worker_seconds, self._since = 0.0, np.zeros(2), now
         return super().report() | report
 
 
@@ -123,7 +128,7 @@ class PipelinedLoop(ApeXLoop):
         s, before = self.settings, self.steps
         if not self._under_way:
             self._begin(self._round)
-        blocks = self._receive(range(s.workers), time.perf_counter())
+        blocks = self._receive(range(s.workers))
         self.steps += s.workers * s.num_envs * s.block_steps
         self._begin(None)
         return self._train_on(blocks, before)
@@ -145,9 +150,8 @@ class FreeRunningLoop(ApeXLoop):
         s, before = self.settings, self.steps
         if not self._under_way:
             self._begin(range(s.workers))
-        waiting_since = time.perf_counter()
         index = self.team.first_finished(list(self._under_way))
-        blocks = self._receive([index], waiting_since)
+        blocks = self._receive([index])
         self.steps += s.num_envs * s.block_steps
         self._begin([index])
         return self._train_on(blocks, before)

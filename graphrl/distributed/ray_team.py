@@ -15,10 +15,10 @@ import numpy as np
 
 from graphrl import backend
 from graphrl.distributed import cluster
-from graphrl.distributed.shipping import Parcel
 from graphrl.distributed.team import Args, Team, WorkerLostError
 from graphrl.distributed.worker import Blueprint, Worker
 from graphrl.errors import InputError, RunError
+from graphrl.shipping import Parcel
 
 START_SECONDS = 600  # Many workers on few cores import TensorFlow slowly.
 

@@ -61,6 +61,7 @@ class RolloutTeamLoop(RolloutLearning, TeamLoop):
             self.team.begin_turn(index, weights, self.steps)
         self.steps += s.workers * s.num_envs * s.rollout_steps
         results = [self.team.finish_turn(index) for index in range(s.workers)]
+        self.model.clock.lap("waiting")
         items = {name: np.concatenate([result["items"][name] for result in results]) for name in results[0]["items"]}
         self.learn(items, [result["tally"] for result in results])
         return episodes_of(results)
@@ -80,7 +81,9 @@ class GradientAveragingLoop(RolloutTeamLoop):
             weights, (owners, own_rows) = self.team.share(self.model.get_weights()), np.divmod(minibatch, per_worker)
             shards = {int(index): own_rows[owners == index] for index in np.unique(owners)}
             args: dict[int, Args] = {i: (weights, shard, mean, std, self.steps, losses) for i, shard in shards.items()}
-            gradients = average(self.team.ask("gradients", args), [len(shard) for shard in shards.values()])
+            answers = self.team.ask("gradients", args)
+            self.model.clock.lap("waiting")
+            gradients = average(answers, [len(shard) for shard in shards.values()])
             stats.append(self.learner.apply(gradients, self.steps, losses))
         return np.sum(stats, axis=0)
 

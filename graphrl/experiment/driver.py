@@ -109,6 +109,7 @@ class Driver(Stateful):
                     next_tick = time.monotonic() + TICK_SECONDS
                     for callback in self._callbacks:
                         callback.on_tick(loop.steps, recorder.recent_return)
+                loop.model.clock.lap("other")
                 due = min(last_step, save_step, *(next_multiple(loop.steps, f) for f in (s.log_freq, s.eval_freq)))
             if self._signals.received:
                 raise _InterruptedError
@@ -179,8 +180,12 @@ class Driver(Stateful):
     def _summarize(self, status: Status) -> Run:
         loop, (mean, std) = self._loop, self._last_evaluation
         sha256 = None if status in ("running", "failed") else loop.model.weights_sha256()
+        loop.model.clock.lap("other")
+        seconds = {phase: round(spent, 3) for phase, spent in loop.model.clock.seconds.items()}
         exact, wall_time = self._folder.manifest()["exact"], self._recorder.wall_time
-        run = Run(self._folder.path, status, loop.steps, loop.learner.updates, mean, std, sha256, exact, wall_time)
+        run = Run(
+            self._folder.path, status, loop.steps, loop.learner.updates, mean, std, sha256, exact, wall_time, seconds
+        )
         summary = {name: value for name, value in dataclasses.asdict(run).items() if name != "path"}
         try:
             files.write_json(self._folder.path / "summary.json", summary)

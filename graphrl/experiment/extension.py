@@ -13,7 +13,7 @@ from graphrl.schedules import Schedule
 FREE = (
     "total_timesteps", "device", "log_freq", "tensorboard", "eval_freq", "eval_episodes",
     "checkpoint_freq", "checkpoint_minutes", "checkpoint_replay", "restore_env",
-    "worker_backend", "worker_timeout", "worker_restarts", "dataset",
+    "worker_backend", "worker_timeout", "worker_restarts", "dataset", "env_processes",
 )  # fmt: skip
 
 

@@ -18,11 +18,11 @@ RECENT_EPISODES = 100
 
 
 class Recorder(Stateful):
-    state_fields = ("logged_at", "_logs", "_recent", "_episodes", "_hashed_at", "_time_of_row")
+    state_fields = ("logged_at", "_logs", "_recent", "_episodes", "_hashed_at", "_time_of_row", "_clock")
 
     def __init__(self, folder: Path, loop: Loop) -> None:
         """Takes a loop that has not yet advanced or been restored. Call `open` once it has."""
-        self._folder, self._loop = folder, loop
+        self._folder, self._loop, self._clock = folder, loop, loop.model.clock
         self._recent: list[list[float]] = []
         self._episodes, self.logged_at, self._hashed_at = 0, 0, -1
         self._clock_zero, self._time_of_row = time.monotonic(), 0.0
@@ -38,6 +38,7 @@ class Recorder(Stateful):
         if self._loop.settings.tensorboard:
             self._board = Board(self._folder, self._loop.model.graph, self._loop.steps)
         self._clock_zero = time.monotonic() - (state["wall_time"] if state else 0)
+        self._clock.restart()
 
     @property
     def wall_time(self) -> float:
@@ -80,6 +81,7 @@ class Recorder(Stateful):
             "episode_return_std": recent[:, 0].std() if self._recent else None,
             "episode_length_mean": recent[:, 1].mean() if self._recent else None,
             **loop.report(),
+            **{f"time_{phase}": round(seconds, 3) for phase, seconds in self._clock.seconds.items()},
         }
 
     def record_hash(self) -> None:

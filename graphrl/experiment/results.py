@@ -25,6 +25,7 @@ class Run:
     weights_sha256: str | None
     exact: bool
     wall_time: float
+    seconds: Mapping[str, float]  # How it divides among environment, acting, sampling, updating, waiting and other.
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from graphrl.backend import tf
 from graphrl.graph import context, initializers
-from graphrl.graph.variables import name_of, scope, variable
+from graphrl.graph.variables import Init, name_of, scope, variable
 
 NORM_EPSILON = 1e-5
 BATCH_NORM_MOMENTUM = 0.99
@@ -21,21 +21,25 @@ def dense(
 
         y = x (W + W_sigma * f(e_in) f(e_out)^T) + b + b_sigma * f(e_out),    f(e) = sign(e) sqrt(|e|)
 
-    One draw serves the whole batch. A pass without noise uses W and b alone.
+    One draw serves the whole batch. A pass without noise uses W and b alone. The arithmetic is in the type of `x`.
     """
     fan_in = x.shape[-1]
     kernel_init, bias_init = initializers.kernel_and_bias(initializer, fan_in, size, gain)
+
+    def weights(name: str, shape: list[int], init: Init | float) -> tf.Tensor:
+        return tf.cast(variable(name, shape, init), x.dtype)
+
     with scope(name):
-        kernel, bias = variable("kernel", [fan_in, size], kernel_init), variable("bias", [size], bias_init)
+        kernel, bias = weights("kernel", [fan_in, size], kernel_init), weights("bias", [size], bias_init)
         y = tf.nn.bias_add(tf.matmul(x, kernel), bias)
         if not sigma:
             return y
-        kernel_sigma = variable("kernel_sigma", [fan_in, size], sigma / fan_in**0.5)
-        bias_sigma = variable("bias_sigma", [size], sigma / fan_in**0.5)
+        kernel_sigma = weights("kernel_sigma", [fan_in, size], sigma / fan_in**0.5)
+        bias_sigma = weights("bias_sigma", [size], sigma / fan_in**0.5)
         if context.current().key is None:
             return y
         noise = context.normal([fan_in + size])
-        noise_in, noise_out = tf.split(tf.sign(noise) * tf.sqrt(tf.abs(noise)), [fan_in, size])
+        noise_in, noise_out = tf.split(tf.cast(tf.sign(noise) * tf.sqrt(tf.abs(noise)), x.dtype), [fan_in, size])
         return y + (tf.matmul(x * noise_in, kernel_sigma) + bias_sigma) * noise_out
 
 

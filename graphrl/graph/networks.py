@@ -36,13 +36,14 @@ class Networks:
         sizes = s.hidden_sizes if sizes is None else sizes
         for i, size in enumerate(sizes):
             sigma = self._sigma(noisy and len(sizes) - i <= getattr(s, "noisy_layers", 0))
+            x = tf.cast(x, s.precision)
             x = layers.dense(f"hidden_{i}", x, size, initializer=s.initializer, gain=HIDDEN_GAIN, sigma=sigma)
             if s.norm == "layer":
-                x = layers.layer_norm(f"norm_{i}", x)
+                x = layers.layer_norm(f"norm_{i}", tf.cast(x, tf.float32))
             elif s.norm == "batch":
-                x = layers.batch_norm(f"norm_{i}", x, training=training)
+                x = layers.batch_norm(f"norm_{i}", tf.cast(x, tf.float32), training=training)
             x = layers.activate(s.activation, x)
-        return x
+        return tf.cast(x, tf.float32)
 
     def head(self, name: str, x: tf.Tensor, size: int, *, gain: float = 1.0, noisy: bool = False) -> tf.Tensor:
         """An output layer. `gain` scales its first weights under the orthogonal initializer."""

@@ -10,6 +10,7 @@ from graphrl import seeding
 from graphrl.config.settings import Settings
 from graphrl.data.exploration import uniform_actions
 from graphrl.data.moments import Tally
+from graphrl.envs.processes import ProcessVectorEnv
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector import VectorEnv
 from graphrl.runtime.actor import Actor
@@ -38,8 +39,14 @@ class Collector(Stateful):
     def __init__(self, model: Model, actor: Actor, source: EnvSource, worker: int = 0) -> None:
         s, specs = model.settings, model.specs
         self._settings, self._actor, self._action_spec = s, actor, specs.action
+        self._lap = model.clock.lap
         first = worker * s.num_envs
-        self.envs = VectorEnv(source, specs, [seeding.stream(s.seed, "env", first + i) for i in range(s.num_envs)])
+        seeds = [seeding.stream(s.seed, "env", first + i) for i in range(s.num_envs)]
+        self.envs = (
+            ProcessVectorEnv(source, specs, seeds, s.env_processes)
+            if s.env_processes
+            else VectorEnv(source, specs, seeds)
+        )
         self.memory = actor.first_state(s.num_envs)
         self.tally = Tally(specs, s.num_envs, obs=s.normalize_obs, reward=s.normalize_reward, gamma=s.gamma)
         self.episodes: list[Episode] = []
@@ -79,7 +86,9 @@ class Collector(Stateful):
             extras["next_state"], extras["state"] = extras["state"], self.memory
             self.memory = extras["next_state"]
 
+        self._lap("acting")
         reward, terminated, done, next_obs = self.envs.step(action)
+        self._lap("environment")
         if self.envs.any_done:
             self.episodes += [Episode(steps_after, *outcome) for outcome in self.envs.finished]
             self._begin_episodes(done)

@@ -95,6 +95,7 @@ class Learner(Stateful):
         Returns the summed `stats` and, if the algorithm gives them, each item's `priority`, [K, B].
         XLA compiles once for each K, so keep to a few values.
         """
+        self._model.clock.lap("sampling")
         function, fed = self._functions["update", losses], self._feed(step)
         count = len(next(iter(batches.values())))
         if self._xla:
@@ -145,3 +146,4 @@ class Learner(Stateful):
                 "Lower learning_rate or reward_scale, or set max_grad_norm."
             )
         self._sums += stats
+        self._model.clock.lap("updating")

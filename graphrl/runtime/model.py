@@ -17,6 +17,7 @@ from graphrl.graph import observations, variables
 from graphrl.graph.context import ForwardPass
 from graphrl.runtime import devices
 from graphrl.runtime.function import Function
+from graphrl.runtime.stopwatch import Stopwatch
 from graphrl.specs import Arrays, Column
 from graphrl.state import State, Stateful
 
@@ -28,6 +29,7 @@ class Model(Stateful):
     def __init__(self, algorithm: Algorithm[Any], device: str = devices.CPU) -> None:
         self.algorithm, self.settings, self.specs = algorithm, algorithm.settings, algorithm.specs
         self.device, self.graph = device, tf.Graph()
+        self.clock = Stopwatch()
         self._writers: dict[tuple[str, ...], Function] = {}
 
     @contextlib.contextmanager

@@ -133,6 +133,7 @@ class ReplayLoop(ReplayLearning):
         if updates := self.updates_due():
             self.normalizer.merge(self.collector.tally.hand_over())
             self.learn(updates)
+        self.model.clock.lap("sampling")
         return self.collector.take_episodes()
 
     def set_state(self, state: State) -> None:

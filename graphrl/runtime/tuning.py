@@ -27,6 +27,7 @@ def settle(settings: S, specs: Specs) -> S:
     if path == "auto":
         # An unrolled LSTM takes long to compile, and a learner that only applies gradients has nothing to fuse.
         unsuited = getattr(settings, "lstm_size", 0) or settings.plain().get("worker_mode") == "gradients"
+        unsuited = unsuited or settings.precision != "float32"  # On a CPU, XLA widens bfloat16 again.
         path = "xla" if work < XLA_BELOW and not unsuited else "plain"
     threads = 1 if work < XLA_BELOW else 2
     return dataclasses.replace(

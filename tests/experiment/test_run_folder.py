@@ -9,6 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import graphrl
 from graphrl import InputError, RunError
 from graphrl.experiment.folder import RunFolder
+from graphrl.experiment.logs import read_rows
 from graphrl.extend import Callback
 
 import support
@@ -133,3 +134,17 @@ def test_a_run_can_start_from_anothers_weights():
     assert not Path("third").exists()
     shutil.rmtree("first")
     assert graphrl.verify(second).identical
+
+
+def test_each_phase_has_its_time_and_a_resume_adds_to_it(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("graphrl.runtime.stopwatch.perf_counter", lambda: now[0])
+
+    class TakesASecond(Counter):
+        def step(self, action):
+            now[0] += 1
+            return super().step(action)
+
+    run = graphrl.resume(support.train("ddpg", TakesASecond, stop_at=60), env=TakesASecond)
+    assert {phase: spent for phase, spent in run.seconds.items() if spent} == {"environment": 200, "other": 8}
+    assert [row["time_environment"] for row in read_rows(run.path / "progress.csv")] == ["50", "100", "150", "200"]

@@ -179,3 +179,10 @@ def test_device_names(monkeypatch):
     assert switched and devices.session_config(support.plan("sac").settings, "/gpu:0").gpu_options.allow_growth
     with pytest.raises(InputError, match="gpu:0 to gpu:1"):
         devices.pick("gpu:2")
+
+
+def test_bfloat16_is_close_to_float32_and_keeps_float32_weights():
+    half, full = (Rig(precision=precision, noisy_layers=1, norm="layer") for precision in ("bfloat16", "float32"))
+    found, expected = (rig.learner.update(rig.batches(3), 0)["priority"] for rig in (half, full))
+    assert 1e-4 < np.abs(found - expected).max() < 0.05
+    assert {value.dtype.name for value in half.model.read("main", "target", "adam").values()} == {"float32"}

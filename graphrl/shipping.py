@@ -1,4 +1,4 @@
-"""Sending an object to another machine, along with the user's own modules that it may refer to."""
+"""Sending an object to another process or machine, along with the user's own modules that it may refer to."""
 
 from __future__ import annotations
 

@@ -1,0 +1,99 @@
+"""Environments in subprocesses, for slow simulators. They give the same results as in one process."""
+
+from __future__ import annotations
+
+import contextlib
+import multiprocessing
+import subprocess
+import sys
+import traceback
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from graphrl.envs.source import EnvSource
+from graphrl.envs.vector import VectorEnv
+from graphrl.errors import InputError, RunError
+from graphrl.shipping import Parcel
+from graphrl.specs import Arrays, Specs
+from graphrl.state import State, Stateful
+
+# A plain subprocess, because multiprocessing would run the user's script again, and a fork is unsafe beside TensorFlow.
+_CHILD = "import sys; sys.path[:] = sys.argv[2:]; from graphrl.envs.processes import serve; serve(int(sys.argv[1]))"
+
+
+class ProcessVectorEnv(Stateful):
+    """Has the interface and the state of one `VectorEnv`, of which each process holds a part."""
+
+    def __init__(self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator], processes: int) -> None:
+        self._parts = [slice(rows[0], rows[-1] + 1) for rows in np.array_split(np.arange(len(seeds)), processes)]
+        self._pipes: list[Connection] = []
+        self._children = []
+        for _ in self._parts:
+            ours, theirs = multiprocessing.Pipe()
+            with theirs:  # In a session of its own, so that Ctrl-C leaves it alive for the last checkpoint.
+                command = [sys.executable, "-c", _CHILD, str(theirs.fileno()), *sys.path]
+                self._children.append(subprocess.Popen(command, pass_fds=[theirs.fileno()], start_new_session=True))
+            self._pipes.append(ours)
+        self._call("start", [Parcel.pack((source, specs, seeds[part])) for part in self._parts])
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, Arrays]:
+        reward, terminated, done, next_obs = zip(*self._call("step", [action[p] for p in self._parts]), strict=True)
+        return np.concatenate(reward), np.concatenate(terminated), np.concatenate(done), _join(next_obs)
+
+    def get_state(self) -> State:
+        states = self._call("get_state", [None] * len(self._parts))
+        return {"envs": [env for state in states for env in state["envs"]]}
+
+    def set_state(self, state: State) -> None:
+        self._call("set_state", [{"envs": state["envs"][part]} for part in self._parts])
+
+    def _call(self, method: str, arguments: Sequence[Any]) -> Sequence[Any]:
+        try:
+            for pipe, argument in zip(self._pipes, arguments, strict=True):
+                pipe.send((method, argument))
+            answers = [pipe.recv() for pipe in self._pipes]
+        except (EOFError, OSError):
+            answers = [RunError("An environment's process died. Set env_processes to 0 to see why.")]
+        for answer in answers:
+            if isinstance(answer, Exception):
+                self.close()
+                raise answer
+        results, obs, finished, any_done, lost = zip(*answers, strict=True)
+        self.obs, self.any_done = _join(obs), any(any_done)
+        self.finished: list[tuple[float, int]] = [outcome for part in finished for outcome in part]
+        self.lost: list[str | None] = [reason for part in lost for reason in part]
+        return results
+
+    def close(self) -> None:
+        for pipe in self._pipes:
+            pipe.close()
+        for child in self._children:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(5)
+            child.kill()
+
+
+def _join(parts: Sequence[Arrays]) -> Arrays:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def serve(descriptor: int) -> None:
+    """The subprocess. It ends when its pipe closes, which also happens if the run is killed."""
+    pipe = Connection(descriptor)
+    with contextlib.ExitStack() as stack, contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            method, argument = pipe.recv()
+            answer: Any
+            try:
+                if method == "start":
+                    envs, result = stack.enter_context(contextlib.closing(VectorEnv(*argument.unpack()))), None
+                else:
+                    result = getattr(envs, method)(*([] if argument is None else [argument]))
+                answer = result, envs.obs, envs.finished, envs.any_done, envs.lost
+            except Exception as error:
+                known = isinstance(error, InputError | RunError)
+                answer = error if known else RunError(f"An environment raised an exception:\n{traceback.format_exc()}")
+            pipe.send(answer)

@@ -1,0 +1,26 @@
+"""Where a run's time goes."""
+
+from time import perf_counter
+
+from graphrl.state import Stateful
+
+# Sampling takes in storing, priorities and advantages. Other is logging, evaluating and saving.
+PHASES = ("environment", "acting", "sampling", "updating", "waiting", "other")
+
+
+class Stopwatch(Stateful):
+    """Each `lap` gives the time since the last one to a phase. Nothing that a run computes reads it."""
+
+    state_fields = ("seconds",)
+
+    def __init__(self) -> None:
+        self.seconds = dict.fromkeys(PHASES, 0.0)
+        self.restart()
+
+    def restart(self) -> None:
+        self._last = perf_counter()
+
+    def lap(self, phase: str) -> None:
+        now = perf_counter()
+        self.seconds[phase] += now - self._last
+        self._last = now
