@@ -18,6 +18,7 @@ EXTRAS["dev"] = [
     "build>=1.2,<2",
     "hypothesis>=6.100,<7",
     "import-linter>=2.1,<3",
+    "matplotlib>=3.8,<4",
     "mypy>=1.13,<3",
     "pytest>=8,<10",
     "pytest-xdist>=3.6,<4",

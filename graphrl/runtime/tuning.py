@@ -7,29 +7,33 @@ import dataclasses
 import itertools
 from typing import TypeVar
 
-from graphrl.config.settings import Settings
+from graphrl.config.settings import SequenceSettings, Settings
 from graphrl.graph import encoders
 from graphrl.specs import Specs
 
 S = TypeVar("S", bound=Settings)
 
 # In multiply-adds of one forward pass. Below this, the overhead of each op outweighs its arithmetic, and XLA's
-# fusion wins. Above it, oneDNN's matrix products do, with independent ones running side by side.
+# fusion wins. Above it, oneDNN's matrix products do.
 XLA_BELOW = 1_500_000
+# Below this, waking a second thread costs more than it brings.
+ONE_THREAD_BELOW = 8_000_000
 
 
 def settle(settings: S, specs: Specs) -> S:
     """The settings with every automatic choice made."""
     work = settings.batch_size * sum(a * b for a, b in itertools.pairwise((16, *settings.hidden_sizes)))
+    if isinstance(settings, SequenceSettings):
+        work *= settings.sequence_length
     if set(encoders.choose(specs.obs, settings).values()) != {"flat"}:
-        work += XLA_BELOW  # Convolutions are large enough at any size.
+        work += ONE_THREAD_BELOW  # Convolutions are large enough at any size.
     path = settings.learner_path
     if path == "auto":
         # An unrolled LSTM takes long to compile, and a learner that only applies gradients has nothing to fuse.
         unsuited = getattr(settings, "lstm_size", 0) or settings.plain().get("worker_mode") == "gradients"
         unsuited = unsuited or settings.precision != "float32"  # On a CPU, XLA widens bfloat16 again.
         path = "xla" if work < XLA_BELOW and not unsuited else "plain"
-    threads = 1 if work < XLA_BELOW else 2
+    threads = 1 if work < ONE_THREAD_BELOW else 2
     return dataclasses.replace(
         settings,
         learner_path=path,

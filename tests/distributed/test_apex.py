@@ -40,9 +40,8 @@ def test_the_ratio_holds_and_no_step_is_lost_in_a_resume(mode):
     run = graphrl.resume(support.train("sac", Counter, stop_at=130, **settings), env=Counter)
     rows = support.rows(run, "progress")
     assert [row["updates_per_step"] for row in rows[1:]] == ["0.75"] * 3
-    assert [row["replay_size"] for row in rows] == [row["step"] for row in rows] and len(
-        support.rows(run, "episodes")
-    ) == 100
+    assert [row["replay_size"] for row in rows] == [row["step"] for row in rows]
+    assert {row["return"] for row in support.rows(run, "episodes")} == {"15.0"}
     assert run.exact == (mode == "pipelined")
 
 

@@ -1,0 +1,54 @@
+"""The libraries that graphrl is compared with: their virtual environments, and their names for its settings."""
+
+import importlib
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+NAMES = {"graphrl": "graphrl", "sb3": "Stable-Baselines3", "sbx": "SBX", "rllib": "RLlib", "cpprb": "cpprb"}
+
+_ENVIRONMENTS = ["mujoco", "imageio", "box2d", "pygame-ce"]
+_PACKAGES = {  # RLlib pins an older gymnasium, so it has an environment of its own.
+    "sbx": ["stable-baselines3==2.9.2", "sbx-rl==0.28.0", "cpprb", "ale-py", "opencv-python-headless", *_ENVIRONMENTS],
+    "ray": ["ray[rllib]==2.61.0", "psutil", *_ENVIRONMENTS],
+}
+
+
+def python_for(side: str, folder: Path) -> str:
+    """The interpreter that has this library, installed under `folder` on first use."""
+    if side == "graphrl":
+        return sys.executable
+    module = "ray" if side == "rllib" else "sbx"
+    python = folder / module / "bin" / "python"
+    if not list((folder / module).glob(f"lib/*/site-packages/{module}")):
+        subprocess.run([sys.executable, "-m", "venv", folder / module], check=True)
+        for packages in (["torch==2.13.0"], _PACKAGES[module]):
+            subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+    return str(python)
+
+
+def baselines_model(library: str, algo: str, env_id: str, settings: dict[str, Any], threads: int, seed: int = 0) -> Any:
+    """A Stable-Baselines3 or SBX model that does the work which these graphrl settings describe."""
+    importlib.import_module("torch").set_num_threads(threads)
+    module = importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
+    same = "batch_size buffer_size learning_starts train_freq gradient_steps learning_rate n_epochs gamma gae_lambda"
+    options = {key: settings[key] for key in [*same.split(), "clip_range"] if key in settings}
+    options["policy_kwargs"] = {"net_arch": settings["hidden_sizes"]}
+    if algo == "ppo":
+        options["n_steps"] = settings["rollout_steps"]
+    if algo == "dqn":  # Their target period counts steps, and graphrl's counts updates.
+        options["target_update_interval"] = (
+            settings["target_period"] * settings["train_freq"] // settings["gradient_steps"]
+        )
+        options["exploration_initial_eps"] = options["exploration_final_eps"] = settings["epsilon"]
+
+    making = importlib.import_module("stable_baselines3.common.env_util")
+    if env_id.startswith("ALE/"):
+        importlib.import_module("ale_py")
+        frames = making.make_atari_env(env_id, seed=seed, env_kwargs={"frameskip": 1})
+        env = importlib.import_module("stable_baselines3.common.vec_env").VecFrameStack(frames, 4)
+    else:
+        env = making.make_vec_env(env_id, settings.get("num_envs", 1), seed=seed)
+    policy = "CnnPolicy" if env_id.startswith("ALE/") else "MlpPolicy"
+    return getattr(module, algo.upper())(policy, env, seed=seed, **options)
