@@ -1,6 +1,8 @@
-"""Time one library on one workload, in this process, and print the result as JSON.
+"""One library on one workload, for speed.py to drive.
 
-python benchmarks/one_side.py graphrl|sb3|sbx|rllib WORKLOAD THREADS [SETTING=VALUE...]
+    python benchmarks/one_side.py graphrl|sb3|sbx|rllib WORKLOAD
+
+It warms up and answers. Then, for each thread count that it reads, it trains one timed span and answers again.
 """
 
 import importlib
@@ -9,7 +11,7 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,42 +21,56 @@ from workloads import WORKLOADS, Workload
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 
-def time_graphrl(work: Workload, changes: dict[str, str]) -> dict[str, Any]:
-    """A whole run with its logs and TensorBoard, as a user gets it. Its final evaluation comes after the clock."""
+def answer(result: dict[str, Any]) -> int:
+    """Returns the thread count for the next span, or 0 if there is none."""
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print("answer", json.dumps(result | {"peak_mb": peak_mb}), flush=True)
+    return int(sys.stdin.readline() or 0)
+
+
+def serve_graphrl(work: Workload) -> None:
+    """A whole run with its logs and TensorBoard, as a user gets it. It stands still between spans."""
     import graphrl
     from graphrl.extend import Callback
 
-    rows: dict[Any, dict[str, Any]] = {}
+    class Spans(Callback):
+        first: Mapping[str, Any] = {}
+        start = 0.0
 
-    class Clock(Callback):
-        def on_log(self, row: Mapping[str, float | None]) -> None:
-            rows[row["step"]] = {**row, "now": time.perf_counter()}
+        def on_log(self, row: Mapping[str, Any]) -> bool:
+            if row["step"] < work.warm_up or (row["step"] - work.warm_up) % work.steps:
+                return False
+            phases = {name[5:]: row[name] - self.first[name] for name in self.first if name.startswith("time_")}
+            phases.pop("other", None)  # It holds the wait for the other sides.
+            more = answer({"seconds": time.perf_counter() - self.start, "phases": phases} if self.first else {})
+            self.first, self.start = row, time.perf_counter()
+            return not more
 
-    end = work.warm_up + work.steps
     watching = {"log_freq": min(work.warm_up, 1024), "eval_freq": 0, "eval_episodes": 1, "eval_max_episode_steps": 1}
+    saving = {"checkpoint_freq": 0, "checkpoint_minutes": 0, "checkpoint_replay": False}
+    settings: dict[str, Any] = work.settings | watching | saving | {"total_timesteps": 10**7, "device": "cpu"}
+    if work.algo == "ppo":
+        del settings["checkpoint_replay"]
     with tempfile.TemporaryDirectory() as out:
-        settings: dict[str, Any] = work.settings | watching | {"total_timesteps": end, "device": "cpu"} | changes
-        graphrl.train(work.algo, work.env, out=out, quiet=True, callbacks=[Clock()], **settings)
-    first, last = rows[work.warm_up], rows[end]
-    phases = {name.removeprefix("time_"): last[name] - first[name] for name in last if name.startswith("time_")}
-    return {"seconds": last["now"] - first["now"], "phases": phases}
+        graphrl.train(work.algo, work.env, out=out, quiet=True, callbacks=[Spans()], **settings)
 
 
-def time_baselines(library: str, work: Workload, threads: int) -> dict[str, Any]:
-    model = baselines_model(library, work.algo, work.env, work.settings, threads)
-    model.learn(work.warm_up)
-    start = time.perf_counter()
-    model.learn(work.steps, reset_num_timesteps=False)
-    return {"seconds": time.perf_counter() - start}
+def serve_peer(work: Workload, train: Callable[[int], object]) -> None:
+    train(work.warm_up)
+    threads = answer({})
+    while threads:
+        importlib.import_module("torch").set_num_threads(threads)
+        start = time.perf_counter()
+        train(work.steps)
+        threads = answer({"seconds": time.perf_counter() - start})
 
 
-def time_rllib(work: Workload, threads: int) -> dict[str, Any]:
+def serve_rllib(work: Workload) -> None:
     from graphrl.distributed import cluster
 
     s = work.settings
     per_iteration = s["workers"] * s["rollout_steps"]
     with cluster.connected(None, s["workers"] + 1):  # The same loopback-only Ray as graphrl's.
-        importlib.import_module("torch").set_num_threads(threads)
         config = importlib.import_module("ray.rllib.algorithms.ppo").PPOConfig().environment(work.env)
         config = config.env_runners(num_env_runners=s["workers"], rollout_fragment_length=s["rollout_steps"])
         config = config.training(
@@ -63,21 +79,16 @@ def time_rllib(work: Workload, threads: int) -> dict[str, Any]:
         )  # fmt: skip
         networks = {"fcnet_hiddens": s["hidden_sizes"], "vf_share_layers": False, "free_log_std": True}
         algorithm = config.rl_module(model_config=networks).build_algo()
-        times = []
-        for _ in range((work.warm_up + work.steps) // per_iteration):
-            algorithm.train()
-            times.append(time.perf_counter())
+        serve_peer(work, lambda steps: [algorithm.train() for _ in range(steps // per_iteration)])
         algorithm.stop()
-    return {"seconds": times[-1] - times[work.warm_up // per_iteration - 1]}
 
 
 if __name__ == "__main__":
-    began, side, workload, threads = time.perf_counter(), sys.argv[1], WORKLOADS[sys.argv[2]], int(sys.argv[3])
+    side, workload = sys.argv[1], WORKLOADS[sys.argv[2]]
     if side == "graphrl":
-        result = time_graphrl(workload, dict(word.split("=") for word in sys.argv[4:]))
+        serve_graphrl(workload)
+    elif side == "rllib":
+        serve_rllib(workload)
     else:
-        result = time_rllib(workload, threads) if side == "rllib" else time_baselines(side, workload, threads)
-    result["steps_per_second"] = workload.steps / result["seconds"]
-    result["outside_seconds"] = time.perf_counter() - began - result["seconds"]
-    result["peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(json.dumps(result))
+        model = baselines_model(side, workload.algo, workload.env, workload.settings)
+        serve_peer(workload, lambda steps: model.learn(steps, reset_num_timesteps=False))

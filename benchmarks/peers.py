@@ -28,9 +28,8 @@ def python_for(side: str, folder: Path) -> str:
     return str(python)
 
 
-def baselines_model(library: str, algo: str, env_id: str, settings: dict[str, Any], threads: int, seed: int = 0) -> Any:
+def baselines_model(library: str, algo: str, env_id: str, settings: dict[str, Any], seed: int = 0) -> Any:
     """A Stable-Baselines3 or SBX model that does the work which these graphrl settings describe."""
-    importlib.import_module("torch").set_num_threads(threads)
     module = importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
     same = "batch_size buffer_size learning_starts train_freq gradient_steps learning_rate n_epochs gamma gae_lambda"
     options = {key: settings[key] for key in [*same.split(), "clip_range"] if key in settings}

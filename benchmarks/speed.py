@@ -2,15 +2,17 @@
 
     python benchmarks/speed.py [WORKLOAD...]
 
-The peers are installed into virtual environments of their own. The sides take turns, each in a new process.
+The peers are installed into virtual environments of their own. The sides take turns at timed spans.
 Every measurement goes into results/speed.json, from which the table is printed and docs/speed.png is drawn.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -24,31 +26,55 @@ RESULTS, CHART = HERE / "results" / "speed.json", HERE.parent / "docs" / "speed.
 Runs = dict[str, list[dict[str, Any]]]  # By side.
 
 
-def measure(side: str, workload: str, threads: int, peers: Path) -> dict[str, Any]:
-    """JAX sizes its pool by the cores that it may use, so SBX's thread count is set as its number of cores."""
-    cores = sorted(os.sched_getaffinity(0))[: threads if side == "sbx" else None]
-    done = subprocess.run(
-        [python_for(side, peers), HERE / "one_side.py", side, workload, str(threads)],
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: os.sched_setaffinity(0, cores),
-    )
-    if done.returncode:
-        sys.exit(f"{side} failed on {workload}:\n{done.stderr}")
-    result: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
-    print(f"  {workload} {side} on {threads}: {result['steps_per_second']:.0f} steps/s", file=sys.stderr, flush=True)
-    return result | {"threads": threads}
+class Side(contextlib.AbstractContextManager["Side"]):
+    """A library's process, which is idle until it is asked for a span."""
+
+    def __init__(self, name: str, workload: str, peers: Path, cores: list[int]) -> None:
+        self.name, self.workload = name, workload
+        command = [python_for(name, peers), str(HERE / "one_side.py"), name, workload]
+        start = time.perf_counter()
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
+            preexec_fn=lambda: os.sched_setaffinity(0, cores),
+        )  # fmt: skip
+        self._read()
+        self._start_up = time.perf_counter() - start
+
+    def __exit__(self, *_: object) -> None:
+        self._process.communicate()
+
+    def _read(self) -> dict[str, Any]:
+        for line in self._process.stdout or ():
+            if line.startswith("answer "):
+                return json.loads(line.removeprefix("answer "))
+        sys.exit(f"{self.name} failed on {self.workload}")
+
+    def span(self, threads: int) -> dict[str, Any]:
+        print(threads, file=self._process.stdin, flush=True)
+        result = self._read()
+        rate = WORKLOADS[self.workload].steps / result["seconds"]
+        print(f"  {self.workload} {self.name} on {threads}: {rate:.0f} steps/s", file=sys.stderr, flush=True)
+        return result | {"steps_per_second": rate, "threads": threads, "start_up": self._start_up}
 
 
 def compare(workload: str, peers: Path, repeats: int) -> Runs:
-    """In the first round each peer runs on one thread and on all. The better run counts, and fixes its threads."""
-    cores = len(os.sched_getaffinity(0))
-    runs: Runs = {side: [] for side in ("graphrl", *WORKLOADS[workload].peers)}
-    for _ in range(repeats):
-        for side, found in runs.items():
-            options = {found[0]["threads"]} if found else {cores} if side == "graphrl" else {1, cores}
-            tries = [measure(side, workload, threads, peers) for threads in options]
-            found.append(max(tries, key=lambda result: result["steps_per_second"]))
+    """In the first round each peer runs on one thread and on all. The better span counts, and fixes its threads."""
+    cores, runs = sorted(os.sched_getaffinity(0)), Runs()
+    with contextlib.ExitStack() as stack:
+        options = {}
+        for name in ("graphrl", *WORKLOADS[workload].peers):
+            side = stack.enter_context(Side(name, workload, peers, cores))
+            options[name] = [(side, len(cores))]
+            if name != "graphrl":  # JAX sizes its pool by the cores that its process starts with.
+                options[name].append(
+                    (stack.enter_context(Side(name, workload, peers, cores[:1])) if name == "sbx" else side, 1)
+                )
+        for _ in range(repeats):
+            for name, tries in options.items():
+                spans = [side.span(threads) for side, threads in tries]
+                best = max(range(len(spans)), key=lambda i: spans[i]["steps_per_second"])
+                options[name] = [tries[best]]
+                runs.setdefault(name, []).append(spans[best])
     return runs
 
 
@@ -70,12 +96,14 @@ def print_tables(results: dict[str, Runs]) -> None:
         target = WORKLOADS[name].target
         print(f"| {name} | {' | '.join(cells)} | {ratio(runs):.2f} | {target:g}{', missed' * (ratio(runs) < target)} |")
 
-    phases = ("environment", "acting", "sampling", "updating", "waiting", "other")
-    print(f"\n| µs a step | {' | '.join(phases)} | peak MB |\n" + "| --- " * 8 + "|")
+    phases = ("environment", "acting", "sampling", "updating", "waiting")
+    print(f"\n| µs a step | {' | '.join(phases)} | peak MB | start-up and warm-up, s |\n" + "| --- " * 8 + "|")
     for name, runs in results.items():
         ours, steps = runs["graphrl"], WORKLOADS[name].steps
         cells = [f"{1e6 * median(run['phases'][phase] for run in ours) / steps:,.0f}" for phase in phases]
-        print(f"| {name} | {' | '.join(cells)} | {max(run['peak_mb'] for run in ours):,.0f} |")
+        print(
+            f"| {name} | {' | '.join(cells)} | {max(run['peak_mb'] for run in ours):,.0f} | {ours[0]['start_up']:.0f} |"
+        )
 
 
 def draw(results: dict[str, Runs]) -> None:

@@ -4,26 +4,20 @@ python benchmarks/workers.py [PART...]
 """
 
 import argparse
-import contextlib
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from loops import rate, spread, started
+
+from graphrl.distributed import cluster
 
 HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parent))
-
-from graphrl import backend  # noqa: E402
-from graphrl.config.layers import Layer  # noqa: E402
-from graphrl.distributed import cluster  # noqa: E402
-from graphrl.experiment.plan import Plan  # noqa: E402
-from graphrl.experiment.resolve import resolve  # noqa: E402
-
 WAITING: dict[str, Any] = {"env": f"{HERE / 'waiting_env.py'}:Waiting", "env_kwargs": {"env_id": "CartPole-v1"}}
 LIGHT_DQN: dict[str, Any] = {  # A learner that is not the limit.
     "algo": "dqn", "num_envs": 1, "hidden_sizes": [64, 64], "train_freq": 25, "learning_starts": 0,
@@ -31,28 +25,11 @@ LIGHT_DQN: dict[str, Any] = {  # A learner that is not the limit.
 }  # fmt: skip
 
 
-@contextlib.contextmanager
-def started(**settings: Any) -> Iterator[Any]:
-    with contextlib.closing(Plan.make(resolve([Layer("benchmark", settings)])).build_loop()) as loop:
-        yield loop
-
-
-def rate(loop: Any, seconds: float) -> float:
-    start, steps = time.perf_counter(), loop.steps
-    while time.perf_counter() - start < seconds:
-        loop.advance()
-    return (loop.steps - steps) / (time.perf_counter() - start)
-
-
 def steady_rate(seconds: float = 2, **settings: Any) -> tuple[float, str]:
     """The median of three spans after a first one, and the same with its range as text."""
     with started(**settings) as loop:
         rates = [rate(loop, seconds) for _ in range(4)][1:]
     return statistics.median(rates), spread(rates)
-
-
-def spread(rates: list[float]) -> str:
-    return f"{statistics.median(rates):,.0f} ({min(rates):,.0f} to {max(rates):,.0f})"
 
 
 def scaling(**settings: Any) -> None:
@@ -129,7 +106,6 @@ def main() -> None:
     parts = parser.parse_args().parts or list(PARTS)
     if unknown := set(parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")
-    backend.prepare()
     with cluster.connected(None, 8):
         for part in parts:
             print(f"\n{part}\n")

@@ -33,15 +33,15 @@ def _ppo(num_envs: int, rollout_steps: int, n_epochs: int) -> dict[str, Any]:
 
 
 WORKLOADS = {
-    "sac-step": Workload("sac", "HalfCheetah-v5", _ACTOR_CRITIC | _ratio(1, 1), 512, 1024, 2),
-    "sac-burst": Workload("sac", "HalfCheetah-v5", _ACTOR_CRITIC | _ratio(64, 64), 512, 1024, 2),
-    "td3-step": Workload("td3", "HalfCheetah-v5", _ACTOR_CRITIC | _ratio(1, 1), 512, 1024, 2),
-    "dqn-step": Workload("dqn", "LunarLander-v3", _DQN | _ratio(4, 1), 1024, 6144, 3),
-    "dqn-burst": Workload("dqn", "CartPole-v1", _DQN | _ratio(256, 128), 1024, 6144, 2),
-    "ppo-1env": Workload("ppo", "HalfCheetah-v5", _ppo(1, 2048, 10), 2048, 8192, 5),
+    "sac-step": Workload("sac", "HalfCheetah-v5", _ACTOR_CRITIC | _ratio(1, 1), 512, 512, 2),
+    "sac-burst": Workload("sac", "HalfCheetah-v5", _ACTOR_CRITIC | _ratio(64, 64), 512, 512, 2),
+    "td3-step": Workload("td3", "HalfCheetah-v5", _ACTOR_CRITIC | _ratio(1, 1), 512, 512, 2),
+    "dqn-step": Workload("dqn", "LunarLander-v3", _DQN | _ratio(4, 1), 1024, 4096, 3),
+    "dqn-burst": Workload("dqn", "CartPole-v1", _DQN | _ratio(256, 128), 1024, 4096, 2),
+    "ppo-1env": Workload("ppo", "HalfCheetah-v5", _ppo(1, 2048, 10), 2048, 6144, 5),
     "ppo-16env": Workload("ppo", "LunarLander-v3", _ppo(16, 1024, 4), 16_384, 16_384, 4),
     "ppo-2-workers": Workload(
-        "ppo", "HalfCheetah-v5", _ppo(1, 2048, 10) | {"batch_size": 512, "workers": 2}, 4096, 12_288, 2, ("rllib",)
+        "ppo", "HalfCheetah-v5", _ppo(1, 2048, 10) | {"batch_size": 512, "workers": 2}, 4096, 8192, 2, ("rllib",)
     ),
-    "dqn-atari": Workload("dqn", "ALE/Pong-v5", _ATARI | _ratio(4, 1), 512, 1024, 1, ("sb3",)),
+    "dqn-atari": Workload("dqn", "ALE/Pong-v5", _ATARI | _ratio(4, 1), 512, 512, 1, ("sb3",)),
 }

@@ -94,11 +94,14 @@ class PrioritizedReplay(Replay):
     def add(self, items: Arrays, errors: np.ndarray | None = None) -> None:
         first = self.added
         super().add(items)
-        numbers = np.arange(first, self.added)
-        if errors is None:  # The top priority makes sure that each item is seen soon.
-            self.tree.update(numbers % self.capacity, np.full(len(numbers), self.top_priority))
-        else:
-            self.update_priorities(numbers, errors)
+        if errors is not None:
+            self.update_priorities(np.arange(first, self.added), errors)
+            return
+        # The top priority makes sure that each item is seen soon.
+        start, count = first % self.capacity, min(self.added - first, self.capacity)
+        self.tree.update_span(start, min(start + count, self.capacity), self.top_priority)
+        if start + count > self.capacity:
+            self.tree.update_span(0, start + count - self.capacity, self.top_priority)
 
     def sample(self, batches: int, batch_size: int, beta: float = 1.0) -> tuple[Arrays, np.ndarray]:
         """As in `Replay`, with a `weight` column. Each batch draws once from each of its equal shares of the mass."""
@@ -123,6 +126,4 @@ class PrioritizedReplay(Replay):
     def set_state(self, state: State) -> None:
         super().set_state(state)
         self.tree = SumTree(self.capacity)
-        for start in range(0, len(self), 65_536):  # An update's scratch space is 16 times its size.
-            priorities = state["priorities"][start : start + 65_536]
-            self.tree.update(np.arange(start, start + len(priorities)), priorities)
+        self.tree.update_span(0, len(self), state["priorities"])

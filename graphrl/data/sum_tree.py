@@ -40,6 +40,15 @@ class SumTree:
             self._sums[level - 1][slots] = _children(self._sums[level], slots).sum(axis=1)
             self._least[level - 1][slots] = _children(self._least[level], slots).min(axis=1)
 
+    def update_span(self, start: int, stop: int, values: np.ndarray | float) -> None:
+        """As `update`, for neighbouring slots, whose few parents are recomputed only once."""
+        self.values[start:stop] = values
+        self._least[-1][start:stop] = np.where(self.values[start:stop] > 0, values, np.inf)
+        for level in range(len(self._sums) - 1, 0, -1):
+            start, stop = start // FAN_OUT, -(-stop // FAN_OUT)
+            self._sums[level - 1][start:stop] = self._sums[level].reshape(-1, FAN_OUT)[start:stop].sum(axis=1)
+            self._least[level - 1][start:stop] = self._least[level].reshape(-1, FAN_OUT)[start:stop].min(axis=1)
+
     def find(self, mass: np.ndarray) -> np.ndarray:
         """The slot at which the running sum first exceeds each mass. It is never an empty one."""
         ends = self._sums[0].cumsum()

@@ -40,6 +40,9 @@ def test_the_tree_agrees_with_a_running_sum(capacity, top_size, seed):
         tree.update(slots, values)
         for slot, value in zip(slots, values, strict=True):
             naive[slot] = value
+        start, stop = sorted(rng.integers(capacity + 1, size=2))
+        naive[start:stop] = rng.integers(4, size=stop - start)
+        tree.update_span(start, stop, naive[start:stop])
         assert tree.total == naive.sum()
         if naive.any():
             assert tree.smallest == naive[naive > 0].min()

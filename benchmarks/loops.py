@@ -1,0 +1,34 @@
+"""Timing graphrl's training loop by itself, without a run folder."""
+
+import contextlib
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from graphrl import backend
+from graphrl.config.layers import Layer
+from graphrl.experiment.plan import Plan
+from graphrl.experiment.resolve import resolve
+
+
+@contextlib.contextmanager
+def started(**settings: Any) -> Iterator[Any]:
+    backend.prepare()
+    with contextlib.closing(Plan.make(resolve([Layer("benchmark", settings)])).build_loop()) as loop:
+        yield loop
+
+
+def rate(loop: Any, seconds: float) -> float:
+    start, steps = time.perf_counter(), loop.steps
+    while time.perf_counter() - start < seconds:
+        loop.advance()
+    return (loop.steps - steps) / (time.perf_counter() - start)
+
+
+def spread(rates: list[float]) -> str:
+    return f"{statistics.median(rates):,.0f} ({min(rates):,.0f} to {max(rates):,.0f})"
