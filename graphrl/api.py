@@ -79,11 +79,12 @@ def verify(
     *,
     stop_at: int | None = None,
     device: str | None = None,
+    dataset: PathLike | None = None,
     address: str | None = None,
     env: EnvFunction | None = None,
 ) -> Verdict:
     """Repeat a run from its config, and tell whether the weights are `identical` all along."""
-    return repeat(path, stop_at=stop_at, device=device, env_function=env, address=address)
+    return repeat(path, stop_at=stop_at, device=device, dataset=dataset, env_function=env, address=address)
 
 
 def export(path: PathLike, to: PathLike, *, best: bool = False) -> Path:

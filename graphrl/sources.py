@@ -11,8 +11,6 @@ from typing import Any
 from graphrl import backend
 from graphrl.errors import InputError, suggestion
 
-_neighbours: dict[Path, set[Path]] = {}
-
 
 def split_file(reference: object) -> tuple[Path, str] | None:
     """The file and the name in a `FILE.py:Name` reference, or None for any other value."""
@@ -44,9 +42,19 @@ def import_module(name: str) -> ModuleType:
 
 
 def files_of(file: Path) -> set[Path]:
-    """A user's file, and the files below its folder that importing it brought in."""
-    _import_file(file)
-    return {file.resolve(), *_neighbours[file.resolve()]}
+    """A user's file, and the modules that this process has imported from its folder."""
+    file, found = file.resolve(), set()
+    for name, module in list(sys.modules.items()):
+        path = Path(getattr(module, "__dict__", {}).get("__file__") or "")
+        # By its name, not just its place: a virtual environment may sit in the same folder.
+        base = file.parent.joinpath(*name.split("."))
+        if (
+            path.suffix == ".py"
+            and path.with_suffix("") in (base, base / "__init__")
+            and name.split(".")[0] != "graphrl"
+        ):
+            found.add(path)
+    return {file, *filter(Path.is_file, found)}
 
 
 def _import_file(file: Path) -> ModuleType:
@@ -59,20 +67,15 @@ def _import_file(file: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    known, search_path = set(sys.modules), list(sys.path)
-    sys.path.insert(0, str(file.parent))
+    folder = str(file.parent)
+    sys.path.insert(0, folder)
     try:
         spec.loader.exec_module(module)
     except Exception as error:
         del sys.modules[name]
         raise InputError(f"{file} does not import: {type(error).__name__}: {error}. Mend the file.") from error
     finally:
-        sys.path[:] = search_path
-    _neighbours[file] = {
-        path
-        for other in set(sys.modules) - known
-        if (path := Path(getattr(sys.modules[other], "__file__", None) or "")).suffix == ".py"
-        # By its name, not just its place: a virtual environment may sit in the same folder.
-        and path.with_suffix("") in (base := file.parent.joinpath(*other.split(".")), base / "__init__")
-    }
+        sys.path.remove(folder)
+        if folder not in sys.path:  # For imports inside its functions. At the end, it hides nothing.
+            sys.path.append(folder)
     return module

@@ -46,6 +46,10 @@ class Breaks(Counter):
         if self.left == 0:
             if self.what == "raises":
                 raise ZeroDivisionError("the simulator broke")
+            if self.what == "file":
+                Path("no such file").read_text()
+            if self.what == "shape":
+                return np.zeros(7), reward, *rest
             obs, reward = (obs * np.nan, reward) if self.what == "observation" else (obs, np.inf)
         return obs, reward, *rest
 

@@ -14,6 +14,7 @@ from graphrl.graph.observations import Obs
 from graphrl.graph.recurrent import lstm
 from graphrl.graph.variables import scope, variable
 from graphrl.schedules import Schedule
+from graphrl.specs import Specs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +44,11 @@ class PPO(Algorithm[PPOSettings]):
     unit_actions = False  # The Gaussian is in the environment's units, and is clipped only on its way there.
     scheduled = ("clip_range", "ent_coef")
     clips_jointly = True
+
+    def __init__(self, settings: PPOSettings, specs: Specs) -> None:
+        super().__init__(settings, specs)
+        if settings.log_std_init and specs.action.kind != "Box":
+            raise InputError(f"log_std_init has no effect on {specs.action.kind} actions. Leave it out.")
 
     @property
     def bodies(self) -> tuple[str, ...]:

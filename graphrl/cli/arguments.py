@@ -80,12 +80,12 @@ def _add_flags(parser: argparse.ArgumentParser, command: str) -> None:
 
     if command in ("train", "resume"):
         add("-n", "--total-timesteps", metavar="N", help="environment steps in the whole run")
-        add("--dataset", metavar="PATH", help="the logged steps that cql learns from")
         add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting; may be repeated")
     if command in ("train", "resume", "verify"):
         add("--stop-at", type=_count, metavar="N", help="stop at this step, and leave the schedules as they are")
         add("--device", metavar="auto|cpu|gpu|gpu:N", help="where the learner runs")
         add("--address", metavar="HOST:PORT", help="put the workers on this Ray cluster instead of a private one")
+        add("--dataset", metavar="PATH", help="the logged steps that cql learns from")
         add("--quiet", action="store_true", help="show no progress")
     if command in ("evaluate", "export", "collect"):
         add("--best", action="store_true", help="use the best checkpoint by evaluation, not the newest")

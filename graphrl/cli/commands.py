@@ -53,7 +53,14 @@ def run_verify(args: Namespace) -> int:
             bar.total = last_step
             bar.update(step - bar.n)
 
-        verdict = verify(args.path, stop_at=args.stop_at, address=args.address, device=args.device, on_match=advance)
+        verdict = verify(
+            args.path,
+            stop_at=args.stop_at,
+            address=args.address,
+            device=args.device,
+            dataset=args.dataset,
+            on_match=advance,
+        )
     if verdict.identical:
         print(f"identical: {verdict.compared} weight hashes match, up to step {verdict.step:,}")
         return 0

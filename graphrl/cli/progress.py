@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import sys
 import time
@@ -18,15 +19,23 @@ from graphrl.experiment.results import Callback, Evaluation, Run
 LINE_SECONDS = 10
 
 
+def _say(line: str) -> None:
+    """A reader that has gone, such as `head` or a closed terminal, must not end the run."""
+    try:
+        tqdm.write(line)
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 class Progress(Callback):
     """A bar on a terminal, and a plain line now and then anywhere else."""
 
     def on_start(self, path: Path, settings: Settings, step: int, last_step: int) -> None:
         subject = getattr(settings, "dataset", settings.env)
-        print(
+        _say(
             f"{'Resuming' if step else 'Training'} {settings.algo} on {subject} with seed {settings.seed}, "
             f"from step {step:,} to {last_step:,}, in {path}",
-            flush=True,
         )
         self._last_step, self._printed_at = last_step, time.monotonic()
         self._ticks = deque([(self._printed_at, step)], maxlen=40)
@@ -47,24 +56,23 @@ class Progress(Callback):
             self._bar.set_description_str(line)
         elif now - self._printed_at >= LINE_SECONDS:
             self._printed_at = now
-            print(line, flush=True)
+            _say(line)
 
     def on_evaluation(self, evaluation: Evaluation) -> None:
         score = f"{evaluation.mean:.1f} +/- {evaluation.std:.1f}"
-        tqdm.write(f"step {evaluation.step:,}: evaluation return {score} over {len(evaluation.returns)} episodes")
-        sys.stdout.flush()
+        _say(f"step {evaluation.step:,}: evaluation return {score} over {len(evaluation.returns)} episodes")
 
     def on_end(self, run: Run) -> None:
         if self._bar is not None:
             self._bar.close()
         if run.status != "failed":
             took = tqdm.format_interval(run.wall_time)
-            print(f"{run.status.capitalize()} at step {run.steps:,}, after {run.updates:,} updates and {took}.")
+            _say(f"{run.status.capitalize()} at step {run.steps:,}, after {run.updates:,} updates and {took}.")
             total = sum(run.seconds.values())
-            print("Time:", ", ".join(f"{name} {part / total:.0%}" for name, part in run.seconds.items() if part))
+            _say("Time: " + ", ".join(f"{name} {part / total:.0%}" for name, part in run.seconds.items() if part))
             if run.status == "finished" and not run.updates:
-                print("The run ended before its first update, so the agent is untrained. Give a larger -n.")
-            print(f"The results are in {run.path}", flush=True)
+                _say("The run ended before its first update, so the agent is untrained. Give a larger -n.")
+            _say(f"The results are in {run.path}")
 
 
 class NextSteps(Callback):
@@ -85,4 +93,4 @@ class NextSteps(Callback):
         if self._has_events:
             hints["See curves"] = f"tensorboard --logdir {path}"
         for purpose, command in hints.items():
-            print(f"  {purpose + ':':13}{command}")
+            _say(f"  {purpose + ':':13}{command}")

@@ -53,7 +53,7 @@ class Settings:
     weight_decay: float = setting(0, "Adds weight_decay / 2 times the squared kernels to each loss.", at_least=0)
     normalize_obs: bool = setting(False, "Standardize real observations by running statistics, clipped to 10.")
     reward_clip: float | None = setting(None, "Clip each training reward to this size, before scaling.", above=0)
-    reward_scale: float = setting(1, "Multiply each training reward by this.", above=0)
+    reward_scale: float = setting(1, "Multiply each training reward by this.", above=0, unless="normalize_reward")
 
     encoder: str = setting(
         "auto", "What reads observations: auto, flat, small_cnn, nature_cnn, conv1d, FILE.py:function."
@@ -210,10 +210,11 @@ class ReplaySettings(TargetSettings, OnlineSettings):
                 f"buffer_size={self.buffer_size} cannot hold one batch of {self.batch_size}. "
                 "Raise buffer_size or lower batch_size."
             )
-        if self.exploit_envs + self.exploration_ladder >= self.all_envs:
+        if self.exploit_envs >= self.all_envs:
+            raise InputError(f"exploit_envs={self.exploit_envs} leaves no environment to explore. Raise num_envs.")
+        if self.exploration_ladder and self.all_envs - self.exploit_envs < 2:
             raise InputError(
-                f"Of {self.all_envs} environments, exploit_envs={self.exploit_envs} leaves too few to explore: "
-                f"{'a ladder needs 2' if self.exploration_ladder else 'at least 1 must'}. Raise num_envs or workers."
+                "Of exploring environments, a ladder needs 2. Raise num_envs, or turn exploration_ladder off."
             )
         if self.noisy_layers > len(self.hidden_sizes):
             raise InputError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from typing import NoReturn
 
 import numpy as np
@@ -21,8 +22,9 @@ class Dataset:
 
     def __init__(self, name: str, specs: Specs | None) -> None:
         self._name, self._arrays = name, dataset_files.read(name)
-        check_format(name, self._arrays.pop("format", np.array(1)).item(), dataset_files.FORMAT)
+        check_format(name, self._number("format", 1), dataset_files.FORMAT)
         self._count = len(np.atleast_1d(self._arrays.get("actions", ())))
+        specs = specs or self._stored_specs()
         actions = self._field("actions", ())
         if not self._count:
             self._refuse("it holds no steps. Collect some")
@@ -67,6 +69,24 @@ class Dataset:
 
     def _refuse(self, problem: str) -> NoReturn:
         raise InputError(f"The dataset {self._name} cannot be used: {problem}.")
+
+    def _number(self, key: str, default: int) -> int:
+        array = self._arrays.get(key, np.array(default))
+        if array.size != 1 or array.dtype.kind not in "iu":
+            self._refuse(f"{key} is {array!r}. It must be one whole number")
+        return int(array.item())
+
+    def _stored_specs(self) -> Specs | None:
+        """`collect` records the environment's spaces, which the steps alone may not show in full."""
+        if "specs" not in self._arrays:
+            return None
+        try:
+            specs = Specs.from_plain(json.loads(self._arrays["specs"].tobytes()))
+        except (ValueError, TypeError, KeyError):
+            self._refuse("its specs are not as collect wrote them. Remove that array")
+        if specs.action.kind != "Discrete":
+            self._refuse(f"its actions are from a {specs.action.kind} space. Log an environment with Discrete ones")
+        return specs
 
     def _field(self, key: str, shape: tuple[int, ...]) -> np.ndarray:
         if key not in self._arrays:
@@ -114,9 +134,12 @@ class Dataset:
         return tuple(parts)
 
     def _infer_actions(self, actions: np.ndarray) -> ActionSpec:
-        start, probs = min(0, int(actions.min())), self._arrays.get("action_probs", np.zeros(0))
+        start, probs = (
+            self._number("first_action", min(0, int(actions.min()))),
+            self._arrays.get("action_probs", np.zeros(0)),
+        )
         count = probs.shape[1] if probs.ndim == 2 else int(actions.max()) + 1 - start
-        count = int(self._arrays.get("num_actions", np.array(count)).item())
+        count = self._number("num_actions", count)
         return ActionSpec("Discrete", (), "int64", (start,), (start + count - 1,))
 
     def _stored_probs(self) -> np.ndarray:

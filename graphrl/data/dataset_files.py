@@ -19,7 +19,7 @@ FORMAT = 1
 HDF5_SUFFIXES = (".h5", ".hdf5")
 FIELDS = (
     "observations", "actions", "rewards", "terminals", "timeouts",
-    "next_observations", "action_probs", "num_actions", "format",
+    "next_observations", "action_probs", "num_actions", "first_action", "specs", "format",
 )  # fmt: skip
 
 
@@ -76,7 +76,9 @@ def _read_minari(folder: Path) -> Arrays:
         for key, array in fields.items():
             pieces.setdefault(key, []).append(array)
     arrays = {key: np.concatenate(parts) for key, parts in pieces.items()}
-    return arrays | ({"num_actions": np.array(dataset.action_space.n)} if hasattr(dataset.action_space, "n") else {})
+    if hasattr(space := dataset.action_space, "start"):
+        arrays |= {"num_actions": np.array(getattr(space, "n", 0)), "first_action": np.array(space.start)}
+    return arrays
 
 
 def _leaves(key: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:

@@ -104,6 +104,8 @@ class Episodes(Stateful):
             env.set_state(copy.deepcopy(state["own"]))
             self.obs, self.score, self.length = state["obs"], state["score"], state["length"]
             return None
+        if "actions" not in state and state["length"] <= MAX_RECORDED_ACTIONS:
+            return "restore_env was off"
         if "actions" not in state:
             return f"the episode was longer than the {MAX_RECORDED_ACTIONS:,} actions that are recorded"
         for action in as_env_actions(state["actions"].copy(), self._specs):

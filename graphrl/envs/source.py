@@ -85,6 +85,8 @@ class EnvSource:
         inner = env
         while isinstance(inner, gym.Wrapper) and not isinstance(inner, gym.wrappers.TimeLimit):
             inner = inner.env
+        if self.limit and isinstance(inner, gym.wrappers.TimeLimit):  # Under other wrappers, it cannot be taken off.
+            inner._max_episode_steps = self.limit
         fallback = None if isinstance(inner, gym.wrappers.TimeLimit) else self.fallback_limit
         if self.atari:
             env, fallback = _preprocess_atari(env), None  # The emulator has a limit of its own.

@@ -44,6 +44,8 @@ def read(path: Path, only: Sequence[str] | None = None) -> State:
     """The tree, or `only` some of its top branches. Large arrays are mapped from the file, read-only."""
     try:
         with zipfile.ZipFile(path) as archive:
+            if "state.json" not in archive.namelist():
+                raise DamagedError(f"{path} is damaged, or is not a checkpoint: it has no state.json.")
             content = json.loads(archive.read("state.json"))
             check_format(path, content["format"], FORMAT)
             branches = {key: value for key, value in content["state"].items() if only is None or key in only}

@@ -56,7 +56,7 @@ class Checkpoints:
         if self._damaged:
             raise InputError(
                 f"Every checkpoint in {self.folder} is damaged. Restore one from a copy, "
-                "or move them away, after which resume repeats the run from step 0."
+                "or repeat the run with --config."
             )
         return None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,7 @@ def collect(
 
     arrays = {
         "actions": spec.to_env(steps.action[:, 0]),
+        "specs": np.frombuffer(json.dumps(model.specs.plain()).encode(), np.uint8),
         "rewards": steps.reward[:, 0].astype(np.float32),
         "terminals": steps.terminated[:, 0],
         "timeouts": (steps.done & ~steps.terminated)[:, 0],
@@ -59,7 +61,6 @@ def collect(
         arrays["next_" + field_of(part)] = steps.next_obs[part.name][:, 0]
     if spec.kind == "Discrete":
         count = spec.choices[0]
-        arrays["num_actions"] = np.array(count)
         if player.repeat == 1:  # A held action is no draw from these.
             arrays["action_probs"] = (1 - epsilon) * np.eye(count, dtype=np.float32)[steps.extras["greedy"][:, 0]]
             arrays["action_probs"] += epsilon / count

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import errno
 import logging
 import math
 import time
@@ -25,6 +26,7 @@ from graphrl.runtime.loop import Loop, next_multiple
 from graphrl.state import State, Stateful
 
 TICK_SECONDS = 0.25
+DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 log = logging.getLogger("graphrl")
 
@@ -43,7 +45,7 @@ class Driver(Stateful):
         self._settings, self._recorder = plan.settings, Recorder(folder.path, loop)
         self._evaluated_at, self._best_return = 0, -math.inf
         self._last_evaluation: list[float | None] = [None, None]
-        self._signals, self._pause = StopSignals(), False
+        self._signals, self._pause, self._advanced = StopSignals(), False, False
         self._warned: set[str] = set()
 
     def restore(self, checkpoint: State | None) -> None:
@@ -80,7 +82,11 @@ class Driver(Stateful):
             except KeyboardInterrupt:
                 status = "interrupted"
                 raise
-            except (RunError, OSError) as error:
+            except (RunError, InputError, OSError) as error:
+                if isinstance(error, OSError) and error.errno not in DISK_ERRORS:
+                    raise  # It is the environment's, and its traceback is wanted.
+                if isinstance(error, InputError) and not self._advanced:
+                    raise  # As good as refused at the start.
                 kept = self._folder.checkpoints.paths()
                 last_good = f" The last good checkpoint is {kept[0]}." if kept else ""
                 raise RunError(f"The run stopped at step {loop.steps:,}. {error}{last_good}") from None
@@ -115,6 +121,7 @@ class Driver(Stateful):
                 raise _InterruptedError
             if episodes := loop.advance():
                 recorder.record_episodes(episodes)
+            self._advanced = True
             if loop.inexact:
                 self._record_inexact()
 

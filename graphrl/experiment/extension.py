@@ -1,13 +1,15 @@
 """The changes that a resumed run may make to its settings."""
 
 import dataclasses
+import logging
 from typing import Any
 
-from graphrl.config.fields import fields_of
 from graphrl.config.layers import Layer, build
 from graphrl.config.settings import Settings
 from graphrl.errors import InputError
 from graphrl.schedules import Schedule
+
+log = logging.getLogger("graphrl")
 
 # These leave the weights' course as it is, apart from the device, which the manifest records.
 FREE = (
@@ -28,7 +30,7 @@ def amend(settings: Settings, changes: Layer, step: int) -> Settings:
         if key in FREE:
             amended[key] = new
         elif isinstance(new, Schedule):
-            amended[key] = (old or settings.learning_rate).continued_by(new, step)
+            amended[key] = _joined(key, old or settings.learning_rate, new, step, wanted.total_timesteps)
         else:
             raise InputError(
                 f"{key} cannot change in the middle of a run. Schedules can, and so can {', '.join(FREE)}. "
@@ -38,17 +40,31 @@ def amend(settings: Settings, changes: Layer, step: int) -> Settings:
     if result.total_timesteps < min(step, settings.total_timesteps):
         raise InputError(f"The run is at step {step:,}, past -n {result.total_timesteps:,}. -n is the new total.")
     if result.total_timesteps > settings.total_timesteps:
-        _refuse_zero_rates(result, max(step, settings.total_timesteps))
+        _refuse_spent_schedules(result, max(step, settings.total_timesteps))
     return result
 
 
-def _refuse_zero_rates(settings: Settings, old_end: int) -> None:
-    for key in fields_of(type(settings)):
-        rate = getattr(settings, key)
-        if key.endswith("learning_rate") and rate is not None and any(value for _, value in rate.points):
-            later = [rate(old_end + 1), *(value for step, value in rate.points if step > old_end)]
+def _joined(key: str, old: Schedule, new: Schedule, step: int, total: int) -> Schedule:
+    if step < old.last_step and old.last_step >= total:
+        raise InputError(
+            f"The schedule of {key} runs until step {old.last_step:,}, and a new one can only follow it. "
+            "Give a larger -n, or start a new run from this one with --init-from."
+        )
+    if step < old.last_step:
+        log.warning("The new %s takes over after step %s, where the old one ends.", key, f"{old.last_step:,}")
+    return old.continued_by(new, step)
+
+
+def _refuse_spent_schedules(settings: Settings, old_end: int) -> None:
+    """At a rate of 0 nothing is learned, and at a clip range of 0 next to nothing."""
+    cures = {}
+    for key, schedule in vars(settings).items():
+        if key.endswith(("learning_rate", "clip_range")) and schedule and (top := max(v for _, v in schedule.points)):
+            later = [schedule(old_end + 1), *(value for step, value in schedule.points if step > old_end)]
             if not any(later):
-                raise InputError(
-                    f"{key} has fallen to 0 by step {old_end:,}, so training on would change nothing. "
-                    f"Give the added steps a schedule, such as --set {key}={rate.points[0][1] / 10 or 1e-4:g}."
-                )
+                cures[key] = f"--set {key}={top / (2 if key == 'clip_range' else 10):g}"
+    if cures:
+        raise InputError(
+            f"{' and '.join(cures)} fell to 0 by step {old_end:,}, so training on would change nothing. "
+            f"Give the added steps new values, such as {' '.join(cures.values())}."
+        )

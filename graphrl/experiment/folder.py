@@ -46,7 +46,7 @@ class RunFolder:
     @classmethod
     @contextlib.contextmanager
     def create(cls, out: PathLike | None, settings: Settings) -> Iterator[RunFolder]:
-        """A new, locked folder. If the run is refused before it has saved anything, the folder goes again."""
+        """A new, locked folder. If the run is refused at its start, the folder goes again."""
         try:
             folder = cls(_new_name(settings) if out is None else out)
             existed = out is not None and folder.path.exists()
@@ -127,6 +127,11 @@ class RunFolder:
 
     def manifest(self) -> dict[str, Any]:
         return files.read_json(self.path / "manifest.json")
+
+    def summary(self) -> dict[str, Any]:
+        """Empty if the run has not begun to train."""
+        path = self.path / "summary.json"
+        return files.read_json(path) if path.exists() else {}
 
     def write_manifest(self, record: dict[str, Any]) -> None:
         files.write_json(self.path / "manifest.json", record)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
+import numbers
 import signal
 from collections.abc import Sequence
+from typing import Any
 
 from graphrl import backend
 from graphrl.config.layers import Layer
@@ -61,6 +63,10 @@ def resume(
     backend.prepare()
     with folder.locked():
         checkpoint = folder.checkpoints.newest()
+        if checkpoint is None and folder.summary().get("status") in ("finished", "paused"):
+            raise InputError(
+                f"The checkpoints of {path} are gone. Restore them, or repeat the run with --config {path}."
+            )
         step = checkpoint["steps"] if checkpoint else 0
         _check_stop(stop_at, step)
         plan = Plan.make(extension.amend(folder.settings(), changes, step), env_function, address)
@@ -71,7 +77,9 @@ def resume(
         return _drive(folder, plan, checkpoint, stop_at, callbacks, resumed=True)
 
 
-def _check_stop(stop_at: int | None, step: int) -> None:
+def _check_stop(stop_at: Any, step: int) -> None:
+    if not isinstance(stop_at, numbers.Real | None):
+        raise InputError(f"stop_at is {stop_at!r}, but must be a number of steps.")
     if stop_at is not None and stop_at <= step:
         raise InputError(f"--stop-at is {stop_at:,}, but the run is at step {step:,}. Name a later step.")
 

@@ -37,6 +37,8 @@ class Plan:
     def make(cls, settings: Settings, env_function: EnvFunction | None = None, address: str | None = None) -> Plan:
         if address and settings.plain().get("worker_backend") != "ray":
             raise InputError("--address has no effect without Ray workers. Add --workers N, or leave it out.")
+        if env_function is not None and not callable(env_function):
+            raise InputError("A run keeps its environment. env= is only for passing a Python function again.")
         offline = settings if isinstance(settings, OfflineSettings) else None
         if offline and offline.dataset is None:
             raise InputError(

@@ -60,6 +60,10 @@ class TrainedPolicy:
                 raise InputError(f"Cannot read {part.name} from the observation: {error!r}.") from None
             if part.shape not in (array.shape, array.shape[1:]):
                 raise InputError(f"{part.name} has the shape {array.shape}. Pass {part.shape}, or a batch of those.")
+            if part.kind == "category":
+                values = array.reshape(-1, len(part.sizes)) - part.starts
+                if ((values < 0) | (values >= part.sizes)).any():
+                    raise InputError(f"{part.name} is {array}, which is outside the space that the policy knows.")
             leading.add(array.shape[: array.ndim - len(part.shape)])
             inputs[part.name] = array.reshape(-1, *part.shape)
         if len(leading) > 1:

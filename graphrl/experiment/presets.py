@@ -6,6 +6,7 @@ import fnmatch
 from dataclasses import dataclass
 from pathlib import Path
 
+from graphrl import sources
 from graphrl.config.layers import Layer
 from graphrl.config.reader import read_file
 
@@ -34,7 +35,7 @@ def presets(algo: str) -> list[Preset]:
 
 def automatic_layers(algo: str, env: str, *, workers: bool) -> list[Layer]:
     """The presets that apply without being asked for: ALGO/workers if there are any, and then the environment's."""
-    known = presets(algo)
+    known, env = presets(algo), env if sources.split_file(env) else env.rpartition(":")[2]
     layers = [preset.layer for preset in known if workers and preset.name == f"{algo}/workers"]
     for preset in known:
         if any(fnmatch.fnmatchcase(env, pattern) for pattern in preset.envs):

@@ -26,7 +26,9 @@ def resolve(layers: Sequence[Layer], config: str | os.PathLike[str] | None = Non
     layers = [*(chosen if workers else chosen[:1]), *layers]
     algo = _last(layers, "algo")
     if algo is None:
-        raise InputError(f"Name an algorithm with --algo: {', '.join(algorithms.BUILT_IN)}, or FILE.py:Class.")
+        raise InputError(
+            f"Name an algorithm with --algo, or as algo in the config: {', '.join(algorithms.BUILT_IN)}, or FILE.py:Class."
+        )
     cls = algorithms.find(algo).settings_class
     algo = algo.lower() if algo.lower() in algorithms.BUILT_IN else algo
     automatic = automatic_layers(algo, _last(layers, "env") or fields_of(cls)["env"].default, workers=workers)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from graphrl import backend
+from graphrl.config.layers import Layer
 from graphrl.distributed.apex import NOT_REPEATABLE
 from graphrl.envs.source import EnvFunction
 from graphrl.errors import InputError
-from graphrl.experiment import manifest, warm_start
+from graphrl.experiment import extension, manifest, warm_start
 from graphrl.experiment.folder import PathLike, RunFolder
 from graphrl.experiment.logs import read_rows
 from graphrl.experiment.plan import Plan
@@ -30,6 +30,7 @@ def verify(
     *,
     stop_at: int | None = None,
     device: str | None = None,
+    dataset: PathLike | None = None,
     env_function: EnvFunction | None = None,
     address: str | None = None,
     on_match: Callable[[int, int], None] = lambda step, last_step: None,
@@ -41,7 +42,8 @@ def verify(
     settings = folder.settings()
     if settings.plain().get("worker_mode") == "free_running":
         return Verdict(False, 0, 0, (NOT_REPEATABLE,))
-    plan = Plan.make(dataclasses.replace(settings, device=device or settings.device), env_function, address)
+    places = {key: value for key, value in {"device": device, "dataset": dataset}.items() if value}
+    plan = Plan.make(extension.amend(settings, Layer("verify", places), 0), env_function, address)
     with contextlib.closing(plan.build_loop()) as loop:
         warm_start.apply(loop)
         for compared, (step, sha256) in enumerate(hashes, 1):
@@ -51,6 +53,8 @@ def verify(
                 record = folder.manifest()
                 causes = manifest.differences(record, manifest.conditions(plan.settings, loop.model.device))
                 causes += [f"at step {entry['step']:,}: {entry['reason']}" for entry in record["inexact_because"]]
+                if plan.dataset and (saved := folder.checkpoints.newest(["_dataset_sha256"])):
+                    causes += ["the dataset has changed"] * (saved["_dataset_sha256"] != plan.dataset.sha256())
                 return Verdict(False, step, compared, tuple(causes))
             on_match(step, hashes[-1][0])
     return Verdict(True, hashes[-1][0], len(hashes), ())

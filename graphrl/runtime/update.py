@@ -71,7 +71,8 @@ class UpdateRule:
             if getattr(self._settings, "normalize_reward", False):
                 _, std = observations.normalizer_variables("return", [])
                 if "reward" in batch:
-                    batch["reward"] /= std
+                    limit = observations.NORMALIZED_LIMIT * self._settings.n_step  # It is a sum of that many.
+                    batch["reward"] = tf.clip_by_value(batch["reward"] / std, -limit, limit)
             return self._algorithm.objective(Batch(**batch)), forward
 
     def backward(self, columns: Tensors, fed: Tensors, losses: Sequence[str]) -> Backward:

@@ -76,7 +76,7 @@ def test_it_learns_and_exports_in_each_action_space(actions):
 def test_the_ratio_is_one_on_the_first_minibatch(env, settings):
     """Episodes begin inside the sequences, actions fall outside their bounds, and the normalizers move."""
     settings = settings | {"num_envs": 2, "batch_size": 64, "n_epochs": 1, "max_episode_steps": 7, "clip_range": 1e-4}
-    loop = support.plan("ppo", env, normalize_obs=True, learning_rate=0.02, log_std_init=1, **settings).build_loop()
+    loop = support.plan("ppo", env, normalize_obs=True, learning_rate=0.02, **settings).build_loop()
     report = support.advance(loop, 4 * 64).report()
     assert loop.learner.updates == 4 and report["clip_fraction"] == 0 and abs(report["approx_kl"]) < 1e-6
 

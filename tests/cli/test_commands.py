@@ -27,6 +27,12 @@ def test_the_commands_that_a_run_suggests_work(capsys):
     )
 
 
+def test_a_reader_that_leaves_does_not_end_the_run():
+    with subprocess.Popen([*support.RUN, "--algo", "sac", "--out", "run", *SMALL], stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 0 and support.summary("run")["status"] == "finished"
+
+
 def test_a_terminal_gets_a_bar():
     reader, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 100))

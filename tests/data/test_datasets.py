@@ -77,6 +77,7 @@ def test_probabilities_are_counted_where_observations_are_discrete():
         ({"action_probs": np.ones((7, 2))}, "action_probs is .* in row 0"),
         ({"observations": np.array([{}] * 7)}, "observations holds Python objects"),
         ({key: value[:0] for key, value in ARRAYS.items()}, "holds no steps"),
+        ({"format": np.array([1, 2])}, "format is .* one whole number"),
         ({"format": np.array(2)}, "format version 2"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
@@ -140,12 +141,22 @@ def test_what_collect_writes_trains_with_and_without_the_environment(name):
         graphrl.collect(source, name, episodes=1, env=env)
 
 
+def test_a_collected_dataset_keeps_spaces_that_its_steps_do_not_show():
+    def env():
+        return Sampled(gym.spaces.Discrete(500), gym.spaces.Discrete(9, start=1))
+
+    graphrl.collect(support.train("dqn", env, total_timesteps=5), "few.npz", episodes=1, env=env)
+    assert Dataset("few.npz", None).specs == support.plan("dqn", env).specs
+
+
 def test_a_resume_takes_a_moved_dataset_but_not_another():
     run = support.train("cql", dataset=saved(), stop_at=50)
     Path("data.npz").rename("moved.npz")
     saved(rewards=np.ones(7))
     with pytest.raises(InputError, match="not the dataset"):
         graphrl.resume(run)
+    assert graphrl.verify(run).causes == ("the dataset has changed",)
+    assert graphrl.verify(run, dataset="moved.npz").identical
     assert (
         graphrl.resume(run, dataset="moved.npz").weights_sha256
         == support.train("cql", dataset="moved.npz").weights_sha256

@@ -68,6 +68,15 @@ def test_a_missing_extra_gets_its_install_command(name, extra):
     assert f'pip install ".[{extra}]"' in ids.advice(name, gym.error.DependencyNotInstalled())
 
 
+def test_the_time_limit_can_be_raised_under_other_wrappers():
+    run = support.train("ddpg", lambda: gym.Wrapper(gym.make("Pendulum-v1")), max_episode_steps=300, total_timesteps=5)
+    assert support.rows(run, "eval")[0]["length"] == "300"
+
+
+def test_an_id_keeps_its_preset_behind_a_module():
+    assert support.plan("dqn", "graphrl.envs:graphrl/Catch-v0").settings.frame_stack == 2
+
+
 def test_a_wrong_argument_is_named():
     with pytest.raises(InputError, match="unexpected keyword argument 'gravity'"):
         support.plan("sac", env_kwargs={"gravity": 1})

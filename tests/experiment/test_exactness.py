@@ -136,13 +136,21 @@ def test_training_on_past_the_end_is_the_longer_run():
 
 def test_training_on_at_a_rate_of_zero_needs_a_new_schedule():
     run = support.train("sac", learning_rate=[[0, 1e-3], ["100%", 0]])
-    for changes, message in [({}, "learning_rate has fallen to 0"), ({"gamma": 0.5}, "gamma cannot change")]:
+    for changes, message in [({}, "learning_rate fell to 0"), ({"gamma": 0.5}, "gamma cannot change")]:
         with pytest.raises(InputError, match=message):
             graphrl.resume(run, total_timesteps=300, **changes)
     longer = graphrl.resume(run, total_timesteps=300, learning_rate=[[200, 4e-4], ["100%", 0]])
     rates = [float(row["actor_learning_rate"]) for row in support.rows(longer, "progress")]
     assert rates == pytest.approx([7.5e-4, 5e-4, 2.5e-4, 0, 2e-4, 0])
     assert graphrl.verify(longer).identical
+
+
+def test_a_spent_clip_range_and_a_schedule_that_would_never_start_are_refused():
+    run = support.train("ppo", "CartPole-v1", stop_at=100)
+    with pytest.raises(InputError, match="learning_rate and clip_range fell to 0"):
+        graphrl.resume(run, total_timesteps=300)
+    with pytest.raises(InputError, match="runs until step 200"):
+        graphrl.resume(run, learning_rate=1e-6)
 
 
 def test_importing_graphrl_changes_nothing_and_a_late_start_is_recorded():

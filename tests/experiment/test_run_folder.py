@@ -43,7 +43,9 @@ def test_the_folder_holds_the_runs_record():
 
 @pytest.mark.parametrize("algo", ["td3", "ppo"])
 def test_logged_scores_are_raw(algo):
-    run = support.train(algo, Counter, reward_scale=0.1, reward_clip=2, normalize_reward=True)
+    run = support.train(
+        algo, Counter, reward_clip=2, **({"reward_scale": 0.1} if algo == "td3" else {"normalize_reward": True})
+    )
     assert {row["return"] for name in ("episodes", "eval") for row in support.rows(run, name)} == {"15.0"}
 
 
@@ -72,6 +74,22 @@ def test_a_nan_stops_the_run_with_its_step_and_source(what, algo):
     assert graphrl.load("run").step == 60
 
 
+def test_a_fault_in_mid_run_keeps_the_logs_and_an_environments_own_error_keeps_its_type():
+    with pytest.raises(RunError, match=r"step 77.*does not fit its space"):
+        support.train("ddpg", lambda: Breaks("shape", 77), out="run")
+    assert support.rows("run", "progress")
+    with pytest.raises(FileNotFoundError):
+        support.train("ddpg", lambda: Breaks("file", 7))
+
+
+def test_a_run_whose_checkpoints_are_gone_keeps_its_logs():
+    run = support.train("ddpg", total_timesteps=50)
+    shutil.rmtree(run.path / "checkpoints")
+    with pytest.raises(InputError, match="are gone"):
+        graphrl.resume(run)
+    assert support.rows(run, "progress")
+
+
 def test_a_run_is_never_overwritten_or_shared():
     run = support.train("ddpg", out="run", stop_at=10)
     with pytest.raises(InputError, match="already holds a run"):
@@ -89,10 +107,10 @@ def test_a_users_files_move_with_the_run():
     Path("mine").mkdir()
     Path("mine/my_rewards.py").write_text("REWARDS = (3, 4)")
     Path("mine/env.py").write_text(
-        support.SAMPLE_ENVS.read_text() + "\nfrom my_rewards import REWARDS\ndef make(): return Counter(REWARDS)"
+        support.SAMPLE_ENVS.read_text() + "\ndef make(): import my_rewards; return Counter(my_rewards.REWARDS)"
     )
-    support.train("sac", "mine/env.py:make", out="run", stop_at=101)
     whole = support.train("sac", "mine/env.py:make")
+    support.train("sac", "mine/env.py:make", out="run", stop_at=101)
     shutil.rmtree("mine")
     shutil.move("run", "moved here")
     support.command("resume", "moved here")

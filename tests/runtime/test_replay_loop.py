@@ -72,6 +72,11 @@ def test_normalizers_reach_the_graph_and_replay_stays_raw():
     assert abs(loop.report()["priority"] - 3.75 / np.std([1, 2, 4, 8])) < 0.5  # Untrained critics are near 0.
 
 
+def test_a_return_that_never_varies_does_not_blow_the_rewards_up():
+    loop = support.plan("td3", lambda: Counter(rewards=[1]), normalize_reward=True, learning_rate=0).build_loop()
+    assert support.advance(loop, 50).report()["priority"] == pytest.approx(10, abs=1)
+
+
 def test_priorities_come_from_the_errors_and_beta_anneals_to_one():
     loop = support.advance(support.plan("td3", Counter, prioritized=True, gamma=0, learning_rate=0).build_loop(), 200)
     early = loop.replay.tree.values[:100].reshape(-1, 4)
