@@ -14,7 +14,7 @@ import numpy as np
 
 from graphrl import seeding
 from graphrl.envs.source import Env
-from graphrl.errors import RunError
+from graphrl.errors import InputError, RunError
 from graphrl.experiment import archive, files
 from graphrl.experiment.folder import RunFolder
 from graphrl.experiment.plan import Plan

@@ -27,7 +27,7 @@ def resolve(layers: Sequence[Layer], config: str | os.PathLike[str] | None = Non
     algo = _last(layers, "algo")
     if algo is None:
         raise InputError(
-            f"Name an algorithm with --algo, or as algo in the config: {', '.join(algorithms.BUILT_IN)}, or FILE.py:Class."
+            f"Name an algorithm with --algo or in the config: {', '.join(algorithms.BUILT_IN)}, or FILE.py:Class."
         )
     cls = algorithms.find(algo).settings_class
     algo = algo.lower() if algo.lower() in algorithms.BUILT_IN else algo

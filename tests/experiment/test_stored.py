@@ -1,0 +1,36 @@
+"""What users stored with an earlier version opens in this one. The files under tests/stored are never rewritten."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import graphrl
+from graphrl.backend import tf
+
+import support
+
+STORED = support.ROOT / "tests" / "stored" / "format-1"
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("algo", EXPECTED)
+def test_a_stored_run_acts_as_it_did_and_resumes(algo):
+    folder, expected = shutil.copytree(STORED / algo, "run"), EXPECTED[algo]
+    policy, before = graphrl.load(folder), support.rows(folder, "progress")
+    np.testing.assert_allclose(policy.predict(expected["obs"])[0], expected["action"], atol=1e-5)
+    np.testing.assert_allclose(policy.value(expected["obs"]), expected["value"], atol=1e-5)
+    run = graphrl.resume(folder)
+    after = support.rows(run, "progress")
+    assert run.status == "finished" and after[: len(before)] == before and all(None not in row for row in after)
+
+
+def test_a_stored_export_acts_as_it_did():
+    policy = tf.compat.v2.saved_model.load(str(STORED / "sac-export")).signatures["serving_default"]
+    action = policy(obs=tf.constant([EXPECTED["sac"]["obs"]]))["action"]
+    np.testing.assert_allclose(action[0], EXPECTED["sac"]["action"], atol=1e-5)
+
+
+def test_a_stored_dataset_trains():
+    assert support.train("cql", "CartPole-v1", dataset=STORED / "steps.npz", total_timesteps=5).updates == 5
