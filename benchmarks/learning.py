@@ -17,6 +17,8 @@ from pathlib import Path
 
 RUN = [sys.executable, str(Path(__file__).resolve().parents[1] / "run.py")]
 
+FLICKER = "--env graphrl/Catch-v0 --set env_kwargs.flicker=true"
+SAME_EVALUATIONS = "--set eval_freq=5000 --set eval_episodes=200"
 ROWS = {
     **{f"{algo}-pendulum": f"--algo {algo}" for algo in ("sac", "td3", "ddpg")},
     **{f"{algo}-mountain-car": f"--algo {algo} --env MountainCarContinuous-v0" for algo in ("sac", "td3", "ddpg")},
@@ -30,8 +32,8 @@ ROWS = {
     "dqn-cartpole": "--algo dqn",
     "dqn-acrobot": "--algo dqn --env Acrobot-v1",
     "dqn-catch": "--algo dqn --env graphrl/Catch-v0",
-    "dqn-flicker": "--algo dqn --env graphrl/Catch-v0 --set env_kwargs.flicker=true --set frame_stack=1 -n 40_000",
-    "drqn-flicker": "--algo drqn --env graphrl/Catch-v0 --set env_kwargs.flicker=true",
+    "dqn-flicker": f"--algo dqn {FLICKER} -n 1e5 --set frame_stack=1 --set train_freq=10 {SAME_EVALUATIONS}",
+    "drqn-flicker": f"--algo drqn {FLICKER}",
     "dqn-recall": "--algo dqn --env graphrl/Recall-v0 --set env_kwargs.actions=Discrete -n 5000",
     "drqn-recall": "--algo drqn --env graphrl/Recall-v0 --set env_kwargs.actions=Discrete -n 5000",
     "d4pg-pendulum": "--algo d4pg",

@@ -5,54 +5,57 @@
 The replay holds 5,000 stacked frames and is full within the first minute.
 """
 
-import subprocess
+import importlib
+import re
 import sys
 import tempfile
 import time
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 HERE = Path(__file__).resolve().parent
-SETTINGS = [
-    "env_kwargs.env_id=graphrl/Catch-v0", "frame_stack=2", "hidden_sizes=[]", "buffer_size=5000", "batch_size=16",
-    "train_freq=50", "n_step=3", "eval_freq=50_000", "eval_episodes=2", "checkpoint_minutes=3",
-]  # fmt: skip
+sys.path.insert(0, str(HERE.parent))
+
+import graphrl  # noqa: E402
+from graphrl.extend import Callback  # noqa: E402
+
+SETTINGS: dict[str, Any] = {
+    "env_kwargs": {"env_id": "graphrl/Catch-v0", "seconds": 0.01}, "frame_stack": 2, "hidden_sizes": [], "workers": 2,
+    "buffer_size": 5000, "batch_size": 16, "train_freq": 50, "n_step": 3, "total_timesteps": 10**9, "log_freq": 200,
+    "eval_freq": 50_000, "eval_episodes": 2, "checkpoint_minutes": 3,
+}  # fmt: skip
 
 
-def megabytes(process: psutil.Process, field: str) -> float:
-    lines = Path(f"/proc/{process.pid}/smaps_rollup").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field + ":")) / 1024
+def megabytes(processes: Iterable[psutil.Process]) -> float:
+    """Their own memory, without files and the object store, which they map."""
+    text = "".join(Path(f"/proc/{process.pid}/smaps_rollup").read_text() for process in processes)
+    return sum(map(int, re.findall(r"Anonymous:\s+(\d+)", text))) / 1024
 
 
-def main(minutes: float) -> None:
-    with tempfile.TemporaryDirectory() as out:
-        flags = ["--algo", "dqn", "--env", f"{HERE / 'waiting_env.py'}:Waiting", "--workers", "2", "-n", "1e9"]
-        command = [sys.executable, str(HERE.parent / "run.py"), *flags, "--out", out, "--quiet"]
-        with subprocess.Popen([*command, *(f"--set={setting}" for setting in SETTINGS)]) as run:
+class Watch(Callback):
+    def __init__(self, minutes: float) -> None:
+        self.marks, self.start = [minutes * tenth / 10 for tenth in range(1, 11)], time.monotonic()
+
+    def on_log(self, row: Mapping[str, float | None]) -> bool:
+        if self.marks and time.monotonic() - self.start >= 60 * self.marks[0]:
+            learner = psutil.Process()
+            others = [child for child in learner.children(recursive=True) if child.status() != "zombie"]
+            workers = [child for child in others if "_Host" in "".join(child.cmdline())]
+            sizes = [megabytes(group) for group in ([learner], workers, set(others) - set(workers))]
+            address = importlib.import_module("ray").get_runtime_context().gcs_address
+            store = importlib.import_module("ray._private.internal_api").memory_summary(address, stats_only=True)
+            sizes.append(int(re.findall(r"Plasma memory usage (\d+) MiB", store)[0]))
             print(
-                "| minute | steps | learner MB | workers MB | Ray's daemons MB | object store MB |"
-                + "\n"
-                + "| --- " * 6
-                + "|"
+                f"| {self.marks.pop(0):g} | {row['step']:,} | {' | '.join(f'{mb:.0f}' for mb in sizes)} |", flush=True
             )
-            try:
-                for tenth in range(1, 11):
-                    time.sleep(6 * minutes)
-                    learner = psutil.Process(run.pid)
-                    others = [child for child in learner.children(recursive=True) if child.status() != "zombie"]
-                    workers = [child for child in others if "_Host" in "".join(child.cmdline())]
-                    groups = [learner], workers, [child for child in others if child not in workers]
-                    sizes = [sum(megabytes(process, "Anonymous") for process in group) for group in groups]
-                    sizes.append(sum(megabytes(process, "Pss_Shmem") for process in [learner, *others]))
-                    steps = Path(out, "progress.csv").read_text().splitlines()[-1].partition(",")[0]
-                    print(
-                        f"| {tenth * minutes / 10:g} | {steps} | {' | '.join(f'{mb:.0f}' for mb in sizes)} |",
-                        flush=True,
-                    )
-            finally:
-                run.terminate()
+        return not self.marks
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]) if len(sys.argv) > 1 else 20)
+    print("| minute | steps | learner MB | workers MB | Ray's daemons MB | object store MB |\n" + "| --- " * 6 + "|")
+    with tempfile.TemporaryDirectory() as out:
+        watch = Watch(float(sys.argv[1]) if len(sys.argv) > 1 else 20)
+        graphrl.train("dqn", f"{HERE / 'waiting_env.py'}:Waiting", out=out, quiet=True, callbacks=[watch], **SETTINGS)

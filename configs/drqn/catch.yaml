@@ -1,15 +1,16 @@
 preset_for: [graphrl/Catch-v0]
 env: graphrl/Catch-v0
-total_timesteps: 40_000
-hidden_sizes: []
+total_timesteps: 100_000
+hidden_sizes: [128]
 initializer: kaiming
 dueling: true
 batch_size: 8
 sequence_length: 12
-train_freq: 8
-learning_rate: [[0, 2e-3], [100%, 2e-4]]
-gamma: 0.95
-target_period: 50
-epsilon: [[0, 1], [30%, 0.05]]
-eval_freq: 2500
-eval_episodes: 100
+n_step: 4
+train_freq: 10
+learning_rate: [[0, 1e-3], [60%, 1e-3], [100%, 5e-5]]
+gamma: 0.98
+target_period: 100
+epsilon: [[0, 1], [15%, 0.1], [100%, 0.02]]
+eval_freq: 5000
+eval_episodes: 200

@@ -9,7 +9,7 @@ import numpy as np
 from graphrl.specs import Arrays, Column
 from graphrl.state import Rows, State
 
-RECENT_FRAMES = 20_000
+RECENT_ITEMS = 10_000
 BYTES_OVERHEAD = 56  # A bytes object's header, and the allocator's.
 
 
@@ -29,20 +29,22 @@ class FrameColumns:
     """
 
     def __init__(self, columns: dict[str, Column], capacity: int) -> None:
-        self._columns, self._window = columns, min(RECENT_FRAMES, 2 * capacity)
+        # Two windows are remembered, so the look-up keeps no frame alive that the replay has let go of.
+        self._columns, self._window, self._written = columns, min(RECENT_ITEMS, capacity // 2), 0
         self._slots = {name: np.empty((capacity, frame_count(column)), object) for name, column in columns.items()}
         self._recent: dict[bytes, bytes] = {}
         self._older: dict[bytes, bytes] = {}
 
     def write(self, start: int, items: Arrays) -> None:
+        self._written += len(next(iter(items.values())))
+        if self._written > self._window:
+            self._older, self._recent, self._written = self._recent, {}, 0
         for name, column in self._columns.items():
             images = np.moveaxis(items[name], -1, -3) if column.frames_last else items[name]
             frames = [self._shared(frame.tobytes()) for frame in images.reshape(-1, frame_bytes(column))]
             self._slots[name][start : start + len(images)] = np.array(frames, object).reshape(len(images), -1)
 
     def _shared(self, frame: bytes) -> bytes:
-        if len(self._recent) >= self._window:
-            self._older, self._recent = self._recent, {}
         frame = self._older.get(frame, frame)
         return self._recent.setdefault(frame, frame)
 

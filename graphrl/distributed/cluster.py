@@ -43,11 +43,11 @@ def local_environment(home: Path) -> dict[str, str]:
 def connected(address: str | None, workers: int) -> Iterator[None]:
     """A cluster that the user has joined already, or names by its address, is left as it is."""
     with _environment({} if address else _LOCAL_ONLY), contextlib.ExitStack() as stack:
+        left_by_ray = ("RAY_AUTH_MODE", "RAY_CLIENT_MODE")
+        stack.enter_context(_environment({name: os.environ.get(name) for name in left_by_ray}))
         import ray
 
         if not ray.is_initialized():
-            left_by_ray = ("RAY_AUTH_MODE", "RAY_CLIENT_MODE")
-            stack.enter_context(_environment({name: os.environ.get(name) for name in left_by_ray}))
             stack.callback(_forget_token)
             _forget_token()
             scratch = Path(stack.enter_context(_scratch_folder()))
@@ -61,11 +61,12 @@ def connected(address: str | None, workers: int) -> Iterator[None]:
 
 
 def _janitor(scratch: Path) -> subprocess.Popen[bytes]:
-    """Watches over those of this process's descendants that work in the cluster's folder."""
+    """Watches over those of this process's children that work in the cluster's folder, and their descendants."""
     pids = []
-    for child in psutil.Process().children(recursive=True):
+    for child in psutil.Process().children():
         with contextlib.suppress(psutil.Error):
-            pids += [str(child.pid)] if any(str(scratch) in word for word in child.cmdline()) else []
+            if any(str(scratch) in word for word in child.cmdline()):
+                pids += [str(process.pid) for process in (child, *child.children(recursive=True))]
     command = [sys.executable, "-P", str(Path(__file__).with_name("janitor.py")), str(scratch), *pids]
     return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
 

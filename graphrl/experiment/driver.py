@@ -157,6 +157,7 @@ class Driver(Stateful):
         evaluation = Evaluation(loop.steps, *player.play(s.eval_episodes, leave_on_signal))
         self._evaluated_at, self._last_evaluation = loop.steps, [evaluation.mean, evaluation.std]
         self._recorder.record_evaluation(evaluation)
+        loop.model.clock.lap("other")
         if evaluation.mean >= self._best_return:  # Of two with the same score, the later has learned more.
             self._best_return = evaluation.mean
             parts = {"model": loop.model.get_state(), "normalizer": loop.normalizer.get_state()}
