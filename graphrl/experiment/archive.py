@@ -81,34 +81,36 @@ def _read_array(path: Path, archive: zipfile.ZipFile, name: str) -> np.ndarray:
 def split(tree: State) -> tuple[Any, dict[str, Any]]:
     """The tree as JSON values, in which arrays are the names of members, and those arrays."""
     arrays: dict[str, Any] = {}
+    return _describe(tree, "", arrays), arrays
 
-    def store(array: np.ndarray | Rows, where: str) -> str:
+
+def _describe(value: Any, where: str, arrays: dict[str, Any]) -> Any:
+    """Not a closure: a recursive one is a reference cycle, which would keep the arrays alive long after the save."""
+
+    def store(array: np.ndarray | Rows) -> str:
         name = f"{where}.npy" if f"{where}.npy" not in arrays else f"{where}.{len(arrays)}.npy"
         arrays[name] = array
         return name
 
-    def describe(value: Any, where: str) -> Any:
-        if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
-            return {"$array" if isinstance(value, np.ndarray) else "$scalar": store(np.asarray(value), where)}
-        if isinstance(value, Rows):
-            return {"$array": store(value, where)}
-        if isinstance(value, bytes):
-            return {"$bytes": store(np.frombuffer(value, np.uint8), where)}
-        if isinstance(value, list | tuple):
-            items = [describe(item, f"{where}/{i}") for i, item in enumerate(value)]
-            return items if isinstance(value, list) else {"$tuple": items}
-        if isinstance(value, dict):
-            if all(isinstance(key, str) and not key.startswith("$") for key in value):
-                return {key: describe(item, f"{where}/{key}".lstrip("/")) for key, item in value.items()}
-            return {"$pairs": describe(list(value.items()), where)}
-        if isinstance(value, str | int | float | None):
-            return value
-        raise InputError(
-            f"A checkpoint cannot hold the {type(value).__name__} at {where}. "
-            "Make get_state return arrays, numbers and text, in lists and dicts."
-        )
-
-    return describe(tree, ""), arrays
+    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+        return {"$array" if isinstance(value, np.ndarray) else "$scalar": store(np.asarray(value))}
+    if isinstance(value, Rows):
+        return {"$array": store(value)}
+    if isinstance(value, bytes):
+        return {"$bytes": store(np.frombuffer(value, np.uint8))}
+    if isinstance(value, list | tuple):
+        items = [_describe(item, f"{where}/{i}", arrays) for i, item in enumerate(value)]
+        return items if isinstance(value, list) else {"$tuple": items}
+    if isinstance(value, dict):
+        if all(isinstance(key, str) and not key.startswith("$") for key in value):
+            return {key: _describe(item, f"{where}/{key}".lstrip("/"), arrays) for key, item in value.items()}
+        return {"$pairs": _describe(list(value.items()), where, arrays)}
+    if isinstance(value, str | int | float | None):
+        return value
+    raise InputError(
+        f"A checkpoint cannot hold the {type(value).__name__} at {where}. "
+        "Make get_state return arrays, numbers and text, in lists and dicts."
+    )
 
 
 def _join(value: Any, load: Callable[[str], np.ndarray]) -> Any:

@@ -1,4 +1,5 @@
 import errno
+import gc
 import json
 import random
 import shutil
@@ -6,6 +7,7 @@ import signal
 import subprocess
 import time
 import tracemalloc
+import weakref
 import zipfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -151,3 +153,16 @@ def test_twenty_kills_end_with_the_unbroken_run():
     assert resumed.weights_sha256 == whole.weights_sha256 and resumed.exact
     for name in ("progress", "episodes", "eval", "hashes"):
         assert support.rows(resumed, name) == support.rows(whole, name)
+
+
+def test_a_saved_tree_is_let_go_of_without_the_cycle_collector():
+    """Beside TensorFlow's many objects a full collection is rare, and each checkpoint would keep its frames alive."""
+    array = np.zeros(3)
+    reference = weakref.ref(array)
+    gc.disable()
+    try:
+        archive.write(Path("tree.npz"), {"replay": [array]})
+        del array
+        assert reference() is None
+    finally:
+        gc.enable()
