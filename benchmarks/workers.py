@@ -32,10 +32,11 @@ def steady_rate(seconds: float = 2, **settings: Any) -> tuple[float, str]:
     return statistics.median(rates), spread(rates)
 
 
-def scaling(**settings: Any) -> None:
+def scaling(batch_per_worker: int = 0, **settings: Any) -> None:
     print("| workers | steps/s | times one worker |\n| --- | --- | --- |")
     alone = None
     for workers in (1, 8):
+        settings |= {"batch_size": batch_per_worker * workers} if batch_per_worker else {}
         median, text = steady_rate(workers=workers, **WAITING, **settings)
         alone = alone or median
         print(f"| {workers} | {text} | {median / alone:.2f} |", flush=True)
@@ -92,7 +93,8 @@ def slow_worker() -> None:
 
 
 PARTS: dict[str, Callable[[], None]] = {
-    "ppo-scaling": lambda: scaling(algo="ppo"),
+    "ppo-scaling": lambda: scaling(512, algo="ppo"),
+    "ppo-scaling-fixed-batch": lambda: scaling(algo="ppo"),
     "apex-scaling": lambda: scaling(**LIGHT_DQN),
     "apex-slow-worker": slow_worker,
     "ppo-modes": modes,
