@@ -1,5 +1,5 @@
-# No reward is above 0 or below -16.3, and few runs of bad luck are long. An evaluation takes 100 episodes, because
-# an episode's return depends mostly on where it starts.
+# No reward is above 0, so the support ends there. An episode's return depends mostly on where it starts, so an
+# evaluation takes 100 of them.
 preset_for: [Pendulum-v1]
 env: Pendulum-v1
 total_timesteps: 30_000
