@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import gc
 import os
 import platform
 import sys
@@ -67,11 +68,28 @@ def _stderr_only_on_failure() -> Iterator[None]:
             os.close(stderr)
 
 
+@contextlib.contextmanager
+def _hurried() -> Iterator[None]:
+    """TensorFlow's import would load all of Keras ahead of time, unless told that it is missing; it is then loaded on
+    first use. And the cycle collector would go over the new modules again and again, to find nothing."""
+    keras, collecting = "keras.src.optimizers", gc.isenabled()
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault(keras, None)
+    gc.disable()
+    try:
+        yield
+    finally:
+        if modules.get(keras) is None:
+            modules.pop(keras, None)
+        if collecting:
+            gc.enable()
+
+
 @functools.cache
 def _load() -> Any:
     prepare()
     first = "tensorflow" not in sys.modules
-    with _stderr_only_on_failure():
+    with _stderr_only_on_failure(), _hurried():
         import tensorflow.compat.v1 as module
 
         module.config.list_physical_devices()  # The search for CUDA is noisy too.

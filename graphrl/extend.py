@@ -7,6 +7,7 @@ from graphrl.config.settings import ReplaySettings
 from graphrl.data.exploration import Exploration, GaussianNoise
 from graphrl.experiment.results import Callback
 from graphrl.graph.context import normal
+from graphrl.graph.encoders import Encoder
 from graphrl.graph.layers import conv2d, dense
 from graphrl.graph.losses import regression, td_error
 from graphrl.graph.variables import scope, variable
@@ -16,6 +17,7 @@ __all__ = [
     "Algorithm",
     "Batch",
     "Callback",
+    "Encoder",
     "Exploration",
     "GaussianNoise",
     "Loss",

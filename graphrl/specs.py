@@ -13,6 +13,7 @@ import numpy as np
 Arrays = dict[str, np.ndarray]
 ActionKind = Literal["Box", "Discrete", "MultiDiscrete", "MultiBinary"]
 SMALLEST_IMAGE_SIDE = 8
+NORMALIZED_LIMIT = 10.0  # Normalized observations and rewards are clipped to this size.
 
 
 def image_layout(shape: tuple[int, ...]) -> str | None:
@@ -112,14 +113,20 @@ class ActionSpec:
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return np.array(self.low, self.dtype), np.array(self.high, self.dtype)
 
+    @functools.cached_property
+    def _halves(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Half of each bound, if the agent's actions need stretching."""
+        low, high = self.bounds
+        return (low / 2, high / 2) if self.unit and (set(self.low), set(self.high)) != ({-1}, {1}) else None
+
     def to_env(self, action: np.ndarray) -> np.ndarray:
         """Turn a batch of the agent's actions into the environment's."""
         low, high = self.bounds
         if self.kind != "Box":
             action = action + low
         else:
-            if self.unit:  # In this form -1 and 1 give the bounds exactly.
-                action = (1 - action) * (low / 2) + (1 + action) * (high / 2)
+            if self._halves:  # In this form -1 and 1 give the bounds exactly.
+                action = (1 - action) * self._halves[0] + (1 + action) * self._halves[1]
             action = np.minimum(np.maximum(action, low), high)
         return action.astype(self.dtype, copy=False).reshape(len(action), *self.shape)
 

@@ -13,6 +13,7 @@ from graphrl.algorithms.ppo import PPO
 from graphrl.algorithms.sac import SAC
 from graphrl.algorithms.td3 import TD3
 from graphrl.errors import InputError, suggestion
+from graphrl.specs import ActionSpec
 
 BUILT_IN: dict[str, type[Algorithm[Any]]] = {
     "sac": SAC,
@@ -24,6 +25,10 @@ BUILT_IN: dict[str, type[Algorithm[Any]]] = {
     "cql": CQL,
     "ppo": PPO,
 }
+
+
+def fitting(action: ActionSpec) -> list[str]:
+    return [name for name, cls in BUILT_IN.items() if cls.fits(action)]
 
 
 def find(name: str) -> type[Algorithm[Any]]:

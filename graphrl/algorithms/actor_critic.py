@@ -36,12 +36,15 @@ class ActorCritic(Algorithm[S]):
         self, net: str, obs: Obs, action: tf.Tensor, *, count: int, size: int, training: bool = False
     ) -> list[tf.Tensor]:
         """[B, size] from each of the first `count` critics."""
-        outputs = []
+        s, outputs = self.settings, []
+        again = [action] * (s.critic_action_layers - 1)
         with scope(f"{net}/critic"):
             inputs = tf.concat([self.nets.encode(obs), action], axis=1)
             for i in range(count):
                 with scope(f"q{i + 1}"):
-                    hidden = self.nets.hidden(inputs, self.settings.critic_hidden_sizes, training=training)
+                    hidden = self.nets.hidden(
+                        inputs, s.critic_hidden_sizes, training=training, initializer=s.critic_initializer, joined=again
+                    )
                     outputs.append(self.nets.head("output", hidden, size))
         return outputs
 

@@ -6,14 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from graphrl.backend import tf
 from graphrl.config.settings import Settings
 from graphrl.data.exploration import Exploration
 from graphrl.graph.networks import Networks
 from graphrl.graph.observations import Obs
-from graphrl.specs import ActionKind, Specs
+from graphrl.specs import ActionKind, ActionSpec, Specs
 
 S = TypeVar("S", bound=Settings)
 
@@ -68,9 +68,15 @@ class Algorithm(ABC, Generic[S]):
     unit_actions: ClassVar[bool] = True  # Box actions lie in [-1, 1], and are stretched over the bounds.
     scheduled: ClassVar[tuple[str, ...]] = ()  # Schedules whose current values each batch carries, by their names.
     clips_jointly: ClassVar[bool] = False  # `max_grad_norm` bounds all losses' gradients together, not each one.
+    # For what is trained without acting: the `Plan` subclass that brings its data and its loop.
+    own_plan: ClassVar[Any] = None
 
     def __init__(self, settings: S, specs: Specs) -> None:
         self.settings, self.specs, self.nets = settings, specs, Networks(settings, specs.obs)
+
+    @classmethod
+    def fits(cls, action: ActionSpec) -> bool:
+        return action.kind in cls.action_kinds and (action.bounded or not cls.unit_actions)
 
     @property
     def state_size(self) -> int:

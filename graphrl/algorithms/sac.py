@@ -17,7 +17,7 @@ from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope, variable
 from graphrl.schedules import Schedule
 
-LOG_STD_RANGE = (-20.0, 2.0)
+LOG_STD_MAX = 2.0
 _LEARNED = ("temperature_mode", "scalar", "state", "state_action")
 
 
@@ -29,6 +29,11 @@ class SACSettings(ScalarCriticSettings):
     temperature: float = setting(1, "The fixed or first temperature, in units of the raw reward.", at_least=0)
     temperature_learning_rate: Schedule | None = setting(None, "Its own learning rate.", at_least=0, needs=_LEARNED)
     target_entropy: float | None = setting(None, "The entropy to hold; none means -dim(action).", needs=_LEARNED)
+    temperature_loss: Literal["log", "value"] = setting(
+        "log", "Whether its loss is linear in its logarithm or in itself.", needs=_LEARNED
+    )
+    log_std_min: float = setting(-20, "The policy's lowest log deviation; the highest is 2.", below=LOG_STD_MAX)
+    log_std_bound: Literal["clip", "tanh"] = setting("clip", "How the log deviation is kept in that range.")
     actor_climbs: Literal["min", "first"] = setting("min", "Which of the twin critics' values the actor climbs.")
 
     def __post_init__(self) -> None:
@@ -45,7 +50,10 @@ class SAC(ActorCritic[SACSettings]):
     def pi(self, obs: Obs, *, training: bool = False) -> Draw:
         output = self.actor_output("main", obs, 2 * self.specs.action.size, training=training)
         mean, log_std = tf.split(output, 2, axis=1)
-        return tanh_gaussian(mean, tf.clip_by_value(log_std, *LOG_STD_RANGE))
+        low = self.settings.log_std_min
+        if self.settings.log_std_bound == "tanh":
+            return tanh_gaussian(mean, low + (LOG_STD_MAX - low) / 2 * (tf.tanh(log_std) + 1))
+        return tanh_gaussian(mean, tf.clip_by_value(log_std, low, LOG_STD_MAX))
 
     def log_alpha(self, obs: Obs, action: tf.Tensor) -> tf.Tensor:
         """The logarithm of a learned temperature: one number, or linear in the state or the state and action."""
@@ -97,7 +105,8 @@ class SAC(ActorCritic[SACSettings]):
             target = -self.specs.action.size if s.target_entropy is None else s.target_entropy
             surplus = tf.stop_gradient(-pi.log_prob - target)
             log_alpha = self.log_alpha(batch.obs, tf.stop_gradient(pi.action))
-            losses["temperature"] = Loss(log_alpha * surplus, trains="main/temperature")
+            weight = log_alpha if s.temperature_loss == "log" else tf.exp(log_alpha)
+            losses["temperature"] = Loss(weight * surplus, trains="main/temperature")
 
         stats = {"q": q, "entropy": -pi.log_prob, "temperature": alpha}
         return Objective(losses, priority=tf.reduce_mean(tf.abs(error), axis=0), stats=stats)

@@ -34,7 +34,18 @@ class Field:
     # The setting has an effect only if the one named first is on, or has one of the values that follow.
     needs: tuple[Any, ...] = ()
     unless: str = ""  # And only if this one is off.
+    offered: bool = True  # If not, the algorithm has no use for an inherited setting, and users cannot give it.
     type: Any = None
+
+    @property
+    def limits(self) -> str:
+        limits = {"at least": self.at_least, "above": self.above, "at most": self.at_most, "below": self.below}
+        return " and ".join(f"{word} {limit:g}" for word, limit in limits.items() if math.isfinite(limit))
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        kinds = (self.type, *typing.get_args(self.type))
+        return next((typing.get_args(kind) for kind in kinds if typing.get_origin(kind) is Literal), ())
 
     def blocked_by(self, values: Mapping[str, Any]) -> str | None:
         """The setting that keeps this one from having an effect, if any does."""
@@ -52,9 +63,7 @@ class Field:
             if isinstance(item, int | float) and not (
                 self.at_least <= item <= self.at_most and self.above < item < self.below
             ):
-                limits = {"at least": self.at_least, "above": self.above, "at most": self.at_most, "below": self.below}
-                words = [f"{word} {limit:g}" for word, limit in limits.items() if math.isfinite(limit)]
-                raise ValueError(f"must be {' and '.join(words)}.")
+                raise ValueError(f"must be {self.limits}.")
         return parsed
 
 
@@ -68,6 +77,13 @@ def default(value: Any) -> Any:
     return dataclasses.field(metadata={"default": value})
 
 
+def withdrawn(value: Any = dataclasses.MISSING) -> Any:
+    """Take away an inherited setting. It stays at its default, or at `value`."""
+    return dataclasses.field(
+        metadata={"withdrawn": True} | ({} if value is dataclasses.MISSING else {"default": value})
+    )
+
+
 def fields_of(cls: type) -> dict[str, Field]:
     hints, found = typing.get_type_hints(cls), dict[str, Field]()
     for base in reversed(cls.__mro__):
@@ -79,11 +95,16 @@ def fields_of(cls: type) -> dict[str, Field]:
             if "field" in field.metadata:
                 declared = field.metadata["field"]
             else:
+                declared, kept = found.get(name, Field(None)), "withdrawn" not in field.metadata
                 value = field.default_factory() if callable(field.default_factory) else field.default
-                value = field.metadata.get("default", value)
-                declared = dataclasses.replace(found.get(name, Field(None)), default=value)
+                value = field.metadata.get("default", value if kept else declared.default)
+                declared = dataclasses.replace(declared, default=value, offered=kept)
             found[name] = dataclasses.replace(declared, type=hints[name])
     return found
+
+
+def offered(cls: type) -> dict[str, Field]:
+    return {key: field for key, field in fields_of(cls).items() if field.offered}
 
 
 def plain(value: Any) -> Any:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from graphrl.config.fields import default, fields_of, plain, setting
+from graphrl.config.fields import default, offered, plain, setting
 from graphrl.errors import InputError
 from graphrl.schedules import Schedule
 
@@ -56,13 +56,21 @@ class Settings:
     reward_scale: float = setting(1, "Multiply each training reward by this.", above=0, unless="normalize_reward")
 
     encoder: str = setting(
-        "auto", "What reads observations: auto, flat, small_cnn, nature_cnn, conv1d, FILE.py:function."
+        "auto", "What reads observations: auto, flat, small_cnn, nature_cnn, conv1d or FILE.py:Name."
     )
     encoders: dict[str, Any] = setting({}, "Other encoders for single keys of a Dict observation.")
+    keypoints: str | None = setting(None, "A folder that the keypoints command wrote; its frozen model reads images.")
+    keypoint_encoder: Literal["cnn", "gnn"] = setting("cnn", "What reads the keypoints.", needs=("keypoints",))
+    keypoint_threshold: float = setting(
+        0.2, "A keypoint's mask is where its heatmap passes this.", above=0, below=1, needs=("keypoints",)
+    )
+    message_steps: int = setting(
+        1, "Rounds of messages between keypoints.", at_least=0, needs=("keypoint_encoder", "gnn")
+    )
     hidden_sizes: tuple[int, ...] = setting((256, 256), "The widths of the hidden layers.", at_least=1)
-    activation: Activation = setting("relu", "The hidden layers' activation.")
+    activation: Activation = setting("relu", "The hidden layers' activation.", needs=("hidden_sizes",))
     initializer: Initializer = setting("fan_in", "How kernels start; fan_in is PyTorch's default.")
-    norm: Literal["none", "layer", "batch"] = setting("none", "Normalization before each hidden activation.")
+    norm: Literal["none", "layer", "batch"] = setting("none", "Normalization before each hidden activation.", needs=("hidden_sizes",))
     precision: Literal["float32", "bfloat16"] = setting(
         "float32", "The hidden layers' arithmetic. Weights and losses stay float32.", needs=("hidden_sizes",)
     )
@@ -71,6 +79,8 @@ class Settings:
         object.__setattr__(self, "device", self.device.lower())
         if not re.fullmatch(r"auto|cpu|gpu(:\d+)?", self.device):
             raise InputError(f"device is {self.device!r}, but must be auto, cpu, gpu or gpu:N.")
+        if self.env == NO_ENV and self.env_kwargs:
+            raise InputError("env_kwargs has no effect without an environment. Add --env, or leave it out.")
         if self.norm == "batch" and self.batch_size < 2:
             raise InputError("Batch norm needs a batch_size of at least 2. Raise it, or set norm to layer.")
 
@@ -81,7 +91,7 @@ class Settings:
     def plain(self) -> dict[str, Any]:
         """Every setting that has an effect, as a config file spells it."""
         values = vars(self)
-        return {key: plain(values[key]) for key, field in fields_of(type(self)).items() if not field.blocked_by(values)}
+        return {key: plain(values[key]) for key, field in offered(type(self)).items() if not field.blocked_by(values)}
 
     def for_loss(self, loss: str, key: str) -> Any:
         """A loss's own value of a setting, such as `critic_learning_rate`, or else the common one."""
@@ -97,6 +107,7 @@ class OnlineSettings(Settings):
     env_processes: int = setting(0, "Subprocesses that share those environments; 0 uses none.", at_least=0)
     restore_env: bool = setting(True, "Restore episodes on resume. Turn it off for real hardware.")
     normalize_reward: bool = setting(False, "Divide rewards by the running deviation of the discounted return.")
+    terminal_on_time_limit: bool = setting(False, "Learn as if a time limit were a termination, as older code did.")
     terminal_on_life_loss: bool = setting(
         False, "A lost life ends the agent's episode; scores stay those of whole games.", needs=("atari_preprocessing",)
     )
@@ -170,6 +181,12 @@ class OfflineSettings(TargetSettings):
         "auto", "What stands for the data's policy: its actions, or its stored or counted probabilities."
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for key, field in () if self.evaluates else offered(type(self)).items():
+            if key in ("eval_freq", "eval_episodes", "eval_env_kwargs") and getattr(self, key) not in (0, field.default):
+                raise InputError(f"{key} has no effect without an environment. Add --env, or leave it out.")
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReplaySettings(TargetSettings, OnlineSettings):
@@ -177,9 +194,13 @@ class ReplaySettings(TargetSettings, OnlineSettings):
 
     buffer_size: int = setting(1_000_000, "The replay's capacity in steps.", at_least=1)
     checkpoint_replay: bool = setting(True, "Save the replay in checkpoints; without it a resume is not exact.")
-    learning_starts: int = setting(1000, "Steps of uniformly random actions before the first update.", at_least=0)
+    learning_starts: int = setting(1000, "Steps before the first update.", at_least=0)
+    random_steps: int | None = setting(
+        None, "Steps of uniformly random actions; none is learning_starts, or 0 with init_from.", at_least=0
+    )
     train_freq: int = setting(1, "Steps between bursts of updates.", at_least=1)
     gradient_steps: int = setting(1, "Updates in each burst.", at_least=1, unless="samples_per_insert")
+    train_after_episode: bool = setting(False, "Hold the bursts back until an episode ends.", unless="workers")
     samples_per_insert: float | None = setting(None, "Sizes the bursts so that each item is drawn this often.", above=0)
     n_step: int = setting(1, "Rewards summed before bootstrapping.", at_least=1, at_most=1000)
     action_repeat: int = setting(1, "Hold each action for this many steps; each is stored.", at_least=1)
@@ -202,6 +223,7 @@ class ReplaySettings(TargetSettings, OnlineSettings):
     exploit_envs: int = setting(0, "How many of all the environments do not explore at all.", at_least=0)
     noisy_layers: int = setting(0, "How many of the acting network's last hidden layers are noisy.", at_least=0)
     noisy_sigma: float = setting(0.5, "Their first noise scale, times sqrt(fan in).", above=0, needs=("noisy_layers",))
+    noisy_evaluation: bool = setting(False, "Leave their noise on in evaluations.", needs=("noisy_layers",))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -248,3 +270,14 @@ class ActorCriticSettings(ReplaySettings):
     critic_learning_rate: Schedule | None = setting(None, "The critic's own learning rate.", at_least=0)
     critic_weight_decay: float | None = setting(None, "The critic's own weight decay.", at_least=0)
     critic_hidden_sizes: tuple[int, ...] | None = setting(None, "The critic's own hidden layers.", at_least=1)
+    critic_initializer: Initializer | None = setting(None, "The initializer of the critic's hidden layers.")
+    critic_action_layers: int = setting(1, "How many of the critic's first layers read the action.", at_least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        layers = len(self.hidden_sizes if self.critic_hidden_sizes is None else self.critic_hidden_sizes)
+        if self.critic_action_layers > max(layers, 1):
+            raise InputError(
+                f"critic_action_layers={self.critic_action_layers}, but the critic has {layers} hidden layers. "
+                "Lower critic_action_layers."
+            )

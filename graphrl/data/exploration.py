@@ -11,6 +11,8 @@ LADDER_SPAN = 10.0  # The boldest environment's noise or temperature, over the m
 
 def uniform_actions(spec: ActionSpec, count: int, rng: np.random.Generator) -> np.ndarray:
     shape, dtype = spec.column.shape, spec.column.dtype
+    if spec.kind == "Box" and not spec.bounded:  # There is no uniform draw then, and a normal one stands in.
+        return rng.standard_normal((count, *shape)).astype(dtype)
     if spec.kind == "Box":
         low, high = (np.array(-1), np.array(1)) if spec.unit else spec.bounds
         return rng.uniform(low, high, (count, *shape)).astype(dtype)
@@ -49,7 +51,7 @@ class GaussianNoise(Exploration):
     def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
         action = policy["sample"]
         noise = self._noise(self._std(step) * self.scale * rng.standard_normal(action.shape))
-        return np.clip(action + noise, -1, 1).astype(np.float32)
+        return np.minimum(np.maximum(action + noise, -1), 1).astype(np.float32)  # Quicker than np.clip.
 
     def _noise(self, shock: np.ndarray) -> np.ndarray:
         return shock
@@ -81,9 +83,11 @@ class EpsilonGreedy(Exploration):
 
     def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
         count, actions = policy["q"].shape
-        chance, pick = rng.random((2, count))
+        draws = rng.random((2, count))
         epsilon = self._epsilon(step) if self.rungs is None else 0.4 ** (1 + 7 * self.rungs)
-        return np.where(chance < epsilon, (pick * actions).astype(np.int32), policy["sample"])
+        if count == 1 and self.rungs is None and draws.item(0) >= epsilon:  # Most steps, at a fraction of the cost.
+            return policy["sample"]
+        return np.where(draws[0] < epsilon, (draws[1] * actions).astype(np.int32), policy["sample"])
 
 
 class Boltzmann(Exploration):

@@ -24,6 +24,7 @@ class NStepAdder(Stateful):
     def __init__(self, specs: Specs, num_envs: int, *, n: int, gamma: float) -> None:
         self.columns = transition_columns(specs)
         self._n, self._powers = n, gamma ** np.arange(n + 1.0)
+        self._discounts = np.array([gamma, 0], np.float32)  # Of one step, by whether it terminated.
         starts = {**specs.obs_columns(), "action": specs.action.column} if n > 1 else {}
         # A ring of the last n steps. An age of 0 marks an entry whose transition has been handed out.
         self._open = {name: np.zeros((n, num_envs, *column.shape), column.dtype) for name, column in starts.items()}
@@ -34,8 +35,10 @@ class NStepAdder(Stateful):
         """The transitions that this step completes, oldest first."""
         items = {**step.obs, "action": step.action}
         if self._n == 1:
-            items["reward"], items["discount"] = step.reward, np.where(step.terminated, 0, self._powers[1])
-            return items | {"next_" + name: obs for name, obs in step.next_obs.items()}
+            items["reward"], items["discount"] = step.reward, self._discounts.take(step.terminated)
+            for name, obs in step.next_obs.items():
+                items["next_" + name] = obs
+            return items
 
         head, self._head = self._head, (self._head + 1) % self._n
         for name, ring in self._open.items():

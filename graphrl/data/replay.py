@@ -39,6 +39,7 @@ class Replay(Stateful):
             if not column.frame
         }
         self._images = frames.FrameColumns({name: column for name, column in columns.items() if column.frame}, capacity)
+        self._has_images = len(self._columns) < len(columns)
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
@@ -52,7 +53,8 @@ class Replay(Stateful):
             piece = items if size == count else {name: rows[taken : taken + size] for name, rows in items.items()}
             for name, column in self._columns.items():
                 column[start : start + size] = piece[name]
-            self._images.write(start, piece)
+            if self._has_images:
+                self._images.write(start, piece)
             self.added += size
             taken += size
 
@@ -61,9 +63,11 @@ class Replay(Stateful):
         return self._gather(self.rng.integers(len(self), size=(batches, batch_size)))
 
     def _gather(self, slots: np.ndarray) -> tuple[Arrays, np.ndarray]:
+        batch = {name: column.take(slots, axis=0) for name, column in self._columns.items()}
+        if self._has_images:
+            batch |= self._images.take(slots)
         newest = self.added - 1
-        batch = {name: column.take(slots, axis=0) for name, column in self._columns.items()} | self._images.take(slots)
-        return batch, newest - (newest - slots) % self.capacity
+        return batch, slots if newest < self.capacity else newest - (newest - slots) % self.capacity
 
     def get_state(self) -> State:
         columns = {name: rows[: len(self)] for name, rows in self._columns.items()}

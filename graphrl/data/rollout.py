@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.specs import Arrays, Column, Specs, Step
+from graphrl.specs import NORMALIZED_LIMIT, Arrays, Column, Specs, Step
 from graphrl.state import State, Stateful
-
-NORMALIZED_REWARD_LIMIT = 10.0
 
 
 def rollout_columns(specs: Specs, state_size: int, sequence_length: int) -> dict[str, Column]:
@@ -99,7 +97,7 @@ def make_items(
 
     reward = rollout.reward
     if reward_std is not None:
-        reward = np.clip(reward / reward_std, -NORMALIZED_REWARD_LIMIT, NORMALIZED_REWARD_LIMIT)
+        reward = np.clip(reward / reward_std, -NORMALIZED_LIMIT, NORMALIZED_LIMIT)
     advantage = advantages(reward, value, next_value, rollout.done, gamma, gae_lambda).astype(np.float32)
     columns = rollout.obs | {"action": rollout.action, "log_prob": extras["log_prob"], "value": value}
     columns |= {"advantage": advantage, "value_target": advantage + value}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -22,7 +23,9 @@ class Worker(Stateful):
     def __init__(self, algorithm: Algorithm[Any], source: EnvSource, index: int) -> None:
         # Batches come in any size here, and XLA would compile for each.
         settings = dataclasses.replace(algorithm.settings, learner_path="plain", intra_op_threads=1, inter_op_threads=1)
-        self.model = Model(type(algorithm)(settings, algorithm.specs))
+        algorithm = copy.copy(algorithm)  # Not made anew: that may read files which this machine lacks.
+        algorithm.settings = settings
+        self.model = Model(algorithm)
         self.actor = Actor(self.model)
         self.build()
         self.model.start()

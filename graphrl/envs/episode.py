@@ -58,7 +58,8 @@ class Episodes(Stateful):
     def step(self, action: Any) -> tuple[float, bool, bool]:
         """Returns the reward, whether the agent's episode terminated, and whether it is done for any reason."""
         if self._actions is not None:
-            self._actions.append(copy.copy(action))  # The environment may write into its argument.
+            # The environment may write into its argument.
+            self._actions.append(action if isinstance(action, int) else action.copy())
             if self.length >= MAX_RECORDED_ACTIONS:
                 self._actions = None
         result = self.env.step(action)
@@ -79,7 +80,7 @@ class Episodes(Stateful):
     def get_state(self) -> State:
         state = {**super().get_state(), "seed": self._seed, "score": self.score, "length": self.length}
         if self._actions is not None:
-            state |= {"actions": np.array(self._actions, self._specs.action.dtype), "obs_digest": self._obs_digest()}
+            state |= {"actions": np.array(self._actions, self._specs.action.dtype), "obs_digest": self.obs_digest()}
         elif self._has_state and self._source.restorable:
             env: Any = self.env
             state |= {"own": env.get_state(), "obs": copy.deepcopy(self.obs)}
@@ -111,11 +112,11 @@ class Episodes(Stateful):
         for action in as_env_actions(state["actions"].copy(), self._specs):
             if not self.over:
                 self.step(action)
-        if self.over or self._obs_digest() != state["obs_digest"] or self.score != state["score"]:
+        if self.over or self.obs_digest() != state["obs_digest"] or self.score != state["score"]:
             return "the same seed and actions gave another result, so the environment is not deterministic"
         return None
 
-    def _obs_digest(self) -> str:
+    def obs_digest(self) -> str:
         parts = (np.asarray(part.pick(self.obs), part.dtype).tobytes() for part in self._specs.obs)
         return hashlib.sha256(b"".join(parts)).hexdigest()
 

@@ -18,7 +18,7 @@ from graphrl.state import State, Stateful
 
 
 class VectorEnv(Stateful):
-    """Takes the agent's actions, and gives new arrays at every step, so that nothing handed out changes later."""
+    """Takes the agent's actions. No array that it hands out changes later."""
 
     state_fields = ("envs",)
 
@@ -28,27 +28,34 @@ class VectorEnv(Stateful):
         self.obs = self._observe()
         self.finished: list[tuple[float, int]] = []  # Raw return and length of the episodes that the last step ended.
         self.any_done = False
+        self._nowhere = np.zeros(len(self.envs), bool)
+        self._nowhere.flags.writeable = False
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, Arrays]:
         """Returns reward, terminated, done and the observations that the actions led to.
 
         Where an episode is over, `obs` already shows the next one.
         """
-        if action.dtype.kind == "f" and not _finite(action):
+        spec = self._specs.action
+        if spec.kind == "Discrete":
+            actions: list[Any] = [choice + spec.low[0] for choice in action.tolist()]
+        elif spec.kind == "Box" and not _finite(action):
             raise RunError("The policy gave a NaN or infinite action. Lower learning_rate or set max_grad_norm.")
-        actions = as_env_actions(self._specs.action.to_env(action), self._specs)
+        else:
+            actions = as_env_actions(spec.to_env(action), self._specs)
         outcomes = [env.step(row) for env, row in zip(self.envs, actions, strict=True)]
         reward, terminated, done = zip(*outcomes, strict=True)
         if not math.isfinite(sum(reward)):
             raise RunError(f"The environment {self._name} gave a NaN or infinite reward. Mend the environment.")
         self.obs = next_obs = self._observe()
         self.finished, self.any_done = [], any(done)
-        if self.any_done:
-            for env in self.envs:
-                if env.over:
-                    self.finished.append((env.score, env.length))
-                    env.reset()
-            self.obs = self._observe()
+        if not self.any_done:
+            return np.array(reward), self._nowhere, self._nowhere, next_obs
+        for env in self.envs:
+            if env.over:
+                self.finished.append((env.score, env.length))
+                env.reset()
+        self.obs = self._observe()
         return np.array(reward), np.array(terminated), np.array(done), next_obs
 
     def _observe(self) -> Arrays:
@@ -56,7 +63,9 @@ class VectorEnv(Stateful):
         for part in self._specs.obs:
             try:
                 rows: Any = np.array([part.pick(env.obs) for env in self.envs], part.dtype)
-                rows = obs[part.name] = rows.reshape(len(self.envs), *part.shape)
+                if rows.shape[1:] != part.shape:
+                    rows = rows.reshape(len(self.envs), *part.shape)
+                obs[part.name] = rows
             except (ValueError, TypeError, LookupError) as error:
                 raise InputError(
                     f"{self._name} gave an observation that does not fit its space, in which {part.name} has the "
@@ -84,4 +93,5 @@ class VectorEnv(Stateful):
 
 
 def _finite(values: np.ndarray) -> bool:
-    return bool(np.count_nonzero(np.isfinite(values)) == values.size)  # Quicker than `.all()` on small arrays.
+    """Of float32 values, whose sum cannot overflow a Python float. For a few of them, Python is quicker than NumPy."""
+    return math.isfinite(sum(values.ravel().tolist())) if values.size < 100 else bool(np.isfinite(values).all())

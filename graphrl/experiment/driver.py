@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import errno
+import itertools
 import logging
 import math
 import time
@@ -45,7 +46,7 @@ class Driver(Stateful):
         self._settings, self._recorder = plan.settings, Recorder(folder.path, loop)
         self._evaluated_at, self._best_return = 0, -math.inf
         self._last_evaluation: list[float | None] = [None, None]
-        self._signals, self._pause, self._advanced = StopSignals(), False, False
+        self.signals, self._pause, self._advanced = StopSignals(), False, False
         self._warned: set[str] = set()
 
     def restore(self, checkpoint: State | None) -> None:
@@ -58,12 +59,11 @@ class Driver(Stateful):
         _, arrays = archive.split(self._checkpoint(replay=False))  # Finds state that cannot be saved, now.
         self._folder.checkpoints.make_room(sum(array.nbytes for array in arrays.values()) + self._loop.replay_bytes())
 
-    def run(self, stop_at: int | None) -> tuple[Run, int]:
-        """Returns the summary, and the number of the signal that stopped the run, or 0."""
+    def run(self, stop_at: int | None) -> Run:
         loop, total = self._loop, self._settings.total_timesteps
         last_step = min(stop_at or total, total)
         status: Status = "failed"
-        with self._signals, contextlib.closing(self._recorder):
+        with self.signals, contextlib.closing(self._recorder):
             if loop.inexact:
                 self._record_inexact()
             self._summarize("running")
@@ -94,7 +94,7 @@ class Driver(Stateful):
                 run = self._summarize(status)
                 for callback in self._callbacks:
                     callback.on_end(run)
-        return run, self._signals.received
+        return run
 
     def _train(self, last_step: int) -> None:
         s, loop, recorder = self._settings, self._loop, self._recorder
@@ -117,10 +117,13 @@ class Driver(Stateful):
                         callback.on_tick(loop.steps, recorder.recent_return)
                 loop.model.clock.lap("other")
                 due = min(last_step, save_step, *(next_multiple(loop.steps, f) for f in (s.log_freq, s.eval_freq)))
-            if self._signals.received:
+            if self.signals.received:
                 raise _InterruptedError
             if episodes := loop.advance():
                 recorder.record_episodes(episodes)
+                for callback, episode in itertools.product(self._callbacks, episodes):
+                    if callback.on_episode(*episode):
+                        self._pause, due = True, 0
             self._advanced = True
             if loop.inexact:
                 self._record_inexact()
@@ -148,7 +151,7 @@ class Driver(Stateful):
             return
 
         def leave_on_signal(env: Env, episode: int) -> None:
-            if self._signals.received:
+            if self.signals.received:
                 raise _InterruptedError
 
         self._check_weights()

@@ -42,6 +42,8 @@ def evaluate(
 def source_for(model: Model, env: str | EnvFunction | None) -> EnvSource:
     """The run's evaluation environment, or another one with its spaces."""
     settings = model.settings
+    if model.algorithm.own_plan:
+        raise InputError(f"This run trained {type(model.algorithm).__name__}, which is no agent. Name an agent's run.")
     if callable(env):
         source = dataclasses.replace(EnvSource.for_evaluation(settings), function=env)
     elif env:

@@ -137,14 +137,18 @@ class RunFolder:
         files.write_json(self.path / "manifest.json", record)
 
 
-def _new_name(settings: Settings) -> Path:
-    """Claims runs/ALGO-ENV-N, with the first N that is free."""
-    stem = "-".join(
+def folder_name(settings: Settings) -> str:
+    """ALGO-ENV."""
+    return "-".join(
         re.sub(r"[^\w.-]+", "_", name.rpartition(":")[2]).strip("_") for name in (settings.algo, settings.env)
     )
+
+
+def _new_name(settings: Settings) -> Path:
+    """Claims runs/ALGO-ENV-N, with the first N that is free."""
     Path("runs").mkdir(exist_ok=True)
     for number in itertools.count(1):
         with contextlib.suppress(FileExistsError):
-            (path := Path("runs", f"{stem}-{number}")).mkdir()
+            (path := Path("runs", f"{folder_name(settings)}-{number}")).mkdir()
             break
     return path

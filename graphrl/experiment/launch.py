@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import logging
 import numbers
-import signal
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,9 +44,20 @@ def start(
     backend.prepare()  # Before the environment's code, which may use TensorFlow, and before the manifest.
     plan = Plan.make(settings, env_function, address)
     with RunFolder.create(out, settings) as folder:
-        plan = dataclasses.replace(plan, settings=warm_start.keep_copy(plan.settings, folder))
-        folder.begin(plan.settings)
-        return _drive(folder, plan, None, stop_at, callbacks)
+        return _drive(folder, _begin(folder, plan), None, stop_at, callbacks)
+
+
+def lay_out(settings: Settings, out: PathLike) -> None:
+    """Make the folder of a run at step 0, for `resume` to take up. It loads no TensorFlow."""
+    plan = Plan.make(settings)
+    with RunFolder.create(out, settings) as folder:
+        _begin(folder, plan)
+
+
+def _begin(folder: RunFolder, plan: Plan) -> Plan:
+    plan = dataclasses.replace(plan, settings=warm_start.keep_copies(plan.settings, folder))
+    folder.begin(plan.settings)
+    return plan
 
 
 def resume(
@@ -96,18 +106,15 @@ def _drive(
     with contextlib.closing(plan.build_loop()) as loop:
         if checkpoint is None:
             warm_start.apply(loop)
-        driver = Driver(folder, plan, loop, callbacks)
+        driver = Driver(folder, plan, loop, [*plan.callbacks(), *callbacks])
         driver.restore(checkpoint)
         if checkpoint:
             checkpoint.clear()  # Lets go of the file, whose space would stay taken after it is pruned.
         if resumed:
             folder.write_settings(plan.settings)
         _update_manifest(folder, loop, resumed=resumed)
-        run, received = driver.run(stop_at)
-    if received == signal.SIGINT:
-        raise KeyboardInterrupt
-    if received:
-        raise SystemExit(128 + received)
+        run = driver.run(stop_at)
+    driver.signals.pass_on()
     return run
 
 

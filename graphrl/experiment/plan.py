@@ -15,6 +15,7 @@ from graphrl.distributed.rollouts import GradientAveragingLoop, RolloutTeamLoop
 from graphrl.envs.source import EnvFunction, EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.errors import InputError
+from graphrl.experiment.results import Callback
 from graphrl.runtime import devices, tuning
 from graphrl.runtime.loop import Loop
 from graphrl.runtime.model import Model
@@ -39,6 +40,8 @@ class Plan:
             raise InputError("--address has no effect without Ray workers. Add --workers N, or leave it out.")
         if env_function is not None and not callable(env_function):
             raise InputError("A run keeps its environment. env= is only for passing a Python function again.")
+        if own_plan := algorithms.find(settings.algo).own_plan:
+            return own_plan.of(settings, env_function)
         offline = settings if isinstance(settings, OfflineSettings) else None
         if offline and offline.dataset is None:
             raise InputError(
@@ -56,11 +59,19 @@ class Plan:
         dataset = Dataset(offline.dataset, specs) if offline and offline.dataset else None
         specs = dataset.specs if dataset else specs
         assert specs
+        if settings.normalize_obs and not any(part.kind == "real" for part in specs.obs):
+            raise InputError("normalize_obs has no effect on images and categories, which are all there is. Turn it off.")
         return cls(tuning.settle(settings, specs), specs, source, eval_source, address, dataset)
 
+    def callbacks(self) -> list[Callback]:
+        """What belongs to every run of this kind."""
+        return []
+
+    def build_model(self) -> Model:
+        return Model(make_algorithm(self.settings, self.specs), devices.pick(self.settings.device))
+
     def build_loop(self) -> Loop:
-        s, source = self.settings, self.source
-        model = Model(make_algorithm(s, self.specs), devices.pick(s.device))
+        s, source, model = self.settings, self.source, self.build_model()
         if self.dataset:
             return OfflineLoop(model, self.dataset)
         if isinstance(s, RolloutSettings):
@@ -86,14 +97,10 @@ def check_spaces(source: EnvSource, expected: Specs) -> None:
 def _fit(settings: Settings, specs: Specs) -> Specs:
     """The specs as the algorithm will use them, if it can."""
     algorithm, action = algorithms.find(settings.algo), specs.action
-
-    def fits(cls: type[Algorithm[Any]]) -> bool:
-        return action.kind in cls.action_kinds and (action.bounded or not cls.unit_actions)
-
-    if fits(algorithm):
+    if algorithm.fits(action):
         unit = action.kind == "Box" and algorithm.unit_actions
         return dataclasses.replace(specs, action=dataclasses.replace(action, unit=unit))
-    others = [name for name, cls in algorithms.BUILT_IN.items() if fits(cls)]
+    others = algorithms.fitting(action)
     instead = f"These fit: {', '.join(others)}." if others else "No built-in algorithm fits."
     if action.kind in algorithm.action_kinds:
         raise InputError(

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from graphrl import algorithms, sources
-from graphrl.config.fields import fields_of
+from graphrl.config.fields import fields_of, offered
 from graphrl.config.layers import Layer, build
 from graphrl.config.reader import read_file
 from graphrl.config.settings import Settings
-from graphrl.errors import InputError, suggestion
+from graphrl.errors import InputError, check_format, suggestion
 from graphrl.experiment.presets import automatic_layers, presets
 
+FORMAT = 1  # Of config files. One that does not state it is of the first.
 CODE_KEYS = ("algo", "env", "eval_env", "encoder")  # Settings that may be FILE.py:Name.
-PATH_KEYS = ("init_from", "dataset")
+PATH_KEYS = ("init_from", "dataset", "keypoints")
 
 
-def resolve(layers: Sequence[Layer], config: str | os.PathLike[str] | None = None) -> Settings:
-    """Later sources win: the algorithm's defaults, the environment's preset, `config`, then `layers`."""
+def resolve(
+    layers: Sequence[Layer], config: str | os.PathLike[str] | None = None, *, under: Layer | None = None
+) -> Settings:
+    """Later sources win: the algorithm's defaults, `under`, the environment's preset, `config`, then `layers`."""
     chosen = [] if config is None else _config_layers(os.fspath(config), _last(layers, "algo"))
     workers = _last([*chosen, *layers], "workers") not in (None, "0")
     layers = [*(chosen if workers else chosen[:1]), *layers]
@@ -31,8 +34,19 @@ def resolve(layers: Sequence[Layer], config: str | os.PathLike[str] | None = Non
         )
     cls = algorithms.find(algo).settings_class
     algo = algo.lower() if algo.lower() in algorithms.BUILT_IN else algo
+    _refuse_other_algorithms_settings(algo, offered(cls), layers)
     automatic = automatic_layers(algo, _last(layers, "env") or fields_of(cls)["env"].default, workers=workers)
-    return build(cls, [*automatic, *layers, Layer("--algo", {"algo": algo})])
+    return build(cls, [*filter(None, [under]), *automatic, *layers, Layer("--algo", {"algo": algo})])
+
+
+def _refuse_other_algorithms_settings(algo: str, own: Collection[str], layers: Sequence[Layer]) -> None:
+    for layer in layers:
+        for key in (key for key in layer.values if key not in own):
+            if owners := [name for name, cls in algorithms.BUILT_IN.items() if key in offered(cls.settings_class)]:
+                raise InputError(
+                    f"{layer.origin}: {algo.rpartition(':')[2]} has no setting {key!r}. Leave it out, or use one of "
+                    f"those that have it: {', '.join(owners)}."
+                )
 
 
 def stored_settings(path: Path) -> Settings:
@@ -43,7 +57,9 @@ def stored_settings(path: Path) -> Settings:
 
 def file_layer(path: Path) -> Layer:
     """A config file's settings. The files that they name are looked for beside it first."""
-    return Layer(str(path), with_paths(read_file(path), path.parent, str))
+    values = read_file(path)
+    check_format(path, values.pop("format", FORMAT), FORMAT)
+    return Layer(str(path), with_paths(values, path.parent, str))
 
 
 def with_paths(values: dict[str, Any], base: Path, spell: Callable[[Path], str]) -> dict[str, Any]:

@@ -47,13 +47,16 @@ class Evaluation:
 
 
 class Callback:
-    """Watches a run. Returning True from `on_log` or `on_evaluation` pauses it, as `stop_at` would."""
+    """Watches a run. Returning True from `on_episode`, `on_log` or `on_evaluation` pauses it, as `stop_at` would."""
 
     def on_start(self, path: Path, settings: Settings, step: int, last_step: int) -> None:
         """Training is about to go from `step` to `last_step`."""
 
     def on_tick(self, step: int, recent_return: float | None) -> None:
         """Called a few times a second, by the clock."""
+
+    def on_episode(self, step: int, score: float, length: int) -> bool | None:
+        """A training episode has ended, with this raw return."""
 
     def on_log(self, row: Mapping[str, float | None]) -> bool | None:
         """A row has been added to progress.csv."""

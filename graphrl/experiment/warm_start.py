@@ -1,34 +1,56 @@
-"""Starting a new run from another one's weights."""
+"""Starting a new run with weights that were trained elsewhere."""
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from graphrl.config.reader import read_file
 from graphrl.config.settings import Settings
 from graphrl.errors import InputError
 from graphrl.experiment import archive
 from graphrl.experiment.checkpoints import POLICY_BRANCHES
 from graphrl.experiment.folder import RunFolder
 from graphrl.runtime.loop import Loop
+from graphrl.state import State
+
+_COPIES = {"init_from": "initial.npz", "keypoints": "keypoints.npz"}
 
 
-def keep_copy(settings: Settings, folder: RunFolder) -> Settings:
-    """Copy the weights that `init_from` names into the new run, which then no longer needs the old one."""
-    if settings.init_from is None:
-        return settings
-    path, copy = Path(settings.init_from).expanduser(), folder.path / "initial.npz"
-    state = (
-        archive.read(path, POLICY_BRANCHES) if path.is_file() else RunFolder.open(path).checkpoints.policy(best=False)
-    )
-    main = {name: value for name, value in state["model"].items() if name.startswith("main/")}
-    archive.write(copy, state | {"model": main})
-    return dataclasses.replace(settings, init_from=str(copy))
+def read_trained(name: str) -> State:
+    """The weights under `main` of a run, a checkpoint or a kept copy. All but a checkpoint have their `settings`."""
+    path = Path(name).expanduser()
+    if path.is_file():
+        state = archive.read(path, (*POLICY_BRANCHES, "settings"))
+    else:
+        folder = RunFolder.open(path)
+        state = folder.checkpoints.policy(best=False) | {"settings": read_file(folder.config)}
+    return state | {"model": {name: value for name, value in state["model"].items() if name.startswith("main/")}}
+
+
+def keep_copies(settings: Settings, folder: RunFolder) -> Settings:
+    """Copy the other runs' weights that the settings name into the new run, which then no longer needs those."""
+    copies: dict[str, Any] = {key: str(folder.path / file) for key, file in _COPIES.items() if getattr(settings, key)}
+    for key, copy in copies.items():
+        archive.write(Path(copy), read_trained(getattr(settings, key)))
+    return dataclasses.replace(settings, **copies)
 
 
 def apply(loop: Loop) -> None:
-    """Take over `main` and the normalizer's statistics. The targets are copied from it; Adam starts afresh."""
-    if loop.settings.init_from is None:
-        return
-    state = archive.read(Path(loop.settings.init_from))
+    """Give a loop at step 0 the weights of `init_from`, and those that its encoders bring."""
+    if loop.settings.init_from:
+        _take_over(loop, read_trained(loop.settings.init_from))
+    for scope, weights in loop.model.algorithm.nets.frozen_weights().items():
+        wanted = {name.removeprefix(scope + "/"): value.shape for name, value in loop.model.read(scope).items()}
+        for name, shape in wanted.items() if weights else ():
+            if name not in weights or np.shape(weights[name]) != shape:
+                raise InputError(f"The encoder's frozen_weights have no {name!r} of the shape {shape}. Add it.")
+            loop.model.write({f"{scope}/{name}": weights[name]})
+
+
+def _take_over(loop: Loop, state: State) -> None:
+    """`main` and the normalizer's statistics. The targets are copied from it; Adam starts afresh."""
     theirs = {name: value.shape for name, value in state["model"].items()}
     ours = {name: value.shape for name, value in loop.model.read("main").items()}
     differing = [name for name in sorted(ours | theirs) if ours.get(name) != theirs.get(name)]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from graphrl import sources
 from graphrl.backend import tf
@@ -12,67 +13,125 @@ from graphrl.errors import InputError
 from graphrl.graph import layers
 from graphrl.graph.initializers import HIDDEN_GAIN
 from graphrl.graph.observations import channels_last
-from graphrl.specs import ObsPart, image_layout
+from graphrl.specs import Arrays, ObsPart, image_layout
 
 NATURE_SIDE = 64  # From this size on, `auto` picks the Nature CNN.
 NATURE_SMALLEST_SIDE = 36
+KEYPOINTS = "graphrl.keypoints.encoder:KeypointEncoder"  # Named as a user's would be.
 
 
-def choose(parts: Sequence[ObsPart], settings: Settings) -> dict[str, str]:
+class Encoder:
+    """Reads one leaf of the observation, of the `shape` that the environment gives, in two stages.
+
+    The constructor runs before TensorFlow loads. It is the place to refuse a leaf with an `InputError`.
+    """
+
+    def __init__(self, settings: Settings, shape: tuple[int, ...]) -> None:
+        self.settings, self.shape = settings, shape
+
+    def frozen(self, x: tf.Tensor) -> Any:
+        """The first stage, which all networks share and no loss trains. It may return a tuple or dict of tensors."""
+        return x
+
+    def frozen_weights(self) -> Arrays:
+        """The values of that stage's variables, by their names within it. Asked for only when a run begins."""
+        return {}
+
+    def __call__(self, x: Any) -> tf.Tensor:
+        """The second stage, of which each network trains its own. Its result is flattened."""
+        return x
+
+
+class Flat(Encoder):
+    pass
+
+
+class _Function(Encoder):
+    def __init__(self, settings: Settings, shape: tuple[int, ...], function: Callable[[Any], Any]) -> None:
+        super().__init__(settings, shape)
+        self._function = function
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        return self._function(x)
+
+
+class _Convolutions(Encoder):
+    def __init__(self, settings: Settings, part: ObsPart, name: str) -> None:
+        super().__init__(settings, part.shape)
+        self._name, self._is_image = name, part.kind == "image"
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        if self._name == "conv1d":
+            return convolutions(x[:, None], [(32, (1, 5), 2), (64, (1, 3), 2)], "SAME", 128, self.settings)
+        x = x if self._is_image else channels_last(x)
+        if self._name == "nature_cnn":  # Mnih et al., 2015
+            return convolutions(x, [(32, (8, 8), 4), (64, (4, 4), 2), (64, (3, 3), 1)], "VALID", 512, self.settings)
+        stride = max(1, min(x.shape[1:3]) // 12)  # Leaves about 12 rows, whatever the frame's size.
+        side = max(3, 2 * stride)
+        return convolutions(x, [(16, (side, side), stride), (32, (3, 3), 2)], "SAME", 128, self.settings)
+
+
+def choose(parts: Sequence[ObsPart], settings: Settings) -> dict[str, Encoder]:
     """Each part's encoder. Needs no TensorFlow, so that a wrong choice is refused at once."""
     keys = [part.key for part in parts if part.path]
     if unknown := set(settings.encoders) - set(keys):
         have = f"Its keys are {', '.join(keys)}." if keys else "It has none: set encoder instead."
         raise InputError(f"encoders names {unknown.pop()!r}, which is no key of the observation. {have}")
-    return {part.name: _checked(part, str(settings.encoders.get(part.key, settings.encoder))) for part in parts}
+    names = [_name(part, settings) for part in parts]
+    if settings.keypoints and KEYPOINTS not in names:
+        raise InputError("keypoints has no effect, because no image is left to the auto encoder. Leave it out.")
+    return {part.name: _make(name, part, settings) for name, part in zip(names, parts, strict=True)}
 
 
-def _checked(part: ObsPart, name: str) -> str:
+def _side(part: ObsPart) -> int:
+    """An image's shorter side, or 0 for a part that cannot be read as one."""
     layout = None if part.kind == "category" else image_layout(part.shape)
-    side = min(part.shape[layout.index(axis)] for axis in "HW") if layout else 0
-    if name == "auto":
-        return "flat" if part.kind != "image" else "nature_cnn" if side >= NATURE_SIDE else "small_cnn"
+    return min(part.shape[layout.index(axis)] for axis in "HW") if layout else 0
+
+
+def _name(part: ObsPart, settings: Settings) -> str:
+    name = str(settings.encoders.get(part.key, settings.encoder))
+    if name != "auto":
+        return name
+    if part.kind != "image":
+        return "flat"
+    return KEYPOINTS if settings.keypoints else "nature_cnn" if _side(part) >= NATURE_SIDE else "small_cnn"
+
+
+def _make(name: str, part: ObsPart, settings: Settings) -> Encoder:
+    if name == "flat":
+        return Flat(settings, part.shape)
     needs = {
-        "flat": (True, ""),
-        "small_cnn": (side > 0, "an image"),
-        "nature_cnn": (side >= NATURE_SMALLEST_SIDE, f"an image of at least {NATURE_SMALLEST_SIDE} pixels a side"),
+        "small_cnn": (_side(part) > 0, "an image"),
+        "nature_cnn": (
+            _side(part) >= NATURE_SMALLEST_SIDE,
+            f"an image of at least {NATURE_SMALLEST_SIDE} pixels a side",
+        ),
         "conv1d": (part.kind == "real" and len(part.shape) == 2, "a Box of the shape (time, channels)"),
     }
     if name not in needs:
-        if ":" not in name or not callable(sources.load(name)):
-            raise InputError(f"There is no encoder {name!r}. Use auto, {', '.join(needs)} or FILE.py:function.")
-    elif not needs[name][0]:
+        if ":" not in name or not callable(found := sources.load(name)):
+            raise InputError(f"There is no encoder {name!r}. Use auto, flat, {', '.join(needs)} or FILE.py:Name.")
+        is_class = isinstance(found, type) and issubclass(found, Encoder)
+        return found(settings, part.shape) if is_class else _Function(settings, part.shape, found)
+    if not needs[name][0]:
         raise InputError(
             f"The encoder {name} needs {needs[name][1]}, but {part.name} has the shape {part.shape}. "
             "Pick another, or give each key of a Dict its own with encoders."
         )
-    return name
+    return _Convolutions(settings, part, name)
 
 
-def encode(name: str, x: tf.Tensor, part: ObsPart, settings: Settings) -> tf.Tensor:
-    if name == "flat":
-        return _flatten(x)
-    if name == "conv1d":
-        return _convolutions(x[:, None], [(32, (1, 5), 2), (64, (1, 3), 2)], "SAME", 128, settings)
-    if name in ("nature_cnn", "small_cnn"):
-        x = x if part.kind == "image" else channels_last(x)
-        if name == "nature_cnn":  # Mnih et al., 2015
-            return _convolutions(x, [(32, (8, 8), 4), (64, (4, 4), 2), (64, (3, 3), 1)], "VALID", 512, settings)
-        stride = max(1, min(x.shape[1:3]) // 12)  # Leaves about 12 rows, whatever the frame's size.
-        side = max(3, 2 * stride)
-        return _convolutions(x, [(16, (side, side), stride), (32, (3, 3), 2)], "SAME", 128, settings)
-    return _flatten(sources.load(name)(x))
-
-
-def _convolutions(
+def convolutions(
     x: tf.Tensor, stack: Sequence[tuple[int, tuple[int, int], int]], padding: str, size: int, settings: Settings
 ) -> tf.Tensor:
+    """Layers of (filters, window, stride), and then a dense one of `size`."""
     for i, (filters, window, stride) in enumerate(stack):
         x = tf.nn.relu(
             layers.conv2d(f"conv_{i}", x, filters, window, stride, padding, initializer=settings.initializer)
         )
-    return tf.nn.relu(layers.dense("dense", _flatten(x), size, initializer=settings.initializer, gain=HIDDEN_GAIN))
+    return tf.nn.relu(layers.dense("dense", flatten(x), size, initializer=settings.initializer, gain=HIDDEN_GAIN))
 
 
-def _flatten(x: tf.Tensor) -> tf.Tensor:
+def flatten(x: tf.Tensor) -> tf.Tensor:
     return x if x.shape.rank == 2 else tf.reshape(x, [-1, math.prod(x.shape[1:])])

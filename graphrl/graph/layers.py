@@ -14,6 +14,14 @@ def activate(name: str, x: tf.Tensor) -> tf.Tensor:
     return getattr(tf.compat.v2.nn, name)(x)
 
 
+def matmul(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """TensorFlow hands each MatMul to oneDNN, whose set-up for one call takes longer than a few rows' product.
+    SparseMatMul, told that nothing is sparse, is the same product without that detour."""
+    if context.current().few_rows and x.dtype == tf.float32:
+        return tf.raw_ops.SparseMatMul(a=x, b=kernel)
+    return tf.matmul(x, kernel)
+
+
 def dense(
     name: str, x: tf.Tensor, size: int, *, initializer: str = "fan_in", gain: float = 1.0, sigma: float = 0.0
 ) -> tf.Tensor:
@@ -31,7 +39,7 @@ def dense(
 
     with scope(name):
         kernel, bias = weights("kernel", [fan_in, size], kernel_init), weights("bias", [size], bias_init)
-        y = tf.nn.bias_add(tf.matmul(x, kernel), bias)
+        y = tf.nn.bias_add(matmul(x, kernel), bias)
         if not sigma:
             return y
         kernel_sigma = weights("kernel_sigma", [fan_in, size], sigma / fan_in**0.5)
@@ -40,7 +48,7 @@ def dense(
             return y
         noise = context.normal([fan_in + size])
         noise_in, noise_out = tf.split(tf.cast(tf.sign(noise) * tf.sqrt(tf.abs(noise)), x.dtype), [fan_in, size])
-        return y + (tf.matmul(x * noise_in, kernel_sigma) + bias_sigma) * noise_out
+        return y + (matmul(x * noise_in, kernel_sigma) + bias_sigma) * noise_out
 
 
 def conv2d(
@@ -61,7 +69,12 @@ def conv2d(
             variable("kernel", [*window, x.shape[3], filters], inits[0]),
             variable("bias", [filters], inits[1]),
         )
+    if (x.shape[0] or 1) > 1:
         return tf.nn.bias_add(tf.nn.conv2d(x, kernel, stride, padding), bias)
+    # Without AVX-512, oneDNN has only its reference code for a batch of one, which takes 60 times as long as two.
+    rows = tf.shape(x)[0]
+    padded = tf.concat([x, tf.stop_gradient(x[: tf.maximum(2 - rows, 0)])], axis=0)  # A Pad would be fused away.
+    return tf.nn.bias_add(tf.nn.conv2d(padded, kernel, stride, padding), bias)[:rows]
 
 
 def layer_norm(name: str, x: tf.Tensor) -> tf.Tensor:

@@ -9,8 +9,10 @@ from graphrl.config.settings import ReplaySettings, Settings
 from graphrl.graph import encoders, layers
 from graphrl.graph.initializers import HIDDEN_GAIN
 from graphrl.graph.observations import Obs
-from graphrl.graph.variables import scope
-from graphrl.specs import ObsPart
+from graphrl.graph.variables import safe_name, scope
+from graphrl.specs import Arrays, ObsPart
+
+FROZEN = "main/frozen"  # Under main, so that it travels with the weights. It has no target.
 
 
 class Networks:
@@ -18,26 +20,52 @@ class Networks:
     the one in which batch norm reads the batch; every other use reads the moving statistics."""
 
     def __init__(self, settings: Settings, parts: Sequence[ObsPart]) -> None:
-        self._settings, self._parts, self._encoders = settings, parts, encoders.choose(parts, settings)
+        self._settings, self._encoders = settings, encoders.choose(parts, settings)
+
+    def freeze(self, obs: Obs) -> Obs:
+        """An observation after its encoders' frozen stages, which is what algorithms are given."""
+        frozen = {}
+        for name, encoder in self._encoders.items():
+            with scope(f"{FROZEN}/{name}", trainable=False):
+                frozen[name] = encoder.frozen(obs[name])
+        return frozen
+
+    def frozen_weights(self) -> dict[str, Arrays]:
+        """What the encoders bring for those stages, by scope."""
+        return {safe_name(f"{FROZEN}/{name}"): encoder.frozen_weights() for name, encoder in self._encoders.items()}
 
     def encode(self, obs: Obs) -> tf.Tensor:
         """All parts of an observation, each through its encoder, as one [B, F] tensor."""
         features = []
-        for part in self._parts:
-            with scope(f"encoder/{part.name}"):
-                features.append(encoders.encode(self._encoders[part.name], obs[part.name], part, self._settings))
+        for name, encoder in self._encoders.items():
+            with scope(f"encoder/{name}"):
+                features.append(encoders.flatten(encoder(obs[name])))
         return features[0] if len(features) == 1 else tf.concat(features, axis=1)
 
     def hidden(
-        self, x: tf.Tensor, sizes: Sequence[int] | None = None, *, noisy: bool = False, training: bool = False
+        self,
+        x: tf.Tensor,
+        sizes: Sequence[int] | None = None,
+        *,
+        noisy: bool = False,
+        training: bool = False,
+        initializer: str | None = None,
+        joined: Sequence[tf.Tensor] = (),
     ) -> tf.Tensor:
-        """The hidden layers of an MLP. If it is `noisy`, the last `noisy_layers` of them are."""
+        """The hidden layers of an MLP. If it is `noisy`, the last `noisy_layers` of them are.
+
+        The second layer also reads the first of `joined`, the third the next, and so on.
+        """
         s = self._settings
         sizes = s.hidden_sizes if sizes is None else sizes
         for i, size in enumerate(sizes):
             sigma = self._sigma(noisy and len(sizes) - i <= getattr(s, "noisy_layers", 0))
             x = tf.cast(x, s.precision)
-            x = layers.dense(f"hidden_{i}", x, size, initializer=s.initializer, gain=HIDDEN_GAIN, sigma=sigma)
+            if 0 < i <= len(joined):
+                x = tf.concat([x, tf.cast(joined[i - 1], s.precision)], axis=1)
+            x = layers.dense(
+                f"hidden_{i}", x, size, initializer=initializer or s.initializer, gain=HIDDEN_GAIN, sigma=sigma
+            )
             if s.norm == "layer":
                 x = layers.layer_norm(f"norm_{i}", tf.cast(x, tf.float32))
             elif s.norm == "batch":

@@ -7,11 +7,9 @@ from collections.abc import Sequence
 
 from graphrl.backend import tf
 from graphrl.graph.variables import safe_name, scope, variable
-from graphrl.specs import ObsPart, image_layout
+from graphrl.specs import NORMALIZED_LIMIT, ObsPart, image_layout
 
 Obs = dict[str, "tf.Tensor"]  # Float parts, by name. Images are [B, H, W, C] in [0, 1], and categories one-hot.
-
-NORMALIZED_LIMIT = 10.0
 
 
 def normalizer_scope(name: str) -> str:

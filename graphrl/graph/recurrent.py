@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from graphrl.backend import tf
 from graphrl.graph import initializers
+from graphrl.graph.layers import matmul
 from graphrl.graph.variables import scope, variable
 
 
@@ -21,15 +22,15 @@ def lstm(name: str, x: tf.Tensor, state: tf.Tensor, first: tf.Tensor | None = No
         kernel = variable("input/kernel", [x.shape[1], 4 * size], init)
         recurrent = tf.convert_to_tensor(variable("recurrent/kernel", [size, 4 * size], init))
         bias = variable("bias", [4 * size], 0.0)
-    inputs = tf.nn.bias_add(tf.matmul(x, kernel), bias)  # One product for all steps.
+    inputs = tf.nn.bias_add(matmul(x, kernel), bias)  # One product for all steps.
     output, cell = tf.split(state, 2, axis=1)
     if first is None:
-        output, cell = _step(inputs + tf.matmul(output, recurrent), cell)
+        output, cell = _step(inputs + matmul(output, recurrent), cell)
         return output, tf.concat([output, cell], axis=1)
 
     outputs, steps = [], tf.unstack(tf.reshape(inputs, [-1, first.shape[1], 4 * size]), axis=1)
     for step, keep in zip(steps, tf.unstack(1 - first[:, :, None], axis=1), strict=True):
-        output, cell = _step(step + tf.matmul(output * keep, recurrent), cell * keep)
+        output, cell = _step(step + matmul(output * keep, recurrent), cell * keep)
         outputs.append(output)
     return tf.reshape(tf.stack(outputs, axis=1), [-1, size]), tf.concat([output, cell], axis=1)
 
@@ -43,7 +44,6 @@ def _step(gates: tf.Tensor, cell: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 def time_slice(parts: dict[str, tf.Tensor], length: int, start: int, stop: int) -> dict[str, tf.Tensor]:
     """Of rows that are sequences of `length` steps, those of the steps from `start` up to `stop`."""
-    return {
-        name: tf.reshape(tf.reshape(x, [-1, length, *x.shape[1:]])[:, start:stop], [-1, *x.shape[1:]])
-        for name, x in parts.items()
-    }
+    return tf.nest.map_structure(
+        lambda x: tf.reshape(tf.reshape(x, [-1, length, *x.shape[1:]])[:, start:stop], [-1, *x.shape[1:]]), parts
+    )

@@ -12,9 +12,14 @@ from graphrl.graph import context
 Init = Callable[[list[int], context.Key], Any]  # From a shape and a random key to the first value.
 
 
-def scope(name: str) -> Any:
+def scope(name: str, *, trainable: bool = True) -> Any:
     """A variable scope in which asking for a variable a second time gives the same one."""
-    return tf.variable_scope(safe_name(name), reuse=tf.AUTO_REUSE, use_resource=True)
+
+    def untrained(getter: Callable[..., tf.Variable], *args: Any, **options: Any) -> tf.Variable:
+        return getter(*args, **options | {"trainable": False})
+
+    getter = None if trainable else untrained
+    return tf.variable_scope(safe_name(name), reuse=tf.AUTO_REUSE, use_resource=True, custom_getter=getter)
 
 
 def safe_name(name: str) -> str:

@@ -15,7 +15,7 @@ from graphrl.envs.source import EnvSource
 from graphrl.envs.vector import VectorEnv
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.model import Model
-from graphrl.specs import Step
+from graphrl.specs import Arrays, Step
 from graphrl.state import State, Stateful
 
 
@@ -59,7 +59,9 @@ class Collector(Stateful):
         self._needs_greedy = self._exploration.rungs is not None or bool(self._exploits.any())
         self._key = np.array([seeding.graph_seed(s.seed, "acting", worker), 0], np.int64)
         # A run that starts from trained weights has better ways to fill its replay than acting at random.
-        self._random_steps = 0 if s.init_from else getattr(s, "learning_starts", 0)
+        self._random_steps = getattr(s, "random_steps", 0)
+        if self._random_steps is None:
+            self._random_steps = 0 if s.init_from else s.learning_starts
         self._repeat = getattr(s, "action_repeat", 1)
         self._held = np.zeros((s.num_envs, *specs.action.column.shape), specs.action.column.dtype)
         self._hold_for = np.zeros(s.num_envs, np.int64)
@@ -68,8 +70,10 @@ class Collector(Stateful):
         """One step of every environment, which takes the run's count from `steps_before` to `steps_after`."""
         s, obs = self._settings, self.envs.obs
         self._key[1] += 1
-        extras = self._actor.explore({**obs, "state": self.memory, "key": self._key})
-        if steps_before < self._random_steps:
+        at_random, extras = steps_before < self._random_steps, Arrays()
+        if self._actor.state_size or not at_random:  # A recurrent policy's memory follows random steps too.
+            extras = self._actor.explore({**obs, "state": self.memory, "key": self._key})
+        if at_random:
             action = uniform_actions(self._action_spec, s.num_envs, self._rng)
         elif self._needs_greedy:
             greedy = self._actor.greedy({**obs, "state": self.memory})["action"]
@@ -92,6 +96,7 @@ class Collector(Stateful):
         if self.envs.any_done:
             self.episodes += [Episode(steps_after, *outcome) for outcome in self.envs.finished]
             self._begin_episodes(done)
+        terminated = done if s.terminal_on_time_limit else terminated
         return Step(obs, action, training_reward(reward, s), terminated, done, next_obs, extras)
 
     def _begin_episodes(self, envs: np.ndarray) -> None:

@@ -26,6 +26,7 @@ class Player:
         self._specs, self._actor, self._source, self._seeds = model.specs, actor, source, seeds
         self.epsilon = getattr(model.settings, "eval_epsilon", 0) if epsilon is None else epsilon
         self.repeat = getattr(model.settings, "action_repeat", 1)
+        self._noisy = getattr(model.settings, "noisy_evaluation", False)
         self.outcomes: list[tuple[float, int]] = []  # The raw return and the length of each episode so far.
 
     def steps(self, episodes: int, watch: Watcher | None = None) -> Iterator[Step]:
@@ -36,7 +37,10 @@ class Player:
                 if watch:
                     watch(envs.envs[0].env, len(self.outcomes))
                 obs = envs.obs
-                outputs = self._actor.greedy({**obs, "state": state})
+                if self._noisy:
+                    outputs = self._actor.noisy({**obs, "state": state, "key": rng.integers(1 << 62, size=2)})
+                else:
+                    outputs = self._actor.greedy({**obs, "state": state})
                 if envs.envs[0].length % self.repeat == 0:
                     at_random = self.epsilon and rng.random() < self.epsilon
                     action = uniform_actions(self._specs.action, 1, rng) if at_random else outputs["action"]

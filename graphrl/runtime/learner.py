@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -39,12 +40,15 @@ class Learner(Stateful):
         self.updates, self._sums = 0, np.zeros((2, len(self.stat_names)))
         self._functions: dict[tuple[str, Losses], Function] = {}
 
-    def build_update(self, losses: Losses = ()) -> None:
+    def build_update(self, losses: Losses = (), room: int = 0) -> None:
+        """XLA compiles once for each number of batches in a call. Fewer than `room` are padded to that many."""
+        self._room = room
+
         def step(batch: Tensors, fed: Tensors) -> Tensors:
             return self._rule.step(lambda due: self._rule.backward(batch, fed, due), fed, self._or_all(losses))
 
-        def loop(batches: Tensors, fed: Tensors) -> Tensors:
-            count, size = tf.unstack(tf.shape(next(iter(batches.values())))[:2])
+        def loop(batches: Tensors, fed: Tensors, count: tf.Tensor) -> Tensors:
+            rows, size = tf.unstack(tf.shape(next(iter(batches.values())))[:2])
 
             def body(k: tf.Tensor, totals: Tensors) -> tuple[tf.Tensor, Tensors]:
                 outputs = step({name: column[k] for name, column in batches.items()}, fed)
@@ -55,14 +59,16 @@ class Learner(Stateful):
 
             totals = {"stats": tf.zeros(self._sums.shape)}
             if "priority" in self.stat_names:
-                totals["priority"] = tf.zeros([count, size])
+                totals["priority"] = tf.zeros([rows, size])
             result: Tensors = tf.while_loop(lambda k, _: k < count, body, (0, totals), parallel_iterations=1)[1]
             return result
 
         with self._model.building(), tf.name_scope("update"):
             if self._xla:
                 feeds = self._model.placeholders(self._columns, None, self._batch_size)
-                outputs = tf.function(loop, jit_compile=True, autograph=False)(feeds, self._fed)
+                count = tf.placeholder(tf.int32, [], "count")
+                outputs = tf.function(loop, jit_compile=True, autograph=False)(feeds, self._fed, count)
+                feeds = feeds | {"count": count}
             else:
                 feeds, outputs = self._batch, step(self._batch, self._fed)
         self._add("update", losses, feeds, outputs)
@@ -93,13 +99,18 @@ class Learner(Stateful):
         """K updates from columns of shape [K, B, ...], with the schedules read at `step`.
 
         Returns the summed `stats` and, if the algorithm gives them, each item's `priority`, [K, B].
-        XLA compiles once for each K, so keep to a few values.
         """
         self._model.clock.lap("sampling")
         function, fed = self._functions["update", losses], self._feed(step)
         count = len(next(iter(batches.values())))
         if self._xla:
-            outputs = function(batches | fed)
+            if count < self._room:
+                batches = {name: np.resize(rows, (self._room, *rows.shape[1:])) for name, rows in batches.items()}
+            outputs = function(batches | fed | {"count": np.array(count, np.int32)})
+            outputs = {name: output if name == "stats" else output[:count] for name, output in outputs.items()}
+        elif count == 1:
+            outputs = function({name: column[0] for name, column in batches.items()} | fed)
+            outputs = {name: output if name == "stats" else output[None] for name, output in outputs.items()}
         else:
             each = [function({name: column[k] for name, column in batches.items()} | fed) for k in range(count)]
             outputs = {name: np.array([one[name] for one in each]) for name in each[0]}
@@ -139,7 +150,7 @@ class Learner(Stateful):
 
     def _count(self, updates: int, stats: np.ndarray) -> None:
         self.updates += updates
-        if not np.isfinite(stats.sum()):
+        if not math.isfinite(sum(stats[0].tolist())):
             names = [name for name, value in zip(self.stat_names, stats[0], strict=True) if not np.isfinite(value)]
             raise RunError(
                 f"Update {self.updates:,} gave NaN or infinity in {', '.join(names) or 'its statistics'}. "

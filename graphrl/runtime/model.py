@@ -37,8 +37,10 @@ class Model(Stateful):
         with self.graph.as_default(), tf.device(self.device):
             yield
 
-    def forward_pass(self, key: tf.Tensor | None = None) -> ForwardPass:
-        return ForwardPass(seeding.graph_seed(self.settings.seed, "weights"), key)
+    def forward_pass(self, key: tf.Tensor | None = None, *, few_rows: bool = False) -> ForwardPass:
+        return ForwardPass(
+            seeding.graph_seed(self.settings.seed, "weights"), key, few_rows and self.device == devices.CPU
+        )
 
     @staticmethod
     def placeholders(columns: Mapping[str, Column], *leading: int | None) -> dict[str, tf.Tensor]:
@@ -48,7 +50,8 @@ class Model(Stateful):
         }
 
     def prepare_obs(self, raw: dict[str, tf.Tensor], prefix: str = "") -> observations.Obs:
-        return observations.prepare(raw, self.specs.obs, normalize=self.settings.normalize_obs, prefix=prefix)
+        obs = observations.prepare(raw, self.specs.obs, normalize=self.settings.normalize_obs, prefix=prefix)
+        return self.algorithm.nets.freeze(obs)
 
     def start(self, *, finalize: bool = True) -> None:
         """Open the session, give the variables their first values, and copy main to the targets."""

@@ -38,7 +38,6 @@ class OfflineLoop(Loop):
         for name, moments in self.normalizer.moments.items():
             moments.add(dataset.obs[name])
         model.write_normalizer(self.normalizer)
-        model.copy_targets({})
 
     def advance(self) -> list[Episode]:
         s, dataset = self.settings, self._dataset

@@ -60,7 +60,11 @@ class ReplayLearning(Loop):
         super().__init__(model, columns | ({"weight": Column(())} if s.prioritized else {}), s.batch_size)
         if s.prioritized and "priority" not in self.learner.stat_names:
             raise InputError(f"{s.algo} gives no priorities. Turn prioritized off, or give its Objective a priority.")
-        self.learner.build_update()
+        self._per_call = min(
+            MAX_PRIORITIZED_UPDATES_PER_CALL if s.prioritized else MAX_UPDATES_PER_CALL,
+            max(1, MAX_BYTES_PER_CALL // (s.batch_size * item_bytes(columns))),
+        )
+        self.learner.build_update(room=self._per_call if s.train_after_episode else 0)
         model.start()
 
         rng = seeding.stream(s.seed, "replay")
@@ -68,10 +72,6 @@ class ReplayLearning(Loop):
             PrioritizedReplay(columns, capacity, rng, alpha=s.priority_alpha, epsilon=s.priority_epsilon)
             if s.prioritized
             else Replay(columns, capacity, rng)
-        )
-        self._per_call = min(
-            MAX_PRIORITIZED_UPDATES_PER_CALL if s.prioritized else MAX_UPDATES_PER_CALL,
-            max(1, MAX_BYTES_PER_CALL // (s.batch_size * item_bytes(columns))),
         )
         self._next_burst, self._owed = next_multiple(s.learning_starts, s.train_freq), 0.0
         self._burst = s.gradient_steps
@@ -130,8 +130,10 @@ class ReplayLoop(ReplayLearning):
     def advance(self) -> list[Episode]:
         before, self.steps = self.steps, self.steps + self.settings.num_envs
         self.replay.add(gather(self.collector, self.adder, before, self.steps))
-        if updates := self.updates_due():
-            self.normalizer.merge(self.collector.tally.hand_over())
+        held_back = self.settings.train_after_episode and not self.collector.envs.any_done
+        if not held_back and (updates := self.updates_due()):
+            if self.normalizer.moments:
+                self.normalizer.merge(self.collector.tally.hand_over())
             self.learn(updates)
         self.model.clock.lap("sampling")
         return self.collector.take_episodes()

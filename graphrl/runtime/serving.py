@@ -19,7 +19,7 @@ FORMAT = 1
 def write_saved_model(algorithm: Algorithm[Any], weights: Arrays, path: Path) -> None:
     """The default signature takes raw observations and gives the environment's actions; `value` gives values."""
     model = Model(algorithm)
-    actor = Actor(model)
+    actor = Actor(model, few_rows=False)
     model.start(finalize=False)
     model.set_state(weights)
     inputs = {input_name(name): tensor for name, tensor in actor.greedy.feeds.items()}

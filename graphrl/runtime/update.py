@@ -17,6 +17,7 @@ from graphrl.graph import observations, variables
 from graphrl.graph.adam import Adam
 from graphrl.graph.context import ForwardPass
 from graphrl.runtime.model import Model
+from graphrl.specs import NORMALIZED_LIMIT
 
 Tensors = dict[str, "tf.Tensor"]
 Gradients = dict[str, list["tf.Tensor"]]  # By loss, in the order of its optimizer's variables.
@@ -71,7 +72,7 @@ class UpdateRule:
             if getattr(self._settings, "normalize_reward", False):
                 _, std = observations.normalizer_variables("return", [])
                 if "reward" in batch:
-                    limit = observations.NORMALIZED_LIMIT * self._settings.n_step  # It is a sum of that many.
+                    limit = NORMALIZED_LIMIT * self._settings.n_step  # It is a sum of that many.
                     batch["reward"] = tf.clip_by_value(batch["reward"] / std, -limit, limit)
             return self._algorithm.objective(Batch(**batch)), forward
 

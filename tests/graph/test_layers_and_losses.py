@@ -97,3 +97,19 @@ def test_adam_is_the_papers_algorithm_with_its_epsilon(run):
         m, v = 0.9 * m + 0.1 * gradient * w, 0.999 * v + 0.001 * (gradient * w) ** 2
         w = w - 0.1 * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.999**t)) + 1e-3)
     assert_allclose(run(var), w, rtol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_the_shortcuts_for_few_rows_change_no_result(rows):
+    x = np.random.default_rng(0).random((3, 6, 6, 2), np.float32)
+    with tf.Graph().as_default(), tf.Session() as session, variables.scope("main"):
+
+        def network(x, few_rows):
+            with context.ForwardPass(0, few_rows=few_rows).active():
+                return layers.dense("dense", tf.reshape(layers.conv2d("conv", x, 2, (3, 3), 2), [-1, 18]), 4)
+
+        any_size = tf.placeholder(tf.float32, [None, 6, 6, 2])
+        outputs = network(any_size, True), network(tf.constant(x), False)
+        session.run(tf.global_variables_initializer())
+        found, expected = session.run(outputs, {any_size: x[:rows]})
+    assert_allclose(found, expected[:rows], atol=1e-6)
