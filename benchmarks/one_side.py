@@ -1,6 +1,6 @@
 """One library on one workload, for speed.py to drive.
 
-    python benchmarks/one_side.py graphrl|sb3|sbx|rllib WORKLOAD
+    python benchmarks/one_side.py graphrl|sb3|sbx|rllib|floor WORKLOAD
 
 It warms up and answers. Then, for each thread count that it reads, it trains one timed span and answers again.
 """
@@ -87,6 +87,12 @@ if __name__ == "__main__":
     side, workload = sys.argv[1], WORKLOADS[sys.argv[2]]
     if side == "graphrl":
         serve_graphrl(workload)
+    elif side == "floor":
+        from floor import measure
+
+        more = answer({})
+        while more:
+            more = answer(measure(workload))
     elif side == "rllib":
         serve_rllib(workload)
     else:

@@ -17,7 +17,7 @@ _PACKAGES = {  # RLlib pins an older gymnasium, so it has an environment of its 
 
 def python_for(side: str, folder: Path) -> str:
     """The interpreter that has this library, installed under `folder` on first use."""
-    if side == "graphrl":
+    if side in ("graphrl", "floor"):
         return sys.executable
     module = "ray" if side == "rllib" else "sbx"
     python = folder / module / "bin" / "python"

@@ -62,10 +62,10 @@ def compare(workload: str, peers: Path, repeats: int) -> Runs:
     cores, runs = sorted(os.sched_getaffinity(0)), Runs()
     with contextlib.ExitStack() as stack:
         options = {}
-        for name in ("graphrl", *WORKLOADS[workload].peers):
+        for name in ("graphrl", "floor", *WORKLOADS[workload].peers):
             side = stack.enter_context(Side(name, workload, peers, cores))
             options[name] = [(side, len(cores))]
-            if name != "graphrl":  # JAX sizes its pool by the cores that its process starts with.
+            if name in WORKLOADS[workload].peers:  # JAX sizes its pool by the cores that its process starts with.
                 options[name].append(
                     (stack.enter_context(Side(name, workload, peers, cores[:1])) if name == "sbx" else side, 1)
                 )
@@ -83,7 +83,9 @@ def rates(runs: Runs, side: str) -> list[float]:
 
 
 def ratio(runs: Runs) -> float:
-    return median(rates(runs, "graphrl")) / max(median(rates(runs, side)) for side in runs if side != "graphrl")
+    """To the fastest peer."""
+    peers = set(runs) - {"graphrl", "floor"}
+    return median(rates(runs, "graphrl")) / max(median(rates(runs, peer)) for peer in peers)
 
 
 def print_tables(results: dict[str, Runs]) -> None:
@@ -96,14 +98,21 @@ def print_tables(results: dict[str, Runs]) -> None:
         target = WORKLOADS[name].target
         print(f"| {name} | {' | '.join(cells)} | {ratio(runs):.2f} | {target:g}{', missed' * (ratio(runs) < target)} |")
 
-    phases = ("environment", "acting", "sampling", "updating", "waiting")
-    print(f"\n| µs a step | {' | '.join(phases)} | peak MB | start-up and warm-up, s |\n" + "| --- " * 8 + "|")
+    phases, floor = ("environment", "acting", "sampling", "updating", "waiting"), ("environment", "products")
+    print(f"\n| workload | {' | '.join(phases)} | floor: environment | floor: products | floor's ratio |")
+    print("| --- " * 9 + "|")
     for name, runs in results.items():
-        ours, steps = runs["graphrl"], WORKLOADS[name].steps
-        cells = [f"{1e6 * median(run['phases'][phase] for run in ours) / steps:,.0f}" for phase in phases]
-        print(
-            f"| {name} | {' | '.join(cells)} | {max(run['peak_mb'] for run in ours):,.0f} | {ours[0]['start_up']:.0f} |"
+        spent, least = (
+            [1e6 * median(run["phases"][part] for run in runs[side]) / WORKLOADS[name].steps for part in parts]
+            for side, parts in (("graphrl", phases), ("floor", floor))
         )
+        highest = ratio(runs) * 1e6 / median(rates(runs, "graphrl")) / sum(least)
+        print(f"| {name} | {' | '.join(f'{part:,.0f}' for part in (*spent, *least))} | {highest:.1f} |")
+
+    print("\n| workload | peak MB | start-up and warm-up, s |\n" + "| --- " * 3 + "|")
+    for name, runs in results.items():
+        ours = runs["graphrl"]
+        print(f"| {name} | {max(run['peak_mb'] for run in ours):,.0f} | {ours[0]['start_up']:.0f} |")
 
 
 def draw(results: dict[str, Runs]) -> None:
@@ -123,17 +132,18 @@ def draw(results: dict[str, Runs]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", help=f"any of: {' '.join(WORKLOADS)} (default: all)")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--peers", type=Path, default=HERE / ".peers", help="the peers' virtual environments")
+    parser.add_argument("--print-only", action="store_true", help="measure nothing, and show the stored results")
     args = parser.parse_args()
     if unknown := set(args.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {unknown.pop()}")
     results: dict[str, Runs] = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     RESULTS.parent.mkdir(exist_ok=True)
-    for workload in args.workloads or WORKLOADS:
+    for workload in () if args.print_only else args.workloads or WORKLOADS:
         results[workload] = compare(workload, args.peers, args.repeats)
         results = {name: results[name] for name in WORKLOADS if name in results}
-        RESULTS.write_text(json.dumps(json.loads(json.dumps(results), parse_float=lambda x: round(float(x), 3))) + "\n")
+        RESULTS.write_text(json.dumps(json.loads(json.dumps(results), parse_float=lambda x: round(float(x), 4))) + "\n")
     print_tables(results)
     draw(results)
 

@@ -2,9 +2,8 @@
 
     python benchmarks/time_to_target.py [--seeds N...]
 
-Every side has the settings of graphrl's preset, with constant rates.
- It is scored on the same 20 episodes at fixed steps, and the time
-that this takes is left out.
+Every side has the settings of graphrl's preset, with constant rates. It is scored on the same 20 episodes at fixed
+steps, and the time that this takes is left out.
 """
 
 import argparse

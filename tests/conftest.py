@@ -1,7 +1,8 @@
 import pytest
 from hypothesis import settings
 
-from graphrl import backend
+from graphrl import RunError, backend
+from graphrl.studies import job
 
 backend.prepare()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -21,3 +22,18 @@ def _let_warnings_reach_caplog(monkeypatch):
     log = logging.getLogger("graphrl")
     monkeypatch.setattr(log, "handlers", [])
     monkeypatch.setattr(log, "propagate", True)
+
+
+@pytest.fixture
+def jobs_in_this_process(monkeypatch):
+    """Jobs without the seconds that a new process takes to import TensorFlow."""
+
+    def start(self, folder):
+        try:
+            job.carry_out(folder, self._stop_at)
+        except RunError as error:
+            (folder / "stderr.txt").write_text(str(error))
+            return lambda: 1
+        return lambda: 0
+
+    monkeypatch.setattr("graphrl.studies.pool._LocalRuns.start", start)

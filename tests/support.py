@@ -1,16 +1,21 @@
 """Small helpers that many tests use."""
 
+import contextlib
 import json
+import multiprocessing
+import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import graphrl
 from graphrl import algorithms
-from graphrl.config.fields import fields_of
+from graphrl.cli import main
+from graphrl.config.fields import offered
 from graphrl.config.layers import Layer
 from graphrl.envs.source import FUNCTION
 from graphrl.experiment.folder import RunFolder
@@ -26,7 +31,7 @@ SAMPLE_ENVS = ROOT / "tests" / "sample_envs.py"
 
 def known(algo, settings):
     """Those of the settings that the algorithm has."""
-    return {key: value for key, value in settings.items() if key in fields_of(algorithms.find(algo).settings_class)}
+    return {key: value for key, value in settings.items() if key in offered(algorithms.find(algo).settings_class)}
 
 
 def small(algo, **overrides):
@@ -39,7 +44,10 @@ def small(algo, **overrides):
 
 
 def train(algo, env=None, out=None, **overrides):
-    return graphrl.train(algo, env, out=out, quiet=True, **small(algo, **overrides))
+    settings = small(algo, **overrides)
+    if algo == "cql" and env is None and "eval_env" not in settings:
+        del settings["eval_episodes"]
+    return graphrl.train(algo, env, out=out, quiet=True, **settings)
 
 
 def plan(algo, env="Pendulum-v1", **overrides):
@@ -70,6 +78,23 @@ def command(*args, check=0, prefix=(), **options):
     return result
 
 
+def forked(*args):
+    """Start the command line in a new process that has TensorFlow imported already. It prints to printed.txt."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tensorflow.compat.v1", "graphrl.cli.commands", "graphrl.experiment.launch"])
+    Path("printed.txt").write_text("")
+    process = context.Process(target=_run_forked, args=(list(map(str, args)),))
+    process.start()
+    process.poll = lambda: process.exitcode
+    return process
+
+
+def _run_forked(args):
+    with Path("printed.txt").open("w", buffering=1) as sys.stdout:
+        sys.stderr = sys.stdout
+        os._exit(main(args))
+
+
 def python(code, **options):
     prelude = f"import sys; sys.path.insert(0, {str(ROOT)!r})\n"
     result = subprocess.run([sys.executable, "-c", prelude + code], capture_output=True, text=True, **options)
@@ -94,6 +119,12 @@ def wait_for(condition, process=None, seconds=180):
         assert time.monotonic() < deadline, "timed out"
         assert process is None or process.poll() is None, "the process ended first"
         time.sleep(0.002)
+
+
+def gone(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
 
 
 def logged_steps(env, name="logged.npz"):

@@ -1,10 +1,11 @@
 """The command line: argument parsing and printing."""
 
+import importlib
 import logging
 import sys
 from collections.abc import Sequence
 
-from graphrl.cli.arguments import parse
+from graphrl.cli.arguments import STUDIES, parse
 from graphrl.errors import InputError, RunError
 
 
@@ -15,8 +16,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.handlers, log.propagate = [handler], False
     try:
         args = parse(sys.argv[1:] if argv is None else list(argv))
-        from graphrl.cli import commands  # Late, so that --help waits for nothing.
-
+        # Late, so that --help waits for nothing, and a run not for matplotlib.
+        commands = importlib.import_module(f"graphrl.cli.{'studies' if args.command in STUDIES else 'commands'}")
         status: int = getattr(commands, f"run_{args.command}")(args)
     except (InputError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)

@@ -8,20 +8,15 @@ from argparse import Namespace
 from tqdm import tqdm
 
 from graphrl import algorithms
+from graphrl.cli.arguments import setting_layers
 from graphrl.cli.progress import NextSteps, Progress
-from graphrl.config.fields import fields_of, plain
+from graphrl.config.fields import offered, plain
 from graphrl.config.layers import Layer
 from graphrl.config.reader import dump
 from graphrl.experiment.presets import presets
 from graphrl.experiment.resolve import resolve
 from graphrl.experiment.results import Callback
-
-_SETTING_FLAGS = ("algo", "env", "seed", "total_timesteps", "num_envs", "workers", "init_from", "dataset", "device")
-
-
-def _flags(args: Namespace) -> Layer:
-    values = {key: getattr(args, key, None) for key in _SETTING_FLAGS}
-    return Layer("the command line", {key: value for key, value in values.items() if value is not None})
+from graphrl.keypoints import METHODS
 
 
 def _watchers(args: Namespace) -> list[Callback]:
@@ -29,7 +24,7 @@ def _watchers(args: Namespace) -> list[Callback]:
 
 
 def run_train(args: Namespace) -> int:
-    settings = resolve([_flags(args), Layer.from_assignments(args.set)], args.config)
+    settings = resolve(setting_layers(args), args.config)
     from graphrl.experiment import launch
 
     launch.start(settings, out=args.out, stop_at=args.stop_at, address=args.address, callbacks=_watchers(args))
@@ -39,7 +34,8 @@ def run_train(args: Namespace) -> int:
 def run_resume(args: Namespace) -> int:
     from graphrl.experiment import launch
 
-    changes = Layer("the command line", _flags(args).values | Layer.from_assignments(args.set).values)
+    flags, assigned = setting_layers(args)
+    changes = Layer(flags.origin, flags.values | assigned.values)
     launch.resume(args.path, changes, stop_at=args.stop_at, address=args.address, callbacks=_watchers(args))
     return 0
 
@@ -108,9 +104,23 @@ def run_export(args: Namespace) -> int:
     return 0
 
 
+def run_keypoints(args: Namespace) -> int:
+    args.algo, args.address = METHODS[args.method], None
+    return run_train(args)
+
+
+def run_check(args: Namespace) -> int:
+    from graphrl.experiment.check import check
+
+    findings = check(setting_layers(args))
+    for finding in findings:
+        print(f"{finding.level:8} {finding.text}")
+    return int(any(finding.level == "problem" for finding in findings))
+
+
 def run_list(args: Namespace) -> int:
     if args.algo:
-        for key, field in fields_of(algorithms.find(args.algo).settings_class).items():
+        for key, field in offered(algorithms.find(args.algo).settings_class).items():
             value = args.algo if key == "algo" else plain(field.default)
             print(f"{dump({key: value}).strip():36} # {field.doc}")
         return 0

@@ -13,13 +13,15 @@ from typing import Any
 from tqdm import tqdm
 
 from graphrl.cli.arguments import program
-from graphrl.config.settings import Settings
+from graphrl.config.settings import NO_ENV, Settings
 from graphrl.experiment.results import Callback, Evaluation, Run
+from graphrl.keypoints import PICTURE
+from graphrl.keypoints.settings import KeypointSettings
 
 LINE_SECONDS = 10
 
 
-def _say(line: str) -> None:
+def say(line: str) -> None:
     """A reader that has gone, such as `head` or a closed terminal, must not end the run."""
     try:
         tqdm.write(line)
@@ -32,8 +34,8 @@ class Progress(Callback):
     """A bar on a terminal, and a plain line now and then anywhere else."""
 
     def on_start(self, path: Path, settings: Settings, step: int, last_step: int) -> None:
-        subject = getattr(settings, "dataset", settings.env)
-        _say(
+        subject = getattr(settings, "dataset", None) or settings.env
+        say(
             f"{'Resuming' if step else 'Training'} {settings.algo} on {subject} with seed {settings.seed}, "
             f"from step {step:,} to {last_step:,}, in {path}",
         )
@@ -56,41 +58,45 @@ class Progress(Callback):
             self._bar.set_description_str(line)
         elif now - self._printed_at >= LINE_SECONDS:
             self._printed_at = now
-            _say(line)
+            say(line)
 
     def on_evaluation(self, evaluation: Evaluation) -> None:
         score = f"{evaluation.mean:.1f} +/- {evaluation.std:.1f}"
-        _say(f"step {evaluation.step:,}: evaluation return {score} over {len(evaluation.returns)} episodes")
+        say(f"step {evaluation.step:,}: evaluation return {score} over {len(evaluation.returns)} episodes")
 
     def on_end(self, run: Run) -> None:
         if self._bar is not None:
             self._bar.close()
         if run.status != "failed":
             took = tqdm.format_interval(run.wall_time)
-            _say(f"{run.status.capitalize()} at step {run.steps:,}, after {run.updates:,} updates and {took}.")
+            say(f"{run.status.capitalize()} at step {run.steps:,}, after {run.updates:,} updates and {took}.")
             total = sum(run.seconds.values())
-            _say("Time: " + ", ".join(f"{name} {part / total:.0%}" for name, part in run.seconds.items() if part))
+            say("Time: " + ", ".join(f"{name} {part / total:.0%}" for name, part in run.seconds.items() if part))
             if run.status == "finished" and not run.updates:
-                _say("The run ended before its first update, so the agent is untrained. Give a larger -n.")
-            _say(f"The results are in {run.path}")
+                say("The run ended before its first update, so the agent is untrained. Give a larger -n.")
+            say(f"The results are in {run.path}")
 
 
 class NextSteps(Callback):
     """The commands that a user would type next."""
 
     def on_start(self, path: Path, settings: Settings, step: int, last_step: int) -> None:
-        self._has_events, self._has_env = settings.tensorboard, settings.evaluates
+        self._settings = settings
 
     def on_end(self, run: Run) -> None:
         if run.status == "failed":
             return
-        path = shlex.quote(str(run.path))
-        hints = {"Score it": f"{program()} evaluate {path}" + ("" if self._has_env else " --env ID")}
+        s, path = self._settings, shlex.quote(str(run.path))
+        hints = {"Score it": f"{program()} evaluate {path}" + ("" if s.evaluates else " --env ID")}
+        if isinstance(s, KeypointSettings):
+            env = "ID" if s.env == NO_ENV else shlex.quote(s.env)
+            hints = {"Look at": str(run.path / PICTURE)} if (run.path / PICTURE).exists() else {}
+            hints["Use it"] = f"{program()} --algo drqn --env {env} --set keypoints={path}"
         if run.status == "finished":
             hints["Export it"] = f"{program()} export {path} --to {shlex.quote(str(run.path / 'export'))}"
         else:
             hints = {"Continue it": f"{program()} resume {path}", **hints}
-        if self._has_events:
+        if s.tensorboard:
             hints["See curves"] = f"tensorboard --logdir {path}"
         for purpose, command in hints.items():
-            _say(f"  {purpose + ':':13}{command}")
+            say(f"  {purpose + ':':13}{command}")

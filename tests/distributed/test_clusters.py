@@ -1,6 +1,5 @@
 """Whole commands: what they connect to, what they leave behind, and a cluster of two nodes."""
 
-import contextlib
 import os
 import re
 import shutil
@@ -59,13 +58,7 @@ def test_no_process_outlives_the_driver(ending):
     assert len(family) > 3
     os.killpg(driver.pid, signal.SIGINT) if ending == "ctrl-c" else driver.kill()
     assert driver.wait(60) == (130 if ending == "ctrl-c" else -signal.SIGKILL)
-
-    def gone(process):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            return process.status() == psutil.STATUS_ZOMBIE
-        return True
-
-    support.wait_for(lambda: all(map(gone, family)), seconds=20)
+    support.wait_for(lambda: all(map(support.gone, family)), seconds=20)
     assert support.summary("run")["status"] == ("interrupted" if ending == "ctrl-c" else "running")
 
 
@@ -97,6 +90,9 @@ def make(log):
     with open(log, "a") as file:
         print(os.environ.get("NODE"), pathlib.Path(log).with_name("mine").joinpath("env.py").exists(), file=file)
     return gymnasium.make("Pendulum-v1", g=G)
+
+def encode(x):
+    return x * G
 """
 
 # Runs until its input is closed. The second node starts in a mount namespace in which the user's folder is empty.
@@ -118,11 +114,11 @@ cluster.shutdown()
 
 
 @pytest.mark.skipif(not can_unshare("-m"), reason="needs root, to hide the user's files from the second node")
-def test_two_nodes_train_on_a_users_file_that_one_of_them_lacks(tmp_path):
+def test_two_nodes_train_and_sweep_on_a_users_file_that_one_of_them_lacks(tmp_path):
     (mine := tmp_path / "mine").mkdir()
     (mine / "env.py").write_text(ENV_FILE)
     (mine / "my_gravity.py").write_text("G = 3.0")
-    settings = SETTINGS | {"env_kwargs": {"log": str(tmp_path / "log")}}
+    settings = SETTINGS | {"env_kwargs": {"log": str(tmp_path / "log")}, "encoder": "mine/env.py:encode"}
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
         env = os.environ | local_environment(Path(home)) | {"RAY_TMPDIR": home}
         env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.urandom(32).hex()}
@@ -132,7 +128,14 @@ def test_two_nodes_train_on_a_users_file_that_one_of_them_lacks(tmp_path):
             assert address.startswith("127.0.0.1:")
             arguments = ["--algo", "ppo", "--env", "mine/env.py:make", "--address", address, "--out", "run"]
             support.command(*arguments, *support.flags(settings), env=env)
+            made_for_workers = set((tmp_path / "log").read_text().splitlines())
+            (tmp_path / "log").unlink()
+            alone = {key: value for key, value in settings.items() if key != "workers"}
+            support.command("sweep", *arguments[:-1], "sweep", "--seeds", 2, *support.flags(alone), env=env)
 
+    assert {"head True", "second False"} <= made_for_workers
     assert {"head True", "second False"} <= set((tmp_path / "log").read_text().splitlines())
+    swept = support.train("ppo", "mine/env.py:make", seed=1, **alone)
+    assert support.summary("sweep/all/seed-1")["weights_sha256"] == swept.weights_sha256
     in_process = support.train("ppo", "mine/env.py:make", worker_backend="in_process", **settings)
     assert support.summary("run")["weights_sha256"] == in_process.weights_sha256

@@ -136,17 +136,17 @@ def test_twenty_kills_end_with_the_unbroken_run():
             if kill
             else ["--algo", "sac", "--out", "run", *support.flags(support.small("sac", **settings))]
         )
-        process = launch(*arguments)
+        process = support.forked(*arguments)
         if kill == 0:  # Before the first checkpoint.
             support.wait_for((folder / "config.yaml").exists, process)
         else:
-            assert "from step" in process.stdout.readline()
+            support.wait_for(lambda: "from step" in Path("printed.txt").read_text(), process)
             time.sleep(rng.uniform(0, 0.08))
             if kill % 2:
                 support.wait_for(lambda: any(folder.glob("checkpoints/step*.partial")), process)
         process.kill()
-        process.communicate()
-        assert process.returncode == -signal.SIGKILL
+        process.join()
+        assert process.exitcode == -signal.SIGKILL
         kills_in_a_save += any(folder.glob("checkpoints/step*.partial"))
     assert kills_in_a_save >= 3
     resumed, whole = graphrl.resume("run", quiet=True), support.train("sac", **settings)

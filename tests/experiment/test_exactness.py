@@ -39,7 +39,8 @@ def test_a_run_resumed_in_a_new_process_is_the_unbroken_run(algo, changes):
     paused = support.train(algo, out="paused", stop_at=PAUSE, **settings)
     assert (paused.status, paused.steps) == ("paused", 190 if algo == "cql" else 192) and paused.updates > 0
     shutil.move("paused", "moved")
-    assert support.command("resume", "moved", "--quiet").stderr == ""
+    (process := support.forked("resume", "moved", "--quiet")).join()
+    assert (process.exitcode, Path("printed.txt").read_text()) == (0, "")
     assert_same_run("moved", whole)
     assert support.summary("moved")["exact"]
 

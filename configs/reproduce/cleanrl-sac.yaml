@@ -1,0 +1,37 @@
+format: 1
+source: CleanRL, docs/benchmark/sac.md and cleanrl/sac_continuous_action.py in vwxyzjn/cleanrl
+seeds: 3
+protocol: {returns: training, point: final, window: 100}
+published: {seeds: 3}
+differences:
+  - The actor and the temperature are updated once at every step, and in the source twice at every second step.
+  - All gradients of an update come from the same weights. The source updates the critic first, and the actor then climbs the new one.
+  - The critics' loss is half the source's. Adam hides that, apart from its epsilon.
+settings:
+  algo: sac
+  total_timesteps: 1_000_000
+  learning_starts: 5000
+  learning_rate: 1e-3
+  actor_learning_rate: 3e-4
+  temperature_loss: value
+  log_std_min: -5
+  log_std_bound: tanh
+recipes:
+  halfcheetah:
+    minutes: 160
+    published: {mean: 9634.9, spread: 1423.7, env: HalfCheetah-v4}
+    settings: {env: HalfCheetah-v4}
+  hopper:
+    minutes: 160
+    published: {mean: 2310.5, spread: 342.8, env: Hopper-v4}
+    settings: {env: Hopper-v4}
+  walker2d:
+    minutes: 160
+    published: {mean: 3591.5, spread: 911.3, env: Walker2d-v4}
+    settings: {env: Walker2d-v4}
+  inverted-pendulum:
+    minutes: 160
+    published: {mean: 909.4, spread: 55.7, env: InvertedPendulum-v4}
+    settings: {env: InvertedPendulum-v4}
+    differences:
+      - The critic and the entropy take the actions scaled to 1. In the source they reach 3.

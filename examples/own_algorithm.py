@@ -1,0 +1,75 @@
+"""A new algorithm in one file: DDPG with an ensemble of critics, whose spread makes the target cautious.
+
+    python run.py --algo examples/own_algorithm.py:EnsembleDDPG -n 10000 --set critics=3
+
+It only declares networks and losses. Resuming, verifying, exporting, priorities and workers come with that.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from graphrl.extend import (
+    Algorithm,
+    Batch,
+    GaussianNoise,
+    Loss,
+    Objective,
+    Policy,
+    ReplaySettings,
+    Schedule,
+    default,
+    regression,
+    scope,
+    setting,
+    td_error,
+    tf,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnsembleSettings(ReplaySettings):
+    hidden_sizes: tuple[int, ...] = default((64, 64))
+    learning_rate: Schedule = default(2e-3)
+    critics: int = setting(2, "How many critics there are.", at_least=1)
+    caution: float = setting(1, "Deviations of the critics' values that the target stays below their mean.", at_least=0)
+    noise_std: Schedule = setting(0.2, "The exploration noise, on actions in [-1, 1].", at_least=0)
+
+
+class EnsembleDDPG(Algorithm[EnsembleSettings]):
+    """`net` is "main" or "target". Whatever is built under target/ follows its namesake under main/."""
+
+    settings_class = EnsembleSettings
+    action_kinds = ("Box",)
+
+    def mu(self, net: str, obs: dict[str, tf.Tensor]) -> tf.Tensor:
+        with scope(f"{net}/actor"):
+            return tf.tanh(self.nets.head("output", self.nets.hidden(self.nets.encode(obs)), self.specs.action.size))
+
+    def q(self, net: str, obs: dict[str, tf.Tensor], action: tf.Tensor) -> tf.Tensor:
+        """[critics, B]."""
+        values = []
+        for i in range(self.settings.critics):
+            with scope(f"{net}/critic/q{i}"):
+                hidden = self.nets.hidden(tf.concat([self.nets.encode(obs), action], axis=1))
+                values.append(self.nets.head("output", hidden, 1)[:, 0])
+        return tf.stack(values)
+
+    def policy(self, obs: dict[str, tf.Tensor], state: tf.Tensor) -> Policy:
+        return Policy(greedy=self.mu("main", obs))
+
+    def value(self, obs: dict[str, tf.Tensor], state: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_mean(self.q("main", obs, self.mu("main", obs)), axis=0)
+
+    def exploration(self) -> GaussianNoise:
+        return GaussianNoise(self.settings.noise_std)
+
+    def objective(self, batch: Batch) -> Objective:
+        next_q = self.q("target", batch.next_obs, self.mu("target", batch.next_obs))
+        next_value = tf.reduce_mean(next_q, axis=0) - self.settings.caution * tf.math.reduce_std(next_q, axis=0)
+        error = td_error(self.q("main", batch.obs, batch.action), batch.reward, batch.discount, next_value)
+        losses = {
+            "critic": Loss(tf.reduce_sum(regression(error, None), axis=0), trains="main/critic"),
+            "actor": Loss(-self.value(batch.obs, None), trains="main/actor"),
+        }
+        return Objective(losses, priority=tf.reduce_mean(tf.abs(error), axis=0), stats={"target": next_value})

@@ -1,0 +1,79 @@
+"""A frozen keypoint model in front of an agent. It uses the `Encoder` interface as a user's encoder would."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphrl import algorithms
+from graphrl.backend import tf
+from graphrl.config.layers import Layer, build
+from graphrl.config.settings import Settings
+from graphrl.errors import InputError
+from graphrl.experiment.warm_start import read_trained
+from graphrl.graph import layers
+from graphrl.graph.encoders import Encoder, convolutions, flatten
+from graphrl.keypoints import METHODS
+from graphrl.keypoints.geometry import heatmaps
+from graphrl.specs import Arrays, Specs
+
+NODE_SIZE, OUTPUT_SIZE = 32, 128
+
+
+class KeypointEncoder(Encoder):
+    def __init__(self, settings: Settings, shape: tuple[int, ...]) -> None:
+        super().__init__(settings, shape)
+        name, trained = settings.keypoints, read_trained(str(settings.keypoints))
+        if trained.get("settings", {}).get("algo") not in METHODS.values():
+            raise InputError(f"{name} holds no keypoint model. Name a folder that the keypoints command wrote.")
+        method, specs = algorithms.find(trained["settings"]["algo"]), Specs.from_plain(trained["specs"])
+        if specs.obs[0].shape != shape:
+            raise InputError(
+                f"The keypoints in {name} were learned on frames of the shape {specs.obs[0].shape}, but {settings.env} "
+                f"gives {shape} here. Use the same environment, frame_stack and atari_preprocessing for both."
+            )
+        self._method: Any = method(build(method.settings_class, [Layer(str(name), trained["settings"])]), specs)
+        self._weights: Arrays = trained["model"]
+
+    def frozen(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """The features, [B, H, W, C], the points, [B, K, 2], and a mask for each, [B, H, W, K]."""
+        features, points = self._method.detect(x)
+        height, width = features.shape[1:3]
+        heat = heatmaps(points, height, width, self._method.settings.heatmap_std)
+        return features, points, tf.cast(heat > self.settings.keypoint_threshold, tf.float32)
+
+    def frozen_weights(self) -> Arrays:
+        return self._weights
+
+    def __call__(self, x: tuple[tf.Tensor, tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        features, points, masks = x
+        if self.settings.keypoint_encoder == "cnn":
+            masked = features * tf.reduce_max(masks, axis=3, keepdims=True)
+            return convolutions(masked, [(32, (3, 3), 2)], "SAME", OUTPUT_SIZE, self.settings)
+        nodes = tf.concat([masked_means(features, masks), self._each("position", points)], axis=2)
+        nodes = self._each("node", nodes)
+        for _ in range(self.settings.message_steps):  # With the same weights in each round.
+            nodes = self._each("update", tf.concat([nodes, self._messages(nodes)], axis=2))
+        return tf.nn.relu(layers.dense("dense", flatten(nodes), OUTPUT_SIZE, initializer=self.settings.initializer))
+
+    def _messages(self, nodes: tf.Tensor) -> tf.Tensor:
+        """What each node gets on average from each of the others. A message is one layer on sender and receiver."""
+        count = nodes.shape[1]
+        sent, received = (self._each(name, nodes, linear=True) for name in ("sender", "receiver"))
+        others = (1 - np.eye(count, dtype=np.float32))[:, :, None] / max(count - 1, 1)
+        return tf.reduce_sum(tf.nn.relu(received[:, :, None] + sent[:, None]) * others, axis=2)
+
+    def _each(self, name: str, nodes: tf.Tensor, *, linear: bool = False) -> tf.Tensor:
+        """One layer, for each node of [B, K, F] alike."""
+        x = layers.dense(
+            name, tf.reshape(nodes, [-1, nodes.shape[2]]), NODE_SIZE, initializer=self.settings.initializer
+        )
+        return tf.reshape(x if linear else tf.nn.relu(x), [-1, nodes.shape[1], NODE_SIZE])
+
+
+def masked_means(features: tf.Tensor, masks: tf.Tensor) -> tf.Tensor:
+    """[B, K, C]: the mean of the features under each mask, or 0 under an empty one."""
+    cells = features.shape[1] * features.shape[2]
+    features, masks = (tf.reshape(x, [-1, cells, x.shape[3]]) for x in (features, masks))
+    return tf.matmul(masks, features, transpose_a=True) / tf.maximum(tf.reduce_sum(masks, axis=1), 1)[:, :, None]

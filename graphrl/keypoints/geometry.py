@@ -1,0 +1,28 @@
+"""Between feature maps, points and heatmaps. A point is (row, column), each from -1 to 1 over the frame."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphrl.backend import tf
+
+
+def _centres(cells: int) -> np.ndarray:
+    return ((2 * np.arange(cells) + 1) / cells - 1).astype(np.float32)
+
+
+def soft_argmax(maps: tf.Tensor) -> tf.Tensor:
+    """[B, H, W, K] to [B, K, 2]: the expected position under each map's softmax."""
+    _, height, width, count = maps.shape
+    grid = np.stack(np.meshgrid(_centres(height), _centres(width), indexing="ij"), axis=-1).reshape(-1, 2)
+    logits = tf.reshape(tf.transpose(maps, [0, 3, 1, 2]), [-1, height * width])
+    return tf.reshape(tf.matmul(tf.nn.softmax(logits), grid), [-1, count, 2])
+
+
+def heatmaps(points: tf.Tensor, height: int, width: int, std: float) -> tf.Tensor:
+    """[B, K, 2] to [B, H, W, K]: a Gaussian of height 1 around each point."""
+    rows, columns = (
+        tf.exp(-0.5 * tf.square((_centres(cells)[:, None] - points[:, None, :, axis]) / std))
+        for axis, cells in enumerate((height, width))
+    )
+    return rows[:, :, None] * columns[:, None]

@@ -1,0 +1,77 @@
+"""A run's folder as an order for work, which any process on any machine can carry out or take up again."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from graphrl import sources
+from graphrl.config.layers import Layer
+from graphrl.config.settings import Settings
+from graphrl.errors import InputError, check_format
+from graphrl.experiment import files, launch
+from graphrl.experiment.resolve import CODE_KEYS
+
+FORMAT = 1
+
+# Runs side by side get a core each, unless their settings ask for more.
+ONE_CORE = Layer("the study", {"intra_op_threads": 1, "inter_op_threads": 1})
+
+FILE = "order.json"
+
+
+@dataclass(frozen=True)
+class Order:
+    settings: dict[str, Any]  # As they were asked for, before the run made its automatic choices.
+    code_sha256: str  # Of the user's files that they name.
+    train_episodes: int | None = None  # The run ends after this many episodes past its warm-up.
+    final_episodes: int | None = None  # Its last weights are then scored on this many fresh episodes.
+    done: bool = False
+    final_return: float | None = None
+
+    @classmethod
+    def of(cls, settings: Settings, **protocol: Any) -> Order:
+        references = [*(getattr(settings, key) for key in CODE_KEYS), *settings.encoders.values()]
+        code = b"".join(parts[0].read_bytes() for name in references if (parts := sources.split_file(name)))
+        return cls(settings.plain(), hashlib.sha256(code).hexdigest(), **protocol)
+
+    @classmethod
+    def read(cls, folder: Path) -> Order:
+        values = files.read_json(folder / FILE)
+        check_format(folder / FILE, values.pop("format", None), FORMAT)
+        return cls(**values)
+
+    def write(self, folder: Path) -> None:
+        files.write_json(folder / FILE, {"format": FORMAT, **dataclasses.asdict(self)})
+
+
+def check(folder: Path, order: Order) -> None:
+    """Refuse a folder that holds anything but the same order."""
+    if not folder.exists():
+        return
+    if not (folder / FILE).exists():
+        raise InputError(f"{folder} is in the way: it is no run of this study. Move it, or pick another --out.")
+    stored = Order.read(folder)
+    then, now = (
+        json.loads(json.dumps(one.settings)) | {"train_episodes": one.train_episodes, "window": one.final_episodes}
+        for one in (stored, order)
+    )
+    if changes := [f"{key} was {then[key]}" for key in now if then.get(key, now[key]) != now[key]]:
+        raise InputError(f"{folder} holds a run with other settings: {', '.join(changes[:3])}. Pick another --out.")
+    if stored.code_sha256 != order.code_sha256:
+        raise InputError(f"Your code has changed since the run in {folder} began. Remove it, or pick another --out.")
+
+
+def place(folder: Path, settings: Settings, order: Order) -> None:
+    """Make the folder unless it is there. It appears whole or not at all."""
+    if not folder.exists():
+        partial = folder.with_name(folder.name + files.PARTIAL)
+        shutil.rmtree(partial, ignore_errors=True)
+        launch.lay_out(settings, partial)
+        order.write(partial)
+        partial.rename(folder)

@@ -1,0 +1,117 @@
+"""An outcome in words, and as a chart."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.axes import Axes
+
+from graphrl.experiment import files
+from graphrl.studies import charts, curves
+from graphrl.studies.outcome import Outcome, curve_shows
+from graphrl.studies.recipes import Published
+from graphrl.studies.statistics import Estimate, estimate
+from graphrl.studies.verdict import MIN_SEEDS, margin
+
+HEADER = ("recipe", "published", "graphrl (95% interval)", "each seed", "verdict")
+
+
+def number(value: float) -> str:
+    return f"{value:,.{0 if abs(value) >= 1000 else 1 if abs(value) >= 10 else 2}f}"
+
+
+def with_interval(ours: Estimate) -> str:
+    return number(ours.mean) + (f" ({number(ours.low)} to {number(ours.high)})" if math.isfinite(ours.low) else "")
+
+
+def figure_of(published: Published) -> str:
+    if published.mean is None:
+        return "none"
+    shown = published.spread is not None and published.spread_over == "seeds"
+    return number(published.mean) + (f" ± {number(published.spread or 0)}" if shown else "")
+
+
+def verdict_of(outcome: Outcome) -> str:
+    if outcome.verdict:
+        return outcome.verdict
+    if any(seed.failed for seed in outcome.seeds):
+        return "none: a seed failed"
+    if not outcome.finished:
+        return f"unfinished, at step {max(seed.steps for seed in outcome.seeds):,}" if outcome.seeds else "not run"
+    return "none: " + ("no figure" if outcome.recipe.published.mean is None else f"fewer than {MIN_SEEDS} seeds")
+
+
+def cells(outcome: Outcome) -> list[str]:
+    """A row under `HEADER`."""
+    recipe, scores = outcome.recipe, outcome.scores
+    ours = with_interval(estimate(scores)) if scores else ""
+    each = "; ".join(_scores(outcome)) if scores or any(seed.failed for seed in outcome.seeds) else ""
+    return [recipe.name, figure_of(recipe.published), ours, each, verdict_of(outcome)]
+
+
+def _scores(outcome: Outcome) -> list[str]:
+    """A word or a number for every seed."""
+    scores = dict(zip((seed.seed for seed in outcome.finished), map(number, outcome.scores), strict=True))
+    return [scores.get(seed.seed, "failed" if seed.failed else "unfinished") for seed in outcome.seeds]
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def draw(axes: Axes, outcome: Outcome) -> None:
+    recipe, published = outcome.recipe, outcome.recipe.published
+    lines = [seed.line for seed in outcome.seeds if seed.curve]
+    for line in lines:
+        axes.plot(*line, color="C0", linewidth=0.5, alpha=0.35)
+    if lines:
+        charts.draw_band(axes, curves.join(lines), len(lines), "mean over seeds")
+    if published.mean is not None:
+        reach = margin(published)
+        axes.axhline(published.mean, color="C3", linestyle="--", label="published, with the margin")
+        axes.axhspan(published.mean - reach, published.mean + reach, color="C3", alpha=0.1, linewidth=0)
+    if points := [point for point in published.curve if point[0] <= max(seed.steps for seed in outcome.seeds)]:
+        steps, means, spreads = zip(*points, strict=True)
+        axes.errorbar(steps, means, spreads, fmt="s", color="C3", markersize=3, capsize=2, label="published curve")
+    if scores := outcome.scores:
+        axes.plot([outcome.scored_at] * len(scores), scores, "kx", markersize=5, label="each seed's score")
+    axes.set_title(f"{recipe.name}: {verdict_of(outcome).replace('none: ', 'no verdict, ')}", fontsize=10)
+    axes.set(xlabel="steps", ylabel=f"{curve_shows(recipe)} return")
+
+
+def write(outcome: Outcome, folder: Path) -> None:
+    """result.json, curves.png and report.md."""
+    recipe, published = outcome.recipe, outcome.recipe.published
+    outcome.write(folder / "result.json")
+    figure, (axes,) = charts.panels(1)
+    draw(axes, outcome)
+    axes.legend(fontsize=8)
+    charts.save(figure, folder / "curves.png")
+
+    seeds = [
+        [str(s.seed), score, f"{s.steps:,}", f"{s.minutes:g}", (s.weights_sha256 or "")[:16]]
+        for s, score in zip(outcome.seeds, _scores(outcome), strict=True)
+    ]
+    facts = [
+        f"Source: {recipe.about.source or 'not given'}",
+        f"Score: {recipe.protocol}.",
+        f"Environment: {published.env or 'not given'} then, {recipe.settings().env} now.",
+        *([f"Runs behind the published figure: {published.seeds}."] if published.seeds else []),
+        *([f"Its deviation over {published.spread_over}: {number(published.spread)}."] if published.spread else []),
+        *([f"Margin: {number(margin(published))}."] if published.mean is not None else []),
+        *(f"Seed {seed.seed} is not exact: its manifest.json says why." for seed in outcome.seeds if not seed.exact),
+    ]
+    parts = [
+        f"# {recipe.name}",
+        table(HEADER, [cells(outcome)]),
+        "![Learning curves](curves.png)",
+        "The band is the 95% bootstrap interval of the mean curve. The table's interval is Student's.",
+        "\n".join(f"- {fact}" for fact in facts),
+        "## Seeds",
+        table(("seed", "score", "steps", "minutes", "weights"), seeds),
+        "## Known differences",
+        "\n".join(f"- {difference}" for difference in recipe.about.differences) or "The recipe names none.",
+    ]
+    files.write_text(folder / "report.md", "\n\n".join(parts) + "\n")

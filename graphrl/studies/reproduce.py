@@ -1,0 +1,66 @@
+"""Running recipes, and reporting on each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from graphrl.config.settings import Settings
+from graphrl.experiment.plan import Plan
+from graphrl.studies import orders, pool, report
+from graphrl.studies.outcome import Outcome, SeedResult
+from graphrl.studies.recipes import Recipe
+
+
+def reproduce(
+    recipes: Sequence[Recipe],
+    out: Path,
+    watcher: pool.Watcher,
+    *,
+    seeds: int | None = None,
+    first_seed: int = 0,
+    device: str | None = None,
+    jobs: int | None = None,
+    address: str | None = None,
+    stop_at: int | None = None,
+) -> tuple[list[Outcome], int]:
+    """Returns the outcomes, and how many runs failed. A recipe's report is written anew whenever a seed ends."""
+    planned: dict[Path, tuple[Recipe, int]] = {}
+    for recipe in recipes:
+        Plan.make(recipe.settings(0, device))
+        asked = range(first_seed, first_seed + (seeds or recipe.about.seeds))
+        planned |= {out / recipe.name / f"seed-{seed}": (recipe, seed) for seed in asked}
+        for seed in {*asked, *_seeds_in(out / recipe.name)}:
+            orders.check(out / recipe.name / f"seed-{seed}", _order(recipe, recipe.settings(seed, device)))
+    for folder, (recipe, seed) in planned.items():
+        settings = recipe.settings(seed, device)
+        orders.place(folder, settings, _order(recipe, settings))
+
+    failed = 0
+    try:
+        for folder, failure in pool.run_all(list(planned), watcher, jobs=jobs, address=address, stop_at=stop_at):
+            failed += failure is not None
+            _report(planned[folder][0], out)
+    finally:
+        outcomes = [_report(recipe, out) for recipe in recipes]
+    return outcomes, failed
+
+
+def _order(recipe: Recipe, settings: Settings) -> orders.Order:
+    final_episodes = recipe.protocol.window if recipe.protocol.scores_last_weights else None
+    return orders.Order.of(settings, train_episodes=recipe.protocol.train_episodes, final_episodes=final_episodes)
+
+
+def _seeds_in(folder: Path) -> list[int]:
+    names = (run.name.removeprefix("seed-") for run in folder.glob("seed-*"))
+    return sorted(int(name) for name in names if name.isdigit())
+
+
+def _report(recipe: Recipe, out: Path) -> Outcome:
+    """Every seed in the recipe's folder counts, so that asking for fewer cannot leave a bad one out."""
+    folder = out / recipe.name
+    found = [result for seed in _seeds_in(folder) if (result := SeedResult.of_run(recipe, folder / f"seed-{seed}"))]
+    outcome = Outcome(recipe, recipe.sha256, found)
+    if found:
+        report.write(outcome, folder)
+    return outcome

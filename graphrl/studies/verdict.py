@@ -1,0 +1,28 @@
+"""Whether a rerun matches a published figure."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from graphrl.studies.recipes import Published
+from graphrl.studies.statistics import estimate
+
+Verdict = Literal["matches", "better", "unclear", "worse"]
+
+MIN_SEEDS = 3
+MIN_MARGIN = 0.1  # Of the figure.
+
+
+def margin(published: Published) -> float:
+    over_seeds = published.spread if published.spread_over == "seeds" else None
+    return max(over_seeds or 0, MIN_MARGIN * abs(published.mean or 0))
+
+
+def judge(scores: Sequence[float], published: Published) -> Verdict | None:
+    if published.mean is None or len(scores) < MIN_SEEDS:
+        return None
+    ours, reach = estimate(scores), margin(published)
+    if ours.mean > published.mean + reach:
+        return "better"
+    if ours.mean >= published.mean - reach:
+        return "matches"
+    return "worse" if ours.high < published.mean - reach else "unclear"

@@ -1,0 +1,94 @@
+"""Every preset starts, and every option either trains or is refused."""
+
+import contextlib
+import dataclasses
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from graphrl import InputError, algorithms
+from graphrl.config.layers import Layer
+from graphrl.experiment.plan import Plan
+from graphrl.experiment.presets import presets
+from graphrl.experiment.resolve import resolve
+
+import support
+from sample_envs import Sampled
+from suite import SUITE
+
+OPTIONS = {
+    "workers": {"workers": 2, "worker_backend": "in_process"},
+    "lstm": {"lstm_size": 8, "sequence_length": 4},
+    "priorities": {"prioritized": True},
+    "precision": {"precision": "bfloat16"},
+}
+REFUSED = {
+    "workers": {"cql"},
+    "lstm": {"sac", "td3", "ddpg", "d4pg", "dqn", "cql"},
+    "priorities": {"cql", "ppo"},
+    "precision": set(),
+}
+
+
+@pytest.mark.parametrize("algo", SUITE)
+def test_all_options_that_an_algorithm_has_train_together_on_pixels_in_a_dict(algo):
+    def env():
+        parts = {"camera": gym.spaces.Box(0, 255, (12, 12, 3), np.uint8), "speed": gym.spaces.Box(-1, 1, (2,))}
+        actions = gym.spaces.Discrete(2) if SUITE[algo].actions == "Discrete" else gym.spaces.Box(-1, 1, (1,))
+        return Sampled(gym.spaces.Dict(parts), actions)
+
+    settings = support.known(algo, {"dataset": support.logged_steps(env()), "total_timesteps": 100})
+    for option, values in OPTIONS.items():
+        if algo in REFUSED[option]:
+            with pytest.raises(InputError, match=rf"{algo} has no setting '{next(iter(values))}'.* have it"):
+                support.plan(algo, env, **values)
+        else:
+            settings |= values
+    run = support.train(algo, env, **settings)
+    first, *_, last = support.rows(run, "hashes")
+    assert run.updates and first["weights_sha256"] != last["weights_sha256"]
+
+
+@pytest.mark.parametrize("name", [preset.name for algo in algorithms.BUILT_IN for preset in presets(algo)])
+def test_a_preset_starts(name):
+    """With its own networks, up to its first steps. Only what takes memory, processes or a long graph is cut."""
+    algo = name.partition("/")[0]
+    given = support.known(algo, {"dataset": support.logged_steps(gym.make("CartPole-v1"))})
+    given |= OPTIONS["workers"] if name.endswith("/workers") else {}
+    settings = resolve([Layer("test", given)], name)
+    cuts = {"buffer_size": 2000, "num_envs": 2, "learner_path": "plain", "rollout_steps": 16}
+    cuts |= {"burn_in": 2, "sequence_length": 4, "sequence_period": 2}
+    plan = Plan.make(dataclasses.replace(settings, **support.known(algo, cuts)))
+    with contextlib.closing(plan.build_loop()) as loop:
+        assert support.advance(loop, 4).steps >= 4
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"algo": "dqn", "env": "graphrl/Catch-v0", "normalize_obs": True}, "normalize_obs has no effect"),
+        ({"algo": "sac", "hidden_sizes": [], "activation": "tanh"}, "activation has no effect"),
+        ({"algo": "sac", "workers": 2, "train_after_episode": True}, "train_after_episode has no effect"),
+        ({"algo": "cql", "eval_freq": 5}, "eval_freq has no effect"),
+        ({"algo": "cql", "env_kwargs": {"g": 1}}, "env_kwargs has no effect"),
+    ],
+)
+def test_a_setting_that_would_be_ignored_is_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        Plan.make(resolve([Layer("test", settings)]))
+
+
+@pytest.mark.parametrize(
+    ("settings", "chosen"),
+    [
+        ({"algo": "ppo"}, ("xla", 1, 1)),
+        ({"algo": "dqn"}, ("xla", 1, 1)),
+        ({"algo": "dqn", "gradient_steps": 4}, ("plain", 1, 1)),
+        ({"algo": "sac", "gradient_steps": 64}, ("plain", 1, 2)),
+        ({"algo": "dqn", "env": "graphrl/Catch-v0"}, ("plain", 1, 2)),
+    ],
+)
+def test_the_path_and_threads_follow_from_the_settings(settings, chosen):
+    s = Plan.make(resolve([Layer("test", settings)])).settings
+    assert (s.learner_path, s.intra_op_threads, s.inter_op_threads) == chosen

@@ -1,0 +1,162 @@
+import shutil
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import graphrl
+from graphrl.backend import tf
+from graphrl.cli import main
+from graphrl.config.layers import Layer
+from graphrl.envs.source import FUNCTION
+from graphrl.experiment.plan import Plan
+from graphrl.experiment.resolve import resolve
+from graphrl.extend import Batch
+from graphrl.keypoints import METHODS
+from graphrl.keypoints.encoder import masked_means
+from graphrl.keypoints.frames import Frames
+from graphrl.keypoints.geometry import heatmaps, soft_argmax
+from graphrl.keypoints.method import Detection
+from graphrl.keypoints.transporter import transport
+
+import support
+from sample_envs import Sampled
+
+CATCH = "graphrl/Catch-v0"
+SMALL = {"frames": 60, "batch_size": 4, "channels": 4, "num_keypoints": 3, "total_timesteps": 6, "tensorboard": False}
+
+
+def loop_of(method, env=CATCH, **settings):
+    function = env if callable(env) else None
+    values = {"algo": METHODS[method], "env": FUNCTION if function else env, **SMALL, **settings}
+    return Plan.make(resolve([Layer("test", values)]), function).build_loop()
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    return {name: graphrl.train(algo, CATCH, out=folder / name, quiet=True, **SMALL) for name, algo in METHODS.items()}
+
+
+def test_a_keypoint_is_the_expected_position_and_its_heatmap_a_gaussian():
+    maps = np.zeros((1, 2, 4, 2), np.float32)
+    maps[0, 0, 3, 0] = maps[0, 1, 0, 1] = maps[0, 1, 1, 1] = 50
+    points = soft_argmax(tf.constant(maps)).numpy()
+    assert_allclose(points, [[[-0.5, 0.75], [0.5, -0.5]]], atol=1e-6)
+    squared_distances = np.array([[0], [1]]) + np.array([1.5, 1, 0.5, 0]) ** 2
+    assert_allclose(heatmaps(points, 2, 4, 0.5).numpy()[0, ..., 0], np.exp(-2 * squared_distances), rtol=1e-5)
+
+
+def test_transport_erases_both_places_and_pastes_the_targets_features():
+    def frame(feature, column):
+        return Detection(tf.fill([1, 1, 3, 1], feature), tf.constant([[[0, column]]], tf.float32))
+
+    assert_allclose(transport(frame(1.0, -2 / 3), frame(7.0, 2 / 3), 0.1).numpy().ravel(), [0, 1, 7], atol=1e-6)
+
+
+def test_the_mean_under_an_empty_mask_is_zero():
+    features, masks = np.arange(4.0).reshape(1, 2, 2, 1), np.zeros((1, 2, 2, 2))
+    masks[0, 1, :, 0] = 1
+    assert masked_means(tf.constant(features), tf.constant(masks)).numpy().tolist() == [[[2.5], [0]]]
+
+
+def test_pairs_are_two_frames_of_one_episode_within_the_gap():
+    episode = np.repeat([0, 1, 2], [6, 1, 3])
+    pairs = set(zip(*Frames(np.zeros(10), episode).pairs(3000, 2, np.random.default_rng(0)), strict=True))
+    near = {(a, b) for a in range(10) for b in range(10) if episode[a] == episode[b] and 0 < abs(a - b) <= 2}
+    assert pairs == near | {(6, 6)}
+
+
+def test_no_gradient_flows_through_transporters_source_frame():
+    model = loop_of("transporter").model
+    model.graph._unsafe_unfinalize()
+    with model.building(), model.forward_pass().active():
+        source, target = (tf.placeholder(tf.float32, [1, 40, 40, 3]) for _ in range(2))
+        batch = Batch(obs={"obs": target}, next_obs={"obs": source})
+        found = tf.gradients(model.algorithm.objective(batch).losses["frame"].value, [source, target])
+    assert [gradient is not None for gradient in found] == [False, True]
+
+
+def test_each_of_permakeys_losses_reaches_only_its_own_network():
+    model = loop_of("permakey").model
+    model.graph._unsafe_unfinalize()
+    with model.building(), model.forward_pass().active():
+        losses = model.algorithm.objective(Batch(obs={"obs": tf.zeros([1, 40, 40, 3])})).losses
+        for name, loss in losses.items():
+            found = tf.gradients(loss.value, every := tf.trainable_variables())
+            assert [g is not None for g in found] == [var.name.startswith(f"main/{name}/") for var in every]
+
+
+def test_a_patch_is_predicted_without_being_seen():
+    """The squared error is then a parabola in the patch's own value, with the curvature 1."""
+    model = loop_of("permakey").model
+    model.graph._unsafe_unfinalize()
+    maps = np.tile(np.random.default_rng(0).random((1, 8, 8, 2), np.float32), (3, 1, 1, 1))
+    maps[:, :2, :2] += np.array([-3, 0, 3])[:, None, None, None]
+    with model.building(), model.forward_pass().active():
+        low, middle, high = model.session.run(model.algorithm.prediction_errors([tf.constant(maps)] * 2))[:, 0, 0]
+    assert_allclose(low - 2 * middle + high, [18, 18], rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_frames_of_any_size_and_layout_train(method):
+    space = gym.spaces.Dict({"camera": gym.spaces.Box(0, 255, (2, 21, 18), np.uint8), "n": gym.spaces.Discrete(2)})
+    assert support.advance(loop_of(method, lambda: Sampled(space)), 1).learner.updates == 1
+
+
+def test_the_command_draws_and_its_run_resumes_exactly(models, capsys):
+    command = ["keypoints", "--method", "permakey", "--env", CATCH, *support.flags(SMALL), "--out", "model"]
+    assert main([*command, "--stop-at", "3"]) == 0 and "--set keypoints=model" in capsys.readouterr().out
+    before = Path("model/keypoints.png").read_bytes()
+    assert graphrl.resume("model").weights_sha256 == models["permakey"].weights_sha256
+    assert Path("model/keypoints.png").read_bytes() != before
+
+
+def test_frames_can_come_from_a_dataset():
+    settings = {key: value for key, value in SMALL.items() if key != "frames"}
+    run = graphrl.train(METHODS["transporter"], dataset=support.logged_steps(gym.make(CATCH)), **settings)
+    points, _ = graphrl.load(run).predict(np.zeros((40, 40, 3), np.uint8))
+    assert points.shape == (3, 2) and ((points > 0) & (points < 39)).all()
+
+
+@pytest.mark.parametrize(("method", "encoder"), [("transporter", "cnn"), ("permakey", "gnn")])
+def test_an_agent_keeps_the_model_frozen_and_needs_its_folder_no_longer(models, method, encoder):
+    shutil.copytree(models[method], "model")
+    settings = {"keypoints": "model", "keypoint_encoder": encoder, "weight_decay": 0.1, "total_timesteps": 80}
+    settings |= {"workers": 1, "worker_backend": "in_process", "block_steps": 20, "exploration_ladder": False}
+    settings |= {"keypoint_threshold": 0.999} if encoder == "gnn" else {}  # Which leaves masks empty.
+    whole, paused = (support.train("drqn", CATCH, stop_at=stop, **settings) for stop in (None, 60))
+    shutil.rmtree("model")
+    moved = shutil.move(paused.path, "moved")
+    assert whole.updates and graphrl.resume(moved).weights_sha256 == whole.weights_sha256
+    assert graphrl.export(moved, "export").is_dir()
+
+    trained, prefix = support.weights(models[method]), "main/frozen/obs/"
+    frozen = {name.removeprefix(prefix): x for name, x in support.weights(whole).items() if name.startswith(prefix)}
+    assert len(frozen) >= 12
+    for name, array in frozen.items():
+        assert_array_equal(array, trained[name])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (f"--algo drqn --env {CATCH} --set keypoints=MODEL --set frame_stack=2", "shape (40, 40, 3), but"),
+        ("--algo drqn --set keypoints=MODEL", "no image is left"),
+        (f"--algo drqn --env {CATCH} --set keypoints=nowhere", "not a run's folder"),
+        (f"--algo drqn --env {CATCH} --set keypoints=AGENT", "holds no keypoint model"),
+        (f"--algo drqn --env {CATCH} --set keypoint_encoder=gnn", "no effect while keypoints"),
+        ("keypoints --method permakey", "Give --env or --dataset"),
+        ("keypoints --method permakey --env CartPole-v1", "shows 0"),
+        (f"keypoints --method permakey --env {CATCH} --set gamma=0.9", "no setting 'gamma'"),
+        (f"evaluate MODEL --env {CATCH}", "is no agent"),
+    ],
+)
+def test_mistakes(models, arguments, message, capsys):
+    places = {"MODEL": models["transporter"].path, "AGENT": support.ROOT / "tests/stored/format-1/sac"}
+    for word, path in places.items():
+        arguments = arguments.replace(word, str(path))
+    assert main(arguments.split()) == 2 and message in capsys.readouterr().err
+    assert not list(Path().glob("runs/*"))

@@ -1,0 +1,72 @@
+import contextlib
+import dataclasses
+from pathlib import Path
+
+import pytest
+
+from graphrl.cli import main
+from graphrl.experiment.plan import Plan
+from graphrl.studies import recipes
+
+import support
+
+SHIPPED = {recipe.name: recipe for recipe in recipes.shipped()}
+
+
+def test_every_shipped_recipe_is_complete_and_fits_its_environment():
+    for recipe in SHIPPED.values():
+        assert recipe.about.source and recipe.about.minutes and recipe.about.differences and recipe.published.env
+        assert Plan.make(recipe.settings()).settings.inter_op_threads == 1
+
+
+@pytest.mark.parametrize("name", ["xlnwel/td3", "cleanrl-sac/hopper", "baselines-ppo2/reacher", "zoo-dqn/acrobot"])
+def test_a_recipe_of_each_kind_makes_its_first_updates(name):
+    settings = SHIPPED[name].settings()
+    sooner = support.known(settings.algo, {"learning_starts": 8, "rollout_steps": 8, "learner_path": "plain"})
+    with contextlib.closing(Plan.make(dataclasses.replace(settings, **sooner)).build_loop()) as loop:
+        assert support.advance(loop, 12).learner.updates
+
+
+def test_rows_add_to_their_group_and_no_preset_takes_part():
+    recipe = SHIPPED["zoo-dqn/cartpole"]
+    assert (recipe.settings().double_q, recipe.settings().n_step, recipe.settings(3).seed) == (False, 1, 3)
+    assert len(SHIPPED["zoo-dqn/lunar-lander"].about.differences) == len(recipe.about.differences) + 1
+
+
+@pytest.mark.parametrize(
+    ("names", "count"), [("zoo-dqn", 4), ("ZOO", 16), ("*/cartpole", 4), ("td3-paper/reacher zoo-sac/ zoo-sac", 2)]
+)
+def test_names_groups_and_patterns(names, count):
+    assert len(recipes.find(names.split())) == count
+
+
+GOOD = "settings: {algo: ppo}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (GOOD + "publishd: {mean: 1}", "Did you mean 'published'"),
+        (GOOD + "published: {mean: high}", "published: mean must be a finite number"),
+        (GOOD + "published: 500", "published must be a mapping"),
+        (GOOD + "published: {curve: [[1, 2]]}", "[step, mean, spread]"),
+        (GOOD + "protocol: {returns: train}", "Did you mean 'training'"),
+        (GOOD + "protocol: {point: best}", "needs an eval_freq"),
+        (GOOD + "format: 2", "Upgrade graphrl"),
+        (GOOD + "recipes: {../up: {}}", "named with letters"),
+        ("settings: {algo: ppo, seed: 3}", "leave the seed open"),
+        ("settings: {algo: ppo, gama: 1}", "Did you mean 'gamma'"),
+        ("settings: {algo: sac, env: CartPole-v1}", "These fit"),
+    ],
+)
+def test_a_wrong_recipe_is_refused_before_anything_is_written(text, message, capsys):
+    Path("mine.yaml").write_text(text)
+    assert main(["reproduce", "mine.yaml"]) == 2
+    assert message in capsys.readouterr().err and not Path("runs").exists()
+
+
+def test_the_list_has_running_times_and_a_misspelt_name_gets_the_nearest(capsys):
+    assert main(["reproduce"]) == 0 and main(["reproduce", "td3-paper/halfcheeta"]) == 2
+    printed = capsys.readouterr()
+    assert all(name in printed.out for name in SHIPPED) and " min" in printed.out
+    assert "Did you mean 'td3-paper/halfcheetah'" in printed.err
