@@ -23,7 +23,10 @@ def make_server(export: Path, port: int) -> HTTPServer:
         def do_POST(self) -> None:
             try:
                 request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                batch = {name: tf.constant(request[name], spec["dtype"]) for name, spec in inputs.items()}
+                batch = {
+                    name: tf.ensure_shape(tf.constant(request[name], spec["dtype"]), spec["shape"])
+                    for name, spec in inputs.items()
+                }
                 outputs = model.signatures["serving_default"](**batch)
                 status, answer = 200, {name: value.numpy().tolist() for name, value in outputs.items()}
             except (KeyError, TypeError, ValueError, tf.errors.OpError):

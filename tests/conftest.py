@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import settings
 
@@ -5,6 +7,7 @@ from graphrl import RunError, backend
 from graphrl.studies import job
 
 backend.prepare()
+gc.set_threshold(100_000)  # Building graphs makes many objects, and the collector would go over them again and again.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pytest
 
 import graphrl
 from graphrl import algorithms
@@ -29,6 +30,15 @@ RUN = [sys.executable, str(ROOT / "run.py")]
 SAMPLE_ENVS = ROOT / "tests" / "sample_envs.py"
 
 
+def thorough(*values):
+    return pytest.param(*values, marks=pytest.mark.thorough)
+
+
+def first(usual, every):
+    """All the cases, of which only the `usual` ones run by default."""
+    return [case if case in usual else thorough(case) for case in every]
+
+
 def known(algo, settings):
     """Those of the settings that the algorithm has."""
     return {key: value for key, value in settings.items() if key in offered(algorithms.find(algo).settings_class)}
@@ -44,15 +54,19 @@ def small(algo, **overrides):
 
 
 def train(algo, env=None, out=None, **overrides):
+    return graphrl.train(algo, env, out=out, quiet=True, **_small_in(algo, env, overrides))
+
+
+def _small_in(algo, env, overrides):
     settings = small(algo, **overrides)
-    if algo == "cql" and env is None and "eval_env" not in settings:
+    if algo == "cql" and env in (None, "none"):
         del settings["eval_episodes"]
-    return graphrl.train(algo, env, out=out, quiet=True, **settings)
+    return settings
 
 
 def plan(algo, env="Pendulum-v1", **overrides):
     function = env if callable(env) else None
-    values = {"algo": algo, "env": FUNCTION if function else env, **small(algo, **overrides)}
+    values = {"algo": algo, "env": FUNCTION if function else env, **_small_in(algo, env, overrides)}
     return Plan.make(resolve([Layer("test", values)]), function)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 import itertools
 import math
@@ -84,7 +85,8 @@ def withdrawn(value: Any = dataclasses.MISSING) -> Any:
     )
 
 
-def fields_of(cls: type) -> dict[str, Field]:
+@functools.cache
+def fields_of(cls: type) -> Mapping[str, Field]:
     hints, found = typing.get_type_hints(cls), dict[str, Field]()
     for base in reversed(cls.__mro__):
         for name, field in vars(base).get("__dataclass_fields__", {}).items():

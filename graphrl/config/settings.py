@@ -70,7 +70,9 @@ class Settings:
     hidden_sizes: tuple[int, ...] = setting((256, 256), "The widths of the hidden layers.", at_least=1)
     activation: Activation = setting("relu", "The hidden layers' activation.", needs=("hidden_sizes",))
     initializer: Initializer = setting("fan_in", "How kernels start; fan_in is PyTorch's default.")
-    norm: Literal["none", "layer", "batch"] = setting("none", "Normalization before each hidden activation.", needs=("hidden_sizes",))
+    norm: Literal["none", "layer", "batch"] = setting(
+        "none", "Normalization before each hidden activation.", needs=("hidden_sizes",)
+    )
     precision: Literal["float32", "bfloat16"] = setting(
         "float32", "The hidden layers' arithmetic. Weights and losses stay float32.", needs=("hidden_sizes",)
     )
@@ -184,7 +186,10 @@ class OfflineSettings(TargetSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         for key, field in () if self.evaluates else offered(type(self)).items():
-            if key in ("eval_freq", "eval_episodes", "eval_env_kwargs") and getattr(self, key) not in (0, field.default):
+            if key in ("eval_freq", "eval_episodes", "eval_env_kwargs") and getattr(self, key) not in (
+                0,
+                field.default,
+            ):
                 raise InputError(f"{key} has no effect without an environment. Add --env, or leave it out.")
 
 

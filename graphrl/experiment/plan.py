@@ -60,7 +60,9 @@ class Plan:
         specs = dataset.specs if dataset else specs
         assert specs
         if settings.normalize_obs and not any(part.kind == "real" for part in specs.obs):
-            raise InputError("normalize_obs has no effect on images and categories, which are all there is. Turn it off.")
+            raise InputError(
+                "normalize_obs has no effect on images and categories, which are all there is. Turn it off."
+            )
         return cls(tuning.settle(settings, specs), specs, source, eval_source, address, dataset)
 
     def callbacks(self) -> list[Callback]:

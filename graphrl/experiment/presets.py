@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import fnmatch
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from graphrl import sources
 from graphrl.config.layers import Layer
 from graphrl.config.reader import read_file
+from graphrl.errors import InputError
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+SWITCHES = ("workers", "keypoints")
 
 
 @dataclass(frozen=True)
@@ -19,25 +23,33 @@ class Preset:
     name: str  # ALGO/NAME
     envs: list[str]  # Patterns of the environment ids for which it is used without being asked for.
     layer: Layer
-    with_workers: Layer  # Laid over it when there are workers.
 
 
 def presets(algo: str) -> list[Preset]:
     found = []
     for path in sorted(CONFIGS.glob("*/*.yaml")):
         if path.parent.name == algo:
-            name, values = f"{algo}/{path.stem}", read_file(path)
-            envs, more, origin = values.pop("preset_for", []), values.pop("with_workers", {}), f"the preset {name}"
-            layers = (Layer(origin, part, lenient=True) for part in ({"algo": algo, **values}, more))
-            found.append(Preset(name, envs, *layers))
+            name, values = f"{algo}/{path.stem}", {"algo": algo, **read_file(path)}
+            envs, layer = values.pop("preset_for", []), Layer(f"the preset {name}", values, lenient=True)
+            found.append(Preset(name, envs, layer))
     return found
 
 
-def automatic_layers(algo: str, env: str, *, workers: bool) -> list[Layer]:
+def unfold(layer: Layer, switched_on: Collection[str]) -> list[Layer]:
+    """A config's own settings, and then each of its `with_SWITCH` mappings whose switch is on."""
+    values, more = dict(layer.values), []
+    for switch in SWITCHES:
+        if not isinstance(part := values.pop(f"with_{switch}", {}), dict):
+            raise InputError(f"{layer.origin}: with_{switch} must be a mapping of settings, such as {{num_envs: 4}}.")
+        more += [part] * (switch in switched_on)
+    return [dataclasses.replace(layer, values=part) for part in (values, *more)]
+
+
+def automatic_layers(algo: str, env: str, switched_on: Collection[str]) -> list[Layer]:
     """The presets that apply without being asked for: ALGO/workers if there are any, and then the environment's."""
     known, env = presets(algo), env if sources.split_file(env) else env.rpartition(":")[2]
-    layers = [preset.layer for preset in known if workers and preset.name == f"{algo}/workers"]
+    layers = [preset.layer for preset in known if "workers" in switched_on and preset.name == f"{algo}/workers"]
     for preset in known:
         if any(fnmatch.fnmatchcase(env, pattern) for pattern in preset.envs):
-            return [*layers, preset.layer, *([preset.with_workers] if workers else [])]
+            return [*layers, *unfold(preset.layer, switched_on)]
     return layers

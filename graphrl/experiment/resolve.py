@@ -13,7 +13,7 @@ from graphrl.config.layers import Layer, build
 from graphrl.config.reader import read_file
 from graphrl.config.settings import Settings
 from graphrl.errors import InputError, check_format, suggestion
-from graphrl.experiment.presets import automatic_layers, presets
+from graphrl.experiment.presets import SWITCHES, automatic_layers, presets, unfold
 
 FORMAT = 1  # Of config files. One that does not state it is of the first.
 CODE_KEYS = ("algo", "env", "eval_env", "encoder")  # Settings that may be FILE.py:Name.
@@ -24,9 +24,9 @@ def resolve(
     layers: Sequence[Layer], config: str | os.PathLike[str] | None = None, *, under: Layer | None = None
 ) -> Settings:
     """Later sources win: the algorithm's defaults, `under`, the environment's preset, `config`, then `layers`."""
-    chosen = [] if config is None else _config_layers(os.fspath(config), _last(layers, "algo"))
-    workers = _last([*chosen, *layers], "workers") not in (None, "0")
-    layers = [*(chosen if workers else chosen[:1]), *layers]
+    chosen = [] if config is None else [_config_layer(os.fspath(config), _last(layers, "algo"))]
+    on = [key for key in SWITCHES if _last([*chosen, *layers], key) not in (None, "0", "none")]
+    layers = [*(part for layer in chosen for part in unfold(layer, on)), *layers]
     algo = _last(layers, "algo")
     if algo is None:
         raise InputError(
@@ -35,7 +35,7 @@ def resolve(
     cls = algorithms.find(algo).settings_class
     algo = algo.lower() if algo.lower() in algorithms.BUILT_IN else algo
     _refuse_other_algorithms_settings(algo, offered(cls), layers)
-    automatic = automatic_layers(algo, _last(layers, "env") or fields_of(cls)["env"].default, workers=workers)
+    automatic = automatic_layers(algo, _last(layers, "env") or fields_of(cls)["env"].default, on)
     return build(cls, [*filter(None, [under]), *automatic, *layers, Layer("--algo", {"algo": algo})])
 
 
@@ -81,22 +81,18 @@ def with_paths(values: dict[str, Any], base: Path, spell: Callable[[Path], str])
     return values | changes
 
 
-def _config_layers(config: str, algo: str | None) -> list[Layer]:
-    """The config's settings, and those that it has for runs with workers."""
+def _config_layer(config: str, algo: str | None) -> Layer:
     path = Path(config).expanduser()
     if (path / "config.yaml").is_file():
         path /= "config.yaml"
     if path.exists() and not path.is_dir():
         layer = file_layer(path)
         layer.values.pop("preset_for", None)  # So that a copy of a preset is a valid config.
-        more = layer.values.pop("with_workers", {})
-        if not isinstance(more, dict):
-            raise InputError(f"{path}: with_workers must be a mapping of settings, such as {{num_envs: 4}}.")
-        return [layer, Layer(layer.origin, more)]
+        return layer
     shipped = {preset.name: preset for name in algorithms.BUILT_IN for preset in presets(name)}
     for name in (config.lower(), f"{algo}/{config}".lower()):
         if name in shipped:
-            return [shipped[name].layer, shipped[name].with_workers]
+            return shipped[name].layer
     hint = (
         suggestion(config if "/" in config else f"{algo}/{config}", shipped) or " The list command shows the presets."
     )

@@ -46,7 +46,8 @@ def apply(loop: Loop) -> None:
         for name, shape in wanted.items() if weights else ():
             if name not in weights or np.shape(weights[name]) != shape:
                 raise InputError(f"The encoder's frozen_weights have no {name!r} of the shape {shape}. Add it.")
-            loop.model.write({f"{scope}/{name}": weights[name]})
+        if weights and wanted:
+            loop.model.write({f"{scope}/{name}": weights[name] for name in wanted})
 
 
 def _take_over(loop: Loop, state: State) -> None:

@@ -69,6 +69,10 @@ def conv2d(
             variable("kernel", [*window, x.shape[3], filters], inits[0]),
             variable("bias", [filters], inits[1]),
         )
+    return convolve(x, kernel, bias, stride, padding)
+
+
+def convolve(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, stride: int, padding: str) -> tf.Tensor:
     if (x.shape[0] or 1) > 1:
         return tf.nn.bias_add(tf.nn.conv2d(x, kernel, stride, padding), bias)
     # Without AVX-512, oneDNN has only its reference code for a batch of one, which takes 60 times as long as two.

@@ -41,10 +41,10 @@ class KeypointMethod(Algorithm[S]):
     def conv(self, name: str, x: tf.Tensor, filters: int, side: int, stride: int = 1) -> tf.Tensor:
         return layers.conv2d(name, x, filters, (side, side), stride, initializer=self.settings.initializer)
 
-    def to_frame(self, x: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    def to_frame(self, x: tf.Tensor, like: tf.Tensor, activation: str = "relu") -> tf.Tensor:
         """Decode [B, H / 4, W / 4, C] to a frame: each cell paints its own 4x4 pixels."""
         _, height, width, colours = like.shape
-        x = tf.nn.relu(self.conv("conv", x, 2 * self.settings.channels, 3))
+        x = layers.activate(activation, self.conv("conv", x, 2 * self.settings.channels, 3))
         return tf.nn.depth_to_space(self.conv("pixels", x, 16 * colours, 1), 4)[:, :height, :width]
 
 

@@ -5,19 +5,22 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from graphrl.algorithms.base import Batch, Loss, Objective
 from graphrl.backend import tf
 from graphrl.config.fields import setting
 from graphrl.graph import context, layers
 from graphrl.graph.encoders import flatten
-from graphrl.graph.variables import scope
+from graphrl.graph.initializers import HIDDEN_GAIN, kernel_and_bias
+from graphrl.graph.variables import scope, variable
 from graphrl.keypoints.geometry import heatmaps, soft_argmax
 from graphrl.keypoints.method import Detection, KeypointMethod, squared_error
 from graphrl.keypoints.settings import KeypointSettings
 
 PIXEL_VARIANCE = 0.01  # Of the VAE's likelihood. At 1, a small object would not be worth its code.
 FIRST_LOG_STD = -4  # Of its code. At 0, noise would drown a new code, and the decoder would learn to do without.
-AROUND = [(row, column) for row in range(3) for column in range(3) if (row, column) != (1, 1)]
+AROUND = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.float32)[:, :, None, None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,11 +51,14 @@ class PermaKey(KeypointMethod[PermaKeySettings]):
         errors = []
         for i, x in enumerate(maps[:2]):
             patches = tf.nn.space_to_depth(_extended(tf.stop_gradient(x), 0, x.shape[1] % 2, 0, x.shape[2] % 2), 2)
-            _, height, width, depth = patches.shape
+            depth = patches.shape[3]
             padded = _extended(patches, 1, 1, 1, 1, mode="REFLECT")  # Any other would show an edge's patch to itself.
-            around = tf.concat([padded[:, row : row + height, column : column + width] for row, column in AROUND], 3)
             with scope(f"main/predictor/layer_{i}"):
-                guess = self.conv("guess", tf.nn.relu(self.conv("hidden", around, depth, 1)), depth, 1)
+                inits = kernel_and_bias(self.settings.initializer, 8 * depth, depth, HIDDEN_GAIN)
+                kernel, bias = variable("kernel", [3, 3, depth, depth], inits[0]), variable("bias", [depth], inits[1])
+                guess = self.conv(
+                    "guess", tf.nn.relu(layers.convolve(padded, kernel * AROUND, bias, 1, "VALID")), depth, 1
+                )
             errors.append(tf.reduce_mean(tf.square(guess - patches), axis=3))
         return tf.stack(errors, axis=3)
 
@@ -77,7 +83,7 @@ class PermaKey(KeypointMethod[PermaKeySettings]):
             log_std += FIRST_LOG_STD
             code = mean + tf.exp(log_std) * context.normal(tf.shape(mean))
             x = tf.nn.leaky_relu(layers.dense("expand", code, math.prod(maps[-1].shape[1:]), initializer=s.initializer))
-            decoded = self.to_frame(tf.reshape(x, [-1, *maps[-1].shape[1:]]), frame)
+            decoded = self.to_frame(tf.reshape(x, [-1, *maps[-1].shape[1:]]), frame, "leaky_relu")
         kl = tf.reduce_sum(0.5 * (tf.square(mean) + tf.exp(2 * log_std) - 1) - log_std, axis=1)
         vae_loss = squared_error(decoded, frame) / (2 * PIXEL_VARIANCE) + kl
 

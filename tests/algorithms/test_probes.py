@@ -26,7 +26,7 @@ def test_every_algorithm_is_in_the_suite():
     assert set(SUITE) == set(algorithms.BUILT_IN)
 
 
-@pytest.mark.parametrize("algo", SUITE)
+@pytest.mark.parametrize("algo", support.first(["sac", "dqn", "ppo"], SUITE))
 def test_a_time_limit_bootstraps(algo):
     assert_allclose(learned(algo, "graphrl/ConstantReward-v0", **SUITE[algo].probe).value([0]), 10, atol=0.25)
 

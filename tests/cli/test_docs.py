@@ -1,39 +1,97 @@
-"""The code in the Python page runs."""
+"""The commands in the README, the docs and the examples run, and the pages are current."""
 
 import re
+import runpy
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 
 import graphrl
 from graphrl import extend
+from graphrl.cli import commands, main
+from graphrl.config.fields import offered
+from graphrl.config.layers import Layer
+from graphrl.experiment.resolve import resolve
+from graphrl.studies import sweep
 
 import support
 
-PAGE = (support.ROOT / "docs" / "python.md").read_text()
+PAGES = [*support.ROOT.glob("*.md"), *sorted((support.ROOT / "docs").rglob("*.md"))]
+PAGES = [page for page in PAGES if page.parent.name != "results"]
+SMALLER = {
+    "total_timesteps": 60, "learning_starts": 20, "buffer_size": 500, "batch_size": 16, "train_freq": 20,
+    "gradient_steps": 1, "rollout_steps": 16, "block_steps": 10, "n_epochs": 1, "frames": 30, "eval_episodes": 1,
+    "max_episode_steps": 20, "worker_backend": "in_process", "learner_path": "plain", "tensorboard": False,
+    "num_envs": 1, "log_freq": 10,
+}  # fmt: skip
+SMALLER_FLAGS = {"--stop-at": "30", "-n": "90", "--episodes": "2", "--seeds": "1", "--workers": "2"}
 
 
-def example(heading):
-    return re.search(rf"## {heading}\n\n```python\n(.*?)```", PAGE, re.DOTALL)[1]
+def commands_in(path):
+    """Those with an address need a cluster, and are run by the tests that have one."""
+    text = path.read_text()
+    blocks = re.findall(r"```sh\n(.*?)```", text, re.DOTALL) if path.suffix == ".md" else [text]
+    lines = [line for block in blocks for line in re.findall(r"python run\.py (.*)", block)]
+    return [shlex.split(line, comments=True) for line in lines if "--address" not in line]
 
 
-def test_the_algorithm_resumes_exports_and_runs_on_workers():
-    Path("my_algo.py").write_text(example("Your own algorithm"))
-    settings = {"workers": 2, "worker_backend": "in_process", "block_steps": 10, "prioritized": True}
-    whole, paused = (support.train("my_algo.py:MiniDDPG", stop_at=stop, **settings) for stop in (None, 100))
-    Path("my_algo.py").unlink()
-    assert graphrl.resume(paused).weights_sha256 == whole.weights_sha256
-    assert graphrl.export(paused, "out").is_dir()
+def shrunk(layers, config=None, **options):
+    full = resolve(layers, config, **options)  # As it stands, it must be valid too.
+    changes = {key: value for key, value in SMALLER.items() if key in offered(type(full))}
+    return resolve([*layers, Layer("the test", changes, lenient=True)], config, **options)
 
 
-def test_the_encoder_and_the_callback():
-    Path("my_net.py").write_text(example("Your own encoder"))
-    exec(example("A callback"), names := {})
-    watching = {"callbacks": [names["StopWhenSolved"]()], "eval_freq": 60}
-    run = support.train("dqn", "graphrl/Catch-v0", encoder="my_net.py:tiny", **watching)
-    assert (run.status, run.steps) == ("paused", 60) and "main/q/encoder/obs/conv/kernel" in support.weights(run)
+WITH_COMMANDS = [path for path in (*PAGES, *sorted((support.ROOT / "examples").glob("*.py"))) if commands_in(path)]
+
+
+@pytest.mark.parametrize("path", WITH_COMMANDS, ids=lambda path: path.name)
+def test_the_commands_run_at_small_sizes(path, monkeypatch, jobs_in_this_process):
+    shutil.copytree(support.ROOT / "examples", "examples")
+    for name, text in re.findall(r"```yaml\n# (\S+\.yaml)\n(.*?)```", path.read_text(), re.DOTALL):
+        Path(name).write_text(text)
+    monkeypatch.setattr(commands, "resolve", shrunk)
+    monkeypatch.setattr(sweep, "resolve", shrunk)
+    for words in commands_in(path):
+        words = [SMALLER_FLAGS.get(before, word) for before, word in zip(["", *words], words, strict=False)]
+        several = words[0] == "sweep" or (words[0] == "reproduce" and words[1:])
+        assert main(words + (["--seeds", "1", "--stop-at", "30"] if several else [])) == 0, words
+
+
+def test_the_python_pages_code_runs(monkeypatch):
+    monkeypatch.setattr("graphrl.api.resolve", shrunk)
+    page, names = (support.ROOT / "docs" / "python.md").read_text(), {}
+    for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(block, names)
+    assert names["action"].shape == (1,)
+
+
+def test_links_and_named_scripts_exist():
+    def anchors(page):
+        return [re.sub(r"[^\w -]", "", title).replace(" ", "-").lower() for title in re.findall(r"(?m)^#+ (.*)", page)]
+
+    for page in PAGES:
+        text = page.read_text()
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = page.parent / file if file else page
+            assert target.exists() and (not anchor or anchor in anchors(target.read_text())), (page, file, anchor)
+        for script in re.findall(r"\b(?:benchmarks|examples|docs|graphrl|tests)/[\w/]+\.py", text):
+            assert (support.ROOT / script).exists(), (page, script)
+
+
+def test_the_generated_pages_are_current():
+    generate = runpy.run_path(str(support.ROOT / "docs" / "generate.py"))
+    for name in ("reference", "results"):
+        assert (support.ROOT / "docs" / f"{name}.md").read_text() == generate[name](), "Run docs/generate.py."
+
+
+def test_the_readme_repeats_rows_of_the_results_unchanged():
+    rows = re.findall(r"(?m)^\| [\w-]+/[\w-]+ \|.*", (support.ROOT / "README.md").read_text())
+    assert rows and set(rows) <= set((support.ROOT / "docs" / "results.md").read_text().splitlines())
 
 
 @pytest.mark.parametrize("module", [graphrl, extend])
-def test_every_public_name_exists(module):
-    assert all(hasattr(module, name) for name in module.__all__)
+def test_every_public_name_exists_and_is_documented(module):
+    page = (support.ROOT / "docs" / "python.md").read_text()
+    assert [name for name in module.__all__ if not hasattr(module, name) or f"`{name}" not in page] == []

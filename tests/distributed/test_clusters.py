@@ -49,7 +49,7 @@ def test_a_local_run_keeps_to_loopback_and_equals_the_run_in_process(tmp_path):
     assert support.summary("run")["weights_sha256"] == in_process.weights_sha256
 
 
-@pytest.mark.parametrize("ending", ["ctrl-c", "crash"])
+@pytest.mark.parametrize("ending", [support.thorough("ctrl-c"), "crash"])
 def test_no_process_outlives_the_driver(ending):
     arguments = ["--algo", "ppo", "--out", "run", *support.flags(SETTINGS | {"workers": 1, "total_timesteps": 10**7})]
     driver = subprocess.Popen([*support.RUN, *arguments], start_new_session=True)

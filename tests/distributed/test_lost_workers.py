@@ -37,7 +37,10 @@ def unbroken(algo, **settings):
 SETTINGS = {"workers": 2, "total_timesteps": 256, "normalize_obs": True}
 
 
-@pytest.mark.parametrize(("algo", "how"), [("ppo", "exits"), ("ppo", "stalls"), ("sac", "exits"), ("d4pg", "dawdles")])
+@pytest.mark.parametrize(
+    ("algo", "how"),
+    [("ppo", "exits"), ("ppo", "stalls"), support.thorough("sac", "exits"), support.thorough("d4pg", "dawdles")],
+)
 def test_a_worker_lost_or_slowed_in_collection_changes_nothing(algo, how, caplog):
     kwargs = {"how": how, "at": 75, "tickets": tickets(1)}
     run = support.train(algo, Fails, env_kwargs=kwargs, worker_timeout=15 if how == "stalls" else 600, **SETTINGS)
@@ -63,6 +66,7 @@ def test_a_worker_lost_between_minibatches_changes_nothing(caplog):
     assert "Worker 1 died" in caplog.text and found == unbroken("ppo", **SETTINGS)
 
 
+@pytest.mark.thorough
 def test_free_running_goes_on_without_a_stuck_worker_and_then_replaces_it(caplog):
     kwargs = {"how": "stalls", "at": 5, "tickets": tickets(1)}
     plan = support.plan("td3", Fails, workers=2, worker_mode="free_running", worker_timeout=15, env_kwargs=kwargs)

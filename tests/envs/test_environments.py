@@ -102,7 +102,8 @@ OBSERVATION_SPACES = [
 @pytest.mark.parametrize(("algo", "settings"), [("ddpg", {"n_step": 2}), ("ppo", {"lstm_size": 4}), ("drqn", {})])
 def test_any_observation_space_trains_and_predicts(space, algo, settings):
     actions = spaces.Discrete(3, start=-1) if algo == "drqn" else spaces.Box(0, 3, (2, 2), np.float64)
-    run = support.train(algo, lambda: Sampled(space, actions), total_timesteps=50, normalize_obs=True, **settings)
+    real = isinstance(space, spaces.Box | spaces.Tuple)
+    run = support.train(algo, lambda: Sampled(space, actions), total_timesteps=50, normalize_obs=real, **settings)
     policy = graphrl.load(run)
     assert actions.contains(policy.predict(space.sample())[0])
     assert policy.predict(gym.vector.utils.batch_space(space, 5).sample())[0].shape == (5, *actions.shape)

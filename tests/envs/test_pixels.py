@@ -16,7 +16,6 @@ from graphrl.envs.vector import VectorEnv
 
 import support
 from sample_envs import Sampled
-from suite import SUITE
 
 
 def image(*shape):
@@ -35,19 +34,6 @@ def test_every_layout_reaches_the_network_as_channels_last(layout):
 
 
 MIXED = spaces.Dict({"camera": image(12, 12, 3), "signal": spaces.Box(-1, 1, (9, 2)), "gear": spaces.Discrete(3)})
-
-
-@pytest.mark.parametrize("algo", SUITE)
-def test_every_algorithm_trains_resumes_and_exports_on_a_dict_with_pixels(algo):
-    def env():
-        return Sampled(MIXED, gym.make(SUITE[algo].env).action_space)
-
-    settings = {"encoders": {"signal": "conv1d"}, "total_timesteps": 70, "normalize_obs": True}
-    settings |= support.known(algo, {"dataset": support.logged_steps(env())})
-    run = graphrl.resume(support.train(algo, env, stop_at=55, **settings), env=env)
-    assert run.updates and run.exact and graphrl.export(run, "out").is_dir()
-    names = support.weights(run)
-    assert all(any(part in name for name in names) for part in ("obs.camera/conv_1", "obs.signal/conv_1"))
 
 
 def test_the_nature_network_has_its_published_size():

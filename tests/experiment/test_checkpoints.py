@@ -110,7 +110,7 @@ def launch(*args):
     return subprocess.Popen([*support.RUN, *args], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, support.thorough(signal.SIGTERM)])
 def test_a_signal_saves_and_the_run_goes_on_exactly(number):
     settings = support.small("sac", total_timesteps=10**6)
     process = launch("--algo", "sac", "--out", "run", *support.flags(settings))

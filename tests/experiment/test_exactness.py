@@ -42,10 +42,10 @@ def test_a_run_resumed_in_a_new_process_is_the_unbroken_run(algo, changes):
     (process := support.forked("resume", "moved", "--quiet")).join()
     assert (process.exitcode, Path("printed.txt").read_text()) == (0, "")
     assert_same_run("moved", whole)
-    assert support.summary("moved")["exact"]
+    assert support.summary("moved")["exact"] and graphrl.verify("moved").identical
 
 
-@pytest.mark.parametrize("algo", ON_WORKERS)
+@pytest.mark.parametrize("algo", support.first(["sac", "ppo"], ON_WORKERS))
 def test_a_run_on_workers_resumes_and_verifies(algo):
     settings = exercised(algo, workers=2, worker_backend="in_process", num_envs=2, block_steps=7)
     whole, paused = support.train(algo, **settings), support.train(algo, stop_at=PAUSE, **settings)
@@ -54,7 +54,7 @@ def test_a_run_on_workers_resumes_and_verifies(algo):
     assert graphrl.verify(paused).identical
 
 
-@pytest.mark.parametrize("algo", SUITE)
+@pytest.mark.parametrize("algo", support.first(["sac", "ppo"], SUITE))
 def test_watching_changes_nothing_and_the_seed_does(algo):
     quiet = support.train(algo, **exercised(algo, log_freq=0))
     busy = support.train(algo, **exercised(algo, log_freq=7, eval_freq=50, checkpoint_freq=90, tensorboard=True))
@@ -99,7 +99,7 @@ def test_an_export_that_differs_is_not_written(monkeypatch):
 
 
 @pytest.mark.skipif(not shutil.which("taskset"), reason="needs taskset")
-@pytest.mark.parametrize("path", ["plain", "xla"])
+@pytest.mark.parametrize("path", [support.thorough("plain"), "xla"])
 def test_one_core_gives_what_all_cores_do(path):
     run = support.train("sac", hidden_sizes=[256, 256], batch_size=256, learner_path=path, total_timesteps=100)
     one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+import graphrl
 from graphrl import InputError, algorithms
 from graphrl.config.layers import Layer
 from graphrl.experiment.plan import Plan
@@ -18,7 +19,7 @@ from sample_envs import Sampled
 from suite import SUITE
 
 OPTIONS = {
-    "workers": {"workers": 2, "worker_backend": "in_process"},
+    "workers": {"workers": 1, "worker_backend": "in_process"},
     "lstm": {"lstm_size": 8, "sequence_length": 4},
     "priorities": {"prioritized": True},
     "precision": {"precision": "bfloat16"},
@@ -34,11 +35,13 @@ REFUSED = {
 @pytest.mark.parametrize("algo", SUITE)
 def test_all_options_that_an_algorithm_has_train_together_on_pixels_in_a_dict(algo):
     def env():
-        parts = {"camera": gym.spaces.Box(0, 255, (12, 12, 3), np.uint8), "speed": gym.spaces.Box(-1, 1, (2,))}
-        actions = gym.spaces.Discrete(2) if SUITE[algo].actions == "Discrete" else gym.spaces.Box(-1, 1, (1,))
-        return Sampled(gym.spaces.Dict(parts), actions)
+        parts = {"camera": gym.spaces.Box(0, 255, (12, 12, 3), np.uint8), "signal": gym.spaces.Box(-1, 1, (9, 2))}
+        return Sampled(
+            gym.spaces.Dict(parts | {"gear": gym.spaces.Discrete(3)}), gym.make(SUITE[algo].env).action_space
+        )
 
-    settings = support.known(algo, {"dataset": support.logged_steps(env()), "total_timesteps": 100})
+    settings = {"encoders": {"signal": "conv1d"}, "total_timesteps": 100, "normalize_obs": True}
+    settings |= support.known(algo, {"dataset": support.logged_steps(env()), "num_envs": 2})
     for option, values in OPTIONS.items():
         if algo in REFUSED[option]:
             with pytest.raises(InputError, match=rf"{algo} has no setting '{next(iter(values))}'.* have it"):
@@ -46,8 +49,20 @@ def test_all_options_that_an_algorithm_has_train_together_on_pixels_in_a_dict(al
         else:
             settings |= values
     run = support.train(algo, env, **settings)
+    assert graphrl.export(run, "out").is_dir()
+    assert all(
+        any(part in name for name in support.weights(run)) for part in ("obs.camera/conv_1", "obs.signal/conv_1")
+    )
     first, *_, last = support.rows(run, "hashes")
     assert run.updates and first["weights_sha256"] != last["weights_sha256"]
+
+
+def test_a_run_on_pixels_in_a_dict_resumes_exactly():
+    def env():
+        return Sampled(gym.spaces.Dict({"camera": gym.spaces.Box(0, 255, (12, 12, 3), np.uint8)}))
+
+    whole, paused = (support.train("ddpg", env, total_timesteps=70, stop_at=stop) for stop in (None, 55))
+    assert graphrl.resume(paused, env=env).weights_sha256 == whole.weights_sha256
 
 
 @pytest.mark.parametrize("name", [preset.name for algo in algorithms.BUILT_IN for preset in presets(algo)])
@@ -55,7 +70,7 @@ def test_a_preset_starts(name):
     """With its own networks, up to its first steps. Only what takes memory, processes or a long graph is cut."""
     algo = name.partition("/")[0]
     given = support.known(algo, {"dataset": support.logged_steps(gym.make("CartPole-v1"))})
-    given |= OPTIONS["workers"] if name.endswith("/workers") else {}
+    given |= OPTIONS["workers"] | {"num_envs": 2} if name.endswith("/workers") else {}
     settings = resolve([Layer("test", given)], name)
     cuts = {"buffer_size": 2000, "num_envs": 2, "learner_path": "plain", "rollout_steps": 16}
     cuts |= {"burn_in": 2, "sequence_length": 4, "sequence_period": 2}

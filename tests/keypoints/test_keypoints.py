@@ -125,8 +125,8 @@ def test_frames_can_come_from_a_dataset():
 def test_an_agent_keeps_the_model_frozen_and_needs_its_folder_no_longer(models, method, encoder):
     shutil.copytree(models[method], "model")
     settings = {"keypoints": "model", "keypoint_encoder": encoder, "weight_decay": 0.1, "total_timesteps": 80}
-    settings |= {"workers": 1, "worker_backend": "in_process", "block_steps": 20, "exploration_ladder": False}
-    settings |= {"keypoint_threshold": 0.999} if encoder == "gnn" else {}  # Which leaves masks empty.
+    workers = {"workers": 1, "worker_backend": "in_process", "block_steps": 20, "exploration_ladder": False}
+    settings |= {"keypoint_threshold": 0.999} if encoder == "gnn" else workers  # That threshold leaves masks empty.
     whole, paused = (support.train("drqn", CATCH, stop_at=stop, **settings) for stop in (None, 60))
     shutil.rmtree("model")
     moved = shutil.move(paused.path, "moved")

@@ -44,7 +44,7 @@ class Rig:
     [
         ("sac", {"noisy_layers": 1, "norm": "layer", "max_grad_norm": 0.5, "temperature_mode": "state_action"}),
         ("td3", {"weight_decay": 0.1, "huber_delta": 0.2}),
-        ("ddpg", {"norm": "batch", "target_period": 3, "adam_epsilon": 1e-3}),
+        support.thorough("ddpg", {"norm": "batch", "target_period": 3, "adam_epsilon": 1e-3}),
     ],
 )
 def test_the_xla_loop_computes_what_plain_ops_do(algo, settings):

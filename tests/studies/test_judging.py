@@ -60,7 +60,9 @@ def test_the_verdict(scores, mean, verdict):
 
 def test_the_best_point_is_that_of_the_mean_curve_of_finished_seeds():
     def seed(*values, score=0.0):
-        return SeedResult(0, 30, score, False, "", True, 1, "", {}, [[10 * (i + 1), value] for i, value in enumerate(values)])
+        return SeedResult(
+            0, 30, score, False, "", True, 1, "", {}, [[10 * (i + 1), value] for i, value in enumerate(values)]
+        )
 
     (recipe,) = recipes.find(["td3-paper/halfcheetah"])
     outcome = Outcome(recipe, "", [seed(9, 6, 0), seed(0, 6, 8), seed(99, 0, score=None)])

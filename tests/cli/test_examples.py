@@ -1,0 +1,87 @@
+"""Each file in examples/ does what it says. test_docs.py runs the commands in their docstrings too."""
+
+import json
+import runpy
+import shutil
+import sys
+import threading
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+import graphrl
+
+import support
+
+EXAMPLES = support.ROOT / "examples"
+REACH = f"{EXAMPLES}/own_environment.py:Reach"
+
+
+def run_script(name, *arguments, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [name, *arguments])
+    monkeypatch.syspath_prepend(EXAMPLES)
+    return runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+
+
+def test_the_algorithm_learns_the_environment():
+    settings = {
+        "total_timesteps": 2500,
+        "learning_starts": 300,
+        "batch_size": 64,
+        "gradient_steps": 10,
+        "train_freq": 10,
+    }
+    run = graphrl.train(f"{EXAMPLES}/own_algorithm.py:EnsembleDDPG", REACH, gamma=0.9, tau=0.05, **settings)
+    assert graphrl.evaluate(run).mean > -6  # Random play gives about -30, and a straight line about -3.
+
+
+def test_the_algorithm_resumes_exports_and_runs_on_workers():
+    shutil.copy(EXAMPLES / "own_algorithm.py", "mine.py")
+    settings = {"workers": 1, "worker_backend": "in_process", "block_steps": 10, "prioritized": True, "critics": 3}
+    whole, paused = (support.train("mine.py:EnsembleDDPG", stop_at=stop, **settings) for stop in (None, 100))
+    Path("mine.py").unlink()
+    assert graphrl.resume(paused).weights_sha256 == whole.weights_sha256
+    assert graphrl.export(paused, "out").is_dir()
+
+
+def test_the_networks_train_and_the_frozen_stage_does_not():
+    plain, pooled = (
+        support.weights(support.train("dqn", "graphrl/Catch-v0", encoder=f"{EXAMPLES}/own_network.py:{name}"))
+        for name in ("residual", "Pooled")
+    )
+    assert plain["adam/q/main/q/encoder/obs/refine/kernel/m"].any()
+    assert (
+        pooled["adam/q/main/q/encoder/obs/mix/kernel/m"].any()
+        and (pooled["main/frozen/obs/blur/kernel"] == 1 / 16).all()
+    )
+
+
+def test_the_callback_stops_its_run(monkeypatch):
+    run = run_script("callback.py", "30", monkeypatch=monkeypatch)["run"]
+    scores = [float(row["episode_return_mean"]) for row in support.rows(run, "progress")]
+    assert run.status == "paused" and scores[-1] >= 30 > max(scores[:-1])
+
+
+def test_the_server_gives_the_policys_actions():
+    stored = support.ROOT / "tests/stored/format-1"
+    expected = json.loads((stored / "expected.json").read_text())["sac"]
+    with runpy.run_path(str(EXAMPLES / "serve_export.py"))["make_server"](stored / "sac-export", 0) as server:
+        threading.Thread(target=server.serve_forever).start()
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+        def ask(request):
+            return json.load(direct.open(f"http://127.0.0.1:{server.server_port}", json.dumps(request).encode()))
+
+        try:
+            assert ask({"obs": [expected["obs"]]})["action"][0] == pytest.approx(expected["action"], abs=1e-5)
+            with pytest.raises(urllib.error.HTTPError, match="400"):
+                ask({"obs": [[1]]})
+        finally:
+            server.shutdown()
+
+
+def test_ppo_trains_on_ray(monkeypatch):
+    run = run_script("ppo_on_cluster.py", "--steps", "1024", monkeypatch=monkeypatch)["run"]
+    assert (run.status, run.steps, run.updates) == ("finished", 1024, 10)
