@@ -85,8 +85,12 @@ def withdrawn(value: Any = dataclasses.MISSING) -> Any:
     )
 
 
-@functools.cache
 def fields_of(cls: type) -> Mapping[str, Field]:
+    return _fields_of(cls)  # A cache's own signature does not take classes, in mypy's eyes.
+
+
+@functools.cache
+def _fields_of(cls: type) -> Mapping[str, Field]:
     hints, found = typing.get_type_hints(cls), dict[str, Field]()
     for base in reversed(cls.__mro__):
         for name, field in vars(base).get("__dataclass_fields__", {}).items():

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -30,6 +31,13 @@ def test_a_stored_export_acts_as_it_did():
     policy = tf.compat.v2.saved_model.load(str(STORED / "sac-export")).signatures["serving_default"]
     action = policy(obs=tf.constant([EXPECTED["sac"]["obs"]]))["action"]
     np.testing.assert_allclose(action[0], EXPECTED["sac"]["action"], atol=1e-5)
+
+
+def test_a_stored_keypoint_model_finds_the_ball_and_serves_an_agent():
+    frame, info = gym.make("graphrl/Catch-v0").reset(seed=0)
+    points, _ = graphrl.load(STORED / "keypoints").predict(frame)
+    assert np.linalg.norm(points - info["ball"], axis=1).min() < 4
+    assert support.train("drqn", "graphrl/Catch-v0", keypoints=STORED / "keypoints", total_timesteps=55).updates
 
 
 def test_a_stored_dataset_trains():
