@@ -38,9 +38,9 @@ class Model(Stateful):
             yield
 
     def forward_pass(self, key: tf.Tensor | None = None, *, few_rows: bool = False) -> ForwardPass:
-        return ForwardPass(
-            seeding.graph_seed(self.settings.seed, "weights"), key, few_rows and self.device == devices.CPU
-        )
+        # bfloat16 would blow the other product's last bits up, until an export's actions were not the live ones.
+        few_rows = few_rows and self.device == devices.CPU and self.settings.precision == "float32"
+        return ForwardPass(seeding.graph_seed(self.settings.seed, "weights"), key, few_rows)
 
     @staticmethod
     def placeholders(columns: Mapping[str, Column], *leading: int | None) -> dict[str, tf.Tensor]:
