@@ -17,7 +17,7 @@ def activate(name: str, x: tf.Tensor) -> tf.Tensor:
 def matmul(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """TensorFlow hands each MatMul to oneDNN, whose set-up for one call takes longer than a few rows' product.
     SparseMatMul, told that nothing is sparse, is the same product without that detour."""
-    if context.current().few_rows and x.dtype == tf.float32:
+    if context.current().few_rows:
         return tf.raw_ops.SparseMatMul(a=x, b=kernel)
     return tf.matmul(x, kernel)
 

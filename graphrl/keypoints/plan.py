@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from dataclasses import dataclass
 
 from graphrl import seeding
@@ -37,9 +36,9 @@ class KeypointPlan(Plan):
         # Stretched over these bounds, -1 and 1 are the frame's edges, and whole numbers the centres of its pixels.
         edges = tuple(shape[str(image_layout(shape)).index(axis)] - 0.5 for axis in "HW")
         points = ActionSpec(
-            "Box", (s.num_keypoints, 2), "float32", (-0.5, -0.5) * s.num_keypoints, edges * s.num_keypoints
+            "Box", (s.num_keypoints, 2), "float32", (-0.5, -0.5) * s.num_keypoints, edges * s.num_keypoints, unit=True
         )
-        specs = Specs((ObsPart((), "image", shape),), dataclasses.replace(points, unit=True))
+        specs = Specs((ObsPart((), "image", shape),), points)
         return cls(tuning.settle(s, specs), specs, source, source, None, None, frames)
 
     def callbacks(self) -> list[Callback]:

@@ -38,7 +38,7 @@ class Function:
     def __call__(self, inputs: Mapping[str, Any]) -> Arrays:
         if self._call is None:
             self._call = self._bind(self._model.session)
-        return dict(zip(self.fetches, self._call(*map(inputs.__getitem__, self.feeds)), strict=False))
+        return dict(zip(self.fetches, self._call(*map(inputs.__getitem__, self.feeds)), strict=True))
 
     def _bind(self, session: tf.Session) -> Callable[..., Sequence[np.ndarray]]:
         feeds, fetches, targets = list(self.feeds.values()), list(self.fetches.values()), self._targets

@@ -6,6 +6,7 @@ import dataclasses
 import hashlib
 import json
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,10 +51,8 @@ class Order:
         files.write_json(folder / FILE, {"format": FORMAT, **dataclasses.asdict(self)})
 
 
-def check(folder: Path, order: Order) -> None:
+def _check(folder: Path, order: Order) -> None:
     """Refuse a folder that holds anything but the same order."""
-    if not folder.exists():
-        return
     if not (folder / FILE).exists():
         raise InputError(f"{folder} is in the way: it is no run of this study. Move it, or pick another --out.")
     stored = Order.read(folder)
@@ -67,11 +66,15 @@ def check(folder: Path, order: Order) -> None:
         raise InputError(f"Your code has changed since the run in {folder} began. Remove it, or pick another --out.")
 
 
-def place(folder: Path, settings: Settings, order: Order) -> None:
-    """Make the folder unless it is there. It appears whole or not at all."""
-    if not folder.exists():
-        partial = folder.with_name(folder.name + files.PARTIAL)
-        shutil.rmtree(partial, ignore_errors=True)
-        launch.lay_out(settings, partial)
-        order.write(partial)
-        partial.rename(folder)
+def place(planned: Mapping[Path, tuple[Settings, Order]]) -> None:
+    """Check the folders that are there, and only then make the others. Each appears whole or not at all."""
+    for folder, (_, order) in planned.items():
+        if folder.exists():
+            _check(folder, order)
+    for folder, (settings, order) in planned.items():
+        if not folder.exists():
+            partial = folder.with_name(folder.name + files.PARTIAL)
+            shutil.rmtree(partial, ignore_errors=True)
+            launch.lay_out(settings, partial)
+            order.write(partial)
+            partial.rename(folder)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from graphrl.config.settings import OnlineSettings
 from graphrl.errors import check_format
 from graphrl.experiment import files
 from graphrl.experiment.folder import RunFolder
@@ -105,7 +106,8 @@ class Outcome:
         """Of the finished seeds. The best point is that of their mean curve, not each seed's own."""
         if self.recipe.protocol.point == "final":
             return [seed.score for seed in self.seeds if seed.score is not None]
-        return [float(np.interp(self.scored_at, *seed.line)) for seed in self.finished]
+        step = self.scored_at if self.finished else 0
+        return [float(np.interp(step, *seed.line)) for seed in self.finished]
 
     @property
     def verdict(self) -> Verdict | None:
@@ -116,5 +118,5 @@ class Outcome:
 def curve_shows(recipe: Recipe) -> str:
     """Which returns the curves are of: the protocol's, unless the run is evaluated only at its end."""
     settings = recipe.settings()
-    evaluated_along = settings.eval_freq or not hasattr(settings, "num_envs")
+    evaluated_along = settings.eval_freq or not isinstance(settings, OnlineSettings)
     return "evaluation" if recipe.protocol.returns == "evaluation" and evaluated_along else "training"

@@ -25,22 +25,23 @@ def reproduce(
     stop_at: int | None = None,
 ) -> tuple[list[Outcome], int]:
     """Returns the outcomes, and how many runs failed. A recipe's report is written anew whenever a seed ends."""
-    planned: dict[Path, tuple[Recipe, int]] = {}
+    planned: dict[Path, Recipe] = {}
+    wanted: dict[Path, tuple[Settings, orders.Order]] = {}  # With the earlier seeds, which count in the report too.
     for recipe in recipes:
         Plan.make(recipe.settings(0, device))
         asked = range(first_seed, first_seed + (seeds or recipe.about.seeds))
-        planned |= {out / recipe.name / f"seed-{seed}": (recipe, seed) for seed in asked}
-        for seed in {*asked, *_seeds_in(out / recipe.name)}:
-            orders.check(out / recipe.name / f"seed-{seed}", _order(recipe, recipe.settings(seed, device)))
-    for folder, (recipe, seed) in planned.items():
-        settings = recipe.settings(seed, device)
-        orders.place(folder, settings, _order(recipe, settings))
+        for seed in sorted({*asked, *_seeds_in(out / recipe.name)}):
+            folder, settings = out / recipe.name / f"seed-{seed}", recipe.settings(seed, device)
+            wanted[folder] = settings, _order(recipe, settings)
+            if seed in asked:
+                planned[folder] = recipe
+    orders.place(wanted)
 
     failed = 0
     try:
         for folder, failure in pool.run_all(list(planned), watcher, jobs=jobs, address=address, stop_at=stop_at):
             failed += failure is not None
-            _report(planned[folder][0], out)
+            _report(planned[folder], out)
     finally:
         outcomes = [_report(recipe, out) for recipe in recipes]
     return outcomes, failed

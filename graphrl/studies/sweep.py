@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import dataclasses
 import hashlib
 import io
 import itertools
@@ -71,23 +72,18 @@ class Sweep:
             raise InputError(f"The sweep has more than {MAX_RUNS:,} runs. Thin the grid out, or lower --seeds.")
         self._settings: dict[str, list[Settings]] = {}
         for point in (dict(zip(grid, values, strict=True)) for values in points):
-            chosen = [*layers, Layer("--grid", point)]
-            first = resolve(chosen, config, under=orders.ONE_CORE)
+            first = resolve([*layers, Layer("--grid", point)], config, under=orders.ONE_CORE)
             if not first.evaluates:
                 raise InputError("A sweep ranks by evaluation, which needs an environment. Name one with --env.")
             Plan.make(first)
-            seeded = (Layer("--seeds", {"seed": first.seed + i}) for i in range(seeds))
-            self._settings[_label(point)] = [resolve([*chosen, one], config, under=orders.ONE_CORE) for one in seeded]
+            self._settings[_label(point)] = [dataclasses.replace(first, seed=first.seed + i) for i in range(seeds)]
         self.out = Path(out).expanduser() if out else _default_folder(layers, config, grid, first)
 
     def run(self, watcher: pool.Watcher, *, jobs: int | None, address: str | None, stop_at: int | None) -> list[Rank]:
         """Carry out what is not done yet, and return the points, the best first."""
         by_seed = itertools.zip_longest(*([(label, one) for one in runs] for label, runs in self._settings.items()))
         planned = {self._folder(label, one): one for same_seed in by_seed for label, one in same_seed}
-        for folder, settings in planned.items():
-            orders.check(folder, orders.Order.of(settings))
-        for folder, settings in planned.items():
-            orders.place(folder, settings, orders.Order.of(settings))
+        orders.place({folder: (settings, orders.Order.of(settings)) for folder, settings in planned.items()})
         failures = dict(pool.run_all(list(planned), watcher, jobs=jobs, address=address, stop_at=stop_at))
 
         ranks = []
