@@ -29,6 +29,4 @@ recipes:
   inverted-pendulum:
     minutes: 85
     published: {mean: 642.7, spread: 69.6, env: InvertedPendulum-v4}
-    settings: {env: InvertedPendulum-v4}
-    differences:
-      - The critic reads the actions scaled to 1. In the source they reach 3.
+    settings: {env: InvertedPendulum-v4, critic_action_scale: 3}

@@ -32,6 +32,6 @@ recipes:
   inverted-pendulum:
     minutes: 160
     published: {mean: 909.4, spread: 55.7, env: InvertedPendulum-v4}
-    settings: {env: InvertedPendulum-v4}
+    settings: {env: InvertedPendulum-v4, critic_action_scale: 3, target_entropy: -2.0986}  # -1, less log 3.
     differences:
-      - The critic and the entropy take the actions scaled to 1. In the source they reach 3.
+      - The entropy is that of actions scaled to 1, and in the source they reach 3. Its target is converted, but the bonus for each step is lower by the temperature times log 3.

@@ -85,15 +85,18 @@ recipes:
       spread: 0
       env: InvertedPendulum-v1
       curve: [[25_000, 1000, 0], [50_000, 1000, 0], [100_000, 1000, 0], [300_000, 1000, 0], [1_000_000, 1000, 0]]
-    differences: &scaled
-      - The critics read the actions scaled to 1. In the source they reach 3. Its noise, in those units, is converted.
-    settings: &inverted-pendulum {env: InvertedPendulum-v4, noise_std: 0.0333333, target_noise: 0.0666667, target_noise_clip: 0.1666667}
+    settings: &inverted-pendulum
+      env: InvertedPendulum-v4
+      # The actions reach 3. The source's critics read them so, and its noise is in those units.
+      critic_action_scale: 3
+      noise_std: 0.0333333
+      target_noise: 0.0666667
+      target_noise_clip: 0.1666667
   inverted-pendulum-25k:
     minutes: 3
     seeds: 5
     protocol: {point: final}
     published: {<<: *inverted-pendulum-figures, mean: 1000, spread: 0}
-    differences: *scaled
     settings: {<<: *inverted-pendulum, total_timesteps: 25_000}
   inverted-double-pendulum:
     minutes: 100

@@ -37,6 +37,7 @@ class ActorCritic(Algorithm[S]):
     ) -> list[tf.Tensor]:
         """[B, size] from each of the first `count` critics."""
         s, outputs = self.settings, []
+        action = action if s.critic_action_scale == 1 else action * s.critic_action_scale
         again = [action] * (s.critic_action_layers - 1)
         with scope(f"{net}/critic"):
             inputs = tf.concat([self.nets.encode(obs), action], axis=1)

@@ -14,7 +14,7 @@ import types
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Field:
     # The setting has an effect only if the one named first is on, or has one of the values that follow.
     needs: tuple[Any, ...] = ()
     unless: str = ""  # And only if this one is off.
+    replaced_by: tuple[str, ...] = ()  # And only if one of these, each of which takes over a part of it, is not given.
     offered: bool = True  # If not, the algorithm has no use for an inherited setting, and users cannot give it.
     type: Any = None
 
@@ -48,14 +49,6 @@ class Field:
         kinds = (self.type, *typing.get_args(self.type))
         return next((typing.get_args(kind) for kind in kinds if typing.get_origin(kind) is Literal), ())
 
-    def blocked_by(self, values: Mapping[str, Any]) -> str | None:
-        """The setting that keeps this one from having an effect, if any does."""
-        if self.needs:
-            switch, *wanted = self.needs
-            if not (values[switch] in wanted if wanted else values[switch]):
-                return switch
-        return self.unless if values.get(self.unless) else None
-
     def parse(self, value: Any, total_timesteps: int = 0) -> Any:
         """The typed value. Raises a ValueError that says what was expected."""
         parsed = _convert(self.type, value, total_timesteps)
@@ -68,6 +61,29 @@ class Field:
         return parsed
 
 
+class Block(NamedTuple):
+    """Why a setting has no effect: the settings that are to blame, what they do, and how to undo it."""
+
+    keys: tuple[str, ...]
+    cause: str
+    cure: str
+
+
+def block_on(key: str, fields: Mapping[str, Field], values: Mapping[str, Any]) -> Block | None:
+    field = fields[key]
+    if field.needs:
+        switch, *wanted = field.needs
+        if not (values[switch] in wanted if wanted else values[switch]):
+            cure = f"Set {switch} to {' or '.join(wanted)}" if wanted else f"Turn {switch} on"
+            return Block((switch,), f"{switch} is {plain(values[switch])}", cure)
+    if values.get(field.unless):
+        return Block((field.unless,), f"{field.unless} is {plain(values[field.unless])}", f"Turn {field.unless} off")
+    parts = tuple(part for part in field.replaced_by if not block_on(part, fields, values))
+    if parts and all(values[part] is not None for part in parts):
+        return Block(parts, f"{' and '.join(parts)} are given", "Leave one of those out")
+    return None
+
+
 def setting(default: Any, doc: str, **limits: Any) -> Any:
     """Declare a field of a settings dataclass. `limits` are those of `Field`; the default is parsed like any value."""
     return dataclasses.field(metadata={"field": Field(default, doc, **limits)})
@@ -75,14 +91,18 @@ def setting(default: Any, doc: str, **limits: Any) -> Any:
 
 def default(value: Any) -> Any:
     """Give an inherited setting another default."""
-    return dataclasses.field(metadata={"default": value})
+    return dataclasses.field(metadata={"changes": {"default": value}})
+
+
+def replaced_by(*parts: str) -> Any:
+    """Say that an inherited setting has no effect once all of these are given."""
+    return dataclasses.field(metadata={"changes": {"replaced_by": parts}})
 
 
 def withdrawn(value: Any = dataclasses.MISSING) -> Any:
     """Take away an inherited setting. It stays at its default, or at `value`."""
-    return dataclasses.field(
-        metadata={"withdrawn": True} | ({} if value is dataclasses.MISSING else {"default": value})
-    )
+    changes = {"offered": False} | ({} if value is dataclasses.MISSING else {"default": value})
+    return dataclasses.field(metadata={"changes": changes})
 
 
 def fields_of(cls: type) -> Mapping[str, Field]:
@@ -101,10 +121,9 @@ def _fields_of(cls: type) -> Mapping[str, Field]:
             if "field" in field.metadata:
                 declared = field.metadata["field"]
             else:
-                declared, kept = found.get(name, Field(None)), "withdrawn" not in field.metadata
                 value = field.default_factory() if callable(field.default_factory) else field.default
-                value = field.metadata.get("default", value if kept else declared.default)
-                declared = dataclasses.replace(declared, default=value, offered=kept)
+                changes = field.metadata.get("changes", {"default": value})
+                declared = dataclasses.replace(found.get(name, Field(None)), **{"offered": True} | changes)
             found[name] = dataclasses.replace(declared, type=hints[name])
     return found
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from graphrl.config.fields import fields_of, offered, plain
+from graphrl.config.fields import block_on, fields_of, offered
 from graphrl.config.reader import parse_text
 from graphrl.errors import InputError, suggestion
 
@@ -61,14 +61,11 @@ def build(cls: type[S], layers: Sequence[Layer]) -> S:
     total = parse("total_timesteps")
     values = {key: parse(key, total) for key in fields}
     for key, field in fields.items():
-        switch, wanted = field.blocked_by(values), field.needs[1:]
-        if switch and values[key] != (idle := field.parse(field.default, total)):
-            if source[key] >= source[switch] and not layers[source[key]].lenient:
-                cure = f"Set {switch} to {' or '.join(wanted)}" if wanted else f"Turn {switch} on"
-                cure = f"Turn {switch} off" if switch == field.unless else cure
+        block, layer = block_on(key, fields, values), layers[source[key]]
+        if block and values[key] != (idle := field.parse(field.default, total)):
+            if all(source[key] >= source[other] for other in block.keys) and not layer.lenient:
                 raise InputError(
-                    f"{layers[source[key]].origin}: {key} has no effect while {switch} is {plain(values[switch])}. "
-                    f"{cure}, or leave {key} out."
+                    f"{layer.origin}: {key} has no effect while {block.cause}. {block.cure}, or leave {key} out."
                 )
             values[key] = idle  # It came from a preset, or a later source turned the feature off on purpose.
     return cls(**values)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from graphrl.config.fields import default, offered, plain, setting
+from graphrl.config.fields import block_on, default, fields_of, offered, plain, replaced_by, setting
 from graphrl.errors import InputError
 from graphrl.schedules import Schedule
 
@@ -92,8 +92,8 @@ class Settings:
 
     def plain(self) -> dict[str, Any]:
         """Every setting that has an effect, as a config file spells it."""
-        values = vars(self)
-        return {key: plain(values[key]) for key, field in offered(type(self)).items() if not field.blocked_by(values)}
+        values, fields = vars(self), fields_of(type(self))
+        return {key: plain(values[key]) for key in offered(type(self)) if not block_on(key, fields, values)}
 
     def for_loss(self, loss: str, key: str) -> Any:
         """A loss's own value of a setting, such as `critic_learning_rate`, or else the common one."""
@@ -185,11 +185,8 @@ class OfflineSettings(TargetSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for key, field in () if self.evaluates else offered(type(self)).items():
-            if key in ("eval_freq", "eval_episodes", "eval_env_kwargs") and getattr(self, key) not in (
-                0,
-                field.default,
-            ):
+        for key in () if self.evaluates else ("eval_freq", "eval_episodes", "eval_env_kwargs"):
+            if getattr(self, key) not in (0, fields_of(type(self))[key].default):
                 raise InputError(f"{key} has no effect without an environment. Add --env, or leave it out.")
 
 
@@ -271,12 +268,14 @@ class ActorCriticSettings(ReplaySettings):
     """What replay algorithms with an actor and a critic have."""
 
     learning_starts: int = default(5000)
+    learning_rate: Schedule = replaced_by("actor_learning_rate", "critic_learning_rate")
     actor_learning_rate: Schedule | None = setting(None, "The actor's own learning rate.", at_least=0)
     critic_learning_rate: Schedule | None = setting(None, "The critic's own learning rate.", at_least=0)
     critic_weight_decay: float | None = setting(None, "The critic's own weight decay.", at_least=0)
     critic_hidden_sizes: tuple[int, ...] | None = setting(None, "The critic's own hidden layers.", at_least=1)
     critic_initializer: Initializer | None = setting(None, "The initializer of the critic's hidden layers.")
     critic_action_layers: int = setting(1, "How many of the critic's first layers read the action.", at_least=1)
+    critic_action_scale: float = setting(1, "The critic reads actions from minus this to plus this.", above=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -40,6 +40,16 @@ def test_the_critic_reads_the_action_twice_and_has_its_own_initializer():
         support.plan("td3", critic_action_layers=3)
 
 
+def test_the_critic_can_read_actions_in_other_units():
+    loop = support.plan("ddpg", critic_action_scale=3, hidden_sizes=[]).build_loop()
+    actor = {"main/actor/output/kernel": np.zeros((3, 1)), "main/actor/output/bias": [np.arctanh(0.5)]}
+    loop.model.write(actor | {"main/critic/q1/output/kernel": [[0], [0], [0], [2]], "main/critic/q1/output/bias": [0]})
+    inputs = {"obs": np.ones((1, 3), np.float32)}
+    assert_allclose(
+        [loop.actor.greedy(inputs)["action"][0], loop.actor.value(inputs)["value"]], [[0.5], [3]], rtol=1e-5
+    )
+
+
 def test_noisy_layers_can_stay_on_in_evaluations_without_changing_the_training():
     settings = {"noisy_layers": 2, "total_timesteps": 50, "max_episode_steps": 20}
     calm, noisy = (support.train("td3", noisy_evaluation=on, **settings) for on in (False, True))
