@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from graphrl.algorithms.base import Algorithm, Batch, Loss, Objective, Policy
 from graphrl.backend import tf
-from graphrl.config.fields import setting
+from graphrl.config.fields import replaced_by, setting
 from graphrl.config.settings import RolloutSettings
 from graphrl.errors import InputError
 from graphrl.graph.distributions import Categoricals, Gaussian
@@ -21,6 +21,7 @@ from graphrl.specs import Specs
 class PPOSettings(RolloutSettings):
     """The defaults are those of OpenAI Baselines' ppo2 for MuJoCo, without normalization and value clipping."""
 
+    learning_rate: Schedule = replaced_by("policy_learning_rate", "value_learning_rate")
     clip_range: Schedule = setting(0.2, "How far the probability ratio may move before it stops paying.", at_least=0)
     value_clip: float | None = setting(None, "Clip each value to this distance from the rollout's.", above=0)
     ent_coef: Schedule = setting(0, "The weight of the entropy bonus.", at_least=0)

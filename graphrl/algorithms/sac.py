@@ -9,7 +9,7 @@ from typing import Literal
 from graphrl.algorithms.actor_critic import ActorCritic, ScalarCriticSettings
 from graphrl.algorithms.base import Batch, Loss, Objective, Policy
 from graphrl.backend import tf
-from graphrl.config.fields import setting
+from graphrl.config.fields import replaced_by, setting
 from graphrl.errors import InputError
 from graphrl.graph.distributions import Draw, tanh_gaussian
 from graphrl.graph.losses import regression, td_error
@@ -23,6 +23,7 @@ _LEARNED = ("temperature_mode", "scalar", "state", "state_action")
 
 @dataclass(frozen=True, kw_only=True)
 class SACSettings(ScalarCriticSettings):
+    learning_rate: Schedule = replaced_by("actor_learning_rate", "critic_learning_rate", "temperature_learning_rate")
     temperature_mode: Literal["fixed", "scalar", "state", "state_action"] = setting(
         "scalar", "Keep the temperature fixed, or learn it as one number or as a function."
     )

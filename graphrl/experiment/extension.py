@@ -58,7 +58,8 @@ def _joined(key: str, old: Schedule, new: Schedule, step: int, total: int) -> Sc
 def _refuse_spent_schedules(settings: Settings, old_end: int) -> None:
     """At a rate of 0 nothing is learned, and at a clip range of 0 next to nothing."""
     cures = {}
-    for key, schedule in vars(settings).items():
+    for key in settings.plain():
+        schedule = getattr(settings, key)
         if key.endswith(("learning_rate", "clip_range")) and schedule and (top := max(v for _, v in schedule.points)):
             later = [schedule(old_end + 1), *(value for step, value in schedule.points if step > old_end)]
             if not any(later):

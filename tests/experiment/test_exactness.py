@@ -27,13 +27,26 @@ def assert_same_run(found, expected):
     assert support.rows(found, "progress") == support.rows(expected, "progress")
 
 
+def assert_export_is_the_live_policy(run, env):
+    policy, space = graphrl.load(run), gym.make(env).observation_space
+    obs = np.random.default_rng(0).normal(size=(20, *space.shape)).astype(np.float32)
+    expected, state = policy.predict(obs)
+    inputs = {"obs": tf.constant(obs)} | ({} if state is None else {"state": tf.zeros(state.shape)})
+    signatures = tf.compat.v2.saved_model.load(str(graphrl.export(run, "out"))).signatures
+    outputs = signatures["serving_default"](**inputs)
+    np.testing.assert_allclose(outputs["action"], expected, atol=1e-5)
+    np.testing.assert_allclose(signatures["value"](**inputs)["value"], policy.value(obs), atol=1e-4)
+    if state is not None:
+        np.testing.assert_allclose(outputs["state"], state, atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("algo", "changes"),
     [(algo, {}) for algo in SUITE]
     + [("sac", {"env": "Hopper-v5", "learner_path": "xla"}), ("ppo", {"env": "BipedalWalker-v3"})],
     ids=str,
 )
-def test_a_run_resumed_in_a_new_process_is_the_unbroken_run(algo, changes):
+def test_a_run_resumed_in_a_new_process_is_the_unbroken_run_and_exports(algo, changes):
     settings = exercised(algo, **changes)
     whole = support.train(algo, **settings)
     paused = support.train(algo, out="paused", stop_at=PAUSE, **settings)
@@ -43,6 +56,8 @@ def test_a_run_resumed_in_a_new_process_is_the_unbroken_run(algo, changes):
     assert (process.exitcode, Path("printed.txt").read_text()) == (0, "")
     assert_same_run("moved", whole)
     assert support.summary("moved")["exact"] and graphrl.verify("moved").identical
+    if not changes:
+        assert_export_is_the_live_policy(whole, settings["env"])
 
 
 @pytest.mark.parametrize("algo", support.first(["sac", "ppo"], ON_WORKERS))
@@ -61,21 +76,6 @@ def test_watching_changes_nothing_and_the_seed_does(algo):
     other = support.train(algo, **exercised(algo, seed=1))
     assert quiet.weights_sha256 == busy.weights_sha256 != other.weights_sha256
     assert graphrl.verify(busy).identical
-
-
-@pytest.mark.parametrize("algo", SUITE)
-def test_an_export_gives_the_live_policys_actions(algo):
-    run = support.train(algo, **exercised(algo))
-    policy, space = graphrl.load(run), gym.make(SUITE[algo].env).observation_space
-    obs = np.random.default_rng(0).normal(size=(20, *space.shape)).astype(np.float32)
-    expected, state = policy.predict(obs)
-    inputs = {"obs": tf.constant(obs)} | ({} if state is None else {"state": tf.zeros(state.shape)})
-    signatures = tf.compat.v2.saved_model.load(str(graphrl.export(run, "out"))).signatures
-    outputs = signatures["serving_default"](**inputs)
-    np.testing.assert_allclose(outputs["action"], expected, atol=1e-5)
-    np.testing.assert_allclose(signatures["value"](**inputs)["value"], policy.value(obs), atol=1e-4)
-    if state is not None:
-        np.testing.assert_allclose(outputs["state"], state, atol=1e-5)
 
 
 def test_an_export_loads_without_graphrl_and_is_never_overwritten():
@@ -144,6 +144,12 @@ def test_training_on_at_a_rate_of_zero_needs_a_new_schedule():
     rates = [float(row["actor_learning_rate"]) for row in support.rows(longer, "progress")]
     assert rates == pytest.approx([7.5e-4, 5e-4, 2.5e-4, 0, 2e-4, 0])
     assert graphrl.verify(longer).identical
+
+
+def test_own_rates_can_take_over_from_a_spent_common_one():
+    run = support.train("ddpg", learning_rate=[[0, 1e-3], ["100%", 0]], total_timesteps=60)
+    longer = graphrl.resume(run, total_timesteps=80, actor_learning_rate=1e-4, critic_learning_rate=1e-3)
+    assert longer.weights_sha256 != run.weights_sha256 and graphrl.verify(longer).identical
 
 
 def test_a_spent_clip_range_and_a_schedule_that_would_never_start_are_refused():

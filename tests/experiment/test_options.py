@@ -24,6 +24,7 @@ OPTIONS = {
     "priorities": {"prioritized": True},
     "precision": {"precision": "bfloat16"},
 }
+OWN_RATES = {"learning_rate": 0.1, "actor_learning_rate": 0.2, "critic_learning_rate": 0.3}
 REFUSED = {
     "workers": {"cql"},
     "lstm": {"sac", "td3", "ddpg", "d4pg", "dqn", "cql"},
@@ -85,6 +86,9 @@ def test_a_preset_starts(name):
         ({"algo": "dqn", "env": "graphrl/Catch-v0", "normalize_obs": True}, "normalize_obs has no effect"),
         ({"algo": "sac", "hidden_sizes": [], "activation": "tanh"}, "activation has no effect"),
         ({"algo": "sac", "workers": 2, "train_after_episode": True}, "train_after_episode has no effect"),
+        (OWN_RATES | {"algo": "td3"}, "learning_rate has no effect while actor_learning_rate and critic_"),
+        (OWN_RATES | {"algo": "sac", "temperature_mode": "fixed"}, "learning_rate has no effect"),
+        ({"algo": "ppo", "learning_rate": 1, "policy_learning_rate": 0, "value_learning_rate": 1}, "has no effect"),
         ({"algo": "cql", "eval_freq": 5}, "eval_freq has no effect"),
         ({"algo": "cql", "env_kwargs": {"g": 1}}, "env_kwargs has no effect"),
     ],
@@ -92,6 +96,12 @@ def test_a_preset_starts(name):
 def test_a_setting_that_would_be_ignored_is_refused(settings, message):
     with pytest.raises(InputError, match=message):
         Plan.make(resolve([Layer("test", settings)]))
+
+
+def test_the_common_rate_stands_while_one_loss_needs_it_and_gives_way_in_a_preset():
+    assert resolve([Layer("test", OWN_RATES | {"algo": "sac"})]).for_loss("temperature", "learning_rate")(0) == 0.1
+    own = {"algo": "ppo", "policy_learning_rate": 0.2, "value_learning_rate": 0.3}
+    assert "learning_rate" not in resolve([Layer("test", own)], "ppo/cartpole").plain()
 
 
 @pytest.mark.parametrize(
