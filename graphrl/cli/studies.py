@@ -27,7 +27,7 @@ class _Lines(pool.Watcher):
     def on_start(self, waiting: Sequence[Path], done: int) -> None:
         self._ended, self._total = done, done + len(waiting)
         if not self._quiet:
-            say(f"{self._total} runs in {self._root}, of which {done} are done. The same command continues them.")
+            say(f"Runs in {self._root}: {done} of {self._total} done. After a stop, the same command continues them.")
 
     def on_tick(self, running: Sequence[Path]) -> None:
         if not self._quiet and time.monotonic() - self._printed_at >= LINE_SECONDS:

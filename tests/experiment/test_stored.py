@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -9,6 +10,9 @@ import pytest
 
 import graphrl
 from graphrl.backend import tf
+from graphrl.cli import main
+from graphrl.studies import recipes
+from graphrl.studies.outcome import Outcome
 
 import support
 
@@ -42,3 +46,12 @@ def test_a_stored_keypoint_model_finds_the_ball_and_serves_an_agent():
 
 def test_a_stored_dataset_trains():
     assert support.train("cql", "CartPole-v1", dataset=STORED / "steps.npz", total_timesteps=5).updates == 5
+
+
+def test_a_stored_reproduction_is_read_and_taken_up(jobs_in_this_process):
+    shutil.copytree(STORED / "study", "study")
+    (recipe,), result = recipes.find(["study/mine.yaml"]), Path("study/mine/result.json")
+    before = Outcome.read(recipe, result)
+    assert (before.recipe_sha256, before.seeds[0].steps, before.scores) == (recipe.sha256, 40, [])
+    assert main(["reproduce", "study/mine.yaml", "--out", "study"]) == 0
+    assert [(seed.steps, seed.score > 0) for seed in Outcome.read(recipe, result).seeds] == [(64, True)]

@@ -30,7 +30,7 @@ def test_reproduce_picks_up_judges_and_reports(jobs_in_this_process, capsys):
     assert main(["reproduce", "mine.yaml", "--seeds", "1"]) == 0
     assert "fewer than 3 seeds" in capsys.readouterr().out
     assert main(["reproduce", "mine.yaml"]) == 0
-    assert "3 runs in runs/reproduce, of which 1 are done" in capsys.readouterr().out
+    assert "Runs in runs/reproduce: 1 of 3 done" in capsys.readouterr().out
 
     folder = Path("runs/reproduce/mine")
     text, seeds = (folder / "report.md").read_text(), json.loads((folder / "result.json").read_text())["seeds"]
