@@ -1,1 +1,1 @@
-"""Training with workers. This is the only package that imports Ray, and only `cluster` and `ray_team` do."""
+"""Training with workers. This is the only package that imports Ray, and it does so on first use."""

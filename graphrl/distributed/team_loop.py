@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from graphrl.distributed.ray_team import RayTeam
 from graphrl.distributed.team import InProcessTeam, Team
 from graphrl.distributed.worker import Blueprint
 from graphrl.runtime.collector import Episode
@@ -18,8 +19,6 @@ class TeamLoop(Loop):
 
     def hire(self, blueprint: Blueprint, address: str | None) -> None:
         if self.settings.worker_backend == "ray":
-            from graphrl.distributed.ray_team import RayTeam
-
             self.team = RayTeam(blueprint, address)
         else:
             self.team = InProcessTeam(blueprint)

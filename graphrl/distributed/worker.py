@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -15,7 +16,7 @@ from graphrl.runtime.model import Model
 from graphrl.state import State, Stateful
 
 
-class Worker(Stateful):
+class Worker(Stateful, ABC):
     """Its state is all that carries over from one turn to the next. The weights come with each call."""
 
     state_fields: ClassVar[tuple[str, ...]] = ("collector",)
@@ -31,11 +32,12 @@ class Worker(Stateful):
         self.model.start()
         self.collector = Collector(self.model, self.actor, source, index)
 
+    @abstractmethod
     def build(self) -> None:
         """Add this kind of worker's own ops to the graph."""
 
-    def collect(self, *args: Any) -> State:
-        raise NotImplementedError
+    @abstractmethod
+    def collect(self, *args: Any) -> State: ...
 
     def turn(self, *args: Any) -> tuple[State, State]:
         """What `collect` gives, and the state from which the next turn can be repeated."""

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from graphrl.envs.source import EnvSource
+from graphrl.envs.source import EnvSource, close
 from graphrl.errors import InputError
 from graphrl.specs import Specs
 from graphrl.state import State, Stateful
@@ -75,7 +75,7 @@ class Episodes(Stateful):
         return reward, bool(terminated), self.over or bool(terminated)
 
     def close(self) -> None:
-        getattr(self.env, "close", lambda: None)()
+        close(self.env)
 
     def get_state(self) -> State:
         state = {**super().get_state(), "seed": self._seed, "score": self.score, "length": self.length}

@@ -69,8 +69,10 @@ class EnvSource:
     def pinned(self) -> EnvSource:
         """The same recipe with what it names looked up now. Later edits to the user's file do not reach it, and it
         works in a process that has neither the file nor this one's registered environments."""
-        function = self.function or (sources.load(self.name) if sources.split_file(self.name) else None)
-        return dataclasses.replace(self, function=function, registration=gym.registry.get(self.name))
+        return dataclasses.replace(self, function=self._own_function(), registration=gym.registry.get(self.name))
+
+    def _own_function(self) -> EnvFunction | None:
+        return self.function or (sources.load(self.name) if sources.split_file(self.name) else None)
 
     def make(self) -> tuple[Env, int | None]:
         """A new environment and the time limit that its user must keep.
@@ -97,7 +99,7 @@ class EnvSource:
     def _construct(self) -> Env:
         if self.name == FUNCTION and self.function is None:
             raise InputError("This run's environment was a Python function. Pass it again from Python, as env=.")
-        function = self.function or (sources.load(self.name) if sources.split_file(self.name) else None)
+        function = self._own_function()
         if self.registration:
             gym.registry.setdefault(self.name, self.registration)
         module, _, env_id = self.name.rpartition(":")
@@ -119,6 +121,12 @@ class EnvSource:
         if isinstance(env, gym.vector.VectorEnv):
             raise InputError(f"{self.name} is a vector environment. Give a single one, and set num_envs.")
         return env
+
+
+def close(env: Env) -> None:
+    """An environment need not inherit from gymnasium's, and then may have nothing to close."""
+    if hasattr(env, "close"):
+        env.close()
 
 
 def _preprocess_atari(env: Env) -> Env:

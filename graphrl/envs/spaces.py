@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from graphrl.envs.source import EnvSource
+from graphrl.envs.source import EnvSource, close
 from graphrl.errors import InputError
 from graphrl.specs import ActionKind, ActionSpec, ObsPart, Specs, is_image
 
@@ -16,7 +16,7 @@ def read_specs(source: EnvSource) -> Specs:
     try:
         return Specs(tuple(_obs_parts(env.observation_space, ())), _action_spec(env.action_space))
     finally:
-        getattr(env, "close", lambda: None)()
+        close(env)
 
 
 def _obs_parts(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[ObsPart]:

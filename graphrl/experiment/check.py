@@ -16,7 +16,7 @@ from graphrl.config.layers import Layer, build
 from graphrl.config.settings import OnlineSettings
 from graphrl.data.exploration import uniform_actions
 from graphrl.envs.episode import Episodes, as_env_actions
-from graphrl.envs.source import EnvSource
+from graphrl.envs.source import EnvSource, close
 from graphrl.envs.spaces import read_specs
 from graphrl.errors import InputError
 from graphrl.experiment import archive
@@ -65,7 +65,7 @@ def check(layers: Sequence[Layer]) -> list[Finding]:
 
 def _spaces(source: EnvSource, specs: Specs) -> list[Finding]:
     env, limit = source.make()
-    getattr(env, "close", lambda: None)()
+    close(env)
     fitting = algorithms.fitting(specs.action)
     findings = [
         Finding("ok", f"Observations: {_brief(env.observation_space)}"),

@@ -49,11 +49,9 @@ class Plan:
             )
         source = EnvSource.for_training(settings, env_function).pinned()
         eval_source = EnvSource.for_evaluation(settings, env_function).pinned()
-        specs = (
-            None
-            if offline and not settings.evaluates
-            else _fit(settings, read_specs(eval_source if offline else source))
-        )
+        specs = None  # Without an environment, the dataset gives them.
+        if settings.evaluates or not offline:
+            specs = _fit(settings, read_specs(eval_source if offline else source))
         if specs and (settings.eval_env or settings.eval_env_kwargs):
             check_spaces(eval_source, specs)
         dataset = Dataset(offline.dataset, specs) if offline and offline.dataset else None

@@ -43,9 +43,7 @@ class ForwardPass:
 
     init_seed: int
     key: tf.Tensor | None = None  # int64 [2]: a seed and a counter. Without a key, all noise is 0.
-    few_rows: bool = (
-        False  # It runs in float32 on a CPU, on so few rows that an op's overhead outweighs its arithmetic.
-    )
+    few_rows: bool = False  # Float32 on a CPU, with so few rows that an op's overhead outweighs its arithmetic.
     draws: int = 0
     updates: dict[str, tuple[tf.Variable, tf.Tensor]] = field(default_factory=dict)  # By variable name.
 
