@@ -5,16 +5,18 @@ from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
 
+# No Box2D has wheels for Python 3.14. This one builds there, given SWIG and a C++ compiler.
+BOX2D_FROM_SOURCE = "box2d-py>=2.3.8,<3; python_version >= '3.14'"
 EXTRAS = {
     "mujoco": ["gymnasium[mujoco]", "mujoco>=3.2,<5"],
-    "box2d": ["box2d>=2.3.10,<3", "pygame-ce>=2.5,<3"],  # gymnasium's own extra can ask for SWIG; these are wheels.
+    "box2d": ["box2d>=2.3.10,<3; python_version < '3.14'", BOX2D_FROM_SOURCE, "pygame-ce>=2.5,<3"],
     "video": ["imageio-ffmpeg>=0.5,<1", "pygame-ce>=2.5,<3"],
     "atari": ["ale-py>=0.11,<1", "opencv-python-headless>=4.10,<6"],  # ale-py ships the ROMs, and is GPL-2.0.
     "minari": ["minari>=0.5.3,<1", "pillow>=10"],
     "gpu": ["tensorflow[and-cuda]"],
 }
 EXTRAS["dev"] = [
-    *(requirement for name, extra in EXTRAS.items() if name != "gpu" for requirement in extra),
+    *(need for name, extra in EXTRAS.items() for need in extra if name != "gpu" and need != BOX2D_FROM_SOURCE),
     "build>=1.2,<2",
     "hypothesis>=6.100,<7",
     "import-linter>=2.1,<3",

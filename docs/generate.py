@@ -107,7 +107,7 @@ def results() -> str:
     found = groups()
     seeds = [seed for outcomes in found.values() for outcome in outcomes for seed in outcome.seeds]
     shown = ("tensorflow", "numpy", "gymnasium", "mujoco", "box2d")
-    setups = {f"{s.cpu}, with {', '.join(f'{name} {s.versions[name]}' for name in shown)}" for s in seeds}
+    setups = {f"{s.cpu}, with {', '.join(f'{k} {v}' for k, v in s.versions.items() if k in shown)}" for s in seeds}
     parts = [f"# Results\n\n{NOTICE}", (RESULTS / "introduction.md").read_text().strip()]
     parts.append(f"The runs were made on {'; and on '.join(sorted(setups))}.")
     for source, outcomes in found.items():

@@ -1,6 +1,7 @@
 """Small helpers that many tests use."""
 
 import contextlib
+import importlib.util
 import json
 import multiprocessing
 import os
@@ -18,6 +19,7 @@ from graphrl import algorithms
 from graphrl.cli import main
 from graphrl.config.fields import offered
 from graphrl.config.layers import Layer
+from graphrl.envs import ids
 from graphrl.envs.source import FUNCTION
 from graphrl.experiment.folder import RunFolder
 from graphrl.experiment.logs import read_rows
@@ -28,10 +30,20 @@ from graphrl.runtime.model import Model
 ROOT = Path(__file__).resolve().parents[1]
 RUN = [sys.executable, str(ROOT / "run.py")]
 SAMPLE_ENVS = ROOT / "tests" / "sample_envs.py"
+HAS_BOX2D = sys.version_info < (3, 14) or bool(importlib.util.find_spec("Box2D"))
 
 
 def thorough(*values):
     return pytest.param(*values, marks=pytest.mark.thorough)
+
+
+def with_box2d(*values):
+    """A case that is skipped where Box2D has no wheels, unless it has been built."""
+    return pytest.param(*values, marks=pytest.mark.skipif(not HAS_BOX2D, reason="needs the box2d extra"))
+
+
+def can_make(env):
+    return HAS_BOX2D or ids.extra_of(env) != "box2d"
 
 
 def first(usual, every):

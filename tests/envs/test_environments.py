@@ -131,8 +131,8 @@ def walk(envs, steps):
     [
         EnvSource("Pendulum-v1", limit=37),
         EnvSource("Hopper-v5"),
-        EnvSource("LunarLanderContinuous-v3"),
-        EnvSource("BipedalWalker-v3", limit=60),
+        support.with_box2d(EnvSource("LunarLanderContinuous-v3")),
+        support.with_box2d(EnvSource("BipedalWalker-v3", limit=60)),
         EnvSource("own", function=KeepsOwnState),
     ],
     ids=lambda source: source.name,

@@ -73,6 +73,8 @@ def test_a_preset_starts(name):
     given = support.known(algo, {"dataset": support.logged_steps(gym.make("CartPole-v1"))})
     given |= OPTIONS["workers"] | {"num_envs": 2} if name.endswith("/workers") else {}
     settings = resolve([Layer("test", given)], name)
+    if not support.can_make(settings.env):
+        pytest.skip("needs the box2d extra")
     cuts = {"buffer_size": 2000, "num_envs": 2, "learner_path": "plain", "rollout_steps": 16}
     cuts |= {"burn_in": 2, "sequence_length": 4, "sequence_period": 2}
     plan = Plan.make(dataclasses.replace(settings, **support.known(algo, cuts)))

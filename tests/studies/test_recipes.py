@@ -16,10 +16,13 @@ SHIPPED = {recipe.name: recipe for recipe in recipes.shipped()}
 def test_every_shipped_recipe_is_complete_and_fits_its_environment():
     for recipe in SHIPPED.values():
         assert recipe.about.source and recipe.about.minutes and recipe.about.differences and recipe.published.env
-        assert Plan.make(recipe.settings()).settings.inter_op_threads == 1
+        if support.can_make(recipe.settings().env):
+            assert Plan.make(recipe.settings()).settings.inter_op_threads == 1
 
 
-@pytest.mark.parametrize("name", ["xlnwel/td3", "cleanrl-sac/hopper", "baselines-ppo2/reacher", "zoo-dqn/acrobot"])
+@pytest.mark.parametrize(
+    "name", [support.with_box2d("xlnwel/td3"), "cleanrl-sac/hopper", "baselines-ppo2/reacher", "zoo-dqn/acrobot"]
+)
 def test_a_recipe_of_each_kind_makes_its_first_updates(name):
     settings = SHIPPED[name].settings()
     sooner = support.known(settings.algo, {"learning_starts": 8, "rollout_steps": 8, "learner_path": "plain"})
