@@ -10,8 +10,8 @@ BOX2D_FROM_SOURCE = "box2d-py>=2.3.8,<3; python_version >= '3.14'"
 EXTRAS = {
     "mujoco": ["gymnasium[mujoco]", "mujoco>=3.2,<5"],
     "box2d": ["box2d>=2.3.10,<3; python_version < '3.14'", BOX2D_FROM_SOURCE, "pygame-ce>=2.5,<3"],
-    "video": ["imageio-ffmpeg>=0.5,<1", "pygame-ce>=2.5,<3"],
-    "atari": ["ale-py>=0.11,<1", "opencv-python-headless>=4.10,<6"],  # ale-py ships the ROMs, and is GPL-2.0.
+    "video": ["imageio-ffmpeg>=0.6,<1", "pygame-ce>=2.5,<3"],
+    "atari": ["ale-py>=0.11,<1", "opencv-python-headless>=4.10.0.84,<6"],  # ale-py ships the ROMs, and is GPL-2.0.
     "minari": ["minari>=0.5.3,<1", "pillow>=10"],
     "gpu": ["tensorflow[and-cuda]"],
 }

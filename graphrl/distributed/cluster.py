@@ -27,6 +27,7 @@ _LOCAL_ONLY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
+_QUIET = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}  # Ray 2.55 warns unless it is set. Workers hide GPUs themselves.
 
 
 def local_environment(home: Path) -> dict[str, str]:
@@ -42,7 +43,7 @@ def local_environment(home: Path) -> dict[str, str]:
 @contextlib.contextmanager
 def connected(address: str | None, workers: int) -> Iterator[None]:
     """A cluster that the user has joined already, or names by its address, is left as it is."""
-    with _environment({} if address else _LOCAL_ONLY), contextlib.ExitStack() as stack:
+    with _environment(_QUIET | ({} if address else _LOCAL_ONLY)), contextlib.ExitStack() as stack:
         left_by_ray = ("RAY_AUTH_MODE", "RAY_CLIENT_MODE")
         stack.enter_context(_environment({name: os.environ.get(name) for name in left_by_ray}))
         import ray
