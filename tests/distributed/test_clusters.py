@@ -44,7 +44,9 @@ def test_a_local_run_keeps_to_loopback_and_equals_the_run_in_process(tmp_path):
 
     addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', Path("calls").read_text()))
     assert addresses and addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-    assert result.stderr == "" and not list(home.glob("*ray*"))
+    notices = ("absl::InitializeLog()", "MLIR V1 optimization pass")  # TensorFlow 2.20 prints them at any log level.
+    assert [line for line in result.stderr.splitlines() if not any(notice in line for notice in notices)] == []
+    assert not list(home.glob("*ray*"))
     in_process = support.train("ppo", worker_backend="in_process", **settings)
     assert support.summary("run")["weights_sha256"] == in_process.weights_sha256
 
