@@ -61,6 +61,7 @@ class Plan:
             raise InputError(
                 "normalize_obs has no effect on images and categories, which are all there is. Turn it off."
             )
+        make_algorithm(settings, specs)  # It builds nothing yet, but may refuse these settings on these spaces.
         return cls(tuning.settle(settings, specs), specs, source, eval_source, address, dataset)
 
     def callbacks(self) -> list[Callback]:

@@ -55,6 +55,11 @@ def carry_out(path: Path, stop_at: int | None) -> None:
     if not trained() and (stop_at is None or folder.summary().get("steps", 0) < stop_at):
         launch.resume(path, Layer("the study", {}), stop_at=stop_at, callbacks=[budget] if budget else [])
     if trained():
+        if budget and not budget.spent:
+            raise RunError(
+                f"The run reached total_timesteps before its {order.train_episodes} train_episodes. "
+                "Raise total_timesteps, and pick another --out."
+            )
         score = evaluate(path, episodes=order.final_episodes).mean if order.final_episodes else None
         dataclasses.replace(order, done=True, final_return=score).write(path)
 

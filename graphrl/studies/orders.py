@@ -34,6 +34,7 @@ class Order:
     final_episodes: int | None = None  # Its last weights are then scored on this many fresh episodes.
     done: bool = False
     final_return: float | None = None
+    failed: bool = False  # Its last process ended badly. One that is killed cannot say so itself.
 
     @classmethod
     def of(cls, settings: Settings, **protocol: Any) -> Order:
@@ -51,6 +52,11 @@ class Order:
         files.write_json(folder / FILE, {"format": FORMAT, **dataclasses.asdict(self)})
 
 
+def mark(folder: Path, *, failed: bool) -> None:
+    if (order := Order.read(folder)).failed != failed and not order.done:
+        dataclasses.replace(order, failed=failed).write(folder)
+
+
 def _check(folder: Path, order: Order) -> None:
     """Refuse a folder that holds anything but the same order."""
     if not (folder / FILE).exists():
@@ -60,6 +66,8 @@ def _check(folder: Path, order: Order) -> None:
         json.loads(json.dumps(one.settings)) | {"train_episodes": one.train_episodes, "window": one.final_episodes}
         for one in (stored, order)
     )
+    if now["device"] == "auto":  # The run goes on where it began.
+        del now["device"]
     if changes := [f"{key} was {then[key]}" for key in now if then.get(key, now[key]) != now[key]]:
         raise InputError(f"{folder} holds a run with other settings: {', '.join(changes[:3])}. Pick another --out.")
     if stored.code_sha256 != order.code_sha256:

@@ -41,7 +41,7 @@ class SeedResult:
         """None if the run has nothing to show yet."""
         folder, order, protocol = RunFolder.open(path), Order.read(path), recipe.protocol
         if curve_shows(recipe) == "evaluation":
-            curve = curves.read(path, curves.EVALUATION)
+            curve = _without_pauses(curves.read(path, curves.EVALUATION), order.settings["eval_freq"])
         else:
             window = protocol.window if protocol.returns == "training" else CURVE_WINDOW
             curve = curves.training_returns(path, window, CURVE_POINTS)
@@ -49,17 +49,17 @@ class SeedResult:
         # A run without one whole episode has no training return, which is a failure too.
         last = float(curve.y[-1]) if len(curve.y) else None
         score = order.final_return if protocol.scores_last_weights else last
-        failed = summary.get("status") == "failed" or (order.done and score is None)
+        failed = order.failed or summary.get("status") == "failed" or (order.done and score is None)
         if last is None and not (order.done or failed):
             return None
         return cls(
             order.settings["seed"],
-            int(curve.x.max(initial=summary["steps"])),
+            int(curve.x.max(initial=summary.get("steps", 0))),
             score if order.done else None,
             failed,
-            summary["weights_sha256"],
-            summary["exact"],
-            round(summary["wall_time"] / 60, 1),
+            summary.get("weights_sha256"),
+            summary.get("exact", True),
+            round(summary.get("wall_time", 0) / 60, 1),
             manifest["cpu"],
             manifest["versions"],
             [[int(step), float(f"{value:.6g}")] for step, value in zip(*curve, strict=True)],
@@ -113,6 +113,13 @@ class Outcome:
     def verdict(self) -> Verdict | None:
         """None if a seed failed: to judge by the survivors would be to pick seeds."""
         return None if any(seed.failed for seed in self.seeds) else judge(self.scores, self.recipe.published)
+
+
+def _without_pauses(curve: curves.Curve, period: int) -> curves.Curve:
+    """A pause is evaluated too. That point must not become the best one, or pausing would change a score."""
+    kept = np.diff(curve.x // (period or np.inf), prepend=0) > 0
+    kept[-1:] = True
+    return curves.Curve(curve.x[kept], curve.y[kept])
 
 
 def curve_shows(recipe: Recipe) -> str:

@@ -100,13 +100,13 @@ def group(runs: Sequence[Path], by: Sequence[str] = ()) -> dict[str, list[Path]]
 
 
 def _config(run: Path) -> dict[str, Any]:
-    """The copies of files in a run have the same names in every run, so the originals' names or a digest stand in."""
+    """The copies of files in a run have the same names in every run, so a digest tells them apart."""
     config = read_file(run / "config.yaml")
     asked = Order.read(run).settings if (run / orders.FILE).exists() else {}
     for key in (*CODE_KEYS, *PATH_KEYS):
         name = str(config.get(key))
         if not Path(name).is_absolute() and (file := run / name.partition(":")[0]).is_file():
-            config[key] = asked.get(key) or f"{Path(name).name}@{_digest(file)}"
+            config[key] = f"{asked.get(key) or Path(name).name}@{_digest(file)}"
     return config
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from graphrl.distributed.folder_tasks import FolderTasks
 from graphrl.experiment.signals import StopSignals
-from graphrl.studies.orders import Order
+from graphrl.studies.orders import Order, mark
 
 POLL_SECONDS = 0.2
 ERRORS = "stderr.txt"
@@ -51,6 +51,7 @@ def run_all(
         while (waiting or running) and not signals.received:
             while waiting and (not running or sum(sizes[folder] for folder in (*running, waiting[0])) <= room):
                 folder = waiting.pop(0)
+                mark(folder, failed=False)
                 running[folder] = start(folder)
             time.sleep(POLL_SECONDS)
             watcher.on_tick(list(running))
@@ -58,6 +59,7 @@ def run_all(
                 if (status := poll()) is not None:
                     del running[folder]
                     failure = _reason(folder, status) if status else None
+                    mark(folder, failed=bool(status))
                     watcher.on_end(folder, failure)
                     yield folder, failure
     signals.pass_on()

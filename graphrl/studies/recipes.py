@@ -121,7 +121,9 @@ def find(names: Sequence[str]) -> list[Recipe]:
             if not chosen:
                 hint = suggestion(name, [text for one in known for text in (one.name, one.name.partition("/")[0])])
                 raise InputError(f"There is no recipe or group {name!r}.{hint} Without a name, they are listed.")
-        found |= {recipe.name: recipe for recipe in chosen}
+        for recipe in chosen:
+            if found.setdefault(recipe.name, recipe) != recipe:
+                raise InputError(f"Two recipes are called {recipe.name}, and would share a folder. Rename {name}.")
     return list(found.values())
 
 

@@ -8,6 +8,7 @@ import hashlib
 import io
 import itertools
 import json
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ from graphrl.experiment.plan import Plan
 from graphrl.experiment.resolve import resolve
 from graphrl.studies import orders, pool
 from graphrl.studies.statistics import Estimate, estimate
+
+log = logging.getLogger("graphrl")
 
 MAX_RUNS = 10_000
 _MAX_NAME = 100
@@ -86,6 +89,8 @@ class Sweep:
         orders.place({folder: (settings, orders.Order.of(settings)) for folder, settings in planned.items()})
         failures = dict(pool.run_all(list(planned), watcher, jobs=jobs, address=address, stop_at=stop_at))
 
+        if len({orders.Order.read(folder).done for folder in planned if not failures.get(folder)}) > 1:
+            log.warning("The ranking compares finished runs with paused ones. Run it without --stop-at to finish all.")
         ranks = []
         for label, runs in self._settings.items():
             folders = [folder for one in runs if not failures.get(folder := self._folder(label, one))]

@@ -9,13 +9,14 @@ import psutil
 import pytest
 
 from graphrl.cli import main
-from graphrl.studies import orders, plot
+from graphrl.studies import job, orders, plot
 from graphrl.studies.sweep import parse_grid
 
 import support
 
 COUNTER = f"{support.SAMPLE_ENVS}:Counter"  # Each episode has 4 steps, and a return of 15.
 SMALL = {key: value for key, value in support.small("ppo").items() if key not in ("eval_freq", "eval_episodes")}
+del SMALL["device"]
 
 
 def write_recipe(figure, **settings):
@@ -25,7 +26,7 @@ def write_recipe(figure, **settings):
 
 def test_reproduce_picks_up_judges_and_reports(jobs_in_this_process, capsys):
     write_recipe(15)
-    assert main(["reproduce", "mine.yaml", "--seeds", "1", "--stop-at", "100"]) == 0
+    assert main(["reproduce", "mine.yaml", "--seeds", "1", "--stop-at", "100", "--device", "cpu"]) == 0
     assert "unfinished, at step 100" in capsys.readouterr().out
     assert main(["reproduce", "mine.yaml", "--seeds", "1"]) == 0
     assert "fewer than 3 seeds" in capsys.readouterr().out
@@ -42,6 +43,37 @@ def test_reproduce_picks_up_judges_and_reports(jobs_in_this_process, capsys):
     assert main(["reproduce", "mine.yaml", "--seeds", "1"]) == 1 and "worse" in capsys.readouterr().out
     write_recipe(20, gamma=0.5)
     assert main(["reproduce", "mine.yaml", "--seed", "3"]) == 2 and "gamma was 0.99" in capsys.readouterr().err
+
+
+def test_a_killed_seed_withholds_the_verdict_until_it_is_run_again(jobs_in_this_process, monkeypatch, capsys):
+    def start(self, folder):
+        if folder.name == "seed-3":
+            return lambda: -signal.SIGKILL
+        job.carry_out(folder, None)
+        return lambda: 0
+
+    write_recipe(15, total_timesteps=8)
+    with monkeypatch.context() as patch:
+        patch.setattr("graphrl.studies.pool._LocalRuns.start", start)
+        assert main(["reproduce", "mine.yaml", "--seeds", "4"]) == 1
+    main(["reproduce", "mine.yaml"])
+    assert "15.0; failed | none: a seed failed" in Path("runs/reproduce/mine/report.md").read_text()
+    assert main(["reproduce", "mine.yaml", "--seeds", "4"]) == 0 and "matches" in capsys.readouterr().out
+
+
+def test_a_pause_adds_no_point_that_could_be_the_best(jobs_in_this_process):
+    settings = SMALL | {"algo": "ppo", "env": COUNTER, "total_timesteps": 50, "eval_freq": 20}
+    Path("mine.yaml").write_text(json.dumps({"protocol": {"point": "best", "window": 1}, "settings": settings}))
+    command = ["reproduce", "mine.yaml", "--seeds", "1"]
+    assert main([*command, "--stop-at", "30"]) == main(command) == 0
+    (seed,) = json.loads(Path("runs/reproduce/mine/result.json").read_text())["seeds"]
+    assert [step for step, _ in seed["curve"]] == [20, 40, 50]
+
+
+def test_a_run_that_ends_before_its_episodes_fails(jobs_in_this_process, capsys):
+    settings = SMALL | {"algo": "ppo", "env": COUNTER, "total_timesteps": 8}
+    Path("mine.yaml").write_text(json.dumps({"seeds": 1, "protocol": {"train_episodes": 3}, "settings": settings}))
+    assert main(["reproduce", "mine.yaml"]) == 1 and "before its 3 train_episodes" in capsys.readouterr().out
 
 
 def test_a_protocol_can_count_episodes_after_the_warm_up_across_a_pause(jobs_in_this_process):
@@ -80,6 +112,8 @@ def test_edited_code_is_neither_mixed_into_a_sweep_nor_into_a_curve(jobs_in_this
         Path("env.py").write_text(f"from sample_envs import {name} as E")
         support.train("ppo", "env.py:E", out=f"plain/{name}", total_timesteps=8)
         assert main(command) == (0 if name == "Counter" else 2)
+    assert main([*command[:-1], "second", "--stop-at", "8"]) == 0
+    assert len(plot.group(plot.find_runs(["sweep", "second"]))) == 2
     assert "Your code has changed" in capsys.readouterr().err and len(plot.group(plot.find_runs(["plain"]))) == 2
 
 
@@ -124,6 +158,7 @@ def test_the_grid_is_read_as_a_config_is():
         ("--grid gamma=0.9,0.9", "stands twice"),
         ("--grid seed=1,2", "--seeds"),
         ("--grid gamma=0.9,1 --set gamma=1", "both fixed and on the grid"),
+        ("--grid log_std_init=0,-1", "log_std_init has no effect"),
         ("--grid env=CartPole-v1,Pendulum-v0", "Pendulum-v1"),
     ],
 )
