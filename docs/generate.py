@@ -71,7 +71,8 @@ def _limits(field: Field) -> list[str]:
         notes.append(field.limits.capitalize() + ".")
     if field.needs:
         values = " or ".join(f"`{value}`" for value in field.needs[1:])
-        notes.append(f"Needs `{field.needs[0]}`{' to be ' + values if values else ''}.")
+        other = f" or `{field.or_needs}`" if field.or_needs else ""
+        notes.append(f"Needs `{field.needs[0]}`{' to be ' + values if values else ''}{other}.")
     return notes + ([f"Not with `{field.unless}`."] if field.unless else [])
 
 

@@ -37,21 +37,25 @@ class EnsembleSettings(ReplaySettings):
 
 
 class EnsembleDDPG(Algorithm[EnsembleSettings]):
-    """`net` is "main" or "target". Whatever is built under target/ follows its namesake under main/."""
+    """`net` is "main" or "target". Whatever is built under target/ follows its namesake under main/.
+
+    `training` marks the use of a network that its own loss trains, which batch norm needs to know.
+    """
 
     settings_class = EnsembleSettings
     action_kinds = ("Box",)
 
-    def mu(self, net: str, obs: dict[str, tf.Tensor]) -> tf.Tensor:
+    def mu(self, net: str, obs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
         with scope(f"{net}/actor"):
-            return tf.tanh(self.nets.head("output", self.nets.hidden(self.nets.encode(obs)), self.specs.action.size))
+            hidden = self.nets.hidden(self.nets.encode(obs), noisy=True, training=training)
+            return tf.tanh(self.nets.head("output", hidden, self.specs.action.size))
 
-    def q(self, net: str, obs: dict[str, tf.Tensor], action: tf.Tensor) -> tf.Tensor:
+    def q(self, net: str, obs: dict[str, tf.Tensor], action: tf.Tensor, training: bool = False) -> tf.Tensor:
         """[critics, B]."""
         values = []
         for i in range(self.settings.critics):
             with scope(f"{net}/critic/q{i}"):
-                hidden = self.nets.hidden(tf.concat([self.nets.encode(obs), action], axis=1))
+                hidden = self.nets.hidden(tf.concat([self.nets.encode(obs), action], axis=1), training=training)
                 values.append(self.nets.head("output", hidden, 1)[:, 0])
         return tf.stack(values)
 
@@ -67,9 +71,11 @@ class EnsembleDDPG(Algorithm[EnsembleSettings]):
     def objective(self, batch: Batch) -> Objective:
         next_q = self.q("target", batch.next_obs, self.mu("target", batch.next_obs))
         next_value = tf.reduce_mean(next_q, axis=0) - self.settings.caution * tf.math.reduce_std(next_q, axis=0)
-        error = td_error(self.q("main", batch.obs, batch.action), batch.reward, batch.discount, next_value)
+        q = self.q("main", batch.obs, batch.action, training=True)
+        error = td_error(q, batch.reward, batch.discount, next_value)
+        own_q = self.q("main", batch.obs, self.mu("main", batch.obs, training=True))
         losses = {
             "critic": Loss(tf.reduce_sum(regression(error, None), axis=0), trains="main/critic"),
-            "actor": Loss(-self.value(batch.obs, None), trains="main/actor"),
+            "actor": Loss(-tf.reduce_mean(own_q, axis=0), trains="main/actor"),
         }
         return Objective(losses, priority=tf.reduce_mean(tf.abs(error), axis=0), stats={"target": next_value})

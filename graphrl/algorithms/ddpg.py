@@ -11,6 +11,7 @@ from graphrl.backend import tf
 from graphrl.config.fields import default, setting
 from graphrl.config.settings import ActorCriticSettings
 from graphrl.data.exploration import Exploration, GaussianNoise, OrnsteinUhlenbeckNoise
+from graphrl.errors import InputError
 from graphrl.graph.losses import regression, td_error
 from graphrl.graph.observations import Obs
 from graphrl.schedules import Schedule
@@ -25,6 +26,11 @@ class DeterministicSettings(ActorCriticSettings):
         1, "The time that one step takes in the OU process.", above=0, at_most=1, needs=("noise", "ou")
     )
     policy_delay: int = setting(1, "Critic updates for each update of the actor and the targets.", at_least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.exploration_ladder and not any(std for _, std in self.noise_std.points):
+            raise InputError("exploration_ladder has no effect while noise_std is 0. Raise that, or turn it off.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -34,6 +34,7 @@ class Field:
     below: float = math.inf
     # The setting has an effect only if the one named first is on, or has one of the values that follow.
     needs: tuple[Any, ...] = ()
+    or_needs: str = ""  # Or if this one is on, where the algorithm has it.
     unless: str = ""  # And only if this one is off.
     replaced_by: tuple[str, ...] = ()  # And only if one of these, each of which takes over a part of it, is not given.
     offered: bool = True  # If not, the algorithm has no use for an inherited setting, and users cannot give it.
@@ -71,8 +72,10 @@ class Block(NamedTuple):
 
 def block_on(key: str, fields: Mapping[str, Field], values: Mapping[str, Any]) -> Block | None:
     field = fields[key]
-    if field.needs:
+    if field.needs and not values.get(field.or_needs):
         switch, *wanted = field.needs
+        if deeper := block_on(switch, fields, values):
+            return deeper
         if not (values[switch] in wanted if wanted else values[switch]):
             cure = f"Set {switch} to {' or '.join(wanted)}" if wanted else f"Turn {switch} on"
             return Block((switch,), f"{switch} is {plain(values[switch])}", cure)

@@ -12,6 +12,7 @@ Activation = Literal["relu", "tanh", "elu", "gelu", "silu", "leaky_relu"]
 Initializer = Literal["fan_in", "xavier", "kaiming", "orthogonal"]
 
 NO_ENV = "none"
+_WITH_HIDDEN_LAYERS = {"needs": ("hidden_sizes",), "or_needs": "critic_hidden_sizes"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,13 +69,13 @@ class Settings:
         1, "Rounds of messages between keypoints.", at_least=0, needs=("keypoint_encoder", "gnn")
     )
     hidden_sizes: tuple[int, ...] = setting((256, 256), "The widths of the hidden layers.", at_least=1)
-    activation: Activation = setting("relu", "The hidden layers' activation.", needs=("hidden_sizes",))
+    activation: Activation = setting("relu", "The hidden layers' activation.", **_WITH_HIDDEN_LAYERS)
     initializer: Initializer = setting("fan_in", "How kernels start; fan_in is PyTorch's default.")
     norm: Literal["none", "layer", "batch"] = setting(
-        "none", "Normalization before each hidden activation.", needs=("hidden_sizes",)
+        "none", "Normalization before each hidden activation.", **_WITH_HIDDEN_LAYERS
     )
     precision: Literal["float32", "bfloat16"] = setting(
-        "float32", "The hidden layers' arithmetic. Weights and losses stay float32.", needs=("hidden_sizes",)
+        "float32", "The hidden layers' arithmetic. Weights and losses stay float32.", **_WITH_HIDDEN_LAYERS
     )
 
     def __post_init__(self) -> None:
@@ -118,9 +119,11 @@ class OnlineSettings(Settings):
         "ray", "in_process runs the same workers without Ray, for debugging.", needs=("workers",)
     )
     worker_timeout: float = setting(
-        600, "Seconds after which a silent worker is replaced.", above=0, needs=("workers",)
+        600, "Seconds after which a silent worker is replaced.", above=0, needs=("worker_backend", "ray")
     )
-    worker_restarts: int = setting(3, "How often in a row one worker may be replaced.", at_least=0, needs=("workers",))
+    worker_restarts: int = setting(
+        3, "How often in a row one worker may be replaced.", at_least=0, needs=("worker_backend", "ray")
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -157,6 +160,13 @@ class RolloutSettings(OnlineSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.workers and self.worker_mode == "gradients" and self.learner_path == "xla":
+            raise InputError(
+                "learner_path=xla has no effect while the workers compute the gradients. "
+                "Set learner_path to auto, or worker_mode to rollouts."
+            )
+        if self.target_kl and self.n_epochs == 1:
+            raise InputError("target_kl has no effect without a second epoch to skip. Raise n_epochs, or leave it out.")
         for key in ("rollout_steps", "batch_size"):
             if self.lstm_size and getattr(self, key) % self.sequence_length:
                 raise InputError(
@@ -280,6 +290,8 @@ class ActorCriticSettings(ReplaySettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         layers = len(self.hidden_sizes if self.critic_hidden_sizes is None else self.critic_hidden_sizes)
+        if self.critic_initializer and not layers:
+            raise InputError("critic_initializer has no effect on a critic without hidden layers. Leave it out.")
         if self.critic_action_layers > max(layers, 1):
             raise InputError(
                 f"critic_action_layers={self.critic_action_layers}, but the critic has {layers} hidden layers. "

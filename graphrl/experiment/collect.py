@@ -26,7 +26,7 @@ def collect(
     path: PathLike,
     to: PathLike,
     *,
-    episodes: int,
+    episodes: int = 100,
     epsilon: float = 0.0,
     best: bool = False,
     seed: int = 0,

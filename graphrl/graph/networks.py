@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from graphrl.backend import tf
 from graphrl.config.settings import ReplaySettings, Settings
+from graphrl.errors import InputError
 from graphrl.graph import encoders, layers
 from graphrl.graph.initializers import HIDDEN_GAIN
 from graphrl.graph.observations import Obs
@@ -21,6 +22,15 @@ class Networks:
 
     def __init__(self, settings: Settings, parts: Sequence[ObsPart]) -> None:
         self._settings, self._encoders = settings, encoders.choose(parts, settings)
+        self._built_noisy = self._built_training = False
+
+    def refuse_unused(self) -> None:
+        """Once the losses are built: two settings work only if the algorithm says which networks they are for."""
+        s = self._settings
+        if getattr(s, "noisy_layers", 0) and not self._built_noisy:
+            raise InputError(f"noisy_layers has no effect: {s.algo} never passes noisy=True to nets. Leave it out.")
+        if s.norm == "batch" and not self._built_training:
+            raise InputError(f"Batch norm has no effect: {s.algo} never passes training=True to nets. Use layer norm.")
 
     def freeze(self, obs: Obs) -> Obs:
         """An observation after its encoders' frozen stages, which is what algorithms are given."""
@@ -58,6 +68,7 @@ class Networks:
         """
         s = self._settings
         sizes = s.hidden_sizes if sizes is None else sizes
+        self._built_training |= training
         for i, size in enumerate(sizes):
             sigma = self._sigma(noisy and len(sizes) - i <= getattr(s, "noisy_layers", 0))
             x = tf.cast(x, s.precision)
@@ -79,4 +90,5 @@ class Networks:
 
     def _sigma(self, noisy: bool) -> float:
         s = self._settings
+        self._built_noisy |= noisy
         return s.noisy_sigma if noisy and isinstance(s, ReplaySettings) and s.noisy_layers else 0

@@ -74,7 +74,9 @@ class UpdateRule:
                 if "reward" in batch:
                     limit = NORMALIZED_LIMIT * self._settings.n_step  # It is a sum of that many.
                     batch["reward"] = tf.clip_by_value(batch["reward"] / std, -limit, limit)
-            return self._algorithm.objective(Batch(**batch)), forward
+            objective = self._algorithm.objective(Batch(**batch))
+        self._algorithm.nets.refuse_unused()
+        return objective, forward
 
     def backward(self, columns: Tensors, fed: Tensors, losses: Sequence[str]) -> Backward:
         objective, forward = self.forward(columns, fed)

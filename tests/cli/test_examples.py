@@ -40,10 +40,22 @@ def test_the_algorithm_learns_the_environment():
 def test_the_algorithm_resumes_exports_and_runs_on_workers():
     shutil.copy(EXAMPLES / "own_algorithm.py", "mine.py")
     settings = {"workers": 1, "worker_backend": "in_process", "block_steps": 10, "prioritized": True, "critics": 3}
+    settings |= {"noisy_layers": 1, "norm": "batch"}
     whole, paused = (support.train("mine.py:EnsembleDDPG", stop_at=stop, **settings) for stop in (None, 100))
     Path("mine.py").unlink()
     assert graphrl.resume(paused).weights_sha256 == whole.weights_sha256
     assert graphrl.export(paused, "out").is_dir()
+
+
+@pytest.mark.parametrize(
+    ("hint", "settings"), [("noisy=True", {"noisy_layers": 1}), ("training=True", {"norm": "batch"})]
+)
+def test_a_setting_that_an_algorithm_of_ones_own_would_ignore_is_refused(hint, settings):
+    code = (EXAMPLES / "own_algorithm.py").read_text()
+    Path("mine.py").write_text(code.replace(hint, hint.replace("True", "False")))
+    with pytest.raises(graphrl.InputError, match=f"never passes {hint}"):
+        support.train("mine.py:EnsembleDDPG", out="run", **settings)
+    assert not Path("run").exists()
 
 
 def test_the_networks_train_and_the_frozen_stage_does_not():

@@ -91,6 +91,13 @@ def test_a_preset_starts(name):
         (OWN_RATES | {"algo": "td3"}, "learning_rate has no effect while actor_learning_rate and critic_"),
         (OWN_RATES | {"algo": "sac", "temperature_mode": "fixed"}, "learning_rate has no effect"),
         ({"algo": "ppo", "learning_rate": 1, "policy_learning_rate": 0, "value_learning_rate": 1}, "has no effect"),
+        ({"algo": "ppo", "workers": 2, "learner_path": "xla"}, "learner_path=xla has no effect"),
+        ({"algo": "ppo", "target_kl": 0.1, "n_epochs": 1}, "target_kl has no effect"),
+        ({"algo": "ppo", "log_std_init": -1}, "log_std_init has no effect"),
+        ({"algo": "ppo", "worker_timeout": 5}, "worker_timeout has no effect while workers is 0"),
+        ({"algo": "ppo", "worker_timeout": 5} | OPTIONS["workers"], "no effect while worker_backend is in_process"),
+        ({"algo": "td3", "critic_hidden_sizes": [], "critic_initializer": "xavier"}, "critic_initializer has no"),
+        ({"algo": "td3", "num_envs": 2, "exploration_ladder": True, "noise_std": 0}, "exploration_ladder has no"),
         ({"algo": "cql", "eval_freq": 5}, "eval_freq has no effect"),
         ({"algo": "cql", "env_kwargs": {"g": 1}}, "env_kwargs has no effect"),
     ],
@@ -98,6 +105,11 @@ def test_a_preset_starts(name):
 def test_a_setting_that_would_be_ignored_is_refused(settings, message):
     with pytest.raises(InputError, match=message):
         Plan.make(resolve([Layer("test", settings)]))
+
+
+def test_a_linear_actor_leaves_the_critic_its_activation():
+    settings = {"algo": "td3", "hidden_sizes": [], "critic_hidden_sizes": [8], "activation": "tanh"}
+    assert resolve([Layer("test", settings)]).plain()["activation"] == "tanh"
 
 
 def test_the_common_rate_stands_while_one_loss_needs_it_and_gives_way_in_a_preset():
