@@ -5,6 +5,7 @@ protocol: {returns: training, point: final, window: 100}
 published: {seeds: 3}
 differences:
   - The learning rate is read at the end of an iteration, and in the source at its start.
+  - Advantages are divided by their population deviation, and in the source by the sample's, which is up to 0.8% larger.
 settings:
   algo: ppo
   hidden_sizes: [64, 64]

@@ -65,6 +65,7 @@ recipes:
           reward_scale: 5, priority_alpha: 0.7, learning_starts: 50_000, train_freq: 4, actor_learning_rate: 1e-4,
           critic_learning_rate: 3e-4, priority_beta: [[50_000, 0.4], [250_000, 1]]}, *sac-settings]
       workers: 6
+      temperature: 0.2  # In units of the raw reward, so it starts at 1 here too.
   apex-td3:
     source: *apex-source
     minutes: 1300

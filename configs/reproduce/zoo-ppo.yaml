@@ -4,6 +4,7 @@ protocol: {returns: evaluation, point: final}
 published: {seeds: 1, spread_over: episodes}
 differences:
   - The figure is that of one run, so it says nothing about the spread between seeds.
+  - Advantages are divided by their population deviation, and in the source by the sample's, which is up to 0.8% larger.
 settings:
   algo: ppo
   hidden_sizes: [64, 64]
@@ -13,6 +14,7 @@ recipes:
     minutes: 1
     published: {mean: 500.0, spread: 0.0, env: CartPole-v1}
     protocol: {window: 300}
+    differences: [&cut The source plays its last rollout out. That is 96 steps more.]
     settings: &cartpole
       env: CartPole-v1
       total_timesteps: 100_000
@@ -76,6 +78,7 @@ recipes:
     protocol: {window: 300}
     differences:
       - *normalizers
+      - *cut
       - The LSTM has one bias that starts at 0, and adds 1 to its forget gate. PyTorch's has two, which start at random.
     settings:
       <<: *cartpole

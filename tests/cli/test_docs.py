@@ -67,6 +67,13 @@ def test_the_python_pages_code_runs(monkeypatch):
     assert names["action"].shape == (1,)
 
 
+def test_the_code_that_loads_an_export_runs():
+    shutil.copytree(support.ROOT / "tests/stored/format-1/sac-export", "catch-policy")
+    (block,) = re.findall(r"```python\n(.*?)```", (support.ROOT / "docs" / "runs.md").read_text(), re.DOTALL)
+    exec(block, names := {"batch_of_observations": [[1.0, 0.0, 0.0]]})
+    assert names["action"].shape == (1, 1)
+
+
 def test_links_and_named_scripts_exist():
     def anchors(page):
         return [re.sub(r"[^\w -]", "", title).replace(" ", "-").lower() for title in re.findall(r"(?m)^#+ (.*)", page)]

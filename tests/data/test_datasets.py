@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -118,6 +119,9 @@ def test_a_minari_dataset_by_id_and_by_folder(tmp_path, monkeypatch):
         )
         assert dataset.terminated.tolist() == [False, True, False, False] and dataset.specs.action.choices == (4,)
         assert_allclose(batch["obs.image"], 200, atol=2)
+    monkeypatch.setitem(sys.modules, "minari", None)
+    with pytest.raises(InputError, match=r'pip install "\.\[minari\]"'):
+        Dataset("tiny/test-v0", None)
 
 
 @pytest.mark.parametrize("name", ["out.npz", "out.hdf5"])

@@ -21,13 +21,19 @@ def test_every_shipped_recipe_is_complete_and_fits_its_environment():
 
 
 @pytest.mark.parametrize(
-    "name", [support.with_box2d("xlnwel/td3"), "cleanrl-sac/hopper", "baselines-ppo2/reacher", "zoo-dqn/acrobot"]
+    "name", support.first(["xlnwel/td3", "cleanrl-sac/hopper", "baselines-ppo2/reacher", "zoo-dqn/acrobot"], SHIPPED)
 )
-def test_a_recipe_of_each_kind_makes_its_first_updates(name):
+def test_a_recipe_makes_its_first_updates(name):
     settings = SHIPPED[name].settings()
-    sooner = support.known(settings.algo, {"learning_starts": 8, "rollout_steps": 8, "learner_path": "plain"})
-    with contextlib.closing(Plan.make(dataclasses.replace(settings, **sooner)).build_loop()) as loop:
-        assert support.advance(loop, 12).learner.updates
+    if not support.can_make(settings.env):
+        pytest.skip("needs the box2d extra")
+    sooner = {"learning_starts": 8, "rollout_steps": getattr(settings, "sequence_length", 8), "block_steps": 4}
+    sooner |= {"learner_path": "plain", "worker_backend": "in_process", "workers": min(settings.workers, 2)}
+    plan = Plan.make(dataclasses.replace(settings, **support.known(settings.algo, sooner)))
+    with contextlib.closing(plan.build_loop()) as loop:
+        while not loop.learner.updates and loop.steps < 2000:
+            loop.advance()
+        assert loop.learner.updates
 
 
 def test_rows_add_to_their_group_and_no_preset_takes_part():
@@ -66,6 +72,13 @@ def test_a_wrong_recipe_is_refused_before_anything_is_written(text, message, cap
     Path("mine.yaml").write_text(text)
     assert main(["reproduce", "mine.yaml"]) == 2
     assert message in capsys.readouterr().err and not Path("runs").exists()
+
+
+def test_two_files_of_one_name_are_refused(capsys):
+    for folder in "ab":
+        Path(folder).mkdir()
+        Path(folder, "mine.yaml").write_text(GOOD)
+    assert main(["reproduce", "a/mine.yaml", "b/mine.yaml"]) == 2 and "Two recipes" in capsys.readouterr().err
 
 
 def test_the_list_has_running_times_and_a_misspelt_name_gets_the_nearest(capsys):
