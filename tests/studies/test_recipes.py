@@ -77,7 +77,7 @@ def test_a_wrong_recipe_is_refused_before_anything_is_written(text, message, cap
 def test_two_files_of_one_name_are_refused(capsys):
     for folder in "ab":
         Path(folder).mkdir()
-        Path(folder, "mine.yaml").write_text(GOOD)
+        Path(folder, "mine.yaml").write_text("settings: {algo: ppo, total_timesteps: 1}")
     assert main(["reproduce", "a/mine.yaml", "b/mine.yaml"]) == 2 and "Two recipes" in capsys.readouterr().err
 
 
