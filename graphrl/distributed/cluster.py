@@ -43,7 +43,7 @@ def local_environment(home: Path) -> dict[str, str]:
 @contextlib.contextmanager
 def connected(address: str | None, workers: int) -> Iterator[None]:
     """A cluster that the user has joined already, or names by its address, is left as it is."""
-    with _environment(_QUIET | ({} if address else _LOCAL_ONLY)), contextlib.ExitStack() as stack:
+    with _environment({**_QUIET, **({} if address else _LOCAL_ONLY)}), contextlib.ExitStack() as stack:
         left_by_ray = ("RAY_AUTH_MODE", "RAY_CLIENT_MODE")
         stack.enter_context(_environment({name: os.environ.get(name) for name in left_by_ray}))
         import ray
