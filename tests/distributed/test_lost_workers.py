@@ -35,12 +35,10 @@ def unbroken(algo, **settings):
 
 
 SETTINGS = {"workers": 2, "total_timesteps": 256, "normalize_obs": True}
+FURTHER = [support.thorough(*case) for case in [("ppo", "exits"), ("sac", "exits"), ("d4pg", "dawdles")]]
 
 
-@pytest.mark.parametrize(
-    ("algo", "how"),
-    [("ppo", "exits"), ("ppo", "stalls"), support.thorough("sac", "exits"), support.thorough("d4pg", "dawdles")],
-)
+@pytest.mark.parametrize(("algo", "how"), [("ppo", "stalls"), *FURTHER])
 def test_a_worker_lost_or_slowed_in_collection_changes_nothing(algo, how, caplog):
     kwargs = {"how": how, "at": 75, "tickets": tickets(1)}
     run = support.train(algo, Fails, env_kwargs=kwargs, worker_timeout=15 if how == "stalls" else 600, **SETTINGS)

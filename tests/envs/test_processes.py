@@ -11,7 +11,7 @@ from sample_envs import Breaks, Counter
 from suite import exercised
 
 
-@pytest.mark.parametrize("algo", ["td3", "ppo"])
+@pytest.mark.parametrize("algo", [support.thorough("td3"), "ppo"])
 def test_subprocesses_give_the_same_run_and_can_take_over_on_resume(algo):
     whole, children = support.train(algo, **exercised(algo)), len(psutil.Process().children())
     run = graphrl.resume(support.train(algo, stop_at=100, **exercised(algo, env_processes=2)), env_processes=3)
