@@ -55,6 +55,11 @@ def training_returns(folder: Path, window: int, points: int) -> Curve:
     return Curve(marks, np.array([returns[max(0, end - window) : end].mean() for end in ends]))
 
 
+def held(curve: Curve, until: float) -> Curve:
+    """A mean of the last episodes still stands after the last one has ended, so runs of one length end together."""
+    return Curve(np.append(curve.x, until), np.append(curve.y, curve.y[-1])) if until > curve.x[-1] else curve
+
+
 def against_time(folder: Path, curve: Curve) -> Curve:
     """The same curve over seconds of training. Past the last logged row, the run's mean pace is taken to hold."""
     steps, seconds = read(folder, "wall_time")

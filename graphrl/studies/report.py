@@ -63,7 +63,8 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def draw(axes: Axes, outcome: Outcome) -> None:
     recipe, published = outcome.recipe, outcome.recipe.published
-    lines = [seed.line for seed in outcome.seeds if seed.curve]
+    trailing = curve_shows(recipe) == "training"
+    lines = [curves.held(seed.line, seed.steps) if trailing else seed.line for seed in outcome.seeds if seed.curve]
     for line in lines:
         axes.plot(*line, color="C0", linewidth=0.5, alpha=0.35)
     if lines:

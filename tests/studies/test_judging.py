@@ -83,6 +83,12 @@ def test_a_short_curve_counts_only_as_far_as_it_goes():
     assert_allclose([band.low, band.high], [[0, 1, 2, 4], [2, 2, 2, 4]])
 
 
+def test_runs_whose_last_episodes_end_at_different_steps_all_count_at_the_end():
+    early, late = curves.Curve(*np.array([[0, 8], [0, 2]])), curves.Curve(*np.array([[0, 10], [0, 6]]))
+    band = curves.join([curves.held(early, 10), curves.held(late, 10)])
+    assert (band.x[-1], band.y[-1], band.runs[-1]) == (10, 4, 2)
+
+
 def test_curves_are_read_from_logs_that_are_being_written():
     Path("episodes.csv").write_text("step,return,length\n10,1,10\n20,3,10\n30,8,10\n40,10")
     Path("eval.csv").write_text("step,return,length\n10,1,5\n10,2,5\n40,7,5\n")
