@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import sys
+import threading
 import time
 from collections import deque
 from pathlib import Path
@@ -19,6 +20,8 @@ from graphrl.keypoints import PICTURE
 from graphrl.keypoints.settings import KeypointSettings
 
 LINE_SECONDS = 10
+
+tqdm.set_lock(threading.RLock())  # Its own lock is for several processes, and from Python 3.14 it starts one more.
 
 
 def say(line: str) -> None:

@@ -136,9 +136,11 @@ def test_a_stopped_sweep_leaves_saved_runs_and_no_process(ending):
     settings = SMALL | {"total_timesteps": 10**7}
     command = ["sweep", "--algo", "ppo", *support.flags(settings), "--seeds", "1", "--out", "sweep"]
     with subprocess.Popen([*support.RUN, *command]) as driver:
-        support.wait_for(lambda: support.rows("sweep/all/seed-0", "progress"), driver)
-        (child,) = psutil.Process(driver.pid).children()
-        driver.send_signal(ending)
+        try:
+            support.wait_for(lambda: support.rows("sweep/all/seed-0", "progress"), driver)
+            (child,) = psutil.Process(driver.pid).children()
+        finally:
+            driver.send_signal(ending)
     assert driver.returncode == (130 if ending == signal.SIGINT else -ending)
     support.wait_for(lambda: support.gone(child), seconds=30)
     assert support.summary("sweep/all/seed-0")["status"] == "interrupted"
