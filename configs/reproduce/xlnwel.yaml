@@ -7,7 +7,7 @@ differences:
 settings: {env: BipedalWalker-v3, norm: layer, initializer: xavier, max_episode_steps: 1000, terminal_on_time_limit: true}
 recipes:
   sac: &sac
-    minutes: 100
+    minutes: 160
     protocol: {window: 100, train_episodes: 200}
     published: {mean: 305, seeds: 3}
     differences: &off-policy
@@ -40,13 +40,13 @@ recipes:
         priority_beta: [[5000, 0.4], [55_000, 1]]
         priority_epsilon: 1e-4
   td3: &td3
-    minutes: 55
+    minutes: 90
     protocol: {window: 100, train_episodes: 200}
     published: {mean: 315, seeds: 3}
     differences: *off-policy
     settings: &td3-settings {<<: *replay, algo: td3, batch_size: 128, policy_delay: 1, target_noise: 0, noise_std: 0}
-  sac-400: {<<: *sac, minutes: 200, protocol: {window: 100, train_episodes: 400}, published: {mean: 310, seeds: 3}}
-  td3-400: {<<: *td3, minutes: 110, protocol: {window: 100, train_episodes: 400}}
+  sac-400: {<<: *sac, minutes: 320, protocol: {window: 100, train_episodes: 400}, published: {mean: 310, seeds: 3}}
+  td3-400: {<<: *td3, minutes: 180, protocol: {window: 100, train_episodes: 400}}
 
   apex-sac:
     source: &apex-source xlnwel/model-free-algorithms, algo/off_policy/apex
