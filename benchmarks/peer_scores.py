@@ -1,44 +1,73 @@
-"""Stable-Baselines3's own scores on the Zoo's rows, on today's environments and on many seeds.
+"""Stable-Baselines3's own scores on the rows that fall short, on today's environments and on many seeds.
 
     python benchmarks/peer_scores.py RECIPE [--seeds N] [--seed N]
 
-A figure of the Zoo is one run. Where a rerun falls short of it, this tells whether the source's library does too. The
-settings are given in that library's terms and not read from the recipe, so that a mistake in the recipe shows as well.
+Where a rerun falls short of a published figure, this tells whether another implementation does too. The settings are
+given in that library's terms and not read from the recipe, so that a mistake in the recipe shows as well.
 """
 
 import argparse
 import importlib
 import subprocess
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
+import gymnasium
 from peers import python_for
 
 EPISODES = 100
-DQN = {"policy_kwargs": {"net_arch": [256, 256]}, "learning_starts": 1000}
-ROWS: dict[str, tuple[str, str, int, dict[str, Any]]] = {
-    "zoo-dqn/cartpole": ("DQN", "CartPole-v1", 50_000, DQN | {
-        "learning_rate": 2.3e-3, "batch_size": 64, "buffer_size": 100_000, "target_update_interval": 10,
-        "train_freq": 256, "gradient_steps": 128, "exploration_fraction": 0.16, "exploration_final_eps": 0.04,
-    }),
-    "zoo-dqn/mountain-car": ("DQN", "MountainCar-v0", 120_000, DQN | {
-        "learning_rate": 4e-3, "batch_size": 128, "buffer_size": 10_000, "gamma": 0.98, "target_update_interval": 600,
-        "train_freq": 16, "gradient_steps": 8, "exploration_fraction": 0.2, "exploration_final_eps": 0.07,
-    }),
-}  # fmt: skip
 
 
-def score(recipe: str, seed: int) -> float:
+def _sb3(module: str = "") -> Any:
+    """Imported on use, because only the peers' environment has it."""
+    return importlib.import_module(f"stable_baselines3{module}")
+
+
+def zoo_dqn(env_id: str, steps: int, seed: int, **options: float) -> float:
     """The final weights' mean return without noise. A time limit is terminal, as it was in the Zoo's runs."""
-    importlib.import_module("torch").set_num_threads(1)
-    algo, env_id, steps, options = ROWS[recipe]
-    make = importlib.import_module("stable_baselines3.common.env_util").make_vec_env
-    model = getattr(importlib.import_module("stable_baselines3"), algo)(
-        "MlpPolicy", make(env_id), seed=seed, replay_buffer_kwargs={"handle_timeout_termination": False}, **options
-    )
-    evaluate = importlib.import_module("stable_baselines3.common.evaluation").evaluate_policy
-    return evaluate(model.learn(steps), make(env_id, 10, seed=10**6), EPISODES)[0]
+    make = _sb3(".common.env_util").make_vec_env
+    model = _sb3().DQN(
+        "MlpPolicy", make(env_id), seed=seed, policy_kwargs={"net_arch": [256, 256]}, learning_starts=1000,
+        replay_buffer_kwargs={"handle_timeout_termination": False}, **options,
+    )  # fmt: skip
+    return _sb3(".common.evaluation").evaluate_policy(model.learn(steps), make(env_id, 10, seed=10**6), EPISODES)[0]
+
+
+def baselines_ppo2(env_id: str, seed: int) -> float:
+    """The mean of the last training episodes. The library's defaults are ppo2's settings, apart from those given here.
+
+    Its clipped value loss is the clipped value's error alone, where ppo2 takes the larger of that and the plain one.
+    """
+
+    class TerminalTimeLimit(gymnasium.Wrapper):
+        def step(self, action: Any) -> Any:
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            return observation, reward, terminated or truncated, False, info
+
+    env = _sb3(".common.env_util").make_vec_env(env_id, wrapper_class=TerminalTimeLimit)
+    model = _sb3().PPO(
+        "MlpPolicy", _sb3(".common.vec_env").VecNormalize(env), seed=seed, learning_rate=lambda left: 3e-4 * left,
+        clip_range_vf=0.2, vf_coef=0.25, stats_window_size=EPISODES,
+    )  # fmt: skip
+    return mean(episode["r"] for episode in model.learn(1_000_000).ep_info_buffer)
+
+
+ROWS: dict[str, Callable[[int], float]] = {
+    "zoo-dqn/cartpole": partial(
+        zoo_dqn, "CartPole-v1", 50_000, learning_rate=2.3e-3, batch_size=64, buffer_size=100_000,
+        target_update_interval=10, train_freq=256, gradient_steps=128, exploration_fraction=0.16,
+        exploration_final_eps=0.04,
+    ),
+    "zoo-dqn/mountain-car": partial(
+        zoo_dqn, "MountainCar-v0", 120_000, learning_rate=4e-3, batch_size=128, buffer_size=10_000, gamma=0.98,
+        target_update_interval=600, train_freq=16, gradient_steps=8, exploration_fraction=0.2,
+        exploration_final_eps=0.07,
+    ),
+    "baselines-ppo2/walker2d": partial(baselines_ppo2, "Walker2d-v4"),
+}  # fmt: skip
 
 
 def main() -> None:
@@ -53,9 +82,10 @@ def main() -> None:
         options = [args.recipe, f"--seeds={args.seeds}", f"--seed={args.seed}", "--inside"]
         subprocess.run([python_for("sb3", args.peers), __file__, *options], check=True)
         return
+    importlib.import_module("torch").set_num_threads(1)
     scores = []
     for seed in range(args.seed, args.seed + args.seeds):
-        scores.append(score(args.recipe, seed))
+        scores.append(ROWS[args.recipe](seed))
         print(f"{args.recipe}, seed {seed}: {scores[-1]:.1f}", flush=True)
     print(f"mean: {mean(scores):.1f}")
 
