@@ -28,10 +28,10 @@ class Function:
         fetches: Mapping[str, tf.Tensor],
         targets: Sequence[tf.Operation] = (),
         *,
-        parallel: bool = False,
+        pooled: bool = False,
     ) -> None:
-        """Unless the ops are worth running in `parallel`, they run in the caller's thread."""
-        self._model, self._parallel = model, parallel
+        """The ops run in the session's threads if `pooled`, and else in the caller's, which saves waking one."""
+        self._model, self._pooled = model, pooled
         self.feeds, self.fetches, self._targets = dict(feeds), dict(fetches), list(targets)
         self._call: Callable[..., Sequence[np.ndarray]] | None = None
 
@@ -51,7 +51,7 @@ class Function:
         options = CallableOptions(
             feed=[t.name for t in feeds], fetch=[t.name for t in fetches], target=[op.name for op in targets]
         )
-        if not self._parallel:
+        if not self._pooled:
             options.run_options.inter_op_thread_pool = -1
         call: Callable[..., Sequence[np.ndarray]] = make_callable(options)
         return call
