@@ -65,6 +65,19 @@ def test_a_fed_learning_rate_of_zero_leaves_the_weights(path):
     assert rig.moved_by_update("main", step=10) == [False]
 
 
+@pytest.mark.parametrize("way", ["plain", "halves", support.thorough("xla")])
+def test_adams_moments_never_decay_into_slow_subnormal_numbers(way):
+    rig = Rig("ddpg", halves=way == "halves", learner_path="xla" if way == "xla" else "plain", inter_op_threads=1)
+    smallest = np.finfo(np.float32).smallest_normal
+    rig.model.write({name: np.full_like(value, smallest) for name, value in rig.model.read("adam").items()})
+    unweighted = {"weight": np.zeros((1, 16), np.float32)}  # No gradient, as for a dead unit.
+    if way == "halves":
+        rig.learner.apply(rig.learner.gradients(rig.one_batch() | {"weight": unweighted["weight"][0]}, 0), 0)
+    else:
+        rig.learner.update(rig.batches() | unweighted, 0)
+    assert set(rig.flat("adam")) - {smallest} == {0}
+
+
 @pytest.mark.parametrize("trained", ["actor", "critic", "temperature"])
 def test_each_loss_has_its_own_rate_and_moves_only_its_own_scope(trained):
     names = ["actor", "critic", "temperature"]
