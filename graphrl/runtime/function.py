@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graphrl.backend import tf
+from graphrl.runtime.subnormals import flushing
 from graphrl.specs import Arrays
 
 if TYPE_CHECKING:
@@ -28,10 +29,10 @@ class Function:
         fetches: Mapping[str, tf.Tensor],
         targets: Sequence[tf.Operation] = (),
         *,
-        pooled: bool = False,
+        parallel: bool = False,
     ) -> None:
-        """The ops run in the session's threads if `pooled`, and else in the caller's, which saves waking one."""
-        self._model, self._pooled = model, pooled
+        """Unless the ops are worth running in `parallel`, they run in the caller's thread."""
+        self._model, self._parallel = model, parallel
         self.feeds, self.fetches, self._targets = dict(feeds), dict(fetches), list(targets)
         self._call: Callable[..., Sequence[np.ndarray]] | None = None
 
@@ -51,7 +52,6 @@ class Function:
         options = CallableOptions(
             feed=[t.name for t in feeds], fetch=[t.name for t in fetches], target=[op.name for op in targets]
         )
-        if not self._pooled:
+        if not self._parallel:
             options.run_options.inter_op_thread_pool = -1
-        call: Callable[..., Sequence[np.ndarray]] = make_callable(options)
-        return call
+        return flushing(make_callable(options))

@@ -142,11 +142,8 @@ class Learner(Stateful):
         return losses or list(self._rule.optimizers)
 
     def _add(self, kind: str, losses: Losses, feeds: Tensors, outputs: Tensors) -> None:
-        # Adam's moments for a dead unit decay into subnormal numbers and stay there, and those can be a hundred times
-        # slower. XLA and the session's threads round them to 0, but the caller's thread does not.
-        plain_adam = kind == "apply" or (kind == "update" and not self._xla)
-        pooled = plain_adam or (self._model.settings.inter_op_threads or 1) > 1
-        self._functions[kind, losses] = Function(self._model, feeds | self._fed, outputs, pooled=pooled)
+        parallel = (self._model.settings.inter_op_threads or 1) > 1
+        self._functions[kind, losses] = Function(self._model, feeds | self._fed, outputs, parallel=parallel)
 
     def _feed(self, step: int) -> Arrays:
         return {name: np.array(schedule(step), np.float32) for name, schedule in self.schedules.items()}

@@ -1,3 +1,5 @@
+import platform
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -65,6 +67,7 @@ def test_a_fed_learning_rate_of_zero_leaves_the_weights(path):
     assert rig.moved_by_update("main", step=10) == [False]
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="Other processors are left to round as they do.")
 @pytest.mark.parametrize("way", ["plain", "halves", support.thorough("xla")])
 def test_adams_moments_never_decay_into_slow_subnormal_numbers(way):
     rig = Rig("ddpg", halves=way == "halves", learner_path="xla" if way == "xla" else "plain", inter_op_threads=1)
@@ -76,6 +79,7 @@ def test_adams_moments_never_decay_into_slow_subnormal_numbers(way):
     else:
         rig.learner.update(rig.batches() | unweighted, 0)
     assert set(rig.flat("adam")) - {smallest} == {0}
+    assert smallest / 2 > 0  # Outside the update, the thread computes as before.
 
 
 @pytest.mark.parametrize("trained", ["actor", "critic", "temperature"])
