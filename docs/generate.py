@@ -104,13 +104,20 @@ def groups() -> dict[str, list[Outcome]]:
     return {source: list(members) for source, members in by_source}
 
 
+def _setups(outcomes: list[Outcome]) -> list[str]:
+    """A sentence for each set of library versions, with the CPUs that ran it."""
+    shown = ("tensorflow", "numpy", "gymnasium", "mujoco", "box2d")
+    cpus: dict[str, set[str]] = {}
+    for seed in (seed for outcome in outcomes for seed in outcome.seeds):
+        versions = ", ".join(f"{name} {version}" for name, version in seed.versions.items() if name in shown)
+        cpus.setdefault(versions, set()).add(seed.cpu)
+    return [f"Runs with {versions} were made on {'; '.join(sorted(cpus[versions]))}." for versions in sorted(cpus)]
+
+
 def results() -> str:
     found = groups()
-    seeds = [seed for outcomes in found.values() for outcome in outcomes for seed in outcome.seeds]
-    shown = ("tensorflow", "numpy", "gymnasium", "mujoco", "box2d")
-    setups = {f"{s.cpu}, with {', '.join(f'{k} {v}' for k, v in s.versions.items() if k in shown)}" for s in seeds}
     parts = [f"# Results\n\n{NOTICE}", (RESULTS / "introduction.md").read_text().strip()]
-    parts.append(f"The runs were made on {'; and on '.join(sorted(setups))}.")
+    parts += _setups([outcome for outcomes in found.values() for outcome in outcomes])
     for source, outcomes in found.items():
         parts.append((RESULTS / f"{source}.md").read_text().strip())
         if ran := [outcome for outcome in outcomes if outcome.seeds]:

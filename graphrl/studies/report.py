@@ -63,8 +63,8 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def draw(axes: Axes, outcome: Outcome) -> None:
     recipe, published = outcome.recipe, outcome.recipe.published
-    trailing = curve_shows(recipe) == "training"
-    lines = [curves.held(seed.line, seed.steps) if trailing else seed.line for seed in outcome.seeds if seed.curve]
+    shown = curve_shows(recipe)
+    lines = [curves.held(s.line, s.steps) if shown == "training" else s.line for s in outcome.seeds if s.curve]
     for line in lines:
         axes.plot(*line, color="C0", linewidth=0.5, alpha=0.35)
     if lines:
@@ -78,8 +78,9 @@ def draw(axes: Axes, outcome: Outcome) -> None:
         axes.errorbar(steps, means, spreads, fmt="s", color="C3", markersize=3, capsize=2, label="published curve")
     if scores := outcome.scores:
         axes.plot([outcome.scored_at] * len(scores), scores, "kx", markersize=5, label="each seed's score")
-    axes.set_title(f"{recipe.name}: {verdict_of(outcome).replace('none: ', 'no verdict, ')}", fontsize=10)
-    axes.set(xlabel="steps", ylabel=f"{curve_shows(recipe)} return")
+    gap = " " if outcome.verdict else "\n"  # Why there is no verdict takes more room than a narrow panel has.
+    axes.set_title(f"{recipe.name}:{gap}{verdict_of(outcome).replace('none: ', 'no verdict, ')}", fontsize=10)
+    axes.set(xlabel="steps", ylabel=f"{shown} return")
 
 
 def write(outcome: Outcome, folder: Path) -> None:
