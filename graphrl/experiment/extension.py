@@ -15,7 +15,7 @@ log = logging.getLogger("graphrl")
 FREE = (
     "total_timesteps", "device", "log_freq", "tensorboard", "eval_freq", "eval_episodes",
     "checkpoint_freq", "checkpoint_minutes", "checkpoint_replay", "restore_env",
-    "worker_backend", "worker_timeout", "worker_restarts", "dataset", "env_processes",
+    "worker_backend", "worker_timeout", "worker_restarts", "dataset", "env_processes", "inter_op_threads",
 )  # fmt: skip
 
 

@@ -39,12 +39,12 @@ def invocation() -> dict[str, Any]:
 
 
 def differences(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    """A line for each of the conditions `now` that the manifest `then` has otherwise."""
+    """A line for each of the conditions `now` that can change a result, and that the manifest `then` has otherwise."""
     lines = []
     for key, value in now.items():
         if isinstance(value, dict) and isinstance(then.get(key), dict):
             lines += differences(then[key], value)
-        elif key in then and then[key] != value:
+        elif key in then and then[key] != value and key != "inter_op":
             lines.append(f"{key}: {then[key]} then, {value} now")
     return lines
 

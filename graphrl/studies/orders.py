@@ -22,6 +22,8 @@ FORMAT = 1
 
 # Runs side by side get a core each, unless their settings ask for more.
 ONE_CORE = Layer("the study", {"intra_op_threads": 1, "inter_op_threads": 1})
+# With cores to spare, a large network runs two ops at once, as it does alone. That changes no result.
+SPARE_CORES = Layer("the study", ONE_CORE.values | {"inter_op_threads": None})
 
 FILE = "order.json"
 
@@ -66,6 +68,7 @@ def _check(folder: Path, order: Order) -> None:
         json.loads(json.dumps(one.settings)) | {"train_episodes": one.train_episodes, "window": one.final_episodes}
         for one in (stored, order)
     )
+    del now["inter_op_threads"]  # It changes no result.
     if now["device"] == "auto":  # The run goes on where it began.
         del now["device"]
     if changes := [f"{key} was {then[key]}" for key in now if then.get(key, now[key]) != now[key]]:

@@ -77,7 +77,7 @@ class Recipe:
     published: Published
     layer: Layer
 
-    def settings(self, seed: int = 0, device: str | None = None) -> Settings:
+    def settings(self, seed: int = 0, device: str | None = None, threads: Layer = ONE_CORE) -> Settings:
         """No preset takes part, so a recipe says all that differs from the algorithm's defaults."""
         if "algo" not in self.layer.values or "seed" in self.layer.values:
             raise InputError(f"{self.layer.origin}: the settings must name an algo, and leave the seed open.")
@@ -86,7 +86,7 @@ class Recipe:
             implied["eval_episodes"] = self.protocol.window
         chosen = Layer("the command line", {"seed": seed} | ({"device": device} if device else {}))
         cls = algorithms.find(str(self.layer.values["algo"])).settings_class
-        settings = build(cls, [ONE_CORE, Layer(self.layer.origin, implied), self.layer, chosen])
+        settings = build(cls, [threads, Layer(self.layer.origin, implied), self.layer, chosen])
         p, acts = self.protocol, isinstance(settings, OnlineSettings)
         periodic = settings.eval_freq > 0 and settings.eval_episodes == p.window
         unmet = {

@@ -27,11 +27,13 @@ def reproduce(
     """Returns the outcomes, and how many runs failed. A recipe's report is written anew whenever a seed ends."""
     planned: dict[Path, Recipe] = {}
     wanted: dict[Path, tuple[Settings, orders.Order]] = {}  # With the earlier seeds, which count in the report too.
+    needed = sum((seeds or one.about.seeds) * (1 + getattr(one.settings(), "workers", 0)) for one in recipes)
+    threads = orders.SPARE_CORES if not (jobs or address) and 2 * needed <= pool.cores() else orders.ONE_CORE
     for recipe in recipes:
         Plan.make(recipe.settings(0, device))
         asked = range(first_seed, first_seed + (seeds or recipe.about.seeds))
         for seed in sorted({*asked, *_seeds_in(out / recipe.name)}):
-            folder, settings = out / recipe.name / f"seed-{seed}", recipe.settings(seed, device)
+            folder, settings = out / recipe.name / f"seed-{seed}", recipe.settings(seed, device, threads)
             wanted[folder] = settings, _order(recipe, settings)
             if seed in asked:
                 planned[folder] = recipe

@@ -107,6 +107,12 @@ def test_one_core_gives_what_all_cores_do(path):
     assert support.summary("again")["weights_sha256"] == run.weights_sha256
 
 
+def test_the_number_of_ops_at_once_can_change_on_resume():
+    run = graphrl.resume(support.train("sac", stop_at=100), inter_op_threads=2)
+    assert run.exact and "inter_op_threads: 2" in (run.path / "config.yaml").read_text()
+    assert run.weights_sha256 == support.train("sac").weights_sha256
+
+
 def test_verify_names_the_first_difference_and_what_changed():
     run = support.train("sac", out="run")
     config, manifest = Path("run/config.yaml"), Path("run/manifest.json")

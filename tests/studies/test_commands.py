@@ -45,6 +45,14 @@ def test_reproduce_picks_up_judges_and_reports(jobs_in_this_process, capsys):
     assert main(["reproduce", "mine.yaml", "--seed", "3"]) == 2 and "gamma was 0.99" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("flags", "threads"), [("--seeds 2", 2), ("--seeds 3", 1), ("--seeds 1 --jobs 1", 1)])
+def test_large_networks_get_the_cores_that_are_spare(flags, threads, jobs_in_this_process, monkeypatch):
+    monkeypatch.setattr("graphrl.studies.pool.cores", lambda: 4)
+    write_recipe(15, hidden_sizes=[512, 512], batch_size=32, total_timesteps=4)
+    assert main(["reproduce", "mine.yaml", *flags.split()]) == 0
+    assert f"inter_op_threads: {threads}" in Path("runs/reproduce/mine/seed-0/config.yaml").read_text()
+
+
 def test_a_killed_seed_withholds_the_verdict_until_it_is_run_again(jobs_in_this_process, monkeypatch, capsys):
     def start(self, folder):
         if folder.name == "seed-3":
