@@ -16,6 +16,7 @@ recipes:
       - The learning rates fall along straight lines, and in the source in steps of 5%.
       - The critics' loss is half the source's, and their gradient is clipped at the same norm.
       - A priority is a power of the error plus epsilon, and importance weights are relative to the replay's rarest item.
+      - SAC's temperature starts the same for every state and action, and the actor's gradient does not flow through it. In the source its weights start at random, and the gradient does.
     settings: &sac-settings
       algo: sac
       temperature_mode: state_action
