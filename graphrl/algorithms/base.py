@@ -67,7 +67,7 @@ class Algorithm(ABC, Generic[S]):
     action_kinds: ClassVar[tuple[ActionKind, ...]]
     unit_actions: ClassVar[bool] = True  # Box actions lie in [-1, 1], and are stretched over the bounds.
     scheduled: ClassVar[tuple[str, ...]] = ()  # Schedules whose current values each batch carries, by their names.
-    clips_jointly: ClassVar[bool] = False  # `max_grad_norm` bounds all losses' gradients together, not each one.
+    clips_jointly: bool = False  # `max_grad_norm` bounds all losses' gradients together, not each one.
     # For what is trained without acting: the `Plan` subclass that brings its data and its loop.
     own_plan: ClassVar[Any] = None
 

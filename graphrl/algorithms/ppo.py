@@ -29,6 +29,9 @@ class PPOSettings(RolloutSettings):
     policy_learning_rate: Schedule | None = setting(None, "The policy's own learning rate.", at_least=0)
     value_learning_rate: Schedule | None = setting(None, "The value's own learning rate.", at_least=0)
     shared_network: bool = setting(False, "Policy and value share all but their output layers.")
+    separate_optimizers: bool = setting(
+        False, "Each loss moves the shared layers by its own Adam, rate and clipping.", needs=("shared_network",)
+    )
     log_std_init: float = setting(0, "The first log deviation of a Gaussian policy.")
 
     def __post_init__(self) -> None:
@@ -44,10 +47,10 @@ class PPO(Algorithm[PPOSettings]):
     action_kinds = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
     unit_actions = False  # The Gaussian is in the environment's units, and is clipped only on its way there.
     scheduled = ("clip_range", "ent_coef")
-    clips_jointly = True
 
     def __init__(self, settings: PPOSettings, specs: Specs) -> None:
         super().__init__(settings, specs)
+        self.clips_jointly = not settings.separate_optimizers
         if settings.log_std_init and specs.action.kind != "Box":
             raise InputError(f"log_std_init has no effect on {specs.action.kind} actions. Leave it out.")
 
@@ -110,12 +113,11 @@ class PPO(Algorithm[PPOSettings]):
             error = tf.maximum(error, tf.square(near - batch.value_target))
         value_loss = s.vf_coef * error
 
-        losses = {
-            "policy": Loss(policy_loss + value_loss, trains=("main/policy", "main/shared"))
-            if s.shared_network
-            else Loss(policy_loss, trains="main/policy"),
-            "value": Loss(value_loss, trains="main/value"),
-        }
+        losses = {"policy": Loss(policy_loss, trains="main/policy"), "value": Loss(value_loss, trains="main/value")}
+        if s.separate_optimizers:
+            losses = {name: Loss(loss.value, trains=(*loss.scopes, "main/shared")) for name, loss in losses.items()}
+        elif s.shared_network:
+            losses["policy"] = Loss(policy_loss + value_loss, trains=("main/policy", "main/shared"))
         stats = {
             "entropy": entropy,
             "approx_kl": ratio - 1 - log_ratio,  # Unbiased for KL(pi_old || pi), and never negative.

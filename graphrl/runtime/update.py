@@ -145,10 +145,19 @@ class UpdateRule:
 
         reads = [*outputs.values(), *tf.nest.flatten(gradients), *(value for _, value in backward.moving)]
         with tf.control_dependencies(reads):
-            writes = [self.optimizers[name].apply(g, fed[f"{name}_learning_rate"]) for name, g in gradients.items()]
+            writes = self._take_steps(gradients, fed)
             writes += [var.assign(value, read_value=False) for var, value in backward.moving]
         with tf.control_dependencies(writes):
             return {name: tf.identity(output) for name, output in outputs.items()}
+
+    def _take_steps(self, gradients: Gradients, fed: Tensors) -> list[tf.Operation]:
+        """Optimizers that share a variable move it one after the other, in the order of the losses."""
+        steps: list[tuple[set[str], tf.Operation]] = []
+        for name, found in gradients.items():
+            moved = {variables.name_of(var) for var in self.optimizers[name].variables}
+            with tf.control_dependencies([step for earlier, step in steps if earlier & moved]):
+                steps.append((moved, self.optimizers[name].apply(found, fed[f"{name}_learning_rate"])))
+        return [step for _, step in steps]
 
     def _decayed(self, loss: str, gradients: list[tf.Tensor]) -> list[tf.Tensor]:
         decay = self._settings.for_loss(loss, "weight_decay")

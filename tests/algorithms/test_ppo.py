@@ -46,6 +46,18 @@ def test_the_clipped_value_loss_and_a_shared_network(bench):
     assert_allclose(ppo.loss("policy"), np.array([-2.4, 3, -1, 1.6]) - 0.1 * ENTROPY + errors, rtol=1e-5)
 
 
+def test_separate_optimizers_each_take_a_whole_step_in_the_shared_layers():
+    """Adam's first step is as long as its rate, whatever the gradient's size. Two such steps add or cancel."""
+    settings = {"shared_network": True, "separate_optimizers": True, "num_envs": 1, "batch_size": 32, "n_epochs": 1}
+    rates = {"policy_learning_rate": 0.01, "value_learning_rate": 0.04, "adam_epsilon": 1e-12}
+    loop = support.plan("ppo", **settings, **rates).build_loop()
+    before = loop.model.read("main/shared")
+    after = support.advance(loop, 32).model.read("main/shared")
+    steps = np.concatenate([np.abs(after[name] - before[name]).ravel() for name in before])
+    assert loop.learner.updates == 1 and set(steps.astype(float).round(3)) == {0.03, 0.05}
+    assert {"policy_grad_norm", "value_grad_norm"} <= set(loop.report())
+
+
 def test_the_gaussian(bench):
     batch = BATCH | {"action": [[3.0]] * 4, "log_prob": [-0.5 - math.log(2 * math.sqrt(2 * math.pi))] * 4}
     ppo = bench("ppo", Counter, batch, {"main/policy/output/bias": [1], "main/policy/log_std": [math.log(2)]})
