@@ -85,7 +85,7 @@ recipes:
       - The source has one plot for its two PPO variants. It passes 250 near iteration 240, and after 500 it stays mostly between 270 and 305. The figure is the middle of that range.
       - An iteration is 1,000 steps of each environment, through the ends of episodes. In the source it is one episode of each.
       - The LSTM reads the observation, and one shared layer follows it. The source has a shared layer before it, and a layer for each head after it. The layer here has the width of those.
-      - The gradients are clipped after they are averaged, and in the source on each worker.
+      - With workers, the gradients are clipped after they are averaged, and in the source on each worker.
       - The initializer, Adam's epsilon, and taking the time limit for a termination are choices made here.
       - The LSTM's gradient flows through 20 steps, and in the source through the whole episode.
       - The KL stop holds from the start, and in the source from iteration 100.
