@@ -44,7 +44,7 @@ ROLLOUT_CASES: dict[str, dict[str, Any]] = {
     "ppo-shared": {"shared_network": True, "normalize_advantage": False, "ent_coef": 0.01},
     "ppo-separate": {"shared_network": True, "separate_optimizers": True},
 }
-CASES = {name: REPLAY | own for name, own in REPLAY_CASES.items()}
+CASES: dict[str, dict[str, Any]] = {name: REPLAY | own for name, own in REPLAY_CASES.items()}
 CASES |= {f"{name}-workers": REPLAY | own | WORKERS | {"block_steps": 7} for name, own in REPLAY_CASES.items()}
 CASES |= {name: ROLLOUT | own for name, own in ROLLOUT_CASES.items()}
 CASES |= {f"{name}-workers": ROLLOUT | own | WORKERS for name, own in ROLLOUT_CASES.items()}
@@ -56,8 +56,8 @@ CASES |= {
     "dqn-pixels": CASES["dqn"] | {"env": "graphrl/Catch-v0", "normalize_obs": False},
     "drqn-keypoints": CASES["drqn"]
     | {"env": "graphrl/Catch-v0", "normalize_obs": False, "keypoints": STORED / "keypoints"},
-    "transporter": FRAMES | {"algo": "graphrl.keypoints.transporter:Transporter"},
-    "permakey": FRAMES | {"algo": "graphrl.keypoints.permakey:PermaKey"},
+    "transporter": FRAMES | {"algo": "transporter"},
+    "permakey": FRAMES | {"algo": "permakey"},
 }
 
 

@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import graphrl
 from graphrl.envs.catch import SIDE, Catch
-from graphrl.keypoints import METHODS
+from graphrl.keypoints.methods import METHODS
 
 ENV, FRAMES = "graphrl/Catch-v0", 2000
 
@@ -40,10 +40,10 @@ def share_found(folder: Path, thing: str) -> float:
 
 def measure(method: str, seed: int, encoders: list[str], out: Path) -> None:
     name, model, start = {"method": method, "seed": seed}, out / f"{method}-{seed}", time.monotonic()
-    graphrl.train(METHODS[method], ENV, out=model, seed=seed, quiet=True)
+    graphrl.train(method, ENV, out=model, seed=seed, quiet=True)
     minutes = round((time.monotonic() - start) / 60, 1)
     untrained = out / f"{method}-{seed}-untrained"
-    graphrl.train(METHODS[method], ENV, out=untrained, seed=seed, quiet=True, learning_rate=0, total_timesteps=1)
+    graphrl.train(method, ENV, out=untrained, seed=seed, quiet=True, learning_rate=0, total_timesteps=1)
     found = {thing: share_found(model, thing) for thing in ("ball", "paddle")}
     print(json.dumps(name | found | {"ball_untrained": share_found(untrained, "ball"), "minutes": minutes}), flush=True)
     for encoder in encoders:

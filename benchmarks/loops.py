@@ -12,14 +12,14 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from graphrl import backend
 from graphrl.config.layers import Layer
-from graphrl.experiment.plan import Plan
-from graphrl.experiment.resolve import resolve
+from graphrl.training.plan import make_plan
+from graphrl.training.resolve import resolve
 
 
 @contextlib.contextmanager
 def started(**settings: Any) -> Iterator[Any]:
     backend.prepare()
-    with contextlib.closing(Plan.make(resolve([Layer("benchmark", settings)])).build_loop()) as loop:
+    with contextlib.closing(make_plan(resolve([Layer("benchmark", settings)])).build_loop()) as loop:
         yield loop
 
 

@@ -56,23 +56,24 @@ class Judge:
 
 def train_graphrl(algo: str, seed: int) -> None:
     from graphrl.config.layers import Layer
-    from graphrl.experiment import launch, plan, resolve
     from graphrl.extend import Callback
+    from graphrl.training import launch, plan, resolve
 
-    judge, loops, build = Judge(algo), [], plan.Plan.build_loop
+    kind: Any = plan.RolloutPlan if algo == "ppo" else plan.ReplayPlan
+    judge, loops, build = Judge(algo), [], kind.build_loop
 
-    def remembered(self: plan.Plan) -> Any:  # The judge needs the live policy, which a callback does not get.
+    def remembered(self: Any) -> Any:  # The judge needs the live policy, which a callback does not get.
         loops.append(build(self))
         return loops[0]
 
     def act(obs: Any) -> Any:
-        return loops[0].model.specs.action.to_env(loops[0].actor.greedy({"obs": obs[None]})["action"])[0]
+        return loops[0].actor.specs.action.to_env(loops[0].actor.greedy({"obs": obs[None]})["action"])[0]
 
     class Stop(Callback):
         def on_log(self, row: Any) -> bool:
             return judge.reached(row["step"], act)
 
-    plan.Plan.build_loop = remembered  # type: ignore[method-assign]
+    kind.build_loop = remembered
     watching = {"log_freq": judge.period, "eval_freq": 0, "eval_episodes": 1, "total_timesteps": MAX_STEPS}
     settings = resolve.resolve([Layer("benchmark", {"algo": algo, "seed": seed, **PRESETS[algo], **watching})])
     with tempfile.TemporaryDirectory() as out:

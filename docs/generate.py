@@ -14,8 +14,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
 
-from graphrl import algorithms, keypoints
-from graphrl.config.fields import Field, offered, plain
+from graphrl import catalog
+from graphrl.config.fields import Field, fields_of, plain
 from graphrl.config.reader import dump
 from graphrl.studies import charts, recipes, report
 from graphrl.studies.outcome import Outcome
@@ -26,8 +26,7 @@ NOTICE = "<!-- Written by docs/generate.py. -->"
 
 def reference() -> str:
     """A section for each set of algorithms that share some settings."""
-    fields = {name: offered(cls.settings_class) for name, cls in algorithms.BUILT_IN.items()}
-    fields |= {name: offered(algorithms.find(path).settings_class) for name, path in keypoints.METHODS.items()}
+    fields = {name: fields_of(cls.settings_class) for name, cls in catalog.NAMED.items()}
     meanings: dict[tuple[str, str], dict[str, Field]] = {}
     for name, own in fields.items():
         for key, field in own.items():
@@ -46,7 +45,7 @@ def reference() -> str:
         "These are the defaults before any preset. [Settings](settings.md) says how to give them, and "
         "`python run.py list ALGO` prints one algorithm's as a config file.",
     ]
-    titles = {tuple(fields): "All", tuple(algorithms.BUILT_IN): "All agents"}
+    titles = {tuple(fields): "All", tuple(catalog.BUILT_IN): "All agents"}
     for names in sorted(sections, key=lambda names: -len(names)):
         parts += [
             f"## {titles.get(names, ', '.join(names))}",
@@ -71,7 +70,7 @@ def _limits(field: Field) -> list[str]:
         notes.append(field.limits.capitalize() + ".")
     if field.needs:
         values = " or ".join(f"`{value}`" for value in field.needs[1:])
-        other = f" or `{field.or_needs}`" if field.or_needs else ""
+        other = "".join(f" or `{key}`" for key in field.or_needs)
         notes.append(f"Needs `{field.needs[0]}`{' to be ' + values if values else ''}{other}.")
     return notes + ([f"Not with `{field.unless}`."] if field.unless else [])
 

@@ -9,7 +9,11 @@ from graphrl.errors import InputError, RunError
 from graphrl.version import __version__
 
 if TYPE_CHECKING:
-    from graphrl.api import collect, evaluate, export, load, resume, train, verify
+    from graphrl.api import resume, train, verify
+    from graphrl.inference.collect import collect
+    from graphrl.inference.evaluate import evaluate
+    from graphrl.inference.export import export
+    from graphrl.inference.policy import load
 
 __all__ = [
     "InputError",
@@ -29,9 +33,15 @@ def __getattr__(name: str) -> Any:
     """The functions load on first use, so that importing graphrl changes nothing in the process."""
     if name not in __all__:
         raise AttributeError(f"module 'graphrl' has no attribute {name!r}")
-    from graphrl import api
+    if name in ("resume", "train", "verify"):
+        from graphrl import api
 
-    return getattr(api, name)
+        return getattr(api, name)
+    from graphrl.inference import collect, evaluate, export, policy  # Without the training loops.
+
+    return {"collect": collect.collect, "evaluate": evaluate.evaluate, "export": export.export, "load": policy.load}[
+        name
+    ]
 
 
 def __dir__() -> list[str]:

@@ -36,10 +36,3 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
 def byte_size(count: float) -> str:
     """A size as messages print it."""
     return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count / 1e6:,.1f} MB"
-
-
-def check_format(path: object, found: object, supported: int) -> None:
-    if not isinstance(found, int) or found > supported:
-        raise InputError(
-            f"{path} has format version {found}, and this graphrl reads up to version {supported}. Upgrade graphrl."
-        )

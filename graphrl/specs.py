@@ -41,6 +41,9 @@ class Column(NamedTuple):
         return self._replace(shape=(steps, *self.shape))
 
 
+Columns = dict[str, Column]
+
+
 @dataclass(frozen=True)
 class ObsPart:
     """One array of an observation. A Dict or Tuple space has a part for each leaf, found by `path`."""
@@ -130,26 +133,41 @@ class ActionSpec:
             action = np.minimum(np.maximum(action, low), high)
         return action.astype(self.dtype, copy=False).reshape(len(action), *self.shape)
 
+    def for_agent(self, *, unit: bool) -> ActionSpec:
+        """The space as an agent uses it. `unit` applies only to a Box."""
+        return dataclasses.replace(self, unit=unit and self.kind == "Box")
+
 
 @dataclass(frozen=True)
-class Specs:
-    """All that an agent needs to know about its environment."""
+class ObsSpecs:
+    """All that a model needs to know about what it reads."""
 
     obs: tuple[ObsPart, ...]
-    action: ActionSpec
 
-    def obs_columns(self, prefix: str = "") -> dict[str, Column]:
+    def obs_columns(self, prefix: str = "") -> Columns:
         return {prefix + part.name: part.column for part in self.obs}
 
     def plain(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> Specs:
-        def frozen(fields: dict[str, Any]) -> dict[str, Any]:
-            return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
+    def from_plain(cls, plain: dict[str, Any]) -> ObsSpecs:
+        return ObsSpecs(tuple(ObsPart(**_with_tuples(part)) for part in plain["obs"]))
 
-        return cls(tuple(ObsPart(**frozen(part)) for part in plain["obs"]), ActionSpec(**frozen(plain["action"])))
+
+@dataclass(frozen=True)
+class Specs(ObsSpecs):
+    """All that an agent needs to know about its environment."""
+
+    action: ActionSpec
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Specs:
+        return cls(ObsSpecs.from_plain(plain).obs, ActionSpec(**_with_tuples(plain["action"])))
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
 
 
 @dataclass(slots=True)

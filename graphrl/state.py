@@ -1,6 +1,6 @@
 """Explicit state: whatever changes in a run gives and takes a tree of arrays and plain values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -21,20 +21,28 @@ class Rows:
 
 
 class Stateful:
-    """Gives and takes the attributes that `state_fields` names.
+    """Saves and restores the attributes that `state_keys` names, along with those of its base classes.
 
-    They may be arrays, plain values, generators, other stateful parts, or lists and dicts of those. `get_state`
+    `state_keys` maps each key in a checkpoint to an attribute. The keys are part of the checkpoint's format, so a
+    change to them needs a step in `store/migrations.py`; the attributes can be renamed freely.
+
+    They may hold arrays, plain values, generators, other stateful parts, or lists and dicts of those. `get_state`
     shares memory with the live object, so that saving a replay copies nothing: use the tree before the next step.
     """
 
-    state_fields: ClassVar[tuple[str, ...]] = ()
+    state_keys: ClassVar[Mapping[str, str]] = {}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        declared = (vars(base).get("state_keys", {}) for base in reversed(cls.__mro__))
+        cls.state_keys = {key: attribute for keys in declared for key, attribute in keys.items()}
 
     def get_state(self) -> State:
-        return {name: _capture(getattr(self, name)) for name in self.state_fields}
+        return {key: _capture(getattr(self, attribute)) for key, attribute in self.state_keys.items()}
 
     def set_state(self, state: State) -> None:
-        for name in self.state_fields:
-            setattr(self, name, _restore(getattr(self, name), state[name]))
+        for key, attribute in self.state_keys.items():
+            setattr(self, attribute, _restore(getattr(self, attribute), state[key]))
 
 
 def _capture(value: Any) -> Any:

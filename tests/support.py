@@ -15,17 +15,17 @@ import psutil
 import pytest
 
 import graphrl
-from graphrl import algorithms
+from graphrl import catalog
 from graphrl.cli import main
-from graphrl.config.fields import offered
+from graphrl.config.fields import fields_of
 from graphrl.config.layers import Layer
 from graphrl.envs import ids
 from graphrl.envs.source import FUNCTION
-from graphrl.experiment.folder import RunFolder
-from graphrl.experiment.logs import read_rows
-from graphrl.experiment.plan import Plan, make_algorithm
-from graphrl.experiment.resolve import resolve
 from graphrl.runtime.model import Model
+from graphrl.store.folder import RunFolder
+from graphrl.store.logs import read_rows
+from graphrl.training.plan import make_plan
+from graphrl.training.resolve import resolve
 
 ROOT = Path(__file__).resolve().parents[1]
 RUN = [sys.executable, str(ROOT / "run.py")]
@@ -53,7 +53,7 @@ def first(usual, every):
 
 def known(algo, settings):
     """Those of the settings that the algorithm has."""
-    return {key: value for key, value in settings.items() if key in offered(algorithms.find(algo).settings_class)}
+    return {key: value for key, value in settings.items() if key in fields_of(catalog.find(algo).settings_class)}
 
 
 def small(algo, **overrides):
@@ -79,12 +79,12 @@ def _small_in(algo, env, overrides):
 def plan(algo, env="Pendulum-v1", **overrides):
     function = env if callable(env) else None
     values = {"algo": algo, "env": FUNCTION if function else env, **_small_in(algo, env, overrides)}
-    return Plan.make(resolve([Layer("test", values)]), function)
+    return make_plan(resolve([Layer("test", values)]), function)
 
 
 def model(algo, env="Pendulum-v1", device="/cpu:0", **overrides):
     made = plan(algo, env, **overrides)
-    return Model(make_algorithm(made.settings, made.specs), device)
+    return Model(catalog.find(algo)(made.settings, made.specs), device)
 
 
 def advance(loop, steps):
@@ -107,7 +107,7 @@ def command(*args, check=0, prefix=(), **options):
 def forked(*args):
     """Start the command line in a new process that has TensorFlow imported already. It prints to printed.txt."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tensorflow.compat.v1", "graphrl.cli.commands", "graphrl.experiment.launch"])
+    context.set_forkserver_preload(["tensorflow.compat.v1", "graphrl.cli.commands", "graphrl.training.launch"])
     Path("printed.txt").write_text("")
     process = context.Process(target=_run_forked, args=(list(map(str, args)),))
     process.start()

@@ -1,16 +1,48 @@
-"""The critics that the continuous-control algorithms share."""
+"""The actor and critics that the continuous-control algorithms share."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from graphrl.algorithms.base import Algorithm
 from graphrl.backend import tf
-from graphrl.config.fields import setting
-from graphrl.config.settings import ActorCriticSettings
+from graphrl.config.fields import default, replaced_by, setting
+from graphrl.config.settings import Initializer
+from graphrl.config.training import ReplaySettings
+from graphrl.errors import InputError
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope
+from graphrl.schedules import Schedule
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActorCriticSettings(ReplaySettings):
+    """What replay algorithms with an actor and a critic have."""
+
+    learning_starts: int = default(5000)
+    learning_rate: Schedule = replaced_by("actor_learning_rate", "critic_learning_rate")
+    actor_learning_rate: Schedule | None = setting(None, "The actor's own learning rate.", at_least=0)
+    critic_learning_rate: Schedule | None = setting(None, "The critic's own learning rate.", at_least=0)
+    critic_weight_decay: float | None = setting(None, "The critic's own weight decay.", at_least=0)
+    critic_hidden_sizes: tuple[int, ...] | None = setting(None, "The critic's own hidden layers.", at_least=1)
+    critic_initializer: Initializer | None = setting(None, "The initializer of the critic's hidden layers.")
+    critic_action_layers: int = setting(1, "How many of the critic's first layers read the action.", at_least=1)
+    critic_action_scale: float = setting(1, "The critic reads actions from minus this to plus this.", above=0)
+    update_order: Literal["together", "critic_first"] = setting(
+        "together", "Take the actor's gradient from the same weights as the critics', or after the critics have moved."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        layers = len(self.hidden_sizes if self.critic_hidden_sizes is None else self.critic_hidden_sizes)
+        if self.critic_initializer and not layers:
+            raise InputError("critic_initializer has no effect on a critic without hidden layers. Leave it out.")
+        if self.critic_action_layers > max(layers, 1):
+            raise InputError(
+                f"critic_action_layers={self.critic_action_layers}, but the critic has {layers} hidden layers. "
+                "Lower critic_action_layers."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,10 +58,26 @@ class ActorCritic(Algorithm[S]):
 
     action_kinds = ("Box",)
 
+    @property
+    def actor_stage(self) -> int:
+        return int(self.settings.update_order == "critic_first")
+
+    def policy_network(self, x: tf.Tensor, training: bool) -> tf.Tensor:
+        """The actor's hidden layers, from the encoded observation to what its output layer reads."""
+        return self.nets.hidden(x, noisy=True, training=training)
+
+    def value_network(self, x: tf.Tensor, action: tf.Tensor | None, training: bool) -> tf.Tensor:
+        """One critic's hidden layers. `x` is the encoded observation joined with the action."""
+        s = self.settings
+        again = [action] * (s.critic_action_layers - 1)
+        return self.nets.hidden(
+            x, s.critic_hidden_sizes, training=training, initializer=s.critic_initializer, joined=again
+        )
+
     def actor_output(self, net: str, obs: Obs, size: int, *, training: bool = False) -> tf.Tensor:
         """[B, size]."""
         with scope(f"{net}/actor"):
-            hidden = self.nets.hidden(self.nets.encode(obs), noisy=True, training=training)
+            hidden = self.policy_network(self.nets.encode(obs), training)
             return self.nets.head("output", hidden, size, gain=0.01)
 
     def critic_outputs(
@@ -38,15 +86,11 @@ class ActorCritic(Algorithm[S]):
         """[B, size] from each of the first `count` critics."""
         s, outputs = self.settings, []
         action = action if s.critic_action_scale == 1 else action * s.critic_action_scale
-        again = [action] * (s.critic_action_layers - 1)
         with scope(f"{net}/critic"):
             inputs = tf.concat([self.nets.encode(obs), action], axis=1)
             for i in range(count):
                 with scope(f"q{i + 1}"):
-                    hidden = self.nets.hidden(
-                        inputs, s.critic_hidden_sizes, training=training, initializer=s.critic_initializer, joined=again
-                    )
-                    outputs.append(self.nets.head("output", hidden, size))
+                    outputs.append(self.nets.head("output", self.value_network(inputs, action, training), size))
         return outputs
 
     def q(self, net: str, obs: Obs, action: tf.Tensor, count: int, *, training: bool = False) -> tf.Tensor:

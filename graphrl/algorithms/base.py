@@ -1,53 +1,35 @@
-"""What an algorithm declares: networks, a policy and losses. It never applies a gradient or runs a graph."""
+"""What an algorithm declares: networks, a policy and losses, and by its base class, what it learns from."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from types import SimpleNamespace
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import ClassVar, TypeVar
 
 from graphrl.backend import tf
-from graphrl.config.settings import Settings
+from graphrl.config.settings import AgentSettings, OnlineSettings
+from graphrl.config.training import OfflineSettings, ReplaySettings, RolloutSettings
+from graphrl.data.adder import Adder
+from graphrl.data.advantages import AdvantageAdder
 from graphrl.data.exploration import Exploration
+from graphrl.data.n_step import NStepAdder
+from graphrl.data.rollout import RolloutAdder
+from graphrl.errors import InputError
+from graphrl.graph import encoders, observations
 from graphrl.graph.networks import Networks
+from graphrl.graph.objective import Batch, Tensors, Trainable
 from graphrl.graph.observations import Obs
-from graphrl.specs import ActionKind, ActionSpec, Specs
+from graphrl.keypoints.encoder import KeypointEncoder
+from graphrl.specs import ActionKind, ActionSpec, Arrays, Columns, Specs
 
-S = TypeVar("S", bound=Settings)
+S = TypeVar("S", bound=AgentSettings)
+Online = TypeVar("Online", bound=OnlineSettings)
+Replay = TypeVar("Replay", bound=ReplaySettings)
+Rollouts = TypeVar("Rollouts", bound=RolloutSettings)
+Offline = TypeVar("Offline", bound=OfflineSettings)
 
-
-class Batch(SimpleNamespace):
-    """The tensors of one update. Transitions have `obs`, `action`, `reward`, `discount` and `next_obs`.
-
-    Of sequences, the columns are [B, T, ...], except that `obs` has a row for each step: [B * T, ...].
-    """
-
-    def per_step(self, *names: str) -> Batch:
-        """The batch with a row for each step in these columns too."""
-        columns = {name: getattr(self, name) for name in names}
-        return Batch(**vars(self) | {name: tf.reshape(x, [-1, *x.shape[2:]]) for name, x in columns.items()})
-
-
-@dataclass(frozen=True)
-class Loss:
-    """One objective, with an optimizer of its own."""
-
-    value: tf.Tensor  # [B]. The learner applies importance weights and takes the mean.
-    trains: str | tuple[str, ...]  # Variable scopes. The loss moves nothing outside them.
-    every: int = 1  # It takes part in one of this many updates.
-
-    @property
-    def scopes(self) -> tuple[str, ...]:
-        return (self.trains,) if isinstance(self.trains, str) else self.trains
-
-
-@dataclass(frozen=True)
-class Objective:
-    losses: dict[str, Loss]
-    priority: tf.Tensor | None = None  # [B]: the size of each item's error, for prioritized replay.
-    stats: dict[str, tf.Tensor] = field(default_factory=dict)  # The mean of each is logged.
+LossNames = tuple[str, ...]  # The losses that take part in an update; empty means all.
 
 
 @dataclass(frozen=True)
@@ -56,23 +38,24 @@ class Policy:
 
     greedy: tf.Tensor
     sample: tf.Tensor | None = None  # A stochastic policy's draw.
-    state: tf.Tensor | None = None  # [B, state_size]: a recurrent policy's memory after this step.
-    extras: dict[str, tf.Tensor] = field(default_factory=dict)  # Handed to exploration and stored with the step.
+    state: tf.Tensor | None = None  # [B, state_size]: a recurrent policy's state after this step.
+    extras: dict[str, tf.Tensor] = field(default_factory=dict)  # [B, ...]: for the exploration, and in the batch.
 
 
-class Algorithm(ABC, Generic[S]):
-    """Networks live under `main/`. Whatever is built under `target/` follows its namesake there."""
+class Agent(Trainable[S]):
+    """What all algorithms share. Subclass `Algorithm`, `OnPolicyAlgorithm` or `OfflineAlgorithm`."""
 
-    settings_class: ClassVar[type[Settings]]
+    settings_class: ClassVar[type[AgentSettings]]
     action_kinds: ClassVar[tuple[ActionKind, ...]]
     unit_actions: ClassVar[bool] = True  # Box actions lie in [-1, 1], and are stretched over the bounds.
-    scheduled: ClassVar[tuple[str, ...]] = ()  # Schedules whose current values each batch carries, by their names.
-    clips_jointly: bool = False  # `max_grad_norm` bounds all losses' gradients together, not each one.
-    # For what is trained without acting: the `Plan` subclass that brings its data and its loop.
-    own_plan: ClassVar[Any] = None
+    specs: Specs
 
     def __init__(self, settings: S, specs: Specs) -> None:
-        self.settings, self.specs, self.nets = settings, specs, Networks(settings, specs.obs)
+        super().__init__(settings, specs)
+        chosen = encoders.choose(specs.obs, settings, KeypointEncoder if settings.keypoints else None)
+        if settings.keypoints and KeypointEncoder not in map(type, chosen.values()):
+            raise InputError("keypoints has no effect, because no image is left to the auto encoder. Leave it out.")
+        self.nets = Networks(settings, chosen)
 
     @classmethod
     def fits(cls, action: ActionSpec) -> bool:
@@ -80,12 +63,8 @@ class Algorithm(ABC, Generic[S]):
 
     @property
     def state_size(self) -> int:
-        """The width of the policy's memory, which starts each episode as zeros."""
+        """The width of a recurrent policy's state, which starts each episode as zeros."""
         return 0
-
-    @property
-    def target_period(self) -> int:
-        return getattr(self.settings, "target_period", 1)
 
     @abstractmethod
     def policy(self, obs: Obs, state: tf.Tensor) -> Policy: ...
@@ -94,12 +73,83 @@ class Algorithm(ABC, Generic[S]):
     def value(self, obs: Obs, state: tf.Tensor) -> tf.Tensor:
         """[B]: the critic's estimate under the greedy policy."""
 
-    @abstractmethod
-    def objective(self, batch: Batch) -> Objective: ...
+    @property
+    def has_convolutions(self) -> bool:
+        return not self.nets.all_flat
+
+    def prepare_obs(self, raw: Tensors, prefix: str = "") -> Obs:
+        obs = observations.prepare(raw, self.specs.obs, normalize=self.settings.normalize_obs, prefix=prefix)
+        return self.nets.freeze(obs)
+
+    def refuse_unused_settings(self) -> None:
+        self.nets.refuse_unused()
+
+    def frozen_weights(self) -> dict[str, Arrays]:
+        return self.nets.frozen_weights()
+
+
+class OnlineAgent(Agent[Online]):
+    """An agent that acts while it learns."""
 
     def exploration(self) -> Exploration:
+        """A new one is asked for in each process that steps environments."""
         return Exploration()
 
-    def warning(self, stats: Mapping[str, float | None]) -> str | None:
-        """What the user should be told about a row of logged statistics. Each text is shown once."""
-        return None
+
+class Algorithm(OnlineAgent[Replay]):
+    """An algorithm that learns from a replay."""
+
+    settings_class: ClassVar[type[ReplaySettings]] = ReplaySettings
+    learns_from = "replay"
+
+    def adder(self, extras: Columns) -> Adder:
+        """What turns steps into the replay's items. `extras` are those of the policy's that the batch needs."""
+        s = self.settings
+        return NStepAdder(self.specs, s.num_envs, n=s.n_step, gamma=s.gamma, extras=extras)
+
+
+class OnPolicyAlgorithm(OnlineAgent[Rollouts]):
+    """An algorithm that learns from fresh rollouts, in epochs of minibatches.
+
+    A batch has a row for each step. For a recurrent policy the rows are B sequences of T steps, one after the other,
+    with the `state` before each, [B, state_size], and `first`, [B, T]. For any other policy those two are None.
+    """
+
+    settings_class: ClassVar[type[RolloutSettings]] = RolloutSettings
+    learns_from = "rollouts"
+    unit_actions = False  # Actions are in the environment's units, and are clipped only on their way there.
+
+    def adder(self) -> RolloutAdder:
+        s = self.settings
+        return AdvantageAdder(s.gamma, s.gae_lambda, normalize=s.normalize_advantage)
+
+    def epoch_passes(self) -> list[LossNames]:
+        """An epoch goes over its minibatches once for each entry, and trains the losses that the entry names."""
+        return [()]
+
+    def stop_early(self, stats: Mapping[str, float]) -> bool:
+        """Whether to skip the rollout's remaining epochs, given the mean statistics of an epoch's first pass."""
+        return False
+
+    def prepare_batch(self, columns: Tensors) -> Batch:
+        batch = super().prepare_batch(columns)
+        if not self.state_size:
+            return Batch(**vars(batch), state=None, first=None)
+        others = {"state", "first", *self.scheduled, *self.specs.obs_columns()}
+        return batch.per_step(*(name for name in columns if name not in others))
+
+    def refuse_unused_settings(self) -> None:
+        super().refuse_unused_settings()
+        if bool(self.settings.lstm_size) != bool(self.state_size):
+            raise InputError(
+                f"lstm_size is {self.settings.lstm_size}, but the state_size of {self.settings.algo} is "
+                f"{self.state_size}. A recurrent policy needs both, and any other neither."
+            )
+
+
+class OfflineAlgorithm(Agent[Offline]):
+    """An algorithm that learns from a dataset. With Discrete actions, a batch also has `behaviour`, [B, A]: the
+    probabilities of the data's policy."""
+
+    settings_class: ClassVar[type[OfflineSettings]] = OfflineSettings
+    learns_from = "dataset"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from graphrl.algorithms.base import Batch, Loss, Objective
+from graphrl.algorithms.base import OfflineAlgorithm
 from graphrl.algorithms.q_network import QNetwork, QSettings
 from graphrl.backend import tf
 from graphrl.config.fields import default, setting
-from graphrl.config.settings import OfflineSettings
+from graphrl.config.training import OfflineSettings
 from graphrl.graph.distributions import select
 from graphrl.graph.losses import regression, td_error
+from graphrl.graph.objective import Batch, Loss, Objective
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +21,7 @@ class CQLSettings(QSettings, OfflineSettings):
     cql_temperature: float = setting(1, "The temperature of its log-sum-exp.", above=0)
 
 
-class CQL(QNetwork[CQLSettings]):
+class CQL(QNetwork[CQLSettings], OfflineAlgorithm[CQLSettings]):
     """Conservative Q-Learning, offline: DQN that distrusts the actions that its dataset lacks."""
 
     settings_class = CQLSettings

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from graphrl.algorithms.base import Batch, Loss, Objective
 from graphrl.algorithms.ddpg import DeterministicActor, DeterministicSettings
 from graphrl.backend import tf
 from graphrl.config.fields import default, setting
 from graphrl.errors import InputError
 from graphrl.graph.losses import project
+from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.observations import Obs
 from graphrl.schedules import Schedule
 

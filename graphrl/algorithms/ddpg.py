@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from graphrl.algorithms.actor_critic import ActorCritic, ScalarCriticSettings
-from graphrl.algorithms.base import Batch, Loss, Objective, Policy
+from graphrl.algorithms.actor_critic import ActorCritic, ActorCriticSettings, ScalarCriticSettings
+from graphrl.algorithms.base import Policy
 from graphrl.backend import tf
 from graphrl.config.fields import default, setting
-from graphrl.config.settings import ActorCriticSettings
 from graphrl.data.exploration import Exploration, GaussianNoise, OrnsteinUhlenbeckNoise
 from graphrl.errors import InputError
 from graphrl.graph.losses import regression, td_error
+from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.observations import Obs
 from graphrl.schedules import Schedule
 
@@ -57,7 +57,7 @@ class DeterministicActor(ActorCritic[S]):
     def actor_loss(self, obs: Obs) -> Loss:
         """Climb the first critic:  minimize -Q(s, mu(s))."""
         q = self.q("main", obs, self.mu("main", obs, training=True), 1)[0]
-        return Loss(-q, trains="main/actor", every=self.settings.policy_delay)
+        return Loss(-q, trains="main/actor", every=self.settings.policy_delay, stage=self.actor_stage)
 
     @property
     def target_period(self) -> int:

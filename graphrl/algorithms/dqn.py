@@ -5,14 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from graphrl.algorithms.base import Batch, Loss, Objective
+from graphrl.algorithms.base import Algorithm
 from graphrl.algorithms.q_network import QNetwork, QSettings
 from graphrl.backend import tf
 from graphrl.config.fields import default, setting
-from graphrl.config.settings import ReplaySettings
+from graphrl.config.training import ReplaySettings
 from graphrl.data.exploration import Boltzmann, EpsilonGreedy, Exploration
 from graphrl.graph.distributions import select
 from graphrl.graph.losses import regression, td_error
+from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.schedules import Schedule
 
 
@@ -36,7 +37,7 @@ class DQNSettings(QSettings, ReplaySettings):
 S = TypeVar("S", bound=DQNSettings)
 
 
-class ExploringQNetwork(QNetwork[S]):
+class ExploringQNetwork(QNetwork[S], Algorithm[S]):
     def exploration(self) -> Exploration:
         s = self.settings
         return Boltzmann(s.temperature) if s.exploration == "boltzmann" else EpsilonGreedy(s.epsilon)

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from graphrl.algorithms.base import Batch, Loss, Objective, Policy
+from graphrl.algorithms.base import Policy
 from graphrl.algorithms.dqn import DQNSettings, ExploringQNetwork
 from graphrl.algorithms.q_network import greedy_policy
 from graphrl.backend import tf
 from graphrl.config.fields import default, setting
-from graphrl.config.settings import SequenceSettings
+from graphrl.config.training import SequenceSettings
+from graphrl.data.adder import Adder
+from graphrl.data.sequences import SequenceAdder
 from graphrl.errors import InputError
 from graphrl.graph.distributions import select
 from graphrl.graph.losses import regression, squash, td_error, unsquash
+from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.observations import Obs
 from graphrl.graph.recurrent import lstm, time_slice
 from graphrl.graph.variables import scope
+from graphrl.specs import Columns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,13 +50,20 @@ class DRQN(ExploringQNetwork[DRQNSettings]):
     def state_size(self) -> int:
         return 2 * self.settings.lstm_size
 
+    def adder(self, extras: Columns) -> Adder:
+        s = self.settings
+        return SequenceAdder(
+            self.specs, s.num_envs, n=s.n_step, gamma=s.gamma, length=s.sequence_length, burn_in=s.burn_in,
+            period=s.sequence_period or s.sequence_length, state_size=self.state_size, extras=extras,
+        )  # fmt: skip
+
     def unroll(
-        self, net: str, obs: Obs, state: tf.Tensor, first: tf.Tensor | None = None
+        self, net: str, obs: Obs, state: tf.Tensor, first: tf.Tensor | None = None, *, training: bool = False
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The values, [B, A] or with `first` [B, T, A], and the last state."""
         with scope(f"{net}/q"):
             features, state = lstm("lstm", self.nets.encode(obs), state, first)
-            q = self.q_from(features)
+            q = self.q_from(features, training=training)
         return q if first is None else tf.reshape(q, [-1, first.shape[1], q.shape[1]]), state
 
     def unscaled(self, q: tf.Tensor) -> tf.Tensor:
@@ -71,7 +82,8 @@ class DRQN(ExploringQNetwork[DRQNSettings]):
         start, end = s.burn_in, s.burn_in + s.sequence_length
 
         def unroll(net: str, state: tf.Tensor, begin: int, stop: int) -> tuple[tf.Tensor, tf.Tensor]:
-            return self.unroll(net, time_slice(batch.obs, length, begin, stop), state, batch.first[:, begin:stop])
+            obs, trained = time_slice(batch.obs, length, begin, stop), (net, begin) == ("main", start)
+            return self.unroll(net, obs, state, batch.first[:, begin:stop], training=trained)
 
         state = batch.state if s.stored_state else tf.zeros_like(batch.state)
         target_q, _ = unroll("target", state, 0, length)

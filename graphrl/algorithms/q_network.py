@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from graphrl.algorithms.base import Algorithm, Policy
+from graphrl.algorithms.base import Agent, Policy
 from graphrl.backend import tf
 from graphrl.config.fields import default, setting
-from graphrl.config.settings import TargetSettings
+from graphrl.config.options import InferenceOptions
+from graphrl.config.training import OffPolicySettings
 from graphrl.graph.distributions import select
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope
 
 
 @dataclass(frozen=True, kw_only=True)
-class QSettings(TargetSettings):
+class QSettings(OffPolicySettings):
     batch_size: int = default(64)
     tau: float = default(1)
     target_period: int = default(250)
@@ -25,14 +26,22 @@ class QSettings(TargetSettings):
     huber_delta: float | None = setting(1, "Where the loss turns linear; none keeps it squared.", above=0)
     eval_epsilon: float = setting(0, "The share of random actions in evaluations.", at_least=0, at_most=1)
 
+    @property
+    def inference_options(self) -> InferenceOptions:
+        return replace(super().inference_options, epsilon=self.eval_epsilon)
+
 
 S = TypeVar("S", bound=QSettings)
 
 
-class QNetwork(Algorithm[S]):
+class QNetwork(Agent[S]):
     """`net` is "main" or "target" throughout."""
 
     action_kinds = ("Discrete",)
+
+    def value_network(self, x: tf.Tensor, action: tf.Tensor | None, training: bool) -> tf.Tensor:
+        """The hidden layers, from the encoded observation to what the output layers read. `action` is None."""
+        return self.nets.hidden(x, noisy=True, training=training)
 
     def q(self, net: str, obs: Obs, *, training: bool = False) -> tf.Tensor:
         """[B, A]."""
@@ -40,7 +49,7 @@ class QNetwork(Algorithm[S]):
             return self.q_from(self.nets.encode(obs), training=training)
 
     def q_from(self, features: tf.Tensor, *, training: bool = False) -> tf.Tensor:
-        hidden = self.nets.hidden(features, noisy=True, training=training)
+        hidden = self.value_network(features, None, training)
         q = self.nets.head("output", hidden, self.specs.action.choices[0], noisy=True)
         if self.settings.dueling:  # Wang et al., 2016, arXiv:1511.06581
             q += self.nets.head("value", hidden, 1, noisy=True) - tf.reduce_mean(q, axis=1, keepdims=True)

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from graphrl.algorithms.actor_critic import ActorCritic, ScalarCriticSettings
-from graphrl.algorithms.base import Batch, Loss, Objective, Policy
+from graphrl.algorithms.base import Policy
 from graphrl.backend import tf
 from graphrl.config.fields import replaced_by, setting
 from graphrl.errors import InputError
 from graphrl.graph.distributions import Draw, tanh_gaussian
 from graphrl.graph.losses import regression, td_error
+from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope, variable
 from graphrl.schedules import Schedule
@@ -99,7 +100,7 @@ class SAC(ActorCritic[SACSettings]):
 
         losses = {
             "critic": Loss(tf.reduce_sum(regression(error, s.huber_delta), axis=0), trains="main/critic"),
-            "actor": Loss(alpha * pi.log_prob - q_pi, trains="main/actor"),
+            "actor": Loss(alpha * pi.log_prob - q_pi, trains="main/actor", stage=self.actor_stage),
         }
         if s.temperature_mode != "fixed":
             # Temperature:  falls while the entropy is above its target, and rises while it is below.

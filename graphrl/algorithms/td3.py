@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from graphrl.algorithms.actor_critic import ScalarCriticSettings
-from graphrl.algorithms.base import Batch, Loss, Objective
 from graphrl.algorithms.ddpg import DeterministicActor, DeterministicSettings
 from graphrl.backend import tf
 from graphrl.config.fields import default, setting
 from graphrl.graph import context
 from graphrl.graph.losses import regression, td_error
+from graphrl.graph.objective import Batch, Loss, Objective
 
 
 @dataclass(frozen=True, kw_only=True)

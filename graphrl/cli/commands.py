@@ -7,16 +7,16 @@ from argparse import Namespace
 
 from tqdm import tqdm
 
-from graphrl import algorithms
+from graphrl import catalog
 from graphrl.cli.arguments import setting_layers
-from graphrl.cli.progress import NextSteps, Progress
-from graphrl.config.fields import offered, plain
+from graphrl.cli.next_steps import NextSteps
+from graphrl.config.fields import fields_of, plain
 from graphrl.config.layers import Layer
+from graphrl.config.presets import presets
 from graphrl.config.reader import dump
-from graphrl.experiment.presets import presets
-from graphrl.experiment.resolve import resolve
-from graphrl.experiment.results import Callback
-from graphrl.keypoints import METHODS
+from graphrl.results import Callback
+from graphrl.training.progress import Progress
+from graphrl.training.resolve import resolve
 
 
 def _watchers(args: Namespace) -> list[Callback]:
@@ -25,14 +25,14 @@ def _watchers(args: Namespace) -> list[Callback]:
 
 def run_train(args: Namespace) -> int:
     settings = resolve(setting_layers(args), args.config)
-    from graphrl.experiment import launch
+    from graphrl.training import launch
 
     launch.start(settings, out=args.out, stop_at=args.stop_at, address=args.address, callbacks=_watchers(args))
     return 0
 
 
 def run_resume(args: Namespace) -> int:
-    from graphrl.experiment import launch
+    from graphrl.training import launch
 
     flags, assigned = setting_layers(args)
     changes = Layer(flags.origin, flags.values | assigned.values)
@@ -41,7 +41,7 @@ def run_resume(args: Namespace) -> int:
 
 
 def run_verify(args: Namespace) -> int:
-    from graphrl.experiment.verify import verify
+    from graphrl.training.verify import verify
 
     with tqdm(desc="verifying", unit="step", leave=False, disable=args.quiet or not sys.stderr.isatty()) as bar:
 
@@ -49,7 +49,7 @@ def run_verify(args: Namespace) -> int:
             bar.total = last_step
             bar.update(step - bar.n)
 
-        verdict = verify(
+        result = verify(
             args.path,
             stop_at=args.stop_at,
             address=args.address,
@@ -57,18 +57,18 @@ def run_verify(args: Namespace) -> int:
             dataset=args.dataset,
             on_match=advance,
         )
-    if verdict.identical:
-        print(f"identical: {verdict.compared} weight hashes match, up to step {verdict.step:,}")
+    if result.identical:
+        print(f"identical: {result.compared} weight hashes match, up to step {result.step:,}")
         return 0
-    print(f"different: the weights first differ at step {verdict.step:,}" if verdict.compared else "not repeatable:")
+    print(f"different: the weights first differ at step {result.step:,}" if result.compared else "not repeatable:")
     unexplained = "the manifests agree, so look for an edited config or code, or an environment that ignores its seed"
-    for cause in verdict.causes or [unexplained]:
+    for cause in result.causes or [unexplained]:
         print(f"  {cause}")
     return 1
 
 
 def run_evaluate(args: Namespace) -> int:
-    from graphrl.experiment.evaluate import evaluate
+    from graphrl.inference.evaluate import evaluate
 
     result = evaluate(args.path, episodes=args.episodes, best=args.best, seed=args.seed, video=args.video, env=args.env)
     print(
@@ -81,7 +81,7 @@ def run_evaluate(args: Namespace) -> int:
 
 
 def run_collect(args: Namespace) -> int:
-    from graphrl.experiment.collect import collect
+    from graphrl.inference.collect import collect
 
     options = {name: getattr(args, name) for name in ("episodes", "epsilon", "best", "seed", "env")}
     result = collect(args.path, args.to, **options)
@@ -93,9 +93,9 @@ def run_collect(args: Namespace) -> int:
 
 
 def run_export(args: Namespace) -> int:
-    from graphrl.experiment.export import export
+    from graphrl.inference.export import write_export
 
-    description = export(args.path, args.to, best=args.best)
+    description = write_export(args.path, args.to, best=args.best)
     inputs = ", ".join(f"{name}=..." for name in description["inputs"])
     print(
         f"The policy of step {description['step']:,} is in {args.to}, and gives the live policy's actions. To use it:"
@@ -105,12 +105,12 @@ def run_export(args: Namespace) -> int:
 
 
 def run_keypoints(args: Namespace) -> int:
-    args.algo, args.address = METHODS[args.method], None
+    args.algo, args.address = args.method, None
     return run_train(args)
 
 
 def run_check(args: Namespace) -> int:
-    from graphrl.experiment.check import check
+    from graphrl.training.check import check
 
     findings = check(setting_layers(args))
     for finding in findings:
@@ -120,11 +120,11 @@ def run_check(args: Namespace) -> int:
 
 def run_list(args: Namespace) -> int:
     if args.algo:
-        for key, field in offered(algorithms.find(args.algo).settings_class).items():
+        for key, field in fields_of(catalog.find(args.algo).settings_class).items():
             value = args.algo if key == "algo" else plain(field.default)
             print(f"{dump({key: value}).strip():36} # {field.doc}")
         return 0
-    for name, cls in algorithms.BUILT_IN.items():
+    for name, cls in catalog.BUILT_IN.items():
         print(f"{name}: {(cls.__doc__ or '').splitlines()[0]} Actions: {', '.join(cls.action_kinds)}.")
         for preset in presets(name):
             use = f"used for {', '.join(preset.envs)}" if preset.envs else "used with --config"

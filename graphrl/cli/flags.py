@@ -6,7 +6,8 @@ import argparse
 from typing import Any
 
 from graphrl.config.fields import Field
-from graphrl.keypoints import METHODS
+
+KEYPOINT_METHODS = ("transporter", "permakey")  # Importing their classes would slow --help down.
 
 
 class Flag:
@@ -126,7 +127,7 @@ COMMANDS = {
     ),
     "keypoints": Command(
         "learn to find objects in frames, for an agent to build on",
-        Flag("--method", None, "how they are learned", required=True, choices=METHODS),
+        Flag("--method", None, "how they are learned", required=True, choices=KEYPOINT_METHODS),
         _ENV,
         _DATASET,
         _CONFIG.but(metavar="FILE", help="a YAML file of settings"),

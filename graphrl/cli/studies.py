@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from graphrl.cli.arguments import program, setting_layers
-from graphrl.cli.progress import say
-from graphrl.experiment.logs import read_rows
+from graphrl.store.logs import read_rows
 from graphrl.studies import pool, recipes, report
 from graphrl.studies.plot import plot
 from graphrl.studies.reproduce import reproduce
 from graphrl.studies.sweep import Sweep, parse_grid
+from graphrl.training.progress import say
 
 LINE_SECONDS = 30
 

@@ -1,1 +1,1 @@
-"""Typed settings: how they are declared, read, merged and checked."""
+"""Typed settings: how they are declared, read, merged and checked, and the presets."""

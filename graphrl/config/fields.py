@@ -34,10 +34,9 @@ class Field:
     below: float = math.inf
     # The setting has an effect only if the one named first is on, or has one of the values that follow.
     needs: tuple[Any, ...] = ()
-    or_needs: str = ""  # Or if this one is on, where the algorithm has it.
+    or_needs: tuple[str, ...] = ()  # Or if one of these is on, where the algorithm has it.
     unless: str = ""  # And only if this one is off.
     replaced_by: tuple[str, ...] = ()  # And only if one of these, each of which takes over a part of it, is not given.
-    offered: bool = True  # If not, the algorithm has no use for an inherited setting, and users cannot give it.
     type: Any = None
 
     @property
@@ -72,7 +71,7 @@ class Block(NamedTuple):
 
 def block_on(key: str, fields: Mapping[str, Field], values: Mapping[str, Any]) -> Block | None:
     field = fields[key]
-    if field.needs and not values.get(field.or_needs):
+    if field.needs and not any(map(values.get, field.or_needs)):
         switch, *wanted = field.needs
         if deeper := block_on(switch, fields, values):
             return deeper
@@ -102,12 +101,6 @@ def replaced_by(*parts: str) -> Any:
     return dataclasses.field(metadata={"changes": {"replaced_by": parts}})
 
 
-def withdrawn(value: Any = dataclasses.MISSING) -> Any:
-    """Take away an inherited setting. It stays at its default, or at `value`."""
-    changes = {"offered": False} | ({} if value is dataclasses.MISSING else {"default": value})
-    return dataclasses.field(metadata={"changes": changes})
-
-
 def fields_of(cls: type) -> Mapping[str, Field]:
     return _fields_of(cls)  # A cache's own signature does not take classes, in mypy's eyes.
 
@@ -126,13 +119,17 @@ def _fields_of(cls: type) -> Mapping[str, Field]:
             else:
                 value = field.default_factory() if callable(field.default_factory) else field.default
                 changes = field.metadata.get("changes", {"default": value})
-                declared = dataclasses.replace(found.get(name, Field(None)), **{"offered": True} | changes)
+                declared = dataclasses.replace(found.get(name, Field(None)), **changes)
             found[name] = dataclasses.replace(declared, type=hints[name])
     return found
 
 
-def offered(cls: type) -> dict[str, Field]:
-    return {key: field for key, field in fields_of(cls).items() if field.offered}
+def with_defaults(cls: type, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's stored settings, along with the defaults of those that came into `cls` after they were stored."""
+    fields = fields_of(cls)
+    values = {key: plain(field.parse(field.default, stored.get("total_timesteps", 0))) for key, field in fields.items()}
+    added = [key for key in fields if key not in stored and not block_on(key, fields, {**values, **stored})]
+    return {**stored, **{key: values[key] for key in added}}
 
 
 def plain(value: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from graphrl.config.fields import block_on, fields_of, offered
+from graphrl.config.fields import block_on, fields_of
 from graphrl.config.reader import parse_text
 from graphrl.errors import InputError, suggestion
 
@@ -38,15 +38,15 @@ class Layer:
 
 def build(cls: type[S], layers: Sequence[Layer]) -> S:
     """The settings that result from laying `layers` over the defaults of `cls`."""
-    fields, choices = fields_of(cls), offered(cls)
+    fields = fields_of(cls)
     layers = [Layer("the defaults", {key: field.default for key, field in fields.items()}), *layers]
     raw: dict[str, Any] = {}
     source: dict[str, int] = {}
     for index, layer in enumerate(layers):
         for name, value in layer.values.items():
             key, dot, entry = name.partition(".")  # `env_kwargs.g` sets one entry of a mapping.
-            if key not in (choices if index else fields) or (dot and not isinstance(raw[key], dict)):
-                hint = suggestion(name, choices) or " The list command shows each algorithm's settings."
+            if key not in fields or (dot and not isinstance(raw[key], dict)):
+                hint = suggestion(name, fields) or " The list command shows each algorithm's settings."
                 raise InputError(f"{layer.origin}: this algorithm has no setting {name!r}.{hint}")
             raw[key], source[key] = {**raw[key], entry: value} if dot else value, index
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Callable
 from typing import NoReturn
 
 import numpy as np
 
 from graphrl.data import dataset_files
-from graphrl.errors import InputError, check_format
-from graphrl.specs import ActionSpec, Arrays, ObsPart, Specs, is_image
+from graphrl.errors import InputError
+from graphrl.specs import ActionSpec, Arrays, Columns, ObsPart, Specs, is_image
+from graphrl.store.migrations import DATASET
 
 
 def field_of(part: ObsPart) -> str:
@@ -18,20 +20,21 @@ def field_of(part: ObsPart) -> str:
 
 
 class Dataset:
-    """Logged steps with discrete actions. Without `specs` from an environment, they are read off the arrays."""
+    """Logged steps. Without `specs` from an environment, they are read off the arrays.
 
-    def __init__(self, name: str, specs: Specs | None) -> None:
+    `fit` refuses specs that the algorithm cannot use, and returns the others as it will use them.
+    """
+
+    def __init__(self, name: str, specs: Specs | None, fit: Callable[[Specs], Specs] = lambda specs: specs) -> None:
         self._name, self._arrays = name, dataset_files.read(name)
-        check_format(name, self._number("format", 1), dataset_files.FORMAT)
+        self._arrays = DATASET.upgrade(self._arrays, self._number("format", 1), name)
         self._count = len(np.atleast_1d(self._arrays.get("actions", ())))
         specs = specs or self._stored_specs()
-        actions = self._field("actions", ())
         if not self._count:
+            self._field("actions", ())
             self._refuse("it holds no steps. Collect some")
-        self.specs = specs or Specs(self._infer_parts(), self._infer_actions(actions))
-        self.action = self._choices("actions", actions, self.specs.action.low, self.specs.action.choices).astype(
-            np.int32
-        )
+        self.specs = fit(specs or self._inferred_specs())
+        self.action = self._actions(self.specs.action)
         self.reward = self._field("rewards", ()).astype(np.float32)
         self.terminated = self._choices("terminals", self._field("terminals", ()), (0,), (2,)).astype(bool)
         timeouts = self._choices("timeouts", self._field("timeouts", ()), (0,), (2,)).astype(bool)
@@ -46,8 +49,17 @@ class Dataset:
         self.rows = rows  # The steps that make whole transitions.
         if not len(rows):
             self._refuse("no step has a known next observation. Add next_observations")
-        self.action_probs = self._stored_probs() if "action_probs" in self._arrays else self._counted_probs()
-        del self._arrays
+        self.action_probs = None
+        if self.specs.action.kind == "Discrete":
+            self.action_probs = self._stored_probs() if "action_probs" in self._arrays else self._counted_probs()
+        self._arrays = {key: array for key, array in self._arrays.items() if key.startswith("extras/")}
+
+    def extras(self, columns: Columns) -> Arrays:
+        """What the data's policy gave for these extras at each step."""
+        for name in columns:
+            if f"extras/{name}" not in self._arrays:
+                self._refuse(f"the algorithm reads the policy's extra {name!r}. Add it as the array extras/{name}")
+        return {name: self._field(f"extras/{name}", c.shape).astype(c.dtype) for name, c in columns.items()}
 
     def transitions(self, rows: np.ndarray) -> Arrays:
         """The columns of some steps, with raw rewards and without discounts."""
@@ -59,10 +71,10 @@ class Dataset:
             "reward": self.reward[rows],
         }
 
-    def sha256(self) -> str:
+    def sha256(self, *more: np.ndarray) -> str:
         digest = hashlib.sha256()
-        probs = [] if self.action_probs is None else [self.action_probs]
-        for array in (*self.obs.values(), *self._next_obs.values(), self.action, self.reward, self.terminated, *probs):
+        more = more if self.action_probs is None else (self.action_probs, *more)
+        for array in (*self.obs.values(), *self._next_obs.values(), self.action, self.reward, self.terminated, *more):
             digest.update(np.ascontiguousarray(array).data)
         digest.update(self.rows.data)
         return digest.hexdigest()
@@ -84,8 +96,6 @@ class Dataset:
             specs = Specs.from_plain(json.loads(self._arrays["specs"].tobytes()))
         except (ValueError, TypeError, KeyError):
             self._refuse("its specs are not as collect wrote them. Remove that array")
-        if specs.action.kind != "Discrete":
-            self._refuse(f"its actions are from a {specs.action.kind} space. Log an environment with Discrete ones")
         return specs
 
     def _field(self, key: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -109,6 +119,19 @@ class Dataset:
             self._refuse(f"{key} is {array[row]} in row {row}. It must hold {allowed}")
         return values.reshape(array.shape)
 
+    def _actions(self, spec: ActionSpec) -> np.ndarray:
+        """The environment's actions in the agent's format: the inverse of `ActionSpec.to_env`."""
+        logged, shape = self._field("actions", spec.shape), (self._count, *spec.column.shape)
+        if spec.kind != "Box":
+            return self._choices("actions", logged, spec.low, spec.choices).astype(np.int32).reshape(shape)
+        actions, (low, high) = logged.reshape(shape).astype(spec.dtype), spec.bounds
+        if (outside := ((actions < low) | (actions > high)).any(axis=1)).any():
+            row = outside.argmax()
+            self._refuse(f"actions is {actions[row]} in row {row}, outside the bounds {low} to {high}. Clip them")
+        if spec.unit:
+            actions = (2 * actions - (low + high)) / np.where(high > low, high - low, 1)
+        return actions.astype(np.float32)
+
     def _obs(self, part: ObsPart, prefix: str) -> np.ndarray:
         key = prefix + field_of(part)
         array = self._field(key, part.shape)
@@ -117,6 +140,14 @@ class Dataset:
         if part.kind == "image" and array.dtype != np.uint8:
             self._refuse(f"{key} holds {array.dtype.name} values. Store images as uint8, as the environment gives them")
         return array.astype(part.dtype, copy=False)
+
+    def _inferred_specs(self) -> Specs:
+        actions = self._arrays["actions"]
+        if actions.dtype.kind == "f" and (actions.size > self._count or (actions % 1 > 0).any()):
+            self._refuse(
+                "its actions are not discrete, and it does not record their bounds. Name the environment with --env"
+            )
+        return Specs(self._infer_parts(), self._infer_actions(self._field("actions", ())))
 
     def _infer_parts(self) -> tuple[ObsPart, ...]:
         keys = sorted(key for key in self._arrays if key.partition("/")[0] == "observations") or ["observations"]

@@ -14,12 +14,12 @@ import numpy as np
 
 from graphrl.errors import InputError, import_extra
 from graphrl.specs import Arrays
+from graphrl.store.migrations import DATASET
 
-FORMAT = 1
 HDF5_SUFFIXES = (".h5", ".hdf5")
 FIELDS = (
     "observations", "actions", "rewards", "terminals", "timeouts",
-    "next_observations", "action_probs", "num_actions", "first_action", "specs", "format",
+    "next_observations", "action_probs", "num_actions", "first_action", "extras", "specs", "format",
 )  # fmt: skip
 
 
@@ -92,7 +92,7 @@ def _leaves(key: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
 def write(file: IO[bytes], arrays: Arrays, *, hdf5: bool) -> None:
     import h5py
 
-    fields: dict[str, Any] = arrays | {"format": np.array(FORMAT)}
+    fields: dict[str, Any] = arrays | {"format": np.array(DATASET.version)}
     if hdf5:
         with h5py.File(file, "w") as out:
             for key, array in fields.items():

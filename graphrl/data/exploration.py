@@ -1,4 +1,4 @@
-"""Exploration that happens on the host, after the policy has spoken."""
+"""Exploration that happens on the host, given the policy's outputs."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from graphrl.schedules import Schedule
 from graphrl.specs import ActionSpec, Arrays
 from graphrl.state import Stateful
 
-LADDER_SPAN = 10.0  # The boldest environment's noise or temperature, over the most careful one's.
+LADDER_SPAN = 10.0  # The largest noise scale or temperature on a ladder, over the smallest.
 
 
 def uniform_actions(spec: ActionSpec, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -22,7 +22,7 @@ def uniform_actions(spec: ActionSpec, count: int, rng: np.random.Generator) -> n
 class Exploration(Stateful):
     """Takes the policy's own sample. Subclasses add noise to it.
 
-    On a ladder, `rungs` has a number for each environment, from 0 for the run's boldest to 1 for its most careful.
+    On a ladder, `rungs` has a number for each environment, from 0 for the most exploration to 1 for the least.
     """
 
     rungs: np.ndarray | None = None
@@ -60,9 +60,9 @@ class GaussianNoise(Exploration):
 class OrnsteinUhlenbeckNoise(GaussianNoise):
     """Noise that drifts back to 0, where each episode starts it:  x += -theta x dt + std sqrt(dt) N(0, 1)."""
 
-    state_fields = ("_level",)
+    state_keys = {"level": "_level"}
 
-    def __init__(self, std: Schedule, *, theta: float, dt: float) -> None:
+    def __init__(self, std: Schedule, *, theta: float = 0.15, dt: float = 1.0) -> None:
         super().__init__(std)
         self._theta, self._dt = theta, dt
         self._level = np.zeros((1, 1))  # Takes the actions' shape with the first draw.
@@ -76,7 +76,10 @@ class OrnsteinUhlenbeckNoise(GaussianNoise):
 
 
 class EpsilonGreedy(Exploration):
-    """Takes a random action in a share epsilon of the steps. The ladder is that of Ape-X."""
+    """Takes a random action in a share epsilon of the steps. The ladder is that of Ape-X.
+
+    It takes the number of actions from the policy's extra `q`, [N, A].
+    """
 
     def __init__(self, epsilon: Schedule) -> None:
         self._epsilon = epsilon
@@ -91,7 +94,7 @@ class EpsilonGreedy(Exploration):
 
 
 class Boltzmann(Exploration):
-    """Draws from softmax(Q / temperature)."""
+    """Draws from softmax(Q / temperature), where Q is the policy's extra `q`, [N, A]."""
 
     def __init__(self, temperature: Schedule) -> None:
         self._temperature = temperature

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
-
 import numpy as np
 
-from graphrl.specs import Arrays, Specs
+from graphrl.specs import Arrays, ObsSpecs
 from graphrl.state import State, Stateful
 
 
 class Moments(Stateful):
     """Count, mean and sum of squared deviations, merged by the formula of Chan, Golub and LeVeque."""
 
-    state_fields = ("count", "mean", "squares")
+    state_keys = {"count": "count", "mean": "mean", "squares": "squares"}
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.count, self.mean, self.squares = 0, np.zeros(shape), np.zeros(shape)
@@ -39,24 +37,24 @@ class Moments(Stateful):
 class Normalizer(Stateful):
     """The moments of each real observation part, and under "return" those of the discounted return."""
 
-    state_fields: ClassVar[tuple[str, ...]] = ("moments",)
+    state_keys = {"moments": "moments"}
 
-    def __init__(self, specs: Specs, *, obs: bool, reward: bool) -> None:
+    def __init__(self, specs: ObsSpecs, *, obs: bool, reward: bool) -> None:
         self.moments = {part.name: Moments(part.shape) for part in specs.obs if obs and part.kind == "real"}
         if reward:
             self.moments["return"] = Moments(())
 
-    def merge(self, tally: State) -> None:
+    def merge(self, pending: State) -> None:
         for name, moments in self.moments.items():
-            moments.merge(**tally[name])
+            moments.merge(**pending[name])
 
 
-class Tally(Normalizer):
-    """What one set of environments has seen since its statistics were last handed to the run's normalizer."""
+class PendingMoments(Normalizer):
+    """What one set of environments has seen since its statistics were last merged into the run's normalizer."""
 
-    state_fields = ("moments", "returns")
+    state_keys = {"returns": "returns"}
 
-    def __init__(self, specs: Specs, num_envs: int, *, obs: bool, reward: bool, gamma: float) -> None:
+    def __init__(self, specs: ObsSpecs, num_envs: int, *, obs: bool, reward: bool, gamma: float) -> None:
         super().__init__(specs, obs=obs, reward=reward)
         self._gamma, self.returns = gamma, np.zeros(num_envs)
 
@@ -72,7 +70,8 @@ class Tally(Normalizer):
             self.returns = returns[t] * ~done[t]
         return returns
 
-    def hand_over(self) -> State:
-        tally = {name: moments.get_state() for name, moments in self.moments.items()}
+    def flush(self) -> State:
+        """The moments so far, for `Normalizer.merge`. Counting starts afresh."""
+        pending = {name: moments.get_state() for name, moments in self.moments.items()}
         self.moments = {name: Moments(moments.mean.shape) for name, moments in self.moments.items()}
-        return tally
+        return pending

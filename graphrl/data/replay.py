@@ -1,7 +1,6 @@
 """Rings of items, drawn uniformly or by priority. An item is one row of every column."""
 
 import math
-from typing import ClassVar
 
 import numpy as np
 
@@ -29,7 +28,7 @@ def stored_bytes(columns: dict[str, Column], steps_per_item: int) -> int:
 class Replay(Stateful):
     """Uniform replay. Items are numbered as they arrive, and item i lies in slot i % capacity."""
 
-    state_fields: ClassVar[tuple[str, ...]] = ("added", "rng")
+    state_keys = {"added": "added", "rng": "rng"}
 
     def __init__(self, columns: dict[str, Column], capacity: int, rng: np.random.Generator) -> None:
         self.capacity, self.rng, self.added = capacity, rng, 0
@@ -86,7 +85,7 @@ class PrioritizedReplay(Replay):
     p = (|error| + epsilon) ** alpha        weight = (min p / p) ** beta
     """
 
-    state_fields = ("added", "rng", "top_priority")
+    state_keys = {"top_priority": "top_priority"}
 
     def __init__(
         self, columns: dict[str, Column], capacity: int, rng: np.random.Generator, *, alpha: float, epsilon: float

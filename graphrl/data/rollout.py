@@ -1,37 +1,42 @@
-"""Rollouts for on-policy learning, and their advantages."""
+"""Rollouts for on-policy learning, and the items that they become."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from graphrl.specs import NORMALIZED_LIMIT, Arrays, Column, Specs, Step
+from graphrl.specs import Arrays, Column, Columns, Specs, Step
 from graphrl.state import State, Stateful
 
 
-def rollout_columns(specs: Specs, state_size: int, sequence_length: int) -> dict[str, Column]:
+class RolloutAdder(Stateful, ABC):
+    """Computes what each step of a finished rollout needs beside its observation, action and the policy's extras."""
+
+    computed: tuple[str, ...]  # The columns that `compute` returns, each with one number for each step.
+    standardized: tuple[str, ...] = ()  # Those of them that each minibatch gets with mean 0 and deviation 1.
+    logged: tuple[str, ...] = ()  # What `statistics` returns.
+
+    @abstractmethod
+    def compute(self, rollout: Step, value: np.ndarray, next_value: np.ndarray) -> Arrays:
+        """All arrays are [T, N, ...]. `next_value` is of the observation that a step led to, or 0 after termination."""
+
+    def statistics(self, computed: Arrays) -> dict[str, float | None]:
+        """Columns for progress.csv, from the computed columns of all workers' rollouts."""
+        return {}
+
+
+def rollout_columns(
+    specs: Specs, adder: RolloutAdder, extras: Columns, state_size: int, sequence_length: int
+) -> Columns:
     """An item is a step, or for a recurrent policy a sequence of steps with the state before it."""
-    columns = specs.obs_columns() | {"action": specs.action.column}
-    columns |= dict.fromkeys(("log_prob", "value", "value_target", "advantage"), Column(()))
+    columns = specs.obs_columns() | {"action": specs.action.column} | extras | dict.fromkeys(adder.computed, Column(()))
     if not state_size:
         return columns
     sequences = {name: column.over(sequence_length) for name, column in columns.items()}
     return sequences | {"first": Column((sequence_length,)), "state": Column((state_size,))}
-
-
-def advantages(
-    reward: np.ndarray, value: np.ndarray, next_value: np.ndarray, done: np.ndarray, gamma: float, gae_lambda: float
-) -> np.ndarray:
-    """Generalized advantage estimates (Schulman et al., 2016, arXiv:1506.02438). All arrays are [T, N].
-
-    `next_value` is that of the observation that each step led to, or 0 after termination.
-    """
-    result, carry = reward + gamma * next_value - value, gamma * gae_lambda * ~done
-    for t in range(len(result) - 2, -1, -1):
-        result[t] += carry[t] * result[t + 1]
-    return result
 
 
 def stack(steps: list[Step]) -> Step:
@@ -70,19 +75,8 @@ class Rollout(Stateful):
         self.steps = [Step(*(row(state[name], t) for name in Step.__slots__)) for t in range(length)]
 
 
-def make_items(
-    rollout: Step,
-    value_of: Callable[[Arrays], np.ndarray],
-    *,
-    gamma: float,
-    gae_lambda: float,
-    reward_std: float | None,
-    sequence_length: int,
-) -> Arrays:
-    """A stacked rollout as `rollout_columns`, ordered by environment and then by time.
-
-    Values are computed here for all steps at once, which is cheaper than one call for each.
-    """
+def values_of(rollout: Step, value_of: Callable[[Arrays], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The `value` and `next_value` of a stacked rollout. Computing all at once is cheaper than a call for each step."""
     extras, shape = rollout.extras, rollout.reward.shape
     recurrent = "state" in extras
     inputs = rollout.obs | ({"state": extras["state"]} if recurrent else {})
@@ -94,16 +88,15 @@ def make_items(
     inputs = rollout.next_obs | ({"state": extras["next_state"]} if recurrent else {})
     next_value[ends] = value_of({name: array[ends] for name, array in inputs.items()})
     next_value[rollout.terminated] = 0
+    return value, next_value
 
-    reward = rollout.reward
-    if reward_std is not None:
-        reward = np.clip(reward / reward_std, -NORMALIZED_LIMIT, NORMALIZED_LIMIT)
-    advantage = advantages(reward, value, next_value, rollout.done, gamma, gae_lambda).astype(np.float32)
-    columns = rollout.obs | {"action": rollout.action, "log_prob": extras["log_prob"], "value": value}
-    columns |= {"advantage": advantage, "value_target": advantage + value}
+
+def make_items(rollout: Step, more: Arrays, sequence_length: int) -> Arrays:
+    """A stacked rollout and `more` columns for it as `rollout_columns`, ordered by environment and then by time."""
+    columns, recurrent = rollout.obs | {"action": rollout.action} | more, "state" in rollout.extras
     if recurrent:  # An episode that begins a rollout has a stored state of zeros, and needs no flag.
-        first = np.concatenate([np.zeros((1, shape[1])), rollout.done[:-1]]).astype(np.float32)
-        columns |= {"first": first, "state": extras["state"]}
+        first = np.concatenate([np.zeros_like(rollout.done[:1]), rollout.done[:-1]]).astype(np.float32)
+        columns |= {"first": first, "state": rollout.extras["state"]}
 
     time_axis = (sequence_length,) if recurrent else ()
     items = {name: array.swapaxes(0, 1).reshape(-1, *time_axis, *array.shape[2:]) for name, array in columns.items()}

@@ -6,28 +6,43 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphrl.specs import Arrays, Column, Specs, Step
+from graphrl.data.adder import Adder
+from graphrl.specs import Arrays, Column, Columns, Specs, Step
 from graphrl.state import State, Stateful
 
 
 @dataclass
-class _Episode:
+class _Episode(Stateful):
     """The part of an episode that sequences still to come will need."""
 
     rows: list[Arrays]  # The steps from `offset` on.
     offset: int = 0
     start: int = 0  # The first trained step of the next sequence.
 
+    state_keys = {"offset": "offset", "start": "start"}
 
-class SequenceAdder(Stateful):
+    def get_state(self) -> State:
+        rows = {name: np.array([row[name] for row in self.rows]) for name in self.rows[0]} if self.rows else {}
+        return {"rows": rows, **super().get_state()}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        columns = state["rows"]
+        self.rows = [dict(zip(columns, map(np.array, row), strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+class SequenceAdder(Adder):
     """Cuts each episode into windows, one every `period` steps, until its last step lies in one.
 
     A window has `burn_in` steps, then T trained steps, then n more observations. Where these reach beyond the
     episode they are zeros. `first` marks the episode's first step, and `state` is the actor's before the window.
 
     Each trained step has its n-step `reward` and `discount`, as a transition has; in `bootstrap`, the position of the
-    observation that they lead to, counted from the first trained step; and a `mask` that is 0 on padding.
+    observation that they lead to, counted from the first trained step; a `mask` that is 0 on padding; and the
+    policy's `extras`.
     """
+
+    state_keys = {"episodes": "_episodes"}
 
     def __init__(
         self,
@@ -40,7 +55,9 @@ class SequenceAdder(Stateful):
         burn_in: int,
         period: int,
         state_size: int,
+        extras: Columns | None = None,
     ) -> None:
+        self._extras = extras or {}
         self._n, self._gamma, self._length, self._burn_in, self.steps_per_item = n, gamma, length, burn_in, period
         self._obs_names, span = list(specs.obs_columns()), burn_in + length + n
         self.columns = {
@@ -50,12 +67,14 @@ class SequenceAdder(Stateful):
             "action": specs.action.column.over(length),
             "bootstrap": Column((length,), "int32"),
             **dict.fromkeys(("reward", "discount", "mask"), Column((length,))),
+            **{name: column.over(length) for name, column in self._extras.items()},
         }
         self._episodes = [_Episode([]) for _ in range(num_envs)]
 
     def add(self, step: Step) -> Arrays:
         """The sequences that this step completes."""
-        columns, items = step.obs | {"action": step.action, "reward": step.reward, "state": step.extras["state"]}, []
+        columns, items = step.obs | {"action": step.action, "reward": step.reward}, []
+        columns |= {name: step.extras[name] for name in ("state", *self._extras)}
         for env, episode in enumerate(self._episodes):
             episode.rows.append({name: column[env] for name, column in columns.items()})
             steps, done = episode.offset + len(episode.rows), step.done[env]
@@ -85,22 +104,11 @@ class SequenceAdder(Stateful):
         for t, row in enumerate(trained[: self._length]):
             ahead = rewards[t : t + self._n]
             item["action"][t], item["mask"][t], item["bootstrap"][t] = row["action"], 1, t + len(ahead)
+            for name in self._extras:
+                item[name][t] = row[name]
             item["reward"][t] = sum(self._gamma**k * reward for k, reward in enumerate(ahead))
             item["discount"][t] = 0 if terminated and t + len(ahead) == len(trained) else self._gamma ** len(ahead)
         return item
 
     def abandon(self, envs: np.ndarray) -> None:
-        """Forget the open windows of environments whose episodes were lost."""
-        self._episodes = [_Episode([]) if lost else episode for lost, episode in zip(envs, self._episodes, strict=True)]
-
-    def get_state(self) -> State:
-        def stacked(rows: list[Arrays]) -> Arrays:
-            return {name: np.array([row[name] for row in rows]) for name in rows[0]} if rows else {}
-
-        return {"episodes": [{**vars(episode), "rows": stacked(episode.rows)} for episode in self._episodes]}
-
-    def set_state(self, state: State) -> None:
-        def unstacked(rows: Arrays) -> list[Arrays]:
-            return [dict(zip(rows, map(np.array, row), strict=True)) for row in zip(*rows.values(), strict=True)]
-
-        self._episodes = [_Episode(**saved | {"rows": unstacked(saved["rows"])}) for saved in state["episodes"]]
+        self._episodes = [_Episode([]) if cut else episode for cut, episode in zip(envs, self._episodes, strict=True)]

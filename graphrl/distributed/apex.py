@@ -8,76 +8,74 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from typing import ClassVar
 
 import numpy as np
 
-from graphrl.distributed.team_loop import TeamLoop, episodes_of
-from graphrl.distributed.worker import Blueprint, Worker
+from graphrl.algorithms.base import Algorithm
+from graphrl.config.training import ReplaySettings
+from graphrl.distributed.startup import start_workers
+from graphrl.distributed.worker import Worker, WorkerSpec, episodes_of
 from graphrl.envs.source import EnvSource
-from graphrl.runtime.collector import Episode
-from graphrl.runtime.learner import Learner
-from graphrl.runtime.model import Model
-from graphrl.runtime.replay_loop import ReplayLearning, gather, make_adder
+from graphrl.loops.collector import Episode
+from graphrl.loops.replay import ReplayLearning, ReplayModel, gather, learner_and_adder
 from graphrl.state import State
 
 NOT_REPEATABLE = "Free-running workers deliver in an order that timing decides, so the run is not repeatable."
 
 
-class ReplayWorker(Worker):
-    state_fields = ("collector", "adder")
+class ReplayWorker(Worker[Algorithm[ReplaySettings]]):
+    state_keys = {"adder": "adder"}
 
     def build(self) -> None:
-        self.adder = make_adder(self.model)
-        self._learner = Learner(self.model, self.adder.columns, None)
-        if self.model.settings.prioritized:
+        self._learner, self.adder = learner_and_adder(self.model, self.actor, None)
+        if self.model.algorithm.settings.prioritized:
             self._learner.build_priorities()
         self._idle_since: float | None = None
 
     def collect(self, weights: np.ndarray, steps: int, stride: int) -> State:
         """A block of items. The run's count is `steps` at its start, and grows by `stride` with each step."""
-        s, started = self.model.settings, time.perf_counter()
+        s, started = self.model.algorithm.settings, time.perf_counter()
         self.model.set_weights(weights)
         befores = range(steps, steps + s.block_steps * stride, stride)
         pieces = [gather(self.collector, self.adder, before, before + stride) for before in befores]
         items = {
-            name: np.concatenate([piece[name] for piece in pieces], dtype=c.dtype)
+            name: np.concatenate([piece[name] for piece in pieces], dtype=c.dtype, casting="unsafe")
             for name, c in self.adder.columns.items()
         }
         errors = None
-        if s.prioritized and len(items["action"]):
+        if s.prioritized and len(next(iter(items.values()))):
             self.model.copy_targets({})  # Only main is sent, so it stands in for the targets too.
             errors = self._learner.priorities(items, steps)
         waited, self._idle_since = started - (self._idle_since or started), time.perf_counter()
         return {
             "items": items,
             "errors": errors,
-            "tally": self.collector.tally.hand_over(),
+            "moments": self.collector.pending_moments.flush(),
             "episodes": [episode._replace(step=episode.step - steps) for episode in self.collector.take_episodes()],
             "waited": waited,
         }
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
-        self.adder.abandon(self.collector.lost)
+        self.adder.abandon(self.collector.restarted)
 
 
-class ApeXLoop(ReplayLearning, TeamLoop):
+class ApeXLoop(ReplayLearning):
     """What both modes share. A boundary follows the updates for each delivery."""
 
-    state_fields: ClassVar[tuple[str, ...]] = (
-        *ReplayLearning.state_fields,
-        "team",
-        "_ages",
-        "_reported",
-        "_workers_waited",
-    )
+    state_keys = {
+        "team": "team",
+        "staleness": "_staleness",
+        "last_report": "_last_report",
+        "workers_waited": "_workers_waited",
+    }
 
-    def __init__(self, model: Model, source: EnvSource, address: str | None) -> None:
+    def __init__(self, model: ReplayModel, source: EnvSource, address: str | None) -> None:
         super().__init__(model)
-        self.hire(Blueprint(ReplayWorker, model.algorithm, source), address)
+        self.team = start_workers(self, WorkerSpec(ReplayWorker, model.algorithm, source), address)
         self._under_way: dict[int, int] = {}  # By worker, oldest first: the updates that its weights had seen.
-        self._ages, self._reported = np.zeros(2), [0, 0]  # Their sum and count; the steps and updates.
+        self._staleness = np.zeros(2)  # Of the weights that blocks were collected with, in updates: (sum, count).
+        self._last_report = [0, 0]  # (steps, updates)
         self._workers_waited = 0.0
 
     def _send(self, workers: Sequence[int], weights: np.ndarray, steps: int, stride: int, updates: int) -> None:
@@ -90,13 +88,13 @@ class ApeXLoop(ReplayLearning, TeamLoop):
         blocks = [self.team.finish_turn(index) for index in workers]
         self.model.clock.lap("waiting")
         for index in workers:
-            self._ages += (self.learner.updates - self._under_way.pop(index), 1)
+            self._staleness += (self.learner.updates - self._under_way.pop(index), 1)
         return blocks
 
     def _train_on(self, blocks: list[State], steps_before: int) -> list[Episode]:
         for block in blocks:
             self.replay.add(block["items"], block["errors"])
-            self.normalizer.merge(block["tally"])
+            self.normalizer.merge(block["moments"])
             self._workers_waited += block["waited"] / self.team.size
         if updates := self.updates_due():
             self.learn(updates)
@@ -107,13 +105,13 @@ class ApeXLoop(ReplayLearning, TeamLoop):
         def share(part: float, whole: float) -> float | None:
             return float(part / whole) if whole else None
 
-        steps, updates = self._reported
+        steps, updates = self._last_report
         report = {
             "updates_per_step": share(self.learner.updates - updates, self.steps - steps),
-            "weights_age": share(*self._ages),
+            "weights_age": share(*self._staleness),
             "time_workers_waiting": self._workers_waited,
         }
-        self._ages, self._reported = np.zeros(2), [self.steps, self.learner.updates]
+        self._staleness, self._last_report = np.zeros(2), [self.steps, self.learner.updates]
         return super().report() | report
 
 
@@ -121,7 +119,7 @@ class PipelinedLoop(ApeXLoop):
     """`worker_mode: pipelined`. Round r is collected with the weights from before the updates of round r - 1, while
     those are made. Blocks merge in the workers' order, so no timing reaches the result."""
 
-    state_fields = (*ApeXLoop.state_fields, "_round")
+    state_keys = {"round": "_round"}
     _round: State | None = None  # What the round under way was sent, with which a resumed run sends it again.
 
     def advance(self) -> list[Episode]:
@@ -142,7 +140,7 @@ class PipelinedLoop(ApeXLoop):
 class FreeRunningLoop(ApeXLoop):
     """`worker_mode: free_running`. The learner takes whichever block is ready, and never waits for a slow worker."""
 
-    def __init__(self, model: Model, source: EnvSource, address: str | None) -> None:
+    def __init__(self, model: ReplayModel, source: EnvSource, address: str | None) -> None:
         super().__init__(model, source, address)
         self.inexact.append(NOT_REPEATABLE)
 

@@ -16,7 +16,7 @@ import numpy as np
 from graphrl import backend
 from graphrl.distributed import cluster
 from graphrl.distributed.team import Args, Team, WorkerLostError
-from graphrl.distributed.worker import Blueprint, Worker
+from graphrl.distributed.worker import Worker, WorkerSpec
 from graphrl.errors import InputError, RunError
 from graphrl.shipping import Parcel
 
@@ -34,7 +34,7 @@ class _Host:
             os.environ["HOME"] = os.environ[cluster.REAL_HOME]
         backend.prepare()
         self._parcel, self._index = parcel, index
-        self._worker: Worker | None = None
+        self._worker: Worker[Any] | None = None
 
     def call(self, method: str, *args: Any) -> Any:
         try:
@@ -54,9 +54,9 @@ class _Call:
 
 
 class RayTeam(Team):
-    def __init__(self, blueprint: Blueprint, address: str | None) -> None:
-        super().__init__(blueprint)
-        self._parcel = Parcel.pack(blueprint)
+    def __init__(self, spec: WorkerSpec, address: str | None) -> None:
+        super().__init__(spec)
+        self._parcel = Parcel.pack(spec)
         self._actors: dict[int, Any] = {}
         self._connection = contextlib.ExitStack()
         self._connection.enter_context(cluster.connected(address, self.size))
@@ -73,7 +73,7 @@ class RayTeam(Team):
         return self._ray.put(array)
 
     def first_finished(self, order: Sequence[int]) -> int:
-        calls: list[_Call] = [self._seats[index].pending for index in order]
+        calls: list[_Call] = [self._slots[index].pending for index in order]
         results = [call.result for call in calls]
         self._ray.wait(results, timeout=max(0, min(call.deadline for call in calls) - time.monotonic()))
         finished, _ = self._ray.wait(results, num_returns=len(results), timeout=0)
@@ -82,7 +82,7 @@ class RayTeam(Team):
 
     def close(self) -> None:
         with self._connection:
-            idle = [index for index, seat in enumerate(self._seats) if seat.state and not seat.pending]
+            idle = [index for index, slot in enumerate(self._slots) if slot.state and not slot.pending]
             if idle:  # Gives the environments a moment to close.
                 self._ray.wait([self._actors[i].call.remote("close") for i in idle], num_returns=len(idle), timeout=5)
             for actor in self._actors.values():

@@ -6,54 +6,64 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from graphrl.algorithms.base import LossNames, OnPolicyAlgorithm
+from graphrl.config.training import RolloutSettings
 from graphrl.data.rollout import Rollout
+from graphrl.distributed.startup import start_workers
 from graphrl.distributed.team import Args
-from graphrl.distributed.team_loop import TeamLoop, episodes_of
-from graphrl.distributed.worker import Blueprint, Worker
+from graphrl.distributed.worker import Worker, WorkerSpec, episodes_of
 from graphrl.envs.source import EnvSource
-from graphrl.runtime.collector import Episode
-from graphrl.runtime.learner import Learner, Losses
-from graphrl.runtime.model import Model
-from graphrl.runtime.rollout_loop import RolloutLearning, columns_of, finish_rollout, loss_sets
+from graphrl.loops.collector import Episode
+from graphrl.loops.rollout import (
+    ColumnMoments,
+    RolloutLearning,
+    RolloutModel,
+    finish_rollout,
+    make_learner,
+    standardize,
+)
+from graphrl.runtime.learner import Learner
 from graphrl.specs import Arrays
 from graphrl.state import State
 
 
-class RolloutWorker(Worker):
+class RolloutWorker(Worker[OnPolicyAlgorithm[RolloutSettings]]):
     def build(self) -> None:
-        self._learner = Learner(self.model, columns_of(self.model), None)
-        self._keeps_items = self.model.settings.worker_mode == "gradients"
-        for losses in loss_sets(self.model.settings) if self._keeps_items else ():
+        algorithm = self.model.algorithm
+        self.adder, self._keeps_items = algorithm.adder(), algorithm.settings.averages_gradients
+        self._learner = make_learner(self.model, self.actor, self.adder)
+        for losses in dict.fromkeys(algorithm.epoch_passes()) if self._keeps_items else ():
             self._learner.build_gradients(losses)
 
     def collect(self, weights: np.ndarray, steps: int) -> State:
-        s, rollout = self.model.settings, Rollout()
+        s, rollout = self.model.algorithm.settings, Rollout()
         self.model.set_weights(weights)
-        stride = s.workers * s.num_envs
-        for before in range(steps, steps + stride * s.rollout_steps, stride):
-            rollout.steps.append(self.collector.step(before, before + stride))
-        self._items = finish_rollout(rollout, self.collector, self.model, self.actor)
-        sent = {name: self._items[name] for name in ("advantage", "value")} if self._keeps_items else self._items
-        return {"items": sent, "tally": self.collector.tally.hand_over(), "episodes": self.collector.take_episodes()}
+        for before in range(steps, steps + s.all_envs * s.rollout_steps, s.all_envs):
+            rollout.steps.append(self.collector.step(before, before + s.all_envs))
+        self._items = finish_rollout(rollout, self.collector, self.model, self.actor, self.adder)
+        return {
+            "items": {name: self._items[name] for name in self.adder.computed} if self._keeps_items else self._items,
+            "moments": self.collector.pending_moments.flush(),
+            "episodes": self.collector.take_episodes(),
+        }
 
     def gradients(
-        self, weights: np.ndarray, rows: np.ndarray, mean: float, std: float, steps: int, losses: Losses
+        self, weights: np.ndarray, rows: np.ndarray, moments: ColumnMoments, steps: int, losses: LossNames
     ) -> Arrays:
-        """Of this worker's `rows` of a minibatch, given the whole minibatch's advantage statistics."""
+        """Of this worker's `rows` of a minibatch, given the whole minibatch's `moments`."""
         self.model.set_weights(weights)
         batch = {name: column.take(rows, axis=0) for name, column in self._items.items()}
-        batch["advantage"] = (batch["advantage"] - mean) / std
-        return self._learner.gradients(batch, steps, losses)
+        return self._learner.gradients(standardize(batch, moments), steps, losses)
 
 
-class RolloutTeamLoop(RolloutLearning, TeamLoop):
+class RolloutTeamLoop(RolloutLearning):
     """`worker_mode: rollouts`. The learner joins the workers' rollouts and does every update itself."""
 
-    state_fields = (*RolloutLearning.state_fields, "team")
+    state_keys = {"team": "team"}
 
-    def __init__(self, model: Model, source: EnvSource, address: str | None) -> None:
+    def __init__(self, model: RolloutModel, source: EnvSource, address: str | None) -> None:
         super().__init__(model)
-        self.hire(Blueprint(RolloutWorker, model.algorithm, source), address)
+        self.team = start_workers(self, WorkerSpec(RolloutWorker, model.algorithm, source), address)
 
     def advance(self) -> list[Episode]:
         s, weights = self.settings, self.team.share(self.model.get_weights())
@@ -63,7 +73,7 @@ class RolloutTeamLoop(RolloutLearning, TeamLoop):
         results = [self.team.finish_turn(index) for index in range(s.workers)]
         self.model.clock.lap("waiting")
         items = {name: np.concatenate([result["items"][name] for result in results]) for name in results[0]["items"]}
-        self.learn(items, [result["tally"] for result in results])
+        self.learn(items, [result["moments"] for result in results])
         return episodes_of(results)
 
 
@@ -71,16 +81,17 @@ class GradientAveragingLoop(RolloutTeamLoop):
     """`worker_mode: gradients`. Rollouts stay on the workers. For each minibatch, one round trip carries the weights
     out and the gradients back."""
 
-    def _build(self, losses: Losses) -> None:
-        self.learner.build_apply(losses)
+    def _build(self, learner: Learner, losses: LossNames) -> None:
+        learner.build_apply(losses)
 
-    def _update(self, items: Arrays, rows: np.ndarray, losses: Losses) -> np.ndarray:
-        means, stds = self._advantage_moments(items["advantage"][rows])
-        per_worker, stats = len(items["advantage"]) // self.team.size, []
-        for minibatch, mean, std in zip(rows, means.ravel().tolist(), stds.ravel().tolist(), strict=True):
+    def _update(self, items: Arrays, rows: np.ndarray, losses: LossNames) -> np.ndarray:
+        every = self._moments({name: items[name][rows] for name in self.adder.standardized})
+        per_worker, stats = self.items_per_rollout // self.team.size, []
+        for k, minibatch in enumerate(rows):
             weights, (owners, own_rows) = self.team.share(self.model.get_weights()), np.divmod(minibatch, per_worker)
+            moments = {name: (mean[k].item(), std[k].item()) for name, (mean, std) in every.items()}
             shards = {int(index): own_rows[owners == index] for index in np.unique(owners)}
-            args: dict[int, Args] = {i: (weights, shard, mean, std, self.steps, losses) for i, shard in shards.items()}
+            args: dict[int, Args] = {i: (weights, shard, moments, self.steps, losses) for i, shard in shards.items()}
             answers = self.team.ask("gradients", args)
             self.model.clock.lap("waiting")
             gradients = average(answers, [len(shard) for shard in shards.values()])

@@ -5,23 +5,27 @@ from __future__ import annotations
 import copy
 import dataclasses
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, Generic, TypeVar
 
-from graphrl.algorithms.base import Algorithm
+from graphrl.algorithms.base import OnlineAgent
+from graphrl.config.settings import OnlineSettings
 from graphrl.envs.source import EnvSource
+from graphrl.loops.collector import Collector, Episode
 from graphrl.runtime.actor import Actor
-from graphrl.runtime.collector import Collector
 from graphrl.runtime.model import Model
 from graphrl.state import State, Stateful
 
+A = TypeVar("A", bound=OnlineAgent[Any])
 
-class Worker(Stateful, ABC):
+
+class Worker(Stateful, ABC, Generic[A]):
     """Its state is all that carries over from one turn to the next. The weights come with each call."""
 
-    state_fields: ClassVar[tuple[str, ...]] = ("collector",)
+    state_keys = {"collector": "collector"}
 
-    def __init__(self, algorithm: Algorithm[Any], source: EnvSource, index: int) -> None:
+    def __init__(self, algorithm: A, source: EnvSource, index: int) -> None:
         # Batches come in any size here, and XLA would compile for each.
         settings = dataclasses.replace(algorithm.settings, learner_path="plain", intra_op_threads=1, inter_op_threads=1)
         algorithm = copy.copy(algorithm)  # Not made anew: that may read files which this machine lacks.
@@ -47,7 +51,7 @@ class Worker(Stateful, ABC):
         """Returns what could not be restored, and the state that results. With None, the worker stays new."""
         if state is not None:
             self.set_state(state)
-        return self.collector.losses(), self.get_state()
+        return self.collector.restore_warnings(), self.get_state()
 
     def close(self) -> None:
         self.collector.envs.close()
@@ -55,12 +59,21 @@ class Worker(Stateful, ABC):
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class WorkerSpec:
     """All that is needed to build a run's workers, on any machine."""
 
-    kind: type[Worker]
-    algorithm: Algorithm[Any]
+    kind: type[Worker[Any]]
+    algorithm: OnlineAgent[Any]
     source: EnvSource
 
-    def build(self, index: int) -> Worker:
+    @property
+    def settings(self) -> OnlineSettings:
+        return self.algorithm.settings
+
+    def build(self, index: int) -> Worker[Any]:
         return self.kind(self.algorithm, self.source, index)
+
+
+def episodes_of(results: Iterable[State]) -> list[Episode]:
+    """The workers' episodes by step, and within a step in the order of the workers."""
+    return sorted((Episode(*episode) for result in results for episode in result["episodes"]), key=lambda e: e.step)

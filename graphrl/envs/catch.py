@@ -18,7 +18,7 @@ class Catch(gym.Env[np.ndarray, Any]):
     `flicker`, each frame is blank with probability 1/2. `info` has the true centres, as (row, column).
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
 
     def __init__(self, flicker: bool = False, render_mode: str | None = None) -> None:
         self.flicker, self.render_mode = flicker, render_mode

@@ -61,10 +61,10 @@ class ProcessVectorEnv(Stateful):
             if isinstance(answer, Exception):
                 self.close()
                 raise answer
-        results, obs, finished, any_done, lost = zip(*answers, strict=True)
+        results, obs, finished, any_done, reasons = zip(*answers, strict=True)
         self.obs, self.any_done = _join(obs), any(any_done)
         self.finished: list[tuple[float, int]] = [outcome for part in finished for outcome in part]
-        self.lost: list[str | None] = [reason for part in lost for reason in part]
+        self.restart_reasons: list[str | None] = [reason for part in reasons for reason in part]
         return results
 
     def close(self) -> None:
@@ -92,7 +92,7 @@ def serve(descriptor: int) -> None:
                     envs, result = stack.enter_context(contextlib.closing(VectorEnv(*argument.unpack()))), None
                 else:
                     result = getattr(envs, method)(*([] if argument is None else [argument]))
-                answer = result, envs.obs, envs.finished, envs.any_done, envs.lost
+                answer = result, envs.obs, envs.finished, envs.any_done, envs.restart_reasons
             except Exception as error:
                 known = isinstance(error, InputError | RunError)
                 answer = error if known else RunError(f"An environment raised an exception:\n{traceback.format_exc()}")

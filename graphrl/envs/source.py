@@ -13,7 +13,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from graphrl import sources
-from graphrl.config.settings import OnlineSettings, Settings
+from graphrl.config.settings import AgentSettings, Settings
 from graphrl.envs import ids
 from graphrl.errors import InputError, import_extra
 
@@ -46,14 +46,14 @@ class EnvSource:
             settings.env_kwargs,
             function,
             settings.max_episode_steps,
-            restorable=isinstance(settings, OnlineSettings) and settings.restore_env,
+            restorable=settings.env_options.restorable,
             frame_stack=settings.frame_stack,
             atari=settings.atari_preprocessing,
-            life_loss_terminates=isinstance(settings, OnlineSettings) and settings.terminal_on_life_loss,
+            life_loss_terminates=settings.env_options.life_loss_terminates,
         )
 
     @classmethod
-    def for_evaluation(cls, settings: Settings, function: EnvFunction | None = None) -> EnvSource:
+    def for_evaluation(cls, settings: AgentSettings, function: EnvFunction | None = None) -> EnvSource:
         source = cls.for_training(settings, function)
         if settings.eval_env:
             source = dataclasses.replace(source, name=settings.eval_env, kwargs={}, function=None)

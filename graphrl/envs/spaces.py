@@ -1,5 +1,6 @@
 """From gymnasium's spaces to specs."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,14 @@ def read_specs(source: EnvSource) -> Specs:
         return Specs(tuple(_obs_parts(env.observation_space, ())), _action_spec(env.action_space))
     finally:
         close(env)
+
+
+def check_spaces(source: EnvSource, expected: Specs) -> None:
+    found = read_specs(source)
+    action = dataclasses.replace(found.action, unit=expected.action.unit, dtype=expected.action.dtype)
+    if found.obs != expected.obs or action != expected.action:
+        what = "observation" if found.obs != expected.obs else "action"
+        raise InputError(f"{source.name} has another {what} space than the agent was made for. Use one with the same.")
 
 
 def _obs_parts(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[ObsPart]:

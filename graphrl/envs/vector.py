@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.envs.episode import Episodes, as_env_actions
+from graphrl.envs.runner import EnvRunner, as_env_actions
 from graphrl.envs.source import EnvSource
 from graphrl.errors import InputError, RunError
 from graphrl.specs import Arrays, Specs
@@ -20,11 +20,11 @@ from graphrl.state import State, Stateful
 class VectorEnv(Stateful):
     """Takes the agent's actions. No array that it hands out changes later."""
 
-    state_fields = ("envs",)
+    state_keys = {"envs": "envs"}
 
     def __init__(self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator]) -> None:
         self._name, self._specs = source.name, specs
-        self.envs = [Episodes(source, specs, stream) for stream in seeds]
+        self.envs = [EnvRunner(source, specs, stream) for stream in seeds]
         self.obs = self._observe()
         self.finished: list[tuple[float, int]] = []  # Raw return and length of the episodes that the last step ended.
         self.any_done = False
@@ -83,9 +83,9 @@ class VectorEnv(Stateful):
         self.obs = self._observe()
 
     @property
-    def lost(self) -> list[str | None]:
+    def restart_reasons(self) -> list[str | None]:
         """For each environment, why `set_state` could not restore its episode, or None if it could."""
-        return [env.lost for env in self.envs]
+        return [env.restart_reason for env in self.envs]
 
     def close(self) -> None:
         for env in self.envs:

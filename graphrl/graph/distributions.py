@@ -30,7 +30,7 @@ def tanh_gaussian(mean: tf.Tensor, log_std: tf.Tensor) -> Draw:
 
 
 class Gaussian:
-    """Independent normal actions: `mean` is [B, D], and `log_std` is [D]."""
+    """Independent normal actions: `mean` is [B, D], and `log_std` is [D] or [B, D]."""
 
     def __init__(self, mean: tf.Tensor, log_std: tf.Tensor) -> None:
         self._mean, self._log_std = mean, tf.convert_to_tensor(log_std)
@@ -46,8 +46,8 @@ class Gaussian:
         return tf.reduce_sum(-0.5 * tf.square((action - self._mean) / self._std) - (self._log_std + _LOG_SQRT_2PI), 1)
 
     def entropy(self) -> tf.Tensor:
-        """One number: it is the same in every state."""
-        return tf.reduce_sum(self._log_std + (0.5 + _LOG_SQRT_2PI))
+        """[B], or one number where the deviation is the same in every state."""
+        return tf.reduce_sum(self._log_std + (0.5 + _LOG_SQRT_2PI), axis=-1)
 
 
 class Categoricals:

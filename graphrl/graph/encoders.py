@@ -8,7 +8,7 @@ from typing import Any
 
 from graphrl import sources
 from graphrl.backend import tf
-from graphrl.config.settings import Settings
+from graphrl.config.settings import AgentSettings
 from graphrl.errors import InputError
 from graphrl.graph import layers
 from graphrl.graph.initializers import HIDDEN_GAIN
@@ -17,7 +17,6 @@ from graphrl.specs import Arrays, ObsPart, image_layout
 
 NATURE_SIDE = 64  # From this size on, `auto` picks the Nature CNN.
 NATURE_SMALLEST_SIDE = 36
-KEYPOINTS = "graphrl.keypoints.encoder:KeypointEncoder"  # Named as a user's would be.
 
 
 class Encoder:
@@ -26,7 +25,7 @@ class Encoder:
     The constructor runs before TensorFlow loads. It is the place to refuse a leaf with an `InputError`.
     """
 
-    def __init__(self, settings: Settings, shape: tuple[int, ...]) -> None:
+    def __init__(self, settings: AgentSettings, shape: tuple[int, ...]) -> None:
         self.settings, self.shape = settings, shape
 
     def frozen(self, x: tf.Tensor) -> Any:
@@ -47,7 +46,7 @@ class Flat(Encoder):
 
 
 class _Function(Encoder):
-    def __init__(self, settings: Settings, shape: tuple[int, ...], function: Callable[[Any], Any]) -> None:
+    def __init__(self, settings: AgentSettings, shape: tuple[int, ...], function: Callable[[Any], Any]) -> None:
         super().__init__(settings, shape)
         self._function = function
 
@@ -56,7 +55,7 @@ class _Function(Encoder):
 
 
 class _Convolutions(Encoder):
-    def __init__(self, settings: Settings, part: ObsPart, name: str) -> None:
+    def __init__(self, settings: AgentSettings, part: ObsPart, name: str) -> None:
         super().__init__(settings, part.shape)
         self._name, self._is_image = name, part.kind == "image"
 
@@ -71,16 +70,25 @@ class _Convolutions(Encoder):
         return convolutions(x, [(16, (side, side), stride), (32, (3, 3), 2)], "SAME", 128, self.settings)
 
 
-def choose(parts: Sequence[ObsPart], settings: Settings) -> dict[str, Encoder]:
-    """Each part's encoder. Needs no TensorFlow, so that a wrong choice is refused at once."""
+def choose(
+    parts: Sequence[ObsPart], settings: AgentSettings, for_images: type[Encoder] | None = None
+) -> dict[str, Encoder]:
+    """Each part's encoder. `for_images` replaces the CNN that `auto` would pick.
+
+    It needs no TensorFlow, so that a wrong choice is refused at once.
+    """
     keys = [part.key for part in parts if part.path]
     if unknown := set(settings.encoders) - set(keys):
         have = f"Its keys are {', '.join(keys)}." if keys else "It has none: set encoder instead."
         raise InputError(f"encoders names {unknown.pop()!r}, which is no key of the observation. {have}")
-    names = [_name(part, settings) for part in parts]
-    if settings.keypoints and KEYPOINTS not in names:
-        raise InputError("keypoints has no effect, because no image is left to the auto encoder. Leave it out.")
-    return {part.name: _make(name, part, settings) for name, part in zip(names, parts, strict=True)}
+    chosen = {}
+    for part in parts:
+        name = str(settings.encoders.get(part.key, settings.encoder))
+        if name == "auto" and part.kind == "image" and for_images:
+            chosen[part.name] = for_images(settings, part.shape)
+        else:
+            chosen[part.name] = _make(_automatic(part) if name == "auto" else name, part, settings)
+    return chosen
 
 
 def _side(part: ObsPart) -> int:
@@ -89,16 +97,13 @@ def _side(part: ObsPart) -> int:
     return min(part.shape[layout.index(axis)] for axis in "HW") if layout else 0
 
 
-def _name(part: ObsPart, settings: Settings) -> str:
-    name = str(settings.encoders.get(part.key, settings.encoder))
-    if name != "auto":
-        return name
+def _automatic(part: ObsPart) -> str:
     if part.kind != "image":
         return "flat"
-    return KEYPOINTS if settings.keypoints else "nature_cnn" if _side(part) >= NATURE_SIDE else "small_cnn"
+    return "nature_cnn" if _side(part) >= NATURE_SIDE else "small_cnn"
 
 
-def _make(name: str, part: ObsPart, settings: Settings) -> Encoder:
+def _make(name: str, part: ObsPart, settings: AgentSettings) -> Encoder:
     if name == "flat":
         return Flat(settings, part.shape)
     needs = {
@@ -123,7 +128,7 @@ def _make(name: str, part: ObsPart, settings: Settings) -> Encoder:
 
 
 def convolutions(
-    x: tf.Tensor, stack: Sequence[tuple[int, tuple[int, int], int]], padding: str, size: int, settings: Settings
+    x: tf.Tensor, stack: Sequence[tuple[int, tuple[int, int], int]], padding: str, size: int, settings: AgentSettings
 ) -> tf.Tensor:
     """Layers of (filters, window, stride), and then a dense one of `size`."""
     for i, (filters, window, stride) in enumerate(stack):

@@ -87,7 +87,8 @@ def layer_norm(name: str, x: tf.Tensor) -> tf.Tensor:
 
 
 def batch_norm(name: str, x: tf.Tensor, *, training: bool) -> tf.Tensor:
-    """In training, [B, F] is standardized by its own statistics, and the moving ones follow. Otherwise those count."""
+    """In training, standardize [B, F] by the minibatch's statistics and update the moving ones. At inference, use the
+    moving statistics."""
     with scope(name):
         size = [x.shape[-1]]
         moving = variable("mean", size, 0.0, trainable=False), variable("variance", size, 1.0, trainable=False)

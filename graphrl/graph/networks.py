@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from graphrl.backend import tf
-from graphrl.config.settings import ReplaySettings, Settings
+from graphrl.config.settings import AgentSettings
 from graphrl.errors import InputError
 from graphrl.graph import encoders, layers
 from graphrl.graph.initializers import HIDDEN_GAIN
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import safe_name, scope
-from graphrl.specs import Arrays, ObsPart
+from graphrl.specs import Arrays
 
 FROZEN = "main/frozen"  # Under main, so that it travels with the weights. It has no target.
 
@@ -20,14 +20,19 @@ class Networks:
     """Builds in the current variable scope. `training` marks the use of a network that its loss trains, which is
     the one in which batch norm reads the batch; every other use reads the moving statistics."""
 
-    def __init__(self, settings: Settings, parts: Sequence[ObsPart]) -> None:
-        self._settings, self._encoders = settings, encoders.choose(parts, settings)
+    def __init__(self, settings: AgentSettings, chosen: dict[str, encoders.Encoder]) -> None:
+        self._settings, self._encoders, self._noisy = settings, chosen, settings.noisy_layer_options
         self._built_noisy = self._built_training = False
+
+    @property
+    def all_flat(self) -> bool:
+        """Whether every part of the observation goes straight to the hidden layers."""
+        return all(isinstance(encoder, encoders.Flat) for encoder in self._encoders.values())
 
     def refuse_unused(self) -> None:
         """Once the losses are built: two settings work only if the algorithm says which networks they are for."""
         s = self._settings
-        if getattr(s, "noisy_layers", 0) and not self._built_noisy:
+        if self._noisy.layers and not self._built_noisy:
             raise InputError(f"noisy_layers has no effect: {s.algo} never passes noisy=True to nets. Leave it out.")
         if s.norm == "batch" and not self._built_training:
             raise InputError(f"Batch norm has no effect: {s.algo} never passes training=True to nets. Use layer norm.")
@@ -70,7 +75,7 @@ class Networks:
         sizes = s.hidden_sizes if sizes is None else sizes
         self._built_training |= training
         for i, size in enumerate(sizes):
-            sigma = self._sigma(noisy and len(sizes) - i <= getattr(s, "noisy_layers", 0))
+            sigma = self._sigma(noisy and len(sizes) - i <= self._noisy.layers)
             x = tf.cast(x, s.precision)
             if 0 < i <= len(joined):
                 x = tf.concat([x, tf.cast(joined[i - 1], s.precision)], axis=1)
@@ -89,6 +94,5 @@ class Networks:
         return layers.dense(name, x, size, initializer=self._settings.initializer, gain=gain, sigma=self._sigma(noisy))
 
     def _sigma(self, noisy: bool) -> float:
-        s = self._settings
         self._built_noisy |= noisy
-        return s.noisy_sigma if noisy and isinstance(s, ReplaySettings) and s.noisy_layers else 0
+        return self._noisy.sigma if noisy else 0

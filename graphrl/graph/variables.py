@@ -70,7 +70,7 @@ def target_pairs() -> list[tuple[tf.Variable, tf.Variable]]:
 
 
 def move_targets(pairs: Sequence[tuple[tf.Variable, tf.Variable]], tau: float) -> tf.Operation:
-    """target += tau * (main - target). With a tau of 1 it is an exact copy."""
+    """Polyak averaging: target += tau * (main - target). With a tau of 1 it is an exact copy."""
     if tau == 1:
         return tf.group([target.assign(main, read_value=False) for target, main in pairs])
     return tf.group([target.assign_add(tau * (main - target), read_value=False) for target, main in pairs])

@@ -2,38 +2,37 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from graphrl import algorithms
 from graphrl.backend import tf
 from graphrl.config.layers import Layer, build
-from graphrl.config.settings import Settings
+from graphrl.config.settings import AgentSettings
 from graphrl.errors import InputError
-from graphrl.experiment.warm_start import read_trained
 from graphrl.graph import layers
 from graphrl.graph.encoders import Encoder, convolutions, flatten
-from graphrl.keypoints import METHODS
 from graphrl.keypoints.geometry import heatmaps
-from graphrl.specs import Arrays, Specs
+from graphrl.keypoints.methods import METHODS
+from graphrl.specs import Arrays, ObsSpecs
+from graphrl.store import configs
+from graphrl.store.trained import read_trained
 
 NODE_SIZE, OUTPUT_SIZE = 32, 128
 
 
 class KeypointEncoder(Encoder):
-    def __init__(self, settings: Settings, shape: tuple[int, ...]) -> None:
+    def __init__(self, settings: AgentSettings, shape: tuple[int, ...]) -> None:
         super().__init__(settings, shape)
         name, trained = settings.keypoints, read_trained(str(settings.keypoints))
-        if trained.get("settings", {}).get("algo") not in METHODS.values():
+        config = configs.upgraded(trained.get("settings", {}), name)
+        if config.get("algo") not in METHODS:
             raise InputError(f"{name} holds no keypoint model. Name a folder that the keypoints command wrote.")
-        method, specs = algorithms.find(trained["settings"]["algo"]), Specs.from_plain(trained["specs"])
+        method, specs = METHODS[config["algo"]], ObsSpecs.from_plain(trained["specs"])
         if specs.obs[0].shape != shape:
             raise InputError(
                 f"The keypoints in {name} were learned on frames of the shape {specs.obs[0].shape}, but {settings.env} "
                 f"gives {shape} here. Use the same environment, frame_stack and atari_preprocessing for both."
             )
-        self._method: Any = method(build(method.settings_class, [Layer(str(name), trained["settings"])]), specs)
+        self._method = method(build(method.settings_class, [Layer(str(name), config)]), specs)
         self._weights: Arrays = trained["model"]
 
     def frozen(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from graphrl import memory
 from graphrl.data import dataset_files
 from graphrl.data.exploration import uniform_actions
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector import VectorEnv
 from graphrl.errors import InputError, byte_size
-from graphrl.runtime import memory
 from graphrl.specs import ObsPart, Specs, is_image
 
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphrl.algorithms.base import Batch, Loss, Objective
 from graphrl.backend import tf
 from graphrl.config.fields import setting
 from graphrl.graph import context, layers
 from graphrl.graph.encoders import flatten
 from graphrl.graph.initializers import HIDDEN_GAIN, kernel_and_bias
+from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.variables import scope, variable
 from graphrl.keypoints.geometry import heatmaps, soft_argmax
-from graphrl.keypoints.method import Detection, KeypointMethod, squared_error
+from graphrl.keypoints.model import Detection, KeypointModel, squared_error
 from graphrl.keypoints.settings import KeypointSettings
 
 PIXEL_VARIANCE = 0.01  # Of the VAE's likelihood. At 1, a small object would not be worth its code.
@@ -28,7 +28,7 @@ class PermaKeySettings(KeypointSettings):
     latent_size: int = setting(32, "The width of the VAE's code.", at_least=1)
 
 
-class PermaKey(KeypointMethod[PermaKeySettings]):
+class PermaKey(KeypointModel[PermaKeySettings]):
     """Keypoints go where a frame's features are hard to predict from their surroundings."""
 
     settings_class = PermaKeySettings

@@ -1,10 +1,10 @@
 """The settings of learning keypoints."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
 
-from graphrl.config.fields import default, setting, withdrawn
-from graphrl.config.settings import NO_ENV, Activation, Initializer, Settings
+from graphrl.config.fields import default, setting
+from graphrl.config.options import RunOptions
+from graphrl.config.settings import NO_ENV, Initializer, Settings
 from graphrl.errors import InputError
 from graphrl.schedules import Schedule
 
@@ -15,7 +15,7 @@ class KeypointSettings(Settings):
 
     env: str = default(NO_ENV)
     total_timesteps: int = default(3000)
-    batch_size: int = default(32)
+    batch_size: int = setting(32, "Items in one update.", at_least=1)
     learning_rate: Schedule = default([[0, 2e-3], ["50%", 2e-3], ["100%", 1e-4]])
     initializer: Initializer = default("kaiming")
     log_freq: int = default(100)
@@ -24,27 +24,6 @@ class KeypointSettings(Settings):
     num_keypoints: int = setting(8, "How many the model places on each frame.", at_least=1)
     heatmap_std: float = setting(0.12, "Their heatmaps' deviation, in coordinates from -1 to 1.", above=0)
     channels: int = setting(16, "The width of the convolutions.", at_least=2)
-
-    # What only an agent has.
-    eval_freq: int = withdrawn(0)
-    eval_episodes: int = withdrawn()
-    eval_env: str | None = withdrawn()
-    eval_env_kwargs: dict[str, Any] = withdrawn()
-    eval_max_episode_steps: int | None = withdrawn()
-    gamma: float = withdrawn()
-    normalize_obs: bool = withdrawn()
-    reward_clip: float | None = withdrawn()
-    reward_scale: float = withdrawn()
-    encoder: str = withdrawn()
-    encoders: dict[str, Any] = withdrawn()
-    keypoints: str | None = withdrawn()
-    keypoint_encoder: Literal["cnn", "gnn"] = withdrawn()
-    keypoint_threshold: float = withdrawn()
-    message_steps: int = withdrawn()
-    hidden_sizes: tuple[int, ...] = withdrawn()
-    activation: Activation = withdrawn()
-    norm: Literal["none", "layer", "batch"] = withdrawn()
-    precision: Literal["float32", "bfloat16"] = withdrawn()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,5 +36,5 @@ class KeypointSettings(Settings):
             )
 
     @property
-    def evaluates(self) -> bool:
-        return False
+    def run_options(self) -> RunOptions:
+        return replace(super().run_options, data=self.dataset or self.env)

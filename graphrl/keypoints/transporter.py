@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
-from graphrl.algorithms.base import Batch, Loss, Objective
 from graphrl.backend import tf
 from graphrl.config.fields import setting
+from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.variables import scope
 from graphrl.keypoints.geometry import heatmaps, soft_argmax
-from graphrl.keypoints.method import Detection, KeypointMethod, squared_error
+from graphrl.keypoints.model import Detection, KeypointModel, squared_error
 from graphrl.keypoints.settings import KeypointSettings
 
 
@@ -19,10 +19,14 @@ class TransporterSettings(KeypointSettings):
     max_gap: int = setting(20, "The most steps between the two frames of a pair.", at_least=1)
 
 
-class Transporter(KeypointMethod[TransporterSettings]):
+class Transporter(KeypointModel[TransporterSettings]):
     """Keypoints go where features must be moved, to turn one frame of an episode into another."""
 
     settings_class = TransporterSettings
+
+    @property
+    def max_gap(self) -> int:
+        return self.settings.max_gap
 
     def detect(self, frame: tf.Tensor) -> Detection:
         s = self.settings

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
+from graphrl.algorithms.base import Agent
 from graphrl.backend import tf
-from graphrl.runtime.function import Function
+from graphrl.config.settings import AgentSettings
+from graphrl.errors import InputError
+from graphrl.graph.objective import Tensors
+from graphrl.runtime import devices
 from graphrl.runtime.model import Model
-from graphrl.specs import Column
+from graphrl.specs import Arrays, Column, Columns
+
+# What the exploration and the batches already have under these names.
+_TAKEN = (
+    "sample", "greedy", "state", "next_state", "obs", "next_obs", "action", "reward", "discount",
+    "weight", "first", "mask", "bootstrap", "behaviour",
+)  # fmt: skip
 
 
 class Actor:
@@ -19,29 +31,49 @@ class Actor:
     value:   `value`.
     """
 
-    def __init__(self, model: Model, *, few_rows: bool = True) -> None:
+    def __init__(self, model: Model[Agent[Any]], *, few_rows: bool = True) -> None:
         """Without `few_rows` it uses only the ops that every device and converter knows."""
-        algorithm, self.state_size = model.algorithm, model.algorithm.state_size
+        algorithm = model.algorithm
+        settings: AgentSettings = algorithm.settings
+        self.specs, self.state_size, self.options = algorithm.specs, algorithm.state_size, settings.inference_options
+        # bfloat16 amplifies SparseMatMul's rounding, so exports would disagree with the live policy.
+        few_rows = few_rows and model.device == devices.CPU and settings.precision == "float32"
         with model.building(), tf.name_scope("actor"):
-            feeds = model.placeholders(model.specs.obs_columns() | {"state": Column((self.state_size,))}, None)
+            feeds = model.placeholders(self.specs.obs_columns() | {"state": Column((self.state_size,))}, None)
             state = feeds["state"] if self.state_size else feeds.pop("state")
             key = tf.placeholder(tf.int64, [2], "key")
             with model.forward_pass().active():
-                obs = model.prepare_obs(feeds)
+                obs = algorithm.prepare_obs(feeds)
                 value = algorithm.value(obs, state)
             with model.forward_pass(few_rows=few_rows).active():
-                calm = algorithm.policy(obs, state)
+                noise_free = algorithm.policy(obs, state)
             with model.forward_pass(key, few_rows=few_rows).active():
                 noisy = algorithm.policy(obs, state)
 
-        greedy, shaken = {"action": calm.greedy}, {"action": noisy.greedy}
+        self.extras = _extra_columns(noisy.extras, (*_TAKEN, *algorithm.scheduled))
+        greedy, noisy_greedy = {"action": noise_free.greedy}, {"action": noisy.greedy}
         explore = {"sample": noisy.greedy if noisy.sample is None else noisy.sample, **noisy.extras}
         if self.state_size:
-            greedy["state"], shaken["state"], explore["state"] = calm.state, noisy.state, noisy.state
-        self.greedy = Function(model, feeds, greedy)
-        self.noisy = Function(model, feeds | {"key": key}, shaken)
-        self.explore = Function(model, feeds | {"key": key}, explore)
-        self.value = Function(model, feeds, {"value": value})
+            greedy["state"], noisy_greedy["state"], explore["state"] = noise_free.state, noisy.state, noisy.state
+        self.greedy = model.function(feeds, greedy)
+        self.noisy = model.function(feeds | {"key": key}, noisy_greedy)
+        self.explore = model.function(feeds | {"key": key}, explore)
+        self.value = model.function(feeds, {"value": value})
+
+    def values(self, inputs: Arrays) -> np.ndarray:
+        return self.value(inputs)["value"]
 
     def first_state(self, count: int) -> np.ndarray:
         return np.zeros((count, self.state_size), np.float32)
+
+
+def _extra_columns(extras: Tensors, taken: tuple[str, ...]) -> Columns:
+    for name, tensor in extras.items():
+        if name in taken:
+            raise InputError(f"The policy has an extra {name!r}, but graphrl uses that name. Rename the extra.")
+        if not tensor.shape.rank or tensor.shape[0] is not None or not tensor.shape[1:].is_fully_defined():
+            raise InputError(
+                f"The policy's extra {name!r} has the shape {tensor.shape}. Give it a row for each observation, and a "
+                "fixed shape within a row."
+            )
+    return {name: Column(tuple(tensor.shape[1:]), tensor.dtype.name) for name, tensor in extras.items()}

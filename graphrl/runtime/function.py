@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,35 +11,32 @@ from graphrl.backend import tf
 from graphrl.runtime.subnormals import flushing
 from graphrl.specs import Arrays
 
-if TYPE_CHECKING:
-    from graphrl.runtime.model import Model
-
 
 class Function:
-    """Feeds named arrays and fetches named arrays. The arrays must have their placeholders' types.
+    """`Session.run` for fixed feeds and fetches, which go by name. The arrays must have their placeholders' types.
 
-    `Session.run` spends 100 µs or more in Python on each call. A callable made by the private
+    That method spends 100 µs or more in Python on each call. A callable made by the private
     `_make_callable_from_options` takes a tenth of that, so it is used for as long as TensorFlow has it.
     """
 
     def __init__(
         self,
-        model: Model,
+        get_session: Callable[[], tf.Session],
         feeds: Mapping[str, tf.Tensor],
         fetches: Mapping[str, tf.Tensor],
         targets: Sequence[tf.Operation] = (),
         *,
         parallel: bool = False,
     ) -> None:
-        """Unless the ops are worth running in `parallel`, they run in the caller's thread."""
-        self._model, self._parallel = model, parallel
+        """The session need not exist before the first call. Unless `parallel`, ops run in the caller's thread."""
+        self._get_session, self._parallel = get_session, parallel
         self.feeds, self.fetches, self._targets = dict(feeds), dict(fetches), list(targets)
         self._call: Callable[..., Sequence[np.ndarray]] | None = None
 
-    def __call__(self, inputs: Mapping[str, Any]) -> Arrays:
+    def __call__(self, feed_dict: Mapping[str, Any]) -> Arrays:
         if self._call is None:
-            self._call = self._bind(self._model.session)
-        return dict(zip(self.fetches, self._call(*map(inputs.__getitem__, self.feeds)), strict=True))
+            self._call = self._bind(self._get_session())
+        return dict(zip(self.fetches, self._call(*map(feed_dict.__getitem__, self.feeds)), strict=True))
 
     def _bind(self, session: tf.Session) -> Callable[..., Sequence[np.ndarray]]:
         feeds, fetches, targets = list(self.feeds.values()), list(self.fetches.values()), self._targets

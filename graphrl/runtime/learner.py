@@ -3,55 +3,64 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 
+from graphrl.algorithms.base import LossNames
 from graphrl.backend import tf
-from graphrl.errors import RunError
+from graphrl.errors import InputError, RunError
 from graphrl.graph import variables
+from graphrl.graph.objective import Tensors, Trainable
 from graphrl.runtime.function import Function
 from graphrl.runtime.model import Model
-from graphrl.runtime.update import Backward, Tensors, UpdateRule
-from graphrl.specs import Arrays, Column
+from graphrl.runtime.update import Backward, UpdateRule
+from graphrl.specs import Arrays, Columns
 from graphrl.state import Stateful
-
-Losses = tuple[str, ...]  # Those that take part in an update; empty means all.
 
 
 class Learner(Stateful):
     """Before the model starts, call the `build_` method of each thing that will be asked of it."""
 
-    state_fields = ("updates", "_sums")
+    state_keys = {"updates": "updates", "stat_sums": "_sums"}
 
-    def __init__(self, model: Model, columns: Mapping[str, Column], batch_size: int | None) -> None:
-        """A known `batch_size` lets TensorFlow fold all shape arithmetic away."""
-        self._model, self._columns, self._batch_size = model, columns, batch_size
+    def __init__(
+        self, model: Model[Trainable[Any]], columns: Columns, batch_size: int | None, optional: Collection[str] = ()
+    ) -> None:
+        """Of the `optional` columns it keeps those that the objective reads. A known `batch_size` lets TensorFlow fold
+        all shape arithmetic away."""
+        self._model, self._batch_size = model, batch_size
         settings = model.settings
         self._xla = settings.learner_path == "xla"
         with model.building(), tf.name_scope("learner"):
-            self._batch = model.placeholders(columns, batch_size)
-            self._rule = UpdateRule(model, self._batch)
+            example = model.placeholders(columns, batch_size)
+            self._rule = UpdateRule(model, example)
+            unread = set(optional) - self._rule.columns_read
+            self.columns = {name: column for name, column in columns.items() if name not in unread}
+            self._batch = {name: example[name] for name in self.columns}
             self.schedules = {
                 f"{loss}_learning_rate": settings.for_loss(loss, "learning_rate") for loss in self._rule.optimizers
             } | {name: getattr(settings, name) for name in model.algorithm.scheduled}
-            self._fed = {name: tf.placeholder(tf.float32, [], name) for name in self.schedules}
+            self._scheduled = {name: tf.placeholder(tf.float32, [], name) for name in self.schedules}
         self.stat_names = self._rule.stat_names
         self.updates, self._sums = 0, np.zeros((2, len(self.stat_names)))
-        self._functions: dict[tuple[str, Losses], Function] = {}
+        self._functions: dict[tuple[str, LossNames], Function] = {}
 
-    def build_update(self, losses: Losses = (), room: int = 0) -> None:
+    def build_update(self, losses: LossNames = (), room: int = 0) -> None:
         """XLA compiles once for each number of batches in a call. Fewer than `room` are padded to that many."""
         self._room = room
 
-        def step(batch: Tensors, fed: Tensors) -> Tensors:
-            return self._rule.step(lambda due: self._rule.backward(batch, fed, due), fed, self._or_all(losses))
+        def step(batch: Tensors, scheduled: Tensors) -> Tensors:
+            return self._rule.step(
+                lambda due: self._rule.backward(batch, scheduled, due), scheduled, self._or_all(losses)
+            )
 
-        def loop(batches: Tensors, fed: Tensors, count: tf.Tensor) -> Tensors:
+        def loop(batches: Tensors, scheduled: Tensors, count: tf.Tensor) -> Tensors:
             rows, size = tf.unstack(tf.shape(next(iter(batches.values())))[:2])
 
             def body(k: tf.Tensor, totals: Tensors) -> tuple[tf.Tensor, Tensors]:
-                outputs = step({name: column[k] for name, column in batches.items()}, fed)
+                outputs = step({name: column[k] for name, column in batches.items()}, scheduled)
                 totals = {**totals, "stats": totals["stats"] + outputs["stats"]}
                 if "priority" in totals:
                     totals["priority"] = tf.tensor_scatter_nd_update(totals["priority"], [[k]], [outputs["priority"]])
@@ -65,87 +74,106 @@ class Learner(Stateful):
 
         with self._model.building(), tf.name_scope("update"):
             if self._xla:
-                feeds = self._model.placeholders(self._columns, None, self._batch_size)
+                feeds = self._model.placeholders(self.columns, None, self._batch_size)
                 count = tf.placeholder(tf.int32, [], "count")
-                outputs = tf.function(loop, jit_compile=True, autograph=False)(feeds, self._fed, count)
+                outputs = tf.function(loop, jit_compile=True, autograph=False)(feeds, self._scheduled, count)
                 feeds = feeds | {"count": count}
             else:
-                feeds, outputs = self._batch, step(self._batch, self._fed)
+                feeds, outputs = self._batch, step(self._batch, self._scheduled)
         self._add("update", losses, feeds, outputs)
 
-    def build_gradients(self, losses: Losses = ()) -> None:
+    def build_gradients(self, losses: LossNames = ()) -> None:
         with self._model.building(), tf.name_scope("gradients"):
-            backward = self._rule.backward(self._batch, self._fed, self._or_all(losses))
+            backward = self._rule.backward(self._batch, self._scheduled, self._or_all(losses))
             flat = variables.flatten([gradient for found in backward.gradients.values() for gradient in found])
             self._add("gradients", losses, self._batch, {"gradients": flat, "stats": self._rule.pack(backward.stats)})
 
-    def build_apply(self, losses: Losses = ()) -> None:
+    def build_apply(self, losses: LossNames = ()) -> None:
+        if len(self._rule.stages(self._or_all(losses))) > 1:
+            raise InputError(
+                "One round of gradients cannot serve losses in several stages. Set worker_mode to rollouts."
+            )
         trained = {name: self._rule.optimizers[name].variables for name in self._or_all(losses)}
         with self._model.building(), tf.name_scope("apply"):
             flat = tf.placeholder(tf.float32, [None], "flat_gradients")
             pieces = iter(variables.unflatten(flat, [var for group in trained.values() for var in group]))
             gradients = {name: [next(pieces) for _ in group] for name, group in trained.items()}
             outputs = self._rule.step(
-                lambda due: Backward({name: gradients[name] for name in due}, {}, None, []), self._fed, list(trained)
+                lambda due: Backward({name: gradients[name] for name in due}, {}, None, []),
+                self._scheduled,
+                list(trained),
             )
         self._add("apply", losses, {"gradients": flat}, outputs)
 
     def build_priorities(self) -> None:
         with self._model.building(), tf.name_scope("priorities"):
-            objective, _ = self._rule.forward(self._batch, self._fed)
+            objective, _ = self._rule.forward(self._batch, self._scheduled)
         self._add("priorities", (), self._batch, {"priority": objective.priority})
 
-    def update(self, batches: Arrays, step: int, losses: Losses = ()) -> Arrays:
+    def update(self, batches: Arrays, step: int, losses: LossNames = ()) -> Arrays:
         """K updates from columns of shape [K, B, ...], with the schedules read at `step`.
 
         Returns the summed `stats` and, if the algorithm gives them, each item's `priority`, [K, B].
         """
         self._model.clock.lap("sampling")
-        function, fed = self._functions["update", losses], self._feed(step)
+        function, feed_dict = self._functions["update", losses], self._feed_dict(step)
         count = len(next(iter(batches.values())))
         if self._xla:
             if count < self._room:
                 batches = {name: np.resize(rows, (self._room, *rows.shape[1:])) for name, rows in batches.items()}
-            outputs = function(batches | fed | {"count": np.array(count, np.int32)})
+            outputs = function(feed_dict | batches | {"count": np.array(count, np.int32)})
             outputs = {name: output if name == "stats" else output[:count] for name, output in outputs.items()}
         elif count == 1:
-            outputs = function({name: column[0] for name, column in batches.items()} | fed)
+            outputs = function(feed_dict | {name: column[0] for name, column in batches.items()})
             outputs = {name: output if name == "stats" else output[None] for name, output in outputs.items()}
         else:
-            each = [function({name: column[k] for name, column in batches.items()} | fed) for k in range(count)]
+            each = [function(feed_dict | {name: column[k] for name, column in batches.items()}) for k in range(count)]
             outputs = {name: np.array([one[name] for one in each]) for name in each[0]}
             outputs["stats"] = outputs["stats"].sum(axis=0)
         self._count(count, outputs["stats"])
         return outputs
 
-    def gradients(self, batch: Arrays, step: int, losses: Losses = ()) -> Arrays:
+    def gradients(self, batch: Arrays, step: int, losses: LossNames = ()) -> Arrays:
         """The flat `gradients` of one batch's mean losses, before decay and clipping, and its `stats`."""
-        return self._functions["gradients", losses](batch | self._feed(step))
+        feed_dict = self._feed_dict(step) | batch
+        return self._functions["gradients", losses](feed_dict)
 
-    def apply(self, gradients: Arrays, step: int, losses: Losses = ()) -> np.ndarray:
+    def apply(self, gradients: Arrays, step: int, losses: LossNames = ()) -> np.ndarray:
         """The second half of an update, given what `gradients` returned or an average of such. Returns its stats."""
-        stats = gradients["stats"] + self._functions["apply", losses](gradients | self._feed(step))["stats"]
+        feed_dict = self._feed_dict(step) | gradients
+        stats = gradients["stats"] + self._functions["apply", losses](feed_dict)["stats"]
         self._count(1, stats)
         return stats
 
     def priorities(self, batch: Arrays, step: int) -> np.ndarray:
         """The size of each item's error, without an update."""
-        return self._functions["priorities", ()](batch | self._feed(step))["priority"]
+        feed_dict = self._feed_dict(step) | batch
+        return self._functions["priorities", ()](feed_dict)["priority"]
+
+    def means(self, stats: np.ndarray) -> dict[str, float]:
+        """By name, the mean of each statistic that has a count in these summed `stats`."""
+        named = zip(self.stat_names, stats.T.tolist(), strict=True)
+        return {name: total / count for name, (total, count) in named if count}
 
     def report(self, step: int) -> dict[str, float | None]:
         """The mean of each statistic since the last report, and the schedules' values."""
-        means = [total / count if count else None for total, count in self._sums.T.tolist()]
+        means = self.means(self._sums)
         self._sums[:] = 0
-        return dict(zip(self.stat_names, means, strict=True)) | {name: f(step) for name, f in self.schedules.items()}
+        return {name: means.get(name) for name in self.stat_names} | {
+            name: f(step) for name, f in self.schedules.items()
+        }
 
-    def _or_all(self, losses: Losses) -> Sequence[str]:
+    def _or_all(self, losses: LossNames) -> Sequence[str]:
+        if unknown := [name for name in losses if name not in self._rule.optimizers]:
+            raise InputError(f"There is no loss {unknown[0]!r}. The objective has {', '.join(self._rule.optimizers)}.")
         return losses or list(self._rule.optimizers)
 
-    def _add(self, kind: str, losses: Losses, feeds: Tensors, outputs: Tensors) -> None:
+    def _add(self, kind: str, losses: LossNames, feeds: Tensors, outputs: Tensors) -> None:
         parallel = (self._model.settings.inter_op_threads or 1) > 1
-        self._functions[kind, losses] = Function(self._model, feeds | self._fed, outputs, parallel=parallel)
+        self._functions[kind, losses] = self._model.function(feeds | self._scheduled, outputs, parallel=parallel)
 
-    def _feed(self, step: int) -> Arrays:
+    def _feed_dict(self, step: int) -> Arrays:
+        """The learning rates and the other scheduled values at this step."""
         return {name: np.array(schedule(step), np.float32) for name, schedule in self.schedules.items()}
 
     def _count(self, updates: int, stats: np.ndarray) -> None:

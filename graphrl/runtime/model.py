@@ -1,33 +1,37 @@
-"""An agent's one graph and its session, and the ways in and out of its variables."""
+"""A model's one graph and its session, and the ways in and out of its variables."""
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from graphrl import seeding
-from graphrl.algorithms.base import Algorithm
 from graphrl.backend import tf
+from graphrl.config.settings import Settings
 from graphrl.data.moments import Normalizer
 from graphrl.graph import observations, variables
 from graphrl.graph.context import ForwardPass
+from graphrl.graph.objective import Tensors, Trainable
 from graphrl.runtime import devices
 from graphrl.runtime.function import Function
 from graphrl.runtime.stopwatch import Stopwatch
 from graphrl.specs import Arrays, Column
 from graphrl.state import State, Stateful
 
+A_co = TypeVar("A_co", bound=Trainable[Any], covariant=True)
 
-class Model(Stateful):
+
+class Model(Stateful, Generic[A_co]):
     """An actor and a learner add their ops, and then `start` closes the graph. They share its variables, so acting
     always uses the latest weights."""
 
-    def __init__(self, algorithm: Algorithm[Any], device: str = devices.CPU) -> None:
-        self.algorithm, self.settings, self.specs = algorithm, algorithm.settings, algorithm.specs
+    def __init__(self, algorithm: A_co, device: str = devices.CPU) -> None:
+        self.algorithm = algorithm
+        self.settings: Settings = algorithm.settings
         self.device, self.graph = device, tf.Graph()
         self.clock = Stopwatch()
         self._writers: dict[tuple[str, ...], Function] = {}
@@ -38,8 +42,6 @@ class Model(Stateful):
             yield
 
     def forward_pass(self, key: tf.Tensor | None = None, *, few_rows: bool = False) -> ForwardPass:
-        # bfloat16 would blow the other product's last bits up, until an export's actions were not the live ones.
-        few_rows = few_rows and self.device == devices.CPU and self.settings.precision == "float32"
         return ForwardPass(seeding.graph_seed(self.settings.seed, "weights"), key, few_rows)
 
     @staticmethod
@@ -49,9 +51,10 @@ class Model(Stateful):
             for name, column in columns.items()
         }
 
-    def prepare_obs(self, raw: dict[str, tf.Tensor], prefix: str = "") -> observations.Obs:
-        obs = observations.prepare(raw, self.specs.obs, normalize=self.settings.normalize_obs, prefix=prefix)
-        return self.algorithm.nets.freeze(obs)
+    def function(
+        self, feeds: Tensors, fetches: Tensors, targets: Sequence[tf.Operation] = (), *, parallel: bool = False
+    ) -> Function:
+        return Function(lambda: self.session, feeds, fetches, targets, parallel=parallel)
 
     def start(self, *, finalize: bool = True) -> None:
         """Open the session, give the variables their first values, and copy main to the targets."""
@@ -62,9 +65,9 @@ class Model(Stateful):
             flat = tf.placeholder(tf.float32, [self.weight_count], "flat_weights")
             pieces = variables.unflatten(flat, main)
             assigns = [var.assign(piece, read_value=False) for var, piece in zip(main, pieces, strict=True)]
-            self._set_weights = Function(self, {"weights": flat}, {}, assigns)
-            self._get_weights = Function(self, {}, {"weights": variables.flatten(main)})
-            self.copy_targets = Function(self, {}, {}, [variables.move_targets(variables.target_pairs(), 1)])
+            self._set_weights = self.function({"weights": flat}, {}, assigns)
+            self._get_weights = self.function({}, {"weights": variables.flatten(main)})
+            self.copy_targets = self.function({}, {}, [variables.move_targets(variables.target_pairs(), 1)])
             initialize = tf.global_variables_initializer()
         if finalize:
             self.graph.finalize()
@@ -95,7 +98,7 @@ class Model(Stateful):
         if names not in self._writers:
             assigns = {name: self.variables[name].initializer for name in names}
             feeds = {name: op.inputs[1] for name, op in assigns.items()}
-            self._writers[names] = Function(self, feeds, {}, list(assigns.values()))
+            self._writers[names] = self.function(feeds, {}, list(assigns.values()))
         self._writers[names]({name: np.array(values[name], self.variables[name].dtype.name) for name in names})
 
     def write_normalizer(self, normalizer: Normalizer) -> None:

@@ -4,14 +4,14 @@ from time import perf_counter
 
 from graphrl.state import Stateful
 
-# Sampling takes in storing, priorities and advantages. Other is logging, evaluating and saving.
+# `sampling` includes replay inserts, priorities and advantages. `other` is logging, evaluating and saving.
 PHASES = ("environment", "acting", "sampling", "updating", "waiting", "other")
 
 
 class Stopwatch(Stateful):
     """Each `lap` gives the time since the last one to a phase. Nothing that a run computes reads it."""
 
-    state_fields = ("seconds",)
+    state_keys = {"seconds": "seconds"}
 
     def __init__(self) -> None:
         self.seconds = dict.fromkeys(PHASES, 0.0)

@@ -4,12 +4,10 @@ It reads the settings and never the machine or a clock, so that one config gives
 """
 
 import dataclasses
-import itertools
 from typing import TypeVar
 
-from graphrl.config.settings import ReplaySettings, SequenceSettings, Settings
-from graphrl.graph import encoders
-from graphrl.specs import Specs
+from graphrl.config.settings import Settings
+from graphrl.graph.objective import Trainable
 
 S = TypeVar("S", bound=Settings)
 
@@ -18,24 +16,16 @@ S = TypeVar("S", bound=Settings)
 XLA_BELOW = 1_500_000
 # Below this, waking a second thread costs more than it brings.
 ONE_THREAD_BELOW = 8_000_000
-# A call into XLA copies every variable in and out. From this many updates in a row on, it wins on one thread.
-LONG_BURST = 16
 
 
-def settle(settings: S, specs: Specs) -> S:
-    """The settings with every automatic choice made."""
-    work = settings.batch_size * sum(a * b for a, b in itertools.pairwise((16, *settings.hidden_sizes)))
-    if isinstance(settings, SequenceSettings):
-        work *= settings.sequence_length
-    if not all(isinstance(encoder, encoders.Flat) for encoder in encoders.choose(specs.obs, settings).values()):
-        work += ONE_THREAD_BELOW  # Convolutions are large enough at any size.
+def settle(algorithm: Trainable[S]) -> S:
+    """Its settings with every automatic choice made."""
+    settings, options = algorithm.settings, algorithm.settings.tuning_options
+    work = options.multiply_adds + ONE_THREAD_BELOW * algorithm.has_convolutions  # Those are large enough at any size.
     path = settings.learner_path
     if path == "auto":
-        # An unrolled LSTM takes long to compile, and a learner that only applies gradients has nothing to fuse.
-        unsuited = getattr(settings, "lstm_size", 0) or settings.plain().get("worker_mode") == "gradients"
-        unsuited = unsuited or settings.precision != "float32"  # On a CPU, XLA widens bfloat16 again.
-        suited = work < (ONE_THREAD_BELOW if _has_long_bursts(settings) else XLA_BELOW)
-        path = "xla" if suited and not unsuited else "plain"
+        small = work < (ONE_THREAD_BELOW if options.long_bursts else XLA_BELOW)
+        path = "xla" if small and options.suits_xla else "plain"
     threads = 1 if work < ONE_THREAD_BELOW else 2
     return dataclasses.replace(
         settings,
@@ -43,7 +33,3 @@ def settle(settings: S, specs: Specs) -> S:
         intra_op_threads=settings.intra_op_threads or (threads if path == "xla" else 1),
         inter_op_threads=settings.inter_op_threads or (1 if path == "xla" else threads),
     )
-
-
-def _has_long_bursts(s: Settings) -> bool:
-    return isinstance(s, ReplaySettings) and (s.train_after_episode or s.gradient_steps >= LONG_BURST)

@@ -2,24 +2,23 @@
 
 A plain graph orders no read against a write, so control dependencies fix this order:
 read the weights, compute every gradient, clip, apply, move the targets, count.
+Where losses have stages, the first four are done for one stage after the other.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from graphrl import seeding
-from graphrl.algorithms.base import Batch, Objective
 from graphrl.backend import tf
 from graphrl.errors import InputError
-from graphrl.graph import observations, variables
-from graphrl.graph.adam import Adam
+from graphrl.graph import observations, optimizers, variables
 from graphrl.graph.context import ForwardPass
+from graphrl.graph.objective import Loss, Objective, Tensors, Trainable
 from graphrl.runtime.model import Model
-from graphrl.specs import NORMALIZED_LIMIT
 
-Tensors = dict[str, "tf.Tensor"]
 Gradients = dict[str, list["tf.Tensor"]]  # By loss, in the order of its optimizer's variables.
 
 
@@ -36,50 +35,62 @@ class Backward:
 class UpdateRule:
     """Makes all variables once. After that its methods can be built anywhere, also inside an XLA loop.
 
-    `fed` holds the learning rates and the algorithm's other scheduled values; `losses` names those that take part.
+    `scheduled` holds the placeholders of the learning rates and the algorithm's other scheduled values.
+    `losses` names those that take part.
     """
 
-    def __init__(self, model: Model, example: Tensors) -> None:
+    def __init__(self, model: Model[Trainable[Any]], example: Tensors) -> None:
         self._model, self._algorithm, self._settings = model, model.algorithm, model.settings
+        self._options = model.settings.update_options
         self._counter = tf.get_variable(
             "updates", initializer=tf.constant(0, tf.int64), trainable=False, use_resource=True
         )
         objective, _ = self.forward(example, {name: tf.constant(0.0) for name in self._algorithm.scheduled})
-        self._periods = {name: loss.every for name, loss in objective.losses.items()}
-        self._targets = variables.target_pairs()
-        self.optimizers = {}
-        for name, loss in objective.losses.items():
-            trained = variables.under(*loss.scopes, trainable=True)
-            if not trained or loss.value.shape.rank != 1:
-                raise InputError(
-                    f"The loss {name!r} has the shape {loss.value.shape} and trains {len(trained)} variables. "
-                    f"Give it one value for each sample, and build its networks under {' or '.join(loss.scopes)}."
-                )
-            self.optimizers[name] = Adam(name, trained, self._settings.adam_epsilon)
+        outputs = [objective.priority, *objective.stats.values(), *(loss.value for loss in objective.losses.values())]
+        self.columns_read = {name for name, x in example.items() if x.consumers() or any(x is y for y in outputs)}
+        self._losses, self._targets = objective.losses, variables.target_pairs()
+        if self._targets and self._options.tau is None:
+            raise InputError(
+                f"{self._settings.algo} builds networks under target/, but on-policy training has no target networks. "
+                "Hand what the acting policy computed to the batch through Policy.extras."
+            )
+        if self._settings.optimizer in ("rmsprop", "sgd") and all(loss.optimizer for loss in self._losses.values()):
+            raise InputError(f"optimizer has no effect: {self._settings.algo} gives each loss its own. Leave it out.")
+        self.optimizers = {name: self._optimizer(name, loss) for name, loss in self._losses.items()}
         self.stat_names = [f"{name}_loss" for name in self.optimizers] + list(objective.stats)
         if objective.priority is not None:
             self.stat_names.append("priority")
         if self._settings.max_grad_norm:
             self.stat_names += [stat for stat, _ in self._clip_groups(list(self.optimizers))]
 
-    def forward(self, columns: Tensors, fed: Tensors) -> tuple[Objective, ForwardPass]:
+    def _optimizer(self, name: str, loss: Loss) -> optimizers.Optimizer:
+        trained = variables.under(*loss.scopes, trainable=True)
+        if not trained or loss.value.shape.rank != 1:
+            raise InputError(
+                f"The loss {name!r} has the shape {loss.value.shape} and trains {len(trained)} variables. "
+                f"Give it one value for each sample, and build its networks under {' or '.join(loss.scopes)}."
+            )
+        return (loss.optimizer or optimizers.from_settings(self._settings)).bound_to(name, trained)
+
+    def stages(self, losses: Sequence[str]) -> list[list[str]]:
+        """These losses, grouped by their stages in rising order."""
+        numbers = sorted({self._losses[name].stage for name in losses})
+        return [[name for name in losses if self._losses[name].stage == number] for number in numbers]
+
+    def forward(self, columns: Tensors, scheduled: Tensors) -> tuple[Objective, ForwardPass]:
         seed = seeding.graph_seed(self._settings.seed, "updates")
         with self._model.forward_pass(tf.stack([tf.constant(seed, tf.int64), self._counter])).active() as forward:
-            batch = {**columns, **{name: fed[name] for name in self._algorithm.scheduled}}
-            for prefix in ("", "next_"):
-                if prefix + self._model.specs.obs[0].name in columns:
-                    batch[prefix + "obs"] = self._model.prepare_obs(columns, prefix)
-            if getattr(self._settings, "normalize_reward", False):
+            columns = {**columns, **{name: scheduled[name] for name in self._algorithm.scheduled}}
+            if self._options.normalize_reward:
                 _, std = observations.normalizer_variables("return", [])
-                if "reward" in batch:
-                    limit = NORMALIZED_LIMIT * self._settings.n_step  # It is a sum of that many.
-                    batch["reward"] = tf.clip_by_value(batch["reward"] / std, -limit, limit)
-            objective = self._algorithm.objective(Batch(**batch))
-        self._algorithm.nets.refuse_unused()
+                if (limit := self._options.reward_limit) and "reward" in columns:
+                    columns["reward"] = tf.clip_by_value(columns["reward"] / std, -limit, limit)
+            objective = self._algorithm.objective(self._algorithm.prepare_batch(columns))
+        self._algorithm.refuse_unused_settings()
         return objective, forward
 
-    def backward(self, columns: Tensors, fed: Tensors, losses: Sequence[str]) -> Backward:
-        objective, forward = self.forward(columns, fed)
+    def backward(self, columns: Tensors, scheduled: Tensors, losses: Sequence[str]) -> Backward:
+        objective, forward = self.forward(columns, scheduled)
         stats = {name: tf.reduce_mean(value) for name, value in objective.stats.items()}
         if objective.priority is not None:
             stats["priority"] = tf.reduce_mean(objective.priority)
@@ -97,10 +108,10 @@ class UpdateRule:
         moving = [pair for name, pair in forward.updates.items() if variables.is_under(name, scopes)]
         return Backward(gradients, stats, objective.priority, moving)
 
-    def step(self, backward: Callable[[Sequence[str]], Backward], fed: Tensors, losses: Sequence[str]) -> Tensors:
+    def step(self, backward: Callable[[Sequence[str]], Backward], scheduled: Tensors, losses: Sequence[str]) -> Tensors:
         """One whole update. Returns `stats`, as in `pack`, and `priority` if the batch gives one."""
         number = self._counter + 1
-        outputs = self._branch(number, list(losses), [], lambda due: self._apply(backward(due), fed))
+        outputs = self._branch(number, list(losses), [], lambda due: self._apply_in_stages(backward, due, scheduled))
         with tf.control_dependencies(list(outputs.values())):
             moved = self._move_targets(number)
         with tf.control_dependencies([moved]):
@@ -119,8 +130,8 @@ class UpdateRule:
         """Build `body` once for each set of losses that can be due, so that a delayed one costs nothing in between."""
         if not undecided:
             return body(due)
-        period = self._periods[undecided[0]]
-        these = [name for name in undecided if self._periods[name] == period]
+        period = self._losses[undecided[0]].every
+        these = [name for name in undecided if self._losses[name].every == period]
         rest = [name for name in undecided if name not in these]
         if period == 1:
             return self._branch(number, rest, due + these, body)
@@ -131,7 +142,22 @@ class UpdateRule:
         )
         return outputs
 
-    def _apply(self, backward: Backward, fed: Tensors) -> Tensors:
+    def _apply_in_stages(
+        self, backward: Callable[[Sequence[str]], Backward], due: list[str], scheduled: Tensors
+    ) -> Tensors:
+        """The algorithm's statistics and priorities are those of the first stage, from before any weight moved."""
+        first, *later = self.stages(due) or [[]]
+        outputs = self._apply(backward(first), scheduled)
+        for losses in later:
+            with tf.control_dependencies(list(outputs.values())):  # A new forward pass, with the same noise.
+                found = backward(losses)
+                stats = {f"{name}_loss": found.stats[f"{name}_loss"] for name in losses}
+                outputs["stats"] += self._apply(Backward(found.gradients, stats, None, found.moving), scheduled)[
+                    "stats"
+                ]
+        return outputs
+
+    def _apply(self, backward: Backward, scheduled: Tensors) -> Tensors:
         gradients = {name: self._decayed(name, found) for name, found in backward.gradients.items()}
         stats = dict(backward.stats)
         if limit := self._settings.max_grad_norm:
@@ -145,18 +171,18 @@ class UpdateRule:
 
         reads = [*outputs.values(), *tf.nest.flatten(gradients), *(value for _, value in backward.moving)]
         with tf.control_dependencies(reads):
-            writes = self._take_steps(gradients, fed)
+            writes = self._take_steps(gradients, scheduled)
             writes += [var.assign(value, read_value=False) for var, value in backward.moving]
         with tf.control_dependencies(writes):
             return {name: tf.identity(output) for name, output in outputs.items()}
 
-    def _take_steps(self, gradients: Gradients, fed: Tensors) -> list[tf.Operation]:
+    def _take_steps(self, gradients: Gradients, scheduled: Tensors) -> list[tf.Operation]:
         """Optimizers that share a variable move it one after the other, in the order of the losses."""
         steps: list[tuple[set[str], tf.Operation]] = []
         for name, found in gradients.items():
             moved = {variables.name_of(var) for var in self.optimizers[name].variables}
             with tf.control_dependencies([step for earlier, step in steps if earlier & moved]):
-                steps.append((moved, self.optimizers[name].apply(found, fed[f"{name}_learning_rate"])))
+                steps.append((moved, self.optimizers[name].apply(found, scheduled[f"{name}_learning_rate"])))
         return [step for _, step in steps]
 
     def _decayed(self, loss: str, gradients: list[tf.Tensor]) -> list[tf.Tensor]:
@@ -172,11 +198,12 @@ class UpdateRule:
         return [(f"{name}_grad_norm", [name]) for name in losses]
 
     def _move_targets(self, number: tf.Tensor) -> tf.Tensor:
+        tau, period = self._options.tau, self._algorithm.target_period
+        if tau is None or not self._targets:
+            return tf.identity(number)
+
         def move() -> tf.Tensor:
-            with tf.control_dependencies([variables.move_targets(self._targets, self._settings.tau)]):
+            with tf.control_dependencies([variables.move_targets(self._targets, tau)]):
                 return tf.identity(number)
 
-        if not self._targets:
-            return tf.identity(number)
-        period = self._algorithm.target_period
         return move() if period == 1 else tf.cond(tf.equal(number % period, 0), move, lambda: number)

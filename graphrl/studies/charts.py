@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from graphrl.errors import InputError
-from graphrl.experiment import files
+from graphrl.store import files
 from graphrl.studies.curves import Band
 
 SUFFIXES = (".png", ".svg", ".pdf")

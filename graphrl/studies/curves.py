@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrl.errors import InputError
-from graphrl.experiment.logs import read_rows
+from graphrl.store.logs import read_rows
 from graphrl.studies.statistics import Average, average, bootstrap
 
 EVALUATION = "eval_return"  # Stands beside the columns of progress.csv for the means of eval.csv.

@@ -9,15 +9,16 @@ import sys
 import threading
 from pathlib import Path
 
+from graphrl import catalog
 from graphrl.config.layers import Layer
 from graphrl.config.settings import Settings
 from graphrl.errors import InputError, RunError
-from graphrl.experiment import launch
-from graphrl.experiment.evaluate import evaluate
-from graphrl.experiment.folder import RunFolder
-from graphrl.experiment.logs import read_rows
-from graphrl.experiment.results import Callback
+from graphrl.inference.evaluate import evaluate
+from graphrl.results import Callback
+from graphrl.store.folder import RunFolder
+from graphrl.store.logs import read_rows
 from graphrl.studies.orders import Order
+from graphrl.training import launch
 
 
 class EpisodeBudget(Callback):
@@ -27,7 +28,7 @@ class EpisodeBudget(Callback):
         self._episodes = episodes
 
     def recount(self, path: Path, settings: Settings) -> None:
-        self._warm_up = getattr(settings, "learning_starts", 0)
+        self._warm_up = settings.run_options.warm_up_steps
         self._seen = sum(int(row["step"]) > self._warm_up for row in read_rows(path / "episodes.csv"))
 
     @property
@@ -49,7 +50,7 @@ def carry_out(path: Path, stop_at: int | None) -> None:
     def trained() -> bool:
         status = folder.summary().get("status")
         if budget:
-            budget.recount(path, folder.settings())
+            budget.recount(path, catalog.stored_settings(folder.read_config()))
         return status == "finished" or bool(budget and budget.spent and status in ("paused", "interrupted"))
 
     if not trained() and (stop_at is None or folder.summary().get("steps", 0) < stop_at):

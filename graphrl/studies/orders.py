@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from graphrl import sources
+from graphrl.config.fields import with_defaults
 from graphrl.config.layers import Layer
 from graphrl.config.settings import Settings
-from graphrl.errors import InputError, check_format
-from graphrl.experiment import files, launch
-from graphrl.experiment.resolve import CODE_KEYS
-
-FORMAT = 1
+from graphrl.errors import InputError
+from graphrl.store import configs, files
+from graphrl.store.migrations import ORDER
+from graphrl.training import launch
 
 # Runs side by side get a core each, unless their settings ask for more.
 ONE_CORE = Layer("the study", {"intra_op_threads": 1, "inter_op_threads": 1})
@@ -40,18 +40,21 @@ class Order:
 
     @classmethod
     def of(cls, settings: Settings, **protocol: Any) -> Order:
-        references = [*(getattr(settings, key) for key in CODE_KEYS), *settings.encoders.values()]
-        code = b"".join(parts[0].read_bytes() for name in references if (parts := sources.split_file(name)))
-        return cls(settings.plain(), hashlib.sha256(code).hexdigest(), **protocol)
+        digest = hashlib.sha256()
+
+        def add(_: str, name: Any) -> None:
+            if parts := sources.split_file(name):
+                digest.update(parts[0].read_bytes())
+
+        configs.map_code(settings.plain(), add)
+        return cls(settings.plain(), digest.hexdigest(), **protocol)
 
     @classmethod
     def read(cls, folder: Path) -> Order:
-        values = files.read_json(folder / FILE)
-        check_format(folder / FILE, values.pop("format", None), FORMAT)
-        return cls(**values)
+        return cls(**files.read_versioned(folder / FILE, ORDER))
 
     def write(self, folder: Path) -> None:
-        files.write_json(folder / FILE, {"format": FORMAT, **dataclasses.asdict(self)})
+        files.write_json(folder / FILE, {"format": ORDER.version, **dataclasses.asdict(self)})
 
 
 def mark(folder: Path, *, failed: bool) -> None:
@@ -59,11 +62,12 @@ def mark(folder: Path, *, failed: bool) -> None:
         dataclasses.replace(order, failed=failed).write(folder)
 
 
-def _check(folder: Path, order: Order) -> None:
+def _check(folder: Path, settings: Settings, order: Order) -> None:
     """Refuse a folder that holds anything but the same order."""
     if not (folder / FILE).exists():
         raise InputError(f"{folder} is in the way: it is no run of this study. Move it, or pick another --out.")
     stored = Order.read(folder)
+    stored = dataclasses.replace(stored, settings=with_defaults(type(settings), stored.settings))
     then, now = (
         json.loads(json.dumps(one.settings)) | {"train_episodes": one.train_episodes, "window": one.final_episodes}
         for one in (stored, order)
@@ -79,9 +83,9 @@ def _check(folder: Path, order: Order) -> None:
 
 def place(planned: Mapping[Path, tuple[Settings, Order]]) -> None:
     """Check the folders that are there, and only then make the others. Each appears whole or not at all."""
-    for folder, (_, order) in planned.items():
+    for folder, (settings, order) in planned.items():
         if folder.exists():
-            _check(folder, order)
+            _check(folder, settings, order)
     for folder, (settings, order) in planned.items():
         if not folder.exists():
             partial = folder.with_name(folder.name + files.PARTIAL)

@@ -9,16 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from graphrl.config.settings import OnlineSettings
-from graphrl.errors import check_format
-from graphrl.experiment import files
-from graphrl.experiment.folder import RunFolder
+from graphrl.store import files
+from graphrl.store.folder import RunFolder
+from graphrl.store.migrations import RESULT
 from graphrl.studies import curves
 from graphrl.studies.orders import Order
 from graphrl.studies.recipes import Recipe
 from graphrl.studies.verdict import Verdict, judge
 
-FORMAT = 1
 CURVE_POINTS = 100
 CURVE_WINDOW = 20  # Training episodes, where they only illustrate a run that is scored by evaluation.
 
@@ -78,13 +76,12 @@ class Outcome:
 
     @classmethod
     def read(cls, recipe: Recipe, path: Path) -> Outcome:
-        values = files.read_json(path)
-        check_format(path, values.get("format"), FORMAT)
+        values = files.read_versioned(path, RESULT)
         return cls(recipe, values["recipe_sha256"], [SeedResult(**seed) for seed in values["seeds"]])
 
     def write(self, path: Path) -> None:
         """JSON with a line for each seed."""
-        head = json.dumps({"format": FORMAT, "recipe": self.recipe.name, "recipe_sha256": self.recipe_sha256})
+        head = json.dumps({"format": RESULT.version, "recipe": self.recipe.name, "recipe_sha256": self.recipe_sha256})
         seeds = ",\n".join(json.dumps(dataclasses.asdict(seed), separators=(",", ":")) for seed in self.seeds)
         files.write_text(path, f'{head[:-1]}, "seeds": [\n{seeds}\n]}}\n')
 
@@ -125,5 +122,5 @@ def _without_pauses(curve: curves.Curve, period: int) -> curves.Curve:
 def curve_shows(recipe: Recipe) -> str:
     """Which returns the curves are of: the protocol's, unless the run is evaluated only at its end."""
     settings = recipe.settings()
-    evaluated_along = settings.eval_freq or not isinstance(settings, OnlineSettings)
+    evaluated_along = settings.eval_freq or not settings.run_options.acts
     return "evaluation" if recipe.protocol.returns == "evaluation" and evaluated_along else "training"

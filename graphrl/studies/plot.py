@@ -11,11 +11,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from graphrl.config.reader import read_file
+from graphrl import catalog
+from graphrl.config.fields import with_defaults
+from graphrl.config.settings import Settings
 from graphrl.errors import InputError, suggestion
-from graphrl.experiment import files
-from graphrl.experiment.folder import RunFolder
-from graphrl.experiment.resolve import CODE_KEYS, PATH_KEYS
+from graphrl.store import configs, files
+from graphrl.store.folder import RunFolder
 from graphrl.studies import charts, curves, orders
 from graphrl.studies.orders import Order
 from graphrl.studies.statistics import Average
@@ -101,9 +102,11 @@ def group(runs: Sequence[Path], by: Sequence[str] = ()) -> dict[str, list[Path]]
 
 def _config(run: Path) -> dict[str, Any]:
     """The copies of files in a run have the same names in every run, so a digest tells them apart."""
-    config = read_file(run / "config.yaml")
+    config = configs.read(run / "config.yaml")
+    known = catalog.NAMED.get(str(config.get("algo")))  # A user's algorithm is not loaded for a plot.
+    config = with_defaults(known.settings_class if known else Settings, config)
     asked = Order.read(run).settings if (run / orders.FILE).exists() else {}
-    for key in (*CODE_KEYS, *PATH_KEYS):
+    for key in (*configs.CODE_KEYS, *configs.PATH_KEYS):
         name = str(config.get(key))
         if not Path(name).is_absolute() and (file := run / name.partition(":")[0]).is_file():
             config[key] = f"{asked.get(key) or Path(name).name}@{_digest(file)}"

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from graphrl.distributed.folder_tasks import FolderTasks
-from graphrl.experiment.signals import StopSignals
 from graphrl.studies.orders import Order, mark
+from graphrl.training.signals import StopSignals
 
 POLL_SECONDS = 0.2
 ERRORS = "stderr.txt"

@@ -12,17 +12,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from graphrl import algorithms
+from graphrl import catalog
 from graphrl.config.fields import fields_of, setting
 from graphrl.config.layers import Layer, build
+from graphrl.config.presets import CONFIGS
 from graphrl.config.reader import read_file
-from graphrl.config.settings import OnlineSettings, Settings
-from graphrl.errors import InputError, check_format, suggestion
-from graphrl.experiment.presets import CONFIGS
-from graphrl.experiment.resolve import with_paths
+from graphrl.config.settings import AgentSettings
+from graphrl.errors import InputError, suggestion
+from graphrl.store.configs import with_paths
+from graphrl.store.migrations import RECIPE
 from graphrl.studies.orders import ONE_CORE
-
-FORMAT = 1
 
 T = TypeVar("T")
 
@@ -77,7 +76,7 @@ class Recipe:
     published: Published
     layer: Layer
 
-    def settings(self, seed: int = 0, device: str | None = None, threads: Layer = ONE_CORE) -> Settings:
+    def settings(self, seed: int = 0, device: str | None = None, threads: Layer = ONE_CORE) -> AgentSettings:
         """No preset takes part, so a recipe says all that differs from the algorithm's defaults."""
         if "algo" not in self.layer.values or "seed" in self.layer.values:
             raise InputError(f"{self.layer.origin}: the settings must name an algo, and leave the seed open.")
@@ -85,9 +84,9 @@ class Recipe:
         if self.protocol.scores_evaluations:
             implied["eval_episodes"] = self.protocol.window
         chosen = Layer("the command line", {"seed": seed} | ({"device": device} if device else {}))
-        cls = algorithms.find(str(self.layer.values["algo"])).settings_class
+        cls = catalog.find_agent(str(self.layer.values["algo"])).settings_class
         settings = build(cls, [threads, Layer(self.layer.origin, implied), self.layer, chosen])
-        p, acts = self.protocol, isinstance(settings, OnlineSettings)
+        p, acts = self.protocol, settings.run_options.acts
         periodic = settings.eval_freq > 0 and settings.eval_episodes == p.window
         unmet = {
             "an algorithm that acts while it learns": (p.returns == "training" or p.train_episodes) and not acts,
@@ -130,7 +129,7 @@ def find(names: Sequence[str]) -> list[Recipe]:
 def read(path: Path) -> list[Recipe]:
     """A file is one recipe, or has a group under `recipes`, each of which adds to what stands above them."""
     common = read_file(path)
-    check_format(path, common.pop("format", FORMAT), FORMAT)
+    common = RECIPE.upgrade(common, common.pop("format", 1), path)
     if "recipes" not in common:
         return [_recipe(path.stem, [common], path, str(path))]
     rows = _mapping(common.pop("recipes"), f"{path}: recipes")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 
-from graphrl.experiment import files
+from graphrl.store import files
 from graphrl.studies import charts, curves
 from graphrl.studies.outcome import Outcome, curve_shows
 from graphrl.studies.recipes import Published

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from graphrl.config.settings import Settings
-from graphrl.experiment.plan import Plan
 from graphrl.studies import orders, pool, report
 from graphrl.studies.outcome import Outcome, SeedResult
 from graphrl.studies.recipes import Recipe
+from graphrl.training.plan import make_plan
 
 
 def reproduce(
@@ -27,10 +27,10 @@ def reproduce(
     """Returns the outcomes, and how many runs failed. A recipe's report is written anew whenever a seed ends."""
     planned: dict[Path, Recipe] = {}
     wanted: dict[Path, tuple[Settings, orders.Order]] = {}  # With the earlier seeds, which count in the report too.
-    needed = sum((seeds or one.about.seeds) * (1 + getattr(one.settings(), "workers", 0)) for one in recipes)
+    needed = sum((seeds or one.about.seeds) * (1 + one.settings().run_options.workers) for one in recipes)
     threads = orders.SPARE_CORES if not (jobs or address) and 2 * needed <= pool.cores() else orders.ONE_CORE
     for recipe in recipes:
-        Plan.make(recipe.settings(0, device))
+        make_plan(recipe.settings(0, device))
         asked = range(first_seed, first_seed + (seeds or recipe.about.seeds))
         for seed in sorted({*asked, *_seeds_in(out / recipe.name)}):
             folder, settings = out / recipe.name / f"seed-{seed}", recipe.settings(seed, device, threads)

@@ -19,12 +19,12 @@ from graphrl.config.layers import Layer
 from graphrl.config.reader import parse_text
 from graphrl.config.settings import Settings
 from graphrl.errors import InputError
-from graphrl.experiment import files
-from graphrl.experiment.folder import RunFolder, folder_name
-from graphrl.experiment.plan import Plan
-from graphrl.experiment.resolve import resolve
+from graphrl.store import files
+from graphrl.store.folder import RunFolder, folder_name
 from graphrl.studies import orders, pool
 from graphrl.studies.statistics import Estimate, estimate
+from graphrl.training.plan import make_plan
+from graphrl.training.resolve import resolve
 
 log = logging.getLogger("graphrl")
 
@@ -78,7 +78,7 @@ class Sweep:
             first = resolve([*layers, Layer("--grid", point)], config, under=orders.ONE_CORE)
             if not first.evaluates:
                 raise InputError("A sweep ranks by evaluation, which needs an environment. Name one with --env.")
-            Plan.make(first)
+            make_plan(first)
             self._settings[_label(point)] = [dataclasses.replace(first, seed=first.seed + i) for i in range(seeds)]
         self.out = Path(out).expanduser() if out else _default_folder(layers, config, grid, first)
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from graphrl.algorithms.base import Batch
 from graphrl.backend import tf
 from graphrl.graph import variables
+from graphrl.graph.objective import Batch
 
 import support
 
@@ -17,7 +17,7 @@ class Bench:
             tensors = {name: tf.constant(value) for name, value in batch.items()}
             tensors |= {name: {"obs": tensors[name]} for name in ("obs", "next_obs") if name in tensors}
             self.tensors = tensors
-            self.objective = model.algorithm.objective(Batch(**tensors))
+            self.objective = model.algorithm.objective(Batch(**{"state": None, "first": None} | tensors))
         model.start(finalize=False)
         model.write({name: np.zeros_like(value) for name, value in model.get_state().items()})
         model.write({name: np.reshape(value, model.variables[name].shape) for name, value in weights.items()})

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 
 import graphrl
 from graphrl.backend import tf
-from graphrl.experiment.policy import internals
 from graphrl.graph.losses import project, squash, unsquash
+from graphrl.inference.restored import restore
 
 import support
 from sample_envs import Counter
@@ -134,7 +134,7 @@ def test_d4pg(bench):
 def test_d4pg_learns_a_two_valued_return(caplog):
     support_of = {"num_atoms": 9, "v_min": -4, "v_max": 4, "gamma": 0.5, "n_step": 1, "prioritized": False}
     course = {"total_timesteps": 3000, "batch_size": 64, "learning_rate": [[0, 1e-2], ["100%", 0]], "tau": 0.1}
-    trained, _ = internals(graphrl.load(support.train("d4pg", "graphrl/TwoValued-v0", **support_of, **course)))
+    trained = restore(support.train("d4pg", "graphrl/TwoValued-v0", **support_of, **course)).model
     model = support.model("d4pg", "graphrl/TwoValued-v0", **support_of)
     with model.building(), model.forward_pass().active():
         probs = tf.nn.softmax(model.algorithm.logits("main", {"obs": tf.constant([[0.0], [1.0]])}, tf.zeros([2, 2])))

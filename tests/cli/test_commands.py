@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from graphrl.cli import main
-from graphrl.experiment.resolve import resolve
+from graphrl.training.resolve import resolve
 
 import support
 

@@ -11,10 +11,10 @@ import pytest
 import graphrl
 from graphrl import extend
 from graphrl.cli import commands, main
-from graphrl.config.fields import offered
+from graphrl.config.fields import fields_of
 from graphrl.config.layers import Layer
-from graphrl.experiment.resolve import resolve
 from graphrl.studies import sweep
+from graphrl.training.resolve import resolve
 
 import support
 
@@ -39,7 +39,7 @@ def commands_in(path):
 
 def shrunk(layers, config=None, **options):
     full = resolve(layers, config, **options)  # As it stands, it must be valid too.
-    changes = {key: value for key, value in SMALLER.items() if key in offered(type(full))}
+    changes = {key: value for key, value in SMALLER.items() if key in fields_of(type(full))}
     return resolve([*layers, Layer("the test", changes, lenient=True)], config, **options)
 
 

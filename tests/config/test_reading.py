@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphrl import InputError, algorithms
+from graphrl import InputError, catalog
 from graphrl.config.layers import Layer
+from graphrl.config.presets import presets
 from graphrl.config.reader import dump, parse_text
-from graphrl.experiment.presets import presets
-from graphrl.experiment.resolve import resolve, stored_settings
+from graphrl.store import configs
+from graphrl.training.resolve import resolve
 
 
 def from_file(content, *layers):
@@ -115,9 +116,9 @@ def test_any_text_parses_or_is_refused_politely(text):
         assert settings.learning_rate(0) >= 0
 
 
-@pytest.mark.parametrize("name", [preset.name for algo in algorithms.BUILT_IN for preset in presets(algo)])
+@pytest.mark.parametrize("name", [preset.name for algo in catalog.BUILT_IN for preset in presets(algo)])
 def test_each_preset_resolves_and_survives_being_stored(name):
     settings = resolve([], name)
-    Path("config.yaml").write_text(dump(settings.plain()))
-    assert stored_settings(Path("config.yaml")) == resolve([], "config.yaml") == settings
+    configs.write(Path("config.yaml"), settings.plain())
+    assert catalog.stored_settings(configs.read_layer(Path("config.yaml"))) == resolve([], "config.yaml") == settings
     assert resolve([Layer("flags", {"total_timesteps": 7})], "config.yaml").total_timesteps == 7

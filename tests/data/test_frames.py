@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from graphrl.data.n_step import NStepAdder
 from graphrl.data.replay import PrioritizedReplay, Replay, stored_bytes
-from graphrl.experiment import archive
 from graphrl.specs import ActionSpec, Column, ObsPart, Specs, Step
+from graphrl.store import archive
 
 SHAPES = [(8, 9), (8, 9, 3), (3, 8, 9), (4, 8, 9), (8, 9, 4), (8, 9, 1), (2, 8, 9, 3), (2, 3, 8, 9)]
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from graphrl.data.exploration import GaussianNoise, OrnsteinUhlenbeckNoise
-from graphrl.data.moments import Moments, Normalizer, Tally
+from graphrl.data.moments import Moments, Normalizer, PendingMoments
 from graphrl.schedules import Schedule
 from graphrl.specs import ActionSpec, Specs
 
@@ -19,10 +19,13 @@ def test_merged_moments_are_those_of_all_samples(sizes):
 
 def test_the_discounted_return_restarts_with_each_episode():
     specs = Specs((), ActionSpec("Discrete", (), "int64", (0,), (1,)))
-    tally, normalizer = Tally(specs, 1, obs=False, reward=True, gamma=0.5), Normalizer(specs, obs=False, reward=True)
+    pending, normalizer = (
+        PendingMoments(specs, 1, obs=False, reward=True, gamma=0.5),
+        Normalizer(specs, obs=False, reward=True),
+    )
     for done in ([False, False], [True, False]):
-        tally.add({}, np.full((2, 1), 4.0), np.array(done)[:, None])
-        normalizer.merge(tally.hand_over())
+        pending.add({}, np.full((2, 1), 4.0), np.array(done)[:, None])
+        normalizer.merge(pending.flush())
     assert_allclose(normalizer.moments["return"].std, np.std([4, 6, 7, 4]))
 
 

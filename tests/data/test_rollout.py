@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from graphrl.data.rollout import make_items
+from graphrl.data.advantages import AdvantageAdder
+from graphrl.data.rollout import make_items, values_of
 from graphrl.specs import Step
 
 
@@ -14,12 +15,11 @@ def test_advantages_agree_with_a_plain_sum_of_errors(length, envs, gae_lambda, s
     done = rng.random(shape) < 0.3
     terminated = done & (rng.random(shape) < 0.5)
     next_obs[:-1] = np.where(done[:-1], next_obs[:-1], obs[1:])
-    rollout = Step({"obs": obs}, obs, reward, terminated, done, {"obs": next_obs}, {"log_prob": obs})
-    items = make_items(
-        rollout, lambda inputs: 2 * inputs["obs"], gamma=gamma, gae_lambda=gae_lambda, reward_std=0.1, sequence_length=1
-    )
+    rollout = Step({"obs": obs}, obs, reward, terminated, done, {"obs": next_obs}, {})
+    computed = AdvantageAdder(gamma, gae_lambda).compute(rollout, *values_of(rollout, lambda inputs: 2 * inputs["obs"]))
+    items = make_items(rollout, computed, sequence_length=1)
 
-    errors = np.clip(10 * reward, -10, 10) + gamma * 2 * next_obs * ~terminated - 2 * obs
+    errors = reward + gamma * 2 * next_obs * ~terminated - 2 * obs
     expected = []
     for env, t in np.ndindex(envs, length):
         last = next((k for k in range(t, length) if done[k, env]), length - 1)

@@ -68,7 +68,7 @@ def explored(explorations, policy):
 
 def ladder(algo, env, **settings):
     loop = team_loop(algo, env, exploration_ladder=True, **settings)
-    return [worker.collector._exploration for worker in loop.team.workers.values()]
+    return [worker.collector.exploration for worker in loop.team.workers.values()]
 
 
 def test_the_epsilon_ladder_spans_all_workers():

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 
 from graphrl.config.layers import Layer
 from graphrl.distributed.team import WorkerLostError
-from graphrl.experiment.resolve import resolve
-from graphrl.runtime.learner import Learner
-from graphrl.runtime.rollout_loop import columns_of
+from graphrl.loops.rollout import make_learner
+from graphrl.runtime.actor import Actor
+from graphrl.training.resolve import resolve
 
 import support
 from sample_envs import Counter, Unseeded
@@ -29,7 +29,7 @@ def test_the_averaged_gradient_is_one_learners_on_the_joined_batch(workers, sett
     rows = np.random.default_rng(0).permutation(len(items["value"]))[:15]  # No count of workers shares 15 evenly.
 
     model = support.model("ppo", normalize_obs=True, normalize_reward=True, **settings)
-    single = Learner(model, columns_of(model), None)
+    single = make_learner(model, Actor(model), model.algorithm.adder())
     single.build_gradients()
     model.start()
     model.set_weights(loop.model.get_weights())

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import graphrl
 from graphrl import InputError
-from graphrl.envs import episode, ids
+from graphrl.envs import ids, runner
 from graphrl.envs.source import EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.envs.vector import VectorEnv
@@ -113,7 +113,7 @@ def test_any_observation_space_trains_and_predicts(space, algo, settings):
 
 def test_categories_are_one_hot_from_their_start():
     model = support.model("sac", lambda: Sampled(spaces.MultiDiscrete([3, 2], start=[-1, 5])))
-    assert model.prepare_obs({"obs": np.array([[-1, 6], [1, 5]])})["obs"].numpy().tolist() == [
+    assert model.algorithm.prepare_obs({"obs": np.array([[-1, 6], [1, 5]])})["obs"].numpy().tolist() == [
         [1, 0, 0, 0, 1],
         [0, 0, 1, 1, 0],
     ]
@@ -145,12 +145,12 @@ def test_a_restored_environment_goes_on_in_the_same_way(source):
         walk(original, 71)
         restored = vector(source, seed=1)
         restored.set_state(original.get_state())
-        assert restored.lost == [None]
+        assert restored.restart_reasons == [None]
         np.testing.assert_equal(walk(restored, 70), walk(original, 70))
 
 
 def test_what_cannot_be_restored_starts_a_new_episode(monkeypatch):
-    monkeypatch.setattr(episode, "MAX_RECORDED_ACTIONS", 5)
+    monkeypatch.setattr(runner, "MAX_RECORDED_ACTIONS", 5)
     for source, steps, reason in [
         (EnvSource("unseeded", function=Unseeded), 2, "not deterministic"),
         (EnvSource("Pendulum-v1", restorable=False), 2, "restore_env is off"),
@@ -159,4 +159,4 @@ def test_what_cannot_be_restored_starts_a_new_episode(monkeypatch):
         original, restored = vector(source), vector(source)
         walk(original, steps)
         restored.set_state(original.get_state())
-        assert reason in restored.lost[0] and restored.envs[0].length == 0
+        assert reason in restored.restart_reasons[0] and restored.envs[0].length == 0

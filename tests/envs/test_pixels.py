@@ -28,8 +28,8 @@ def test_every_layout_reaches_the_network_as_channels_last(layout):
     canonical = canonical[:, :, : 2 if "S" in layout else 1, : 3 if "C" in layout else 1]
     obs = np.einsum(f"HWSC->{layout}", canonical)
     model = support.model("sac", lambda: Sampled(image(*obs.shape)))
-    assert model.specs.obs_columns()["obs"].dtype == "uint8"
-    found = model.prepare_obs({"obs": tf.constant(obs[None])})["obs"]
+    assert model.algorithm.specs.obs_columns()["obs"].dtype == "uint8"
+    found = model.algorithm.prepare_obs({"obs": tf.constant(obs[None])})["obs"]
     np.testing.assert_allclose(found[0], canonical.reshape(10, 12, -1) / 255, rtol=1e-6)
 
 

@@ -2,11 +2,11 @@ import math
 
 import numpy as np
 import pytest
+from graphrl.graph.adam import Adam
 from numpy.testing import assert_allclose
 
 from graphrl.backend import tf
 from graphrl.graph import context, layers, variables
-from graphrl.graph.adam import Adam
 from graphrl.graph.distributions import tanh_gaussian
 from graphrl.graph.losses import regression, td_error
 

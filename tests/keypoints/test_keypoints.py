@@ -11,15 +11,15 @@ from graphrl.backend import tf
 from graphrl.cli import main
 from graphrl.config.layers import Layer
 from graphrl.envs.source import FUNCTION
-from graphrl.experiment.plan import Plan
-from graphrl.experiment.resolve import resolve
 from graphrl.extend import Batch
-from graphrl.keypoints import METHODS
 from graphrl.keypoints.encoder import masked_means
 from graphrl.keypoints.frames import Frames
 from graphrl.keypoints.geometry import heatmaps, soft_argmax
-from graphrl.keypoints.method import Detection
+from graphrl.keypoints.methods import METHODS
+from graphrl.keypoints.model import Detection
 from graphrl.keypoints.transporter import transport
+from graphrl.training.plan import make_plan
+from graphrl.training.resolve import resolve
 
 import support
 from sample_envs import Sampled
@@ -30,14 +30,14 @@ SMALL = {"frames": 60, "batch_size": 4, "channels": 4, "num_keypoints": 3, "tota
 
 def loop_of(method, env=CATCH, **settings):
     function = env if callable(env) else None
-    values = {"algo": METHODS[method], "env": FUNCTION if function else env, **SMALL, **settings}
-    return Plan.make(resolve([Layer("test", values)]), function).build_loop()
+    values = {"algo": method, "env": FUNCTION if function else env, **SMALL, **settings}
+    return make_plan(resolve([Layer("test", values)]), function).build_loop()
 
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    return {name: graphrl.train(algo, CATCH, out=folder / name, quiet=True, **SMALL) for name, algo in METHODS.items()}
+    return {name: graphrl.train(name, CATCH, out=folder / name, quiet=True, **SMALL) for name in METHODS}
 
 
 def test_a_keypoint_is_the_expected_position_and_its_heatmap_a_gaussian():
@@ -116,7 +116,7 @@ def test_the_command_draws_and_its_run_resumes_exactly(models, capsys):
 
 def test_frames_can_come_from_a_dataset():
     settings = {key: value for key, value in SMALL.items() if key != "frames"}
-    run = graphrl.train(METHODS["transporter"], dataset=support.logged_steps(gym.make(CATCH)), **settings)
+    run = graphrl.train("transporter", dataset=support.logged_steps(gym.make(CATCH)), **settings)
     points, _ = graphrl.load(run).predict(np.zeros((40, 40, 3), np.uint8))
     assert points.shape == (3, 2) and ((points > 0) & (points < 39)).all()
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from graphrl.cli import main
-from graphrl.experiment.plan import Plan
 from graphrl.studies import recipes
+from graphrl.training.plan import make_plan
 
 import support
 
@@ -17,7 +17,7 @@ def test_every_shipped_recipe_is_complete_and_fits_its_environment():
     for recipe in SHIPPED.values():
         assert recipe.about.source and recipe.about.minutes and recipe.about.differences and recipe.published.env
         if support.can_make(recipe.settings().env):
-            assert Plan.make(recipe.settings()).settings.inter_op_threads == 1
+            assert make_plan(recipe.settings()).settings.inter_op_threads == 1
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def test_a_recipe_makes_its_first_updates(name):
         pytest.skip("needs the box2d extra")
     sooner = {"learning_starts": 8, "rollout_steps": getattr(settings, "sequence_length", 8), "block_steps": 4}
     sooner |= {"learner_path": "plain", "worker_backend": "in_process", "workers": min(settings.workers, 2)}
-    plan = Plan.make(dataclasses.replace(settings, **support.known(settings.algo, sooner)))
+    plan = make_plan(dataclasses.replace(settings, **support.known(settings.algo, sooner)))
     with contextlib.closing(plan.build_loop()) as loop:
         while not loop.learner.updates and loop.steps < 2000:
             loop.advance()

@@ -1,0 +1,86 @@
+"""From the name of an algorithm or keypoint method to its class."""
+
+from typing import Any
+
+from graphrl import sources
+from graphrl.algorithms.base import Agent, Algorithm, OfflineAlgorithm, OnPolicyAlgorithm
+from graphrl.algorithms.cql import CQL
+from graphrl.algorithms.d4pg import D4PG
+from graphrl.algorithms.ddpg import DDPG
+from graphrl.algorithms.dqn import DQN
+from graphrl.algorithms.drqn import DRQN
+from graphrl.algorithms.ppo import PPO
+from graphrl.algorithms.sac import SAC
+from graphrl.algorithms.td3 import TD3
+from graphrl.config.layers import Layer, build
+from graphrl.config.settings import Settings
+from graphrl.errors import InputError, suggestion
+from graphrl.graph.objective import Trainable
+from graphrl.keypoints.methods import METHODS
+from graphrl.specs import ActionSpec
+
+BUILT_IN: dict[str, type[Agent[Any]]] = {
+    "sac": SAC,
+    "td3": TD3,
+    "ddpg": DDPG,
+    "d4pg": D4PG,
+    "dqn": DQN,
+    "drqn": DRQN,
+    "cql": CQL,
+    "ppo": PPO,
+}
+NAMED: dict[str, type[Trainable[Any]]] = {**BUILT_IN, **METHODS}
+
+_BASES: tuple[type[Agent[Any]], ...] = (Algorithm, OnPolicyAlgorithm, OfflineAlgorithm)
+
+
+def fitting(action: ActionSpec) -> list[str]:
+    return [name for name, cls in BUILT_IN.items() if cls.fits(action)]
+
+
+def find(name: str) -> type[Trainable[Any]]:
+    if name.lower() in NAMED:
+        return NAMED[name.lower()]
+    if ":" not in name and not sources.split_file(name):
+        raise InputError(
+            f"There is no algorithm {name!r}.{suggestion(name, BUILT_IN)} "
+            f"Choose from {', '.join(BUILT_IN)}, or name your own as FILE.py:Class."
+        )
+    found = sources.load(name)
+    if found not in NAMED.values():
+        _check(name, found)
+    return found
+
+
+def find_agent(name: str) -> type[Agent[Any]]:
+    if not issubclass(found := find(name), Agent):
+        raise InputError(f"{name} is no agent: it learns keypoints. Name an agent's algorithm or run.")
+    return found
+
+
+def canonical(name: str) -> str:
+    """The name as a run stores it. A built-in class is never stored by its module's path, which may change."""
+    found = find(name)
+    return next((short for short, cls in NAMED.items() if cls is found), name)
+
+
+def stored_settings(config: Layer) -> Settings:
+    """Of a run's own config. No preset takes part, so changes to presets never reach a stored run."""
+    return build(find(str(config.values.get("algo"))).settings_class, [config])
+
+
+def _check(name: str, found: Any) -> None:
+    """A user's class has one of the three bases, and the settings that its kind of training reads."""
+    bases = [base for base in _BASES if isinstance(found, type) and issubclass(found, base)]
+    if len(bases) != 1:
+        raise InputError(
+            f"{name} is not an algorithm. Subclass one of Algorithm, OnPolicyAlgorithm and OfflineAlgorithm from "
+            "graphrl.extend."
+        )
+    if not issubclass(found.settings_class, needed := bases[0].settings_class):
+        raise InputError(
+            f"{name} is an {bases[0].__name__}, so its settings_class must be {needed.__name__} or a subclass of it. "
+            "Change the settings_class or the base class."
+        )
+    if lacking := sorted(found.__abstractmethods__) + ["action_kinds"] * (not hasattr(found, "action_kinds")):
+        raise InputError(f"{name} is incomplete. Give it {', '.join(lacking)}.")

@@ -1,0 +1,240 @@
+"""The settings of each kind of training: from rollouts, from a dataset, and from a replay."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from graphrl.config.fields import default, fields_of, setting
+from graphrl.config.options import (
+    CollectorOptions,
+    InferenceOptions,
+    NoisyLayerOptions,
+    RunOptions,
+    TuningOptions,
+    UpdateOptions,
+)
+from graphrl.config.settings import NO_ENV, Activation, AgentSettings, Initializer, OnlineSettings
+from graphrl.errors import InputError
+from graphrl.schedules import Schedule
+from graphrl.specs import NORMALIZED_LIMIT
+
+# A call into XLA copies every variable in and out. From this many updates in a row on, it wins on one thread.
+LONG_BURST = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class RolloutSettings(OnlineSettings):
+    """What algorithms that learn from fresh rollouts have."""
+
+    env: str = default("CartPole-v1")
+    adam_epsilon: float = default(1e-5)
+    max_grad_norm: float | None = default(0.5)
+    hidden_sizes: tuple[int, ...] = default((64, 64))
+    activation: Activation = default("tanh")
+    initializer: Initializer = default("orthogonal")
+    worker_mode: Literal["gradients", "rollouts"] = setting(
+        "gradients", "What workers send: each minibatch's gradient, or their rollouts.", needs=("workers",)
+    )
+    rollout_steps: int = setting(2048, "Steps of each environment between updates.", at_least=1)
+    batch_size: int | None = setting(64, "Steps in one minibatch; none takes the whole rollout.", at_least=1)
+    n_epochs: int = setting(10, "Passes over each rollout.", at_least=1)
+    gae_lambda: float = setting(0.95, "The advantage estimate's lambda.", at_least=0, at_most=1)
+    normalize_advantage: bool = setting(True, "Standardize the advantages of each minibatch.")
+    lstm_size: int = setting(0, "The width of an LSTM before the hidden layers; 0 has none.", at_least=0)
+    sequence_length: int = setting(16, "The steps through which its gradient flows.", at_least=1, needs=("lstm_size",))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.averages_gradients and self.learner_path == "xla":
+            raise InputError(
+                "learner_path=xla has no effect while the workers compute the gradients. "
+                "Set learner_path to auto, or worker_mode to rollouts."
+            )
+        if self.norm == "batch":
+            raise InputError(
+                "Batch norm would train another policy than the one that acted, so that the first ratio is not 1. "
+                "Set norm to layer or none."
+            )
+        for key, steps in (("rollout_steps", self.rollout_steps), ("batch_size", self.minibatch_steps)):
+            if self.lstm_size and steps % self.sequence_length:
+                raise InputError(
+                    f"{key}={steps} does not divide into sequences of {self.sequence_length} steps. "
+                    f"Change {key} or sequence_length."
+                )
+
+    @property
+    def minibatch_steps(self) -> int:
+        return self.batch_size or self.rollout_steps * self.all_envs
+
+    @property
+    def averages_gradients(self) -> bool:
+        return self.workers > 0 and self.worker_mode == "gradients"
+
+    @property
+    def tuning_options(self) -> TuningOptions:
+        options = self._tuning_for(self.minibatch_steps)
+        # An unrolled LSTM takes long to compile, and a learner that only applies gradients has nothing to fuse.
+        return replace(options, suits_xla=options.suits_xla and not self.lstm_size and not self.averages_gradients)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OffPolicySettings(AgentSettings):
+    """What algorithms that sample stored steps and keep target networks have."""
+
+    batch_size: int = setting(256, "Items in one update.", at_least=1)
+    tau: float = setting(0.005, "The Polyak coefficient of the target networks; 1 copies.", above=0, at_most=1)
+    target_period: int = setting(1, "Updates between moves of the targets.", at_least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.norm == "batch" and self.batch_size < 2:
+            raise InputError("Batch norm needs a batch_size of at least 2. Raise it, or set norm to layer.")
+
+    @property
+    def update_options(self) -> UpdateOptions:
+        return replace(super().update_options, tau=self.tau, target_period=self.target_period)
+
+    @property
+    def tuning_options(self) -> TuningOptions:
+        return self._tuning_for(self.batch_size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OfflineSettings(OffPolicySettings):
+    """What algorithms that learn from a dataset have. Their step counts are updates."""
+
+    env: str = default(NO_ENV)
+    dataset: str | None = setting(None, "An .npz or HDF5 file, or a local Minari dataset's folder or id.")
+    behaviour: Literal["auto", "logged", "probabilities"] = setting(
+        "auto", "What stands for the data's policy: its actions, or its stored or counted probabilities."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = {
+            "eval_freq": self.eval_freq,
+            "eval_episodes": self.eval_episodes,
+            "eval_env_kwargs": self.eval_env_kwargs,
+        }
+        for key, value in () if self.evaluates else given.items():
+            if value not in (0, fields_of(type(self))[key].default):
+                raise InputError(f"{key} has no effect without an environment. Add --env, or leave it out.")
+
+    @property
+    def run_options(self) -> RunOptions:
+        return replace(super().run_options, data=self.dataset or self.env)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplaySettings(OffPolicySettings, OnlineSettings):
+    """What algorithms that learn from a replay have."""
+
+    buffer_size: int = setting(1_000_000, "The replay's capacity in steps.", at_least=1)
+    checkpoint_replay: bool = setting(True, "Save the replay in checkpoints; without it a resume is not exact.")
+    learning_starts: int = setting(1000, "Steps before the first update.", at_least=0)
+    random_steps: int | None = setting(
+        None, "Steps of uniformly random actions; none is learning_starts, or 0 with init_from.", at_least=0
+    )
+    train_freq: int = setting(1, "Steps between bursts of updates.", at_least=1)
+    gradient_steps: int = setting(1, "Updates in each burst.", at_least=1, unless="samples_per_insert")
+    train_after_episode: bool = setting(False, "Hold the bursts back until an episode ends.", unless="workers")
+    samples_per_insert: float | None = setting(None, "Sizes the bursts so that each item is drawn this often.", above=0)
+    n_step: int = setting(1, "Rewards summed before bootstrapping.", at_least=1, at_most=1000)
+    action_repeat: int = setting(1, "Hold each action for this many steps; each is stored.", at_least=1)
+    prioritized: bool = setting(False, "Draw items in proportion to their TD error.")
+    priority_alpha: float = setting(0.6, "The priority's exponent.", at_least=0, at_most=1, needs=("prioritized",))
+    priority_beta: Schedule = setting(
+        [[0, 0.4], ["100%", 1]], "The importance weights' exponent.", at_least=0, at_most=1, needs=("prioritized",)
+    )
+    priority_epsilon: float = setting(1e-6, "Added to each absolute error.", above=0, needs=("prioritized",))
+    worker_mode: Literal["pipelined", "free_running"] = setting(
+        "pipelined", "Rounds in lockstep, which repeat exactly, or never waiting for a slow worker.", needs=("workers",)
+    )
+    block_steps: int = setting(
+        50,
+        "Steps of each environment in a worker's block; it gets new weights for each.",
+        at_least=1,
+        needs=("workers",),
+    )
+    exploration_ladder: bool = setting(False, "Give each environment its own, log-spaced amount of exploration.")
+    exploit_envs: int = setting(0, "How many of all the environments do not explore at all.", at_least=0)
+    noisy_layers: int = setting(0, "How many of the acting network's last hidden layers are noisy.", at_least=0)
+    noisy_sigma: float = setting(0.5, "Their first noise scale, times sqrt(fan in).", above=0, needs=("noisy_layers",))
+    noisy_evaluation: bool = setting(False, "Leave their noise on in evaluations.", needs=("noisy_layers",))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.buffer_size < self.batch_size:
+            raise InputError(
+                f"buffer_size={self.buffer_size} cannot hold one batch of {self.batch_size}. "
+                "Raise buffer_size or lower batch_size."
+            )
+        if self.exploit_envs >= self.all_envs:
+            raise InputError(f"exploit_envs={self.exploit_envs} leaves no environment to explore. Raise num_envs.")
+        if self.exploration_ladder and self.all_envs - self.exploit_envs < 2:
+            raise InputError(
+                "Of exploring environments, a ladder needs 2. Raise num_envs, or turn exploration_ladder off."
+            )
+        if self.noisy_layers > len(self.hidden_sizes):
+            raise InputError(
+                f"noisy_layers={self.noisy_layers}, but there are {len(self.hidden_sizes)} hidden layers. "
+                "Lower noisy_layers or lengthen hidden_sizes."
+            )
+
+    @property
+    def run_options(self) -> RunOptions:
+        return replace(
+            super().run_options,
+            warm_up_steps=self.learning_starts,
+            repeatable=self.worker_mode != "free_running",
+            checkpoint_replay=self.checkpoint_replay,
+        )
+
+    @property
+    def update_options(self) -> UpdateOptions:
+        limit = NORMALIZED_LIMIT * self.n_step  # An item's reward is a sum of that many.
+        return replace(super().update_options, reward_limit=limit if self.normalize_reward else None)
+
+    @property
+    def tuning_options(self) -> TuningOptions:
+        long_bursts = self.train_after_episode or self.gradient_steps >= LONG_BURST
+        return replace(super().tuning_options, long_bursts=long_bursts)
+
+    @property
+    def collector_options(self) -> CollectorOptions:
+        # A run that starts from trained weights has better ways to fill its replay than acting at random.
+        usual = 0 if self.init_from else self.learning_starts
+        return CollectorOptions(
+            random_steps=usual if self.random_steps is None else self.random_steps,
+            action_repeat=self.action_repeat,
+            exploit_envs=self.exploit_envs,
+            ladder=self.exploration_ladder,
+        )
+
+    @property
+    def inference_options(self) -> InferenceOptions:
+        return replace(super().inference_options, action_repeat=self.action_repeat, noisy=self.noisy_evaluation)
+
+    @property
+    def noisy_layer_options(self) -> NoisyLayerOptions:
+        return NoisyLayerOptions(layers=self.noisy_layers, sigma=self.noisy_sigma if self.noisy_layers else 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SequenceSettings(ReplaySettings):
+    """What algorithms that replay sequences have. Their `batch_size` counts sequences."""
+
+    sequence_length: int = setting(8, "The trained steps in a sequence.", at_least=1)
+    sequence_period: int | None = setting(
+        None, "Steps between the starts of sequences; none is their length.", at_least=1
+    )
+    burn_in: int = setting(0, "Steps before the trained ones that only warm the recurrent state.", at_least=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.sequence_period or 0) > self.sequence_length:
+            raise InputError("A sequence_period above sequence_length would leave steps out. Lower sequence_period.")
+
+    @property
+    def tuning_options(self) -> TuningOptions:
+        # An unrolled LSTM takes long to compile.
+        return replace(self._tuning_for(self.batch_size * self.sequence_length), suits_xla=False)

@@ -1,0 +1,39 @@
+"""Generalized advantage estimation (Schulman et al., 2016, arXiv:1506.02438)."""
+
+import numpy as np
+
+from graphrl.data.rollout import RolloutAdder
+from graphrl.specs import Arrays, Step
+
+
+def advantages(
+    reward: np.ndarray, value: np.ndarray, next_value: np.ndarray, done: np.ndarray, gamma: float, gae_lambda: float
+) -> np.ndarray:
+    """All arrays are [T, N].
+
+    `next_value` is that of the observation that each step led to, or 0 after termination.
+    """
+    result, carry = reward + gamma * next_value - value, gamma * gae_lambda * ~done
+    for t in range(len(result) - 2, -1, -1):
+        result[t] += carry[t] * result[t + 1]
+    return result
+
+
+class AdvantageAdder(RolloutAdder):
+    """Gives each step the critic's `value`, its `advantage`, and their sum, the lambda-return, as `value_target`."""
+
+    computed: tuple[str, ...] = ("value", "advantage", "value_target")
+    logged: tuple[str, ...] = ("explained_variance",)
+
+    def __init__(self, gamma: float, gae_lambda: float, *, normalize: bool = False) -> None:
+        self._gamma, self._lambda = gamma, gae_lambda
+        self.standardized = ("advantage",) if normalize else ()
+
+    def compute(self, rollout: Step, value: np.ndarray, next_value: np.ndarray) -> Arrays:
+        advantage = advantages(rollout.reward, value, next_value, rollout.done, self._gamma, self._lambda)
+        advantage = advantage.astype(np.float32)
+        return {"value": value, "advantage": advantage, "value_target": advantage + value}
+
+    def statistics(self, computed: Arrays) -> dict[str, float | None]:
+        spread = float(np.var(computed["value_target"]))
+        return {"explained_variance": 1 - float(np.var(computed["advantage"])) / spread if spread else None}

@@ -1,0 +1,134 @@
+"""Optimizers, with named state. Where TensorFlow 1 and PyTorch differ, `convention` picks one of them."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Literal
+
+from graphrl.backend import tf
+from graphrl.config.settings import Settings
+from graphrl.errors import InputError
+from graphrl.graph.variables import name_of, scope, variable
+
+Convention = Literal["pytorch", "tf1"]
+
+
+class Optimizer(ABC):
+    """Turns one loss's gradients into a step of its `variables`. All its state is in graph variables, and is saved."""
+
+    scope_name: ClassVar[str] = "optimizer"  # The state of the loss L lies under `scope_name/L`.
+    variables: list[tf.Variable]
+
+    def bound_to(self, loss: str, variables: Sequence[tf.Variable]) -> Optimizer:
+        """A copy that moves these variables, so that one instance can be given to several losses."""
+        bound = copy.copy(self)
+        bound.variables = list(variables)
+        with scope(f"{self.scope_name}/{loss}", trainable=False):
+            bound.build()
+        return bound
+
+    def slots(self, name: str, first: float = 0.0) -> list[tf.Variable]:
+        """For use in `build`: a state variable in the shape of each of `variables`."""
+        return [variable(f"{name_of(var)}/{name}", var.shape.as_list(), first) for var in self.variables]
+
+    def build(self) -> None:  # noqa: B027
+        """Make the state. It is made once, here, so that `apply` can be built in any loop or branch."""
+
+    @abstractmethod
+    def apply(self, gradients: Sequence[tf.Tensor], rate: tf.Tensor) -> tf.Operation:
+        """One step, given a gradient for each of `variables` and the fed learning rate."""
+
+
+class Adam(Optimizer):
+    """Adam (Kingma and Ba, 2015, arXiv:1412.6980), on TensorFlow's fused op.
+
+    pytorch:  x -= rate * m_hat / (sqrt(v_hat) + epsilon)                        the paper's Algorithm 1
+    tf1:      x -= rate * m_hat / (sqrt(v_hat) + epsilon / sqrt(1 - beta2^t))    the paper's "epsilon hat"
+    """
+
+    scope_name = "adam"
+
+    def __init__(
+        self, betas: Sequence[float] = (0.9, 0.999), epsilon: float = 1e-8, convention: Convention = "pytorch"
+    ) -> None:
+        self._betas, self._epsilon, self._tf1 = [float(beta) for beta in betas], epsilon, _is_tf1(convention)
+
+    def build(self) -> None:
+        self._powers = [variable(f"beta{i + 1}_power", [], beta) for i, beta in enumerate(self._betas)]
+        self._m, self._v = self.slots("m"), self.slots("v")
+
+    def apply(self, gradients: Sequence[tf.Tensor], rate: tf.Tensor) -> tf.Operation:
+        powers = [power.read_value() for power in self._powers]
+        epsilon = self._epsilon if self._tf1 else self._epsilon * tf.sqrt(1 - powers[1])
+        betas = [tf.constant(beta) for beta in self._betas]
+        steps = [
+            tf.raw_ops.ResourceApplyAdam(
+                var=var.handle, m=m.handle, v=v.handle, grad=gradient, lr=rate, epsilon=epsilon,
+                beta1=betas[0], beta2=betas[1], beta1_power=powers[0], beta2_power=powers[1],
+            )
+            for var, m, v, gradient in zip(self.variables, self._m, self._v, gradients, strict=True)
+        ]  # fmt: skip
+        with tf.control_dependencies(steps):
+            decayed = zip(self._powers, powers, betas, strict=True)
+            return tf.group([var.assign(power * beta, read_value=False) for var, power, beta in decayed])
+
+
+class RMSProp(Optimizer):
+    """RMSProp (Tieleman and Hinton, 2012):  v = decay * v + (1 - decay) * g^2, and then
+
+    pytorch:  x -= rate * g / (sqrt(v) + epsilon)    v starts at 0
+    tf1:      x -= rate * g / sqrt(v + epsilon)      v starts at 1, so that the first steps are small
+    """
+
+    scope_name = "rmsprop"
+
+    def __init__(self, decay: float = 0.99, epsilon: float = 1e-5, convention: Convention = "pytorch") -> None:
+        self._decay, self._epsilon, self._tf1 = decay, epsilon, _is_tf1(convention)
+
+    def build(self) -> None:
+        self._mean_squares = self.slots("v", 1.0 if self._tf1 else 0.0)
+
+    def apply(self, gradients: Sequence[tf.Tensor], rate: tf.Tensor) -> tf.Operation:
+        writes = []
+        for var, slot, gradient in zip(self.variables, self._mean_squares, gradients, strict=True):
+            v = self._decay * slot + (1 - self._decay) * tf.square(gradient)
+            root = tf.sqrt(v + self._epsilon) if self._tf1 else tf.sqrt(v) + self._epsilon
+            writes += [slot.assign(v, read_value=False), var.assign_sub(rate * gradient / root, read_value=False)]
+        return tf.group(writes)
+
+
+class SGD(Optimizer):
+    """m = momentum * m + g;  x -= rate * m. TensorFlow 1 and PyTorch agree on it."""
+
+    scope_name = "sgd"
+
+    def __init__(self, momentum: float = 0.0) -> None:
+        self._momentum = float(momentum)
+
+    def build(self) -> None:
+        self._m = self.slots("m")
+
+    def apply(self, gradients: Sequence[tf.Tensor], rate: tf.Tensor) -> tf.Operation:
+        steps = [
+            tf.raw_ops.ResourceApplyMomentum(
+                var=var.handle, accum=m.handle, lr=rate, grad=gradient, momentum=self._momentum
+            )
+            for var, m, gradient in zip(self.variables, self._m, gradients, strict=True)
+        ]
+        return tf.group(steps)
+
+
+def from_settings(s: Settings) -> Optimizer:
+    if s.optimizer == "rmsprop":
+        return RMSProp(s.rmsprop_decay, s.rmsprop_epsilon, s.optimizer_convention)
+    if s.optimizer == "sgd":
+        return SGD(s.sgd_momentum)
+    return Adam(s.adam_betas, s.adam_epsilon, s.optimizer_convention)
+
+
+def _is_tf1(convention: str) -> bool:
+    if convention not in ("pytorch", "tf1"):
+        raise InputError(f"An optimizer's convention is {convention!r}, but must be 'pytorch' or 'tf1'.")
+    return convention == "tf1"

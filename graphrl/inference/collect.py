@@ -1,0 +1,72 @@
+"""Writing a dataset from a trained run."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from pathlib import Path
+
+import numpy as np
+
+from graphrl import seeding
+from graphrl.data import dataset_files
+from graphrl.data.dataset import field_of
+from graphrl.data.rollout import stack
+from graphrl.envs.source import EnvFunction
+from graphrl.errors import InputError
+from graphrl.inference.evaluate import source_for
+from graphrl.inference.restored import restore_agent
+from graphrl.loops.player import Player
+from graphrl.results import Evaluation
+from graphrl.store import files
+from graphrl.store.folder import PathLike
+
+
+def collect(
+    path: PathLike,
+    to: PathLike,
+    *,
+    episodes: int = 100,
+    epsilon: float = 0.0,
+    best: bool = False,
+    seed: int = 0,
+    env: str | EnvFunction | None = None,
+) -> Evaluation:
+    """Log the greedy policy's episodes, with a share `epsilon` of random actions. Returns their scores."""
+    target = Path(to).expanduser()
+    if target.suffix not in (".npz", *dataset_files.HDF5_SUFFIXES) or not target.parent.is_dir():
+        raise InputError(f"Cannot write the dataset {target}. Name an .npz or .hdf5 file in a folder that exists.")
+    if target.exists():
+        raise InputError(f"{target} exists already. Pick another --to, or remove it.")
+    if not 0 <= epsilon <= 1 or episodes < 1 or seed < 0:
+        raise InputError("epsilon must lie from 0 to 1, episodes must be at least 1, and seed at least 0.")
+    with contextlib.closing(restore_agent(path, best=best)) as agent:
+        specs, spec = agent.actor.specs, agent.actor.specs.action
+        if epsilon and not spec.bounded:
+            raise InputError("Random actions need finite action bounds. Set epsilon to 0.")
+        seeds = seeding.stream(agent.settings.seed, "collected episodes", seed)
+        player = Player(agent.actor, source_for(agent, env), seeds, epsilon)
+        steps = stack(list(player.steps(episodes)))
+
+    arrays = {
+        "actions": spec.to_env(steps.action[:, 0]),
+        "specs": np.frombuffer(json.dumps(specs.plain()).encode(), np.uint8),
+        "rewards": steps.reward[:, 0].astype(np.float32),
+        "terminals": steps.terminated[:, 0],
+        "timeouts": (steps.done & ~steps.terminated)[:, 0],
+    }
+    for part in specs.obs:
+        arrays[field_of(part)] = steps.obs[part.name][:, 0]
+        arrays["next_" + field_of(part)] = steps.next_obs[part.name][:, 0]
+    if spec.kind == "Discrete":
+        count = spec.choices[0]
+        if agent.action_repeat == 1:  # A held action is no draw from these.
+            arrays["action_probs"] = (1 - epsilon) * np.eye(count, dtype=np.float32)[steps.extras["greedy"][:, 0]]
+            arrays["action_probs"] += epsilon / count
+    try:
+        with files.replacing(target) as file:
+            dataset_files.write(file, arrays, hdf5=target.suffix != ".npz")
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror}. Pick another --to.") from None
+    returns, lengths = zip(*player.outcomes, strict=True)
+    return Evaluation(agent.step, returns, lengths)

@@ -1,0 +1,51 @@
+"""Scoring a saved run on fresh episodes."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from pathlib import Path
+
+from graphrl import seeding
+from graphrl.envs.source import EnvFunction, EnvSource
+from graphrl.envs.spaces import check_spaces
+from graphrl.errors import InputError
+from graphrl.inference.restored import RestoredAgent, restore_agent
+from graphrl.inference.video import Video
+from graphrl.loops.player import Player
+from graphrl.results import Evaluation
+from graphrl.store.folder import PathLike
+
+
+def evaluate(
+    path: PathLike,
+    *,
+    episodes: int = 100,
+    best: bool = False,
+    seed: int = 0,
+    video: PathLike | None = None,
+    env: str | EnvFunction | None = None,
+) -> Evaluation:
+    """The episodes are none of those that the run trained on or chose its best checkpoint by."""
+    if episodes < 1 or seed < 0:
+        raise InputError(f"episodes is {episodes} and seed is {seed}, but they must be at least 1 and at least 0.")
+    film = None if video is None else Video(Path(video))
+    with contextlib.closing(restore_agent(path, best=best)) as agent, film or contextlib.nullcontext():
+        source, seeds = source_for(agent, env), seeding.stream(agent.settings.seed, "fresh episodes", seed)
+        player = Player(agent.actor, film.rendering(source) if film else source, seeds)
+        return Evaluation(agent.step, *player.play(episodes, film.watch if film else None))
+
+
+def source_for(agent: RestoredAgent, env: str | EnvFunction | None) -> EnvSource:
+    """The run's evaluation environment, or another one with its spaces."""
+    settings = agent.settings
+    if callable(env):
+        source = dataclasses.replace(EnvSource.for_evaluation(settings), function=env)
+    elif env:
+        source = EnvSource.for_evaluation(dataclasses.replace(settings, eval_env=env, eval_env_kwargs={}))
+    elif settings.evaluates:
+        source = EnvSource.for_evaluation(settings)
+    else:
+        raise InputError("This run was trained without an environment. Name one with --env.")
+    check_spaces(source, agent.actor.specs)
+    return source

@@ -1,0 +1,106 @@
+"""A run's trained networks, back in a session on the CPU."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphrl import catalog, seeding
+from graphrl.config.settings import AgentSettings, Settings
+from graphrl.keypoints.methods import METHODS
+from graphrl.runtime import serving
+from graphrl.runtime.actor import Actor
+from graphrl.runtime.model import Model
+from graphrl.specs import Arrays, ObsSpecs, Specs
+from graphrl.state import State
+from graphrl.store.folder import PathLike, RunFolder
+
+
+class Restored(ABC):
+    """Its inputs are batches of raw observation parts, and for a recurrent policy a `state`."""
+
+    state_size, action_repeat = 0, 1
+
+    def __init__(self, model: Model[Any], checkpoint: State) -> None:
+        """Starts the model, so its functions must be built."""
+        self.model, self.step = model, int(checkpoint["steps"])
+        self.specs: ObsSpecs = model.algorithm.specs
+        model.start()
+        model.set_state(checkpoint["model"])
+
+    @abstractmethod
+    def act(self, inputs: Arrays, *, deterministic: bool = True) -> Arrays:
+        """The `action` as the environment takes it, and a recurrent policy's next `state`."""
+
+    @abstractmethod
+    def values(self, inputs: Arrays) -> np.ndarray: ...
+
+    @abstractmethod
+    def _signatures(self, model: Model[Any]) -> serving.Signatures: ...
+
+    def write_saved_model(self, path: Path) -> None:
+        model = Model(self.model.algorithm)
+        serving.write_saved_model(model, self._signatures(model), self.model.get_state(), path)
+
+    def close(self) -> None:
+        self.model.close()
+
+
+class RestoredAgent(Restored):
+    def __init__(self, settings: Settings, checkpoint: State) -> None:
+        model = Model(catalog.find_agent(settings.algo)(settings, Specs.from_plain(checkpoint["specs"])))
+        self.settings: AgentSettings = model.algorithm.settings
+        self.actor = Actor(model)
+        super().__init__(model, checkpoint)
+        self.state_size, self.action_repeat = self.actor.state_size, self.actor.options.action_repeat
+        self._key = np.array([seeding.graph_seed(settings.seed, "predict"), 0], np.int64)
+
+    def act(self, inputs: Arrays, *, deterministic: bool = True) -> Arrays:
+        if deterministic:
+            outputs = self.actor.greedy(inputs)
+        else:
+            self._key[1] += 1
+            outputs = self.actor.explore(inputs | {"key": self._key})
+        return outputs | {"action": self.actor.specs.action.to_env(outputs["action" if deterministic else "sample"])}
+
+    def values(self, inputs: Arrays) -> np.ndarray:
+        return self.actor.values(inputs)
+
+    def _signatures(self, model: Model[Any]) -> serving.Signatures:
+        return serving.agent_signatures(model)
+
+
+class RestoredKeypoints(Restored):
+    """`predict` and exports give the keypoints where an agent's give the action."""
+
+    def __init__(self, settings: Settings, checkpoint: State) -> None:
+        model = Model(METHODS[settings.algo](settings, ObsSpecs.from_plain(checkpoint["specs"])))
+        inputs, points, value = self._signatures(model)
+        self._points, self._value = model.function(inputs, points), model.function(inputs, value)
+        super().__init__(model, checkpoint)
+
+    def act(self, inputs: Arrays, *, deterministic: bool = True) -> Arrays:
+        return self._points(inputs)
+
+    def values(self, inputs: Arrays) -> np.ndarray:
+        return self._value(inputs)["value"]
+
+    def _signatures(self, model: Model[Any]) -> serving.Signatures:
+        return serving.keypoint_signatures(model)
+
+
+def restore(path: PathLike, *, best: bool = False) -> Restored:
+    settings, checkpoint = _read(path, best)
+    return (RestoredKeypoints if settings.algo in METHODS else RestoredAgent)(settings, checkpoint)
+
+
+def restore_agent(path: PathLike, *, best: bool = False) -> RestoredAgent:
+    return RestoredAgent(*_read(path, best))
+
+
+def _read(path: PathLike, best: bool) -> tuple[Settings, State]:
+    folder = RunFolder.open(path)
+    return catalog.stored_settings(folder.read_config()), folder.checkpoints.policy(best=best)

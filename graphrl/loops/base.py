@@ -1,0 +1,52 @@
+"""What every kind of training loop offers to the run that drives it."""
+
+from __future__ import annotations
+
+import contextlib
+from abc import ABC, abstractmethod
+from typing import Any
+
+from graphrl.data.moments import Normalizer
+from graphrl.graph.objective import Trainable
+from graphrl.loops.collector import Episode
+from graphrl.runtime.actor import Actor
+from graphrl.runtime.learner import Learner
+from graphrl.runtime.model import Model
+from graphrl.state import Stateful
+
+
+class Loop(Stateful, ABC):
+    """Between two calls of `advance` lies a boundary, at which a run may log, evaluate, save or stop."""
+
+    state_keys = {"steps": "steps", "model": "model", "learner": "learner", "normalizer": "normalizer"}
+
+    actor: Actor | None = None  # A keypoint model has none.
+    data_sha256: str | None = None  # Of a fixed set of data that it learns from.
+
+    def __init__(self, model: Model[Trainable[Any]], learner: Learner, normalizer: Normalizer) -> None:
+        """Starts the model, so the learner must be built."""
+        self.model, self.learner, self.normalizer, self.steps = model, learner, normalizer, 0
+        self.inexact: list[str] = []  # Why the run is no longer exact, until the run has recorded it.
+        self.resources = contextlib.ExitStack()
+        model.start()
+        self.resources.callback(model.close)
+
+    @abstractmethod
+    def advance(self) -> list[Episode]:
+        """Go on to the next boundary, and return the episodes that ended on the way."""
+
+    def report(self) -> dict[str, float | None]:
+        """Statistics since the last report, always under the same names."""
+        return self.learner.report(self.steps)
+
+    def replay_bytes(self) -> int:
+        """What the replay will add to the last checkpoint."""
+        return 0
+
+    def close(self) -> None:
+        self.resources.close()
+
+
+def next_multiple(step: int, period: int) -> float:
+    """The first multiple of `period` after `step`. A period of 0 never comes."""
+    return (step // period + 1) * period if period else float("inf")

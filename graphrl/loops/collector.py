@@ -1,0 +1,133 @@
+"""Acting in environments, with exploration."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphrl import seeding
+from graphrl.algorithms.base import OnlineAgent
+from graphrl.config.settings import AgentSettings, OnlineSettings
+from graphrl.data.exploration import uniform_actions
+from graphrl.data.moments import PendingMoments
+from graphrl.envs.processes import ProcessVectorEnv
+from graphrl.envs.source import EnvSource
+from graphrl.envs.vector import VectorEnv
+from graphrl.runtime.actor import Actor
+from graphrl.runtime.model import Model
+from graphrl.specs import Arrays, Step
+from graphrl.state import State, Stateful
+
+
+class Episode(NamedTuple):
+    step: int  # The run's step count when it ended.
+    score: float  # The raw return.
+    length: int
+
+
+def training_reward(reward: np.ndarray, settings: AgentSettings) -> np.ndarray:
+    if settings.reward_clip:
+        reward = np.clip(reward, -settings.reward_clip, settings.reward_clip)
+    return reward if settings.reward_scale == 1 else reward * settings.reward_scale
+
+
+class Collector(Stateful):
+    """Steps one set of environments. `worker` tells the sets of one run apart."""
+
+    state_keys = {
+        "envs": "envs",
+        "recurrent_state": "recurrent_state",
+        "pending_moments": "pending_moments",
+        "exploration": "exploration",
+        "rng": "_rng",
+        "noise_key": "_key",
+        "held_action": "_held",
+        "held_steps_left": "_hold_for",
+    }
+
+    def __init__(self, model: Model[OnlineAgent[Any]], actor: Actor, source: EnvSource, worker: int = 0) -> None:
+        s: OnlineSettings = model.algorithm.settings
+        specs, options = actor.specs, s.collector_options
+        self._settings, self._actor, self._action_spec = s, actor, specs.action
+        self._lap = model.clock.lap
+        first = worker * s.num_envs
+        seeds = [seeding.stream(s.seed, "env", first + i) for i in range(s.num_envs)]
+        self.envs = (
+            ProcessVectorEnv(source, specs, seeds, s.env_processes)
+            if s.env_processes
+            else VectorEnv(source, specs, seeds)
+        )
+        self.recurrent_state = actor.first_state(s.num_envs)
+        self.pending_moments = PendingMoments(
+            specs, s.num_envs, obs=s.normalize_obs, reward=s.normalize_reward, gamma=s.gamma
+        )
+        self.episodes: list[Episode] = []
+        self.exploration, self._rng = model.algorithm.exploration(), seeding.stream(s.seed, "exploration", worker)
+        # Indices run through all workers' environments. The last ones only exploit.
+        indices, exploring = first + np.arange(s.num_envs), s.all_envs - options.exploit_envs
+        self._exploits = indices >= exploring
+        if options.ladder:
+            self.exploration.rungs = indices / (exploring - 1)
+        self._needs_greedy = self.exploration.rungs is not None or bool(self._exploits.any())
+        self._key = np.array([seeding.graph_seed(s.seed, "acting", worker), 0], np.int64)
+        self._random_steps, self._repeat = options.random_steps, options.action_repeat
+        self._held = np.zeros((s.num_envs, *specs.action.column.shape), specs.action.column.dtype)
+        self._hold_for = np.zeros(s.num_envs, np.int64)
+
+    def step(self, steps_before: int, steps_after: int) -> Step:
+        """One step of every environment, which takes the run's count from `steps_before` to `steps_after`."""
+        s, obs = self._settings, self.envs.obs
+        self._key[1] += 1
+        at_random, extras = steps_before < self._random_steps, Arrays()
+        if not at_random or self._actor.state_size or self._actor.extras:  # Random steps have a state and extras too.
+            extras = self._actor.explore({**obs, "state": self.recurrent_state, "key": self._key})
+        if at_random:
+            action = uniform_actions(self._action_spec, s.num_envs, self._rng)
+        elif self._needs_greedy:
+            greedy = self._actor.greedy({**obs, "state": self.recurrent_state})["action"]
+            action = self.exploration.choose(extras | {"greedy": greedy}, steps_before, self._rng).copy()
+            action[self._exploits] = greedy[self._exploits]
+        else:
+            action = self.exploration.choose(extras, steps_before, self._rng)
+        if self._repeat > 1:
+            free = self._hold_for == 0
+            self._held[free], self._hold_for[free] = action[free], self._repeat
+            self._hold_for -= 1
+            action = self._held.copy()
+        if "state" in extras:
+            extras["next_state"], extras["state"] = extras["state"], self.recurrent_state
+            self.recurrent_state = extras["next_state"]
+
+        self._lap("acting")
+        reward, terminated, done, next_obs = self.envs.step(action)
+        self._lap("environment")
+        if self.envs.any_done:
+            self.episodes += [Episode(steps_after, *outcome) for outcome in self.envs.finished]
+            self._begin_episodes(done)
+        terminated = done if s.terminal_on_time_limit else terminated
+        return Step(obs, action, training_reward(reward, s), terminated, done, next_obs, extras)
+
+    def _begin_episodes(self, envs: np.ndarray) -> None:
+        self.recurrent_state = np.where(envs[:, None], np.float32(0), self.recurrent_state)
+        self._hold_for[envs] = 0
+        self.exploration.reset(envs)
+
+    def take_episodes(self) -> list[Episode]:
+        episodes, self.episodes = self.episodes, []
+        return episodes
+
+    @property
+    def restarted(self) -> np.ndarray:
+        """The mask of environments that `set_state` had to give a new episode."""
+        return np.array([reason is not None for reason in self.envs.restart_reasons])
+
+    def restore_warnings(self) -> list[str]:
+        """Why episodes restarted on resume."""
+        reasons = dict.fromkeys(filter(None, self.envs.restart_reasons))
+        return [f"A new episode was started, because {reason}." for reason in reasons]
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self._begin_episodes(self.restarted)
+        self.pending_moments.returns[self.restarted] = 0

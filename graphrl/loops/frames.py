@@ -1,0 +1,41 @@
+"""Training a keypoint model on pairs of frames."""
+
+from __future__ import annotations
+
+from graphrl import seeding
+from graphrl.data.moments import Normalizer
+from graphrl.keypoints.frames import Frames
+from graphrl.keypoints.model import KeypointModel
+from graphrl.keypoints.settings import KeypointSettings
+from graphrl.loops.base import Loop
+from graphrl.loops.collector import Episode
+from graphrl.runtime.learner import Learner
+from graphrl.runtime.model import Model
+from graphrl.state import State
+
+
+class FrameLoop(Loop):
+    """A step is an update. A resumed run gathers the same frames again, so checkpoints hold only their hash."""
+
+    state_keys = {"rng": "_rng", "data_sha256": "data_sha256"}
+
+    def __init__(self, model: Model[KeypointModel[KeypointSettings]], frames: Frames) -> None:
+        s, specs = model.algorithm.settings, model.algorithm.specs
+        learner = Learner(model, specs.obs_columns() | specs.obs_columns("next_"), s.batch_size)
+        learner.build_update()
+        super().__init__(model, learner, Normalizer(specs, obs=False, reward=False))
+        self._frames, self.data_sha256, self._rng = frames, frames.sha256(), seeding.stream(s.seed, "pairs")
+        self._batch_size, self._max_gap = s.batch_size, model.algorithm.max_gap
+
+    def advance(self) -> list[Episode]:
+        rows, others = self._frames.pairs(self._batch_size, self._max_gap, self._rng)
+        self.steps += 1
+        self.learner.update(
+            {"obs": self._frames.images[rows][None], "next_obs": self._frames.images[others][None]}, self.steps
+        )
+        return []
+
+    def set_state(self, state: State) -> None:
+        if state["data_sha256"] != self.data_sha256:
+            self.inexact.append("The frames are not those that it trained on before.")
+        super().set_state(state | {"data_sha256": self.data_sha256})

@@ -1,0 +1,69 @@
+"""Training from a fixed dataset."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphrl import seeding
+from graphrl.algorithms.base import OfflineAlgorithm
+from graphrl.config.training import OfflineSettings
+from graphrl.data.dataset import Dataset
+from graphrl.data.moments import Normalizer
+from graphrl.data.n_step import transition_columns
+from graphrl.errors import InputError
+from graphrl.loops.base import Loop
+from graphrl.loops.collector import Episode, training_reward
+from graphrl.runtime.actor import Actor
+from graphrl.runtime.learner import Learner
+from graphrl.runtime.model import Model
+from graphrl.specs import Column
+from graphrl.state import State
+
+
+class OfflineLoop(Loop):
+    """A step is an update. The policy's extras come from the dataset, as its own policy gave them."""
+
+    state_keys = {"rng": "_rng", "data_sha256": "data_sha256"}
+
+    def __init__(self, model: Model[OfflineAlgorithm[OfflineSettings]], dataset: Dataset) -> None:
+        s, specs = model.algorithm.settings, model.algorithm.specs
+        discrete = specs.action.kind == "Discrete"
+        if s.behaviour != "auto" and not discrete:
+            raise InputError(f"behaviour has no effect on {specs.action.kind} actions. Leave it out.")
+        if s.behaviour == "probabilities" and dataset.action_probs is None:
+            raise InputError(
+                f"{s.dataset} has no action_probs, and its observations are not discrete, so they cannot be counted. "
+                "Set behaviour to logged."
+            )
+        self.settings, self.actor = s, Actor(model)
+        extras, behaviour = self.actor.extras, {"behaviour": Column(specs.action.choices)} if discrete else {}
+        learner = Learner(model, transition_columns(specs) | behaviour | extras, s.batch_size, optional=extras)
+        self._extras = dataset.extras({name: column for name, column in extras.items() if name in learner.columns})
+        learner.build_update()
+        super().__init__(model, learner, Normalizer(specs, obs=s.normalize_obs, reward=False))
+        self._dataset, self.data_sha256 = dataset, dataset.sha256(*self._extras.values())
+        self._probs = None if s.behaviour == "logged" else dataset.action_probs
+        self._one_hot = np.eye(specs.action.choices[0], dtype=np.float32) if discrete else None
+        self._rng = seeding.stream(s.seed, "dataset")
+        for name, moments in self.normalizer.moments.items():
+            moments.add(dataset.obs[name])
+        model.write_normalizer(self.normalizer)
+
+    def advance(self) -> list[Episode]:
+        s, dataset = self.settings, self._dataset
+        rows = dataset.rows[self._rng.integers(len(dataset.rows), size=(1, s.batch_size))]
+        batch = dataset.transitions(rows) | {name: column[rows] for name, column in self._extras.items()}
+        batch["reward"] = training_reward(batch["reward"], s)
+        batch["discount"] = np.where(dataset.terminated[rows], 0, s.gamma).astype(np.float32)
+        if self._one_hot is not None:
+            batch["behaviour"] = self._one_hot[batch["action"]] if self._probs is None else self._probs[rows]
+        self.steps += 1
+        self.learner.update(batch, self.steps)
+        return []
+
+    def set_state(self, state: State) -> None:
+        if state["data_sha256"] != self.data_sha256:
+            raise InputError(
+                f"{self.settings.dataset} is not the dataset that the run trained on. Name that one with --dataset."
+            )
+        super().set_state(state)

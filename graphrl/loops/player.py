@@ -1,0 +1,54 @@
+"""Playing the greedy policy, in an environment of its own."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from graphrl.data.exploration import uniform_actions
+from graphrl.envs.source import Env, EnvSource
+from graphrl.envs.vector import VectorEnv
+from graphrl.runtime.actor import Actor
+from graphrl.specs import Step
+
+Watcher = Callable[[Env, int], None]  # Called before each step with the environment and the episode's index.
+
+
+class Player:
+    """Takes a random action in a share `epsilon` of its steps, which by default is the `eval_epsilon` setting."""
+
+    def __init__(
+        self, actor: Actor, source: EnvSource, seeds: np.random.Generator, epsilon: float | None = None
+    ) -> None:
+        self._specs, self._actor, self._source, self._seeds = actor.specs, actor, source, seeds
+        self._epsilon = actor.options.epsilon if epsilon is None else epsilon
+        self._repeat, self._noisy = actor.options.action_repeat, actor.options.noisy
+        self.outcomes: list[tuple[float, int]] = []  # The raw return and the length of each episode so far.
+
+    def steps(self, episodes: int, watch: Watcher | None = None) -> Iterator[Step]:
+        """Each step, with its raw reward and, among its extras, the `greedy` action."""
+        rng, state = self._seeds.spawn(1)[0], self._actor.first_state(1)
+        with contextlib.closing(VectorEnv(self._source, self._specs, [self._seeds])) as envs:
+            while len(self.outcomes) < episodes:
+                if watch:
+                    watch(envs.envs[0].env, len(self.outcomes))
+                obs = envs.obs
+                if self._noisy:
+                    outputs = self._actor.noisy({**obs, "state": state, "key": rng.integers(1 << 62, size=2)})
+                else:
+                    outputs = self._actor.greedy({**obs, "state": state})
+                if envs.envs[0].length % self._repeat == 0:
+                    at_random = self._epsilon and rng.random() < self._epsilon
+                    action = uniform_actions(self._specs.action, 1, rng) if at_random else outputs["action"]
+                yield Step(obs, action, *envs.step(action), {"greedy": outputs["action"]})
+                self.outcomes += envs.finished
+                state = self._actor.first_state(1) if envs.finished else outputs.get("state", state)
+
+    def play(self, episodes: int, watch: Watcher | None = None) -> tuple[tuple[float, ...], tuple[int, ...]]:
+        """The episodes' returns and lengths."""
+        for _ in self.steps(episodes, watch):
+            pass
+        returns, lengths = zip(*self.outcomes, strict=True)
+        return returns, lengths

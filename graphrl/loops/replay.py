@@ -1,0 +1,159 @@
+"""Training from a replay: act, store, and update at a fixed ratio."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphrl import memory, seeding
+from graphrl.algorithms.base import Algorithm
+from graphrl.config.training import ReplaySettings
+from graphrl.data.adder import Adder
+from graphrl.data.moments import Normalizer
+from graphrl.data.replay import PrioritizedReplay, Replay, item_bytes, stored_bytes
+from graphrl.envs.source import EnvSource
+from graphrl.errors import InputError, byte_size
+from graphrl.loops.base import Loop, next_multiple
+from graphrl.loops.collector import Collector, Episode
+from graphrl.runtime.actor import Actor
+from graphrl.runtime.learner import Learner
+from graphrl.runtime.model import Model
+from graphrl.specs import Arrays, Column, Columns
+from graphrl.state import State
+
+ReplayModel = Model[Algorithm[ReplaySettings]]
+
+MAX_UPDATES_PER_CALL = 128
+MAX_PRIORITIZED_UPDATES_PER_CALL = 16  # Priorities change only between calls.
+MAX_BYTES_PER_CALL = 32_000_000
+
+
+def gather(collector: Collector, adder: Adder, steps_before: int, steps_after: int) -> Arrays:
+    """Take one step, count it for the normalizers, and return the items that it completes."""
+    step = collector.step(steps_before, steps_after)
+    if collector.pending_moments.moments:
+        collector.pending_moments.add(step.obs, step.reward[None], step.done[None])
+    return adder.add(step) or {name: np.empty((0, *c.shape), c.dtype) for name, c in adder.columns.items()}
+
+
+def learner_and_adder(
+    model: ReplayModel, actor: Actor, batch_size: int | None, more: Columns | None = None
+) -> tuple[Learner, Adder]:
+    """Of the policy's extras, the adder stores only those that the objective reads. The batch has `more` columns."""
+    algorithm = model.algorithm
+    optional = actor.extras.keys() - algorithm.adder({}).columns.keys()
+    learner = Learner(model, algorithm.adder(actor.extras).columns | (more or {}), batch_size, optional)
+    return learner, algorithm.adder({name: column for name, column in actor.extras.items() if name in learner.columns})
+
+
+class ReplayLearning(Loop):
+    """The learning half, wherever the items come from."""
+
+    state_keys = {"replay": "replay", "next_burst": "_next_burst", "updates_owed": "_owed"}
+    actor: Actor
+
+    def __init__(self, model: ReplayModel) -> None:
+        s = self.settings = model.algorithm.settings
+        self.actor = Actor(model)
+        learner, self.adder = learner_and_adder(
+            model, self.actor, s.batch_size, {"weight": Column(())} if s.prioritized else {}
+        )
+        if s.prioritized and "priority" not in learner.stat_names:
+            raise InputError(f"{s.algo} gives no priorities. Turn prioritized off, or give its Objective a priority.")
+        columns, steps_per_item = self.adder.columns, self.adder.steps_per_item
+        self._step_bytes = _check_memory(self.adder, s)
+        self._per_call = min(
+            MAX_PRIORITIZED_UPDATES_PER_CALL if s.prioritized else MAX_UPDATES_PER_CALL,
+            max(1, MAX_BYTES_PER_CALL // (s.batch_size * item_bytes(columns))),
+        )
+        learner.build_update(room=self._per_call if s.train_after_episode else 0)
+        super().__init__(model, learner, Normalizer(self.actor.specs, obs=s.normalize_obs, reward=s.normalize_reward))
+
+        rng, capacity = seeding.stream(s.seed, "replay"), -(-s.buffer_size // steps_per_item)
+        self._prioritized = None
+        if s.prioritized:
+            self._prioritized = PrioritizedReplay(
+                columns, capacity, rng, alpha=s.priority_alpha, epsilon=s.priority_epsilon
+            )
+        self.replay = Replay(columns, capacity, rng) if self._prioritized is None else self._prioritized
+        self._next_burst, self._owed = next_multiple(s.learning_starts, s.train_freq), 0.0
+        self._burst: float = s.gradient_steps
+        if s.samples_per_insert:
+            self._burst = s.samples_per_insert * s.train_freq / (s.batch_size * steps_per_item)
+
+    def updates_due(self) -> int:
+        """The updates that the steps so far have earned. Each burst is counted once."""
+        while self._next_burst <= self.steps:
+            self._next_burst += self.settings.train_freq
+            self._owed += self._burst
+        updates = int(self._owed)
+        self._owed -= updates
+        return updates if len(self.replay) else 0
+
+    def learn(self, updates: int) -> None:
+        s = self.settings
+        self.model.write_normalizer(self.normalizer)
+        for done in range(0, updates, self._per_call):
+            count = min(self._per_call, updates - done)
+            batches, numbers = self.replay.sample(count, s.batch_size, s.priority_beta(self.steps))
+            outputs = self.learner.update(batches, self.steps)
+            if self._prioritized is not None:
+                self._prioritized.update_priorities(numbers.ravel(), outputs["priority"].ravel())
+
+    def report(self) -> dict[str, float | None]:
+        report = super().report() | {"replay_size": len(self.replay)}
+        if self._prioritized is not None:
+            report |= {
+                "priority_beta": self.settings.priority_beta(self.steps),
+                "top_priority": self._prioritized.top_priority,
+            }
+        return report
+
+    def replay_bytes(self) -> int:
+        s = self.settings
+        return min(s.buffer_size, s.total_timesteps) * self._step_bytes if s.checkpoint_replay else 0
+
+    def set_state(self, state: State) -> None:
+        super().set_state({"replay": self.replay.get_state(), **state})
+        if "replay" not in state:  # Fill it again, with the trained policy, before learning from it.
+            s = self.settings
+            self._next_burst = next_multiple(self.steps + max(s.learning_starts, s.batch_size), s.train_freq)
+            self.inexact.append("The replay starts empty, because the checkpoint does not hold it.")
+
+
+class ReplayLoop(ReplayLearning):
+    """Acts and learns in turn, in one process. A boundary follows each step of the environments."""
+
+    state_keys = {"collector": "collector", "adder": "adder"}
+
+    def __init__(self, model: ReplayModel, source: EnvSource) -> None:
+        super().__init__(model)
+        self.collector = Collector(model, self.actor, source)
+        self.resources.callback(self.collector.envs.close)
+
+    def advance(self) -> list[Episode]:
+        before, self.steps = self.steps, self.steps + self.settings.num_envs
+        self.replay.add(gather(self.collector, self.adder, before, self.steps))
+        held_back = self.settings.train_after_episode and not self.collector.envs.any_done
+        if not held_back and (updates := self.updates_due()):
+            if self.normalizer.moments:
+                self.normalizer.merge(self.collector.pending_moments.flush())
+            self.learn(updates)
+        self.model.clock.lap("sampling")
+        return self.collector.take_episodes()
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self.adder.abandon(self.collector.restarted)
+        self.inexact += self.collector.restore_warnings()
+
+
+def _check_memory(adder: Adder, s: ReplaySettings) -> int:
+    """Refuse a replay that cannot fit. Returns the bytes that a step takes in it."""
+    step_bytes = stored_bytes(adder.columns, adder.steps_per_item) // adder.steps_per_item
+    needed, available = s.buffer_size * step_bytes, memory.available_bytes()
+    if needed > available:
+        raise InputError(
+            f"A replay of {s.buffer_size:,} steps needs {byte_size(needed)}, and {byte_size(available)} of memory "
+            "is free. Lower buffer_size."
+        )
+    return step_bytes

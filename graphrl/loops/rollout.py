@@ -1,0 +1,142 @@
+"""On-policy training: collect a rollout, then go over it in minibatches for some epochs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphrl import seeding
+from graphrl.algorithms.base import LossNames, OnPolicyAlgorithm
+from graphrl.config.training import RolloutSettings
+from graphrl.data.moments import Normalizer
+from graphrl.data.rollout import Rollout, RolloutAdder, make_items, rollout_columns, stack, values_of
+from graphrl.envs.source import EnvSource
+from graphrl.errors import InputError
+from graphrl.graph.observations import normalizer_scope
+from graphrl.loops.base import Loop
+from graphrl.loops.collector import Collector, Episode
+from graphrl.runtime.actor import Actor
+from graphrl.runtime.learner import Learner
+from graphrl.runtime.model import Model
+from graphrl.specs import NORMALIZED_LIMIT, Arrays
+from graphrl.state import State
+
+RolloutModel = Model[OnPolicyAlgorithm[RolloutSettings]]
+ColumnMoments = dict[str, tuple[Any, Any]]  # By column, its mean and deviation in a minibatch.
+
+VALUE_ROWS_PER_CALL = 4096
+
+
+def make_learner(model: RolloutModel, actor: Actor, adder: RolloutAdder) -> Learner:
+    if both := [name for name in adder.computed if name in actor.extras]:
+        raise InputError(f"The policy has an extra {both[0]!r}, which the adder computes too. Drop or rename one.")
+    columns = rollout_columns(
+        actor.specs, adder, actor.extras, actor.state_size, model.algorithm.settings.sequence_length
+    )
+    return Learner(model, columns, None)  # The last minibatch may be smaller.
+
+
+def finish_rollout(
+    rollout: Rollout, collector: Collector, model: RolloutModel, actor: Actor, adder: RolloutAdder
+) -> Arrays:
+    """Empty the rollout into items, and count it for the normalizers."""
+    s, whole = model.algorithm.settings, stack(rollout.steps)
+    rollout.steps = []
+    collector.pending_moments.add(whole.obs, whole.reward, whole.done)
+    if s.normalize_reward:
+        (std,) = model.read(f"{normalizer_scope('return')}/std").values()
+        whole.reward = np.clip(whole.reward / float(std), -NORMALIZED_LIMIT, NORMALIZED_LIMIT)
+
+    def value_of(inputs: Arrays) -> np.ndarray:
+        starts = range(0, len(next(iter(inputs.values()))), VALUE_ROWS_PER_CALL)
+        pieces = ({name: rows[i : i + VALUE_ROWS_PER_CALL] for name, rows in inputs.items()} for i in starts)
+        return np.concatenate([actor.values(piece) for piece in pieces])
+
+    computed = adder.compute(whole, *values_of(whole, value_of))
+    if {name: np.shape(column) for name, column in computed.items()} != dict.fromkeys(adder.computed, whole.done.shape):
+        raise InputError(f"The adder must compute {', '.join(adder.computed)} and no more, each of the shape [T, N].")
+    more = {name: whole.extras[name] for name in actor.extras}
+    more |= {name: np.asarray(column, np.float32) for name, column in computed.items()}
+    return make_items(whole, more, s.sequence_length)
+
+
+def standardize(batch: Arrays, moments: ColumnMoments) -> Arrays:
+    return batch | {name: (batch[name] - mean) / std for name, (mean, std) in moments.items()}
+
+
+class RolloutLearning(Loop):
+    """The learning half, wherever the rollouts come from."""
+
+    state_keys = {"rng": "_rng", "rollout_stats": "_rollout_stats"}
+    actor: Actor
+
+    def __init__(self, model: RolloutModel) -> None:
+        self.algorithm, self.actor, self.adder = model.algorithm, Actor(model), model.algorithm.adder()
+        s = self.settings = model.algorithm.settings
+        learner, self._passes = make_learner(model, self.actor, self.adder), self.algorithm.epoch_passes()
+        for losses in dict.fromkeys(self._passes):
+            self._build(learner, losses)
+        super().__init__(model, learner, Normalizer(self.actor.specs, obs=s.normalize_obs, reward=s.normalize_reward))
+        steps_per_item = s.sequence_length if self.actor.state_size else 1
+        self.items_per_rollout = s.all_envs * s.rollout_steps // steps_per_item
+        self._items_per_minibatch = s.minibatch_steps // steps_per_item
+        self._rng = seeding.stream(s.seed, "minibatches")
+        self._rollout_stats: dict[str, float | None] = {}
+
+    def _build(self, learner: Learner, losses: LossNames) -> None:
+        learner.build_update(losses)
+
+    def learn(self, items: Arrays, pending_moments: list[State]) -> None:
+        """One iteration. The normalizers stand still until its end, so that it starts with the policy that acted."""
+        count, size = self.items_per_rollout, self._items_per_minibatch
+        self._rollout_stats = self.adder.statistics({name: items[name] for name in self.adder.computed})
+        for _ in range(self.settings.n_epochs):
+            order, whole = self._rng.permutation(count), count // size * size
+            groups = [rows for rows in (order[:whole].reshape(-1, size), order[None, whole:]) if rows.size]
+            stats = [[self._update(items, rows, losses) for rows in groups] for losses in self._passes]
+            if self.algorithm.stop_early(self.learner.means(np.sum(stats[0], axis=0))):
+                break
+        for moments in pending_moments:
+            self.normalizer.merge(moments)
+        self.model.write_normalizer(self.normalizer)
+
+    def _update(self, items: Arrays, rows: np.ndarray, losses: LossNames) -> np.ndarray:
+        """An update for each of the K minibatches in `rows`, [K, B]. Returns their summed statistics."""
+        batches = {name: column.take(rows, axis=0) for name, column in items.items()}
+        return self.learner.update(standardize(batches, self._moments(batches)), self.steps, losses)["stats"]
+
+    def _moments(self, batches: Arrays) -> ColumnMoments:
+        """The mean and deviation of each standardized column in each of K minibatches. One sample alone becomes 0."""
+        moments = {}
+        for name in self.adder.standardized:
+            column, axes = batches[name], tuple(range(1, batches[name].ndim))
+            moments[name] = column.mean(axes, keepdims=True), column.std(axes, keepdims=True) + 1e-8
+        return moments
+
+    def report(self) -> dict[str, float | None]:
+        return super().report() | {name: self._rollout_stats.get(name) for name in self.adder.logged}
+
+
+class RolloutLoop(RolloutLearning):
+    """Acts and learns in turn, in one process. A boundary follows each step of the environments."""
+
+    state_keys = {"collector": "collector", "rollout": "rollout"}
+
+    def __init__(self, model: RolloutModel, source: EnvSource) -> None:
+        super().__init__(model)
+        self._model, self.collector, self.rollout = model, Collector(model, self.actor, source), Rollout()
+        self.resources.callback(self.collector.envs.close)
+
+    def advance(self) -> list[Episode]:
+        before, self.steps = self.steps, self.steps + self.settings.num_envs
+        self.rollout.steps.append(self.collector.step(before, self.steps))
+        if len(self.rollout.steps) == self.settings.rollout_steps:
+            items = finish_rollout(self.rollout, self.collector, self._model, self.actor, self.adder)
+            self.learn(items, [self.collector.pending_moments.flush()])
+        return self.collector.take_episodes()
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self.rollout.abandon(self.collector.restarted)
+        self.inexact += self.collector.restore_warnings()

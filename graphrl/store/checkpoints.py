@@ -1,0 +1,81 @@
+"""A run's checkpoints: the newest two, and the best by evaluation."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from graphrl.errors import InputError, RunError, byte_size
+from graphrl.state import State
+from graphrl.store import archive
+from graphrl.store.files import PARTIAL
+
+KEEP = 2
+POLICY_BRANCHES = ("specs", "steps", "model", "normalizer")  # All that is needed to act, or to start a new run.
+
+log = logging.getLogger("graphrl")
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.best = folder, folder / "best.npz"
+        self._damaged: list[Path] = []
+
+    def paths(self) -> list[Path]:
+        """Newest first."""
+        return sorted(self.folder.glob(f"step-{'[0-9]' * 12}.npz"), reverse=True)
+
+    def save(self, state: State) -> None:
+        for path in self._damaged:  # They must not count among the newest two.
+            path.replace(path.with_suffix(".damaged"))
+        self._damaged.clear()
+        self._write(self.folder / f"step-{state['steps']:012d}.npz", state)
+        for path in self.paths()[KEEP:]:
+            path.unlink()
+
+    def save_best(self, state: State) -> None:
+        self._write(self.best, state)
+
+    def _write(self, path: Path, state: State) -> None:
+        try:
+            self.folder.mkdir(exist_ok=True)
+            archive.write(path, state)
+        except OSError as error:
+            raise RunError(f"Cannot write {path}: {error.strerror}. Free some disk space, then resume.") from None
+
+    def newest(self, only: Sequence[str] | None = None) -> State | None:
+        """The newest checkpoint that is whole, or None if none has been written."""
+        for path in self.paths():
+            try:
+                return archive.read(path, only)
+            except archive.DamagedError as error:
+                log.warning("%s Trying the checkpoint before it.", error)
+                self._damaged.append(path)
+        if self._damaged:
+            raise InputError(
+                f"Every checkpoint in {self.folder} is damaged. Restore one from a copy, "
+                "or repeat the run with --config."
+            )
+        return None
+
+    def policy(self, *, best: bool) -> State:
+        state = archive.read(self.best, POLICY_BRANCHES) if best and self.best.exists() else None
+        state = state if best else self.newest(POLICY_BRANCHES)
+        if state is None:
+            missing = "has not been evaluated yet, so it has no best checkpoint" if best else "has no checkpoint yet"
+            raise InputError(f"The run in {self.folder.parent} {missing}. Let it train on, or resume it.")
+        return state
+
+    def make_room(self, size: int) -> None:
+        """Clear away unfinished writes, and make sure that checkpoints of this size will fit."""
+        for path in self.folder.glob("*" + PARTIAL):
+            path.unlink()
+        needed = (KEEP + 1) * size - sum(path.stat().st_size for path in self.paths())  # One more while it is written.
+        free = shutil.disk_usage(self.folder.parent).free
+        if needed > free:
+            raise InputError(
+                f"Checkpoints of {byte_size(size)} will need {byte_size(needed)} in {self.folder.parent}, and "
+                f"{byte_size(free)} is free. Free some space, use another disk, or set checkpoint_replay=false."
+            )

@@ -1,0 +1,146 @@
+"""A run's folder."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from graphrl import sources
+from graphrl.config.layers import Layer
+from graphrl.config.settings import Settings
+from graphrl.errors import InputError
+from graphrl.store import configs, files, manifest
+from graphrl.store.checkpoints import Checkpoints
+from graphrl.store.migrations import RUN_FOLDER
+
+PathLike = str | os.PathLike[str]
+
+_LOCK = ".lock"
+
+
+class RunFolder:
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).expanduser()
+        self.config, self.checkpoints = self.path / "config.yaml", Checkpoints(self.path / "checkpoints")
+
+    @classmethod
+    def open(cls, path: PathLike) -> RunFolder:
+        folder = cls(path)
+        if not folder.config.is_file():
+            raise InputError(
+                f"{path} is not a run's folder: it has no config.yaml. Name the folder that a run printed."
+            )
+        folder.manifest()  # Refuses a newer format.
+        return folder
+
+    @classmethod
+    @contextlib.contextmanager
+    def create(cls, out: PathLike | None, settings: Settings) -> Iterator[RunFolder]:
+        """A new, locked folder. If the run is refused at its start, the folder goes again."""
+        try:
+            folder = cls(_new_name(settings) if out is None else out)
+            existed = out is not None and folder.path.exists()
+            folder.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Cannot make the folder {error.filename}: {error.strerror}. Pick another --out."
+            ) from None
+        folder._refuse_if_used()
+        with folder.locked():
+            folder._refuse_if_used()  # Another process may have come and gone in between.
+            try:
+                yield folder
+            except InputError:
+                if not folder.checkpoints.folder.exists():
+                    for entry in folder.path.iterdir():
+                        shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+                    if not existed:
+                        folder.path.rmdir()
+                raise
+
+    def _refuse_if_used(self) -> None:
+        if self.config.exists():
+            raise InputError(f"{self.path} already holds a run. Continue it with resume, or pick another --out.")
+        if any(entry.name != _LOCK for entry in self.path.iterdir()):
+            raise InputError(f"{self.path} is not empty. Pick another --out.")
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The operating system drops the lock with its process, so a crash leaves none behind."""
+        lock = filelock.FileLock(self.path / _LOCK, timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"Another process is running in {self.path}. Stop it, or wait until it ends.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write in {self.path}: {error.strerror}. Use a folder that is yours.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def begin(self, settings: Settings) -> None:
+        """Write all that a resume from step 0 needs. The config comes last, because it marks the folder as a run."""
+        stored = configs.map_code(settings.plain(), self._copy_code)
+        record = {**manifest.conditions(settings), **manifest.invocation()}
+        self.write_manifest(record | {"exact": True, "inexact_because": [], "resumes": []})
+        self.write_config(stored)
+
+    def _copy_code(self, place: str, reference: Any) -> Any:
+        """Bring a user's file into the folder, with the modules beside it that it imports, so that the run can move."""
+        if not (parts := sources.split_file(reference)):
+            return reference
+        file, home = parts[0].resolve(), self.path / "code" / place
+        for path in sources.files_of(file):
+            copy = home / path.relative_to(file.parent)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+        return f"{home / file.name}:{parts[1]}"
+
+    def read_config(self) -> Layer:
+        return configs.read_layer(self.config)
+
+    def write_config(self, values: configs.Values) -> None:
+        """Files in the folder are named relative to it, and all others by their whole paths."""
+
+        def relocate(path: Path) -> str:
+            inside = path.resolve().is_relative_to(self.path.resolve())
+            return path.resolve().relative_to(self.path.resolve()).as_posix() if inside else str(path.resolve())
+
+        configs.write(self.config, configs.with_paths(values, Path(), relocate))
+
+    def manifest(self) -> dict[str, Any]:
+        return files.read_versioned(self.path / "manifest.json", RUN_FOLDER)
+
+    def summary(self) -> dict[str, Any]:
+        """Empty if the run has not begun to train."""
+        path = self.path / "summary.json"
+        return files.read_json(path) if path.exists() else {}
+
+    def write_manifest(self, record: dict[str, Any]) -> None:
+        files.write_json(self.path / "manifest.json", {"format": RUN_FOLDER.version, **record})
+
+
+def folder_name(settings: Settings) -> str:
+    """ALGO-ENV."""
+    return "-".join(
+        re.sub(r"[^\w.-]+", "_", name.rpartition(":")[2]).strip("_") for name in (settings.algo, settings.env)
+    )
+
+
+def _new_name(settings: Settings) -> Path:
+    """Claims runs/ALGO-ENV-N, with the first N that is free."""
+    Path("runs").mkdir(exist_ok=True)
+    for number in itertools.count(1):
+        with contextlib.suppress(FileExistsError):
+            (path := Path("runs", f"{folder_name(settings)}-{number}")).mkdir()
+            break
+    return path

@@ -1,0 +1,87 @@
+"""Every stored format, with the steps that bring an older version of it up to date.
+
+A reader passes what it has parsed through `Format.upgrade`, so the rest of the code knows only the newest version. To
+change a format, append a step to it here, and add files of the new version to tests/stored/. Steps never change once
+they are released, and they spell out their names, because the code that wrote those names is gone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from graphrl.errors import InputError
+
+Tree = dict[str, Any]
+
+
+class Format:
+    """The first step takes version 1 to version 2, and so on. A step may change its argument."""
+
+    def __init__(self, *steps: Callable[[Tree], Tree]) -> None:
+        self._steps, self.version = steps, len(steps) + 1
+
+    def upgrade(self, content: Tree, version: object, origin: object) -> Tree:
+        if not isinstance(version, int) or not 1 <= version <= self.version:
+            raise InputError(
+                f"{origin} has format version {version}, and this graphrl reads up to version {self.version}. "
+                "Upgrade graphrl."
+            )
+        for step in self._steps[version - 1 :]:
+            content = step(content)
+        return content
+
+
+def _name_keypoint_methods(config: Tree) -> Tree:
+    """Version 1 named a keypoint method by the path of its class."""
+    names = {
+        "graphrl.keypoints.transporter:Transporter": "transporter",
+        "graphrl.keypoints.permakey:PermaKey": "permakey",
+    }
+    if str(config.get("algo")) in names:
+        config["algo"] = names[config["algo"]]
+    return config
+
+
+def _name_state_keys(state: Tree) -> Tree:
+    """Version 1 stored each part under the name of its Python attribute, and gave keypoint models an action space."""
+
+    def rename(part: Tree, **new_names: str) -> None:
+        part.update({new: part.pop(old) for old, new in new_names.items() if old in part})
+
+    if "_frames_sha256" in state:
+        del state["specs"]["action"]
+    if "_explained_variance" in state:
+        state["rollout_stats"] = {"explained_variance": state.pop("_explained_variance")}
+    rename(state, _rng="rng", _dataset_sha256="data_sha256", _frames_sha256="data_sha256")
+    rename(state, _next_burst="next_burst", _owed="updates_owed", _round="round")
+    rename(state, _ages="staleness", _reported="last_report", _workers_waited="workers_waited")
+    rename(state.get("learner", {}), _sums="stat_sums")
+    rename(
+        state.get("driver", {}),
+        _evaluated_at="evaluated_at",
+        _last_evaluation="last_evaluation",
+        _best_return="best_return",
+    )
+    recorder = state.get("recorder", {})
+    rename(recorder, _logs="log_sizes", _recent="recent_episodes", _episodes="episode_count")
+    rename(recorder, _hashed_at="hashed_at", _time_of_row="logged_wall_time", _clock="clock")
+    for actor in [state] if "collector" in state else state.get("team", {}).get("workers", []):
+        rename(actor.get("adder", {}), _open="starts", _returns="returns", _ages="lengths", _head="head")
+        collector = actor["collector"]
+        rename(collector, memory="recurrent_state", tally="pending_moments", _exploration="exploration", _rng="rng")
+        rename(collector, _key="noise_key", _held="held_action", _hold_for="held_steps_left")
+        rename(collector["exploration"], _level="level")
+        for env in collector["envs"]["envs"]:
+            rename(env, _seeds="seeds")
+    return state
+
+
+RUN_FOLDER = Format()  # Its steps get manifest.json.
+CONFIG = Format(_name_keypoint_methods)
+CHECKPOINT = Format(_name_state_keys)  # Its steps get the tree in state.json, in which arrays are still references.
+DATASET = Format()
+EXPORT = Format()  # Only TensorFlow reads one.
+RECIPE = Format()
+ORDER = Format()
+RESULT = Format()

@@ -1,0 +1,208 @@
+"""Driving a loop from boundary to boundary: logging, evaluating, saving and stopping."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import errno
+import itertools
+import logging
+import math
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphrl import seeding
+from graphrl.config.settings import Settings
+from graphrl.envs.source import Env
+from graphrl.errors import InputError, RunError
+from graphrl.loops.base import Loop, next_multiple
+from graphrl.loops.player import Player
+from graphrl.results import Callback, Evaluation, Run, Status
+from graphrl.state import State, Stateful
+from graphrl.store import archive, files
+from graphrl.store.folder import RunFolder
+from graphrl.training.plan import Plan
+from graphrl.training.recorder import Recorder
+from graphrl.training.signals import StopSignals
+
+TICK_SECONDS = 0.25
+DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+
+log = logging.getLogger("graphrl")
+
+
+class _InterruptedError(Exception):
+    """Leaves an evaluation early. It is still due when the run resumes."""
+
+
+class Driver(Stateful):
+    """Nothing that it does draws from the training streams or changes the loop's course."""
+
+    state_keys = {"evaluated_at": "_evaluated_at", "last_evaluation": "_last_evaluation", "best_return": "_best_return"}
+
+    def __init__(self, folder: RunFolder, plan: Plan[Settings], loop: Loop, callbacks: Sequence[Callback]) -> None:
+        self._folder, self._plan, self._loop, self._callbacks = folder, plan, loop, callbacks
+        self._settings, self._recorder = plan.settings, Recorder(folder.path, loop)
+        self._evaluated_at, self._best_return = 0, -math.inf
+        self._last_evaluation: list[float | None] = [None, None]
+        self.signals, self._pause, self._advanced = StopSignals(), False, False
+        self._warned: set[str] = set()
+
+    def restore(self, checkpoint: State | None) -> None:
+        """Take up a checkpoint, or with None start from step 0."""
+        if checkpoint:
+            self._loop.set_state(checkpoint)
+            self.set_state(checkpoint["driver"])
+        self._saved = (self._loop.steps, self._evaluated_at) if checkpoint else None
+        self._recorder.open(checkpoint["recorder"] if checkpoint else None)
+        _, arrays = archive.split(self._checkpoint(replay=False))  # Finds state that cannot be saved, now.
+        self._folder.checkpoints.make_room(sum(array.nbytes for array in arrays.values()) + self._loop.replay_bytes())
+
+    def run(self, stop_at: int | None) -> Run:
+        loop, total = self._loop, self._settings.total_timesteps
+        last_step = min(stop_at or total, total)
+        status: Status = "failed"
+        with self.signals, contextlib.closing(self._recorder):
+            if loop.inexact:
+                self._record_inexact()
+            self._summarize("running")
+            for callback in self._callbacks:
+                callback.on_start(self._folder.path, self._settings, loop.steps, last_step)
+            try:
+                outcome: Status = "interrupted"
+                with contextlib.suppress(_InterruptedError):
+                    self._train(last_step)
+                    if loop.steps >= total and self._recorder.logged_at < loop.steps:
+                        self._log()
+                    self._evaluate()
+                    outcome = "finished" if loop.steps >= total else "paused"
+                self._save()
+                status = outcome
+            except KeyboardInterrupt:
+                status = "interrupted"
+                raise
+            except (RunError, InputError, OSError) as error:
+                if isinstance(error, OSError) and error.errno not in DISK_ERRORS:
+                    raise  # It is the environment's, and its traceback is wanted.
+                if isinstance(error, InputError) and not self._advanced:
+                    raise  # As good as refused at the start.
+                kept = self._folder.checkpoints.paths()
+                last_good = f" The last good checkpoint is {kept[0]}." if kept else ""
+                raise RunError(f"The run stopped at step {loop.steps:,}. {error}{last_good}") from None
+            finally:
+                run = self._summarize(status)
+                for callback in self._callbacks:
+                    callback.on_end(run)
+        return run
+
+    def _train(self, last_step: int) -> None:
+        s, loop, recorder = self._settings, self._loop, self._recorder
+        save_step, saved_time = next_multiple(loop.steps, s.checkpoint_freq), time.monotonic()
+        due, next_tick = 0.0, 0.0
+        eval_freq = self._plan.evaluation.freq if self._plan.evaluation else 0
+        while True:
+            if loop.steps >= due or time.monotonic() >= next_tick:  # Most boundaries cost only this line.
+                if loop.steps >= next_multiple(recorder.logged_at, s.log_freq):
+                    self._log()
+                if loop.steps >= next_multiple(self._evaluated_at, eval_freq):
+                    self._evaluate()
+                if loop.steps >= last_step or self._pause:
+                    return
+                if loop.steps >= save_step or time.monotonic() - saved_time >= (60 * s.checkpoint_minutes or math.inf):
+                    self._save()
+                    save_step, saved_time = next_multiple(loop.steps, s.checkpoint_freq), time.monotonic()
+                if time.monotonic() >= next_tick:
+                    next_tick = time.monotonic() + TICK_SECONDS
+                    for callback in self._callbacks:
+                        callback.on_tick(loop.steps, recorder.recent_return)
+                loop.model.clock.lap("other")
+                due = min(last_step, save_step, *(next_multiple(loop.steps, f) for f in (s.log_freq, eval_freq)))
+            if self.signals.received:
+                raise _InterruptedError
+            if episodes := loop.advance():
+                recorder.record_episodes(episodes)
+                for callback, episode in itertools.product(self._callbacks, episodes):
+                    if callback.on_episode(*episode):
+                        self._pause, due = True, 0
+            self._advanced = True
+            if loop.inexact:
+                self._record_inexact()
+
+    def _record_inexact(self) -> None:
+        """Say and record whatever keeps the run from being the one that its config describes."""
+        record = self._folder.manifest()
+        for reason in dict.fromkeys(self._loop.inexact):
+            log.warning("This run is not exact. %s", reason)
+            record["inexact_because"].append({"step": self._loop.steps, "reason": reason})
+        self._folder.write_manifest(record | {"exact": False})
+        self._loop.inexact.clear()
+
+    def _log(self) -> None:
+        row = self._recorder.record_progress()
+        if (warning := self._loop.model.algorithm.warning(row)) and warning not in self._warned:
+            self._warned.add(warning)
+            log.warning("%s", warning)
+        for callback in self._callbacks:
+            self._pause |= bool(callback.on_log(row))
+
+    def _evaluate(self) -> None:
+        s, loop, planned = self._settings, self._loop, self._plan.evaluation
+        if self._evaluated_at == loop.steps or not (planned and loop.actor):
+            return
+
+        def leave_on_signal(env: Env, episode: int) -> None:
+            if self.signals.received:
+                raise _InterruptedError
+
+        self._check_weights()
+        seeds = seeding.stream(s.seed, "evaluation")  # The same episodes each time, so that scores can be compared.
+        player = Player(loop.actor, planned.source, seeds)
+        evaluation = Evaluation(loop.steps, *player.play(planned.episodes, leave_on_signal))
+        self._evaluated_at, self._last_evaluation = loop.steps, [evaluation.mean, evaluation.std]
+        self._recorder.record_evaluation(evaluation)
+        loop.model.clock.lap("other")
+        if evaluation.mean >= self._best_return:  # Of two with the same score, the later has learned more.
+            self._best_return = evaluation.mean
+            parts = {"model": loop.model.get_state(), "normalizer": loop.normalizer.get_state()}
+            self._folder.checkpoints.save_best({"specs": self._plan.specs.plain(), "steps": loop.steps, **parts})
+        for callback in self._callbacks:
+            self._pause |= bool(callback.on_evaluation(evaluation))
+
+    def _save(self) -> None:
+        if self._saved != (self._loop.steps, self._evaluated_at):
+            self._check_weights()
+            self._recorder.record_hash()
+            self._folder.checkpoints.save(self._checkpoint(replay=self._settings.run_options.checkpoint_replay))
+            self._saved = (self._loop.steps, self._evaluated_at)
+
+    def _checkpoint(self, *, replay: bool) -> State:
+        state = {name: branch for name, branch in self._loop.get_state().items() if replay or name != "replay"}
+        return state | {
+            "specs": self._plan.specs.plain(),
+            "driver": self.get_state(),
+            "recorder": self._recorder.get_state(),
+        }
+
+    def _check_weights(self) -> None:
+        """A loss shows bad weights only one update later, and by then they could have been saved."""
+        if not np.isfinite(self._loop.model.get_weights()).all():
+            raise RunError("The last update made weights NaN or infinite. Lower learning_rate or set max_grad_norm.")
+
+    def _summarize(self, status: Status) -> Run:
+        loop, (mean, std) = self._loop, self._last_evaluation
+        sha256 = None if status in ("running", "failed") else loop.model.weights_sha256()
+        loop.model.clock.lap("other")
+        seconds = {phase: round(spent, 3) for phase, spent in loop.model.clock.seconds.items()}
+        exact, wall_time = self._folder.manifest()["exact"], self._recorder.wall_time
+        run = Run(
+            self._folder.path, status, loop.steps, loop.learner.updates, mean, std, sha256, exact, wall_time, seconds
+        )
+        summary = {name: value for name, value in dataclasses.asdict(run).items() if name != "path"}
+        try:
+            files.write_json(self._folder.path / "summary.json", summary)
+        except OSError:
+            if status != "failed":  # On a full disk, the first error is the one to tell.
+                raise
+        return run

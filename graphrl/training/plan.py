@@ -1,0 +1,180 @@
+"""Settings joined with the environment or data that they name: all that can be checked before TensorFlow loads."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar
+
+from graphrl import catalog, seeding
+from graphrl.config.settings import AgentSettings, OnlineSettings, Settings
+from graphrl.config.training import OfflineSettings, ReplaySettings, RolloutSettings
+from graphrl.data.dataset import Dataset
+from graphrl.distributed.apex import FreeRunningLoop, PipelinedLoop
+from graphrl.distributed.rollouts import GradientAveragingLoop, RolloutTeamLoop
+from graphrl.envs.source import EnvFunction, EnvSource
+from graphrl.envs.spaces import check_spaces, read_specs
+from graphrl.errors import InputError
+from graphrl.graph.objective import DataKind
+from graphrl.keypoints.frames import Frames
+from graphrl.keypoints.settings import KeypointSettings
+from graphrl.loops.base import Loop
+from graphrl.loops.frames import FrameLoop
+from graphrl.loops.offline import OfflineLoop
+from graphrl.loops.replay import ReplayLoop
+from graphrl.loops.rollout import RolloutLoop
+from graphrl.results import Callback
+from graphrl.runtime import devices, tuning
+from graphrl.runtime.model import Model
+from graphrl.specs import ObsPart, ObsSpecs, Specs
+from graphrl.training.picture import Picture
+
+S = TypeVar("S", bound=Settings)
+Online = TypeVar("Online", bound=OnlineSettings)
+
+
+@dataclass(frozen=True)
+class EvaluationPlan:
+    source: EnvSource
+    freq: int
+    episodes: int
+
+
+@dataclass(frozen=True)
+class Plan(ABC, Generic[S]):
+    """There is a subclass for each kind of data that an algorithm may learn from."""
+
+    settings: S
+    specs: ObsSpecs
+    evaluation: EvaluationPlan | None
+
+    @classmethod
+    @abstractmethod
+    def of(cls, s: S, env_function: EnvFunction | None, address: str | None) -> Self: ...
+
+    @abstractmethod
+    def build_loop(self) -> Loop: ...
+
+    def build_model(self) -> Model[Any]:
+        return Model(catalog.find(self.settings.algo)(self.settings, self.specs), devices.pick(self.settings.device))
+
+    def callbacks(self) -> list[Callback]:
+        """What belongs to every run of this kind."""
+        return []
+
+
+@dataclass(frozen=True)
+class OnlinePlan(Plan[Online]):
+    source: EnvSource
+    address: str | None
+
+    @classmethod
+    def of(cls, s: Online, env_function: EnvFunction | None, address: str | None) -> Self:
+        source = EnvSource.for_training(s, env_function).pinned()
+        specs, evaluation = _fit(s, read_specs(source)), _plan_evaluation(s, env_function)
+        if evaluation and (s.eval_env or s.eval_env_kwargs):
+            check_spaces(evaluation.source, specs)
+        return cls(s, specs, evaluation, source, address)
+
+
+class ReplayPlan(OnlinePlan[ReplaySettings]):
+    def build_loop(self) -> Loop:
+        if not self.settings.workers:
+            return ReplayLoop(self.build_model(), self.source)
+        loop = PipelinedLoop if self.settings.worker_mode == "pipelined" else FreeRunningLoop
+        return loop(self.build_model(), self.source, self.address)
+
+
+class RolloutPlan(OnlinePlan[RolloutSettings]):
+    def build_loop(self) -> Loop:
+        if not self.settings.workers:
+            return RolloutLoop(self.build_model(), self.source)
+        loop = GradientAveragingLoop if self.settings.averages_gradients else RolloutTeamLoop
+        return loop(self.build_model(), self.source, self.address)
+
+
+@dataclass(frozen=True)
+class DatasetPlan(Plan[OfflineSettings]):
+    dataset: Dataset
+
+    @classmethod
+    def of(cls, s: OfflineSettings, env_function: EnvFunction | None, address: str | None) -> Self:
+        if s.dataset is None:
+            raise InputError(f"{s.algo} learns from logged steps. Name them with --dataset; collect writes some.")
+        evaluation = _plan_evaluation(s, env_function)
+        specs = _fit(s, read_specs(evaluation.source)) if evaluation else None
+        dataset = Dataset(s.dataset, specs, functools.partial(_fit, s))
+        return cls(s, dataset.specs, evaluation, dataset)
+
+    def build_loop(self) -> Loop:
+        return OfflineLoop(self.build_model(), self.dataset)
+
+
+@dataclass(frozen=True)
+class FramesPlan(Plan[KeypointSettings]):
+    frames: Frames
+
+    @classmethod
+    def of(cls, s: KeypointSettings, env_function: EnvFunction | None, address: str | None) -> Self:
+        if s.dataset:
+            frames = Frames.from_dataset(s.dataset)
+        else:
+            source = EnvSource.for_training(s, env_function).pinned()
+            frames = Frames.from_play(source, read_specs(source), s.frames, seeding.stream(s.seed, "frames"))
+        return cls(s, ObsSpecs((ObsPart((), "image", frames.images.shape[1:]),)), None, frames)
+
+    def build_loop(self) -> Loop:
+        return FrameLoop(self.build_model(), self.frames)
+
+    def callbacks(self) -> list[Callback]:
+        return [Picture(self.frames.images)]
+
+
+_PLANS: dict[DataKind, type[Plan[Any]]] = {
+    "replay": ReplayPlan,
+    "rollouts": RolloutPlan,
+    "dataset": DatasetPlan,
+    "frames": FramesPlan,
+}
+
+
+def make_plan(
+    settings: Settings, env_function: EnvFunction | None = None, address: str | None = None
+) -> Plan[Settings]:
+    if address and not settings.run_options.uses_ray:
+        raise InputError("--address has no effect without Ray workers. Add --workers N, or leave it out.")
+    if env_function is not None and not callable(env_function):
+        raise InputError("A run keeps its environment. env= is only for passing a Python function again.")
+    cls = catalog.find(settings.algo)
+    plan = _PLANS[cls.learns_from].of(settings, env_function, address)
+    algorithm = cls(settings, plan.specs)  # It builds nothing yet, but may refuse these settings on these spaces.
+    return dataclasses.replace(plan, settings=tuning.settle(algorithm))
+
+
+def _plan_evaluation(s: AgentSettings, env_function: EnvFunction | None) -> EvaluationPlan | None:
+    if not s.evaluates:
+        return None
+    return EvaluationPlan(EnvSource.for_evaluation(s, env_function).pinned(), s.eval_freq, s.eval_episodes)
+
+
+def _fit(settings: AgentSettings, specs: Specs) -> Specs:
+    """The specs as the algorithm will use them, if it can."""
+    algorithm, action = catalog.find_agent(settings.algo), specs.action
+    subject = settings.env if settings.evaluates else settings.run_options.data
+    if algorithm.fits(action):
+        if settings.normalize_obs and not any(part.kind == "real" for part in specs.obs):
+            raise InputError(
+                "normalize_obs has no effect on images and categories, which are all there is. Turn it off."
+            )
+        return dataclasses.replace(specs, action=action.for_agent(unit=algorithm.unit_actions))
+    others = catalog.fitting(action)
+    instead = f"These fit: {', '.join(others)}." if others else "No built-in algorithm fits."
+    if action.kind in algorithm.action_kinds:
+        raise InputError(
+            f"{settings.algo} needs finite action bounds, but {subject} has low={list(action.low)} and "
+            f"high={list(action.high)}. Bound its action space; ClipAction is one wrapper that unbounds it. {instead}"
+        )
+    kinds = " or ".join(algorithm.action_kinds)
+    raise InputError(f"{settings.algo} acts in {kinds} spaces, but {subject} has {action.kind} actions. {instead}")

@@ -1,0 +1,75 @@
+"""What a run prints."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import time
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from graphrl.config.settings import Settings
+from graphrl.results import Callback, Evaluation, Run
+
+LINE_SECONDS = 10
+
+tqdm.set_lock(threading.RLock())  # Its own lock is for several processes, and from Python 3.14 it starts one more.
+
+
+def say(line: str) -> None:
+    """A reader that has gone, such as `head` or a closed terminal, must not end the run."""
+    try:
+        tqdm.write(line)
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class Progress(Callback):
+    """A bar on a terminal, and a plain line now and then anywhere else."""
+
+    def on_start(self, path: Path, settings: Settings, step: int, last_step: int) -> None:
+        say(
+            f"{'Resuming' if step else 'Training'} {settings.algo} on {settings.run_options.data} "
+            f"with seed {settings.seed}, from step {step:,} to {last_step:,}, in {path}",
+        )
+        self._last_step, self._printed_at = last_step, time.monotonic()
+        self._ticks = deque([(self._printed_at, step)], maxlen=40)
+        self._bar: Any = None
+        if sys.stdout.isatty():
+            layout = "{percentage:3.0f}%|{bar}| {desc}"
+            self._bar = tqdm(total=last_step, file=sys.stdout, bar_format=layout, leave=False, dynamic_ncols=True)
+
+    def on_tick(self, step: int, recent_return: float | None) -> None:
+        now, (then, step_then) = time.monotonic(), self._ticks[0]
+        self._ticks.append((now, step))
+        rate = (step - step_then) / max(now - then, 1e-9)
+        score = "-" if recent_return is None else f"{recent_return:.1f}"
+        left = tqdm.format_interval((self._last_step - step) / rate) if rate else "?"
+        line = f"step {step:,}/{self._last_step:,}  {rate:,.0f} steps/s  return {score}  {left} left"
+        if self._bar is not None:
+            self._bar.n = step
+            self._bar.set_description_str(line)
+        elif now - self._printed_at >= LINE_SECONDS:
+            self._printed_at = now
+            say(line)
+
+    def on_evaluation(self, evaluation: Evaluation) -> None:
+        score = f"{evaluation.mean:.1f} +/- {evaluation.std:.1f}"
+        say(f"step {evaluation.step:,}: evaluation return {score} over {len(evaluation.returns)} episodes")
+
+    def on_end(self, run: Run) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        if run.status != "failed":
+            took = tqdm.format_interval(run.wall_time)
+            say(f"{run.status.capitalize()} at step {run.steps:,}, after {run.updates:,} updates and {took}.")
+            total = sum(run.seconds.values())
+            say("Time: " + ", ".join(f"{name} {part / total:.0%}" for name, part in run.seconds.items() if part))
+            if run.status == "finished" and not run.updates:
+                say("The run ended before its first update, so the agent is untrained. Give a larger -n.")
+            say(f"The results are in {run.path}")

@@ -1,0 +1,56 @@
+"""Starting a new run with weights that were trained elsewhere."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphrl.config.settings import Settings
+from graphrl.errors import InputError
+from graphrl.loops.base import Loop
+from graphrl.state import State
+from graphrl.store import archive, configs
+from graphrl.store.folder import RunFolder
+from graphrl.store.trained import read_trained
+
+_COPIES = {"init_from": "initial.npz", "keypoints": "keypoints.npz"}
+
+
+def keep_copies(settings: Settings, folder: RunFolder) -> Settings:
+    """Copy the other runs' weights that the settings name into the new run, which then no longer needs those."""
+    copies: dict[str, Any] = {}
+    for key, name in configs.references(settings.plain(), _COPIES).items():
+        copies[key] = str(folder.path / _COPIES[key])
+        archive.write(Path(copies[key]), read_trained(name))
+    return dataclasses.replace(settings, **copies)
+
+
+def apply(loop: Loop) -> None:
+    """Give a loop at step 0 the weights of `init_from`, and those that its encoders bring."""
+    if loop.model.settings.init_from:
+        _take_over(loop, read_trained(loop.model.settings.init_from))
+    for scope, weights in loop.model.algorithm.frozen_weights().items():
+        wanted = {name.removeprefix(scope + "/"): value.shape for name, value in loop.model.read(scope).items()}
+        for name, shape in wanted.items() if weights else ():
+            if name not in weights or np.shape(weights[name]) != shape:
+                raise InputError(f"The encoder's frozen_weights have no {name!r} of the shape {shape}. Add it.")
+        if weights and wanted:
+            loop.model.write({f"{scope}/{name}": weights[name] for name in wanted})
+
+
+def _take_over(loop: Loop, state: State) -> None:
+    """Copy `main` and the normalizer's statistics. The targets are set to them, and the optimizers start afresh."""
+    theirs = {name: value.shape for name, value in state["model"].items()}
+    ours = {name: value.shape for name, value in loop.model.read("main").items()}
+    differing = [name for name in sorted(ours | theirs) if ours.get(name) != theirs.get(name)]
+    if differing:
+        lines = [f"  {name}: {theirs.get(name, 'absent')} there, {ours.get(name, 'absent')} here" for name in differing]
+        more = [f"  and {len(lines) - 5} more"] if len(lines) > 5 else []
+        raise InputError(
+            "\n".join(["The weights of init_from do not fit this run's networks:", *lines[:5], *more])
+            + "\nUse that run's algorithm, network and normalization settings, and an environment with the same spaces."
+        )
+    loop.model.write(state["model"])
+    loop.model.copy_targets({})
+    loop.normalizer.set_state(state["normalizer"])
