@@ -6,10 +6,35 @@ from hypothesis import settings
 from graphrl import RunError, backend
 from graphrl.studies import job
 
+from shared_graphs import Pool
+
 backend.prepare()
 gc.set_threshold(100_000)  # Building graphs makes many objects, and the collector would go over them again and again.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+GRAPHS = Pool()
+
+
+def pytest_unconfigure():
+    GRAPHS.idle.clear()  # While TensorFlow is still there to release them.
+    gc.collect()
+
+
+@pytest.fixture
+def own_graphs():
+    """For a test that changes how graphs are built, or looks into the building."""
+
+
+@pytest.fixture(autouse=True)
+def _share_graphs(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if "own_graphs" not in request.fixturenames:
+            GRAPHS.install(patch)
+        yield
+    for model in list(GRAPHS.busy):
+        GRAPHS.release(model)
 
 
 @pytest.fixture(autouse=True)

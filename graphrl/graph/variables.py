@@ -32,6 +32,8 @@ def variable(name: str, shape: Sequence[int], init: Init | float, *, trainable: 
     full_name = f"{tf.get_variable_scope().name}/{name}"
 
     def initializer(*_: Any, **__: Any) -> tf.Tensor:
+        if full_name.startswith("target/"):  # It starts as a copy of main, so a draw would only slow the start.
+            return tf.zeros(shape)
         if callable(init):
             return init(list(shape), context.current().init_key(full_name))
         return tf.constant(float(init), shape=list(shape))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from graphrl.graph.objective import Tensors, Trainable
 from graphrl.runtime.function import Function
 from graphrl.runtime.model import Model
 from graphrl.runtime.update import Backward, UpdateRule
+from graphrl.schedules import Schedule
 from graphrl.specs import Arrays, Columns
 from graphrl.state import Stateful
 
@@ -31,21 +33,24 @@ class Learner(Stateful):
         """Of the `optional` columns it keeps those that the objective reads. A known `batch_size` lets TensorFlow fold
         all shape arithmetic away."""
         self._model, self._batch_size = model, batch_size
-        settings = model.settings
-        self._xla = settings.learner_path == "xla"
+        self._xla = model.settings.learner_path == "xla"
         with model.building(), tf.name_scope("learner"):
             example = model.placeholders(columns, batch_size)
             self._rule = UpdateRule(model, example)
             unread = set(optional) - self._rule.columns_read
             self.columns = {name: column for name, column in columns.items() if name not in unread}
             self._batch = {name: example[name] for name in self.columns}
-            self.schedules = {
-                f"{loss}_learning_rate": settings.for_loss(loss, "learning_rate") for loss in self._rule.optimizers
-            } | {name: getattr(settings, name) for name in model.algorithm.scheduled}
             self._scheduled = {name: tf.placeholder(tf.float32, [], name) for name in self.schedules}
         self.stat_names = self._rule.stat_names
         self.updates, self._sums = 0, np.zeros((2, len(self.stat_names)))
         self._functions: dict[tuple[str, LossNames], Function] = {}
+
+    @functools.cached_property
+    def schedules(self) -> dict[str, Schedule]:
+        """Each loss's learning rate, and what else the algorithm has scheduled."""
+        settings = self._model.settings
+        rates = {f"{loss}_learning_rate": settings.for_loss(loss, "learning_rate") for loss in self._rule.optimizers}
+        return rates | {name: getattr(settings, name) for name in self._model.algorithm.scheduled}
 
     def build_update(self, losses: LossNames = (), room: int = 0) -> None:
         """XLA compiles once for each number of batches in a call. Fewer than `room` are padded to that many."""

@@ -19,10 +19,8 @@ def test_merged_moments_are_those_of_all_samples(sizes):
 
 def test_the_discounted_return_restarts_with_each_episode():
     specs = Specs((), ActionSpec("Discrete", (), "int64", (0,), (1,)))
-    pending, normalizer = (
-        PendingMoments(specs, 1, obs=False, reward=True, gamma=0.5),
-        Normalizer(specs, obs=False, reward=True),
-    )
+    pending = PendingMoments(specs, 1, obs=False, reward=True, gamma=0.5)
+    normalizer = Normalizer(specs, obs=False, reward=True)
     for done in ([False, False], [True, False]):
         pending.add({}, np.full((2, 1), 4.0), np.array(done)[:, None])
         normalizer.merge(pending.flush())

@@ -69,7 +69,7 @@ def test_pairs_are_two_frames_of_one_episode_within_the_gap():
     assert pairs == near | {(6, 6)}
 
 
-def test_no_gradient_flows_through_transporters_source_frame():
+def test_no_gradient_flows_through_transporters_source_frame(own_graphs):
     model = loop_of("transporter").model
     model.graph._unsafe_unfinalize()
     with model.building(), model.forward_pass().active():
@@ -79,7 +79,7 @@ def test_no_gradient_flows_through_transporters_source_frame():
     assert [gradient is not None for gradient in found] == [False, True]
 
 
-def test_each_of_permakeys_losses_reaches_only_its_own_network():
+def test_each_of_permakeys_losses_reaches_only_its_own_network(own_graphs):
     model = loop_of("permakey").model
     model.graph._unsafe_unfinalize()
     with model.building(), model.forward_pass().active():
@@ -89,7 +89,7 @@ def test_each_of_permakeys_losses_reaches_only_its_own_network():
             assert [g is not None for g in found] == [var.name.startswith(f"main/{name}/") for var in every]
 
 
-def test_a_patch_is_predicted_without_being_seen():
+def test_a_patch_is_predicted_without_being_seen(own_graphs):
     """The squared error is then a parabola in the patch's own value, with the curvature 1."""
     model = loop_of("permakey").model
     model.graph._unsafe_unfinalize()
