@@ -19,7 +19,7 @@ EXTRAS["dev"] = [
     *(need for name, extra in EXTRAS.items() for need in extra if name != "gpu" and need != BOX2D_FROM_SOURCE),
     "build>=1.2,<2",
     "hypothesis>=6.100,<7",
-    "import-linter>=2.1,<3",
+    "import-linter>=2.18,<3",
     "mypy>=1.13,<3",
     "pytest>=8,<10",
     "pytest-xdist>=3.6,<4",

@@ -28,6 +28,8 @@ ROWS = {
     "ppo-lunar-lander-workers": "--algo ppo --env LunarLander-v3 --workers 2 -n 999_424",
     "ppo-no-velocity": "--algo ppo --env graphrl/CartPoleNoVel-v1",
     "ppo-no-velocity-no-lstm": "--algo ppo --env graphrl/CartPoleNoVel-v1 --set lstm_size=0",
+    "a2c-cartpole": "--algo a2c",
+    "a2c-cartpole-workers": "--algo a2c --workers 2",
     "dqn-cartpole": "--algo dqn",
     "dqn-acrobot": "--algo dqn --env Acrobot-v1",
     "dqn-catch": "--algo dqn --env graphrl/Catch-v0",

@@ -3,6 +3,7 @@
 from typing import Any
 
 from graphrl import sources
+from graphrl.algorithms.a2c import A2C
 from graphrl.algorithms.base import Agent, Algorithm, OfflineAlgorithm, OnPolicyAlgorithm
 from graphrl.algorithms.cql import CQL
 from graphrl.algorithms.d4pg import D4PG
@@ -28,6 +29,7 @@ BUILT_IN: dict[str, type[Agent[Any]]] = {
     "drqn": DRQN,
     "cql": CQL,
     "ppo": PPO,
+    "a2c": A2C,
 }
 NAMED: dict[str, type[Trainable[Any]]] = {**BUILT_IN, **METHODS}
 

@@ -26,6 +26,7 @@ SUITE = {
     "drqn": Entry("CartPole-v1", "Discrete", _REPLAY | {"burn_in": 2, "sequence_length": 4, "sequence_period": 3}),
     "cql": Entry("CartPole-v1", "Discrete", {"target_period": 7}, {"cql_alpha": 0}),
     "ppo": Entry("CartPole-v1", "Discrete", {"lstm_size": 8, "sequence_length": 4, "rollout_steps": 20}),
+    "a2c": Entry("CartPole-v1", "Discrete", {"rollout_steps": 5, "batch_size": None, "n_epochs": 1}),
 }
 ON_WORKERS = [algo for algo in SUITE if support.known(algo, {"workers": 2})]
 

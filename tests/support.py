@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -21,6 +22,7 @@ from graphrl.config.fields import fields_of
 from graphrl.config.layers import Layer
 from graphrl.envs import ids
 from graphrl.envs.source import FUNCTION
+from graphrl.runtime.learner import Learner
 from graphrl.runtime.model import Model
 from graphrl.store.folder import RunFolder
 from graphrl.store.logs import read_rows
@@ -31,6 +33,10 @@ ROOT = Path(__file__).resolve().parents[1]
 RUN = [sys.executable, str(ROOT / "run.py")]
 SAMPLE_ENVS = ROOT / "tests" / "sample_envs.py"
 HAS_BOX2D = sys.version_info < (3, 14) or bool(importlib.util.find_spec("Box2D"))
+
+
+def sample_algorithm(name):
+    return f"sample_algorithms:{name}"
 
 
 def thorough(*values):
@@ -69,9 +75,13 @@ def train(algo, env=None, out=None, **overrides):
     return graphrl.train(algo, env, out=out, quiet=True, **_small_in(algo, env, overrides))
 
 
+def whole_and_paused(algo, env, pause, **overrides):
+    return [train(algo, env, stop_at=stop, **overrides) for stop in (None, pause)]
+
+
 def _small_in(algo, env, overrides):
     settings = small(algo, **overrides)
-    if algo == "cql" and env in (None, "none"):
+    if "dataset" in settings and env in (None, "none"):
         del settings["eval_episodes"]
     return settings
 
@@ -85,6 +95,14 @@ def plan(algo, env="Pendulum-v1", **overrides):
 def model(algo, env="Pendulum-v1", device="/cpu:0", **overrides):
     made = plan(algo, env, **overrides)
     return Model(catalog.find(algo)(made.settings, made.specs), device)
+
+
+def variable_names(plan):
+    """Of the actor's and the learner's graph, which is not run."""
+    stopping = mock.patch.object(Model, "start", side_effect=NotImplementedError, autospec=True)
+    with stopping as start, mock.patch.object(Learner, "build_update"), pytest.raises(NotImplementedError):
+        plan.build_loop()
+    return [var.op.name for var in start.call_args.args[0].graph.get_collection("variables")]
 
 
 def advance(loop, steps):

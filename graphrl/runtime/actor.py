@@ -49,10 +49,11 @@ class Actor:
                 noise_free = algorithm.policy(obs, state)
             with model.forward_pass(key, few_rows=few_rows).active():
                 noisy = algorithm.policy(obs, state)
+                extras = {name: tf.identity(x) for name, x in noisy.extras.items()}  # A feed cannot be fetched.
 
-        self.extras = _extra_columns(noisy.extras, (*_TAKEN, *algorithm.scheduled))
+        self.extras = _extra_columns(extras, (*_TAKEN, *algorithm.scheduled))
         greedy, noisy_greedy = {"action": noise_free.greedy}, {"action": noisy.greedy}
-        explore = {"sample": noisy.greedy if noisy.sample is None else noisy.sample, **noisy.extras}
+        explore = {"sample": noisy.greedy if noisy.sample is None else noisy.sample, **extras}
         if self.state_size:
             greedy["state"], noisy_greedy["state"], explore["state"] = noise_free.state, noisy.state, noisy.state
         self.greedy = model.function(feeds, greedy)

@@ -47,6 +47,18 @@ def test_the_algorithm_resumes_exports_and_runs_on_workers():
     assert graphrl.export(paused, "out").is_dir()
 
 
+def test_the_on_policy_algorithm_learns_resumes_and_exports_on_workers():
+    shutil.copy(EXAMPLES / "own_on_policy.py", "mine.py")
+    settings = {"workers": 2, "worker_backend": "in_process", "num_envs": 1, "env_kwargs": {"actions": "Discrete"}}
+    settings |= {"total_timesteps": 640, "batch_size": 32, "learning_rate": 0.01, "eval_episodes": 20}
+    whole, paused = (
+        support.train("mine.py:PenalizedPPO", "graphrl/MatchSign-v0", stop_at=stop, **settings) for stop in (None, 100)
+    )
+    Path("mine.py").unlink()
+    assert graphrl.resume(paused).weights_sha256 == whole.weights_sha256 and whole.eval_return_mean == 1
+    assert graphrl.export(paused, "out").is_dir()
+
+
 @pytest.mark.parametrize(
     ("hint", "settings"), [("noisy=True", {"noisy_layers": 1}), ("training=True", {"norm": "batch"})]
 )

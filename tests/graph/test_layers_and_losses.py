@@ -2,13 +2,13 @@ import math
 
 import numpy as np
 import pytest
-from graphrl.graph.adam import Adam
 from numpy.testing import assert_allclose
 
 from graphrl.backend import tf
 from graphrl.graph import context, layers, variables
 from graphrl.graph.distributions import tanh_gaussian
 from graphrl.graph.losses import regression, td_error
+from graphrl.graph.optimizers import Adam
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ def test_layer_norm_standardizes_rows_and_batch_norm_columns(run):
 
 def test_adam_is_the_papers_algorithm_with_its_epsilon(run):
     var, gradient = variables.variable("w", [2], 1.0), np.array([0.5, -0.002])
-    step = Adam("test", [var], 1e-3).apply([tf.constant(gradient, tf.float32) * var], tf.constant(0.1))
+    step = Adam(epsilon=1e-3).bound_to("test", [var]).apply([tf.constant(gradient, tf.float32) * var], tf.constant(0.1))
     w, m, v = np.ones(2), 0, 0
     for t in range(1, 6):
         run(step)

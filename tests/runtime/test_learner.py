@@ -13,6 +13,8 @@ from graphrl.runtime.learner import Learner
 from graphrl.specs import Column
 
 import support
+from shared_graphs import HOST_ONLY
+from suite import SUITE, exercised
 
 
 class Rig:
@@ -45,7 +47,7 @@ class Rig:
     ("algo", "settings"),
     [
         ("sac", {"noisy_layers": 1, "norm": "layer", "max_grad_norm": 0.5, "temperature_mode": "state_action"}),
-        ("td3", {"weight_decay": 0.1, "huber_delta": 0.2}),
+        ("td3", {"weight_decay": 0.1, "huber_delta": 0.2, "optimizer": "rmsprop", "rmsprop_epsilon": 1e-3}),
         support.thorough("ddpg", {"norm": "batch", "target_period": 3, "adam_epsilon": 1e-3}),
     ],
 )
@@ -114,6 +116,30 @@ def test_gradients_then_apply_is_an_update():
     assert_allclose(halves.flat("target"), whole.flat("target"), atol=1e-6)
 
 
+@pytest.mark.parametrize(("algo", "path"), [("sac", "plain"), ("td3", "xla"), support.thorough("d4pg", "plain")])
+def test_critic_first_is_a_critic_update_and_then_an_actor_update_on_the_same_batch(algo, path):
+    """A rate of 0 holds one network still, and SGD keeps nothing from one update to the next."""
+    shared = {"optimizer": "sgd", "learning_rate": 0, "tau": 1e-9} | support.known(algo, {"policy_delay": 1})
+    staged = Rig(algo, update_order="critic_first", learner_path=path, **shared)
+    together = Rig(algo, **shared)
+
+    def update(rig, **rates):
+        rig.learner.schedules |= {f"{loss}_learning_rate": lambda _, rate=rate: rate for loss, rate in rates.items()}
+        rig.model.write({"updates": 0})  # The same noise.
+        return rig.learner.update(rig.batches(), 0)
+
+    start, state = together.flat("main/actor"), together.model.get_state()
+    found, expected = update(staged, critic=0.5, actor=0.5), update(together, critic=0.5, actor=0.5)
+    at_once = together.flat("main/actor")
+    together.model.set_state(state)
+    update(together, critic=0.5, actor=0)
+    update(together, critic=0, actor=0.5)
+    assert_allclose(staged.flat("main"), together.flat("main"), atol=1e-6)
+    assert np.linalg.norm(staged.flat("main/actor") - at_once) > 0.05 * np.linalg.norm(at_once - start)
+    assert_allclose(found["priority"], expected["priority"], atol=1e-5)
+    assert_array_equal(found["stats"][1], 1)  # Each statistic is counted once.
+
+
 def first_moments(rig, loss):
     """After one update, a tenth of the gradient that reached Adam."""
     return {name: value for name, value in rig.model.read(f"adam/{loss}").items() if name.endswith("/m")}
@@ -157,7 +183,7 @@ def test_flat_weights_round_trip_without_sharing_memory():
     assert_array_equal(model.get_weights(), flat - 1)
 
 
-def test_session_run_stands_in_for_the_private_callable(monkeypatch):
+def test_session_run_stands_in_for_the_private_callable(monkeypatch, own_graphs):
     def trained():
         return support.advance(support.plan("sac").build_loop(), 60).model.weights_sha256()
 
@@ -181,6 +207,22 @@ def test_the_learner_runs_on_its_device_and_the_actor_sees_its_weights(path):
     work = ("MatMul", "Adam", "VarHandleOp", "XlaRun")
     nodes = [node for part in trace.partition_graphs for node in part.node if any(op in node.op for op in work)]
     assert {node.device[-5:] for node in nodes} == {"CPU:1"}
+
+
+@pytest.mark.parametrize("algo", support.first(["td3", "ppo"], SUITE))
+def test_the_settings_that_shared_graphs_ignore_are_not_read_while_a_graph_is_built(algo, own_graphs, monkeypatch):
+    plan, read = support.plan(algo, **exercised(algo)), set()
+
+    def noting(settings, name):
+        if tf.get_default_graph() is not outside:
+            read.add(name)
+        return object.__getattribute__(settings, name)
+
+    outside = tf.get_default_graph()
+    monkeypatch.setattr(type(plan.settings), "__getattribute__", noting)
+    plan.build_loop()
+    read_for_feeds = {name for name in read if name.endswith("learning_rate")} | {"clip_range", "ent_coef"}
+    assert "hidden_sizes" in read and read & HOST_ONLY <= read_for_feeds | {"workers", "worker_mode"}
 
 
 def test_device_names(monkeypatch):

@@ -28,7 +28,7 @@ OWN_RATES = {"learning_rate": 0.1, "actor_learning_rate": 0.2, "critic_learning_
 REFUSED = {
     "workers": {"cql"},
     "lstm": {"sac", "td3", "ddpg", "d4pg", "dqn", "cql"},
-    "priorities": {"cql", "ppo"},
+    "priorities": {"cql", "ppo", "a2c"},
     "precision": set(),
 }
 

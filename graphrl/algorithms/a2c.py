@@ -1,0 +1,40 @@
+"""Advantage Actor-Critic: the synchronous form of A3C (Mnih et al., 2016, arXiv:1602.01783)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from graphrl.extend import Batch, Objective, PolicyGradient, PolicyGradientSettings, Schedule, default, tf
+
+
+@dataclass(frozen=True, kw_only=True)
+class A2CSettings(PolicyGradientSettings):
+    """The defaults are Stable-Baselines3's: one RMSProp step on each whole rollout of 5 steps."""
+
+    rollout_steps: int = default(5)
+    sequence_length: int = default(5)
+    batch_size: int | None = default(None)
+    n_epochs: int = default(1)
+    gae_lambda: float = default(1)
+    normalize_advantage: bool = default(False)
+    learning_rate: Schedule = default(7e-4)
+    optimizer: Literal["adam", "rmsprop", "sgd"] = default("rmsprop")
+
+
+class A2C(PolicyGradient[A2CSettings]):
+    """Advantage Actor-Critic: one policy-gradient step on each short rollout."""
+
+    settings_class = A2CSettings
+
+    def objective(self, batch: Batch) -> Objective:
+        pi, value, _ = self.networks(batch.obs, batch.state, batch.first, training=True)
+
+        # Policy:  maximize log pi(a | s) A + ent_coef * entropy
+        entropy = pi.entropy()
+        policy_loss = -pi.log_prob(batch.action) * batch.advantage - batch.ent_coef * entropy
+
+        # Value:  V(s) -> the return up to the rollout's end, plus the discounted value there
+        value_loss = self.settings.vf_coef * tf.square(value - batch.value_target)
+
+        return Objective(self.losses(policy_loss, value_loss), stats={"entropy": entropy})

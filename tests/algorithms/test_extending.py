@@ -1,0 +1,208 @@
+"""What users build on graphrl.extend: extras, adders, optimizers, networks, and each kind of training."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import graphrl
+from graphrl import InputError, catalog, extend
+from graphrl.extend import dense
+
+import sample_algorithms
+import support
+from sample_envs import Counter, Sampled
+from suite import SUITE
+
+WORKERS = {"workers": 2, "worker_backend": "in_process"}
+
+
+def discrete():
+    return Counter(discrete=True)
+
+
+def loop_of(name, env=Counter, **settings):
+    return support.plan(support.sample_algorithm(name), env, **settings).build_loop()
+
+
+@pytest.fixture
+def define(monkeypatch):
+    """Makes a class of a test's own findable, and returns its name."""
+
+    def name_of(cls):
+        monkeypatch.setattr(sample_algorithms, "Defined", cls, raising=False)
+        return support.sample_algorithm("Defined")
+
+    return name_of
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("EchoDQN", {"n_step": 3, "num_envs": 2}),
+        ("EchoDQN", WORKERS | {"block_steps": 8, "prioritized": True}),
+        ("EchoDRQN", {"lstm_size": 2, "burn_in": 1, "sequence_length": 2, "n_step": 1}),
+        ("EchoA2C", {}),
+        ("EchoA2C", WORKERS | {"lstm_size": 2, "sequence_length": 2}),
+    ],
+    ids=str,
+)
+def test_extras_reach_the_batch_with_their_own_step(name, settings):
+    """With a replay, most of these steps are random ones."""
+    loop = support.advance(loop_of(name, discrete, **settings), 64)
+    report = loop.report()
+    assert report["miss"] == 0 and 10 < report["echo"] < 20
+    if name != "EchoA2C":
+        assert not {"q", "unread"} & set(loop.replay.get_state()["columns"])
+
+
+def saved(**more):
+    """Actions in [0, 10] that follow from the observation."""
+    obs, zeros = np.linspace(0, 1, 50)[:, None], np.zeros(50)
+    np.savez(
+        "data.npz", observations=obs, actions=2 + 6 * obs, rewards=zeros, terminals=zeros + 1, timeouts=zeros, **more
+    )
+    return "data.npz"
+
+
+def wide():
+    return Sampled(gym.spaces.Box(0, 1), gym.spaces.Box(0, 10))
+
+
+def test_an_offline_algorithm_learns_continuous_actions_and_gets_the_datasets_extras():
+    algo, dataset = support.sample_algorithm("EchoCloning"), saved(**{"extras/echo": np.linspace(0, 10, 50)[:, None]})
+    run = support.train(algo, wide, dataset=dataset, learning_rate=0.05)
+    assert_allclose(graphrl.load(run).predict([[0], [1]])[0], [[2], [8]], atol=0.02)
+    last = support.rows(run, "progress")[-1]
+    assert float(last["miss"]) < 1e-5 and 4 < float(last["echo"]) < 6
+    with pytest.raises(InputError, match="Add it as the array extras/echo"):
+        support.train(algo, wide, dataset=saved())
+
+
+@pytest.mark.parametrize(
+    ("env", "message"), [(Counter, r"actions is \[2\.\] in row 0, outside the bounds"), ("none", "record their bounds")]
+)
+def test_continuous_actions_need_bounds_that_hold_them(env, message):
+    with pytest.raises(InputError, match=message):
+        support.plan(support.sample_algorithm("Cloning"), env, dataset=saved())
+
+
+@pytest.mark.parametrize("settings", [{}, WORKERS | {"block_steps": 3}], ids=str)
+def test_an_adder_decides_what_the_replay_holds(settings):
+    loop = support.advance(loop_of("OnlyEnds", **settings), 48)
+    report = loop.report()
+    assert (len(loop.replay), report["length"], report["reward"]) == (12, 4, 8)
+
+
+@pytest.mark.parametrize("settings", [{}, WORKERS], ids=str)
+def test_the_rollout_loop_takes_its_columns_and_its_stop_from_the_algorithm(settings):
+    loop = support.advance(loop_of("Reinforce", n_epochs=5, batch_size=None, **settings), 64)
+    report = loop.report()
+    assert loop.learner.updates == (2 if settings else 4) and "explained_variance" not in report
+    assert_allclose([report["top"], report["gain"], report["spread"]], [8, 3.75, 1], rtol=1e-5)
+
+
+def test_each_loss_can_have_its_own_optimizer():
+    loop = loop_of("OwnOptimizers", learning_rate=0.125, hidden_sizes=[])
+    before = loop.model.get_state()
+    after = support.advance(loop, 41).model.get_state()
+    assert_allclose(np.abs(after["main/actor/output/bias"] - before["main/actor/output/bias"]), 0.125, rtol=1e-6)
+    assert after["optimizer/actor/main/actor/output/bias/count"] == 1
+    bias = "main/critic/q1/output/bias"
+    assert_allclose(after[bias] - before[bias], -0.125 * after[f"sgd/critic/{bias}/m"], rtol=1e-5)
+    with pytest.raises(InputError, match="optimizer has no effect"):
+        loop_of("OwnOptimizers", optimizer="sgd")
+
+
+@pytest.mark.parametrize("algo", SUITE)
+def test_a_built_in_algorithm_takes_ones_own_networks(algo, define, own_graphs):
+    trained = set()
+
+    class Mine(getattr(extend, algo.upper())):
+        def policy_network(self, x, training):
+            trained.add(("policy", training))
+            return dense("my_policy", x, 3)
+
+        def value_network(self, x, action, training):
+            trained.add(("value", training))
+            assert (action is not None) == (SUITE[algo].actions == "Box")
+            return dense("my_value", x, 5)
+
+    settings = support.known(algo, {"dataset": support.logged_steps(gym.make(SUITE[algo].env))})
+    settings |= support.known(algo, {"lstm_size": 2, "sequence_length": 2}) if algo == "drqn" else {}
+    names = support.variable_names(support.plan(define(Mine), SUITE[algo].env, **settings))
+    kinds = {"value"} if algo in ("dqn", "drqn", "cql") else {"policy", "value"}
+    assert {name.split("/")[-2] for name in names if re.match("main/.*/(my|hidden)_", name)} == {
+        f"my_{k}" for k in kinds
+    }
+    assert trained == {(kind, training) for kind in kinds for training in (False, True)}
+
+
+def test_the_value_network_has_its_own_sizes():
+    weights = support.plan("ppo", value_hidden_sizes=[7]).build_loop().model.read("main")
+    assert [weights[f"main/{net}/output/kernel"].shape[0] for net in ("policy", "value")] == [16, 7]
+    with pytest.raises(InputError, match="value_hidden_sizes has no effect while shared_network"):
+        support.plan("ppo", value_hidden_sizes=[7], shared_network=True)
+
+
+def with_extra(name, of=lambda obs: obs):
+    class Mine(extend.A2C):
+        def policy(self, obs, state):
+            return dataclasses.replace(super().policy(obs, state), extras={name: of(obs["obs"])})
+
+    return Mine
+
+
+class Unfinished(extend.OnPolicyAlgorithm):
+    pass
+
+
+class WrongSettings(extend.DQN):
+    settings_class = extend.RolloutSettings
+
+
+class UnknownLoss(extend.A2C):
+    def epoch_passes(self):
+        return [("critic",)]
+
+
+class OwnValue(extend.A2C):
+    def value_network(self, x, action, training):
+        return x
+
+
+class WithTarget(extend.A2C):
+    def objective(self, batch):
+        with extend.scope("target/value"):
+            dense("output", extend.tf.zeros([1, 16]), 1)
+        return super().objective(batch)
+
+
+@pytest.mark.parametrize(
+    ("cls", "settings", "message"),
+    [
+        (dict, {}, "is not an algorithm"),
+        (Unfinished, {}, "Give it objective, policy, value, action_kinds"),
+        (WrongSettings, {}, "must be ReplaySettings"),
+        (UnknownLoss, {}, "no loss 'critic'. The objective has policy, value"),
+        (OwnValue, {"shared_network": True}, "value_network .* is never used"),
+        (WithTarget, {}, "no target networks"),
+        (sample_algorithms.Staged, WORKERS, "Set worker_mode to rollouts"),
+        (with_extra("action"), {}, "graphrl uses that name"),
+        (with_extra("value"), {}, "the adder computes too"),
+        (with_extra("mean", lambda obs: obs[0]), {}, "a row for each observation"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_a_mistake_is_named_and_leaves_no_folder(cls, settings, message, define):
+    with pytest.raises(InputError, match=message):
+        support.train(define(cls), "CartPole-v1", out="run", **settings)
+    assert not Path("run").exists()
+
+
+def test_a_built_in_class_is_stored_by_its_name():
+    assert [catalog.canonical(name) for name in ("graphrl.extend:A2C", "SAC")] == ["a2c", "sac"]
