@@ -20,6 +20,7 @@ from graphrl.extend import (
     Policy,
     RolloutAdder,
     dense,
+    normal,
     scope,
     tf,
 )
@@ -154,3 +155,10 @@ class OwnOptimizers(DDPG):
 class Staged(PPO):
     def losses(self, policy_loss, value_loss):
         return {"value": Loss(value_loss, "main/value"), "policy": Loss(policy_loss, "main/policy", stage=1)}
+
+
+class NoisyLoss(A2C):
+    def objective(self, batch):
+        each_row, whole_batch = normal(tf.shape(batch.action))[:, 0], normal([])
+        batch.advantage += each_row + whole_batch
+        return Objective(super().objective(batch).losses, stats={"each_row": each_row, "whole_batch": whole_batch})

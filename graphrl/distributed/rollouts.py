@@ -22,7 +22,7 @@ from graphrl.loops.rollout import (
     make_learner,
     standardize,
 )
-from graphrl.runtime.learner import Learner
+from graphrl.runtime.learner import Learner, Place
 from graphrl.specs import Arrays
 from graphrl.state import State
 
@@ -48,12 +48,12 @@ class RolloutWorker(Worker[OnPolicyAlgorithm[RolloutSettings]]):
         }
 
     def gradients(
-        self, weights: np.ndarray, rows: np.ndarray, moments: ColumnMoments, steps: int, losses: LossNames
+        self, weights: np.ndarray, rows: np.ndarray, moments: ColumnMoments, steps: int, place: Place, losses: LossNames
     ) -> Arrays:
         """Of this worker's `rows` of a minibatch, given the whole minibatch's `moments`."""
         self.model.set_weights(weights)
         batch = {name: column.take(rows, axis=0) for name, column in self._items.items()}
-        return self._learner.gradients(standardize(batch, moments), steps, losses)
+        return self._learner.gradients(standardize(batch, moments), steps, place, losses)
 
 
 class RolloutTeamLoop(RolloutLearning):
@@ -90,8 +90,18 @@ class GradientAveragingLoop(RolloutTeamLoop):
         for k, minibatch in enumerate(rows):
             weights, (owners, own_rows) = self.team.share(self.model.get_weights()), np.divmod(minibatch, per_worker)
             moments = {name: (mean[k].item(), std[k].item()) for name, (mean, std) in every.items()}
-            shards = {int(index): own_rows[owners == index] for index in np.unique(owners)}
-            args: dict[int, Args] = {i: (weights, shard, moments, self.steps, losses) for i, shard in shards.items()}
+            shards = {int(index): np.flatnonzero(owners == index) for index in np.unique(owners)}
+            args: dict[int, Args] = {
+                index: (
+                    weights,
+                    own_rows[shard],
+                    moments,
+                    self.steps,
+                    Place(self.learner.updates, shard, len(minibatch)),
+                    losses,
+                )
+                for index, shard in shards.items()
+            }
             answers = self.team.ask("gradients", args)
             self.model.clock.lap("waiting")
             gradients = average(answers, [len(shard) for shard in shards.values()])

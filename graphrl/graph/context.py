@@ -7,11 +7,18 @@ import zlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphrl.backend import tf
 
 _PHILOX = 1
+
+
+class Shard(NamedTuple):
+    """A worker's part of a minibatch."""
+
+    rows: tf.Tensor  # int32 [B]: where its items stand in the minibatch.
+    total: tf.Tensor  # int32 []: the minibatch's size.
 
 
 @dataclass(frozen=True)
@@ -24,11 +31,22 @@ class Key:
 
     stream: int
     position: tf.Tensor  # uint64 [2]. A draw advances only the first word.
+    shard: Shard | None = None
 
     def normal(self, shape: Any) -> tf.Tensor:
         return tf.math.ndtri(self.uniform(shape))
 
     def uniform(self, shape: Any) -> tf.Tensor:
+        """Of a draw with a row for each item, a shard gets the rows that one learner would draw for its items."""
+        whole = self._uniform(shape)
+        if self.shard is None or whole.shape[:1].is_fully_defined():
+            return whole
+        count = tf.reduce_prod(shape)
+        per_item = -(-count // tf.size(self.shard.rows))
+        own = tf.gather(self._uniform([self.shard.total, per_item]), self.shard.rows)
+        return tf.reshape(tf.reshape(own, [-1])[:count], shape)
+
+    def _uniform(self, shape: Any) -> tf.Tensor:
         key = tf.constant([self.stream], tf.uint64)
         bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
             shape=shape, key=key, counter=self.position, alg=_PHILOX, dtype=tf.int32
@@ -44,6 +62,7 @@ class ForwardPass:
     init_seed: int
     key: tf.Tensor | None = None  # int64 [2]: a seed and a counter. Without a key, all noise is 0.
     few_rows: bool = False  # Float32 on a CPU, with so few rows that an op's overhead outweighs its arithmetic.
+    shard: Shard | None = None
     draws: int = 0
     updates: dict[str, tuple[tf.Variable, tf.Tensor]] = field(default_factory=dict)  # By variable name.
 
@@ -57,7 +76,7 @@ class ForwardPass:
 
     def next_key(self) -> Key:
         self.draws += 1
-        return Key(self.draws, tf.bitcast(self.key, tf.uint64))
+        return Key(self.draws, tf.bitcast(self.key, tf.uint64), self.shard)
 
     def init_key(self, name: str) -> Key:
         """Keyed by the variable's name, so that first weights do not depend on the order of building."""

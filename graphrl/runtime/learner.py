@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from graphrl.algorithms.base import LossNames
 from graphrl.backend import tf
 from graphrl.errors import InputError, RunError
 from graphrl.graph import variables
+from graphrl.graph.context import Shard
 from graphrl.graph.objective import Tensors, Trainable
 from graphrl.runtime.function import Function
 from graphrl.runtime.model import Model
@@ -20,6 +21,14 @@ from graphrl.runtime.update import Backward, UpdateRule
 from graphrl.schedules import Schedule
 from graphrl.specs import Arrays, Columns
 from graphrl.state import Stateful
+
+
+class Place(NamedTuple):
+    """Where a worker's batch stands in the run. It decides the noise, so that the gradient is one learner's."""
+
+    updates: int  # Those that the learner has made.
+    rows: np.ndarray  # The places of its items in the whole minibatch.
+    total: int  # That minibatch's size.
 
 
 class Learner(Stateful):
@@ -89,9 +98,12 @@ class Learner(Stateful):
 
     def build_gradients(self, losses: LossNames = ()) -> None:
         with self._model.building(), tf.name_scope("gradients"):
-            backward = self._rule.backward(self._batch, self._scheduled, self._or_all(losses))
+            updates = tf.placeholder(tf.int64, [], "learner_updates")
+            shard = Shard(tf.placeholder(tf.int32, [None], "shard_rows"), tf.placeholder(tf.int32, [], "shard_total"))
+            feeds = self._batch | {"/updates": updates, "/rows": shard.rows, "/total": shard.total}
+            backward = self._rule.backward(self._batch, self._scheduled, self._or_all(losses), updates, shard)
             flat = variables.flatten([gradient for found in backward.gradients.values() for gradient in found])
-            self._add("gradients", losses, self._batch, {"gradients": flat, "stats": self._rule.pack(backward.stats)})
+            self._add("gradients", losses, feeds, {"gradients": flat, "stats": self._rule.pack(backward.stats)})
 
     def build_apply(self, losses: LossNames = ()) -> None:
         if len(self._rule.stages(self._or_all(losses))) > 1:
@@ -138,9 +150,11 @@ class Learner(Stateful):
         self._count(count, outputs["stats"])
         return outputs
 
-    def gradients(self, batch: Arrays, step: int, losses: LossNames = ()) -> Arrays:
+    def gradients(self, batch: Arrays, step: int, place: Place, losses: LossNames = ()) -> Arrays:
         """The flat `gradients` of one batch's mean losses, before decay and clipping, and its `stats`."""
         feed_dict = self._feed_dict(step) | batch
+        feed_dict["/updates"] = np.array(place.updates, np.int64)
+        feed_dict["/rows"], feed_dict["/total"] = np.array(place.rows, np.int32), np.array(place.total, np.int32)
         return self._functions["gradients", losses](feed_dict)
 
     def apply(self, gradients: Arrays, step: int, losses: LossNames = ()) -> np.ndarray:

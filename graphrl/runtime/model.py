@@ -14,7 +14,7 @@ from graphrl.backend import tf
 from graphrl.config.settings import Settings
 from graphrl.data.moments import Normalizer
 from graphrl.graph import observations, variables
-from graphrl.graph.context import ForwardPass
+from graphrl.graph.context import ForwardPass, Shard
 from graphrl.graph.objective import Tensors, Trainable
 from graphrl.runtime import devices
 from graphrl.runtime.function import Function
@@ -41,8 +41,10 @@ class Model(Stateful, Generic[A_co]):
         with self.graph.as_default(), tf.device(self.device):
             yield
 
-    def forward_pass(self, key: tf.Tensor | None = None, *, few_rows: bool = False) -> ForwardPass:
-        return ForwardPass(seeding.graph_seed(self.settings.seed, "weights"), key, few_rows)
+    def forward_pass(
+        self, key: tf.Tensor | None = None, *, few_rows: bool = False, shard: Shard | None = None
+    ) -> ForwardPass:
+        return ForwardPass(seeding.graph_seed(self.settings.seed, "weights"), key, few_rows, shard)
 
     @staticmethod
     def placeholders(columns: Mapping[str, Column], *leading: int | None) -> dict[str, tf.Tensor]:

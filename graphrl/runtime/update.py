@@ -15,7 +15,7 @@ from graphrl import seeding
 from graphrl.backend import tf
 from graphrl.errors import InputError
 from graphrl.graph import observations, optimizers, variables
-from graphrl.graph.context import ForwardPass
+from graphrl.graph.context import ForwardPass, Shard
 from graphrl.graph.objective import Loss, Objective, Tensors, Trainable
 from graphrl.runtime.model import Model
 
@@ -77,9 +77,13 @@ class UpdateRule:
         numbers = sorted({self._losses[name].stage for name in losses})
         return [[name for name in losses if self._losses[name].stage == number] for number in numbers]
 
-    def forward(self, columns: Tensors, scheduled: Tensors) -> tuple[Objective, ForwardPass]:
-        seed = seeding.graph_seed(self._settings.seed, "updates")
-        with self._model.forward_pass(tf.stack([tf.constant(seed, tf.int64), self._counter])).active() as forward:
+    def forward(
+        self, columns: Tensors, scheduled: Tensors, updates: tf.Tensor | None = None, shard: Shard | None = None
+    ) -> tuple[Objective, ForwardPass]:
+        """Noise follows from the count of `updates`. A worker applies none itself, so it is fed the learner's."""
+        seed = tf.constant(seeding.graph_seed(self._settings.seed, "updates"), tf.int64)
+        key = tf.stack([seed, self._counter if updates is None else updates])
+        with self._model.forward_pass(key, shard=shard).active() as forward:
             columns = {**columns, **{name: scheduled[name] for name in self._algorithm.scheduled}}
             if self._options.normalize_reward:
                 _, std = observations.normalizer_variables("return", [])
@@ -89,8 +93,15 @@ class UpdateRule:
         self._algorithm.refuse_unused_settings()
         return objective, forward
 
-    def backward(self, columns: Tensors, scheduled: Tensors, losses: Sequence[str]) -> Backward:
-        objective, forward = self.forward(columns, scheduled)
+    def backward(
+        self,
+        columns: Tensors,
+        scheduled: Tensors,
+        losses: Sequence[str],
+        updates: tf.Tensor | None = None,
+        shard: Shard | None = None,
+    ) -> Backward:
+        objective, forward = self.forward(columns, scheduled, updates, shard)
         stats = {name: tf.reduce_mean(value) for name, value in objective.stats.items()}
         if objective.priority is not None:
             stats["priority"] = tf.reduce_mean(objective.priority)

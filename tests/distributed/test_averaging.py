@@ -8,6 +8,7 @@ from graphrl.config.layers import Layer
 from graphrl.distributed.team import WorkerLostError
 from graphrl.loops.rollout import make_learner
 from graphrl.runtime.actor import Actor
+from graphrl.runtime.learner import Place
 from graphrl.training.resolve import resolve
 
 import support
@@ -35,7 +36,7 @@ def test_the_averaged_gradient_is_one_learners_on_the_joined_batch(workers, sett
     model.set_weights(loop.model.get_weights())
     batch = {name: column[rows] for name, column in items.items()}
     batch["advantage"] = (batch["advantage"] - batch["advantage"].mean()) / batch["advantage"].std()
-    expected = single.gradients(batch, loop.steps)
+    expected = single.gradients(batch, loop.steps, Place(0, np.arange(15), 15))
 
     applied = []
     loop.learner.apply = lambda gradients, *_: applied.append(gradients) or gradients["stats"]
@@ -50,6 +51,20 @@ def test_both_modes_take_the_same_course():
     loops = [support.advance(team_loop(3, worker_mode=mode, **settings), 500) for mode in ("gradients", "rollouts")]
     assert loops[0].learner.updates == loops[1].learner.updates < 3 * 6 * 4 * 2
     assert_allclose(*(loop.model.get_weights() for loop in loops), atol=2e-4)
+
+
+@pytest.mark.parametrize("settings", [{}, support.thorough({"lstm_size": 4, "sequence_length": 4})], ids=str)
+def test_noise_in_a_loss_is_new_in_each_update_and_is_what_one_learner_draws(settings):
+    def course(mode):
+        algo, sizes = support.sample_algorithm("NoisyLoss"), {"rollout_steps": 4, "batch_size": 16, "n_epochs": 1}
+        loop = support.plan(algo, workers=2, worker_mode=mode, **IN_PROCESS, **sizes, **settings).build_loop()
+        rows = [support.advance(loop, 16 * i).report() for i in (1, 2, 3)]
+        return np.array([[row["each_row"], row["whole_batch"]] for row in rows]), loop.model.get_weights()
+
+    (noise, weights), (expected_noise, expected_weights) = course("gradients"), course("rollouts")
+    assert np.abs(np.diff(noise, axis=0)).min() > 1e-3
+    assert_allclose(noise, expected_noise, atol=1e-6)
+    assert_allclose(weights, expected_weights, atol=1e-5)
 
 
 def test_one_worker_is_the_run_without_workers():

@@ -9,7 +9,7 @@ from graphrl.backend import tf
 from graphrl.data.n_step import transition_columns
 from graphrl.runtime import devices
 from graphrl.runtime.actor import Actor
-from graphrl.runtime.learner import Learner
+from graphrl.runtime.learner import Learner, Place
 from graphrl.specs import Column
 
 import support
@@ -33,6 +33,10 @@ class Rig:
 
     def one_batch(self):
         return {name: column[0] for name, column in self.batches().items()}
+
+    def update_in_halves(self, **changes):
+        place = Place(self.learner.updates, np.arange(16), 16)
+        self.learner.apply(self.learner.gradients(self.one_batch() | changes, 0, place), 0)
 
     def flat(self, scope):
         return np.concatenate([value.ravel() for _, value in sorted(self.model.read(scope).items())])
@@ -77,7 +81,7 @@ def test_adams_moments_never_decay_into_slow_subnormal_numbers(way):
     rig.model.write({name: np.full_like(value, smallest) for name, value in rig.model.read("adam").items()})
     unweighted = {"weight": np.zeros((1, 16), np.float32)}  # No gradient, as for a dead unit.
     if way == "halves":
-        rig.learner.apply(rig.learner.gradients(rig.one_batch() | {"weight": unweighted["weight"][0]}, 0), 0)
+        rig.update_in_halves(weight=unweighted["weight"][0])
     else:
         rig.learner.update(rig.batches() | unweighted, 0)
     assert set(rig.flat("adam")) - {smallest} == {0}
@@ -111,7 +115,7 @@ def test_gradients_then_apply_is_an_update():
     whole, halves = Rig("td3", max_grad_norm=0.1), Rig("td3", max_grad_norm=0.1, halves=True)
     for _ in range(4):
         whole.learner.update(whole.batches(), 0)
-        halves.learner.apply(halves.learner.gradients(halves.one_batch(), 0), 0)
+        halves.update_in_halves()
     assert_allclose(halves.model.get_weights(), whole.model.get_weights(), atol=1e-6)
     assert_allclose(halves.flat("target"), whole.flat("target"), atol=1e-6)
 
