@@ -109,5 +109,5 @@ class PolicyGradient(OnPolicyAlgorithm[S]):
         if s.separate_optimizers:
             losses = {name: Loss(loss.value, trains=(*loss.scopes, "main/shared")) for name, loss in losses.items()}
         elif s.shared_network:
-            losses["policy"] = Loss(policy_loss + value_loss, trains=("main/policy", "main/shared"))
+            losses["policy"] = Loss(policy_loss, trains=("main/policy", "main/shared"), auxiliary=value_loss)
         return losses

@@ -40,6 +40,7 @@ class Loss:
     every: int = 1  # It takes part in one of this many updates.
     optimizer: Optimizer | None = None  # By default, the one that the settings describe.
     stage: int = 0  # Its gradient is taken after the losses of lower stages have moved their variables.
+    auxiliary: tf.Tensor | None = None  # [B]: added for the gradient, but not to the logged loss.
 
     @property
     def scopes(self) -> tuple[str, ...]:

@@ -65,9 +65,10 @@ class UpdateRule:
 
     def _optimizer(self, name: str, loss: Loss) -> optimizers.Optimizer:
         trained = variables.under(*loss.scopes, trainable=True)
-        if not trained or loss.value.shape.rank != 1:
+        shape = loss.value.shape if loss.auxiliary is None else (loss.value + loss.auxiliary).shape
+        if not trained or shape.rank != 1:
             raise InputError(
-                f"The loss {name!r} has the shape {loss.value.shape} and trains {len(trained)} variables. "
+                f"The loss {name!r} has the shape {shape} and trains {len(trained)} variables. "
                 f"Give it one value for each sample, and build its networks under {' or '.join(loss.scopes)}."
             )
         return (loss.optimizer or optimizers.from_settings(self._settings)).bound_to(name, trained)
@@ -105,10 +106,16 @@ class UpdateRule:
         stats = {name: tf.reduce_mean(value) for name, value in objective.stats.items()}
         if objective.priority is not None:
             stats["priority"] = tf.reduce_mean(objective.priority)
+
+        def weighted_mean(value: tf.Tensor) -> tf.Tensor:
+            return tf.reduce_mean(value * columns["weight"] if "weight" in columns else value)
+
         gradients = {}
         for name in losses:
-            value, trained = objective.losses[name].value, self.optimizers[name].variables
-            stats[f"{name}_loss"] = mean = tf.reduce_mean(value * columns["weight"] if "weight" in columns else value)
+            loss, trained = objective.losses[name], self.optimizers[name].variables
+            stats[f"{name}_loss"] = mean = weighted_mean(loss.value)
+            if loss.auxiliary is not None:
+                mean = weighted_mean(loss.value + loss.auxiliary)
             # Summing in pairs keeps the order fixed; AddN's depends on which of its inputs' buffers is free.
             found = tf.gradients(mean, trained, aggregation_method=tf.AggregationMethod.EXPERIMENTAL_TREE)
             gradients[name] = [

@@ -43,7 +43,17 @@ def test_the_clipped_value_loss_and_a_shared_network(bench):
     ppo = bench("ppo", discrete, BATCH, WEIGHTS, value_clip=0.5, vf_coef=1, shared_network=True)
     errors = np.array([2.5**2, 1, 1.5**2, 1])
     assert_allclose(ppo.loss("value"), errors)
-    assert_allclose(ppo.loss("policy"), np.array([-2.4, 3, -1, 1.6]) - 0.1 * ENTROPY + errors, rtol=1e-5)
+    assert_allclose(ppo.loss("policy"), np.array([-2.4, 3, -1, 1.6]) - 0.1 * ENTROPY, rtol=1e-5)
+
+
+def test_a_shared_network_learns_from_the_value_loss_but_policy_loss_leaves_it_out():
+    """On the first minibatch the ratio is 1 and the advantages have the mean 0, so the policy's loss is 0."""
+    settings = {"shared_network": True, "num_envs": 1, "batch_size": 32, "n_epochs": 1, "max_grad_norm": None}
+    loops = [support.advance(support.plan("ppo", vf_coef=c, **settings).build_loop(), 32) for c in (1, 2)]
+    report = loops[0].report()
+    assert report["value_loss"] > 10 and abs(report["policy_loss"]) < 1e-5
+    once, twice = (np.abs(loop.model.get_state()["adam/policy/main/shared/hidden_1/bias/m"]).sum() for loop in loops)
+    assert_allclose(twice, 2 * once, rtol=0.01)
 
 
 def test_separate_optimizers_each_take_a_whole_step_in_the_shared_layers():
