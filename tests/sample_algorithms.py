@@ -13,6 +13,7 @@ from graphrl.extend import (
     SGD,
     Adder,
     Column,
+    Exploration,
     Loss,
     Objective,
     OfflineAlgorithm,
@@ -162,3 +163,16 @@ class NoisyLoss(A2C):
         each_row, whole_batch = normal(tf.shape(batch.action))[:, 0], normal([])
         batch.advantage += each_row + whole_batch
         return Objective(super().objective(batch).losses, stats={"each_row": each_row, "whole_batch": whole_batch})
+
+
+class Counts(Exploration):
+    def __init__(self):
+        self.steps = iter(range(100))
+
+    def choose(self, policy, step, rng):
+        return policy["sample"] / (1 + next(self.steps))
+
+
+class Counting(DDPG):
+    def exploration(self):
+        return Counts()

@@ -22,6 +22,7 @@ from graphrl.graph.objective import Batch, Tensors, Trainable
 from graphrl.graph.observations import Obs
 from graphrl.keypoints.encoder import KeypointEncoder
 from graphrl.specs import ActionKind, ActionSpec, Arrays, Columns, Specs
+from graphrl.state import Stateful
 
 S = TypeVar("S", bound=AgentSettings)
 Online = TypeVar("Online", bound=OnlineSettings)
@@ -108,7 +109,7 @@ class Algorithm(OnlineAgent[Replay]):
         return NStepAdder(self.specs, s.num_envs, n=s.n_step, gamma=s.gamma, extras=extras)
 
 
-class OnPolicyAlgorithm(OnlineAgent[Rollouts]):
+class OnPolicyAlgorithm(OnlineAgent[Rollouts], Stateful):
     """An algorithm that learns from fresh rollouts, in epochs of minibatches.
 
     A batch has a row for each step. For a recurrent policy the rows are B sequences of T steps, one after the other,

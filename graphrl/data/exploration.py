@@ -23,6 +23,7 @@ class Exploration(Stateful):
     """Takes the policy's own sample. Subclasses add noise to it.
 
     On a ladder, `rungs` has a number for each environment, from 0 for the most exploration to 1 for the least.
+    Attributes that change are saved in checkpoints: see `tracking.Tracked`.
     """
 
     rungs: np.ndarray | None = None

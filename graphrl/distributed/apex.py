@@ -13,6 +13,7 @@ import numpy as np
 
 from graphrl.algorithms.base import Algorithm
 from graphrl.config.training import ReplaySettings
+from graphrl.data.adder import Adder
 from graphrl.distributed.startup import start_workers
 from graphrl.distributed.worker import Worker, WorkerSpec, episodes_of
 from graphrl.envs.source import EnvSource
@@ -24,13 +25,12 @@ NOT_REPEATABLE = "Free-running workers deliver in an order that timing decides, 
 
 
 class ReplayWorker(Worker[Algorithm[ReplaySettings]]):
-    state_keys = {"adder": "adder"}
-
-    def build(self) -> None:
+    def build(self) -> Adder:
         self._learner, self.adder = learner_and_adder(self.model, self.actor, None)
         if self.model.algorithm.settings.prioritized:
             self._learner.build_priorities()
         self._idle_since: float | None = None
+        return self.adder
 
     def collect(self, weights: np.ndarray, steps: int, stride: int) -> State:
         """A block of items. The run's count is `steps` at its start, and grows by `stride` with each step."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphrl.algorithms.base import LossNames, OnPolicyAlgorithm
 from graphrl.config.training import RolloutSettings
-from graphrl.data.rollout import Rollout
+from graphrl.data.rollout import Rollout, RolloutAdder
 from graphrl.distributed.startup import start_workers
 from graphrl.distributed.team import Args
 from graphrl.distributed.worker import Worker, WorkerSpec, episodes_of
@@ -28,12 +28,13 @@ from graphrl.state import State
 
 
 class RolloutWorker(Worker[OnPolicyAlgorithm[RolloutSettings]]):
-    def build(self) -> None:
+    def build(self) -> RolloutAdder:
         algorithm = self.model.algorithm
         self.adder, self._keeps_items = algorithm.adder(), algorithm.settings.averages_gradients
         self._learner = make_learner(self.model, self.actor, self.adder)
         for losses in dict.fromkeys(algorithm.epoch_passes()) if self._keeps_items else ():
             self._learner.build_gradients(losses)
+        return self.adder
 
     def collect(self, weights: np.ndarray, steps: int) -> State:
         s, rollout = self.model.algorithm.settings, Rollout()

@@ -16,6 +16,7 @@ from graphrl.loops.collector import Collector, Episode
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.model import Model
 from graphrl.state import State, Stateful
+from graphrl.tracking import Tracked
 
 A = TypeVar("A", bound=OnlineAgent[Any])
 
@@ -23,7 +24,7 @@ A = TypeVar("A", bound=OnlineAgent[Any])
 class Worker(Stateful, ABC, Generic[A]):
     """Its state is all that carries over from one turn to the next. The weights come with each call."""
 
-    state_keys = {"collector": "collector"}
+    state_keys = {"collector": "collector", "adder": "_adder_state"}
 
     def __init__(self, algorithm: A, source: EnvSource, index: int) -> None:
         # Batches come in any size here, and XLA would compile for each.
@@ -32,13 +33,13 @@ class Worker(Stateful, ABC, Generic[A]):
         algorithm.settings = settings
         self.model = Model(algorithm)
         self.actor = Actor(self.model)
-        self.build()
+        self._adder_state = Tracked(self.build())
         self.model.start()
         self.collector = Collector(self.model, self.actor, source, index)
 
     @abstractmethod
-    def build(self) -> None:
-        """Add this kind of worker's own ops to the graph."""
+    def build(self) -> Stateful:
+        """Add this kind of worker's own ops to the graph, and return its adder."""
 
     @abstractmethod
     def collect(self, *args: Any) -> State: ...
@@ -51,7 +52,7 @@ class Worker(Stateful, ABC, Generic[A]):
         """Returns what could not be restored, and the state that results. With None, the worker stays new."""
         if state is not None:
             self.set_state(state)
-        return self.collector.restore_warnings(), self.get_state()
+        return self.collector.restore_warnings() + self._adder_state.warnings, self.get_state()
 
     def close(self) -> None:
         self.collector.envs.close()

@@ -18,6 +18,7 @@ from graphrl.runtime.actor import Actor
 from graphrl.runtime.model import Model
 from graphrl.specs import Arrays, Step
 from graphrl.state import State, Stateful
+from graphrl.tracking import Tracked
 
 
 class Episode(NamedTuple):
@@ -39,7 +40,7 @@ class Collector(Stateful):
         "envs": "envs",
         "recurrent_state": "recurrent_state",
         "pending_moments": "pending_moments",
-        "exploration": "exploration",
+        "exploration": "_exploration_state",
         "rng": "_rng",
         "noise_key": "_key",
         "held_action": "_held",
@@ -69,6 +70,7 @@ class Collector(Stateful):
         self._exploits = indices >= exploring
         if options.ladder:
             self.exploration.rungs = indices / (exploring - 1)
+        self._exploration_state = Tracked(self.exploration, self._rng)
         self._needs_greedy = self.exploration.rungs is not None or bool(self._exploits.any())
         self._key = np.array([seeding.graph_seed(s.seed, "acting", worker), 0], np.int64)
         self._random_steps, self._repeat = options.random_steps, options.action_repeat
@@ -123,9 +125,9 @@ class Collector(Stateful):
         return np.array([reason is not None for reason in self.envs.restart_reasons])
 
     def restore_warnings(self) -> list[str]:
-        """Why episodes restarted on resume."""
+        """Why episodes restarted on resume, and what the exploration could not restore."""
         reasons = dict.fromkeys(filter(None, self.envs.restart_reasons))
-        return [f"A new episode was started, because {reason}." for reason in reasons]
+        return [*(f"A new episode was started, because {r}." for r in reasons), *self._exploration_state.warnings]
 
     def set_state(self, state: State) -> None:
         super().set_state(state)

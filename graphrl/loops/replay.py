@@ -19,6 +19,7 @@ from graphrl.runtime.learner import Learner
 from graphrl.runtime.model import Model
 from graphrl.specs import Arrays, Column, Columns
 from graphrl.state import State
+from graphrl.tracking import Tracked
 
 ReplayModel = Model[Algorithm[ReplaySettings]]
 
@@ -123,11 +124,11 @@ class ReplayLearning(Loop):
 class ReplayLoop(ReplayLearning):
     """Acts and learns in turn, in one process. A boundary follows each step of the environments."""
 
-    state_keys = {"collector": "collector", "adder": "adder"}
+    state_keys = {"collector": "collector", "adder": "_adder_state"}
 
     def __init__(self, model: ReplayModel, source: EnvSource) -> None:
         super().__init__(model)
-        self.collector = Collector(model, self.actor, source)
+        self.collector, self._adder_state = Collector(model, self.actor, source), Tracked(self.adder)
         self.resources.callback(self.collector.envs.close)
 
     def advance(self) -> list[Episode]:
@@ -144,7 +145,7 @@ class ReplayLoop(ReplayLearning):
     def set_state(self, state: State) -> None:
         super().set_state(state)
         self.adder.abandon(self.collector.restarted)
-        self.inexact += self.collector.restore_warnings()
+        self.inexact += self.collector.restore_warnings() + self._adder_state.warnings
 
 
 def _check_memory(adder: Adder, s: ReplaySettings) -> int:

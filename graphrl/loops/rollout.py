@@ -21,6 +21,7 @@ from graphrl.runtime.learner import Learner
 from graphrl.runtime.model import Model
 from graphrl.specs import NORMALIZED_LIMIT, Arrays
 from graphrl.state import State
+from graphrl.tracking import Tracked
 
 RolloutModel = Model[OnPolicyAlgorithm[RolloutSettings]]
 ColumnMoments = dict[str, tuple[Any, Any]]  # By column, its mean and deviation in a minibatch.
@@ -68,7 +69,12 @@ def standardize(batch: Arrays, moments: ColumnMoments) -> Arrays:
 class RolloutLearning(Loop):
     """The learning half, wherever the rollouts come from."""
 
-    state_keys = {"rng": "_rng", "rollout_stats": "_rollout_stats"}
+    state_keys = {
+        "rng": "_rng",
+        "rollout_stats": "_rollout_stats",
+        "algorithm": "_algorithm_state",
+        "adder": "_adder_state",
+    }
     actor: Actor
 
     def __init__(self, model: RolloutModel) -> None:
@@ -83,6 +89,7 @@ class RolloutLearning(Loop):
         self._items_per_minibatch = s.minibatch_steps // steps_per_item
         self._rng = seeding.stream(s.seed, "minibatches")
         self._rollout_stats: dict[str, float | None] = {}
+        self._algorithm_state, self._adder_state = Tracked(self.algorithm), Tracked(self.adder)
 
     def _build(self, learner: Learner, losses: LossNames) -> None:
         learner.build_update(losses)
@@ -116,6 +123,10 @@ class RolloutLearning(Loop):
 
     def report(self) -> dict[str, float | None]:
         return super().report() | {name: self._rollout_stats.get(name) for name in self.adder.logged}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self.inexact += self._algorithm_state.warnings + self._adder_state.warnings
 
 
 class RolloutLoop(RolloutLearning):

@@ -44,7 +44,13 @@ def _name_keypoint_methods(config: Tree) -> Tree:
 
 
 def _name_state_keys(state: Tree) -> Tree:
-    """Version 1 stored each part under the name of its Python attribute, and gave keypoint models an action space."""
+    """Version 1 stored each part under the name of its Python attribute, and gave keypoint models an action space.
+
+    It held only the declared state of an exploration. `unsaved: None` says that nothing is known of the rest.
+    """
+
+    def tracked(declared: Tree, unsaved: list[str] | None) -> Tree:
+        return {"declared": declared, "attributes": {}, "unsaved": unsaved}
 
     def rename(part: Tree, **new_names: str) -> None:
         part.update({new: part.pop(old) for old, new in new_names.items() if old in part})
@@ -53,6 +59,7 @@ def _name_state_keys(state: Tree) -> Tree:
         del state["specs"]["action"]
     if "_explained_variance" in state:
         state["rollout_stats"] = {"explained_variance": state.pop("_explained_variance")}
+        state["algorithm"], state["adder"] = tracked({}, []), tracked({}, [])
     rename(state, _rng="rng", _dataset_sha256="data_sha256", _frames_sha256="data_sha256")
     rename(state, _next_burst="next_burst", _owed="updates_owed", _round="round")
     rename(state, _ages="staleness", _reported="last_report", _workers_waited="workers_waited")
@@ -68,10 +75,14 @@ def _name_state_keys(state: Tree) -> Tree:
     rename(recorder, _hashed_at="hashed_at", _time_of_row="logged_wall_time", _clock="clock")
     for actor in [state] if "collector" in state else state.get("team", {}).get("workers", []):
         rename(actor.get("adder", {}), _open="starts", _returns="returns", _ages="lengths", _head="head")
+        if "declared" not in actor.setdefault("adder", {}):
+            actor["adder"] = tracked(actor["adder"], [])
         collector = actor["collector"]
         rename(collector, memory="recurrent_state", tally="pending_moments", _exploration="exploration", _rng="rng")
         rename(collector, _key="noise_key", _held="held_action", _hold_for="held_steps_left")
-        rename(collector["exploration"], _level="level")
+        if list(collector["exploration"]) == ["_level"]:
+            rename(collector["exploration"], _level="level")
+        collector["exploration"] = tracked(collector["exploration"], None)
         for env in collector["envs"]["envs"]:
             rename(env, _seeds="seeds")
     return state

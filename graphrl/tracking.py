@@ -1,0 +1,125 @@
+"""Saving the parts that users write, such as an exploration, without their having to declare what changes."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import random
+from collections import deque
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from graphrl.specs import ActionSpec, ObsPart
+from graphrl.state import State, Stateful
+
+
+class Tracked(Stateful):
+    """The state of `part`: what it declares, and every other attribute that has changed since it was handed over.
+
+    Attributes that have not changed are left out, so that those made from the settings follow a resume's new settings.
+    One that has changed but is not plain data is named in `warnings` after a restore. A part with a `get_state` of its
+    own is trusted to give everything.
+    """
+
+    def __init__(self, part: Stateful, rng: np.random.Generator | None = None) -> None:
+        """`rng` is a generator that the part is lent, and that its owner saves."""
+        self._part, self._rng, self._trusted = part, rng, type(part).get_state is not Stateful.get_state
+        self._first = {name: self._fingerprint(value) for name, value in self._attributes().items()}
+        self.warnings: list[str] = []
+
+    def get_state(self) -> State:
+        saved, unsaved = {}, []
+        for name, value in self._attributes().items():
+            fingerprint = self._fingerprint(value)
+            if fingerprint is None or fingerprint != self._first.get(name):
+                try:
+                    saved[name] = self._encode(vars(self._part)[name])
+                except (TypeError, KeyError):  # It is no plain data, or belongs to the class.
+                    unsaved.append(name)
+        return {"declared": self._part.get_state(), "attributes": saved, "unsaved": unsaved}
+
+    def set_state(self, state: State) -> None:
+        self._part.set_state(state["declared"])
+        vars(self._part).update({name: self._decode(*value) for name, value in state["attributes"].items()})
+        kind = type(self._part)
+        if state["unsaved"]:
+            self.warnings = [
+                f"A checkpoint cannot hold {', '.join(state['unsaved'])} of {kind.__name__}, which started afresh. "
+                "Keep arrays, numbers and text in the instance, or give it get_state and set_state."
+            ]
+        elif state["unsaved"] is None and not self._trusted and not kind.__module__.startswith("graphrl."):
+            self.warnings = [f"The checkpoint is from a release that did not save the attributes of {kind.__name__}."]
+
+    def _attributes(self) -> dict[str, Any]:
+        """Those of the instance, and the data that a user's class holds for all its instances."""
+        if self._trusted:
+            return {}
+        classes = [cls for cls in type(self._part).__mro__ if not cls.__module__.startswith("graphrl.")]
+        shared = {name: value for cls in classes for name, value in vars(cls).items() if not name.startswith("__")}
+        shared = {name: value for name, value in shared.items() if isinstance(value, _DATA)}
+        declared = self._part.state_keys.values()
+        return {name: value for name, value in (shared | vars(self._part)).items() if name not in declared}
+
+    def _fingerprint(self, value: Any) -> bytes | None:
+        """Tells only whether a value has changed within this process; the pickle is never stored. None if it cannot."""
+
+        def as_constant(item: Any) -> int | None:
+            # The specs fill caches, and whatever TensorFlow holds is saved with the graph's variables.
+            constant = isinstance(item, ActionSpec | ObsPart) or type(item).__module__.startswith("tensorflow.")
+            return id(item) if constant or item is self._part else None
+
+        pickler = cloudpickle.Pickler(buffer := io.BytesIO())
+        pickler.persistent_id = as_constant
+        try:
+            pickler.dump(value)
+        except Exception:  # Each kind of object refuses in its own way.
+            return None
+        return hashlib.sha256(buffer.getbuffer()).digest()
+
+    def _encode(self, value: Any) -> tuple[str, Any]:
+        """A kind, and a content that a checkpoint can hold. Raises a TypeError for anything else, subclasses too."""
+        kind = type(value)
+        if kind in _PLAIN or ((kind is np.ndarray or isinstance(value, np.generic)) and not value.dtype.hasobject):
+            return "plain", value
+        if kind in (list, tuple):
+            return kind.__name__, [self._encode(item) for item in value]
+        if kind is dict:
+            return "dict", [self._encode(item) for item in value.items()]
+        if kind is deque:
+            return "deque", [value.maxlen, [self._encode(item) for item in value]]
+        if value is self._rng:
+            return "lent", None
+        if kind is np.random.Generator:
+            return "Generator", value.bit_generator.state
+        if kind is np.random.RandomState:
+            return "RandomState", value.get_state(legacy=False)
+        if kind is random.Random:
+            return "Random", value.getstate()
+        raise TypeError(kind)
+
+    def _decode(self, kind: str, content: Any) -> Any:
+        match kind:
+            case "list" | "tuple" | "dict":
+                return {"list": list, "tuple": tuple, "dict": dict}[kind](self._decode(*item) for item in content)
+            case "deque":
+                return deque((self._decode(*item) for item in content[1]), content[0])
+            case "lent":
+                return self._rng
+            case "Generator" | "RandomState":
+                bits = _BIT_GENERATORS[content["bit_generator"]]()
+                bits.state = {key: value for key, value in content.items() if "gauss" not in key}
+                if kind == "Generator":
+                    return np.random.Generator(bits)
+                (legacy := np.random.RandomState(bits)).set_state(content)
+                return legacy
+            case "Random":
+                (generator := random.Random()).setstate(content)
+                return generator
+        return np.array(content) if isinstance(content, np.ndarray) else content
+
+
+_PLAIN = (bool, int, float, str, bytes, type(None))
+_DATA = (int, float, list, dict, set, deque, np.ndarray, np.random.Generator, np.random.RandomState, random.Random)
+_BIT_GENERATORS = {cls.__name__: cls for cls in np.random.BitGenerator.__subclasses__()}
