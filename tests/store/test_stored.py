@@ -9,9 +9,13 @@ import numpy as np
 import pytest
 
 import graphrl
+from graphrl import catalog
 from graphrl.backend import tf
 from graphrl.cli import main
-from graphrl.studies import recipes
+from graphrl.config.reader import read_file
+from graphrl.store import archive, configs, migrations
+from graphrl.store.folder import RunFolder
+from graphrl.studies import plot, recipes
 from graphrl.studies.outcome import Outcome
 
 import support
@@ -31,6 +35,53 @@ def test_a_stored_run_acts_as_it_did_and_resumes(algo):
     assert run.status == "finished" and after[: len(before)] == before and all(None not in row for row in after)
 
 
+RESUMED = {
+    f"{path.parent.name}/{name}": expected
+    for path in sorted(STORED.parent.glob("format-*/resumed.json"))
+    for name, expected in json.loads(path.read_text()).items()
+}
+
+
+@pytest.mark.parametrize("name", RESUMED)
+def test_a_paused_run_ends_as_it_did_under_the_version_that_stored_it(name):
+    """Within another CPU's rounding. Noise, optimizer slots, open transitions and schedules all show in the result."""
+    expected, run = RESUMED[name], graphrl.resume(shutil.copytree(STORED.parent / name, "run"))
+    policy = graphrl.load(run)
+    np.testing.assert_allclose(policy.predict(expected["obs"])[0], expected["action"], atol=1e-4)
+    np.testing.assert_allclose(policy.value(expected["obs"]), expected["value"], atol=1e-4)
+    reasons = [entry["reason"] for entry in RunFolder(run).manifest()["inexact_because"]]
+    assert all(reason.startswith(("The conditions", "A new episode")) for reason in reasons)
+
+
+def keys_in(tree):
+    if isinstance(tree, dict):
+        return {*tree, *(key for branch in tree.values() for key in keys_in(branch))}
+    return {key for branch in tree for key in keys_in(branch)} if isinstance(tree, list) else set()
+
+
+def test_every_stored_checkpoint_and_config_comes_back_in_the_newest_format():
+    for path in STORED.parent.rglob("*/checkpoints/*.npz"):
+        assert not [key for key in keys_in(archive.read(path)) if key.startswith("_")], path
+    assert {configs.read(path)["algo"] for path in STORED.parent.rglob("config.yaml")} <= set(catalog.NAMED)
+    assert list(archive.read(STORED / "keypoints/checkpoints/step-000000003000.npz")["specs"]) == ["obs"]
+    assert (STORED.parent / f"format-{max(migrations.CHECKPOINT.version, migrations.CONFIG.version)}").is_dir()
+
+
+def test_a_runs_config_can_be_given_to_train_as_keywords():
+    stored = read_file(STORED.parent / "format-2/a2c/config.yaml")
+    assert graphrl.train(**stored | {"total_timesteps": 1}).steps == 1 and stored["format"] == 2
+
+
+def test_a_setting_that_came_later_counts_as_its_default(jobs_in_this_process, capsys):
+    """In a plot's groups, and in a study's check that a folder holds the run that is asked for."""
+    new = graphrl.train(config=STORED / "ppo", stop_at=1).path
+    assert len(plot.group([STORED / "ppo", new])) == 1
+    shutil.copytree(STORED / "study", "study")
+    recipe = read_file(Path("study/mine.yaml"))
+    Path("mine.yaml").write_text(json.dumps(recipe | {"settings": recipe["settings"] | {"optimizer": "sgd"}}))
+    assert main(["reproduce", "mine.yaml", "--out", "study"]) == 2 and "optimizer was adam" in capsys.readouterr().err
+
+
 def test_a_stored_export_acts_as_it_did():
     policy = tf.compat.v2.saved_model.load(str(STORED / "sac-export")).signatures["serving_default"]
     action = policy(obs=tf.constant([EXPECTED["sac"]["obs"]]))["action"]
@@ -41,7 +92,15 @@ def test_a_stored_keypoint_model_finds_the_ball_and_serves_an_agent():
     frame, info = gym.make("graphrl/Catch-v0").reset(seed=0)
     points, _ = graphrl.load(STORED / "keypoints").predict(frame)
     assert np.linalg.norm(points - info["ball"], axis=1).min() < 4
-    assert support.train("drqn", "graphrl/Catch-v0", keypoints=STORED / "keypoints", total_timesteps=55).updates
+    assert support.train(
+        "dqn", "graphrl/Catch-v0", keypoints=STORED / "keypoints", frame_stack=1, total_timesteps=55
+    ).updates
+
+
+def test_a_stored_keypoint_model_trains_on_and_exports():
+    run = graphrl.resume(shutil.copytree(STORED / "keypoints", "run"), total_timesteps=3001)
+    assert run.updates == 3001 and "algo: transporter" in Path("run/config.yaml").read_text()
+    assert graphrl.export(run, "out").is_dir()
 
 
 def test_a_stored_dataset_trains():
