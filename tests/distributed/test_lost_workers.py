@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -42,7 +43,8 @@ FURTHER = [support.thorough(*case) for case in [("ppo", "exits"), ("sac", "exits
 def test_a_worker_lost_or_slowed_in_collection_changes_nothing(algo, how, caplog):
     kwargs = {"how": how, "at": 75, "tickets": tickets(1)}
     run = support.train(algo, Fails, env_kwargs=kwargs, worker_timeout=15 if how == "stalls" else 600, **SETTINGS)
-    assert {"exits": "died", "stalls": "no answer for 15 seconds", "dawdles": ""}[how] in caplog.text
+    expected = {"exits": ["died"], "stalls": ["gave no answer for 15 seconds"], "dawdles": []}[how]
+    assert re.findall(r"Worker \d (.*)\. Starting another", caplog.text) == expected
     assert not list(Path().glob("ticket-*"))
     assert run.exact and run.weights_sha256 == unbroken(algo, **SETTINGS)
 

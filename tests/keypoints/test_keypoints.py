@@ -12,6 +12,7 @@ from graphrl.cli import main
 from graphrl.config.layers import Layer
 from graphrl.envs.source import FUNCTION
 from graphrl.extend import Batch
+from graphrl.inference.restored import restore
 from graphrl.keypoints.encoder import masked_means
 from graphrl.keypoints.frames import Frames
 from graphrl.keypoints.geometry import heatmaps, soft_argmax
@@ -115,10 +116,26 @@ def test_the_command_draws_and_its_run_resumes_exactly(models, capsys):
 
 
 def test_frames_can_come_from_a_dataset():
-    settings = {key: value for key, value in SMALL.items() if key != "frames"}
-    run = graphrl.train("transporter", dataset=support.logged_steps(gym.make(CATCH)), **settings)
-    points, _ = graphrl.load(run).predict(np.zeros((40, 40, 3), np.uint8))
-    assert points.shape == (3, 2) and ((points > 0) & (points < 39)).all()
+    dataset = support.logged_steps(gym.make(CATCH))
+    loop, batches = loop_of("transporter", "none", dataset=dataset, frames=10_000, batch_size=50), []
+    update = loop.learner.update
+    loop.learner.update = lambda batch, step: batches.append(batch) or update(batch, step)
+    assert loop.model.weights_sha256() != support.advance(loop, 1).model.weights_sha256()
+    episodes = {}  # Of each logged frame. Catch's episodes have 12 steps.
+    for step, frame in enumerate(np.load(dataset)["observations"]):
+        episodes.setdefault(frame.tobytes(), set()).add(step // 12)
+    pairs = list(zip(batches[0]["obs"][0], batches[0]["next_obs"][0], strict=True))
+    assert len(pairs) == 50 and all(episodes[a.tobytes()] & episodes[b.tobytes()] for a, b in pairs)
+
+
+def test_predict_gives_rows_and_columns_in_pixels():
+    """With weights of 0, each keypoint is the frame's centre."""
+    space = gym.spaces.Box(0, 255, (2, 21, 18), np.uint8)
+    restored = restore(
+        graphrl.train("transporter", lambda: Sampled(space), quiet=True, **SMALL | {"total_timesteps": 1})
+    )
+    restored.model.set_weights(np.zeros(restored.model.weight_count))
+    assert_allclose(restored.act({"obs": space.sample()[None]})["action"], [[[10, 8.5]] * 3], atol=1e-5)
 
 
 @pytest.mark.parametrize(("method", "encoder"), [("transporter", "cnn"), ("permakey", "gnn")])

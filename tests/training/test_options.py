@@ -68,18 +68,23 @@ def test_a_run_on_pixels_in_a_dict_resumes_exactly():
 
 @pytest.mark.parametrize("name", [preset.name for algo in catalog.BUILT_IN for preset in presets(algo)])
 def test_a_preset_starts(name):
-    """With its own networks, up to its first steps. Only what takes memory, processes or a long graph is cut."""
+    """With its own networks, up to its first update. Only what takes memory, processes or a long graph is cut."""
     algo = name.partition("/")[0]
     given = support.known(algo, {"dataset": support.logged_steps(gym.make("CartPole-v1"))})
     given |= OPTIONS["workers"] | {"num_envs": 2} if name.endswith("/workers") else {}
     settings = resolve([Layer("test", given)], name)
     if not support.can_make(settings.env):
         pytest.skip("needs the box2d extra")
-    cuts = {"buffer_size": 2000, "num_envs": 2, "learner_path": "plain", "rollout_steps": 16}
-    cuts |= {"burn_in": 2, "sequence_length": 4, "sequence_period": 2}
+    cuts = {"buffer_size": 2000, "num_envs": 2, "learner_path": "plain", "rollout_steps": 2}
+    cuts |= {"burn_in": 1, "sequence_length": 2, "sequence_period": 2, "batch_size": 2, "block_steps": 4}
+    cuts |= {"learning_starts": 24, "train_freq": 8, "gradient_steps": 1, "n_epochs": 1, "samples_per_insert": None}
     plan = make_plan(dataclasses.replace(settings, **support.known(algo, cuts)))
     with contextlib.closing(plan.build_loop()) as loop:
-        assert support.advance(loop, 4).steps >= 4
+        before = loop.model.get_weights()
+        while not loop.learner.updates and loop.steps < 300:
+            loop.advance()
+        after = loop.model.get_weights()
+    assert np.isfinite(after).all() and (after != before).any() and loop.learner.updates
 
 
 @pytest.mark.parametrize(
