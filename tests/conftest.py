@@ -9,7 +9,7 @@ from graphrl.studies import job
 from shared_graphs import Pool
 
 backend.prepare()
-gc.set_threshold(100_000)  # Building graphs makes many objects, and the collector would go over them again and again.
+gc.set_threshold(1_000_000)  # Building graphs makes many objects, and the collector would go over them again and again.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.learner import Learner
 from graphrl.runtime.model import Model
+from graphrl.store.trained import read_trained
 
 # Settings that reach no graph. test_learner.py holds this list to the graphs that are built.
 HOST_ONLY = {
@@ -39,12 +40,10 @@ class Built:
 def key_of(algorithm, device, builder):
     """None where a file that the settings name could change the graph."""
     cls, values = type(algorithm), vars(algorithm.settings)
-    if (
-        builder not in BUILDERS
-        or values.get("keypoints")
-        or ":" in str([values.get("encoder"), *values.get("encoders", {}).values()])
-    ):
+    if builder not in BUILDERS or ":" in str([values.get("encoder"), *values.get("encoders", {}).values()]):
         return None
+    if values.get("keypoints"):  # Each run has its own copy.
+        values = values | {"keypoints": read_trained(values["keypoints"])["settings"]}
     if cls.__module__.startswith("graphrl_user_"):  # A run's copy of a file is another module with the same code.
         cls = cls.__name__, inspect.getsource(sys.modules[cls.__module__])
     averages = bool(values.get("workers")) and values.get("worker_mode") == "gradients"

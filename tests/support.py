@@ -1,6 +1,7 @@
 """Small helpers that many tests use."""
 
 import contextlib
+import gc
 import importlib.util
 import json
 import multiprocessing
@@ -64,10 +65,10 @@ def known(algo, settings):
 
 def small(algo, **overrides):
     """Settings under which a run takes a second or so."""
-    common = {"hidden_sizes": [16, 16], "batch_size": 16, "total_timesteps": 200, "learner_path": "plain"}
+    common = {"hidden_sizes": [16], "batch_size": 16, "total_timesteps": 200, "learner_path": "plain"}
     watching = {"eval_freq": 0, "eval_episodes": 1, "log_freq": 50, "tensorboard": False, "device": "cpu"}
     family = {"learning_starts": 40, "buffer_size": 5000, "rollout_steps": 32, "n_epochs": 2}
-    family |= {"lstm_size": 8} if algo == "drqn" else {}
+    family |= {"lstm_size": 8, "sequence_length": 3, "n_step": 2} if algo == "drqn" else {}
     return common | watching | known(algo, family) | overrides
 
 
@@ -122,21 +123,35 @@ def command(*args, check=0, prefix=(), **options):
     return result
 
 
-def forked(*args):
-    """Start the command line in a new process that has TensorFlow imported already. It prints to printed.txt."""
+def forked(*args, stdout="printed.txt"):
+    """Start the command line in a new process that has TensorFlow imported already. Errors go to `stdout` too."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tensorflow.compat.v1", "graphrl.cli.commands", "graphrl.training.launch"])
+    context.set_forkserver_preload(
+        ["tensorflow.compat.v1", "graphrl.cli.commands", "graphrl.training.launch", __name__]
+    )
     Path("printed.txt").write_text("")
-    process = context.Process(target=_run_forked, args=(list(map(str, args)),))
+    process = context.Process(target=_run_forked, args=(list(map(str, args)), stdout))
     process.start()
     process.poll = lambda: process.exitcode
     return process
 
 
-def _run_forked(args):
-    with Path("printed.txt").open("w", buffering=1) as sys.stdout:
+def _run_forked(args, stdout):
+    gc.disable()
+    with Path(stdout).open("w", buffering=1) as sys.stdout:
         sys.stderr = sys.stdout
-        os._exit(main(args))
+        try:
+            os._exit(main(args))
+        except SystemExit as stop:
+            os._exit(stop.code)
+
+
+def forked_command(*args, check=0):
+    """What it printed."""
+    (process := forked(*args)).join()
+    printed = Path("printed.txt").read_text()
+    assert process.exitcode == check, printed
+    return printed
 
 
 def python(code, **options):

@@ -24,6 +24,7 @@ BATCH = {
     "ent_coef": 0.1,
 }
 WEIGHTS = {"main/policy/output/bias": [math.log(3), 0], "main/value/output/bias": [1]}
+LSTM = {"lstm_size": 4, "sequence_length": 4}
 ENTROPY = -(0.75 * math.log(0.75) + 0.25 * math.log(0.25))
 
 
@@ -52,7 +53,7 @@ def test_a_shared_network_learns_from_the_value_loss_but_policy_loss_leaves_it_o
     loops = [support.advance(support.plan("ppo", vf_coef=c, **settings).build_loop(), 32) for c in (1, 2)]
     report = loops[0].report()
     assert report["value_loss"] > 10 and abs(report["policy_loss"]) < 1e-5
-    once, twice = (np.abs(loop.model.get_state()["adam/policy/main/shared/hidden_1/bias/m"]).sum() for loop in loops)
+    once, twice = (np.abs(loop.model.get_state()["adam/policy/main/shared/hidden_0/bias/m"]).sum() for loop in loops)
     assert_allclose(twice, 2 * once, rtol=0.01)
 
 
@@ -94,7 +95,7 @@ def test_it_learns_and_exports_in_each_action_space(actions):
 
 
 @pytest.mark.parametrize("env", ["Pendulum-v1", "CartPole-v1"])
-@pytest.mark.parametrize("settings", [{}, {"lstm_size": 8, "norm": "layer"}, {"lstm_size": 8, "shared_network": True}])
+@pytest.mark.parametrize("settings", [{}, LSTM | {"norm": "layer"}, LSTM | {"shared_network": True}])
 def test_the_ratio_is_one_on_the_first_minibatch(env, settings):
     """Episodes begin inside the sequences, actions fall outside their bounds, and the normalizers move."""
     settings = settings | {"num_envs": 2, "batch_size": 64, "n_epochs": 1, "max_episode_steps": 7, "clip_range": 1e-4}
@@ -104,7 +105,7 @@ def test_the_ratio_is_one_on_the_first_minibatch(env, settings):
 
 
 def test_the_memory_is_cleared_with_each_episode_and_the_action_is_stored_unclipped():
-    loop = support.plan("ppo", Counter, lstm_size=4, log_std_init=2).build_loop()
+    loop = support.plan("ppo", Counter, **LSTM, log_std_init=2).build_loop()
     loop.model.set_weights(loop.model.get_weights() + 0.1)  # With biases of 0, an observation of 0 leaves no memory.
     rollout = stack(support.advance(loop, 9).rollout.steps)
     assert rollout.extras["state"].any(axis=(1, 2)).tolist() == [False, True, True, True] * 2 + [False]
@@ -112,7 +113,7 @@ def test_the_memory_is_cleared_with_each_episode_and_the_action_is_stored_unclip
 
 
 def test_predict_carries_the_memory_until_an_episode_starts():
-    policy, obs = graphrl.load(support.train("ppo", Counter, lstm_size=4)), np.ones((2, 1))
+    policy, obs = graphrl.load(support.train("ppo", Counter, **LSTM)), np.ones((2, 1))
     first, state = policy.predict(obs)
     second, _ = policy.predict(obs, state, episode_start=[True, False])
     assert (second == first).ravel().tolist() == [True, False]

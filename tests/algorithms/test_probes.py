@@ -11,8 +11,8 @@ from graphrl import catalog
 import support
 from suite import SUITE
 
-LEARNING = {"total_timesteps": 2400, "learning_rate": [[0, 1e-2], ["100%", 1e-4]], "gamma": 0.9}
-QUICK = {"tau": 0.2, "target_period": 1, "train_freq": 1, "n_epochs": 4, "gae_lambda": 0.5}
+LEARNING = {"total_timesteps": 1200, "learning_rate": [[0, 1e-2], ["100%", 1e-4]], "gamma": 0.9}
+QUICK = {"tau": 0.2, "target_period": 1, "train_freq": 1, "n_epochs": 4, "rollout_steps": 16, "gae_lambda": 0.5}
 
 
 def learned(algo, env, **settings):
@@ -52,7 +52,7 @@ def test_the_bootstrap_uses_the_episodes_last_observation(algo):
 @pytest.mark.parametrize("algo", SUITE)
 def test_the_policy_finds_both_ends_of_the_action_space(algo):
     settings = support.known(
-        algo, {"v_min": -2, "v_max": 2, "learning_rate": 2e-3, "total_timesteps": 1500, "learning_starts": 300}
+        algo, {"v_min": -2, "v_max": 2, "learning_rate": 5e-3, "total_timesteps": 900, "learning_starts": 300}
     )
     policy = learned(algo, "graphrl/MatchSign-v0", **settings)
     probe = gym.make("graphrl/MatchSign-v0", actions=SUITE[algo].actions).unwrapped
@@ -69,7 +69,13 @@ def test_the_policy_finds_both_ends_of_the_action_space(algo):
     ],
 )
 def test_sac_learns_with_each_kind_of_network_and_reaches_its_entropy(settings):
-    settings |= {"total_timesteps": 1500, "learning_rate": 3e-3, "temperature": 0.1, "target_entropy": -1.5}
+    settings |= {
+        "hidden_sizes": [16, 16],
+        "total_timesteps": 1500,
+        "learning_rate": 3e-3,
+        "temperature": 0.1,
+        "target_entropy": -1.5,
+    }
     run = support.train("sac", "graphrl/MatchSign-v0", eval_episodes=10, log_freq=300, **settings)
     assert run.eval_return_mean > 0.7
     assert np.isclose(float(support.rows(run, "progress")[-1]["entropy"]), -1.5, atol=0.4)

@@ -133,6 +133,7 @@ def test_d4pg(bench):
 
 def test_d4pg_learns_a_two_valued_return(caplog):
     support_of = {"num_atoms": 9, "v_min": -4, "v_max": 4, "gamma": 0.5, "n_step": 1, "prioritized": False}
+    support_of |= {"hidden_sizes": [16, 16]}
     course = {"total_timesteps": 3000, "batch_size": 64, "learning_rate": [[0, 1e-2], ["100%", 0]], "tau": 0.1}
     trained = restore(support.train("d4pg", "graphrl/TwoValued-v0", **support_of, **course)).model
     model = support.model("d4pg", "graphrl/TwoValued-v0", **support_of)

@@ -1,6 +1,5 @@
 import os
 import pty
-import subprocess
 import termios
 from pathlib import Path
 
@@ -28,18 +27,20 @@ def test_the_commands_that_a_run_suggests_work(capsys):
 
 
 def test_a_reader_that_leaves_does_not_end_the_run():
-    with subprocess.Popen([*support.RUN, "--algo", "sac", "--out", "run", *SMALL], stdout=subprocess.PIPE) as process:
-        process.stdout.close()
-    assert process.returncode == 0 and support.summary("run")["status"] == "finished"
+    os.mkfifo("pipe")
+    process = support.forked("--algo", "sac", "--out", "run", *SMALL, stdout="pipe")
+    Path("pipe").open().close()
+    process.join()
+    assert process.exitcode == 0 and support.summary("run")["status"] == "finished"
 
 
 def test_a_terminal_gets_a_bar():
     reader, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 100))
-    with subprocess.Popen([*support.RUN, "--algo", "sac", *SMALL], stdout=terminal):
-        shown = b""
-        while b"The results are in" not in shown:
-            shown += os.read(reader, 4096)
+    process, shown = support.forked("--algo", "sac", *SMALL, stdout=os.ttyname(terminal)), b""
+    while b"The results are in" not in shown:
+        shown += os.read(reader, 4096)
+    process.join()
     assert b"%|" in shown and b"steps/s" in shown and b"left" in shown
 
 

@@ -49,7 +49,7 @@ WITH_COMMANDS = [path for path in (*PAGES, *sorted((support.ROOT / "examples").g
 @pytest.mark.parametrize("path", WITH_COMMANDS, ids=lambda path: path.name)
 def test_the_commands_run_at_small_sizes(path, monkeypatch, jobs_in_this_process):
     shutil.copytree(support.ROOT / "examples", "examples")
-    for name, text in re.findall(r"```yaml\n# (\S+\.yaml)\n(.*?)```", path.read_text(), re.DOTALL):
+    for name, text in re.findall(r"```(?:yaml|python)\n# (\S+\.(?:yaml|py))\n(.*?)```", path.read_text(), re.DOTALL):
         Path(name).write_text(text)
     monkeypatch.setattr(commands, "resolve", shrunk)
     monkeypatch.setattr(sweep, "resolve", shrunk)
@@ -65,6 +65,20 @@ def test_the_python_pages_code_runs(monkeypatch):
     for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(block, names)
     assert names["action"].shape == (1,)
+
+
+def test_the_optimizer_in_the_docs_takes_its_step():
+    blocks, names = (
+        re.findall(r"```python\n(.*?)```", (support.ROOT / "docs" / "extending.md").read_text(), re.DOTALL),
+        {},
+    )
+    exec(blocks[-1], names)
+    with extend.tf.Graph().as_default(), extend.tf.Session() as session:
+        x = extend.variable("x", [], 1.0)
+        step = names["Adagrad"]().bound_to("loss", [x]).apply([extend.tf.constant(3.0)], 0.5)
+        session.run(extend.tf.global_variables_initializer())
+        session.run(step)
+        assert session.run(x) == pytest.approx(1 - 0.5 * 3 / 9.1**0.5)
 
 
 def test_the_code_that_loads_an_export_runs():
@@ -100,5 +114,5 @@ def test_the_readme_repeats_rows_of_the_results_unchanged():
 
 @pytest.mark.parametrize("module", [graphrl, extend])
 def test_every_public_name_exists_and_is_documented(module):
-    page = (support.ROOT / "docs" / "python.md").read_text()
+    page = (support.ROOT / "docs" / ("python.md" if module is graphrl else "extending.md")).read_text()
     assert [name for name in module.__all__ if not hasattr(module, name) or f"`{name}" not in page] == []

@@ -13,7 +13,7 @@ from graphrl import RunError
 from graphrl.distributed import cluster
 
 import support
-from sample_envs import Breaks, Counter, Fails
+from sample_envs import Breaks, Fails
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -31,28 +31,31 @@ def tickets(count):
     return str(Path("ticket-*").resolve())
 
 
+def replaced(caplog):
+    return re.findall(r"Worker \d (.*)\. Starting another", caplog.text)
+
+
 def unbroken(algo, **settings):
     return support.train(algo, Fails, worker_backend="in_process", **settings).weights_sha256
 
 
 SETTINGS = {"workers": 2, "total_timesteps": 256, "normalize_obs": True}
-FURTHER = [support.thorough(*case) for case in [("ppo", "exits"), ("sac", "exits"), ("d4pg", "dawdles")]]
+FURTHER = [support.thorough(*case) for case in [("ppo", "exits"), ("d4pg", "dawdles")]]
 
 
-@pytest.mark.parametrize(("algo", "how"), [("ppo", "stalls"), *FURTHER])
+@pytest.mark.parametrize(("algo", "how"), [("sac", "exits"), *FURTHER])
 def test_a_worker_lost_or_slowed_in_collection_changes_nothing(algo, how, caplog):
-    kwargs = {"how": how, "at": 75, "tickets": tickets(1)}
-    run = support.train(algo, Fails, env_kwargs=kwargs, worker_timeout=15 if how == "stalls" else 600, **SETTINGS)
-    expected = {"exits": ["died"], "stalls": ["gave no answer for 15 seconds"], "dawdles": []}[how]
-    assert re.findall(r"Worker \d (.*)\. Starting another", caplog.text) == expected
+    run = support.train(algo, Fails, env_kwargs={"how": how, "at": 75, "tickets": tickets(1)}, **SETTINGS)
+    assert replaced(caplog) == {"exits": ["died"], "dawdles": []}[how]
     assert not list(Path().glob("ticket-*"))
     assert run.exact and run.weights_sha256 == unbroken(algo, **SETTINGS)
 
 
-def test_a_worker_lost_between_minibatches_changes_nothing(caplog):
+def test_a_worker_that_stalls_in_collection_and_one_lost_between_minibatches_change_nothing(caplog):
     import ray
 
-    loop = support.plan("ppo", Fails, **SETTINGS).build_loop()
+    kwargs = {"how": "stalls", "at": 75, "tickets": tickets(1)}
+    loop = support.plan("ppo", Fails, env_kwargs=kwargs, worker_timeout=10, **SETTINGS).build_loop()
     apply = loop.learner.apply
 
     def apply_and_kill(*args):
@@ -61,9 +64,10 @@ def test_a_worker_lost_between_minibatches_changes_nothing(caplog):
         return apply(*args)
 
     loop.learner.apply = apply_and_kill
-    found = support.advance(loop, 256).model.weights_sha256()
-    loop.close()
-    assert "Worker 1 died" in caplog.text and found == unbroken("ppo", **SETTINGS)
+    with contextlib.closing(loop):
+        found = support.advance(loop, 256).model.weights_sha256()
+    assert replaced(caplog) == ["died", "gave no answer for 10 seconds"] and not list(Path().glob("ticket-*"))
+    assert not loop.inexact and found == unbroken("ppo", **SETTINGS)
 
 
 @pytest.mark.thorough
@@ -83,12 +87,7 @@ def test_replacements_are_bounded():
     assert len(list(Path().glob("ticket-*"))) == 1
 
 
-def test_an_exception_comes_with_its_traceback():
-    with pytest.raises(RunError, match=r"(?s)Worker 0.*sample_envs\.py.*ZeroDivisionError: the simulator broke"):
-        support.train("ppo", lambda: Breaks("raises", 5), workers=1)
-
-
-def test_a_worker_knows_the_drivers_ids_and_home_and_sees_no_gpu():
+def test_a_worker_knows_the_drivers_ids_and_home_sees_no_gpu_and_sends_an_exception_with_its_traceback():
     home, driver = os.environ["HOME"], os.getpid()
 
     def checked():
@@ -98,7 +97,9 @@ def test_a_worker_knows_the_drivers_ids_and_home_and_sees_no_gpu():
                 "",
                 "1",
             )
-        return Counter()
+        return Breaks("raises", 40)
 
     gym.register("OnlyInTheDriver-v0", checked)
-    assert support.train("ppo", "OnlyInTheDriver-v0", workers=1, worker_mode="rollouts").updates
+    with pytest.raises(RunError, match=r"(?s)Worker 0.*sample_envs\.py.*ZeroDivisionError: the simulator broke"):
+        support.train("ppo", "OnlyInTheDriver-v0", out="run", workers=1, worker_mode="rollouts")
+    assert support.summary("run")["updates"]

@@ -26,7 +26,9 @@ def test_a_time_limit_as_a_termination(terminal, discount):
 
 
 def test_updates_can_begin_while_the_actions_are_still_random():
-    loop = support.plan("td3", learning_starts=0, random_steps=30, noise_std=0, learning_rate=0).build_loop()
+    loop = support.plan(
+        "td3", learning_starts=0, random_steps=30, noise_std=0, learning_rate=0, initializer="orthogonal"
+    ).build_loop()
     actions = support.advance(loop, 60).replay.get_state()["columns"]["action"]
     assert loop.learner.updates == 60 and np.abs(actions[:30]).max() > 0.9 > np.abs(actions[30:]).max()
 
@@ -37,7 +39,7 @@ def test_the_critic_reads_the_action_twice_and_has_its_own_initializer():
     assert [weights[f"main/critic/q2/hidden_{i}/kernel"].shape[0] for i in range(3)] == [3 + 1, 8 + 1, 8]
     assert not weights["main/critic/q1/hidden_0/bias"].any() and weights["main/actor/hidden_0/bias"].all()
     with pytest.raises(graphrl.InputError, match="the critic has 2 hidden layers"):
-        support.plan("td3", critic_action_layers=3)
+        support.plan("td3", hidden_sizes=[8, 8], critic_action_layers=3)
 
 
 def test_the_critic_can_read_actions_in_other_units():
@@ -51,7 +53,7 @@ def test_the_critic_can_read_actions_in_other_units():
 
 
 def test_noisy_layers_can_stay_on_in_evaluations_without_changing_the_training():
-    settings = {"noisy_layers": 2, "total_timesteps": 50, "max_episode_steps": 20}
+    settings = {"noisy_layers": 1, "total_timesteps": 50, "max_episode_steps": 20}
     calm, noisy = (support.train("td3", noisy_evaluation=on, **settings) for on in (False, True))
     assert calm.weights_sha256 == noisy.weights_sha256 and calm.eval_return_mean != noisy.eval_return_mean
 

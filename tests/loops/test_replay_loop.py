@@ -107,7 +107,7 @@ def test_runs_with_neighbouring_seeds_share_no_environment_seed():
     assert len(set(seen)) == len(seen) == 2 * (16 + 4)
 
 
-@pytest.mark.parametrize(("algo", "updates"), [("dqn", 200 * 3 / 16), ("drqn", 200 / 8 * 3 / 16)])
+@pytest.mark.parametrize(("algo", "updates"), [("dqn", 200 * 3 / 16), ("drqn", 200 / 3 * 3 / 16)])
 def test_samples_per_insert_sets_the_ratio(algo, updates):
     loop = support.plan(algo, "CartPole-v1", train_freq=4, samples_per_insert=3).build_loop()
     assert support.advance(loop, 240).learner.updates == int(updates)

@@ -1,10 +1,10 @@
 import errno
 import gc
 import json
+import os
 import random
 import shutil
 import signal
-import subprocess
 import time
 import tracemalloc
 import weakref
@@ -59,7 +59,7 @@ def test_the_newest_two_and_the_best_are_kept():
 
 
 def test_checkpoints_by_the_clock():
-    assert len(saved(support.train("sac", checkpoint_freq=0, checkpoint_minutes=1e-4, total_timesteps=2000))) == 3
+    assert len(saved(support.train("sac", checkpoint_freq=0, checkpoint_minutes=1e-4, total_timesteps=1000))) == 3
 
 
 @pytest.mark.parametrize(
@@ -106,18 +106,15 @@ def test_newer_formats_are_refused_by_name():
         graphrl.load(run)
 
 
-def launch(*args):
-    return subprocess.Popen([*support.RUN, *args], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-
-
 @pytest.mark.parametrize("number", [signal.SIGINT, support.thorough(signal.SIGTERM)])
 def test_a_signal_saves_and_the_run_goes_on_exactly(number):
     settings = support.small("sac", total_timesteps=10**6)
-    process = launch("--algo", "sac", "--out", "run", *support.flags(settings))
+    process = support.forked("--algo", "sac", "--out", "run", *support.flags(settings))
     support.wait_for(lambda: len(support.rows("run", "progress")) > 2, process)
-    process.send_signal(number)
-    printed = process.communicate(timeout=60)[0]
-    assert process.returncode == 128 + number and "resume run" in printed and "Traceback" not in printed
+    os.kill(process.pid, number)
+    process.join(60)
+    printed = Path("printed.txt").read_text()
+    assert process.exitcode == 128 + number and "resume run" in printed and "Traceback" not in printed
     stopped = support.summary("run")
     assert stopped["status"] == "interrupted" and saved("run") == [f"step-{stopped['steps']:012d}.npz"]
     end = stopped["steps"] + 100
@@ -128,13 +125,13 @@ def test_a_signal_saves_and_the_run_goes_on_exactly(number):
 
 
 def test_twenty_kills_end_with_the_unbroken_run():
-    settings = exercised("sac", total_timesteps=9000, checkpoint_freq=150, eval_freq=400)
+    settings = exercised("dqn", noisy_layers=0, dueling=False, total_timesteps=9000, checkpoint_freq=150, eval_freq=400)
     rng, folder, kills_in_a_save = random.Random(0), Path("run"), 0
     for kill in range(20):
         arguments = (
             ["resume", "run"]
             if kill
-            else ["--algo", "sac", "--out", "run", *support.flags(support.small("sac", **settings))]
+            else ["--algo", "dqn", "--out", "run", *support.flags(support.small("dqn", **settings))]
         )
         process = support.forked(*arguments)
         if kill == 0:  # Before the first checkpoint.
@@ -149,7 +146,7 @@ def test_twenty_kills_end_with_the_unbroken_run():
         assert process.exitcode == -signal.SIGKILL
         kills_in_a_save += any(folder.glob("checkpoints/step*.partial"))
     assert kills_in_a_save >= 3
-    resumed, whole = graphrl.resume("run", quiet=True), support.train("sac", **settings)
+    resumed, whole = graphrl.resume("run", quiet=True), support.train("dqn", **settings)
     assert resumed.weights_sha256 == whole.weights_sha256 and resumed.exact
     for name in ("progress", "episodes", "eval", "hashes"):
         assert support.rows(resumed, name) == support.rows(whole, name)

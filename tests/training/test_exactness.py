@@ -12,6 +12,7 @@ import pytest
 import graphrl
 from graphrl import InputError
 from graphrl.backend import tf
+from graphrl.cli import main
 
 import support
 from sample_envs import Unseeded
@@ -52,8 +53,7 @@ def test_a_run_resumed_in_a_new_process_is_the_unbroken_run_and_exports(algo, ch
     paused = support.train(algo, out="paused", stop_at=PAUSE, **settings)
     assert (paused.status, paused.steps) == ("paused", 190 if algo == "cql" else 192) and paused.updates > 0
     shutil.move("paused", "moved")
-    (process := support.forked("resume", "moved", "--quiet")).join()
-    assert (process.exitcode, Path("printed.txt").read_text()) == (0, "")
+    assert support.forked_command("resume", "moved", "--quiet") == ""
     assert_same_run("moved", whole)
     assert support.summary("moved")["exact"] and graphrl.verify("moved").identical
     if not changes:
@@ -78,13 +78,18 @@ def test_watching_changes_nothing_and_the_seed_does(algo):
     assert graphrl.verify(busy).identical
 
 
-def test_an_export_loads_without_graphrl_and_is_never_overwritten():
+def test_an_export_loads_without_graphrl_and_a_run_after_tensorflows_first_op_is_not_exact():
+    """Both need a new process that imports TensorFlow, and that takes long."""
     run = support.train("sac", "graphrl/MatchSign-v0", normalize_obs=True)
     graphrl.export(run, "out")
     printed = support.python(
         "sys.modules['graphrl'] = None\nimport tensorflow as tf\n"
         "policy = tf.saved_model.load('out').signatures['serving_default']\n"
-        "print(policy(obs=tf.ones([1, 1]))['action'].numpy().tolist())"
+        "print(policy(obs=tf.ones([1, 1]))['action'].numpy().tolist())\n"
+        "del sys.modules['graphrl']\nimport graphrl\n"
+        f"assert not graphrl.train('dqn', quiet=True, **{support.small('dqn', total_timesteps=50)}).exact\n"
+        "assert tf.executing_eagerly() and tf.function(lambda x: x + 1)(tf.ones([])) == 2",
+        env={key: value for key, value in os.environ.items() if not key.startswith("TF_")},
     )
     np.testing.assert_allclose(json.loads(printed.stdout), graphrl.load(run).predict([[1]])[0], atol=1e-5)
     with pytest.raises(InputError, match="exists already"):
@@ -113,13 +118,14 @@ def test_the_number_of_ops_at_once_can_change_on_resume():
     assert run.weights_sha256 == support.train("sac").weights_sha256
 
 
-def test_verify_names_the_first_difference_and_what_changed():
+def test_verify_names_the_first_difference_and_what_changed(capsys):
     run = support.train("sac", out="run")
     config, manifest = Path("run/config.yaml"), Path("run/manifest.json")
     config.write_text(config.read_text().replace("rate: 0.001", "rate: [[120, 0.001], [121, 0.002]]"))
     manifest.write_text(manifest.read_text().replace(np.__version__, "1.0"))
     assert graphrl.verify(run, stop_at=100).identical
-    printed = support.command("verify", "run", check=1).stdout
+    assert main(["verify", "run"]) == 1
+    printed = capsys.readouterr().out
     assert "first differ at step 150" in printed and f"numpy: 1.0 then, {np.__version__} now" in printed
 
 
@@ -166,21 +172,11 @@ def test_a_spent_clip_range_and_a_schedule_that_would_never_start_are_refused():
         graphrl.resume(run, learning_rate=1e-6)
 
 
-def test_importing_graphrl_changes_nothing_and_a_late_start_is_recorded():
+def test_importing_graphrl_changes_nothing_and_importing_tensorflow_before_a_run_is_still_exact():
     support.python(
         "import os; before = dict(os.environ)\n"
         "import graphrl\n"
         "assert dict(os.environ) == before and not {'tensorflow', 'gymnasium'} & set(sys.modules)\n"
-        "import tensorflow as tf\n"
-        "tf.ones([64, 64]) @ tf.ones([64, 64])\n"
-        f"assert not graphrl.train('sac', **{support.small('sac', total_timesteps=50)}).exact\n"
-        "assert tf.executing_eagerly() and tf.function(lambda x: x + 1)(tf.ones([])) == 2",
-        env={key: value for key, value in os.environ.items() if not key.startswith("TF_")},
-    )
-
-
-def test_importing_tensorflow_first_is_still_exact():
-    support.python(
-        f"import tensorflow, graphrl\nassert graphrl.train('sac', **{support.small('sac', total_timesteps=5)}).exact",
+        f"import tensorflow\nassert graphrl.train('dqn', **{support.small('dqn', total_timesteps=5)}).exact",
         env={key: value for key, value in os.environ.items() if not key.startswith("TF_")},
     )

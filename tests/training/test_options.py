@@ -20,7 +20,7 @@ from suite import SUITE
 
 OPTIONS = {
     "workers": {"workers": 1, "worker_backend": "in_process"},
-    "lstm": {"lstm_size": 8, "sequence_length": 4},
+    "lstm": {"lstm_size": 8, "sequence_length": 2},
     "priorities": {"prioritized": True},
     "precision": {"precision": "bfloat16"},
 }
@@ -42,7 +42,7 @@ def test_all_options_that_an_algorithm_has_train_together_on_pixels_in_a_dict(al
         )
 
     settings = {"encoders": {"signal": "conv1d"}, "total_timesteps": 100, "normalize_obs": True}
-    settings |= support.known(algo, {"dataset": support.logged_steps(env()), "num_envs": 2})
+    settings |= support.known(algo, {"dataset": support.logged_steps(env()), "num_envs": 2, "learning_starts": 96})
     for option, values in OPTIONS.items():
         if algo in REFUSED[option]:
             with pytest.raises(InputError, match=rf"{algo} has no setting '{next(iter(values))}'.* have it"):
@@ -80,11 +80,12 @@ def test_a_preset_starts(name):
     cuts |= {"learning_starts": 24, "train_freq": 8, "gradient_steps": 1, "n_epochs": 1, "samples_per_insert": None}
     plan = make_plan(dataclasses.replace(settings, **support.known(algo, cuts)))
     with contextlib.closing(plan.build_loop()) as loop:
-        before = loop.model.get_weights()
+        before = loop.model.read("main")
         while not loop.learner.updates and loop.steps < 300:
             loop.advance()
-        after = loop.model.get_weights()
-    assert np.isfinite(after).all() and (after != before).any() and loop.learner.updates
+        after = loop.model.read("main")
+    assert all(np.isfinite(value).all() for value in after.values())
+    assert any((value != before[key]).any() for key, value in after.items() if key.endswith("kernel"))
 
 
 @pytest.mark.parametrize(

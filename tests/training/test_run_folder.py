@@ -95,7 +95,7 @@ def test_a_run_is_never_overwritten_or_shared():
     with pytest.raises(InputError, match="already holds a run"):
         support.train("ddpg", out="run")
     with RunFolder(run).locked():
-        assert "Another process is running" in support.command("resume", "run", check=2).stderr
+        assert "Another process is running" in support.forked_command("resume", "run", check=2)
     Path("other").mkdir()
     Path("other/notes.txt").touch()
     with pytest.raises(InputError, match="not empty"):
@@ -113,7 +113,7 @@ def test_a_users_files_move_with_the_run():
     support.train("sac", "mine/env.py:make", out="run", stop_at=101)
     shutil.rmtree("mine")
     shutil.move("run", "moved here")
-    support.command("resume", "moved here")
+    support.forked_command("resume", "moved here")
     assert support.summary("moved here")["weights_sha256"] == whole.weights_sha256
     assert "env: 'code/env/env.py:make'" in Path("moved here/config.yaml").read_text()
 
@@ -148,7 +148,7 @@ def test_a_run_can_start_from_anothers_weights():
     second = support.train("td3", normalize_obs=True, init_from="first", seed=1, env_kwargs={"g": 5}, stop_at=100)
     assert support.rows(second, "hashes")[0]["weights_sha256"] == first.weights_sha256 != second.weights_sha256
     with pytest.raises(InputError, match=r"main/actor/hidden_0/bias: \(16,\) there, \(8,\) here"):
-        support.train("td3", normalize_obs=True, init_from="first", hidden_sizes=[8, 16], out="third")
+        support.train("td3", normalize_obs=True, init_from="first", hidden_sizes=[8], out="third")
     assert not Path("third").exists()
     shutil.rmtree("first")
     assert graphrl.verify(second).identical
