@@ -2,7 +2,7 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from types import ModuleType
 
 
@@ -36,3 +36,10 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
 def byte_size(count: float) -> str:
     """A size as messages print it."""
     return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count / 1e6:,.1f} MB"
+
+
+def refuse_names(what: str, names: Iterable[str], taken: Container[str]) -> None:
+    """Of two columns with one name, one would silently stand in for the other."""
+    for name in names:
+        if name in taken:
+            raise InputError(f"{what} {name!r}, but the batch uses that name for something else. Rename it.")

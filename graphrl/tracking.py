@@ -19,30 +19,41 @@ class Tracked(Stateful):
     """The state of `part`: what it declares, and every other attribute that has changed since it was handed over.
 
     Attributes that have not changed are left out, so that those made from the settings follow a resume's new settings.
-    One that has changed but is not plain data is named in `warnings` after a restore. A part with a `get_state` of its
-    own is trusted to give everything.
+    One that was changed in place is restored in place, because another part may hold it too. One that has changed but
+    is not plain data is named in `warnings` after a restore. A part with its own `get_state` and `set_state` is trusted
+    to give all that it adds to its base class.
     """
 
     def __init__(self, part: Stateful, rng: np.random.Generator | None = None) -> None:
         """`rng` is a generator that the part is lent, and that its owner saves."""
-        self._part, self._rng, self._trusted = part, rng, type(part).get_state is not Stateful.get_state
-        self._first = {name: self._fingerprint(value) for name, value in self._attributes().items()}
+        self._part, self._rng = part, rng
+        self._trusted = (
+            type(part).get_state is not Stateful.get_state and type(part).set_state is not Stateful.set_state
+        )
+        self._first = {name: (value, self._fingerprint(value)) for name, value in self._attributes().items()}
         self.warnings: list[str] = []
 
     def get_state(self) -> State:
-        saved, unsaved = {}, []
-        for name, value in self._attributes().items():
-            fingerprint = self._fingerprint(value)
-            if fingerprint is None or fingerprint != self._first.get(name):
+        attributes = self._attributes()
+        saved, unsaved = {}, [name for name in self._first if name not in attributes]
+        for name, value in attributes.items():
+            first, fingerprint = self._first.get(name, (None, None))
+            if fingerprint is None or fingerprint != self._fingerprint(value):
                 try:
-                    saved[name] = self._encode(vars(self._part)[name])
+                    saved[name] = *self._encode(_own_attributes(self._part)[name]), value is first
                 except (TypeError, KeyError):  # It is no plain data, or belongs to the class.
                     unsaved.append(name)
-        return {"declared": self._part.get_state(), "attributes": saved, "unsaved": unsaved}
+        own = self._part.get_state() if self._trusted else None
+        return {"declared": Stateful.get_state(self._part), "own": own, "attributes": saved, "unsaved": unsaved}
 
     def set_state(self, state: State) -> None:
-        self._part.set_state(state["declared"])
-        vars(self._part).update({name: self._decode(*value) for name, value in state["attributes"].items()})
+        Stateful.set_state(self._part, state["declared"])
+        if self._trusted and state["own"] is not None:
+            self._part.set_state(state["own"])
+        for name, (tag, content, in_place) in state["attributes"].items():
+            value = self._decode(tag, content)
+            if not (in_place and _refill(self._first[name][0], value)):
+                object.__setattr__(self._part, name, value)
         kind = type(self._part)
         if state["unsaved"]:
             self.warnings = [
@@ -60,7 +71,7 @@ class Tracked(Stateful):
         shared = {name: value for cls in classes for name, value in vars(cls).items() if not name.startswith("__")}
         shared = {name: value for name, value in shared.items() if isinstance(value, _DATA)}
         declared = self._part.state_keys.values()
-        return {name: value for name, value in (shared | vars(self._part)).items() if name not in declared}
+        return {name: value for name, value in (shared | _own_attributes(self._part)).items() if name not in declared}
 
     def _fingerprint(self, value: Any) -> bytes | None:
         """Tells only whether a value has changed within this process; the pickle is never stored. None if it cannot."""
@@ -120,6 +131,47 @@ class Tracked(Stateful):
         return np.array(content) if isinstance(content, np.ndarray) else content
 
 
+def _own_attributes(part: object) -> dict[str, Any]:
+    """Those in its `__dict__` and in its `__slots__`."""
+    state: Any = object.__getstate__(part)
+    return {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}
+
+
+def _refill(live: Any, value: Any) -> bool:
+    """Give `live` the content of `value`, if it is of a kind that can change in place."""
+    match live:
+        case np.ndarray() if live.shape == value.shape:
+            live[...] = value
+        case list() | deque():
+            live.clear()
+            live.extend(value)
+        case dict():
+            live.clear()
+            live.update(value)
+        case np.random.Generator():
+            live.bit_generator.state = value.bit_generator.state
+        case np.random.RandomState():
+            live.set_state(value.get_state(legacy=False))
+        case random.Random():
+            live.setstate(value.getstate())
+        case _:
+            return False
+    return True
+
+
 _PLAIN = (bool, int, float, str, bytes, type(None))
-_DATA = (int, float, list, dict, set, deque, np.ndarray, np.random.Generator, np.random.RandomState, random.Random)
+_DATA = (
+    int,
+    float,
+    str,
+    tuple,
+    list,
+    dict,
+    set,
+    deque,
+    np.ndarray,
+    np.random.Generator,
+    np.random.RandomState,
+    random.Random,
+)
 _BIT_GENERATORS = {cls.__name__: cls for cls in np.random.BitGenerator.__subclasses__()}

@@ -10,9 +10,11 @@ from graphrl.backend import tf
 from graphrl.config.fields import default, setting
 from graphrl.config.options import InferenceOptions
 from graphrl.config.training import OffPolicySettings
+from graphrl.errors import InputError
 from graphrl.graph.distributions import select
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope
+from graphrl.specs import Specs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,13 @@ class QNetwork(Agent[S]):
     """`net` is "main" or "target" throughout."""
 
     action_kinds = ("Discrete",)
+
+    def __init__(self, settings: S, specs: Specs) -> None:
+        super().__init__(settings, specs)
+        if hasattr(self, "policy_network") and type(self).value_network is QNetwork.value_network:
+            raise InputError(
+                f"{settings.algo} has only a Q-network, so policy_network is never used. Write value_network."
+            )
 
     def value_network(self, x: tf.Tensor, action: tf.Tensor | None, training: bool) -> tf.Tensor:
         """The hidden layers, from the encoded observation to what the output layers read. `action` is None."""

@@ -108,7 +108,7 @@ class SAC(ActorCritic[SACSettings]):
             surplus = tf.stop_gradient(-pi.log_prob - target)
             log_alpha = self.log_alpha(batch.obs, tf.stop_gradient(pi.action))
             weight = log_alpha if s.temperature_loss == "log" else tf.exp(log_alpha)
-            losses["temperature"] = Loss(weight * surplus, trains="main/temperature")
+            losses["temperature"] = Loss(weight * surplus, trains="main/temperature", stage=self.actor_stage)
 
         stats = {"q": q, "entropy": -pi.log_prob, "temperature": alpha}
         return Objective(losses, priority=tf.reduce_mean(tf.abs(error), axis=0), stats=stats)

@@ -12,7 +12,7 @@ import os
 import re
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -124,10 +124,16 @@ def _fields_of(cls: type) -> Mapping[str, Field]:
     return found
 
 
+def changed(settings: object, keys: Iterable[str]) -> list[str]:
+    """Those of the `keys` that are not at their defaults."""
+    fields = fields_of(type(settings))
+    return [key for key in keys if vars(settings)[key] != fields[key].parse(fields[key].default)]
+
+
 def with_defaults(cls: type, stored: Mapping[str, Any]) -> dict[str, Any]:
     """A run's stored settings, along with the defaults of those that came into `cls` after they were stored."""
     fields = fields_of(cls)
-    values = {key: plain(field.parse(field.default, stored.get("total_timesteps", 0))) for key, field in fields.items()}
+    values = {key: plain(field.parse(field.default, stored.get("total_timesteps", 1))) for key, field in fields.items()}
     added = [key for key in fields if key not in stored and not block_on(key, fields, {**values, **stored})]
     return {**stored, **{key: values[key] for key in added}}
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from graphrl.config.fields import default, fields_of, setting
+from graphrl.config.fields import changed, default, setting
 from graphrl.config.options import (
     CollectorOptions,
     InferenceOptions,
@@ -110,13 +110,8 @@ class OfflineSettings(OffPolicySettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        given = {
-            "eval_freq": self.eval_freq,
-            "eval_episodes": self.eval_episodes,
-            "eval_env_kwargs": self.eval_env_kwargs,
-        }
-        for key, value in () if self.evaluates else given.items():
-            if value not in (0, fields_of(type(self))[key].default):
+        for key in () if self.evaluates else changed(self, ("eval_freq", "eval_episodes", "eval_env_kwargs")):
+            if key != "eval_freq" or self.eval_freq:
                 raise InputError(f"{key} has no effect without an environment. Add --env, or leave it out.")
 
     @property

@@ -1,12 +1,19 @@
 """Exploration that happens on the host, given the policy's outputs."""
 
+from collections.abc import Callable, Collection
+
 import numpy as np
 
+from graphrl.errors import InputError
 from graphrl.schedules import Schedule
 from graphrl.specs import ActionSpec, Arrays
 from graphrl.state import Stateful
 
 LADDER_SPAN = 10.0  # The largest noise scale or temperature on a ladder, over the smallest.
+
+
+def _as_schedule(value: Schedule | float) -> Callable[[int], float]:
+    return value if callable(value) else Schedule(((0, value),))
 
 
 def uniform_actions(spec: ActionSpec, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -28,6 +35,9 @@ class Exploration(Stateful):
 
     rungs: np.ndarray | None = None
 
+    def check_policy(self, action: ActionSpec, extras: Collection[str]) -> None:
+        """Refuse a policy, with these actions and extras, that it cannot serve."""
+
     @property
     def scale(self) -> np.ndarray | float:
         """[N, 1]: each environment's share of the set noise scale or temperature."""
@@ -46,8 +56,14 @@ class Exploration(Stateful):
 class GaussianNoise(Exploration):
     """Independent noise on actions in [-1, 1]."""
 
-    def __init__(self, std: Schedule) -> None:
-        self._std = std
+    def __init__(self, std: Schedule | float) -> None:
+        self._std = _as_schedule(std)
+
+    def check_policy(self, action: ActionSpec, extras: Collection[str]) -> None:
+        if not action.unit:
+            raise InputError(
+                f"{type(self).__name__} needs Box actions in [-1, 1], and these are not. Use another exploration."
+            )
 
     def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
         action = policy["sample"]
@@ -63,7 +79,7 @@ class OrnsteinUhlenbeckNoise(GaussianNoise):
 
     state_keys = {"level": "_level"}
 
-    def __init__(self, std: Schedule, *, theta: float = 0.15, dt: float = 1.0) -> None:
+    def __init__(self, std: Schedule | float, *, theta: float = 0.15, dt: float = 1.0) -> None:
         super().__init__(std)
         self._theta, self._dt = theta, dt
         self._level = np.zeros((1, 1))  # Takes the actions' shape with the first draw.
@@ -76,14 +92,20 @@ class OrnsteinUhlenbeckNoise(GaussianNoise):
         self._level = np.where(envs[:, None], 0, self._level)
 
 
-class EpsilonGreedy(Exploration):
+class _OnValues(Exploration):
+    def check_policy(self, action: ActionSpec, extras: Collection[str]) -> None:
+        if "q" not in extras:
+            raise InputError(f"{type(self).__name__} needs each action's value. Give the Policy the extra 'q', [B, A].")
+
+
+class EpsilonGreedy(_OnValues):
     """Takes a random action in a share epsilon of the steps. The ladder is that of Ape-X.
 
     It takes the number of actions from the policy's extra `q`, [N, A].
     """
 
-    def __init__(self, epsilon: Schedule) -> None:
-        self._epsilon = epsilon
+    def __init__(self, epsilon: Schedule | float) -> None:
+        self._epsilon = _as_schedule(epsilon)
 
     def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
         count, actions = policy["q"].shape
@@ -94,11 +116,11 @@ class EpsilonGreedy(Exploration):
         return np.where(draws[0] < epsilon, (draws[1] * actions).astype(np.int32), policy["sample"])
 
 
-class Boltzmann(Exploration):
+class Boltzmann(_OnValues):
     """Draws from softmax(Q / temperature), where Q is the policy's extra `q`, [N, A]."""
 
-    def __init__(self, temperature: Schedule) -> None:
-        self._temperature = temperature
+    def __init__(self, temperature: Schedule | float) -> None:
+        self._temperature = _as_schedule(temperature)
 
     def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
         noise = self._temperature(step) * self.scale * rng.gumbel(size=policy["q"].shape)

@@ -37,11 +37,12 @@ class ReplayWorker(Worker[Algorithm[ReplaySettings]]):
         s, started = self.model.algorithm.settings, time.perf_counter()
         self.model.set_weights(weights)
         befores = range(steps, steps + s.block_steps * stride, stride)
-        pieces = [gather(self.collector, self.adder, before, before + stride) for before in befores]
-        items = {
-            name: np.concatenate([piece[name] for piece in pieces], dtype=c.dtype, casting="unsafe")
-            for name, c in self.adder.columns.items()
-        }
+        pieces: dict[str, list[np.ndarray]] = {name: [] for name in self.adder.columns}
+        for before in befores:
+            found = gather(self.collector, self.adder, before, before + stride)
+            for name, column in self.adder.columns.items():
+                pieces[name].append(np.array(found[name], column.dtype))  # A copy: the adder may reuse its arrays.
+        items = {name: np.concatenate(rows) for name, rows in pieces.items()}
         errors = None
         if s.prioritized and len(next(iter(items.values()))):
             self.model.copy_targets({})  # Only main is sent, so it stands in for the targets too.

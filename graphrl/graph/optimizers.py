@@ -13,6 +13,10 @@ from graphrl.errors import InputError
 from graphrl.graph.variables import name_of, scope, variable
 
 Convention = Literal["pytorch", "tf1"]
+SETTINGS = (
+    "optimizer", "optimizer_convention", "adam_betas", "adam_epsilon",
+    "rmsprop_decay", "rmsprop_epsilon", "sgd_momentum",
+)  # fmt: skip
 
 
 class Optimizer(ABC):

@@ -14,6 +14,7 @@ from graphrl.data.moments import PendingMoments
 from graphrl.envs.processes import ProcessVectorEnv
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector import VectorEnv
+from graphrl.errors import InputError
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.model import Model
 from graphrl.specs import Arrays, Step
@@ -52,6 +53,8 @@ class Collector(Stateful):
         specs, options = actor.specs, s.collector_options
         self._settings, self._actor, self._action_spec = s, actor, specs.action
         self._lap = model.clock.lap
+        self.exploration, self._rng = model.algorithm.exploration(), seeding.stream(s.seed, "exploration", worker)
+        self.exploration.check_policy(specs.action, actor.extras)
         first = worker * s.num_envs
         seeds = [seeding.stream(s.seed, "env", first + i) for i in range(s.num_envs)]
         self.envs = (
@@ -64,7 +67,6 @@ class Collector(Stateful):
             specs, s.num_envs, obs=s.normalize_obs, reward=s.normalize_reward, gamma=s.gamma
         )
         self.episodes: list[Episode] = []
-        self.exploration, self._rng = model.algorithm.exploration(), seeding.stream(s.seed, "exploration", worker)
         # Indices run through all workers' environments. The last ones only exploit.
         indices, exploring = first + np.arange(s.num_envs), s.all_envs - options.exploit_envs
         self._exploits = indices >= exploring
@@ -88,10 +90,10 @@ class Collector(Stateful):
             action = uniform_actions(self._action_spec, s.num_envs, self._rng)
         elif self._needs_greedy:
             greedy = self._actor.greedy({**obs, "state": self.recurrent_state})["action"]
-            action = self.exploration.choose(extras | {"greedy": greedy}, steps_before, self._rng).copy()
+            action = self._explore(extras | {"greedy": greedy}, steps_before)
             action[self._exploits] = greedy[self._exploits]
         else:
-            action = self.exploration.choose(extras, steps_before, self._rng)
+            action = self._explore(extras, steps_before)
         if self._repeat > 1:
             free = self._hold_for == 0
             self._held[free], self._hold_for[free] = action[free], self._repeat
@@ -109,6 +111,17 @@ class Collector(Stateful):
             self._begin_episodes(done)
         terminated = done if s.terminal_on_time_limit else terminated
         return Step(obs, action, training_reward(reward, s), terminated, done, next_obs, extras)
+
+    def _explore(self, policy: Arrays, step: int) -> np.ndarray:
+        """A copy in the actions' type: the exploration may go on writing into the array that it returns."""
+        chosen, like = np.asarray(self.exploration.choose(policy, step, self._rng)), self._held
+        try:
+            return chosen.astype(like.dtype, casting="same_kind").reshape(like.shape)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"{type(self.exploration).__name__}.choose gave {chosen.dtype} of the shape {chosen.shape}. "
+                f"Return {like.dtype} of the shape {like.shape}."
+            ) from None
 
     def _begin_episodes(self, envs: np.ndarray) -> None:
         self.recurrent_state = np.where(envs[:, None], np.float32(0), self.recurrent_state)

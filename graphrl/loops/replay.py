@@ -11,7 +11,7 @@ from graphrl.data.adder import Adder
 from graphrl.data.moments import Normalizer
 from graphrl.data.replay import PrioritizedReplay, Replay, item_bytes, stored_bytes
 from graphrl.envs.source import EnvSource
-from graphrl.errors import InputError, byte_size
+from graphrl.errors import InputError, byte_size, refuse_names
 from graphrl.loops.base import Loop, next_multiple
 from graphrl.loops.collector import Collector, Episode
 from graphrl.runtime.actor import Actor
@@ -41,7 +41,9 @@ def learner_and_adder(
 ) -> tuple[Learner, Adder]:
     """Of the policy's extras, the adder stores only those that the objective reads. The batch has `more` columns."""
     algorithm = model.algorithm
-    optional = actor.extras.keys() - algorithm.adder({}).columns.keys()
+    own = algorithm.adder({}).columns
+    refuse_names("The adder has a column", own, ("weight",))
+    optional = actor.extras.keys() - own.keys()
     learner = Learner(model, algorithm.adder(actor.extras).columns | (more or {}), batch_size, optional)
     return learner, algorithm.adder({name: column for name, column in actor.extras.items() if name in learner.columns})
 

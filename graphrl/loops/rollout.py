@@ -12,7 +12,7 @@ from graphrl.config.training import RolloutSettings
 from graphrl.data.moments import Normalizer
 from graphrl.data.rollout import Rollout, RolloutAdder, make_items, rollout_columns, stack, values_of
 from graphrl.envs.source import EnvSource
-from graphrl.errors import InputError
+from graphrl.errors import InputError, refuse_names
 from graphrl.graph.observations import normalizer_scope
 from graphrl.loops.base import Loop
 from graphrl.loops.collector import Collector, Episode
@@ -30,8 +30,8 @@ VALUE_ROWS_PER_CALL = 4096
 
 
 def make_learner(model: RolloutModel, actor: Actor, adder: RolloutAdder) -> Learner:
-    if both := [name for name in adder.computed if name in actor.extras]:
-        raise InputError(f"The policy has an extra {both[0]!r}, which the adder computes too. Drop or rename one.")
+    refuse_names("The policy has an extra", actor.extras, adder.computed)
+    refuse_names("The adder has a column", adder.computed, ("obs", "action", "state", "first", "weight"))
     columns = rollout_columns(
         actor.specs, adder, actor.extras, actor.state_size, model.algorithm.settings.sequence_length
     )

@@ -9,7 +9,7 @@ import numpy as np
 from graphrl.algorithms.base import Agent
 from graphrl.backend import tf
 from graphrl.config.settings import AgentSettings
-from graphrl.errors import InputError
+from graphrl.errors import InputError, refuse_names
 from graphrl.graph.objective import Tensors
 from graphrl.runtime import devices
 from graphrl.runtime.model import Model
@@ -69,9 +69,8 @@ class Actor:
 
 
 def _extra_columns(extras: Tensors, taken: tuple[str, ...]) -> Columns:
+    refuse_names("The policy has an extra", extras, taken)
     for name, tensor in extras.items():
-        if name in taken:
-            raise InputError(f"The policy has an extra {name!r}, but graphrl uses that name. Rename the extra.")
         if not tensor.shape.rank or tensor.shape[0] is not None or not tensor.shape[1:].is_fully_defined():
             raise InputError(
                 f"The policy's extra {name!r} has the shape {tensor.shape}. Give it a row for each observation, and a "

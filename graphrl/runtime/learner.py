@@ -11,7 +11,7 @@ import numpy as np
 
 from graphrl.algorithms.base import LossNames
 from graphrl.backend import tf
-from graphrl.errors import InputError, RunError
+from graphrl.errors import InputError, RunError, refuse_names
 from graphrl.graph import variables
 from graphrl.graph.context import Shard
 from graphrl.graph.objective import Tensors, Trainable
@@ -32,7 +32,10 @@ class Place(NamedTuple):
 
 
 class Learner(Stateful):
-    """Before the model starts, call the `build_` method of each thing that will be asked of it."""
+    """Before the model starts, call the `build_` method of each thing that will be asked of it.
+
+    In a `feed_dict`, names that begin with a slash are the learner's own, and so differ from every column's.
+    """
 
     state_keys = {"updates": "updates", "stat_sums": "_sums"}
 
@@ -42,6 +45,7 @@ class Learner(Stateful):
         """Of the `optional` columns it keeps those that the objective reads. A known `batch_size` lets TensorFlow fold
         all shape arithmetic away."""
         self._model, self._batch_size = model, batch_size
+        refuse_names("The adder has a column", columns, model.algorithm.scheduled)
         self._xla = model.settings.learner_path == "xla"
         with model.building(), tf.name_scope("learner"):
             example = model.placeholders(columns, batch_size)
@@ -91,7 +95,7 @@ class Learner(Stateful):
                 feeds = self._model.placeholders(self.columns, None, self._batch_size)
                 count = tf.placeholder(tf.int32, [], "count")
                 outputs = tf.function(loop, jit_compile=True, autograph=False)(feeds, self._scheduled, count)
-                feeds = feeds | {"count": count}
+                feeds = feeds | {"/count": count}
             else:
                 feeds, outputs = self._batch, step(self._batch, self._scheduled)
         self._add("update", losses, feeds, outputs)
@@ -138,7 +142,7 @@ class Learner(Stateful):
         if self._xla:
             if count < self._room:
                 batches = {name: np.resize(rows, (self._room, *rows.shape[1:])) for name, rows in batches.items()}
-            outputs = function(feed_dict | batches | {"count": np.array(count, np.int32)})
+            outputs = function(feed_dict | batches | {"/count": np.array(count, np.int32)})
             outputs = {name: output if name == "stats" else output[:count] for name, output in outputs.items()}
         elif count == 1:
             outputs = function(feed_dict | {name: column[0] for name, column in batches.items()})

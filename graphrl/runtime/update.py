@@ -13,6 +13,7 @@ from typing import Any
 
 from graphrl import seeding
 from graphrl.backend import tf
+from graphrl.config.fields import changed
 from graphrl.errors import InputError
 from graphrl.graph import observations, optimizers, variables
 from graphrl.graph.context import ForwardPass, Shard
@@ -54,8 +55,11 @@ class UpdateRule:
                 f"{self._settings.algo} builds networks under target/, but on-policy training has no target networks. "
                 "Hand what the acting policy computed to the batch through Policy.extras."
             )
-        if self._settings.optimizer in ("rmsprop", "sgd") and all(loss.optimizer for loss in self._losses.values()):
-            raise InputError(f"optimizer has no effect: {self._settings.algo} gives each loss its own. Leave it out.")
+        if all(loss.optimizer for loss in self._losses.values()):
+            for key in changed(self._settings, optimizers.SETTINGS):
+                raise InputError(
+                    f"{key} has no effect: {self._settings.algo} gives each loss its own optimizer. Leave it out."
+                )
         self.optimizers = {name: self._optimizer(name, loss) for name, loss in self._losses.items()}
         self.stat_names = [f"{name}_loss" for name in self.optimizers] + list(objective.stats)
         if objective.priority is not None:

@@ -50,7 +50,7 @@ def _name_state_keys(state: Tree) -> Tree:
     """
 
     def tracked(declared: Tree, unsaved: list[str] | None) -> Tree:
-        return {"declared": declared, "attributes": {}, "unsaved": unsaved}
+        return {"declared": declared, "own": declared, "attributes": {}, "unsaved": unsaved}
 
     def rename(part: Tree, **new_names: str) -> None:
         part.update({new: part.pop(old) for old, new in new_names.items() if old in part})
@@ -80,8 +80,7 @@ def _name_state_keys(state: Tree) -> Tree:
         collector = actor["collector"]
         rename(collector, memory="recurrent_state", tally="pending_moments", _exploration="exploration", _rng="rng")
         rename(collector, _key="noise_key", _held="held_action", _hold_for="held_steps_left")
-        if list(collector["exploration"]) == ["_level"]:
-            rename(collector["exploration"], _level="level")
+        rename(collector["exploration"], _level="level")
         collector["exploration"] = tracked(collector["exploration"], None)
         for env in collector["envs"]["envs"]:
             rename(env, _seeds="seeds")

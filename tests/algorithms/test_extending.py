@@ -157,6 +157,51 @@ def with_extra(name, of=lambda obs: obs):
     return Mine
 
 
+def with_parts(base, **parts):
+    return type("Mine", (base,), {hook: lambda self, *_, part=part: part for hook, part in parts.items()})
+
+
+class Weights(extend.AdvantageAdder):
+    computed = ("weight",)
+
+
+class WeightedEnds(sample_algorithms.Ends):
+    def __init__(self):
+        self.columns = {"weight": extend.Column(())}
+
+
+class Halves(extend.Exploration):
+    def choose(self, policy, step, rng):
+        return policy["sample"] / 2
+
+
+class Sticky(extend.Exploration):
+    """Always returns the same array, of another integer type than the policy's."""
+
+    def __init__(self):
+        self.last = np.zeros(1, np.int64)
+
+    def choose(self, policy, step, rng):
+        self.last[:] = step % 2
+        return self.last
+
+
+def test_an_exploration_may_reuse_its_array(define):
+    loop = support.plan(define(with_parts(extend.A2C, exploration=Sticky())), discrete).build_loop()
+    actions = [step.action for step in support.advance(loop, 4).rollout.steps]
+    assert np.ravel(actions).tolist() == [0, 1, 0, 1] and support.advance(loop, 32).learner.updates
+
+
+def test_an_algorithms_default_optimizer_may_go_unused(define):
+    class Mine(extend.A2C):
+        def losses(self, *values):
+            return {k: dataclasses.replace(loss, optimizer=extend.SGD()) for k, loss in super().losses(*values).items()}
+
+    assert support.plan(define(Mine)).build_loop().model.read("sgd")
+    with pytest.raises(InputError, match="rmsprop_decay has no effect"):
+        support.plan(define(Mine), rmsprop_decay=0.5).build_loop()
+
+
 class Unfinished(extend.OnPolicyAlgorithm):
     pass
 
@@ -192,8 +237,14 @@ class WithTarget(extend.A2C):
         (OwnValue, {"shared_network": True}, "value_network .* is never used"),
         (WithTarget, {}, "no target networks"),
         (sample_algorithms.Staged, WORKERS, "Set worker_mode to rollouts"),
-        (with_extra("action"), {}, "graphrl uses that name"),
-        (with_extra("value"), {}, "the adder computes too"),
+        (with_parts(extend.A2C, adder=Weights(1, 1)), {}, "column 'weight', but the batch"),
+        (with_parts(extend.DQN, adder=WeightedEnds()), {}, "column 'weight', but the batch"),
+        (with_parts(extend.DQN, policy_network=None), {}, "policy_network is never used"),
+        (with_parts(extend.A2C, exploration=extend.EpsilonGreedy(0.1)), {}, "the extra 'q'"),
+        (with_parts(extend.A2C, exploration=extend.GaussianNoise(0.1)), {}, r"needs Box actions in \[-1, 1\]"),
+        (with_parts(extend.A2C, exploration=Halves()), {}, r"gave float64 of the shape \(1,\). Return int32"),
+        (with_extra("action"), {}, "extra 'action', but the batch uses that name"),
+        (with_extra("value"), {}, "extra 'value', but the batch"),
         (with_extra("mean", lambda obs: obs[0]), {}, "a row for each observation"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",

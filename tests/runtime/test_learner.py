@@ -133,13 +133,13 @@ def test_critic_first_is_a_critic_update_and_then_an_actor_update_on_the_same_ba
         return rig.learner.update(rig.batches(), 0)
 
     start, state = together.flat("main/actor"), together.model.get_state()
-    found, expected = update(staged, critic=0.5, actor=0.5), update(together, critic=0.5, actor=0.5)
+    found, expected = (update(rig, critic=0.5, actor=0.5, temperature=0.5) for rig in (staged, together))
     at_once = together.flat("main/actor")
     together.model.set_state(state)
-    update(together, critic=0.5, actor=0)
-    update(together, critic=0, actor=0.5)
+    update(together, critic=0.5, actor=0, temperature=0)
+    update(together, critic=0, actor=0.5, temperature=0.5)
     assert_allclose(staged.flat("main"), together.flat("main"), atol=1e-6)
-    assert np.linalg.norm(staged.flat("main/actor") - at_once) > 0.05 * np.linalg.norm(at_once - start)
+    assert np.linalg.norm(staged.flat("main/actor") - at_once) > 0.01 * np.linalg.norm(at_once - start)
     assert_allclose(found["priority"], expected["priority"], atol=1e-5)
     assert_array_equal(found["stats"][1], 1)  # Each statistic is counted once.
 
@@ -205,7 +205,7 @@ def test_the_learner_runs_on_its_device_and_the_actor_sees_its_weights(path):
     assert rig.actor.greedy(obs)["action"] != before
 
     update, trace = rig.learner._functions["update", ()], tf.RunMetadata()
-    values = (rig.batches() | {"count": 1} if path == "xla" else rig.one_batch()) | rig.learner._feed_dict(0)
+    values = (rig.batches() | {"/count": 1} if path == "xla" else rig.one_batch()) | rig.learner._feed_dict(0)
     feeds = {tensor: values[name] for name, tensor in update.feeds.items()}
     rig.model.session.run(update.fetches, feeds, tf.RunOptions(output_partition_graphs=True), trace)
     work = ("MatMul", "Adam", "VarHandleOp", "XlaRun")

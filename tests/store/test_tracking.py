@@ -1,5 +1,6 @@
 """The state of the parts that users write is saved, or the run says that it is not."""
 
+import dataclasses
 import random
 import threading
 from collections import defaultdict, deque
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import graphrl
-from graphrl.extend import Exploration, GaussianNoise, Schedule
+from graphrl.extend import Exploration, GaussianNoise, OrnsteinUhlenbeckNoise, Schedule
 from graphrl.store import archive
 from graphrl.tracking import Tracked
 
@@ -82,6 +83,48 @@ def test_any_other_attribute_that_may_have_changed_is_named(make, change):
 
     _, new, warnings = carried_over(WithOwnState, lambda part: change(part.inner))
     assert (new.count, warnings) == (7, [])
+
+
+def test_an_array_that_two_parts_share_stays_shared_and_one_that_was_replaced_does_not():
+    def make():
+        part = Exploration()
+        part.counts = part.alias = np.zeros(2)
+        part.level = part.rest = np.zeros(2)
+        return part
+
+    def use(part):
+        part.counts += 1
+        part.level = part.level + 2
+
+    new = carried_over(make, use)[1]
+    assert new.counts is new.alias and [new.counts[0], new.level[0], new.rest[0]] == [1, 2, 0]
+
+
+def test_slots_are_saved_and_a_deleted_attribute_is_named():
+    @dataclasses.dataclass(slots=True)
+    class Slotted(Exploration):
+        count: int = 0
+
+    assert carried_over(Slotted, lambda part: setattr(part, "count", 3))[1].count == 3
+    assert "shape of Busy" in carried_over(Busy, lambda part: delattr(part, "shape"))[2][0]
+
+
+def test_a_get_state_of_ones_own_neither_hides_the_base_classes_state_nor_counts_without_set_state():
+    class Half(OrnsteinUhlenbeckNoise):
+        def get_state(self):
+            return {}
+
+    class Whole(Half):
+        def set_state(self, state):
+            pass
+
+    def use(part):
+        part.count = 1
+        return part.choose({"sample": np.zeros((1, 1))}, 0, np.random.default_rng(0))
+
+    used, new, _ = carried_over(lambda: Whole(0.1), use)
+    assert use(new) == use(used) != use(Whole(0.1))
+    assert carried_over(lambda: Half(0.1), use)[1].count == 1
 
 
 def test_state_in_the_class_is_named():
