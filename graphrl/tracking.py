@@ -6,6 +6,7 @@ import hashlib
 import io
 import random
 from collections import deque
+from collections.abc import Collection
 from typing import Any
 
 import cloudpickle
@@ -24,9 +25,9 @@ class Tracked(Stateful):
     to give all that it adds to its base class.
     """
 
-    def __init__(self, part: Stateful, rng: np.random.Generator | None = None) -> None:
-        """`rng` is a generator that the part is lent, and that its owner saves."""
-        self._part, self._rng = part, rng
+    def __init__(self, part: Stateful, rng: np.random.Generator | None = None, fixed: Collection[str] = ()) -> None:
+        """`rng` is a generator that the part is lent, and that its owner saves. The attributes `fixed` never change."""
+        self._part, self._rng, self._untracked = part, rng, {*fixed, *part.state_keys.values()}
         self._trusted = (
             type(part).get_state is not Stateful.get_state and type(part).set_state is not Stateful.set_state
         )
@@ -70,8 +71,9 @@ class Tracked(Stateful):
         classes = [cls for cls in type(self._part).__mro__ if not cls.__module__.startswith("graphrl.")]
         shared = {name: value for cls in classes for name, value in vars(cls).items() if not name.startswith("__")}
         shared = {name: value for name, value in shared.items() if isinstance(value, _DATA)}
-        declared = self._part.state_keys.values()
-        return {name: value for name, value in (shared | _own_attributes(self._part)).items() if name not in declared}
+        return {
+            name: value for name, value in (shared | _own_attributes(self._part)).items() if name not in self._untracked
+        }
 
     def _fingerprint(self, value: Any) -> bytes | None:
         """Tells only whether a value has changed within this process; the pickle is never stored. None if it cannot."""
@@ -160,18 +162,6 @@ def _refill(live: Any, value: Any) -> bool:
 
 
 _PLAIN = (bool, int, float, str, bytes, type(None))
-_DATA = (
-    int,
-    float,
-    str,
-    tuple,
-    list,
-    dict,
-    set,
-    deque,
-    np.ndarray,
-    np.random.Generator,
-    np.random.RandomState,
-    random.Random,
-)
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_DATA = (int, float, str, tuple, list, dict, set, deque, np.ndarray, *_GENERATORS)
 _BIT_GENERATORS = {cls.__name__: cls for cls in np.random.BitGenerator.__subclasses__()}

@@ -86,6 +86,9 @@ class Ends(Adder):
         self.columns |= dict.fromkeys(("reward", "discount", "length"), Column(()))
         self.length = 0
 
+    def abandon(self, envs):
+        self.length = 0
+
     def add(self, step):
         self.length += 1
         if not step.done[0]:
@@ -163,6 +166,24 @@ class NoisyLoss(A2C):
         each_row, whole_batch = normal(tf.shape(batch.action))[:, 0], normal([])
         batch.advantage += each_row + whole_batch
         return Objective(super().objective(batch).losses, stats={"each_row": each_row, "whole_batch": whole_batch})
+
+
+class Fading(Exploration):
+    """Made for one environment, so it ignores the mask."""
+
+    size = 1.0
+
+    def choose(self, policy, step, rng):
+        self.size *= 0.5
+        return policy["sample"] * self.size
+
+    def reset(self, envs):
+        self.size = 1.0
+
+
+class OnlyEndsFading(OnlyEnds):
+    def exploration(self):
+        return Fading()
 
 
 class Counts(Exploration):

@@ -58,7 +58,8 @@ class ReplayWorker(Worker[Algorithm[ReplaySettings]]):
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
-        self.adder.abandon(self.collector.restarted)
+        if self.collector.restarted.any():
+            self.adder.abandon(self.collector.restarted)
 
 
 class ApeXLoop(ReplayLearning):

@@ -144,5 +144,6 @@ class Collector(Stateful):
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
-        self._begin_episodes(self.restarted)
-        self.pending_moments.returns[self.restarted] = 0
+        if self.restarted.any():  # A user's reset may ignore its mask.
+            self._begin_episodes(self.restarted)
+            self.pending_moments.returns[self.restarted] = 0

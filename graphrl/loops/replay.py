@@ -146,7 +146,8 @@ class ReplayLoop(ReplayLearning):
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
-        self.adder.abandon(self.collector.restarted)
+        if self.collector.restarted.any():
+            self.adder.abandon(self.collector.restarted)
         self.inexact += self.collector.restore_warnings() + self._adder_state.warnings
 
 

@@ -89,7 +89,8 @@ class RolloutLearning(Loop):
         self._items_per_minibatch = s.minibatch_steps // steps_per_item
         self._rng = seeding.stream(s.seed, "minibatches")
         self._rollout_stats: dict[str, float | None] = {}
-        self._algorithm_state, self._adder_state = Tracked(self.algorithm), Tracked(self.adder)
+        self._algorithm_state = Tracked(self.algorithm, fixed=("settings", "specs", "nets"))
+        self._adder_state = Tracked(self.adder)
 
     def _build(self, learner: Learner, losses: LossNames) -> None:
         learner.build_update(losses)

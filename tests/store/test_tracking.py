@@ -149,10 +149,10 @@ HELD_NOISE = f"{support.ROOT}/examples/own_parts.py:MyTD3"
     ("algo", "settings"),
     [
         (HELD_NOISE, {"learning_starts": 20}),
-        (support.sample_algorithm("OnlyEnds"), WORKERS | {"learning_starts": 20}),
+        (support.sample_algorithm("OnlyEndsFading"), WORKERS | {"learning_starts": 20}),
         (support.sample_algorithm("Reinforce"), {"rollout_steps": 8, "batch_size": None, "n_epochs": 1}),
     ],
-    ids=["exploration", "adder on workers", "on-policy hook"],
+    ids=["exploration", "adder and exploration on workers", "on-policy hook"],
 )
 def test_a_run_with_a_stateful_part_resumes_exactly(algo, settings):
     whole, paused = support.whole_and_paused(algo, Counter, 27, total_timesteps=60, **settings)
