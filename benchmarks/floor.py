@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from workloads import Workload
 
+from graphrl.envs.making import make
 from graphrl.envs.source import EnvSource
 
 ENV_STEPS, SIDE = 2000, 1024
@@ -38,7 +39,7 @@ def flops_per_step(work: Workload, obs: int, actions: int) -> float:
 
 def measure(work: Workload) -> dict[str, Any]:
     """The environment steps by itself with random actions, and NumPy multiplies large matrices on all cores."""
-    env, limit = EnvSource(work.env, atari=work.env.startswith("ALE/")).make()
+    env, limit, _ = make(EnvSource(work.env, atari=work.env.startswith("ALE/")))
     env.action_space.seed(0)
     actions, length = [env.action_space.sample() for _ in range(ENV_STEPS)], 0
     env.reset(seed=0)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from graphrl import sources
+from graphrl import generators, seeding, sources
 from graphrl.algorithms.a2c import A2C
 from graphrl.algorithms.base import Agent, Algorithm, OfflineAlgorithm, OnPolicyAlgorithm
 from graphrl.algorithms.cql import CQL
@@ -13,12 +13,13 @@ from graphrl.algorithms.drqn import DRQN
 from graphrl.algorithms.ppo import PPO
 from graphrl.algorithms.sac import SAC
 from graphrl.algorithms.td3 import TD3
+from graphrl.backend import advice
 from graphrl.config.layers import Layer, build
 from graphrl.config.settings import Settings
 from graphrl.errors import InputError, suggestion
 from graphrl.graph.objective import Trainable
 from graphrl.keypoints.methods import METHODS
-from graphrl.specs import ActionSpec
+from graphrl.specs import ActionSpec, ObsSpecs
 
 BUILT_IN: dict[str, type[Agent[Any]]] = {
     "sac": SAC,
@@ -58,6 +59,12 @@ def find_agent(name: str) -> type[Agent[Any]]:
     if not issubclass(found := find(name), Agent):
         raise InputError(f"{name} is no agent: it learns keypoints. Name an agent's algorithm or run.")
     return found
+
+
+def instance(settings: Settings, specs: ObsSpecs) -> Any:
+    """Of the algorithm that the settings name. What its constructor draws follows from the seed."""
+    with generators.seeded(seeding.graph_seed(settings.seed, "algorithm")), advice.explained():
+        return find(settings.algo)(settings, specs)
 
 
 def canonical(name: str) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.abc
 import importlib.machinery
-import importlib.util
 import site
 import sys
 import sysconfig
@@ -15,10 +14,13 @@ from typing import Any
 
 import cloudpickle
 
+from graphrl import own_files, sources
+
 
 @dataclass(frozen=True)
 class Parcel:
     modules: dict[str, tuple[str, bytes]]  # By name: the file's path on the sender's machine, and its content.
+    data: dict[str, dict[str, bytes]]  # By the module of a FILE.py:Name, the other files that belong to it.
     content: bytes
 
     @classmethod
@@ -41,16 +43,23 @@ class Parcel:
                 path = Path(file).resolve()
                 if path.is_file() and not any(path.is_relative_to(folder) for folder in installed):
                     modules[name] = str(path), path.read_bytes()
-        return cls(modules, cloudpickle.dumps(value))
+        content = cloudpickle.dumps(value)
+        files = {name: Path(path) for name, (path, _) in modules.items() if name.startswith(sources.USER_PREFIX)}
+        data = {
+            name: {str(path.relative_to(file.parent)): path.read_bytes() for path in own_files.files_of(file) - {file}}
+            for name, file in files.items()
+            if name.encode() in content
+        }
+        return cls(modules, data, content)
 
     def unpack(self) -> Any:
-        sys.meta_path.insert(0, _Finder(self.modules))
+        sys.meta_path.insert(0, _Finder(self.modules, self.data))
         return cloudpickle.loads(self.content)
 
 
 class _Finder(importlib.abc.MetaPathFinder):
-    def __init__(self, modules: dict[str, tuple[str, bytes]]) -> None:
-        self._modules = modules
+    def __init__(self, modules: dict[str, tuple[str, bytes]], data: dict[str, dict[str, bytes]]) -> None:
+        self._modules, self._data = modules, data
         self._folder: tempfile.TemporaryDirectory[str] | None = None
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
@@ -65,6 +74,7 @@ class _Finder(importlib.abc.MetaPathFinder):
         if not file.is_file() or file.read_bytes() != source:  # Where it is there, so are the data files beside it.
             self._folder = self._folder or tempfile.TemporaryDirectory(prefix="graphrl-")
             file = Path(self._folder.name, name, file.name)
-            file.parent.mkdir(exist_ok=True)
-            file.write_bytes(source)
-        return importlib.util.spec_from_file_location(name, file)
+            for relative, content in {**self._data.get(name, {}), file.name: source}.items():
+                (file.parent / relative).parent.mkdir(parents=True, exist_ok=True)
+                (file.parent / relative).write_bytes(content)
+        return sources.spec_for(name, file)

@@ -1,15 +1,26 @@
 """Objects that users name as `FILE.py:Name` or `module:Name`."""
 
+import contextlib
 import hashlib
 import importlib
+import importlib.machinery
 import importlib.util
 import sys
+import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from graphrl import backend
+from graphrl import backend, generators, own_files
+from graphrl.backend import advice
 from graphrl.errors import InputError, suggestion
+
+USER_PREFIX = "graphrl_user_"  # Of the modules that users' files become.
+
+_given: dict[str, Any] = {}
+_importing = ContextVar("importing", default=False)
 
 
 def split_file(reference: object) -> tuple[Path, str] | None:
@@ -22,10 +33,25 @@ def split_file(reference: object) -> tuple[Path, str] | None:
     return (Path(file).expanduser(), name) if file.endswith(".py") else None
 
 
+def located(reference: str) -> str:
+    """The reference with the whole path of the file that is to be imported for it."""
+    return f"{_find(parts[0])}:{parts[1]}" if (parts := split_file(reference)) else reference
+
+
+def reference_to(thing: Any) -> str:
+    """A name for a class or function. One that cannot be imported by it is still found in this process."""
+    reference = f"{thing.__module__}:{thing.__name__}"
+    if thing.__module__.startswith(USER_PREFIX) and "." not in thing.__qualname__:
+        return f"{sys.modules[thing.__module__].__file__}:{thing.__name__}"
+    _given[reference] = thing
+    return reference
+
+
 def load(reference: str) -> Any:
-    backend.prepare()  # The user's code may import TensorFlow itself.
+    if reference in _given:
+        return _given[reference]
     if parts := split_file(reference):
-        module, name = _import_file(parts[0]), parts[1]
+        module, name = import_file(parts[0]), parts[1]
     else:
         module_name, _, name = reference.rpartition(":")
         module = import_module(module_name)
@@ -35,37 +61,30 @@ def load(reference: str) -> Any:
 
 
 def import_module(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except (ImportError, ValueError, TypeError) as error:
-        raise InputError(f"Cannot import {name!r}: {error}. Install it, or name a file as FILE.py:Name.") from None
-
-
-def files_of(file: Path) -> set[Path]:
-    """A user's file, and the modules that this process has imported from its folder."""
-    file, found = file.resolve(), set()
-    for name, module in list(sys.modules.items()):
-        path = Path(getattr(module, "__dict__", {}).get("__file__") or "")
-        # By its name, not just its place: a virtual environment may sit in the same folder.
-        base = file.parent.joinpath(*name.split("."))
-        if (
-            path.suffix == ".py"
-            and path.with_suffix("") in (base, base / "__init__")
-            and name.split(".")[0] != "graphrl"
-        ):
-            found.add(path)
-    return {file, *filter(Path.is_file, found)}
-
-
-def _import_file(file: Path) -> ModuleType:
-    if not file.is_file():
-        raise InputError(f"There is no file {file}. Check the path.")
-    file = file.resolve()
-    name = f"graphrl_user_{hashlib.sha256(bytes(file) + file.read_bytes()).hexdigest()[:12]}"
+    """An installed module, or else one in the working folder."""
     if name in sys.modules:
         return sys.modules[name]
-    spec = importlib.util.spec_from_file_location(name, file)
-    assert spec and spec.loader
+    if (folder := str(Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+    importlib.invalidate_caches()
+    try:
+        with _importing_users_code():
+            return importlib.import_module(name)
+    except InputError:
+        raise
+    except Exception as error:
+        missing = isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}.")
+        cure = "Install it, or name a file as FILE.py:Name." if missing or not name else advice.cure_for(error)
+        raise InputError(f"Cannot import {name!r}: {str(error).rstrip('.')}. {cure or 'Mend it.'}") from None
+
+
+def import_file(file: Path) -> ModuleType:
+    file = _find(file)
+    name = f"{USER_PREFIX}{hashlib.sha256(bytes(file) + file.read_bytes()).hexdigest()[:12]}"
+    if name in sys.modules:
+        return sys.modules[name]
+    spec = spec_for(name, file)
+    assert spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     folder = str(file.parent)
     sys.path.insert(0, folder)
@@ -73,9 +92,58 @@ def _import_file(file: Path) -> ModuleType:
         spec.loader.exec_module(module)
     except Exception as error:
         del sys.modules[name]
-        raise InputError(f"{file} does not import: {type(error).__name__}: {error}. Mend the file.") from error
+        cause, place = f"{type(error).__name__}: {str(error).rstrip('.')}", advice.place(error)
+        cause += f" ({place.removeprefix(f'{file}, ')})" if place else ""
+        raise InputError(f"{file} does not import: {cause}. {advice.cure_for(error) or 'Mend the file.'}") from error
     finally:
         sys.path.remove(folder)
         if folder not in sys.path:  # For imports inside its functions. At the end, it hides nothing.
             sys.path.append(folder)
     return module
+
+
+def spec_for(name: str, file: Path) -> importlib.machinery.ModuleSpec:
+    spec = importlib.util.spec_from_file_location(name, file, loader=_Loader(name, str(file)))
+    assert spec
+    return spec
+
+
+@contextlib.contextmanager
+def under_its_own_name(module: ModuleType | None) -> Iterator[None]:
+    """Lets a user's file be imported by its name for a while, without running it a second time."""
+    name = Path(getattr(module, "__file__", "")).stem
+    if module is None or name in sys.modules:
+        yield
+        return
+    sys.modules[name] = module
+    try:
+        yield
+    finally:
+        del sys.modules[name]
+
+
+def _find(file: Path) -> Path:
+    if not file.is_file():
+        raise InputError(f"There is no file {file}. Check the path.")
+    return own_files.original(file.resolve())
+
+
+class _Loader(importlib.machinery.SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        with _importing_users_code():
+            super().exec_module(module)
+
+
+@contextlib.contextmanager
+def _importing_users_code() -> Iterator[None]:
+    """What a module draws at its top level is the same in every process, and TensorFlow starts quietly."""
+    if _importing.get():
+        yield
+        return
+    token = _importing.set(True)
+    try:
+        with generators.seeded(0), backend.watching_imports(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message=".*Overriding environment")  # A run's copy of the same file.
+            yield
+    finally:
+        _importing.reset(token)

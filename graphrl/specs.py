@@ -62,6 +62,11 @@ class ObsPart:
     def dtype(self) -> str:
         return {"category": "int64", "image": "uint8"}.get(self.kind, "float32")
 
+    @functools.cached_property
+    def category_ranges(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Each entry's first value, and the one after its last."""
+        return self.starts, tuple(start + size for start, size in zip(self.starts, self.sizes, strict=True))
+
     @property
     def key(self) -> str:
         return self.name.removeprefix("obs.")

@@ -3,7 +3,7 @@ import gc
 import pytest
 from hypothesis import settings
 
-from graphrl import RunError, backend
+from graphrl import RunError, backend, generators
 from graphrl.studies import job
 
 from shared_graphs import Pool
@@ -35,6 +35,7 @@ def _share_graphs(request):
         yield
     for model in list(GRAPHS.busy):
         GRAPHS.release(model)
+    generators.give_back()  # Of environments that the test left open.
 
 
 @pytest.fixture(autouse=True)

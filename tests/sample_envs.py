@@ -100,12 +100,13 @@ class KeepsOwnState(Counter):
 
 class FourValueStep(Counter):
     def step(self, action):
-        return self.shown, 0.0, False, {}
+        obs, reward, terminated, _, info = super().step(action)
+        return obs, reward, terminated, info
 
 
 class SeedlessReset(Counter):
     def reset(self):
-        return self.shown
+        return super().reset()[0]
 
 
 class Sampled(gym.Env):

@@ -16,6 +16,7 @@ from graphrl.store.trained import read_trained
 # Settings that reach no graph. test_learner.py holds this list to the graphs that are built.
 HOST_ONLY = {
     "algo", "env", "env_kwargs", "max_episode_steps", "total_timesteps", "init_from", "dataset", "device", "gamma",
+    "env_python", "wrappers", "log_info",
     "log_freq", "tensorboard", "eval_freq", "eval_episodes", "eval_env", "eval_env_kwargs", "eval_max_episode_steps",
     "checkpoint_freq", "checkpoint_minutes", "checkpoint_replay", "reward_clip", "terminal_on_time_limit",
     "learning_rate", "actor_learning_rate", "critic_learning_rate", "temperature_learning_rate",

@@ -1,5 +1,5 @@
 # The settings of RL Baselines3 Zoo.
-preset_for: [LunarLander-v3]
+preset_for: [LunarLander-v3, LunarLander-v2]
 env: LunarLander-v3
 total_timesteps: 200_000
 num_envs: 8

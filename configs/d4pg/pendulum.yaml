@@ -1,6 +1,6 @@
 # No reward is above 0, so the support ends there. An episode's return depends mostly on where it starts, so an
 # evaluation takes 100 of them.
-preset_for: [Pendulum-v1]
+preset_for: [Pendulum-v1, Pendulum-v0]
 env: Pendulum-v1
 total_timesteps: 30_000
 learning_starts: 1000

@@ -1,5 +1,5 @@
 # The settings of RL Baselines3 Zoo, with double Q, 3-step returns and half as many updates.
-preset_for: [LunarLander-v3]
+preset_for: [LunarLander-v3, LunarLander-v2]
 env: LunarLander-v3
 total_timesteps: 100_000
 learning_rate: 6.3e-4

@@ -1,5 +1,5 @@
 # The settings of RL Baselines3 Zoo.
-preset_for: [BipedalWalker-v3]
+preset_for: [BipedalWalker-v3, BipedalWalker-v2]
 env: BipedalWalker-v3
 total_timesteps: 5_000_000
 num_envs: 32

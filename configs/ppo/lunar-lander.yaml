@@ -1,4 +1,4 @@
-preset_for: [LunarLander-v3, LunarLanderContinuous-v3]
+preset_for: [LunarLander-v3, LunarLander-v2, LunarLanderContinuous-v3, LunarLanderContinuous-v2]
 env: LunarLander-v3
 total_timesteps: 1_000_000
 num_envs: 16

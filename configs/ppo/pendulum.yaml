@@ -1,5 +1,5 @@
 # The settings of RL Baselines3 Zoo, with Gaussian noise in place of its state-dependent exploration, and longer.
-preset_for: [Pendulum-v1]
+preset_for: [Pendulum-v1, Pendulum-v0]
 env: Pendulum-v1
 total_timesteps: 200_000
 num_envs: 4

@@ -1,5 +1,5 @@
 # The settings of RL Baselines3 Zoo, without its state-dependent exploration.
-preset_for: [BipedalWalker-v3]
+preset_for: [BipedalWalker-v3, BipedalWalker-v2]
 env: BipedalWalker-v3
 total_timesteps: 500_000
 hidden_sizes: [400, 300]

@@ -1,5 +1,5 @@
 # The settings of RL Baselines3 Zoo.
-preset_for: [LunarLanderContinuous-v3]
+preset_for: [LunarLanderContinuous-v3, LunarLanderContinuous-v2]
 env: LunarLanderContinuous-v3
 total_timesteps: 500_000
 hidden_sizes: [400, 300]

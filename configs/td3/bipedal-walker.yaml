@@ -1,5 +1,5 @@
 # The settings of RL Baselines3 Zoo, with an update after each step instead of all of them after the episode.
-preset_for: [BipedalWalker-v3]
+preset_for: [BipedalWalker-v3, BipedalWalker-v2]
 env: BipedalWalker-v3
 total_timesteps: 1_000_000
 hidden_sizes: [400, 300]

@@ -11,6 +11,7 @@ from graphrl.config.fields import default, replaced_by, setting
 from graphrl.config.settings import Initializer
 from graphrl.config.training import ReplaySettings
 from graphrl.errors import InputError
+from graphrl.graph.context import use
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope
 from graphrl.schedules import Schedule
@@ -76,8 +77,8 @@ class ActorCritic(Algorithm[S]):
 
     def actor_output(self, net: str, obs: Obs, size: int, *, training: bool = False) -> tf.Tensor:
         """[B, size]."""
-        with scope(f"{net}/actor"):
-            hidden = self.policy_network(self.nets.encode(obs), training)
+        with scope(f"{net}/actor"), use(training):
+            hidden = self.policy_network(self.nets.encode(obs, training=training), training)
             return self.nets.head("output", hidden, size, gain=0.01)
 
     def critic_outputs(
@@ -86,8 +87,8 @@ class ActorCritic(Algorithm[S]):
         """[B, size] from each of the first `count` critics."""
         s, outputs = self.settings, []
         action = action if s.critic_action_scale == 1 else action * s.critic_action_scale
-        with scope(f"{net}/critic"):
-            inputs = tf.concat([self.nets.encode(obs), action], axis=1)
+        with scope(f"{net}/critic"), use(training):
+            inputs = tf.concat([self.nets.encode(obs, training=training), action], axis=1)
             for i in range(count):
                 with scope(f"q{i + 1}"):
                     outputs.append(self.nets.head("output", self.value_network(inputs, action, training), size))

@@ -78,12 +78,20 @@ class Agent(Trainable[S]):
     def has_convolutions(self) -> bool:
         return not self.nets.all_flat
 
+    @property
+    def has_users_code(self) -> bool:
+        return super().has_users_code or self.nets.has_users_code
+
     def prepare_obs(self, raw: Tensors, prefix: str = "") -> Obs:
         obs = observations.prepare(raw, self.specs.obs, normalize=self.settings.normalize_obs, prefix=prefix)
         return self.nets.freeze(obs)
 
     def refuse_unused_settings(self) -> None:
         self.nets.refuse_unused()
+
+    def building_warnings(self) -> list[str]:
+        warning = f"The encoder takes training, but {self.settings.algo} never passes training=True to nets.encode."
+        return [warning] * self.nets.encoders_never_train
 
     def frozen_weights(self) -> dict[str, Arrays]:
         return self.nets.frozen_weights()

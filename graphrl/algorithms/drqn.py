@@ -62,7 +62,7 @@ class DRQN(ExploringQNetwork[DRQNSettings]):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The values, [B, A] or with `first` [B, T, A], and the last state."""
         with scope(f"{net}/q"):
-            features, state = lstm("lstm", self.nets.encode(obs), state, first)
+            features, state = lstm("lstm", self.nets.encode(obs, training=training), state, first)
             q = self.q_from(features, training=training)
         return q if first is None else tf.reshape(q, [-1, first.shape[1], q.shape[1]]), state
 

@@ -10,6 +10,7 @@ from graphrl.backend import tf
 from graphrl.config.fields import replaced_by, setting
 from graphrl.config.training import RolloutSettings
 from graphrl.errors import InputError
+from graphrl.graph.context import use
 from graphrl.graph.distributions import Categoricals, Gaussian
 from graphrl.graph.objective import Loss
 from graphrl.graph.observations import Obs
@@ -76,8 +77,8 @@ class PolicyGradient(OnPolicyAlgorithm[S]):
         s, action = self.settings, self.specs.action
         features, states = [], tf.split(state, len(self.bodies), axis=1) if s.lstm_size else []
         for i, body in enumerate(self.bodies):
-            with scope(f"main/{body}"):
-                x = self.nets.encode(obs)
+            with scope(f"main/{body}"), use(training):
+                x = self.nets.encode(obs, training=training)
                 if s.lstm_size:
                     x, states[i] = lstm("lstm", x, states[i], first)
                 features.append(

@@ -11,6 +11,7 @@ from graphrl.config.fields import default, setting
 from graphrl.config.options import InferenceOptions
 from graphrl.config.training import OffPolicySettings
 from graphrl.errors import InputError
+from graphrl.graph.context import use
 from graphrl.graph.distributions import select
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope
@@ -55,10 +56,11 @@ class QNetwork(Agent[S]):
     def q(self, net: str, obs: Obs, *, training: bool = False) -> tf.Tensor:
         """[B, A]."""
         with scope(f"{net}/q"):
-            return self.q_from(self.nets.encode(obs), training=training)
+            return self.q_from(self.nets.encode(obs, training=training), training=training)
 
     def q_from(self, features: tf.Tensor, *, training: bool = False) -> tf.Tensor:
-        hidden = self.value_network(features, None, training)
+        with use(training):
+            hidden = self.value_network(features, None, training)
         q = self.nets.head("output", hidden, self.specs.action.choices[0], noisy=True)
         if self.settings.dueling:  # Wang et al., 2016, arXiv:1511.06581
             q += self.nets.head("value", hidden, 1, noisy=True) - tf.reduce_mean(q, axis=1, keepdims=True)

@@ -57,14 +57,14 @@ class SAC(ActorCritic[SACSettings]):
             return tanh_gaussian(mean, low + (LOG_STD_MAX - low) / 2 * (tf.tanh(log_std) + 1))
         return tanh_gaussian(mean, tf.clip_by_value(log_std, low, LOG_STD_MAX))
 
-    def log_alpha(self, obs: Obs, action: tf.Tensor) -> tf.Tensor:
+    def log_alpha(self, obs: Obs, action: tf.Tensor, *, training: bool = False) -> tf.Tensor:
         """The logarithm of a learned temperature: one number, or linear in the state or the state and action."""
         s = self.settings
         with scope("main/temperature"):
             log_alpha = variable("bias", [], math.log(s.temperature * s.reward_scale))
             if s.temperature_mode == "scalar":
                 return tf.convert_to_tensor(log_alpha)
-            x = self.nets.encode(obs)
+            x = self.nets.encode(obs, training=training)
             if s.temperature_mode == "state_action":
                 x = tf.concat([x, action], axis=1)
             return log_alpha + tf.linalg.matvec(x, variable("slope", [x.shape[1]], 0.0))
@@ -106,7 +106,7 @@ class SAC(ActorCritic[SACSettings]):
             # Temperature:  falls while the entropy is above its target, and rises while it is below.
             target = -self.specs.action.size if s.target_entropy is None else s.target_entropy
             surplus = tf.stop_gradient(-pi.log_prob - target)
-            log_alpha = self.log_alpha(batch.obs, tf.stop_gradient(pi.action))
+            log_alpha = self.log_alpha(batch.obs, tf.stop_gradient(pi.action), training=True)
             weight = log_alpha if s.temperature_loss == "log" else tf.exp(log_alpha)
             losses["temperature"] = Loss(weight * surplus, trains="main/temperature", stage=self.actor_stage)
 

@@ -61,7 +61,7 @@ def run_verify(args: Namespace) -> int:
         print(f"identical: {result.compared} weight hashes match, up to step {result.step:,}")
         return 0
     print(f"different: the weights first differ at step {result.step:,}" if result.compared else "not repeatable:")
-    unexplained = "the manifests agree, so look for an edited config or code, or an environment that ignores its seed"
+    unexplained = "two repeats agree and the manifests do too, so look for a change in code or data outside the run"
     for cause in result.causes or [unexplained]:
         print(f"  {cause}")
     return 1
@@ -75,6 +75,8 @@ def run_evaluate(args: Namespace) -> int:
         f"Return {result.mean:.2f} +/- {result.std:.2f} over {len(result.returns)} episodes "
         f"(from {min(result.returns):.2f} to {max(result.returns):.2f}), with the weights of step {result.step:,}"
     )
+    if result.success_rate is not None:
+        print(f"Success rate {result.success_rate:.1%}")
     if args.video:
         print(f"The first episode is in {args.video}")
     return 0

@@ -37,7 +37,7 @@ def _count(text: str) -> int:
 _REPEATED: dict[str, Any] = {"action": "append", "default": []}
 
 _RUN = Flag("path", "DIR", "the run's folder")
-_ENV = Flag("--env", None, "a gymnasium id, module:ID or FILE.py:Class")
+_ENV = Flag("--env", None, "a gymnasium id, gym:ID, module:ID, FILE.py:ID or FILE.py:Class")
 _CONFIG = Flag("--config", "FILE|NAME", "a YAML file of settings, or a preset's name")
 _SEED = Flag("--seed", "N", "the source of all randomness (default 0)")
 _TOTAL = Flag("-n --total-timesteps", "N", "environment steps in the whole run")

@@ -21,7 +21,7 @@ class NextSteps(Callback):
         if run.status == "failed":
             return
         s, path = self._settings, shlex.quote(str(run.path))
-        hints = {"Score it": f"{program()} evaluate {path}" + ("" if s.evaluates else " --env ID")}
+        hints = {"Score it": f"{program()} evaluate {path}" + ("" if s.has_eval_env else " --env ID")}
         if s.algo in METHODS:
             env = "ID" if s.env == NO_ENV else shlex.quote(s.env)
             hints = {"Look at": str(run.path / PICTURE)} if (run.path / PICTURE).exists() else {}

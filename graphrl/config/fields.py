@@ -18,6 +18,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from graphrl.config import wrappers
 from graphrl.errors import suggestion
 from graphrl.schedules import Schedule
 
@@ -156,6 +157,13 @@ def _convert(kind: Any, value: Any, total: int) -> Any:
         if word not in options:
             raise ValueError(f"must be one of {', '.join(options)}.{suggestion(word, options)}")
         return word
+    if kind is wrappers.Wrappers:
+        return wrappers.parse(value, _mapping)
+    if origin is tuple and options[0] is str:
+        names = value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
+        if value is not None and not all(isinstance(name, str) and name.strip() for name in names):
+            raise ValueError("must be a list of names, such as [cost, distance].")
+        return () if value is None else tuple(dict.fromkeys(name.strip() for name in names))
     if origin is tuple:
         items = re.split(r"\s*[,x ]\s*", value.strip("() ")) if isinstance(value, str) else value
         items = items if isinstance(items, list | tuple | np.ndarray) else [items]

@@ -48,7 +48,12 @@ def build(cls: type[S], layers: Sequence[Layer]) -> S:
             if key not in fields or (dot and not isinstance(raw[key], dict)):
                 hint = suggestion(name, fields) or " The list command shows each algorithm's settings."
                 raise InputError(f"{layer.origin}: this algorithm has no setting {name!r}.{hint}")
-            raw[key], source[key] = {**raw[key], entry: value} if dot else value, index
+            # An encoder's key may hold dots itself.
+            path = entry.split(".") if key.endswith("kwargs") else [entry]
+            raw[key], source[key] = (
+                _with_entry(raw[key], path, value, f"{layer.origin}: {name}") if dot else value,
+                index,
+            )
 
     def parse(key: str, total: int = 0) -> Any:
         try:
@@ -69,3 +74,10 @@ def build(cls: type[S], layers: Sequence[Layer]) -> S:
                 )
             values[key] = idle  # It came from a preset, or a later source turned the feature off on purpose.
     return cls(**values)
+
+
+def _with_entry(mapping: Any, path: Sequence[str], value: Any, subject: str) -> dict[str, Any]:
+    if not isinstance(mapping, dict | None) or not path[0]:
+        raise InputError(f"{subject} sets an entry of {mapping!r}, which is no mapping with such a key. Set it whole.")
+    key, *deeper = path
+    return {**(mapping or {}), key: _with_entry((mapping or {}).get(key), deeper, value, subject) if deeper else value}

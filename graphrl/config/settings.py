@@ -1,11 +1,13 @@
 """The settings that every run, every agent and every acting agent has. `training.py` has each kind of training's."""
 
 import itertools
+import os
 import re
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
-from graphrl.config.fields import block_on, fields_of, plain, setting
+from graphrl.config.fields import block_on, changed, fields_of, plain, setting
 from graphrl.config.options import (
     CollectorOptions,
     EnvOptions,
@@ -15,6 +17,7 @@ from graphrl.config.options import (
     TuningOptions,
     UpdateOptions,
 )
+from graphrl.config.wrappers import Wrappers
 from graphrl.errors import InputError
 from graphrl.schedules import Schedule
 
@@ -31,8 +34,10 @@ class Settings:
     """What every run has. Step counts are environment transitions, summed over all environments."""
 
     algo: str = setting("sac", "The algorithm's name, or FILE.py:Class.")
-    env: str = setting("Pendulum-v1", "A gymnasium id, module:ID or FILE.py:Class.")
+    env: str = setting("Pendulum-v1", "A gymnasium id, gym:ID, module:ID, FILE.py:ID or FILE.py:Class.")
     env_kwargs: dict[str, Any] = setting({}, "Arguments for the environment's constructor.")
+    env_python: str | None = setting(None, "Another Python interpreter, which runs the environments.")
+    wrappers: Wrappers = setting([], "Classes to wrap the environment in, innermost first, with their arguments.")
     max_episode_steps: int | None = setting(None, "A time limit in place of the environment's own.", at_least=1)
     frame_stack: int = setting(1, "Observe this many of the latest observations, along a new first axis.", at_least=1)
     atari_preprocessing: bool = setting(False, "No-op starts, a frame skip of 4, and grey 84x84 frames.")
@@ -72,12 +77,24 @@ class Settings:
             raise InputError(f"device is {self.device!r}, but must be auto, cpu, gpu or gpu:N.")
         if self.env == NO_ENV and self.env_kwargs:
             raise InputError("env_kwargs has no effect without an environment. Add --env, or leave it out.")
+        for key in changed(self, ("env_python", "wrappers")) if self.env == NO_ENV and not self.has_eval_env else ():
+            raise InputError(f"{key} has no effect without an environment. Add --env, or leave it out.")
+        if self.env_python and os.sep in self.env_python:  # Not resolved: a virtual environment's python is a link.
+            object.__setattr__(self, "env_python", str(Path(self.env_python).expanduser().absolute()))
         if len(self.adam_betas) != 2:
             raise InputError(f"adam_betas is {list(self.adam_betas)}, but must be two numbers, such as [0.9, 0.999].")
 
     @property
+    def has_eval_env(self) -> bool:
+        return False
+
+    @property
     def evaluates(self) -> bool:
         return False
+
+    @property
+    def logged_info(self) -> tuple[str, ...]:
+        return ()
 
     @property
     def run_options(self) -> RunOptions:
@@ -111,12 +128,13 @@ class AgentSettings(Settings):
     """What every agent has: evaluations, rewards and networks."""
 
     eval_freq: int = setting(10_000, "Steps between evaluations; 0 evaluates only at the end.", at_least=0)
-    eval_episodes: int = setting(10, "Episodes in an evaluation.", at_least=1)
+    eval_episodes: int = setting(10, "Episodes in an evaluation; 0 turns evaluation off.", at_least=0)
     eval_env: str | None = setting(None, "Another environment to evaluate in, with the same spaces.")
     eval_env_kwargs: dict[str, Any] = setting({}, "Its arguments; without eval_env they are laid over env_kwargs.")
     eval_max_episode_steps: int | None = setting(
         None, "The evaluation's time limit; none takes the usual one, or 10,000 if there is none.", at_least=1
     )
+    log_info: tuple[str, ...] = setting([], "Keys of an episode's last info to log, as is_success is unasked.")
 
     gamma: float = setting(0.99, "The discount per step.", at_least=0, at_most=1)
     normalize_obs: bool = setting(False, "Standardize real observations by running statistics, clipped to 10.")
@@ -144,9 +162,22 @@ class AgentSettings(Settings):
         "float32", "The hidden layers' arithmetic. Weights and losses stay float32.", **_WITH_HIDDEN_LAYERS
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for key in {"step", "return", "length"}.intersection(self.log_info):
+            raise InputError(f"log_info names {key!r}, which episodes.csv has a column for. Rename it in a wrapper.")
+
+    @property
+    def has_eval_env(self) -> bool:
+        return self.env != NO_ENV or self.eval_env is not None
+
     @property
     def evaluates(self) -> bool:
-        return self.env != NO_ENV or self.eval_env is not None
+        return self.has_eval_env and self.eval_episodes > 0
+
+    @property
+    def logged_info(self) -> tuple[str, ...]:
+        return self.log_info
 
     @property
     def inference_options(self) -> InferenceOptions:

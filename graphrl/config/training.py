@@ -110,8 +110,10 @@ class OfflineSettings(OffPolicySettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for key in () if self.evaluates else changed(self, ("eval_freq", "eval_episodes", "eval_env_kwargs")):
-            if key != "eval_freq" or self.eval_freq:
+        for key in (
+            () if self.has_eval_env else changed(self, ("eval_freq", "eval_episodes", "eval_env_kwargs", "log_info"))
+        ):
+            if getattr(self, key):
                 raise InputError(f"{key} has no effect without an environment. Add --env, or leave it out.")
 
     @property

@@ -25,19 +25,26 @@ class Dataset:
     `fit` refuses specs that the algorithm cannot use, and returns the others as it will use them.
     """
 
-    def __init__(self, name: str, specs: Specs | None, fit: Callable[[Specs], Specs] = lambda specs: specs) -> None:
-        self._name, self._arrays = name, dataset_files.read(name)
+    def __init__(
+        self,
+        name: str,
+        specs: Specs | None,
+        fit: Callable[[Specs], Specs] = lambda specs: specs,
+        *,
+        respell: bool = True,
+    ) -> None:
+        self._name, self._arrays = name, dataset_files.read(name, respell=respell)
         self._arrays = DATASET.upgrade(self._arrays, self._number("format", 1), name)
         self._count = len(np.atleast_1d(self._arrays.get("actions", ())))
         specs = specs or self._stored_specs()
         if not self._count:
             self._field("actions", ())
             self._refuse("it holds no steps. Collect some")
-        self.specs = fit(specs or self._inferred_specs())
+        self.specs = fit(specs or self._inferred_specs(fit))
         self.action = self._actions(self.specs.action)
         self.reward = self._field("rewards", ()).astype(np.float32)
-        self.terminated = self._choices("terminals", self._field("terminals", ()), (0,), (2,)).astype(bool)
-        timeouts = self._choices("timeouts", self._field("timeouts", ()), (0,), (2,)).astype(bool)
+        timeouts = self._flags("timeouts") if "timeouts" in self._arrays else np.zeros(self._count, bool)
+        self.terminated = self._flags("dones") & ~timeouts if "dones" in self._arrays else self._flags("terminals")
         self.obs = {part.name: self._obs(part, "") for part in self.specs.obs}
 
         rows = np.arange(self._count)
@@ -53,6 +60,10 @@ class Dataset:
         if self.specs.action.kind == "Discrete":
             self.action_probs = self._stored_probs() if "action_probs" in self._arrays else self._counted_probs()
         self._arrays = {key: array for key, array in self._arrays.items() if key.startswith("extras/")}
+
+    def as_under_format_1(self) -> Dataset:
+        """What a run trained on that began before fields were found under other names."""
+        return Dataset(self._name, self.specs, respell=False)
 
     def extras(self, columns: Columns) -> Arrays:
         """What the data's policy gave for these extras at each step."""
@@ -100,7 +111,7 @@ class Dataset:
 
     def _field(self, key: str, shape: tuple[int, ...]) -> np.ndarray:
         if key not in self._arrays:
-            self._refuse(f"it has no {key}. It needs observations, actions, rewards, terminals and timeouts")
+            self._refuse(f"it has no {key}. It needs observations, actions, rewards and terminals")
         array, wanted = self._arrays[key], (self._count, *shape)
         if array.dtype.kind not in "biuf":
             self._refuse(f"{key} holds {array.dtype.name} values. Store numbers")
@@ -109,6 +120,9 @@ class Dataset:
         if array.dtype.kind == "f" and not (finite := np.abs(array) <= np.finfo(np.float32).max).all():
             self._refuse(f"{key} is NaN or infinite in row {np.argwhere(~finite)[0, 0]}. Mend or drop that row")
         return array.reshape(wanted)
+
+    def _flags(self, key: str) -> np.ndarray:
+        return self._choices(key, self._field(key, ()), (0,), (2,)).astype(bool)
 
     def _choices(self, key: str, array: np.ndarray, starts: tuple[float, ...], sizes: tuple[int, ...]) -> np.ndarray:
         """Whole numbers in their ranges, counted from 0."""
@@ -121,7 +135,12 @@ class Dataset:
 
     def _actions(self, spec: ActionSpec) -> np.ndarray:
         """The environment's actions in the agent's format: the inverse of `ActionSpec.to_env`."""
-        logged, shape = self._field("actions", spec.shape), (self._count, *spec.column.shape)
+        logged, shape = self._arrays["actions"], (self._count, *spec.column.shape)
+        if spec.kind == "Discrete" and logged.dtype.kind == "f" and (logged[np.isfinite(logged)] % 1).any():
+            self._refuse(
+                "its actions are continuous, and its environment needs discrete actions. Name the one that it is from"
+            )
+        logged = self._field("actions", spec.shape)
         if spec.kind != "Box":
             return self._choices("actions", logged, spec.low, spec.choices).astype(np.int32).reshape(shape)
         actions, (low, high) = logged.reshape(shape).astype(spec.dtype), spec.bounds
@@ -141,9 +160,11 @@ class Dataset:
             self._refuse(f"{key} holds {array.dtype.name} values. Store images as uint8, as the environment gives them")
         return array.astype(part.dtype, copy=False)
 
-    def _inferred_specs(self) -> Specs:
+    def _inferred_specs(self, fit: Callable[[Specs], Specs]) -> Specs:
         actions = self._arrays["actions"]
         if actions.dtype.kind == "f" and (actions.size > self._count or (actions % 1 > 0).any()):
+            ones = (1.0,) * actions[0].size
+            fit(Specs(self._infer_parts(), ActionSpec("Box", (len(ones),), "float32", (-1.0,) * len(ones), ones)))
             self._refuse(
                 "its actions are not discrete, and it does not record their bounds. Name the environment with --env"
             )

@@ -6,6 +6,7 @@ In memory a dataset is a flat dict of arrays. A Dict or Tuple observation has on
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -21,10 +22,24 @@ FIELDS = (
     "observations", "actions", "rewards", "terminals", "timeouts",
     "next_observations", "action_probs", "num_actions", "first_action", "extras", "specs", "format",
 )  # fmt: skip
+# Other libraries' names for them, as patterns.
+_OBS = r"(obs|observations?|states?)"
+_SPELLINGS = {
+    "observations": rf"{_OBS}1?",
+    "next_observations": rf"(next|new)_?{_OBS}|{_OBS}_?(next|2|tp1)",
+    "actions": r"acts?|action",
+    "rewards": r"rews?|reward",
+    "terminals": r"terminal|terminateds?|terminations?",
+    "dones": r"dones?",
+    "timeouts": r"timeout|truncateds?|truncations?",
+}
 
 
-def read(name: str) -> Arrays:
-    """The known fields of a file, a Minari dataset's folder, or a local Minari dataset's id."""
+def read(name: str, *, respell: bool = True) -> Arrays:
+    """The known fields of a file, a Minari dataset's folder, or a local Minari dataset's id.
+
+    Without `respell`, those under other libraries' names are passed over, as they were for runs of format 1.
+    """
     path = Path(name).expanduser()
     minari_root = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser()
     folders = [
@@ -33,33 +48,47 @@ def read(name: str) -> Arrays:
     if not folders and not path.is_file():
         raise InputError(f"There is no dataset {name}. Name an .npz or HDF5 file, or a local Minari dataset.")
     try:
-        return _read_minari(folders[0]) if folders else _read_file(path)
+        return _read_minari(folders[0]) if folders else _read_file(path, respell)
     except InputError:
         raise
     except Exception as error:  # Each reader has its own ways to fail on a damaged file.
         raise InputError(f"Cannot read the dataset {name}: {error}. Check that it is whole.") from None
 
 
-def _wanted(key: str) -> bool:
-    return key.partition("/")[0] in FIELDS
+def _fields(path: Path, keys: list[str], respell: bool) -> dict[str, str]:
+    """By key in the file, the field that it holds. A field's own name goes before any other for it."""
+    roots = {key.partition("/")[0] for key in keys}
+    names = {root: root for root in roots if root in FIELDS}
+    for field, pattern in _SPELLINGS.items() if respell else ():
+        if field in names.values() or (field == "dones" and "terminals" in names.values()):
+            continue
+        if len(found := sorted(root for root in roots if re.fullmatch(pattern, root.lower()))) > 1:
+            raise InputError(f"{path} has {' and '.join(found)}, and either may be its {field}. Rename one to that.")
+        names |= dict.fromkeys(found, field)
+    for field, word in (("next_observations", "next"), ("timeouts", "trunc|time_?(out|limit)")) if respell else ():
+        for root in sorted(roots - names.keys()) if field not in names.values() else ():
+            if re.search(word, root.lower()) and not re.search("action|reward", root.lower()):
+                raise InputError(f"{path} has {root}, but no {field}. Rename it to that, or leave it out.")
+    return {key: names[root] + key[len(root) :] for key in keys if (root := key.partition("/")[0]) in names}
 
 
-def _read_file(path: Path) -> Arrays:
+def _read_file(path: Path, respell: bool) -> Arrays:
     import h5py
 
     if h5py.is_hdf5(path):
         with h5py.File(path) as file:
             keys: list[str] = []
             file.visit(keys.append)
-            return {key: np.asarray(file[key]) for key in keys if _wanted(key) and isinstance(file[key], h5py.Dataset)}
+            keys = [key for key in keys if isinstance(file[key], h5py.Dataset)]
+            return {field: np.asarray(file[key]) for key, field in _fields(path, keys, respell).items()}
     with path.open("rb") as handle:
         if (start := handle.read(2)) != b"PK":
             raise InputError(f"{path} is {'neither .npz nor HDF5' if start else 'empty'}. Save it with numpy.savez.")
     arrays = {}
     with np.load(path, allow_pickle=False) as archive:
-        for key in filter(_wanted, archive):
+        for key, field in _fields(path, list(archive), respell).items():
             try:
-                arrays[key] = archive[key]
+                arrays[field] = archive[key]
             except ValueError:
                 raise InputError(f"{path}: {key} holds Python objects. Save it as one array of numbers.") from None
     return arrays

@@ -56,8 +56,7 @@ class ReplayWorker(Worker[Algorithm[ReplaySettings]]):
             "waited": waited,
         }
 
-    def set_state(self, state: State) -> None:
-        super().set_state(state)
+    def take_up_restored(self) -> None:
         if self.collector.restarted.any():
             self.adder.abandon(self.collector.restarted)
 
@@ -79,6 +78,12 @@ class ApeXLoop(ReplayLearning):
         self._staleness = np.zeros(2)  # Of the weights that blocks were collected with, in updates: (sum, count).
         self._last_report = [0, 0]  # (steps, updates)
         self._workers_waited = 0.0
+
+    def release_envs(self) -> None:
+        self.team.release_envs()
+
+    def reclaim_envs(self) -> None:
+        self.team.reclaim_envs()
 
     def _send(self, workers: Sequence[int], weights: np.ndarray, steps: int, stride: int, updates: int) -> None:
         shared = self.team.share(weights)

@@ -77,6 +77,12 @@ class RolloutTeamLoop(RolloutLearning):
         self.learn(items, [result["moments"] for result in results])
         return episodes_of(results)
 
+    def release_envs(self) -> None:
+        self.team.release_envs()
+
+    def reclaim_envs(self) -> None:
+        self.team.reclaim_envs()
+
 
 class GradientAveragingLoop(RolloutTeamLoop):
     """`worker_mode: gradients`. Rollouts stay on the workers. For each minibatch, one round trip carries the weights

@@ -92,6 +92,15 @@ class Team(Stateful, ABC):
         handles = {index: self._submit(index, method, args[index]) for index in args}
         return [self._await(index, handle, method, args[index]) for index, handle in handles.items()]
 
+    def release_envs(self) -> None:
+        self.ask("release_envs", dict.fromkeys(range(self.size), ()))
+
+    def reclaim_envs(self) -> None:
+        answers = self.ask("reclaim_envs", dict.fromkeys(range(self.size), ()))
+        for slot, (warnings, state) in zip(self._slots, answers, strict=True):
+            slot.state = slot.state if slot.pending else state  # A turn under way brings its own.
+            self.inexact += warnings
+
     def _await(self, index: int, handle: Any, method: str, args: Args) -> Any:
         slot = self._slots[index]
         while True:

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from graphrl import generators
 from graphrl.algorithms.base import OnlineAgent
 from graphrl.config.settings import OnlineSettings
 from graphrl.envs.source import EnvSource
@@ -46,7 +47,10 @@ class Worker(Stateful, ABC, Generic[A]):
 
     def turn(self, *args: Any) -> tuple[State, State]:
         """What `collect` gives, and the state from which the next turn can be repeated."""
-        return self.collect(*args), self.get_state()
+        try:
+            return self.collect(*args), self.get_state()
+        finally:
+            generators.give_back()
 
     def restore(self, state: State | None) -> tuple[list[str], State]:
         """Returns what could not be restored, and the state that results. With None, the worker stays new."""
@@ -54,8 +58,24 @@ class Worker(Stateful, ABC, Generic[A]):
             self.set_state(state)
         return self.collector.restore_warnings() + self._adder_state.warnings, self.get_state()
 
+    def release_envs(self) -> None:
+        self.collector.release()
+
+    def reclaim_envs(self) -> tuple[list[str], State]:
+        """Returns what `restore` does."""
+        self.collector.reclaim()
+        self.take_up_restored()
+        return self.restore(None)
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self.take_up_restored()
+
+    def take_up_restored(self) -> None:
+        """Some environments may have begun new episodes."""
+
     def close(self) -> None:
-        self.collector.envs.close()
+        self.collector.close()
         self.model.close()
 
 

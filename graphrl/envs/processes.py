@@ -7,18 +7,21 @@ import multiprocessing
 import subprocess
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from graphrl.envs.runner import Outcome
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector import VectorEnv
 from graphrl.errors import InputError, RunError
 from graphrl.shipping import Parcel
 from graphrl.specs import Arrays, Specs
 from graphrl.state import State, Stateful
+
+T = TypeVar("T")
 
 # A plain subprocess, because multiprocessing would run the user's script again, and a fork is unsafe beside TensorFlow.
 _CHILD = "import sys; sys.path[:] = sys.argv[2:]; from graphrl.envs.processes import serve; serve(int(sys.argv[1]))"
@@ -29,14 +32,7 @@ class ProcessVectorEnv(Stateful):
 
     def __init__(self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator], processes: int) -> None:
         self._parts = [slice(rows[0], rows[-1] + 1) for rows in np.array_split(np.arange(len(seeds)), processes)]
-        self._pipes: list[Connection] = []
-        self._children = []
-        for _ in self._parts:
-            ours, theirs = multiprocessing.Pipe()
-            with theirs:  # In a session of its own, so that Ctrl-C leaves it alive for the last checkpoint.
-                command = [sys.executable, "-c", _CHILD, str(theirs.fileno()), *sys.path]
-                self._children.append(subprocess.Popen(command, pass_fds=[theirs.fileno()], start_new_session=True))
-            self._pipes.append(ours)
+        self._pipes, self._children = zip(*(_spawn() for _ in self._parts), strict=True)
         self._call("start", [Parcel.pack((source, specs, seeds[part])) for part in self._parts])
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, Arrays]:
@@ -63,7 +59,7 @@ class ProcessVectorEnv(Stateful):
                 raise answer
         results, obs, finished, any_done, reasons = zip(*answers, strict=True)
         self.obs, self.any_done = _join(obs), any(any_done)
-        self.finished: list[tuple[float, int]] = [outcome for part in finished for outcome in part]
+        self.finished: list[Outcome] = [outcome for part in finished for outcome in part]
         self.restart_reasons: list[str | None] = [reason for part in reasons for reason in part]
         return results
 
@@ -71,9 +67,36 @@ class ProcessVectorEnv(Stateful):
         for pipe in self._pipes:
             pipe.close()
         for child in self._children:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                child.wait(5)
-            child.kill()
+            _end(child)
+
+
+def call_apart(function: Callable[[], T], seconds: float) -> T:
+    """The result of a function that may crash or hang its process, which is a new one."""
+    pipe, child = _spawn()
+    try:
+        pipe.send(("call", Parcel.pack(function)))
+        answer = pipe.recv() if pipe.poll(seconds) else RunError(f"It gave no answer for {seconds:g} seconds.")
+    except (EOFError, OSError):
+        answer = RunError("Its process died.")
+    finally:
+        pipe.close()
+        _end(child)
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+def _spawn() -> tuple[Connection, subprocess.Popen[bytes]]:
+    ours, theirs = multiprocessing.Pipe()
+    with theirs:  # In a session of its own, so that Ctrl-C leaves it alive for the last checkpoint.
+        command = [sys.executable, "-c", _CHILD, str(theirs.fileno()), *sys.path]
+        return ours, subprocess.Popen(command, pass_fds=[theirs.fileno()], start_new_session=True)
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        child.wait(5)
+    child.kill()
 
 
 def _join(parts: Sequence[Arrays]) -> Arrays:
@@ -88,6 +111,9 @@ def serve(descriptor: int) -> None:
             method, argument = pipe.recv()
             answer: Any
             try:
+                if method == "call":
+                    pipe.send(argument.unpack()())
+                    continue
                 if method == "start":
                     envs, result = stack.enter_context(contextlib.closing(VectorEnv(*argument.unpack()))), None
                 else:

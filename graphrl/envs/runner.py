@@ -2,23 +2,31 @@
 
 import copy
 import hashlib
-import inspect
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
-from graphrl.envs.source import EnvSource, close
+from graphrl import generators
+from graphrl.envs.adapted import has_own_state, outline
+from graphrl.envs.guest import wire
+from graphrl.envs.guest.adapter import RefusalError, reset_result, step_result
+from graphrl.envs.guest.server import globals_seed
+from graphrl.envs.making import close, make
+from graphrl.envs.source import EnvSource
 from graphrl.errors import InputError
 from graphrl.specs import Specs
 from graphrl.state import State, Stateful
 
 MAX_RECORDED_ACTIONS = 200_000
 
-_OLD_API = (
-    "{name} has the old gym interface: {fault}. Port it to gymnasium, in which reset(seed=None, options=None) "
-    "returns (obs, info) and step returns (obs, reward, terminated, truncated, info), or wrap it with shimmy."
-)
+
+class Outcome(NamedTuple):
+    """Of an episode."""
+
+    score: float  # The raw return.
+    length: int
+    info: dict[str, Any]  # The last step's, in which objects that are no plain data have become their text.
 
 
 class EnvRunner(Stateful):
@@ -32,27 +40,29 @@ class EnvRunner(Stateful):
 
     def __init__(self, source: EnvSource, specs: Specs, seeds: np.random.Generator) -> None:
         self._source, self._specs, self._seeds = source, specs, seeds
-        self.env, self._limit = source.make()
-        if not _takes_seed(self.env):
-            raise InputError(_OLD_API.format(name=source.name, fault="its reset takes no seed"))
-        self._has_state = all(hasattr(type(self.env), name) for name in ("get_state", "set_state"))
-        # BipedalWalker keeps its Box2D world across resets, so that earlier episodes show in later ones.
-        inner = self.env.unwrapped if isinstance(self.env, gym.Env) else self.env
-        self._single_use = any(cls.__name__ == "BipedalWalker" for cls in type(inner).__mro__)
+        # From the generator's origin, which a restore leaves as it is.
+        self._birth = int(seeds.bit_generator.seed_seq.generate_state(1)[0])
+        self._globals = generators.GlobalGenerators(0) if source.foreign else None
+        self.env, self.limit, _ = make(source, self._birth)
+        self.stacked = source.frame_stack > 1
+        self._has_state, self._single_use = has_own_state(self.env), outline(self.env)["single_use"]
         self.restart_reason: str | None = None  # Why the last `set_state` had to start a new episode.
-        self.reset()
+        try:
+            self.reset()
+        except BaseException:
+            self.close()
+            raise
 
     def reset(self, seed: int | None = None) -> None:
         # 32 bits, because many environments hand their seed to libraries that take no more.
         self._seed = int(self._seeds.integers(1 << 32)) if seed is None else seed
         if self._single_use:
             self.close()
-            self.env, _ = self._source.make()
-        result = self.env.reset(seed=self._seed)
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-            raise InputError(_OLD_API.format(name=self._source.name, fault="its reset does not return (obs, info)"))
-        self.obs, self.score, self.length, self.over = result[0], 0.0, 0, False
-        self._lives = result[1].get("lives", 0)
+            self.env = make(self._source, self._birth).env
+        if self._globals:
+            self._globals.seed(globals_seed(self._seed))
+        self.obs, self.info = reset_result(self.env.reset(seed=self._seed), self.env.observation_space)
+        self.score, self.length, self.over, self._lives = 0.0, 0, False, self.info.get("lives", 0)
         self._actions: list[Any] | None = [] if self._source.restorable and not self._has_state else None
 
     def step(self, action: Any) -> tuple[float, bool, bool]:
@@ -62,20 +72,39 @@ class EnvRunner(Stateful):
             self._actions.append(action if isinstance(action, int) else action.copy())
             if self.length >= MAX_RECORDED_ACTIONS:
                 self._actions = None
-        result = self.env.step(action)
-        if len(result) != 5:
-            raise InputError(_OLD_API.format(name=self._source.name, fault=f"its step returns {len(result)} values"))
-        self.obs, raw_reward, terminated, truncated, info = result
-        reward = raw_reward.item() if isinstance(raw_reward, np.ndarray) else float(raw_reward)
+        if self._globals:
+            self._globals.take()
+        try:
+            self.obs, raw_reward, terminated, truncated, info = step_result(self.env.step(action))
+        except RefusalError as error:
+            raise InputError(f"{self._source.name}: {error}") from None
+        try:
+            reward = float(raw_reward.item() if isinstance(raw_reward, np.ndarray) else raw_reward)
+        except (TypeError, ValueError):
+            reward = self._odd_reward(raw_reward)
         self.score += reward
         self.length += 1
-        self.over = bool(terminated or truncated or self.length == self._limit)
+        self.info, self.over = info or {}, bool(terminated or truncated or self.length == self.limit)
+        if self.over:
+            last = wire.unpack(wire.pack(info)) if info and isinstance(info, dict) else {}
+            self.outcome = Outcome(self.score, self.length, last)
         if self._source.life_loss_terminates:  # For the agent only: the game and its score go on.
             terminated, self._lives = terminated or info["lives"] < self._lives, info["lives"]
         return reward, bool(terminated), self.over or bool(terminated)
 
+    def _odd_reward(self, reward: Any) -> float:
+        if isinstance(reward, list | tuple) and len(reward) == 1 and isinstance(reward[0], int | float | np.number):
+            return float(reward[0])
+        raise InputError(
+            f"{self._source.name} gave the reward {reward!r} at step {self.length + 1} of an episode, but step must "
+            "return one number as its reward."
+        )
+
     def close(self) -> None:
-        close(self.env)
+        try:
+            close(self.env)
+        finally:
+            generators.give_back()
 
     def get_state(self) -> State:
         state = {**super().get_state(), "seed": self._seed, "score": self.score, "length": self.length}
@@ -86,6 +115,8 @@ class EnvRunner(Stateful):
             state |= {"own": env.get_state(), "obs": copy.deepcopy(self.obs)}
             if isinstance(env, gym.Env):
                 state["np_random"] = env.np_random.bit_generator.state
+            if self._globals:
+                state["global_generators"] = self._globals.get_state()
         return state
 
     def set_state(self, state: State) -> None:
@@ -103,6 +134,8 @@ class EnvRunner(Stateful):
             if "np_random" in state:
                 env.np_random.bit_generator.state = state["np_random"]
             env.set_state(copy.deepcopy(state["own"]))
+            if self._globals and "global_generators" in state:
+                self._globals.set_state(state["global_generators"])
             self.obs, self.score, self.length = state["obs"], state["score"], state["length"]
             return None
         if "actions" not in state and state["length"] <= MAX_RECORDED_ACTIONS:
@@ -124,8 +157,3 @@ class EnvRunner(Stateful):
 def as_env_actions(actions: np.ndarray, specs: Specs) -> list[Any]:
     """One action for each row: a Python int for Discrete, and otherwise an array, also one without axes."""
     return actions.tolist() if specs.action.kind == "Discrete" else [actions[i, ...] for i in range(len(actions))]
-
-
-def _takes_seed(env: Any) -> bool:
-    parameters = inspect.signature(env.reset).parameters.values()
-    return any(parameter.name == "seed" or parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)

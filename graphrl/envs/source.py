@@ -1,12 +1,11 @@
-"""From the name of an environment to an instance of it."""
+"""A recipe for environments."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
@@ -14,8 +13,9 @@ from gymnasium.envs.registration import EnvSpec
 
 from graphrl import sources
 from graphrl.config.settings import AgentSettings, Settings
+from graphrl.config.wrappers import named_wrappers
 from graphrl.envs import ids
-from graphrl.errors import InputError, import_extra
+from graphrl.errors import InputError
 
 Env = gym.Env[Any, Any]
 EnvFunction = Callable[..., Env]
@@ -26,7 +26,7 @@ ENDLESS_EVALUATION_LIMIT = 10_000
 
 @dataclass(frozen=True)
 class EnvSource:
-    """A recipe for environments, small enough to send to a worker."""
+    """It is small enough to send to a worker. `making.make` follows it."""
 
     name: str
     kwargs: dict[str, Any] = field(default_factory=dict)
@@ -37,10 +37,18 @@ class EnvSource:
     frame_stack: int = 1
     atari: bool = False
     life_loss_terminates: bool = False
+    wrappers: tuple[tuple[Any, dict[str, Any]], ...] = ()  # Each one's name or class, and its arguments.
+    python: str | None = None
+    renders: bool = False
     registration: EnvSpec | None = None
+    module: ModuleType | None = None  # The file that registers the id. A worker imports it on unpickling this.
+    carries_over: bool = False  # An instance's earlier episodes show in its later ones.
+    warned: set[str] = field(default_factory=set, compare=False)  # The topics that the user has been told about.
 
     @classmethod
     def for_training(cls, settings: Settings, function: EnvFunction | None = None) -> EnvSource:
+        if function and settings.env_python:
+            raise InputError("env_python cannot run a function of this program's. Give env as FILE.py:Name or an id.")
         return cls(
             settings.env,
             settings.env_kwargs,
@@ -50,6 +58,8 @@ class EnvSource:
             frame_stack=settings.frame_stack,
             atari=settings.atari_preprocessing,
             life_loss_terminates=settings.env_options.life_loss_terminates,
+            wrappers=tuple(named_wrappers(settings.wrappers)),
+            python=settings.env_python,
         )
 
     @classmethod
@@ -66,85 +76,27 @@ class EnvSource:
             life_loss_terminates=False,
         )
 
+    @property
+    def foreign(self) -> bool:
+        """Whether it holds code that is not known to draw only from its own generator."""
+        return bool(self.function or self.wrappers or self.python or not ids.is_standard(self.name))
+
+    @property
+    def remote_wrappers(self) -> int:
+        """How many of the wrappers run under `python`: those before the first of gymnasium's own."""
+        here = [
+            not self.python or not isinstance(name, str) or name.startswith("gymnasium.") for name, _ in self.wrappers
+        ]
+        return [*here, True].index(True)
+
     def pinned(self) -> EnvSource:
         """The same recipe with what it names looked up now. Later edits to the user's file do not reach it, and it
         works in a process that has neither the file nor this one's registered environments."""
-        return dataclasses.replace(self, function=self._own_function(), registration=gym.registry.get(self.name))
-
-    def _own_function(self) -> EnvFunction | None:
-        return self.function or (sources.load(self.name) if sources.split_file(self.name) else None)
-
-    def make(self) -> tuple[Env, int | None]:
-        """A new environment and the time limit that its user must keep.
-
-        The wrappers that `gym.make` adds are taken off: they cost as much as a small environment's step, and
-        the count inside `TimeLimit` would be state that nobody saves.
-        """
-        env, own_limit = self._construct(), None
-        while type(env) in (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker):
-            assert isinstance(env, gym.Wrapper)
-            own_limit, env = own_limit or getattr(env, "_max_episode_steps", None), env.env
-        inner = env
-        while isinstance(inner, gym.Wrapper) and not isinstance(inner, gym.wrappers.TimeLimit):
-            inner = inner.env
-        if self.limit and isinstance(inner, gym.wrappers.TimeLimit):  # Under other wrappers, it cannot be taken off.
-            inner._max_episode_steps = self.limit
-        fallback = None if isinstance(inner, gym.wrappers.TimeLimit) else self.fallback_limit
-        if self.atari:
-            env, fallback = _preprocess_atari(env), None  # The emulator has a limit of its own.
-        if self.frame_stack > 1:
-            env = gym.wrappers.FrameStackObservation(env, self.frame_stack)
-        return env, self.limit or own_limit or fallback
-
-    def _construct(self) -> Env:
-        if self.name == FUNCTION and self.function is None:
-            raise InputError("This run's environment was a Python function. Pass it again from Python, as env=.")
-        function = self._own_function()
-        if self.registration:
-            gym.registry.setdefault(self.name, self.registration)
-        module, _, env_id = self.name.rpartition(":")
-        if function is None and module:
-            attribute = getattr(sources.import_module(module), env_id, None)
-            function = None if env_id in gym.registry else attribute
-        if self.atari or ids.extra_of(env_id) == "atari":
-            ale = import_extra("ale_py", "atari", self.name)  # Registers the games.
-            ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
-        kwargs = {"frameskip": 1, **self.kwargs} if self.atari and not function else self.kwargs
-        try:
-            env = function(**kwargs) if function else _make_registered(env_id, kwargs)
-        except Exception as error:
-            advice = ids.construction_advice(self.name, error) if function else ids.advice(env_id, error)
-            raise InputError(advice) from error
-        missing = [name for name in ("observation_space", "action_space", "reset", "step") if not hasattr(env, name)]
-        if missing:
-            raise InputError(f"{self.name} is not an environment: it has no {missing[0]}. Subclass gymnasium.Env.")
-        if isinstance(env, gym.vector.VectorEnv):
-            raise InputError(f"{self.name} is a vector environment. Give a single one, and set num_envs.")
-        return env
-
-
-def close(env: Env) -> None:
-    """An environment need not inherit from gymnasium's, and then may have nothing to close."""
-    if hasattr(env, "close"):
-        env.close()
-
-
-def _preprocess_atari(env: Env) -> Env:
-    """Up to 30 no-ops at the start, 4 frames a step with the maximum of the last two, grey, 84x84."""
-    import_extra("cv2", "atari", "Atari preprocessing")
-    try:
-        return gym.wrappers.AtariPreprocessing(env, noop_max=30, frame_skip=4, screen_size=84)
-    except (ValueError, AttributeError, AssertionError) as error:
-        raise InputError(f"Atari preprocessing does not fit {env}: {error}. Turn atari_preprocessing off.") from None
-
-
-def _make_registered(env_id: str, kwargs: dict[str, Any]) -> Env:
-    with warnings.catch_warnings(), contextlib.ExitStack() as stack:
-        warnings.filterwarnings("ignore", message=".*out of date")  # Old versions are used on purpose here.
-        if ids.extra_of(env_id) == "mujoco" and "xml_file" not in kwargs:
-            import mujoco
-
-            # Its remarks on gymnasium's own model files would be printed for each instance, and logged to a file.
-            stack.callback(mujoco.set_mju_user_warning, mujoco.get_mju_user_warning())
-            mujoco.set_mju_user_warning(lambda message: None)
-        return gym.make(env_id, disable_env_checker=True, **kwargs)
+        wrappers = tuple(
+            (sources.load(name) if isinstance(name, str) and i >= self.remote_wrappers else name, arguments)
+            for i, (name, arguments) in enumerate(self.wrappers)
+        )
+        found: dict[str, Any] = {}
+        if not (self.python or self.function or self.module or self.registration):
+            found = ids.look_up(self.name)
+        return dataclasses.replace(self, wrappers=wrappers, **found)

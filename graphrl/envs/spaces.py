@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from graphrl.envs.source import EnvSource, close
+from graphrl.envs.making import close, make
+from graphrl.envs.source import EnvSource
 from graphrl.errors import InputError
 from graphrl.specs import ActionKind, ActionSpec, ObsPart, Specs, is_image
 
 
 def read_specs(source: EnvSource) -> Specs:
-    env, _ = source.make()
+    env = make(source).env
     try:
         return Specs(tuple(_obs_parts(env.observation_space, ())), _action_spec(env.action_space))
     finally:
@@ -46,7 +47,7 @@ def _obs_parts(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[ObsPa
         yield ObsPart(path, "category", space.shape, _flat(space.nvec), _flat(space.start))
     else:
         raise InputError(
-            f"The observation space {_name(space)} is not supported. Use gymnasium's Box, Discrete, MultiDiscrete "
+            f"The observation space {space} is not supported. Use gymnasium's Box, Discrete, MultiDiscrete "
             "or MultiBinary, or a Dict or Tuple of them."
         )
 
@@ -65,7 +66,7 @@ def _action_spec(space: Space[Any]) -> ActionSpec:
         kind, low, high = "MultiBinary", np.zeros(space.shape, int), np.ones(space.shape, int)
     else:
         raise InputError(
-            f"The action space {_name(space)} is not supported. Use gymnasium's Box of floats, Discrete, "
+            f"The action space {space} is not supported. Use gymnasium's Box of floats, Discrete, "
             "MultiDiscrete or MultiBinary, if need be through a gymnasium.ActionWrapper."
         )
     return ActionSpec(kind, tuple(space.shape or ()), str(space.dtype), _flat(low), _flat(high))
@@ -73,7 +74,3 @@ def _action_spec(space: Space[Any]) -> ActionSpec:
 
 def _flat(values: Any) -> tuple[Any, ...]:
     return tuple(np.ravel(values).tolist())
-
-
-def _name(space: object) -> str:
-    return f"{space} of the old gym package" if type(space).__module__.startswith("gym.") else str(space)

@@ -4,17 +4,22 @@ gymnasium's vector environments are not used: they reset a step late, which yiel
 happened, and they seed environment i with seed + i, so that runs with neighbouring seeds overlap.
 """
 
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from graphrl.envs.runner import EnvRunner, as_env_actions
+from graphrl.envs import suspicions
+from graphrl.envs.observations import ObsReader, Tell, finite, warning_once
+from graphrl.envs.runner import EnvRunner, Outcome, as_env_actions
 from graphrl.envs.source import EnvSource
-from graphrl.errors import InputError, RunError
+from graphrl.errors import RunError
 from graphrl.specs import Arrays, Specs
 from graphrl.state import State, Stateful
+
+WATCHED_STEPS = 256  # A user's environment is looked over for this long. What destroys a result is always refused.
 
 
 class VectorEnv(Stateful):
@@ -22,11 +27,20 @@ class VectorEnv(Stateful):
 
     state_keys = {"envs": "envs"}
 
-    def __init__(self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator]) -> None:
-        self._name, self._specs = source.name, specs
-        self.envs = [EnvRunner(source, specs, stream) for stream in seeds]
-        self.obs = self._observe()
-        self.finished: list[tuple[float, int]] = []  # Raw return and length of the episodes that the last step ended.
+    def __init__(
+        self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator], tell: Tell | None = None
+    ) -> None:
+        """Unless there is a `tell`, it logs each warning that has not been given for this source."""
+        self._name, self._specs, self._tell = source.name, specs, tell or warning_once(source.warned)
+        self._reader = ObsReader(specs.obs, source.name, self._tell)
+        self.watch_for = WATCHED_STEPS if source.foreign else 1
+        with contextlib.ExitStack() as stack:
+            self.envs = [stack.enter_context(contextlib.closing(EnvRunner(source, specs, s))) for s in seeds]
+            self.obs = self._observe()
+            for suspicion in suspicions.of_environment(self.envs[0], specs.obs):
+                self._tell(*suspicion)
+            self._open = stack.pop_all()
+        self.finished: list[Outcome] = []  # The episodes that the last step ended.
         self.any_done = False
         self._nowhere = np.zeros(len(self.envs), bool)
         self._nowhere.flags.writeable = False
@@ -39,7 +53,7 @@ class VectorEnv(Stateful):
         spec = self._specs.action
         if spec.kind == "Discrete":
             actions: list[Any] = [choice + spec.low[0] for choice in action.tolist()]
-        elif spec.kind == "Box" and not _finite(action):
+        elif spec.kind == "Box" and not finite(action):
             raise RunError("The policy gave a NaN or infinite action. Lower learning_rate or set max_grad_norm.")
         else:
             actions = as_env_actions(spec.to_env(action), self._specs)
@@ -53,29 +67,23 @@ class VectorEnv(Stateful):
             return np.array(reward), self._nowhere, self._nowhere, next_obs
         for env in self.envs:
             if env.over:
-                self.finished.append((env.score, env.length))
+                self.finished.append(env.outcome)
                 env.reset()
         self.obs = self._observe()
         return np.array(reward), np.array(terminated), np.array(done), next_obs
 
+    def reset(self) -> None:
+        """Begin a new episode in each environment."""
+        for env in self.envs:
+            env.reset()
+        self.obs = self._observe()
+
     def _observe(self) -> Arrays:
-        obs = {}
-        for part in self._specs.obs:
-            try:
-                rows: Any = np.array([part.pick(env.obs) for env in self.envs], part.dtype)
-                if rows.shape[1:] != part.shape:
-                    rows = rows.reshape(len(self.envs), *part.shape)
-                obs[part.name] = rows
-            except (ValueError, TypeError, LookupError) as error:
-                raise InputError(
-                    f"{self._name} gave an observation that does not fit its space, in which {part.name} has the "
-                    f"shape {part.shape}: {error!r}. Mend observation_space or the observation."
-                ) from None
-            if part.kind == "real" and not _finite(rows):
-                raise RunError(
-                    f"The environment {self._name} gave a NaN or infinite observation in {part.name}. "
-                    "Mend the environment."
-                )
+        obs = self._reader.read([env.obs for env in self.envs])
+        if self.watch_for:
+            self.watch_for -= 1
+            for suspicion in suspicions.of_step(self.envs[0], self._specs.obs, obs):
+                self._tell(*suspicion)
         return obs
 
     def set_state(self, state: State) -> None:
@@ -88,10 +96,5 @@ class VectorEnv(Stateful):
         return [env.restart_reason for env in self.envs]
 
     def close(self) -> None:
-        for env in self.envs:
-            env.close()
-
-
-def _finite(values: np.ndarray) -> bool:
-    """Of float32 values, whose sum cannot overflow a Python float. For a few of them, Python is quicker than NumPy."""
-    return math.isfinite(sum(values.ravel().tolist())) if values.size < 100 else bool(np.isfinite(values).all())
+        """Only the first call reaches the environments."""
+        self._open.close()

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from graphrl.backend import tf
 
@@ -55,6 +55,14 @@ class Key:
         return tf.cast(tf.bitwise.bitwise_and(bits, 2**23 - 1), tf.float32) * 2**-23 + 2**-24
 
 
+class CodeHost(Protocol):
+    """What makes a user's TensorFlow 1 code work in a pass: `tf1.host.Host`."""
+
+    def running(self) -> contextlib.AbstractContextManager[None]: ...
+
+    def discarded(self) -> contextlib.AbstractContextManager[None]: ...
+
+
 @dataclass
 class ForwardPass:
     """One use of the networks. Its noise follows from `key` alone, so it has no hidden state to save."""
@@ -63,6 +71,8 @@ class ForwardPass:
     key: tf.Tensor | None = None  # int64 [2]: a seed and a counter. Without a key, all noise is 0.
     few_rows: bool = False  # Float32 on a CPU, with so few rows that an op's overhead outweighs its arithmetic.
     shard: Shard | None = None
+    host: CodeHost | None = None
+    graph: tf.Graph = field(default_factory=lambda: tf.get_default_graph())
     draws: int = 0
     updates: dict[str, tuple[tf.Variable, tf.Tensor]] = field(default_factory=dict)  # By variable name.
 
@@ -70,7 +80,8 @@ class ForwardPass:
     def active(self) -> Iterator[ForwardPass]:
         token = _current.set(self)
         try:
-            yield self
+            with self.host.running() if self.host else contextlib.nullcontext():
+                yield self
         finally:
             _current.reset(token)
 
@@ -88,6 +99,16 @@ _current: ContextVar[ForwardPass] = ContextVar("forward_pass")
 
 def current() -> ForwardPass:
     return _current.get()
+
+
+def is_current(forward: ForwardPass) -> bool:
+    return _current.get(None) is forward
+
+
+def use(training: bool | None) -> contextlib.AbstractContextManager[None]:
+    """Around a call of a user's network. If it is known not to train, its assignments and penalties do not count."""
+    forward = _current.get(None)
+    return forward.host.discarded() if forward and forward.host and training is False else contextlib.nullcontext()
 
 
 def normal(shape: Any) -> tf.Tensor:

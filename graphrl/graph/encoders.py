@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -37,7 +38,7 @@ class Encoder:
         return {}
 
     def __call__(self, x: Any) -> tf.Tensor:
-        """The second stage, of which each network trains its own. Its result is flattened."""
+        """The second stage, of which each network trains its own. Its result is flattened. It may take `training`."""
         return x
 
 
@@ -48,10 +49,18 @@ class Flat(Encoder):
 class _Function(Encoder):
     def __init__(self, settings: AgentSettings, shape: tuple[int, ...], function: Callable[[Any], Any]) -> None:
         super().__init__(settings, shape)
-        self._function = function
+        self.function = function
 
-    def __call__(self, x: tf.Tensor) -> tf.Tensor:
-        return self._function(x)
+    def __call__(self, x: tf.Tensor, **options: bool) -> tf.Tensor:
+        return self.function(x, **options)
+
+
+def takes_training(encoder: Encoder) -> bool:
+    return "training" in inspect.signature(encoder.function if isinstance(encoder, _Function) else encoder).parameters
+
+
+def is_users(encoder: Encoder) -> bool:
+    return isinstance(encoder, _Function) or not type(encoder).__module__.startswith("graphrl.")
 
 
 class _Convolutions(Encoder):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from graphrl.backend import tf
 from graphrl.config.settings import AgentSettings
 from graphrl.errors import InputError
-from graphrl.graph import encoders, layers
+from graphrl.graph import context, encoders, layers
 from graphrl.graph.initializers import HIDDEN_GAIN
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import safe_name, scope
@@ -22,12 +22,21 @@ class Networks:
 
     def __init__(self, settings: AgentSettings, chosen: dict[str, encoders.Encoder]) -> None:
         self._settings, self._encoders, self._noisy = settings, chosen, settings.noisy_layer_options
-        self._built_noisy = self._built_training = False
+        self._built_noisy = self._built_training = self._encoded_training = False
 
     @property
     def all_flat(self) -> bool:
         """Whether every part of the observation goes straight to the hidden layers."""
         return all(isinstance(encoder, encoders.Flat) for encoder in self._encoders.values())
+
+    @property
+    def has_users_code(self) -> bool:
+        return any(map(encoders.is_users, self._encoders.values()))
+
+    @property
+    def encoders_never_train(self) -> bool:
+        """Once the losses are built: whether an encoder asks for `training`, and has never been told so."""
+        return not self._encoded_training and any(map(encoders.takes_training, self._encoders.values()))
 
     def refuse_unused(self) -> None:
         """Once the losses are built: two settings work only if the algorithm says which networks they are for."""
@@ -41,7 +50,7 @@ class Networks:
         """An observation after its encoders' frozen stages, which is what algorithms are given."""
         frozen = {}
         for name, encoder in self._encoders.items():
-            with scope(f"{FROZEN}/{name}", trainable=False):
+            with scope(f"{FROZEN}/{name}", trainable=False), context.use(False):
                 frozen[name] = encoder.frozen(obs[name])
         return frozen
 
@@ -49,12 +58,14 @@ class Networks:
         """What the encoders bring for those stages, by scope."""
         return {safe_name(f"{FROZEN}/{name}"): encoder.frozen_weights() for name, encoder in self._encoders.items()}
 
-    def encode(self, obs: Obs) -> tf.Tensor:
+    def encode(self, obs: Obs, *, training: bool | None = None) -> tf.Tensor:
         """All parts of an observation, each through its encoder, as one [B, F] tensor."""
         features = []
+        self._encoded_training |= bool(training)
         for name, encoder in self._encoders.items():
-            with scope(f"encoder/{name}"):
-                features.append(encoders.flatten(encoder(obs[name])))
+            options = {"training": bool(training)} if encoders.takes_training(encoder) else {}
+            with scope(f"encoder/{name}"), context.use(training):
+                features.append(encoders.flatten(encoder(obs[name], **options)))
         return features[0] if len(features) == 1 else tf.concat(features, axis=1)
 
     def hidden(

@@ -85,6 +85,10 @@ class Trainable(ABC, Generic[S]):
     def has_convolutions(self) -> bool:
         """Or a user's encoder, whose size is not known."""
 
+    @property
+    def has_users_code(self) -> bool:
+        return not type(self).__module__.startswith("graphrl.")
+
     def prepare_obs(self, raw: Tensors, prefix: str = "") -> observations.Obs:
         """What the networks read, given the raw parts of an observation."""
         return observations.prepare(raw, self.specs.obs, normalize=False, prefix=prefix)
@@ -96,6 +100,10 @@ class Trainable(ABC, Generic[S]):
 
     def refuse_unused_settings(self) -> None:
         """Called once the losses are built."""
+
+    def building_warnings(self) -> list[str]:
+        """Asked for once the losses are built."""
+        return []
 
     def frozen_weights(self) -> dict[str, Arrays]:
         """By scope, the values of variables that are loaded when a run begins and never trained."""

@@ -12,6 +12,20 @@ from graphrl.graph import context
 Init = Callable[[list[int], context.Key], Any]  # From a shape and a random key to the first value.
 
 
+class FirstValue:
+    """The initializer of one of graphrl's own variables."""
+
+    def __init__(self, name: str, shape: list[int], init: Init | float) -> None:
+        self._name, self._shape, self._init = name, shape, init
+
+    def __call__(self, *_: Any, **__: Any) -> tf.Tensor:
+        if self._name.startswith("target/"):  # It starts as a copy of main, so a draw would only slow the start.
+            return tf.zeros(self._shape)
+        if callable(self._init):
+            return self._init(self._shape, context.current().init_key(self._name))
+        return tf.constant(float(self._init), shape=self._shape)
+
+
 def scope(name: str, *, trainable: bool = True) -> Any:
     """A variable scope in which asking for a variable a second time gives the same one."""
 
@@ -29,15 +43,7 @@ def safe_name(name: str) -> str:
 
 def variable(name: str, shape: Sequence[int], init: Init | float, *, trainable: bool = True) -> tf.Variable:
     """The float32 variable `name` of the current scope."""
-    full_name = f"{tf.get_variable_scope().name}/{name}"
-
-    def initializer(*_: Any, **__: Any) -> tf.Tensor:
-        if full_name.startswith("target/"):  # It starts as a copy of main, so a draw would only slow the start.
-            return tf.zeros(shape)
-        if callable(init):
-            return init(list(shape), context.current().init_key(full_name))
-        return tf.constant(float(init), shape=list(shape))
-
+    initializer = FirstValue(f"{tf.get_variable_scope().name}/{name}", list(shape), init)
     return tf.get_variable(name, list(shape), tf.float32, initializer, trainable=trainable, use_resource=True)
 
 

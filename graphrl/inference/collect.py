@@ -68,5 +68,4 @@ def collect(
             dataset_files.write(file, arrays, hdf5=target.suffix != ".npz")
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror}. Pick another --to.") from None
-    returns, lengths = zip(*player.outcomes, strict=True)
-    return Evaluation(agent.step, returns, lengths)
+    return player.evaluation(agent.step)

@@ -32,20 +32,21 @@ def evaluate(
     film = None if video is None else Video(Path(video))
     with contextlib.closing(restore_agent(path, best=best)) as agent, film or contextlib.nullcontext():
         source, seeds = source_for(agent, env), seeding.stream(agent.settings.seed, "fresh episodes", seed)
-        player = Player(agent.actor, film.rendering(source) if film else source, seeds)
-        return Evaluation(agent.step, *player.play(episodes, film.watch if film else None))
+        player = Player(agent.actor, dataclasses.replace(source, renders=bool(film)), seeds)
+        player.play(episodes, film.watch if film else None)
+        return player.evaluation(agent.step)
 
 
 def source_for(agent: RestoredAgent, env: str | EnvFunction | None) -> EnvSource:
     """The run's evaluation environment, or another one with its spaces."""
     settings = agent.settings
     if callable(env):
-        source = dataclasses.replace(EnvSource.for_evaluation(settings), function=env)
+        source = dataclasses.replace(EnvSource.for_evaluation(settings), function=env, python=None)
     elif env:
         source = EnvSource.for_evaluation(dataclasses.replace(settings, eval_env=env, eval_env_kwargs={}))
-    elif settings.evaluates:
+    elif settings.has_eval_env:
         source = EnvSource.for_evaluation(settings)
     else:
         raise InputError("This run was trained without an environment. Name one with --env.")
-    check_spaces(source, agent.actor.specs)
+    check_spaces(source := source.pinned(), agent.actor.specs)
     return source

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from graphrl.envs.observations import ObsReader, warning_once
 from graphrl.errors import InputError
 from graphrl.inference.restored import restore
 from graphrl.specs import Arrays
@@ -18,6 +19,7 @@ class TrainedPolicy:
     def __init__(self, path: PathLike, *, best: bool = False) -> None:
         self._restored = restore(path, best=best)
         self.step = self._restored.step
+        self._reader = ObsReader(self._restored.specs.obs, "The call", warning_once(set()))
 
     def predict(
         self, obs: Any, state: np.ndarray | None = None, episode_start: Any = None, deterministic: bool = True
@@ -41,15 +43,13 @@ class TrainedPolicy:
         inputs, leading = {}, set()
         for part in self._restored.specs.obs:
             try:
-                array = np.asarray(part.pick(obs), part.dtype)
+                array = np.asarray(part.pick(obs), np.float32 if part.dtype == "float32" else None)
             except (LookupError, TypeError, ValueError) as error:
                 raise InputError(f"Cannot read {part.name} from the observation: {error!r}.") from None
             if part.shape not in (array.shape, array.shape[1:]):
                 raise InputError(f"{part.name} has the shape {array.shape}. Pass {part.shape}, or a batch of those.")
-            if part.kind == "category":
-                values = array.reshape(-1, len(part.sizes)) - part.starts
-                if ((values < 0) | (values >= part.sizes)).any():
-                    raise InputError(f"{part.name} is {array}, which is outside the space that the policy knows.")
+            if part.dtype != "float32":
+                array = self._reader.whole_numbers(part, array)
             leading.add(array.shape[: array.ndim - len(part.shape)])
             inputs[part.name] = array.reshape(-1, *part.shape)
         if len(leading) > 1:

@@ -51,7 +51,8 @@ class Restored(ABC):
 
 class RestoredAgent(Restored):
     def __init__(self, settings: Settings, checkpoint: State) -> None:
-        model = Model(catalog.find_agent(settings.algo)(settings, Specs.from_plain(checkpoint["specs"])))
+        catalog.find_agent(settings.algo)  # Refuses a keypoint model.
+        model = Model(catalog.instance(settings, Specs.from_plain(checkpoint["specs"])))
         self.settings: AgentSettings = model.algorithm.settings
         self.actor = Actor(model)
         super().__init__(model, checkpoint)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ctypes.util
-import dataclasses
-import inspect
 import os
 import sys
 from pathlib import Path
@@ -12,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.envs.source import Env, EnvSource
+from graphrl.envs.source import Env
 from graphrl.errors import InputError, import_extra
 
 MIN_SIDE = 240  # Smaller frames are enlarged by a whole factor.
@@ -39,12 +37,6 @@ class Video:
     def __exit__(self, *_: object) -> None:
         if self._writer:
             self._writer.close()
-
-    @staticmethod
-    def rendering(source: EnvSource) -> EnvSource:
-        if source.function and not inspect.signature(source.function).parameters:
-            return source  # It has to choose the mode itself.
-        return dataclasses.replace(source, kwargs=source.kwargs | {"render_mode": "rgb_array"})
 
     def watch(self, env: Env, episode: int) -> None:
         if episode == 0:

@@ -40,9 +40,10 @@ class Frames:
         found = [x for key, x in arrays.items() if key.startswith("observations") and is_image(x.shape[1:], x.dtype)]
         if len(found) != 1 or not len(found[0]):
             raise InputError(f"The observations of {name} must hold one array of uint8 images. Collect such steps.")
-        flags = [np.ravel(arrays.get(key, ())) for key in ("terminals", "timeouts")]
+        terminals = np.ravel(arrays.get("terminals", arrays.get("dones", ())))
+        flags = [terminals, np.ravel(arrays.get("timeouts", terminals))]
         if any(len(flag) != len(found[0]) for flag in flags):
-            raise InputError(f"{name} must have terminals and timeouts, with a row for each frame. Add them.")
+            raise InputError(f"{name} must have terminals, and any timeouts, with a row for each frame. Add them.")
         ends = np.logical_or(*flags)
         return cls(found[0], np.cumsum(ends) - ends)
 

@@ -39,6 +39,12 @@ class Loop(Stateful, ABC):
         """Statistics since the last report, always under the same names."""
         return self.learner.report(self.steps)
 
+    def release_envs(self) -> None:
+        """Close the training environments, for a simulator that allows one live instance."""
+
+    def reclaim_envs(self) -> None:
+        """Make them again, in the state that they had."""
+
     def replay_bytes(self) -> int:
         """What the replay will add to the last checkpoint."""
         return 0

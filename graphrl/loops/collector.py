@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphrl import seeding
+from graphrl import generators, seeding
 from graphrl.algorithms.base import OnlineAgent
 from graphrl.config.settings import AgentSettings, OnlineSettings
 from graphrl.data.exploration import uniform_actions
@@ -21,11 +22,17 @@ from graphrl.specs import Arrays, Step
 from graphrl.state import State, Stateful
 from graphrl.tracking import Tracked
 
+_CARRIES_OVER = (
+    "The environment keeps something from one episode to the next, which a new instance lacks. Clear it in reset, or "
+    "give all of it in get_state."
+)
+
 
 class Episode(NamedTuple):
     step: int  # The run's step count when it ended.
     score: float  # The raw return.
     length: int
+    info: dict[str, Any]  # The last step's.
 
 
 def training_reward(reward: np.ndarray, settings: AgentSettings) -> np.ndarray:
@@ -46,6 +53,7 @@ class Collector(Stateful):
         "noise_key": "_key",
         "held_action": "_held",
         "held_steps_left": "_hold_for",
+        "global_generators": "_globals",
     }
 
     def __init__(self, model: Model[OnlineAgent[Any]], actor: Actor, source: EnvSource, worker: int = 0) -> None:
@@ -53,15 +61,17 @@ class Collector(Stateful):
         specs, options = actor.specs, s.collector_options
         self._settings, self._actor, self._action_spec = s, actor, specs.action
         self._lap = model.clock.lap
-        self.exploration, self._rng = model.algorithm.exploration(), seeding.stream(s.seed, "exploration", worker)
+        # For a user's exploration and adder.
+        globals_seed, self._globals = seeding.graph_seed(s.seed, "global generators", worker), None
+        if not type(model.algorithm).__module__.startswith("graphrl."):
+            self._globals = generators.GlobalGenerators(globals_seed)
+        with generators.seeded(globals_seed + 1):
+            self.exploration = model.algorithm.exploration()
+        self._rng = seeding.stream(s.seed, "exploration", worker)
         self.exploration.check_policy(specs.action, actor.extras)
         first = worker * s.num_envs
-        seeds = [seeding.stream(s.seed, "env", first + i) for i in range(s.num_envs)]
-        self.envs = (
-            ProcessVectorEnv(source, specs, seeds, s.env_processes)
-            if s.env_processes
-            else VectorEnv(source, specs, seeds)
-        )
+        self._source, self._first, self._restored = source, first, False
+        self.envs = self._make_envs()
         self.recurrent_state = actor.first_state(s.num_envs)
         self.pending_moments = PendingMoments(
             specs, s.num_envs, obs=s.normalize_obs, reward=s.normalize_reward, gamma=s.gamma
@@ -79,10 +89,19 @@ class Collector(Stateful):
         self._held = np.zeros((s.num_envs, *specs.action.column.shape), specs.action.column.dtype)
         self._hold_for = np.zeros(s.num_envs, np.int64)
 
+    def _make_envs(self) -> VectorEnv | ProcessVectorEnv:
+        s, specs = self._settings, self._actor.specs
+        seeds = [seeding.stream(s.seed, "env", self._first + i) for i in range(s.num_envs)]
+        if s.env_processes:
+            return ProcessVectorEnv(self._source, specs, seeds, s.env_processes)
+        return VectorEnv(self._source, specs, seeds)
+
     def step(self, steps_before: int, steps_after: int) -> Step:
         """One step of every environment, which takes the run's count from `steps_before` to `steps_after`."""
         s, obs = self._settings, self.envs.obs
         self._key[1] += 1
+        if self._globals:
+            self._globals.take()
         at_random, extras = steps_before < self._random_steps, Arrays()
         if not at_random or self._actor.state_size or self._actor.extras:  # Random steps have a state and extras too.
             extras = self._actor.explore({**obs, "state": self.recurrent_state, "key": self._key})
@@ -106,6 +125,8 @@ class Collector(Stateful):
         self._lap("acting")
         reward, terminated, done, next_obs = self.envs.step(action)
         self._lap("environment")
+        if self._globals:
+            self._globals.take()
         if self.envs.any_done:
             self.episodes += [Episode(steps_after, *outcome) for outcome in self.envs.finished]
             self._begin_episodes(done)
@@ -140,10 +161,32 @@ class Collector(Stateful):
     def restore_warnings(self) -> list[str]:
         """Why episodes restarted on resume, and what the exploration could not restore."""
         reasons = dict.fromkeys(filter(None, self.envs.restart_reasons))
-        return [*(f"A new episode was started, because {r}." for r in reasons), *self._exploration_state.warnings]
+        warnings = [f"A new episode was started, because {reason}." for reason in reasons]
+        if self._restored and self._source.carries_over:
+            warnings.append(_CARRIES_OVER)
+        return warnings + self._exploration_state.warnings
+
+    def release(self) -> None:
+        """Close the environments until `reclaim`, so that another instance may live."""
+        self._released = copy.deepcopy(self.envs.get_state())
+        self.envs.close()
+
+    def reclaim(self) -> None:
+        self.envs = self._make_envs()
+        self.envs.set_state(self._released)
+        self._take_up_restored()
+
+    def close(self) -> None:
+        self.envs.close()
+        generators.give_back()
 
     def set_state(self, state: State) -> None:
-        super().set_state(state)
+        kept = self._globals and self._globals.get_state()  # For a checkpoint that has none.
+        super().set_state(state | {"global_generators": state["global_generators"] or kept})
+        self._take_up_restored()
+
+    def _take_up_restored(self) -> None:
+        self._restored = True
         if self.restarted.any():  # A user's reset may ignore its mask.
             self._begin_episodes(self.restarted)
             self.pending_moments.returns[self.restarted] = 0

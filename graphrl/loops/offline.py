@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+
 import numpy as np
 
 from graphrl import seeding
@@ -62,6 +64,11 @@ class OfflineLoop(Loop):
         return []
 
     def set_state(self, state: State) -> None:
+        if state["data_sha256"] != self.data_sha256:
+            with contextlib.suppress(InputError):
+                self._dataset = self._dataset.as_under_format_1()
+                self.data_sha256 = self._dataset.sha256(*self._extras.values())
+                self.inexact.append("It goes on without the dataset's next observations, which format 1 passed over.")
         if state["data_sha256"] != self.data_sha256:
             raise InputError(
                 f"{self.settings.dataset} is not the dataset that the run trained on. Name that one with --dataset."

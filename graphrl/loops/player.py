@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from graphrl.data.exploration import uniform_actions
+from graphrl.envs.runner import Outcome
 from graphrl.envs.source import Env, EnvSource
 from graphrl.envs.vector import VectorEnv
+from graphrl.results import Evaluation
 from graphrl.runtime.actor import Actor
 from graphrl.specs import Step
 
@@ -25,7 +27,7 @@ class Player:
         self._specs, self._actor, self._source, self._seeds = actor.specs, actor, source, seeds
         self._epsilon = actor.options.epsilon if epsilon is None else epsilon
         self._repeat, self._noisy = actor.options.action_repeat, actor.options.noisy
-        self.outcomes: list[tuple[float, int]] = []  # The raw return and the length of each episode so far.
+        self.outcomes: list[Outcome] = []
 
     def steps(self, episodes: int, watch: Watcher | None = None) -> Iterator[Step]:
         """Each step, with its raw reward and, among its extras, the `greedy` action."""
@@ -46,9 +48,11 @@ class Player:
                 self.outcomes += envs.finished
                 state = self._actor.first_state(1) if envs.finished else outputs.get("state", state)
 
-    def play(self, episodes: int, watch: Watcher | None = None) -> tuple[tuple[float, ...], tuple[int, ...]]:
-        """The episodes' returns and lengths."""
+    def play(self, episodes: int, watch: Watcher | None = None) -> None:
         for _ in self.steps(episodes, watch):
             pass
-        returns, lengths = zip(*self.outcomes, strict=True)
-        return returns, lengths
+
+    def evaluation(self, step: int) -> Evaluation:
+        """Of the episodes so far, which were played with the weights of this step."""
+        returns, lengths, infos = zip(*self.outcomes, strict=True)
+        return Evaluation(step, returns, lengths, infos)

@@ -131,7 +131,7 @@ class ReplayLoop(ReplayLearning):
     def __init__(self, model: ReplayModel, source: EnvSource) -> None:
         super().__init__(model)
         self.collector, self._adder_state = Collector(model, self.actor, source), Tracked(self.adder)
-        self.resources.callback(self.collector.envs.close)
+        self.resources.callback(self.collector.close)
 
     def advance(self) -> list[Episode]:
         before, self.steps = self.steps, self.steps + self.settings.num_envs
@@ -146,6 +146,16 @@ class ReplayLoop(ReplayLearning):
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
+        self._take_up_restored()
+
+    def release_envs(self) -> None:
+        self.collector.release()
+
+    def reclaim_envs(self) -> None:
+        self.collector.reclaim()
+        self._take_up_restored()
+
+    def _take_up_restored(self) -> None:
         if self.collector.restarted.any():
             self.adder.abandon(self.collector.restarted)
         self.inexact += self.collector.restore_warnings() + self._adder_state.warnings

@@ -35,7 +35,10 @@ def make_learner(model: RolloutModel, actor: Actor, adder: RolloutAdder) -> Lear
     columns = rollout_columns(
         actor.specs, adder, actor.extras, actor.state_size, model.algorithm.settings.sequence_length
     )
-    return Learner(model, columns, None)  # The last minibatch may be smaller.
+    learner = Learner(model, columns, None)  # The last minibatch may be smaller.
+    if learner.review and learner.columns_read & actor.extras.keys():
+        learner.review.refuse_unsteady_policy(actor.greedy.fetches["action"], model.settings.algo)
+    return learner
 
 
 def finish_rollout(
@@ -138,7 +141,7 @@ class RolloutLoop(RolloutLearning):
     def __init__(self, model: RolloutModel, source: EnvSource) -> None:
         super().__init__(model)
         self._model, self.collector, self.rollout = model, Collector(model, self.actor, source), Rollout()
-        self.resources.callback(self.collector.envs.close)
+        self.resources.callback(self.collector.close)
 
     def advance(self) -> list[Episode]:
         before, self.steps = self.steps, self.steps + self.settings.num_envs
@@ -150,5 +153,15 @@ class RolloutLoop(RolloutLearning):
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
+        self._take_up_restored()
+
+    def release_envs(self) -> None:
+        self.collector.release()
+
+    def reclaim_envs(self) -> None:
+        self.collector.reclaim()
+        self._take_up_restored()
+
+    def _take_up_restored(self) -> None:
         self.rollout.abandon(self.collector.restarted)
         self.inexact += self.collector.restore_warnings()

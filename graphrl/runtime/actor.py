@@ -50,8 +50,8 @@ class Actor:
             with model.forward_pass(key, few_rows=few_rows).active():
                 noisy = algorithm.policy(obs, state)
                 extras = {name: tf.identity(x) for name, x in noisy.extras.items()}  # A feed cannot be fetched.
+            self.extras = _extra_columns(extras, (*_TAKEN, *algorithm.scheduled))
 
-        self.extras = _extra_columns(extras, (*_TAKEN, *algorithm.scheduled))
         greedy, noisy_greedy = {"action": noise_free.greedy}, {"action": noisy.greedy}
         explore = {"sample": noisy.greedy if noisy.sample is None else noisy.sample, **extras}
         if self.state_size:

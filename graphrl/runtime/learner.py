@@ -54,7 +54,8 @@ class Learner(Stateful):
             self.columns = {name: column for name, column in columns.items() if name not in unread}
             self._batch = {name: example[name] for name in self.columns}
             self._scheduled = {name: tf.placeholder(tf.float32, [], name) for name in self.schedules}
-        self.stat_names = self._rule.stat_names
+        self.stat_names, self.review = self._rule.stat_names, self._rule.review
+        self.columns_read = self._rule.columns_read
         self.updates, self._sums = 0, np.zeros((2, len(self.stat_names)))
         self._functions: dict[tuple[str, LossNames], Function] = {}
 
@@ -114,6 +115,8 @@ class Learner(Stateful):
             raise InputError(
                 "One round of gradients cannot serve losses in several stages. Set worker_mode to rollouts."
             )
+        if self.review:
+            self.review.refuse_assignments()
         trained = {name: self._rule.optimizers[name].variables for name in self._or_all(losses)}
         with self._model.building(), tf.name_scope("apply"):
             flat = tf.placeholder(tf.float32, [None], "flat_gradients")

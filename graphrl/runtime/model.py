@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
 from graphrl import seeding
-from graphrl.backend import tf
+from graphrl.backend import tf, version_2_graphs
 from graphrl.config.settings import Settings
 from graphrl.data.moments import Normalizer
+from graphrl.errors import InputError
 from graphrl.graph import observations, variables
 from graphrl.graph.context import ForwardPass, Shard
 from graphrl.graph.objective import Tensors, Trainable
@@ -21,6 +23,9 @@ from graphrl.runtime.function import Function
 from graphrl.runtime.stopwatch import Stopwatch
 from graphrl.specs import Arrays, Column
 from graphrl.state import State, Stateful
+
+if TYPE_CHECKING:
+    from graphrl.graph.tf1.host import Host
 
 A_co = TypeVar("A_co", bound=Trainable[Any], covariant=True)
 
@@ -34,17 +39,27 @@ class Model(Stateful, Generic[A_co]):
         self.settings: Settings = algorithm.settings
         self.device, self.graph = device, tf.Graph()
         self.clock = Stopwatch()
+        self.doubts: list[str] = []  # Why the user's code in the graph is not known to repeat.
         self._writers: dict[tuple[str, ...], Function] = {}
 
     @contextlib.contextmanager
     def building(self) -> Iterator[None]:
-        with self.graph.as_default(), tf.device(self.device):
+        with self.graph.as_default(), tf.device(self.device), version_2_graphs():
             yield
+
+    @functools.cached_property
+    def host(self) -> Host | None:
+        """Only a user's code needs one."""
+        if not self.algorithm.has_users_code:
+            return None
+        from graphrl.graph.tf1.host import Host
+
+        return Host(self.doubts)
 
     def forward_pass(
         self, key: tf.Tensor | None = None, *, few_rows: bool = False, shard: Shard | None = None
     ) -> ForwardPass:
-        return ForwardPass(seeding.graph_seed(self.settings.seed, "weights"), key, few_rows, shard)
+        return ForwardPass(seeding.graph_seed(self.settings.seed, "weights"), key, few_rows, shard, self.host)
 
     @staticmethod
     def placeholders(columns: Mapping[str, Column], *leading: int | None) -> dict[str, tf.Tensor]:
@@ -115,4 +130,10 @@ class Model(Stateful, Generic[A_co]):
         return {name: np.asarray(value) for name, value in self.session.run(self.variables).items()}
 
     def set_state(self, state: State) -> None:
-        self.write({name: state[name] for name in self.variables})
+        # Under format 1, each use of a network had its own copy of a tf.Variable, which kept its first value.
+        untrained = [name.partition("/")[2] for name in self.host.variables.plain] if self.host else []
+        for name in self.variables.keys() - state.keys():
+            if not any(f"/{path}/" in f"{name}/" for path in untrained):
+                raise InputError(f"The checkpoint has no variable {name}. Put the network's code back as it was.")
+            self.doubts.append("The checkpoint lacks the networks' tf.Variables, which have their first values.")
+        self.write({name: state[name] for name in self.variables if name in state})

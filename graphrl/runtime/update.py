@@ -46,7 +46,14 @@ class UpdateRule:
         self._counter = tf.get_variable(
             "updates", initializer=tf.constant(0, tf.int64), trainable=False, use_resource=True
         )
-        objective, _ = self.forward(example, {name: tf.constant(0.0) for name in self._algorithm.scheduled})
+        scheduled = {name: tf.constant(0.0) for name in self._algorithm.scheduled}
+        objective, _ = self.forward(example, scheduled)
+        self.review = None
+        if model.host:
+            from graphrl.graph.tf1.review import Review
+
+            on_workers = bool(self._settings.run_options.workers)
+            self.review = Review(model.host, lambda: self.forward(example, scheduled)[0], on_workers=on_workers)
         outputs = [objective.priority, *objective.stats.values(), *(loss.value for loss in objective.losses.values())]
         self.columns_read = {name for name, x in example.items() if x.consumers() or any(x is y for y in outputs)}
         self._losses, self._targets = objective.losses, variables.target_pairs()
@@ -114,21 +121,27 @@ class UpdateRule:
         def weighted_mean(value: tf.Tensor) -> tf.Tensor:
             return tf.reduce_mean(value * columns["weight"] if "weight" in columns else value)
 
-        gradients = {}
+        gradients, penalties = {}, self.review.penalties() if self.review else {}
         for name in losses:
             loss, trained = objective.losses[name], self.optimizers[name].variables
             stats[f"{name}_loss"] = mean = weighted_mean(loss.value)
             if loss.auxiliary is not None:
                 mean = weighted_mean(loss.value + loss.auxiliary)
+            if name in penalties:
+                stats[f"{name}_loss"], mean = stats[f"{name}_loss"] + penalties[name], mean + penalties[name]
             # Summing in pairs keeps the order fixed; AddN's depends on which of its inputs' buffers is free.
             found = tf.gradients(mean, trained, aggregation_method=tf.AggregationMethod.EXPERIMENTAL_TREE)
             gradients[name] = [
                 tf.zeros(var.shape) if gradient is None else tf.convert_to_tensor(gradient)
                 for gradient, var in zip(found, trained, strict=True)
             ]
-        scopes = [scope for name in losses for scope in objective.losses[name].scopes]
-        moving = [pair for name, pair in forward.updates.items() if variables.is_under(name, scopes)]
+        moving = [pair for name, pair in forward.updates.items() if self._mover(name) in losses]
         return Backward(gradients, stats, objective.priority, moving)
+
+    def _mover(self, statistic: str) -> str | None:
+        """The loss with whose update it changes: the one that trains its network, or else the first."""
+        owners = [name for name, loss in self._losses.items() if variables.is_under(statistic, loss.scopes)]
+        return None if statistic.startswith("target/") else [*owners, *self._losses][0]
 
     def step(self, backward: Callable[[Sequence[str]], Backward], scheduled: Tensors, losses: Sequence[str]) -> Tensors:
         """One whole update. Returns `stats`, as in `pack`, and `priority` if the batch gives one."""

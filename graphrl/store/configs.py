@@ -34,7 +34,10 @@ def write(path: Path, values: Values) -> None:
 
 def read_layer(path: Path) -> Layer:
     """A config file's settings. The files that they name are looked for beside it first."""
-    return Layer(str(path), with_paths(read(path), path.parent, str))
+    values = with_paths(read(path), path.parent, str)
+    if isinstance(python := values.get("env_python"), str) and "/" in python and (path.parent / python).exists():
+        values["env_python"] = str(path.parent / python)
+    return Layer(str(path), values)
 
 
 def references(values: Values, keys: Iterable[str]) -> dict[str, str]:
@@ -47,6 +50,13 @@ def map_code(values: Values, change: Callable[[str, Any], Any]) -> Values:
     changes = {key: change(key, name) for key, name in references(values, CODE_KEYS).items()}
     if isinstance(encoders := values.get("encoders"), dict):
         changes["encoders"] = {key: change(f"encoders/{i}", name) for i, (key, name) in enumerate(encoders.items())}
+    if isinstance(wrappers := values.get("wrappers"), list | str | dict) and wrappers:
+        changes["wrappers"] = [
+            {change(f"wrappers/{i}", name): arguments for name, arguments in entry.items()}
+            if isinstance(entry, dict)
+            else change(f"wrappers/{i}", entry)
+            for i, entry in enumerate(wrappers if isinstance(wrappers, list) else [wrappers])
+        ]
     return values | changes
 
 

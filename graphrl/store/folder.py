@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import itertools
 import os
 import re
@@ -13,7 +14,7 @@ from typing import Any
 
 import filelock
 
-from graphrl import sources
+from graphrl import own_files, sources
 from graphrl.config.layers import Layer
 from graphrl.config.settings import Settings
 from graphrl.errors import InputError
@@ -87,23 +88,18 @@ class RunFolder:
         finally:
             lock.release()
 
-    def begin(self, settings: Settings) -> None:
+    def begin(self, settings: Settings, environment: dict[str, Any]) -> None:
         """Write all that a resume from step 0 needs. The config comes last, because it marks the folder as a run."""
         stored = configs.map_code(settings.plain(), self._copy_code)
-        record = {**manifest.conditions(settings), **manifest.invocation()}
-        self.write_manifest(record | {"exact": True, "inexact_because": [], "resumes": []})
+        record = {**manifest.conditions(settings, environment), **manifest.invocation()}
+        self.write_manifest(record | {"exact": True, "inexact_because": [], "resumes": [], "files": self._digests()})
         self.write_config(stored)
 
     def _copy_code(self, place: str, reference: Any) -> Any:
-        """Bring a user's file into the folder, with the modules beside it that it imports, so that the run can move."""
+        """Bring a user's file into the folder, with the modules and the data beside it, so that the run can move."""
         if not (parts := sources.split_file(reference)):
             return reference
-        file, home = parts[0].resolve(), self.path / "code" / place
-        for path in sources.files_of(file):
-            copy = home / path.relative_to(file.parent)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, copy)
-        return f"{home / file.name}:{parts[1]}"
+        return f"{own_files.copy(parts[0], self.path / 'code' / place)}:{parts[1]}"
 
     def read_config(self) -> Layer:
         return configs.read_layer(self.config)
@@ -115,7 +111,20 @@ class RunFolder:
             inside = path.resolve().is_relative_to(self.path.resolve())
             return path.resolve().relative_to(self.path.resolve()).as_posix() if inside else str(path.resolve())
 
+        unedited = self.config.name not in self.edited_files()
         configs.write(self.config, configs.with_paths(values, Path(), relocate))
+        if unedited and "files" in (record := self.manifest()):
+            record["files"][self.config.name] = _sha256(self.config)
+            self.write_manifest(record)
+
+    def _digests(self) -> dict[str, str]:
+        paths = [*own_files.copies_in(self.path / "code"), *filter(Path.exists, [self.config])]
+        return {path.relative_to(self.path).as_posix(): _sha256(path) for path in paths}
+
+    def edited_files(self) -> list[str]:
+        """Of the config and the copies of the user's code, those that are not as graphrl wrote them."""
+        now = self._digests()
+        return [name for name, digest in self.manifest().get("files", {}).items() if now.get(name) != digest]
 
     def manifest(self) -> dict[str, Any]:
         return files.read_versioned(self.path / "manifest.json", RUN_FOLDER)
@@ -127,6 +136,10 @@ class RunFolder:
 
     def write_manifest(self, record: dict[str, Any]) -> None:
         files.write_json(self.path / "manifest.json", {"format": RUN_FOLDER.version, **record})
+
+
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def folder_name(settings: Settings) -> str:

@@ -3,54 +3,53 @@
 from __future__ import annotations
 
 import csv
+import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from graphrl.state import State, Stateful
-
-_EPISODE = ("step", "return", "length")
+from graphrl.store import files
 
 
-class Logs(Stateful):
-    """Their state is their lengths: a resume cuts off the rows written since its checkpoint, and writes them anew."""
+class Log:
+    """One file, whose rows begin with their step. It gains a column when a row first has one."""
 
-    def __init__(self, folder: Path, progress_columns: Sequence[str]) -> None:
-        self._headers = {
-            "progress": progress_columns,
-            "episodes": _EPISODE,
-            "eval": _EPISODE,
-            "hashes": ("step", "weights_sha256"),
-        }
-        self._files = {name: (folder / f"{name}.csv").open("a", newline="") for name in self._headers}
-        self._writers = {name: csv.writer(file, lineterminator="\n") for name, file in self._files.items()}
+    def __init__(self, path: Path, columns: Sequence[str], last_step: int) -> None:
+        """Of the rows that are there, it keeps those up to `last_step`: a resume writes the later ones anew."""
+        self._path, self._columns = path, list(columns)
+        rows = [row for row in read_rows(path) if (row.get("step") or "").isdigit() and int(row["step"]) <= last_step]
+        self._columns = list(dict.fromkeys([*filter(None, rows[0] if rows else ()), *columns]))
+        self._rewrite(rows)
 
-    def write(self, name: str, rows: Iterable[Sequence[Any]]) -> None:
-        self._writers[name].writerows(rows)
+    def write(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        for row in rows:
+            if new := [name for name in row if name not in self._known]:
+                self.close()
+                self._columns += new
+                self._rewrite(read_rows(self._path))
+            self._writer.writerow(map(row.get, self._columns))
+
+    def _rewrite(self, rows: list[dict[str, str]]) -> None:
+        writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+        writer.writerows([self._columns, *(map(row.get, self._columns) for row in rows)])
+        if not self._path.exists() or self._path.read_bytes() != text.getvalue().encode():
+            files.write_text(self._path, text.getvalue())
+        self._file = self._path.open("a", newline="", encoding="utf-8")
+        self._writer, self._known = csv.writer(self._file, lineterminator="\n"), set(self._columns)
 
     def flush(self) -> None:
-        for file in self._files.values():
-            file.flush()
+        self._file.flush()
 
-    def get_state(self) -> State:
+    def sync(self) -> None:
         self.flush()
-        for file in self._files.values():
-            os.fsync(file.fileno())
-        return {name: os.fstat(file.fileno()).st_size for name, file in self._files.items()}
-
-    def set_state(self, state: State) -> None:
-        """An empty state starts the files afresh."""
-        for name, file in self._files.items():
-            if not file.truncate(min(state.get(name, 0), os.fstat(file.fileno()).st_size)):
-                self.write(name, [self._headers[name]])
+        os.fsync(self._file.fileno())
 
     def close(self) -> None:
-        for file in self._files.values():
-            file.close()
+        self._file.close()
 
 
 def read_rows(path: Path) -> list[dict[str, str]]:
     """The whole rows of a CSV file, also of one that is being written."""
-    text = path.read_text() if path.exists() else ""
-    return list(csv.DictReader(text[: text.rfind("\n") + 1].splitlines()))
+    text = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
+    return list(csv.DictReader(text[: text.rfind("\n") + 1].split("\n")))

@@ -17,8 +17,8 @@ _PACKAGES = ("tensorflow", "numpy", "gymnasium", "ray", "mujoco", "box2d", "box2
 _SWITCHES = ("TF_ENABLE_ONEDNN_OPTS", "TF_XLA_FLAGS", "XLA_FLAGS", "ONEDNN_MAX_CPU_ISA")
 
 
-def conditions(settings: Settings, device: str | None = None) -> dict[str, Any]:
-    """The device is None until TensorFlow has looked for one."""
+def conditions(settings: Settings, environment: dict[str, Any], device: str | None = None) -> dict[str, Any]:
+    """`environment` is what its trial showed. The device is None until TensorFlow has looked for one."""
     versions = {"graphrl": __version__, "python": platform.python_version()}
     for package in _PACKAGES:
         with contextlib.suppress(metadata.PackageNotFoundError):
@@ -29,6 +29,7 @@ def conditions(settings: Settings, device: str | None = None) -> dict[str, Any]:
         "cpu": _cpu_name(),
         "device": device,
         "threads": {"intra_op": settings.intra_op_threads, "inter_op": settings.inter_op_threads},
+        "environment": environment,
         "switches": {name: os.environ.get(name) for name in _SWITCHES},
     }
 
@@ -44,6 +45,8 @@ def differences(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
     for key, value in now.items():
         if isinstance(value, dict) and isinstance(then.get(key), dict):
             lines += differences(then[key], value)
+        elif key == "fingerprint" and then.get(key, value) != value:
+            lines.append("the environment is not the one that the run began with, or behaves differently")
         elif key in then and then[key] != value and key != "inter_op":
             lines.append(f"{key}: {then[key]} then, {value} now")
     return lines

@@ -71,7 +71,11 @@ def _name_state_keys(state: Tree) -> Tree:
         _best_return="best_return",
     )
     recorder = state.get("recorder", {})
-    rename(recorder, _logs="log_sizes", _recent="recent_episodes", _episodes="episode_count")
+    if recorder:
+        recorder["recent_columns"] = [{} for _ in recorder["_recent"]]
+        state["driver"]["last_success_rate"] = None
+        del recorder["_logs"]  # The logs' sizes. Their rows' steps serve as well.
+    rename(recorder, _recent="recent_episodes", _episodes="episode_count")
     rename(recorder, _hashed_at="hashed_at", _time_of_row="logged_wall_time", _clock="clock")
     for actor in [state] if "collector" in state else state.get("team", {}).get("workers", []):
         rename(actor.get("adder", {}), _open="starts", _returns="returns", _ages="lengths", _head="head")
@@ -80,6 +84,7 @@ def _name_state_keys(state: Tree) -> Tree:
         collector = actor["collector"]
         rename(collector, memory="recurrent_state", tally="pending_moments", _exploration="exploration", _rng="rng")
         rename(collector, _key="noise_key", _held="held_action", _hold_for="held_steps_left")
+        collector["global_generators"] = None
         rename(collector["exploration"], _level="level")
         collector["exploration"] = tracked(collector["exploration"], None)
         for env in collector["envs"]["envs"]:

@@ -37,6 +37,7 @@ def _tag(name: str) -> str:
     for suffix, group in _GROUPS.items():
         if name.endswith(suffix):
             return f"{group}/{name.removesuffix(suffix)}"
+    name = "episode_success_rate" if name == "success_rate" else name
     return name.replace("_", "/", 1) if name.startswith(("episode_", "eval_", "time_")) else f"train/{name}"
 
 

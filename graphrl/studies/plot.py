@@ -27,6 +27,7 @@ log = logging.getLogger("graphrl")
 _INCIDENTAL = (
     "seed", "device", "log_freq", "tensorboard", "eval_freq", "eval_episodes", "checkpoint_", "restore_env",
     "worker_backend", "worker_timeout", "worker_restarts", "env_processes", "intra_op_threads", "inter_op_threads",
+    "log_info",
 )  # fmt: skip
 _TELLING = ("algo", "env")  # Labels try these first, and `_TRAILING`, which follow from other settings, last.
 _TRAILING = ("learner_path",)

@@ -77,7 +77,9 @@ class Sweep:
         for point in (dict(zip(grid, values, strict=True)) for values in points):
             first = resolve([*layers, Layer("--grid", point)], config, under=orders.ONE_CORE)
             if not first.evaluates:
-                raise InputError("A sweep ranks by evaluation, which needs an environment. Name one with --env.")
+                raise InputError(
+                    "A sweep ranks by evaluation, which needs an environment and eval_episodes. Give both."
+                )
             make_plan(first)
             self._settings[_label(point)] = [dataclasses.replace(first, seed=first.seed + i) for i in range(seeds)]
         self.out = Path(out).expanduser() if out else _default_folder(layers, config, grid, first)

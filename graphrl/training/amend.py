@@ -11,11 +11,12 @@ from graphrl.schedules import Schedule
 
 log = logging.getLogger("graphrl")
 
-# These leave the weights' course as it is, apart from the device, which the manifest records.
+# These leave the weights' course as it is, apart from the device and env_python, which the manifest records.
 FREE = (
     "total_timesteps", "device", "log_freq", "tensorboard", "eval_freq", "eval_episodes",
     "checkpoint_freq", "checkpoint_minutes", "checkpoint_replay", "restore_env",
     "worker_backend", "worker_timeout", "worker_restarts", "dataset", "env_processes", "inter_op_threads",
+    "env_python", "log_info",
 )  # fmt: skip
 
 

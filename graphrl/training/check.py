@@ -7,7 +7,7 @@ import time
 import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,18 +15,19 @@ from graphrl import catalog, seeding
 from graphrl.config.layers import Layer, build
 from graphrl.config.settings import OnlineSettings
 from graphrl.data.exploration import uniform_actions
-from graphrl.envs.runner import EnvRunner, as_env_actions
-from graphrl.envs.source import EnvSource, close
+from graphrl.envs.making import close, make
+from graphrl.envs.source import EnvSource
 from graphrl.envs.spaces import read_specs
-from graphrl.errors import InputError
-from graphrl.specs import Specs, image_layout
-from graphrl.store import archive
+from graphrl.envs.vector import VectorEnv
+from graphrl.errors import InputError, RunError
+from graphrl.specs import SMALLEST_IMAGE_SIDE, Specs, image_layout
+from graphrl.training.trial import STEPS, try_out
 
 MAX_STEPS, MAX_SECONDS = 3000, 5
 LARGE = 100  # Observations and rewards beyond this size are hard on a network that is tuned for ones near 1.
 SLOW_STEPS_PER_SECOND = 1000
 
-_KEYS = ("env", "env_kwargs", "max_episode_steps", "frame_stack", "atari_preprocessing")
+_KEYS = ("env", "env_kwargs", "env_python", "wrappers", "max_episode_steps", "frame_stack", "atari_preprocessing")
 
 
 class Finding(NamedTuple):
@@ -41,8 +42,8 @@ class _Play:
     obs: list[dict[str, np.ndarray]] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
     returns: list[float] = field(default_factory=list)
-    seconds: float = 0.0
-    outside: str | None = None  # How the first observation that is not in its space misses it.
+    rate: float = 0.0  # In steps per second.
+    suspicions: dict[str, str] = field(default_factory=dict)  # Training gives these as warnings.
 
 
 def check(layers: Sequence[Layer]) -> list[Finding]:
@@ -54,8 +55,8 @@ def check(layers: Sequence[Layer]) -> list[Finding]:
         findings += _spaces(source, specs)
         play = _play(source, specs)
         findings += _signals(play)
-        findings += _repeats(source, specs, min(len(play.rewards) // 4 + 1, 500))
-    except InputError as error:
+        findings += _repeats(source, specs, min(max(len(play.rewards) // 3, STEPS), 1000))
+    except (InputError, RunError) as error:
         findings.append(Finding("problem", str(error)))
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
@@ -64,7 +65,8 @@ def check(layers: Sequence[Layer]) -> list[Finding]:
 
 
 def _spaces(source: EnvSource, specs: Specs) -> list[Finding]:
-    env, limit = source.make()
+    env, limit, inner_limit = make(source)
+    limit = limit or inner_limit
     close(env)
     fitting = catalog.fitting(specs.action)
     findings = [
@@ -76,58 +78,35 @@ def _spaces(source: EnvSource, specs: Specs) -> list[Finding]:
     if specs.action.kind == "Box" and not specs.action.bounded:
         findings.append(Finding("note", "The actions are unbounded. Bound them, and sac, td3, ddpg and d4pg fit too."))
     for part in specs.obs:
-        if part.kind == "real" and len(part.shape) > 2 and image_layout(part.shape):
+        layout = image_layout(part.shape) if part.kind == "real" and len(part.shape) > 2 else None
+        if layout and all(part.shape[layout.index(axis)] >= SMALLEST_IMAGE_SIDE for axis in "HW"):
             advice = "Give pixels as uint8 from 0 to 255, or set encoder=small_cnn."
             findings.append(Finding("note", f"{part.name} looks like an image, but will be flattened. {advice}"))
     return findings
 
 
 def _play(source: EnvSource, specs: Specs) -> _Play:
+    """Through the code that training uses, so that it accepts and refuses the same."""
     play, deadline = _Play(), time.monotonic() + MAX_SECONDS
-    with contextlib.closing(EnvRunner(source, specs, seeding.stream(0, "check"))) as env:
-
-        def observe() -> None:
-            play.outside = play.outside or _miss(env.env.observation_space, env.obs)
-            if not play.outside:
-                play.obs.append({p.name: np.array(p.pick(env.obs), float) for p in specs.obs if p.kind == "real"})
-
-        observe()
-        for action in _actions(specs, MAX_STEPS):
-            start = time.perf_counter()
-            play.rewards.append(env.step(action)[0])
-            play.seconds += time.perf_counter() - start
-            observe()
-            if env.over:
-                play.returns.append(env.score)
-                env.reset()
-                observe()
+    with contextlib.closing(VectorEnv(source, specs, [seeding.stream(0, "check")], play.suspicions.setdefault)) as envs:
+        envs.watch_for = 2 * MAX_STEPS
+        play.obs.append(envs.obs)
+        for action in uniform_actions(specs.action, MAX_STEPS, seeding.stream(0, "check", 1)):
+            reward, _, _, next_obs = envs.step(action[None])
+            play.rewards.append(reward.item())
+            play.obs.append({name: rows for name, rows in next_obs.items() if rows.dtype == np.float32})
+            play.returns += [outcome.score for outcome in envs.finished]
             if time.monotonic() > deadline:
                 break
+        envs.watch_for, start = 0, time.perf_counter()
+        for action in uniform_actions(specs.action, len(play.rewards) // 4 + 1, seeding.stream(0, "check", 2)):
+            envs.step(action[None])
+        play.rate = (len(play.rewards) // 4 + 1) / (time.perf_counter() - start)
     return play
 
 
-def _miss(space: Any, value: Any, name: str = "obs") -> str | None:
-    if parts := getattr(space, "spaces", None):
-        try:
-            leaves = parts.items() if isinstance(parts, dict) else enumerate(parts)
-            return next(filter(None, (_miss(part, value[key], f"{name}.{key}") for key, part in leaves)), None)
-        except (LookupError, TypeError) as error:
-            return f"{name} lacks a part of its space ({error!r})"
-    array = np.asarray(value)
-    if array.shape != space.shape:
-        return f"{name} has the shape {array.shape}, and its space {space.shape}"
-    if not np.isfinite(array).all():
-        return f"{name} holds NaN or infinity"
-    if array.dtype.kind == "f" and space.dtype.kind != "f":
-        return f"{name} holds {array.dtype} values, and its space {space.dtype}"
-    cast = array.astype(space.dtype)
-    if not space.contains(cast) or (cast.dtype.kind != "f" and (cast != array).any()):
-        return f"{name} has values from {array.min():g} to {array.max():g}, not all of which are in {_brief(space)}"
-    return None
-
-
 def _signals(play: _Play) -> Iterator[Finding]:
-    steps, rate, rewards = len(play.rewards), len(play.rewards) / play.seconds, np.array(play.rewards)
+    steps, rate, rewards = len(play.rewards), play.rate, np.array(play.rewards)
     hint = " For more, use --workers, or --num-envs with env_processes." * (rate < SLOW_STEPS_PER_SECOND)
     yield Finding("ok", f"Speed: {rate:,.0f} steps/s.{hint}")
     if play.returns:
@@ -137,15 +116,13 @@ def _signals(play: _Play) -> Iterator[Finding]:
         )
     else:
         yield Finding("note", f"No episode ended in {steps:,} steps. If none ever does, set max_episode_steps.")
-    if play.outside:
-        yield Finding("problem", f"An observation is outside its space: {play.outside}. Mend one or the other.")
-    if not np.isfinite(rewards).all():
-        yield Finding("problem", "A reward is NaN or infinite. Mend the environment.")
-    elif np.abs(rewards).max() > LARGE:
+    for topic, text in play.suspicions.items():
+        yield Finding("note" if topic.startswith(("masks", "small")) else "problem", text)
+    if np.abs(rewards).max() > LARGE:
         yield Finding("note", f"Rewards reach {np.abs(rewards).max():,.0f}. Consider reward_scale or normalize_reward.")
     elif not rewards.any():
         yield Finding("note", f"Every reward in {steps:,} steps was 0. An agent may never find one to learn from.")
-    for name in () if play.outside else play.obs[0]:
+    for name in play.obs[-1]:
         values = np.array([obs[name] for obs in play.obs])
         if np.abs(values).max() > LARGE:
             yield Finding("note", f"{name} reaches {np.abs(values).max():,.0f}. Consider normalize_obs.")
@@ -154,50 +131,26 @@ def _signals(play: _Play) -> Iterator[Finding]:
 
 
 def _repeats(source: EnvSource, specs: Specs, steps: int) -> Iterator[Finding]:
-    """What `verify` and `resume` rely on: a second instance does the same, and a third takes over from the first."""
-    with contextlib.ExitStack() as stack:
-        first, second, third = (
-            stack.enter_context(contextlib.closing(EnvRunner(source, specs, seeding.stream(0, "check"))))
-            for _ in range(3)
+    """What `verify` and `resume` rely on."""
+    trial = try_out(source, specs, steps)
+    if trial.one_seat:
+        yield Finding("note", "It allows one live instance. Keep num_envs at 1; training closes it for evaluations.")
+    if trial.doubt:
+        yield Finding("problem", trial.doubt)
+        return
+    yield Finding("ok", "A seed repeats, so runs do.")
+    if trial.carries_over:
+        cure = (
+            "Make get_state give all that changes"
+            if trial.own_state
+            else "Clear it in reset, or add get_state and set_state"
         )
-        actions = _actions(specs, 2 * steps)
-        if _trace(first, actions[:steps]) != _trace(second, actions[:steps]):
-            yield Finding(
-                "problem",
-                "The same seed and actions gave different episodes, so no run will repeat or resume exactly. "
-                "Call super().reset(seed=seed) in reset, and draw only from self.np_random.",
-            )
-            return
-        yield Finding("ok", "A seed repeats, so runs do.")
-        state = first.get_state()
-        archive.split(state)  # Refuses what a checkpoint cannot hold.
-        third.set_state(state)
-        if third.restart_reason or _trace(first, actions[steps:]) != _trace(third, actions[steps:]):
-            cure = (
-                "Make get_state give all that changes"
-                if "own" in state
-                else "Clear it in reset, or add get_state and set_state"
-            )
-            yield Finding(
-                "problem", f"Something carries over that a resume cannot restore, so it will not be exact. {cure}."
-            )
-        else:
-            how = "its own get_state" if "own" in state else "replaying the episode's actions"
-            yield Finding("ok", f"A resume will be exact, through {how}.")
-
-
-def _trace(env: EnvRunner, actions: list[Any]) -> list[Any]:
-    trace = []
-    for action in actions:
-        trace.append((repr(env.step(action if isinstance(action, int) else action.copy())), env.obs_digest()))
-        if env.over:
-            env.reset()
-    return trace
-
-
-def _actions(specs: Specs, count: int) -> list[Any]:
-    drawn = uniform_actions(specs.action, count, seeding.stream(0, "check", 1))
-    return as_env_actions(specs.action.to_env(drawn), specs)
+        yield Finding(
+            "problem", f"Something carries over that a resume cannot restore, so it will not be exact. {cure}."
+        )
+    else:
+        how = "its own get_state" if trial.own_state else "replaying the episode's actions"
+        yield Finding("ok", f"A resume will be exact, through {how}.")
 
 
 def _brief(space: object) -> str:

@@ -13,16 +13,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphrl import seeding
+from graphrl import generators, seeding
 from graphrl.config.settings import Settings
 from graphrl.envs.source import Env
 from graphrl.errors import InputError, RunError
 from graphrl.loops.base import Loop, next_multiple
 from graphrl.loops.player import Player
-from graphrl.results import Callback, Evaluation, Run, Status
+from graphrl.results import Callback, Run, Status
 from graphrl.state import State, Stateful
 from graphrl.store import archive, files
 from graphrl.store.folder import RunFolder
+from graphrl.training.columns import overriding
 from graphrl.training.plan import Plan
 from graphrl.training.recorder import Recorder
 from graphrl.training.signals import StopSignals
@@ -40,13 +41,20 @@ class _InterruptedError(Exception):
 class Driver(Stateful):
     """Nothing that it does draws from the training streams or changes the loop's course."""
 
-    state_keys = {"evaluated_at": "_evaluated_at", "last_evaluation": "_last_evaluation", "best_return": "_best_return"}
+    state_keys = {
+        "evaluated_at": "_evaluated_at",
+        "last_evaluation": "_last_evaluation",
+        "last_success_rate": "_last_success_rate",
+        "best_return": "_best_return",
+    }
 
     def __init__(self, folder: RunFolder, plan: Plan[Settings], loop: Loop, callbacks: Sequence[Callback]) -> None:
         self._folder, self._plan, self._loop, self._callbacks = folder, plan, loop, callbacks
-        self._settings, self._recorder = plan.settings, Recorder(folder.path, loop)
+        self._settings, self._recorder = plan.settings, Recorder(folder.path, loop, callbacks)
         self._evaluated_at, self._best_return = 0, -math.inf
         self._last_evaluation: list[float | None] = [None, None]
+        self._last_success_rate: float | None = None
+        self._episode_watchers = overriding(callbacks, "on_episode")
         self.signals, self._pause, self._advanced = StopSignals(), False, False
         self._warned: set[str] = set()
 
@@ -56,7 +64,7 @@ class Driver(Stateful):
             self._loop.set_state(checkpoint)
             self.set_state(checkpoint["driver"])
         self._saved = (self._loop.steps, self._evaluated_at) if checkpoint else None
-        self._recorder.open(checkpoint["recorder"] if checkpoint else None)
+        self._recorder.open(checkpoint["recorder"] if checkpoint else None, self._evaluated_at)
         _, arrays = archive.split(self._checkpoint(replay=False))  # Finds state that cannot be saved, now.
         self._folder.checkpoints.make_room(sum(array.nbytes for array in arrays.values()) + self._loop.replay_bytes())
 
@@ -104,6 +112,7 @@ class Driver(Stateful):
         eval_freq = self._plan.evaluation.freq if self._plan.evaluation else 0
         while True:
             if loop.steps >= due or time.monotonic() >= next_tick:  # Most boundaries cost only this line.
+                generators.give_back()
                 if loop.steps >= next_multiple(recorder.logged_at, s.log_freq):
                     self._log()
                 if loop.steps >= next_multiple(self._evaluated_at, eval_freq):
@@ -123,8 +132,9 @@ class Driver(Stateful):
                 raise _InterruptedError
             if episodes := loop.advance():
                 recorder.record_episodes(episodes)
-                for callback, episode in itertools.product(self._callbacks, episodes):
-                    if callback.on_episode(*episode):
+                for callback, episode in itertools.product(self._episode_watchers, episodes):
+                    generators.give_back()
+                    if callback.on_episode(episode.step, episode.score, episode.length):
                         self._pause, due = True, 0
             self._advanced = True
             if loop.inexact:
@@ -133,9 +143,11 @@ class Driver(Stateful):
     def _record_inexact(self) -> None:
         """Say and record whatever keeps the run from being the one that its config describes."""
         record = self._folder.manifest()
-        for reason in dict.fromkeys(self._loop.inexact):
-            log.warning("This run is not exact. %s", reason)
-            record["inexact_because"].append({"step": self._loop.steps, "reason": reason})
+        for reason in self._loop.inexact:
+            if reason not in self._warned:
+                self._warned.add(reason)
+                log.warning("This run is not exact. %s", reason)
+                record["inexact_because"].append({"step": self._loop.steps, "reason": reason})
         self._folder.write_manifest(record | {"exact": False})
         self._loop.inexact.clear()
 
@@ -159,8 +171,17 @@ class Driver(Stateful):
         self._check_weights()
         seeds = seeding.stream(s.seed, "evaluation")  # The same episodes each time, so that scores can be compared.
         player = Player(loop.actor, planned.source, seeds)
-        evaluation = Evaluation(loop.steps, *player.play(planned.episodes, leave_on_signal))
+        if self._plan.trial.one_seat:
+            loop.release_envs()
+        try:
+            player.play(planned.episodes, leave_on_signal)
+        except _InterruptedError:
+            self._reclaim_envs()
+            raise
+        self._reclaim_envs()
+        evaluation = player.evaluation(loop.steps)
         self._evaluated_at, self._last_evaluation = loop.steps, [evaluation.mean, evaluation.std]
+        self._last_success_rate = evaluation.success_rate
         self._recorder.record_evaluation(evaluation)
         loop.model.clock.lap("other")
         if evaluation.mean >= self._best_return:  # Of two with the same score, the later has learned more.
@@ -169,6 +190,15 @@ class Driver(Stateful):
             self._folder.checkpoints.save_best({"specs": self._plan.specs.plain(), "steps": loop.steps, **parts})
         for callback in self._callbacks:
             self._pause |= bool(callback.on_evaluation(evaluation))
+
+    def _reclaim_envs(self) -> None:
+        if self._plan.trial.one_seat:
+            self._loop.reclaim_envs()
+            generators.give_back()
+            if self._loop.steps >= self._settings.total_timesteps:  # Nothing more will be trained.
+                self._loop.inexact.clear()
+            if self._loop.inexact:
+                self._record_inexact()
 
     def _save(self) -> None:
         if self._saved != (self._loop.steps, self._evaluated_at):
@@ -191,6 +221,7 @@ class Driver(Stateful):
             raise RunError("The last update made weights NaN or infinite. Lower learning_rate or set max_grad_norm.")
 
     def _summarize(self, status: Status) -> Run:
+        generators.give_back()
         loop, (mean, std) = self._loop, self._last_evaluation
         sha256 = None if status in ("running", "failed") else loop.model.weights_sha256()
         loop.model.clock.lap("other")
@@ -198,6 +229,9 @@ class Driver(Stateful):
         exact, wall_time = self._folder.manifest()["exact"], self._recorder.wall_time
         run = Run(
             self._folder.path, status, loop.steps, loop.learner.updates, mean, std, sha256, exact, wall_time, seconds
+        )
+        run = dataclasses.replace(
+            run, success_rate=self._recorder.success_rate, eval_success_rate=self._last_success_rate
         )
         summary = {name: value for name, value in dataclasses.asdict(run).items() if name != "path"}
         try:

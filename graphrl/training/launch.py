@@ -12,7 +12,7 @@ from typing import Any
 from graphrl import backend, catalog
 from graphrl.config.layers import Layer
 from graphrl.config.settings import Settings
-from graphrl.envs.source import EnvFunction
+from graphrl.envs.source import FUNCTION, EnvFunction
 from graphrl.errors import InputError
 from graphrl.loops.base import Loop
 from graphrl.results import Callback, Run
@@ -57,7 +57,7 @@ def lay_out(settings: Settings, out: PathLike) -> None:
 
 def _begin(folder: RunFolder, plan: Plan[Settings]) -> Plan[Settings]:
     plan = dataclasses.replace(plan, settings=warm_start.keep_copies(plan.settings, folder))
-    folder.begin(plan.settings)
+    folder.begin(plan.settings, plan.trial.conditions)
     return plan
 
 
@@ -85,7 +85,9 @@ def resume(
             raise InputError(f"The spaces of {plan.settings.env} have changed since the checkpoint. Change them back.")
         if step >= plan.settings.total_timesteps:
             log.warning("The run has reached its total of %s steps. To train on, give a larger -n.", f"{step:,}")
-        return _drive(folder, plan, checkpoint, stop_at, callbacks, resumed=True)
+        replaced = env_function and plan.settings.env != FUNCTION and plan.settings.run_options.acts
+        doubts = [f"A function took the place of the run's environment, {plan.settings.env}."] if replaced else []
+        return _drive(folder, plan, checkpoint, stop_at, callbacks, resumed=True, doubts=doubts)
 
 
 def _check_stop(stop_at: Any, step: int) -> None:
@@ -103,8 +105,14 @@ def _drive(
     callbacks: Sequence[Callback],
     *,
     resumed: bool = False,
+    doubts: Sequence[str] = (),
 ) -> Run:
     with contextlib.closing(plan.build_loop()) as loop:
+        for warning in (
+            *(loop.model.host.warnings if loop.model.host else ()),
+            *loop.model.algorithm.building_warnings(),
+        ):
+            log.warning("%s", warning)
         if checkpoint is None:
             warm_start.apply(loop)
         driver = Driver(folder, plan, loop, [*plan.callbacks(), *callbacks])
@@ -113,16 +121,19 @@ def _drive(
             checkpoint.clear()  # Lets go of the file, whose space would stay taken after it is pruned.
         if resumed:
             folder.write_config(plan.settings.plain())
-        _update_manifest(folder, loop, resumed=resumed)
+        loop.inexact += doubts
+        _update_manifest(folder, plan, loop, resumed=resumed)
         run = driver.run(stop_at)
     driver.signals.pass_on()
     return run
 
 
-def _update_manifest(folder: RunFolder, loop: Loop, *, resumed: bool) -> None:
-    record, now = folder.manifest(), manifest.conditions(loop.model.settings, loop.model.device)
+def _update_manifest(folder: RunFolder, plan: Plan[Settings], loop: Loop, *, resumed: bool) -> None:
+    record, now = folder.manifest(), manifest.conditions(plan.settings, plan.trial.conditions, loop.model.device)
     if loop.steps == 0:
         record |= now | {"exact": True, "inexact_because": []}
+    known = [entry["reason"] for entry in record["inexact_because"]]
+    loop.inexact += [doubt for doubt in (plan.trial.doubt, *loop.model.doubts) if doubt and doubt not in known]
     if not backend.prepare():
         loop.inexact.append(_THREADS_NOT_FIXED)
     if changed := manifest.differences(record, now):

@@ -30,6 +30,7 @@ from graphrl.runtime import devices, tuning
 from graphrl.runtime.model import Model
 from graphrl.specs import ObsPart, ObsSpecs, Specs
 from graphrl.training.picture import Picture
+from graphrl.training.trial import STEPS, Trial, before_training, try_out
 
 S = TypeVar("S", bound=Settings)
 Online = TypeVar("Online", bound=OnlineSettings)
@@ -49,6 +50,7 @@ class Plan(ABC, Generic[S]):
     settings: S
     specs: ObsSpecs
     evaluation: EvaluationPlan | None
+    trial: Trial  # Of the environment that it learns from.
 
     @classmethod
     @abstractmethod
@@ -58,7 +60,7 @@ class Plan(ABC, Generic[S]):
     def build_loop(self) -> Loop: ...
 
     def build_model(self) -> Model[Any]:
-        return Model(catalog.find(self.settings.algo)(self.settings, self.specs), devices.pick(self.settings.device))
+        return Model(catalog.instance(self.settings, self.specs), devices.pick(self.settings.device))
 
     def callbacks(self) -> list[Callback]:
         """What belongs to every run of this kind."""
@@ -73,10 +75,11 @@ class OnlinePlan(Plan[Online]):
     @classmethod
     def of(cls, s: Online, env_function: EnvFunction | None, address: str | None) -> Self:
         source = EnvSource.for_training(s, env_function).pinned()
-        specs, evaluation = _fit(s, read_specs(source)), _plan_evaluation(s, env_function)
+        specs, evaluation = _fit(s, read_specs(source)), _plan_evaluation(s, env_function, source.warned)
         if evaluation and (s.eval_env or s.eval_env_kwargs):
             check_spaces(evaluation.source, specs)
-        return cls(s, specs, evaluation, source, address)
+        trial = before_training(source, specs, s)
+        return cls(s, specs, evaluation, trial, dataclasses.replace(source, carries_over=trial.carries_over), address)
 
 
 class ReplayPlan(OnlinePlan[ReplaySettings]):
@@ -103,10 +106,9 @@ class DatasetPlan(Plan[OfflineSettings]):
     def of(cls, s: OfflineSettings, env_function: EnvFunction | None, address: str | None) -> Self:
         if s.dataset is None:
             raise InputError(f"{s.algo} learns from logged steps. Name them with --dataset; collect writes some.")
-        evaluation = _plan_evaluation(s, env_function)
-        specs = _fit(s, read_specs(evaluation.source)) if evaluation else None
+        specs = _fit(s, read_specs(EnvSource.for_evaluation(s, env_function))) if s.has_eval_env else None
         dataset = Dataset(s.dataset, specs, functools.partial(_fit, s))
-        return cls(s, dataset.specs, evaluation, dataset)
+        return cls(s, dataset.specs, _plan_evaluation(s, env_function, set()), Trial(), dataset)
 
     def build_loop(self) -> Loop:
         return OfflineLoop(self.build_model(), self.dataset)
@@ -119,11 +121,14 @@ class FramesPlan(Plan[KeypointSettings]):
     @classmethod
     def of(cls, s: KeypointSettings, env_function: EnvFunction | None, address: str | None) -> Self:
         if s.dataset:
-            frames = Frames.from_dataset(s.dataset)
+            frames, trial = Frames.from_dataset(s.dataset), Trial()
         else:
             source = EnvSource.for_training(s, env_function).pinned()
-            frames = Frames.from_play(source, read_specs(source), s.frames, seeding.stream(s.seed, "frames"))
-        return cls(s, ObsSpecs((ObsPart((), "image", frames.images.shape[1:]),)), None, frames)
+            specs, trial = read_specs(source), Trial()
+            frames = Frames.from_play(source, specs, s.frames, seeding.stream(s.seed, "frames"))
+            if source.foreign:
+                trial = try_out(dataclasses.replace(source, restorable=True), specs, STEPS)
+        return cls(s, ObsSpecs((ObsPart((), "image", frames.images.shape[1:]),)), None, trial, frames)
 
     def build_loop(self) -> Loop:
         return FrameLoop(self.build_model(), self.frames)
@@ -149,20 +154,21 @@ def make_plan(
         raise InputError("A run keeps its environment. env= is only for passing a Python function again.")
     cls = catalog.find(settings.algo)
     plan = _PLANS[cls.learns_from].of(settings, env_function, address)
-    algorithm = cls(settings, plan.specs)  # It builds nothing yet, but may refuse these settings on these spaces.
+    algorithm = catalog.instance(settings, plan.specs)  # It builds nothing yet, but may refuse these settings.
     return dataclasses.replace(plan, settings=tuning.settle(algorithm))
 
 
-def _plan_evaluation(s: AgentSettings, env_function: EnvFunction | None) -> EvaluationPlan | None:
+def _plan_evaluation(s: AgentSettings, env_function: EnvFunction | None, warned: set[str]) -> EvaluationPlan | None:
     if not s.evaluates:
         return None
-    return EvaluationPlan(EnvSource.for_evaluation(s, env_function).pinned(), s.eval_freq, s.eval_episodes)
+    source = dataclasses.replace(EnvSource.for_evaluation(s, env_function).pinned(), warned=warned)
+    return EvaluationPlan(source, s.eval_freq, s.eval_episodes)
 
 
 def _fit(settings: AgentSettings, specs: Specs) -> Specs:
     """The specs as the algorithm will use them, if it can."""
     algorithm, action = catalog.find_agent(settings.algo), specs.action
-    subject = settings.env if settings.evaluates else settings.run_options.data
+    subject = settings.env if settings.has_eval_env else settings.run_options.data
     if algorithm.fits(action):
         if settings.normalize_obs and not any(part.kind == "real" for part in specs.obs):
             raise InputError(
@@ -177,4 +183,9 @@ def _fit(settings: AgentSettings, specs: Specs) -> Specs:
             f"high={list(action.high)}. Bound its action space; ClipAction is one wrapper that unbounds it. {instead}"
         )
     kinds = " or ".join(algorithm.action_kinds)
+    if algorithm.learns_from == "dataset" and action.kind == "Box":
+        raise InputError(
+            f"{settings.algo} needs discrete actions, but {subject} has continuous ones: it acts in {kinds} spaces. "
+            f"Use data of such a task, or learn online. {instead}"
+        )
     raise InputError(f"{settings.algo} acts in {kinds} spaces, but {subject} has {action.kind} actions. {instead}")

@@ -60,7 +60,8 @@ class Progress(Callback):
 
     def on_evaluation(self, evaluation: Evaluation) -> None:
         score = f"{evaluation.mean:.1f} +/- {evaluation.std:.1f}"
-        say(f"step {evaluation.step:,}: evaluation return {score} over {len(evaluation.returns)} episodes")
+        success = "" if evaluation.success_rate is None else f", success rate {evaluation.success_rate:.0%}"
+        say(f"step {evaluation.step:,}: evaluation return {score} over {len(evaluation.returns)} episodes{success}")
 
     def on_end(self, run: Run) -> None:
         if self._bar is not None:

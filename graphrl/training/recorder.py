@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from graphrl.loops.base import Loop
 from graphrl.loops.collector import Episode
-from graphrl.results import Evaluation
+from graphrl.results import Callback, Evaluation
 from graphrl.state import State, Stateful
-from graphrl.store.logs import Logs
+from graphrl.store.logs import Log
 from graphrl.store.tensorboard import Board
+from graphrl.training.columns import EPISODE_COLUMNS, Cell, ExtraColumns, means
 
 RECENT_EPISODES = 100
 
@@ -20,29 +22,39 @@ RECENT_EPISODES = 100
 class Recorder(Stateful):
     state_keys = {
         "logged_at": "logged_at",
-        "log_sizes": "_logs",
         "recent_episodes": "_recent",
+        "recent_columns": "_recent_columns",
         "episode_count": "_episodes",
         "hashed_at": "_hashed_at",
         "logged_wall_time": "_time_of_row",
         "clock": "_clock",
     }
 
-    def __init__(self, folder: Path, loop: Loop) -> None:
+    def __init__(self, folder: Path, loop: Loop, callbacks: Sequence[Callback]) -> None:
         """Takes a loop that has not yet advanced or been restored. Call `open` once it has."""
         self._folder, self._loop, self._clock = folder, loop, loop.model.clock
         self._recent: list[list[float]] = []
+        self._recent_columns: list[dict[str, Cell]] = []
+        self._extra = ExtraColumns(loop.model.settings.logged_info, callbacks)
         self._episodes, self.logged_at, self._hashed_at = 0, 0, -1
         self._clock_zero, self._time_of_row = time.monotonic(), 0.0
-        self._logs = Logs(folder, list(self._row()))
+        self._progress_columns = list(self._row())
+        self._logs: dict[str, Log] = {}
         self._board: Board | None = None
 
-    def open(self, state: State | None) -> None:
-        if state is None:
-            self._logs.set_state({})
-            self.record_hash()
-        else:
+    def open(self, state: State | None, evaluated_at: int) -> None:
+        if state is not None:
             self.set_state(state)
+        of_episodes = [*EPISODE_COLUMNS, *self._extra.keys]
+        layouts = {
+            "progress": (self._progress_columns, self.logged_at),
+            "episodes": (of_episodes, self._loop.steps),
+            "eval": (of_episodes, evaluated_at),
+            "hashes": (("step", "weights_sha256"), self._hashed_at),
+        }
+        self._logs = {name: Log(self._folder / f"{name}.csv", *layout) for name, layout in layouts.items()}
+        if state is None:
+            self.record_hash()
         if self._loop.model.settings.tensorboard:
             self._board = Board(self._folder, self._loop.model.graph, self._loop.steps)
         self._clock_zero = time.monotonic() - (state["wall_time"] if state else 0)
@@ -59,20 +71,28 @@ class Recorder(Stateful):
         scores = [score for score, _ in self._recent[-10:]]
         return sum(scores) / len(scores) if scores else None
 
+    @property
+    def success_rate(self) -> float | None:
+        return means(self._recent_columns, "episode").get("success_rate")
+
     def record_episodes(self, episodes: list[Episode]) -> None:
-        self._logs.write("episodes", episodes)
+        for step, score, length, info in episodes:
+            more = self._extra.of_episode(info)
+            self._logs["episodes"].write([{"step": step, "return": score, "length": length, **more}])
+            self._recent.append([score, length])
+            self._recent_columns.append(more)
         self._episodes += len(episodes)
-        self._recent += [[episode.score, episode.length] for episode in episodes]
-        del self._recent[:-RECENT_EPISODES]
+        del self._recent[:-RECENT_EPISODES], self._recent_columns[:-RECENT_EPISODES]
 
     def record_progress(self) -> dict[str, float | None]:
-        row = self._row()
+        row = self._row() | means(self._recent_columns, "episode")
+        row |= self._extra.of_progress(row)
+        if self._episodes:
+            self._extra.warn_of_unseen()
         self.logged_at, self._time_of_row = self._loop.steps, self.wall_time
-        self._logs.write(
-            "progress", [[f"{value:.7g}" if isinstance(value, float) else value for value in row.values()]]
-        )
+        self._logs["progress"].write([{name: f"{v:.7g}" if isinstance(v, float) else v for name, v in row.items()}])
         self.record_hash()
-        self._logs.flush()
+        self._flush()
         if self._board:
             self._board.scalars(self.logged_at, {name: row[name] for name in row if name not in ("step", "wall_time")})
         return row
@@ -95,22 +115,31 @@ class Recorder(Stateful):
     def record_hash(self) -> None:
         if self._hashed_at != self._loop.steps:
             self._hashed_at = self._loop.steps
-            self._logs.write("hashes", [(self._hashed_at, self._loop.model.weights_sha256())])
+            self._logs["hashes"].write([{"step": self._hashed_at, "weights_sha256": self._loop.model.weights_sha256()}])
 
     def record_evaluation(self, evaluation: Evaluation) -> None:
-        step = evaluation.step
-        self._logs.write("eval", [(step, *pair) for pair in zip(evaluation.returns, evaluation.lengths, strict=True)])
-        self._logs.flush()
+        step, more = evaluation.step, [self._extra.of_episode(info) for info in evaluation.infos]
+        for score, length, columns in zip(evaluation.returns, evaluation.lengths, more, strict=True):
+            self._logs["eval"].write([{"step": step, "return": score, "length": length, **columns}])
+        self._flush()
         if self._board:
-            self._board.scalars(step, {"eval_return_mean": evaluation.mean, "eval_return_std": evaluation.std})
+            returns = {"eval_return_mean": evaluation.mean, "eval_return_std": evaluation.std}
+            self._board.scalars(step, returns | means(more, "eval"))
             self._board.histograms(
                 step, {"eval/returns": np.array(evaluation.returns), **self._loop.model.read("main")}
             )
 
+    def _flush(self) -> None:
+        for log in self._logs.values():
+            log.flush()
+
     def get_state(self) -> State:
+        for log in self._logs.values():
+            log.sync()
         return {**super().get_state(), "wall_time": self.wall_time}
 
     def close(self) -> None:
-        self._logs.close()
+        for log in self._logs.values():
+            log.close()
         if self._board:
             self._board.close()

@@ -8,15 +8,22 @@ from dataclasses import dataclass
 
 from graphrl import backend, catalog
 from graphrl.config.layers import Layer
+from graphrl.config.settings import Settings
 from graphrl.distributed.apex import NOT_REPEATABLE
 from graphrl.envs.source import EnvFunction
 from graphrl.errors import InputError
+from graphrl.loops.base import Loop
 from graphrl.store import manifest
 from graphrl.store.folder import PathLike, RunFolder
 from graphrl.store.logs import read_rows
 from graphrl.training import warm_start
 from graphrl.training.amend import amend
-from graphrl.training.plan import make_plan
+from graphrl.training.plan import Plan, make_plan
+
+_UNSEEDED = (
+    "two repeats differ from each other too, so the environment or your code depends on something that no seed "
+    "controls, such as the clock or a generator of its own"
+)
 
 
 @dataclass(frozen=True)
@@ -24,7 +31,7 @@ class Verification:
     identical: bool
     step: int  # The last step compared: where the two are not identical, the first that differs.
     compared: int  # 0 for a run that cannot be repeated.
-    causes: tuple[str, ...]  # What the manifests and the run's own record offer to explain a difference.
+    causes: tuple[str, ...]  # What was found to explain a difference.
 
 
 def verify(
@@ -48,18 +55,36 @@ def verify(
     plan = make_plan(amend(settings, Layer("verify", places), 0), env_function, address)
     with contextlib.closing(plan.build_loop()) as loop:
         warm_start.apply(loop)
-        for compared, (step, sha256) in enumerate(hashes, 1):
-            while loop.steps < step:
-                loop.advance()
-            if loop.model.weights_sha256() != sha256:
-                record = folder.manifest()
-                causes = manifest.differences(record, manifest.conditions(plan.settings, loop.model.device))
-                causes += [f"at step {entry['step']:,}: {entry['reason']}" for entry in record["inexact_because"]]
-                if loop.data_sha256 and (saved := folder.checkpoints.newest(["data_sha256"])):
-                    causes += ["the dataset has changed"] * (saved["data_sha256"] != loop.data_sha256)
-                return Verification(False, step, compared, tuple(causes))
+        for step, sha256 in hashes:
+            if (found := _weights_at(loop, step)) != sha256:
+                causes = _known_causes(folder, plan, loop)
+                break
             on_match(step, hashes[-1][0])
-    return Verification(True, hashes[-1][0], len(hashes), ())
+        else:
+            return Verification(True, hashes[-1][0], len(hashes), ())
+    if not causes:
+        with contextlib.closing(plan.build_loop()) as loop:
+            warm_start.apply(loop)
+            causes = [_UNSEEDED] * (_weights_at(loop, step) != found)
+    return Verification(False, step, hashes.index((step, sha256)) + 1, tuple(causes))
+
+
+def _weights_at(loop: Loop, step: int) -> str:
+    while loop.steps < step:
+        loop.advance()
+    return loop.model.weights_sha256()
+
+
+def _known_causes(folder: RunFolder, plan: Plan[Settings], loop: Loop) -> list[str]:
+    record = folder.manifest()
+    causes = manifest.differences(record, manifest.conditions(plan.settings, plan.trial.conditions, loop.model.device))
+    causes += [f"{name} has been edited" for name in folder.edited_files()]
+    recorded = {entry["reason"]: f"at step {entry['step']:,}: {entry['reason']}" for entry in record["inexact_because"]}
+    causes += recorded.values()
+    causes += [doubt for doubt in (plan.trial.doubt, *loop.model.doubts) if doubt and doubt not in recorded]
+    if loop.data_sha256 and (saved := folder.checkpoints.newest(["data_sha256"])):
+        causes += ["the dataset has changed"] * (saved["data_sha256"] != loop.data_sha256)
+    return causes
 
 
 def _recorded_hashes(folder: RunFolder, stop_at: int | None) -> list[tuple[int, str]]:

@@ -68,12 +68,12 @@ def test_probabilities_are_counted_where_observations_are_discrete():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"timeouts": None}, "it has no timeouts"),
+        ({"terminals": None}, "it has no terminals"),
         ({"actions": None}, "it has no actions"),
         ({"rewards": np.zeros(6)}, r"rewards has the shape \(6,\)"),
         ({"observations": np.zeros((7, 3))}, r"observations has the shape \(7, 3\)"),
         ({"actions": np.array([0, 1, 2, 0, 0, 0, 0])}, "actions is 2 in row 2. It must hold whole numbers from 0 to 1"),
-        ({"actions": np.full(7, 0.5)}, "actions is 0.5 in row 0"),
+        ({"actions": np.full(7, 0.5)}, "its actions are continuous"),
         ({"rewards": np.array([0, 0, 0, np.nan, 0, 0, 0])}, "rewards is NaN or infinite in row 3"),
         ({"action_probs": np.ones((7, 2))}, "action_probs is .* in row 0"),
         ({"observations": np.array([{}] * 7)}, "observations holds Python objects"),
@@ -165,3 +165,42 @@ def test_a_resume_takes_a_moved_dataset_but_not_another():
         graphrl.resume(run, dataset="moved.npz").weights_sha256
         == support.train("cql", dataset="moved.npz").weights_sha256
     )
+
+
+@pytest.mark.parametrize("name", ["data.npz", "data.hdf5"])
+def test_other_libraries_names_give_the_same_transitions(name):
+    after = ARRAYS["observations"][::-1]
+    expected = Dataset(saved("usual.npz", next_observations=after), None).sha256()
+    gone = dict.fromkeys(ARRAYS)
+    common = gone | {"obs": ARRAYS["observations"], "acts": ARRAYS["actions"], "reward": ARRAYS["rewards"]}
+    for others in (
+        {"next_obs": after, "dones": ARRAYS["terminals"]},
+        {"obs2": after, "done": ARRAYS["terminals"] | ARRAYS["timeouts"], "truncated": ARRAYS["timeouts"]},
+        {"next_states": after, "terminations": ARRAYS["terminals"]},
+    ):
+        assert Dataset(saved(name, **common | others), None).sha256() == expected
+
+
+def test_missing_timeouts_mean_none_and_a_field_under_an_unknown_name_is_named():
+    assert Dataset(saved(timeouts=None), None).rows.tolist() == [0, 1, 2, 3, 4, 5]
+    for changes, text in [
+        ({"the_next_frames": ARRAYS["observations"]}, "has the_next_frames, but no next_observations"),
+        ({"timeouts": None, "was_truncated": ARRAYS["timeouts"]}, "has was_truncated, but no timeouts"),
+        ({"next_obs": ARRAYS["observations"], "obs2": ARRAYS["observations"]}, "either may be"),
+    ]:
+        with pytest.raises(InputError, match=text):
+            Dataset(saved(**changes), None)
+
+
+@pytest.mark.parametrize("env", ["none", "CartPole-v1"])
+@pytest.mark.parametrize("width", [1, 2])
+def test_continuous_actions_are_named_as_the_cause(env, width):
+    with pytest.raises(InputError, match="needs discrete actions"):
+        support.train("cql", env, dataset=saved(observations=np.zeros((7, 4)), actions=np.full((7, width), 0.5)))
+
+
+def test_a_run_that_passed_over_next_obs_still_resumes():
+    whole, paused = support.whole_and_paused("cql", "none", 20, dataset=saved(), total_timesteps=40)
+    saved(next_obs=ARRAYS["observations"])
+    resumed = graphrl.resume(paused)
+    assert resumed.weights_sha256 == whole.weights_sha256 and not resumed.exact

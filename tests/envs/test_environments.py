@@ -52,8 +52,6 @@ def test_a_mismatch_names_both_spaces():
         ("no_such_module:Env-v0", "Cannot import 'no_such_module'"),
         ("missing.py:Env", "no file missing.py"),
         (f"{support.SAMPLE_ENVS}:Countr", "Did you mean 'Counter'"),
-        (f"{support.SAMPLE_ENVS}:FourValueStep", "old gym interface: its step returns 4 values"),
-        (f"{support.SAMPLE_ENVS}:SeedlessReset", "old gym interface: its reset takes no seed"),
     ],
     ids=lambda value: value[-20:],
 )

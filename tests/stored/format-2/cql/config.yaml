@@ -2,6 +2,8 @@ format: 2
 algo: cql
 env: CartPole-v1
 env_kwargs: {}
+env_python: null
+wrappers: []
 max_episode_steps: 15
 frame_stack: 1
 atari_preprocessing: false
@@ -29,6 +31,7 @@ eval_episodes: 1
 eval_env: null
 eval_env_kwargs: {}
 eval_max_episode_steps: null
+log_info: []
 gamma: 0.99
 normalize_obs: true
 reward_clip: null

@@ -1,5 +1,6 @@
 """`tf`, which is `tensorflow.compat.v1`, imported on first use so that settings can be read without it."""
 
+import builtins
 import contextlib
 import ctypes
 import functools
@@ -12,7 +13,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["prepare", "tf"]
+from graphrl import generators
+
+__all__ = ["prepare", "tf", "version_2_graphs", "watching_imports"]
 
 
 @functools.cache
@@ -95,7 +98,45 @@ def _load() -> Any:
         module.config.list_physical_devices()  # The search for CUDA is noisy too.
     if first:
         module.get_logger().setLevel("ERROR")  # Each v1 symbol would announce that it is deprecated.
+    from graphrl.backend import layers
+
+    layers.install(module)
     return module
+
+
+@contextlib.contextmanager
+def watching_imports() -> Iterator[None]:
+    """A user's module that imports TensorFlow gets it as graphrl would: quietly, and with `tf.layers`."""
+    prepare()
+    plain, seen = builtins.__import__, False
+
+    def watched(name: str, *args: Any, **options: Any) -> Any:
+        nonlocal seen
+        if not seen and name.partition(".")[0] == "tensorflow":
+            seen = True
+            with generators.seeded(0):  # The module's own draws must not depend on who imported it first.
+                _load()
+        return plain(name, *args, **options)
+
+    builtins.__import__ = watched
+    try:
+        yield
+    finally:
+        builtins.__import__ = plain
+
+
+@contextlib.contextmanager
+def version_2_graphs() -> Iterator[None]:
+    """TF1 code often begins with `tf.disable_v2_behavior()`. graphrl's graphs need two things that it turns off."""
+    _load()
+    from graphrl.backend.internals import control_flow_util, tensor_shape
+
+    before = tensor_shape._TENSORSHAPE_V2_OVERRIDE, control_flow_util.ENABLE_CONTROL_FLOW_V2
+    tensor_shape._TENSORSHAPE_V2_OVERRIDE = control_flow_util.ENABLE_CONTROL_FLOW_V2 = True
+    try:
+        yield
+    finally:
+        tensor_shape._TENSORSHAPE_V2_OVERRIDE, control_flow_util.ENABLE_CONTROL_FLOW_V2 = before
 
 
 class _Lazy:

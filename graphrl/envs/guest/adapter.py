@@ -1,0 +1,168 @@
+"""An environment of any age of gym, behind gymnasium's `reset` and `step`."""
+
+import inspect
+from typing import Any, Dict, List, Optional, Tuple
+
+import numpy as np
+
+from . import spaces
+
+Info = Dict[str, Any]
+_MASK_METHODS = ("action_masks", "action_mask", "valid_action_mask")
+
+
+class RefusalError(Exception):
+    """Its message says all, so it needs no traceback."""
+
+
+def is_a(thing: Any, name: str) -> bool:
+    """By the class's name, which is the same in every package that gym has had."""
+    return any(cls.__name__ == name for cls in type(thing).__mro__)
+
+
+def layers(env: Any) -> List[Any]:
+    """Its wrappers from the outside in, and last the environment itself."""
+    return [env, *layers(env.env)] if is_a(env, "Wrapper") else [env]
+
+
+def takes(function: Any, name: str) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return any(parameter.name == name or parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+
+
+def has_own_state(env: Any) -> bool:
+    return all(hasattr(type(env), name) for name in ("get_state", "set_state"))
+
+
+def unwrap_time_limit(env: Any) -> Tuple[Any, Optional[int]]:
+    """Take off the wrappers that `gym.make` adds, and return their time limit.
+
+    They cost as much as a small environment's step, and the count inside `TimeLimit` would be state that nobody saves.
+    """
+    limit = None
+    while type(env).__name__ in ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker") and _is_gyms(env):
+        limit, env = limit or vars(env).get("_max_episode_steps"), env.env
+    return env, limit
+
+
+def _is_gyms(env: Any) -> bool:
+    return type(env).__module__.startswith(("gym.", "gymnasium."))
+
+
+def inner_time_limit(env: Any, replacement: Optional[int]) -> Optional[int]:
+    """That of a `TimeLimit` which lies under other wrappers, and so cannot be taken off."""
+    for layer in layers(env):
+        if is_a(layer, "TimeLimit") and "_max_episode_steps" in vars(layer):
+            layer._max_episode_steps = replacement or layer._max_episode_steps
+            return layer._max_episode_steps
+    return None
+
+
+def outline(env: Any) -> Info:
+    """What tells one environment from another, and what graphrl must know of it, without a step."""
+    every = layers(env)
+    numbers = {name: value for name, value in vars(every[-1]).items() if type(value) in (int, float)}
+    return {
+        "classes": [type(layer).__name__ for layer in every],
+        "numbers": numbers,
+        "masks": any(callable(getattr(type(layer), name, None)) for layer in every for name in _MASK_METHODS),
+        # BipedalWalker keeps its Box2D world across resets, so that earlier episodes show in later ones.
+        "single_use": is_a(every[-1], "BipedalWalker"),
+    }
+
+
+def reset_result(result: Any, space: Any) -> Tuple[Any, Info]:
+    """An old `reset` returns the observation alone, which may itself be a pair that ends in a dict."""
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], (dict, type(None)))):
+        return result, {}
+    last = space.spaces[1] if is_a(space, "Tuple") and len(space.spaces) == 2 else None
+    if is_a(last, "Dict") and result[1] and set(result[1]) == set(vars(last)["spaces"]):
+        return result, {}
+    return result[0], result[1] or {}
+
+
+def step_result(result: Any) -> Tuple[Any, Any, Any, Any, Info]:
+    """An old `step` returns four values, and tells in `info` whether `done` was only a time limit."""
+    count = len(result) if isinstance(result, (tuple, list)) else 1
+    if count == 5:
+        return result
+    if count != 4:
+        raise RefusalError(
+            f"step returned {count} value{'s' * (count != 1)}. Return obs, reward, terminated, truncated and info."
+        )
+    obs, reward, done, info = result
+    info = info if isinstance(info, dict) else {}
+    if "ale.lives" in info:
+        info.setdefault("lives", info["ale.lives"])
+    truncated = bool(done and info.get("TimeLimit.truncated"))
+    return obs, reward, bool(done) and not truncated, truncated, info
+
+
+class Adapter:
+    def __init__(self, env: Any) -> None:
+        self.env, self._layers = env, layers(env)
+        inner = self._layers[-1]
+        self._has_seed = callable(getattr(env, "seed", None)) and bool(inspect.signature(env.seed).parameters)
+        self._passes_seed = all(takes(layer.reset, "seed") for layer in self._layers) and (
+            "seed" in inspect.signature(inner.reset).parameters or not self._has_seed
+        )
+        self._timers = [layer for layer in self._layers if is_a(layer, "TimeLimit")]
+
+    def describe(self) -> Info:
+        metadata = getattr(self.env, "metadata", None) or {}
+        return {
+            **outline(self.env),
+            "observation_space": spaces.describe(self.env.observation_space),
+            "action_space": spaces.describe(self.env.action_space),
+            "has_state": has_own_state(self.env),
+            "render_fps": metadata.get("render_fps") or metadata.get("video.frames_per_second"),
+        }
+
+    def reset(self, seed: Optional[int]) -> Tuple[Any, Info]:
+        if seed is not None:
+            self._seed(seed)
+        result = self.env.reset(seed=seed) if self._passes_seed else self.env.reset()
+        return reset_result(result, self.env.observation_space)
+
+    def _seed(self, seed: int) -> None:
+        if self._passes_seed:
+            return
+        inner = self._layers[-1]
+        if isinstance(getattr(type(inner), "np_random", None), property):  # The base class's, since gym 0.22.
+            inner.np_random = np.random.default_rng(seed)
+        if self._has_seed:
+            self.env.seed(seed)
+        for offset, space in enumerate((inner.observation_space, inner.action_space), 1):  # Old code samples them.
+            if hasattr(space, "seed"):
+                space.seed((seed + offset) % 2**31)
+
+    def step(self, action: Any) -> Tuple[Any, Any, Any, Any, Info]:
+        obs, reward, terminated, truncated, info = step_result(self.env.step(action))
+        for timer in self._timers if terminated and "TimeLimit.truncated" not in info else ():
+            if _is_gyms(timer) and hasattr(type(timer), "_past_limit") and timer._past_limit():  # Before gym 0.13.
+                terminated, truncated = False, True
+        return obs, reward, terminated, truncated, info
+
+    def render(self) -> Any:
+        render = self._layers[-1].render
+        return (
+            self.env.render(mode="rgb_array") if "mode" in inspect.signature(render).parameters else self.env.render()
+        )
+
+    def get_state(self) -> Info:
+        generator: Any = getattr(self.env, "np_random", None)
+        if isinstance(generator, np.random.RandomState):
+            return {"own": self.env.get_state(), "np_random": generator.get_state()}
+        return {"own": self.env.get_state(), "np_random": generator and generator.bit_generator.state}
+
+    def set_state(self, state: Info) -> None:
+        generator: Any = getattr(self.env, "np_random", None)
+        if isinstance(generator, np.random.RandomState):
+            generator.set_state(state["np_random"])
+        elif generator:
+            generator.bit_generator.state = state["np_random"]
+        self.env.set_state(state["own"])
+
+    def close(self) -> None:
+        if hasattr(self.env, "close"):
+            self.env.close()

@@ -1,0 +1,44 @@
+"""Values in plain types. Pickled arrays would not do: NumPy 1 cannot read those of NumPy 2."""
+
+from collections.abc import Mapping
+from typing import Any, Callable
+
+import numpy as np
+
+PROTOCOL = 4
+_ARRAY = "\0array"
+_PLAIN = (type(None), bool, int, float, str, bytes)
+
+
+def pack(value: Any, other: Callable[[Any], Any] = repr) -> Any:
+    """`other` gives what stands for an object that is no number, text, array or container."""
+    if type(value) in _PLAIN:
+        return value
+    if hasattr(value, "__array__"):  # Also the LazyFrames of Atari wrappers.
+        array = np.asarray(value)
+        if array.dtype.hasobject:
+            return pack(array.tolist(), other)
+        return {_ARRAY: (array.dtype.str, array.shape, array.tobytes(), isinstance(value, np.generic))}
+    if isinstance(value, Mapping):
+        return {key if type(key) in _PLAIN else _key(key): pack(item, other) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return (list if isinstance(value, list) else tuple)(pack(item, other) for item in value)
+    for kind in (int, float):  # Subclasses, such as an IntEnum.
+        if isinstance(value, kind):
+            return kind(value)
+    return other(value)
+
+
+def _key(key: Any) -> Any:
+    return key.item() if isinstance(key, np.generic) else str(key)
+
+
+def unpack(value: Any) -> Any:
+    kind = type(value)
+    if kind is dict:
+        if _ARRAY not in value:
+            return {key: unpack(item) for key, item in value.items()}
+        dtype, shape, content, is_scalar = value[_ARRAY]
+        array = np.ndarray(shape, dtype, bytearray(content))
+        return array[()] if is_scalar else array
+    return kind([unpack(item) for item in value]) if kind is tuple or kind is list else value

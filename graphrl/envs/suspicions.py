@@ -1,0 +1,84 @@
+"""What an environment may mean, but what is more often a mistake. Training and `check` both tell of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from graphrl.envs.adapted import outline
+from graphrl.envs.runner import EnvRunner
+from graphrl.specs import SMALLEST_IMAGE_SIDE, Arrays, ObsPart, image_layout
+
+Suspicion = tuple[str, str]  # A topic, and a text.
+
+_NORMALIZERS = {
+    "NormalizeObservation": "normalize_obs",
+    "NormalizeReward": "normalize_reward",
+}
+_MASK_KEYS = ("action_mask", "action_masks")
+
+
+def of_environment(runner: EnvRunner, parts: Sequence[ObsPart]) -> Iterator[Suspicion]:
+    found = outline(runner.env)
+    for wrapper in _NORMALIZERS.keys() & found["classes"]:
+        raw = ", and logged returns are not raw" * (wrapper == "NormalizeReward")
+        yield (
+            wrapper,
+            f"The statistics of {wrapper} reach no evaluation, checkpoint or export{raw}. Take the wrapper off, and "
+            f"set {_NORMALIZERS[wrapper]}=true.",
+        )
+    if found["masks"] or any(part.path and part.path[-1] in _MASK_KEYS for part in parts):
+        yield _masks()
+    for part in parts:
+        space, layout = part.pick(runner.env.observation_space), image_layout(part.shape)
+        if part.kind == "real" and layout and len(layout) > 2 and space.dtype == np.uint8:
+            height, width = (part.shape[layout.index(axis)] for axis in "HW")
+            if (
+                min(height, width) < SMALLEST_IMAGE_SIDE
+                and space.high.min() == 255
+                and len(part.shape) > runner.stacked + 2
+            ):
+                yield (
+                    f"small {part.name}",
+                    f"{part.name} is {height}x{width}, and an image needs {SMALLEST_IMAGE_SIDE} pixels a side. "
+                    "It is flattened, and its values are not scaled. If they are large, set normalize_obs=true.",
+                )
+
+
+def of_step(runner: EnvRunner, parts: Sequence[ObsPart], obs: Arrays) -> Iterator[Suspicion]:
+    """`obs` has the environment's latest observation in its first row."""
+    if any(key in runner.info for key in _MASK_KEYS):
+        yield _masks()
+    for part in parts:
+        if part.dtype == "float32":
+            yield from _of_values(part.name, obs[part.name][0], part.pick(runner.env.observation_space))
+
+
+def _of_values(name: str, values: np.ndarray, space: Any) -> Iterator[Suspicion]:
+    low, high = (space.low, space.high) if isinstance(space, spaces.Box) else (np.zeros(()), np.ones(()))
+    with np.errstate(over="ignore"):  # As the values are, so that one on a bound is not rounded past it.
+        outside = (values < low.astype(np.float32)) | (values > high.astype(np.float32))
+    if outside.any():
+        i = np.unravel_index(outside.argmax(), values.shape)
+        low, high = (np.broadcast_to(bound, values.shape)[i] for bound in (low, high))
+        yield (
+            f"outside {name}",
+            f"An observation is outside its space: {name} holds {values[i]:g} where the bounds are {low:g} and "
+            f"{high:g}. It is used as it is. Mend one or the other.",
+        )
+    if space.dtype.kind != "f" and (values % 1).any():
+        yield (
+            f"fractions {name}",
+            f"{name} holds fractions, and its space has {space.dtype}. They are kept. Declare a float32 Box.",
+        )
+
+
+def _masks() -> Suspicion:
+    return (
+        "masks",
+        "The environment offers action masks, which graphrl does not apply: the agent may pick any action. Make sure "
+        "that step copes with a masked one.",
+    )

@@ -1,0 +1,159 @@
+"""A short trial of an environment, which shows what a run may claim and how it must treat the instances."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import hashlib
+import logging
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from graphrl import seeding
+from graphrl.config.settings import OnlineSettings
+from graphrl.data.exploration import uniform_actions
+from graphrl.envs.adapted import has_own_state, outline
+from graphrl.envs.guest.adapter import layers
+from graphrl.envs.processes import call_apart
+from graphrl.envs.source import EnvSource
+from graphrl.envs.vector import VectorEnv
+from graphrl.errors import InputError
+from graphrl.specs import Specs
+from graphrl.state import State
+from graphrl.store import archive
+
+STEPS = 32
+
+UNREPEATABLE = (
+    "The same seed and actions gave different episodes, so no run will repeat or resume exactly. Call "
+    "super().reset(seed=seed) in reset, and draw only from self.np_random or the global generators."
+)
+_UNTRIED = "With restore_env off, the environment takes no steps on trial, so it is not known to repeat."
+
+log = logging.getLogger("graphrl")
+
+
+@dataclass
+class Trial:
+    doubt: str | None = None  # Why a run is not known to repeat.
+    one_seat: Literal["refused", "shared", "same"] | None = None  # What became of a second instance beside the first.
+    carries_over: bool = False  # A new instance cannot take over from an old one.
+    own_state: bool = False
+    conditions: dict[str, Any] = field(default_factory=dict)  # For the manifest.
+    suspicions: dict[str, str] = field(default_factory=dict)
+
+
+def before_training(source: EnvSource, specs: Specs, s: OnlineSettings) -> Trial:
+    """Gives the warnings, and refuses what the environment cannot serve. gymnasium's own need no trial."""
+    if not (source.foreign or source.kwargs):
+        return Trial()
+    attempt = functools.partial(try_out, source, specs, STEPS if source.restorable else 0)
+    try:  # Where training would survive a crash or a hang, so must this.
+        trial = call_apart(attempt, s.worker_timeout) if s.env_processes or s.run_options.uses_ray else attempt()
+    except InputError:
+        raise
+    except Exception as error:  # If training meets it too, it tells more.
+        cause = str(error).strip().splitlines()[-1:] or [type(error).__name__]
+        return Trial(f"A trial of the environment with random actions failed: {cause[0].rstrip('.')}.")
+    for topic, text in trial.suspicions.items():
+        log.warning("%s", text)
+        source.warned.add(topic)
+    _refuse_neighbours(source.name, trial, s)
+    return trial
+
+
+def _refuse_neighbours(name: str, trial: Trial, s: OnlineSettings) -> None:
+    in_process = s.workers > 1 and not s.run_options.uses_ray and not s.env_processes
+    if trial.one_seat and (in_process or s.num_envs > max(s.env_processes, 1)):
+        cause = {
+            "same": "is the same object each time that it is made. Make a new one in the function, or",
+            "shared": "shares its state between instances. Keep that in the instance, or",
+            "refused": "allows one live instance. So",
+        }[trial.one_seat]
+        raise InputError(
+            f"{name} {cause} set num_envs to 1{' without in-process workers' * in_process}. If each process may have "
+            "one, set env_processes to num_envs."
+        )
+
+
+def try_out(source: EnvSource, specs: Specs, steps: int) -> Trial:
+    """A first instance plays. A second must do the same beside it, and a third must take over from it."""
+    trial = Trial()
+    with contextlib.ExitStack() as alive:
+
+        def start() -> VectorEnv:
+            envs = VectorEnv(source, specs, [seeding.stream(0, "check")], trial.suspicions.setdefault)
+            return alive.enter_context(contextlib.closing(envs))
+
+        actions = uniform_actions(specs.action, steps, seeding.stream(0, "check", 1))[:, None]
+        first = start()
+        look, trial.own_state = outline(first.envs[0].env), has_own_state(first.envs[0].env)
+        trial.conditions = {f"env_python's {name}": version for name, version in look.get("versions", {}).items()}
+        played = _trace(first, actions)
+        state, sequel = _handover(first, actions)
+        try:
+            second = start()
+        except Exception:
+            trial.one_seat = "refused"
+        else:
+            if _innermost(second) is _innermost(first):
+                trial.one_seat = "same"
+            else:
+                again = outline(second.envs[0].env)
+                with contextlib.suppress(Exception):
+                    trial.one_seat = "shared"
+                    trial.one_seat = None if _trace(second, actions, first) == played else "shared"
+        with contextlib.suppress(Exception):  # Closing the first may have closed the second.
+            alive.close()
+        if trial.one_seat:
+            second = start()
+            again = outline(second.envs[0].env)
+            if _trace(second, actions) != played:
+                trial.doubt, trial.one_seat = UNREPEATABLE, None if trial.one_seat == "shared" else trial.one_seat
+            alive.close()
+        if trial.doubt or not steps:
+            return dataclasses.replace(trial, doubt=trial.doubt or _UNTRIED)
+        trial.carries_over = state is None or not _takes_over(start(), state, actions, sequel)
+    # Numbers in which two instances differ, such as a port's, say nothing about the environment.
+    numbers = sorted(item for item in look["numbers"].items() if item in again["numbers"].items())
+    essence = played, look["classes"], first.envs[0].limit, numbers if trial.one_seat != "same" else None
+    trial.conditions["fingerprint"] = hashlib.sha256(repr(essence).encode()).hexdigest()[:16]
+    return trial
+
+
+def _trace(envs: VectorEnv, actions: Any, neighbour: VectorEnv | None = None) -> list[Any]:
+    """A `neighbour` takes a few steps in between, and is then closed, as an evaluation's instance would be."""
+    trace: list[Any] = [envs.envs[0].obs_digest()]
+    for i, action in enumerate(actions):
+        if neighbour and i <= len(actions) // 8:
+            neighbour.step(actions[-1 - i]) if i < len(actions) // 8 else neighbour.close()
+        reward, terminated, done, _ = envs.step(action)
+        trace.append((reward.item(), terminated.item(), done.item(), envs.envs[0].obs_digest()))
+    return trace
+
+
+def _handover(envs: VectorEnv, actions: Any) -> tuple[State | None, list[Any]]:
+    """A state from some episodes on, and what follows it. There is none if episodes must be played to their ends."""
+    if not len(actions):
+        return None, []
+    try:
+        envs.reset()
+        envs.reset()
+    except Exception:
+        return None, []
+    _trace(envs, actions[: len(actions) // 8])
+    state = envs.get_state()
+    archive.split(state)  # Refuses what a checkpoint cannot hold.
+    return copy.deepcopy(state), _trace(envs, actions[: len(actions) // 4])
+
+
+def _takes_over(envs: VectorEnv, state: State, actions: Any, sequel: list[Any]) -> bool:
+    envs.set_state(state)
+    return not any(envs.restart_reasons) and _trace(envs, actions[: len(actions) // 4]) == sequel
+
+
+def _innermost(envs: VectorEnv) -> Any:
+    inner = layers(envs.envs[0].env)[-1]
+    return getattr(inner, "unwrapped", inner)
