@@ -20,6 +20,10 @@ from graphrl.envs.stack import FrameStack
 from graphrl.errors import InputError, import_extra
 
 
+class ConstructionError(InputError):
+    """The environment's own code failed to make it."""
+
+
 class Made(NamedTuple):
     env: Env
     limit: int | None  # The time limit that its user must keep.
@@ -72,6 +76,8 @@ def _construct(source: EnvSource) -> Any:
     if name == FUNCTION and source.function is None:
         raise InputError("This run's environment was a Python function. Pass it again from Python, as env=.")
     env_id = name.rpartition(":")[2]
+    if source.registration:
+        gym.registry.setdefault(env_id, source.registration)
     is_old = not (source.function or source.registration) and ids.is_old_gyms(name)
     if not is_old and (source.atari or ids.extra_of(env_id) == "atari"):
         ale = import_extra("ale_py", "atari", name)  # Registers the games.
@@ -90,7 +96,8 @@ def _construct(source: EnvSource) -> Any:
         raise InputError(f"Cannot make {name}: {error} Check env.") from None
     except Exception as error:
         own = source.function or source.module or is_old
-        raise InputError(ids.construction_advice(name, error) if own else ids.advice(env_id, error)) from error
+        advice = ids.construction_advice(name, error) if own else ids.advice(env_id, error)
+        raise ConstructionError(advice) from error
     for attribute in ("observation_space", "action_space", "reset", "step"):
         if getattr(env, attribute, None) is None:
             raise InputError(f"{name} is not an environment: it has no {attribute}. Subclass gymnasium.Env.")

@@ -16,6 +16,7 @@ from graphrl.config.settings import OnlineSettings
 from graphrl.data.exploration import uniform_actions
 from graphrl.envs.adapted import has_own_state, outline
 from graphrl.envs.guest.adapter import layers
+from graphrl.envs.making import ConstructionError
 from graphrl.envs.processes import call_apart
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector import VectorEnv
@@ -52,9 +53,9 @@ def before_training(source: EnvSource, specs: Specs, s: OnlineSettings) -> Trial
     attempt = functools.partial(try_out, source, specs, STEPS if source.restorable else 0)
     try:  # Where training would survive a crash or a hang, so must this.
         trial = call_apart(attempt, s.worker_timeout) if s.env_processes or s.run_options.uses_ray else attempt()
-    except InputError:
-        raise
     except Exception as error:  # If training meets it too, it tells more.
+        if isinstance(error, InputError) and not isinstance(error, ConstructionError):
+            raise
         cause = str(error).strip().splitlines()[-1:] or [type(error).__name__]
         return Trial(f"A trial of the environment with random actions failed: {cause[0].rstrip('.')}.")
     for topic, text in trial.suspicions.items():

@@ -82,6 +82,13 @@ def test_the_networks_train_and_the_frozen_stage_does_not():
     )
 
 
+def test_the_ported_agent_learns_the_old_environment():
+    ported = f"{EXAMPLES}/from_tf1.py"
+    settings = {"total_timesteps": 1200, "learning_rate": 0.01, "tau": 0.1, "batch_size": 64, "eval_episodes": 20}
+    run = support.train(f"{ported}:OldDQN", f"{ported}:Corridor", **settings)
+    assert run.exact and run.eval_success_rate == 1 and run.eval_return_mean > 0.7
+
+
 def test_the_callback_stops_its_run(monkeypatch):
     run = run_script("callback.py", "30", monkeypatch=monkeypatch)["run"]
     scores = [float(row["episode_return_mean"]) for row in support.rows(run, "progress")]

@@ -72,8 +72,9 @@ def test_a_worker_that_stalls_in_collection_and_one_lost_between_minibatches_cha
 
 @pytest.mark.thorough
 def test_free_running_goes_on_without_a_stuck_worker_and_then_replaces_it(caplog):
-    kwargs = {"how": "stalls", "at": 5, "tickets": tickets(1)}
+    kwargs = {"how": "stalls", "at": 5, "tickets": tickets(0)}
     plan = support.plan("td3", Fails, workers=2, worker_mode="free_running", worker_timeout=15, env_kwargs=kwargs)
+    tickets(1)  # After the trial of the environment.
     with contextlib.closing(plan.build_loop()) as loop:
         support.advance(loop, 500)
         assert "no answer" not in caplog.text and loop.learner.updates == 460
@@ -83,7 +84,9 @@ def test_free_running_goes_on_without_a_stuck_worker_and_then_replaces_it(caplog
 
 def test_replacements_are_bounded():
     with pytest.raises(RunError, match="Worker 0 died, and has been replaced 1 times"):
-        support.train("ppo", Fails, workers=1, worker_restarts=1, env_kwargs={"at": 5, "tickets": tickets(3)})
+        support.train(
+            "ppo", Fails, workers=1, worker_restarts=1, env_kwargs={"at": 60, "tickets": tickets(3)}, rollout_steps=64
+        )
     assert len(list(Path().glob("ticket-*"))) == 1
 
 

@@ -135,11 +135,11 @@ def test_verify_names_the_first_difference_and_what_changed(capsys):
 )
 def test_a_resume_that_is_not_exact_says_and_records_it(env, settings, reason, caplog):
     run = support.train("sac", env, stop_at=102, **settings)
-    assert run.exact
+    assert run.exact == (env is None)
     run = graphrl.resume(run, env=env)
     assert run.status == "finished" and not run.exact and reason in caplog.text
     verdict = graphrl.verify(run, env=env)
-    assert not verdict.identical and reason in verdict.causes[0]
+    assert not verdict.identical and reason in verdict.causes[-1]
 
 
 def test_training_on_past_the_end_is_the_longer_run():

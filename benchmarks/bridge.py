@@ -1,0 +1,54 @@
+"""What a step costs through env_python, beside the same step in that interpreter alone.
+
+python benchmarks/bridge.py PYTHON [ID ...]
+"""
+
+import contextlib
+import statistics
+import subprocess
+import sys
+
+from graphrl.envs.making import make
+from graphrl.envs.source import EnvSource
+
+STEPS, ROUNDS = 5000, 7
+
+# Runs on both sides. Resets are left out, because they happen once in an episode.
+TIMING = """
+import time
+def microseconds(env, action, steps):
+    spent = 0
+    env.reset()
+    for _ in range(steps):
+        start = time.perf_counter()
+        done = env.step(action)[2]
+        spent += time.perf_counter() - start
+        if done:
+            env.reset()
+    return spent / steps * 1e6
+"""
+ALONE = """
+import gym, importlib, sys
+module, _, name = sys.argv[1].rpartition(":")
+importlib.import_module(module or "gym")
+env = gym.make(name).unwrapped
+print(microseconds(env, env.action_space.sample() * 0, int(sys.argv[2])))
+"""
+
+
+def main(python: str, names: list[str]) -> None:
+    exec(TIMING, timing := globals().copy())
+    for name in names:
+        alone, bridged = [], []
+        with contextlib.closing(make(EnvSource(name, python=python)).env) as env:
+            action = env.action_space.sample() * 0
+            for _ in range(ROUNDS):
+                printed = subprocess.check_output([python, "-W", "ignore", "-c", TIMING + ALONE, name, str(STEPS)])
+                alone.append(float(printed.split()[-1]))
+                bridged.append(timing["microseconds"](env, action if action.ndim else int(action), STEPS))
+        there, here = statistics.median(alone), statistics.median(bridged)
+        print(f"{name}: {there:.0f} µs alone, {here:.0f} µs through the bridge, which so costs {here - there:.0f} µs")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2:] or ["gym:CartPole-v1", "gym:Pendulum-v0"])
