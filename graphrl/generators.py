@@ -69,3 +69,14 @@ def seeded(seed: int) -> Iterator[None]:
         yield
     finally:
         before.take() if before else give_back()
+
+
+@contextlib.contextmanager
+def without_entropy() -> Iterator[None]:
+    """A NumPy generator that is made without a seed gets one from Python's global generator."""
+    module: Any = np.random.bit_generator
+    plain, module.randbits = module.randbits, random.getrandbits
+    try:
+        yield
+    finally:
+        module.randbits = plain

@@ -142,7 +142,7 @@ def _importing_users_code() -> Iterator[None]:
         return
     token = _importing.set(True)
     try:
-        with generators.seeded(0), backend.watching_imports(), warnings.catch_warnings():
+        with generators.seeded(0), generators.without_entropy(), backend.watching_imports(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*Overriding environment")  # A run's copy of the same file.
             yield
     finally:

@@ -258,3 +258,59 @@ def flag_with_default(x):
 def summarizes(x):
     tf.summary.histogram("x", x)
     return x
+
+
+def helper_with_a_scope(x):
+    for _ in range(2):
+        with tf.variable_scope("layer"):
+            x = tf.matmul(x, tf.Variable(tf.random_normal([4, 4]), name="w"))
+    return x
+
+
+def shared_keras_initializer(x):
+    initializer = tf.keras.initializers.he_normal()
+    return tf.keras.layers.Dense(4, kernel_initializer=initializer)(
+        tf.layers.dense(x, 4, kernel_initializer=initializer)
+    )
+
+
+def by_keras(x):
+    return product(x) + 0 * tf.keras.layers.Dense(
+        1, kernel_initializer="zeros", bias_initializer="ones", bias_regularizer=l2
+    )(x)
+
+
+def old_flag(x, is_training=False):
+    return batch_norm(x, is_training)
+
+
+def batch_statistics(x, training):
+    return product(x - tf.nn.moments(x, [0])[0] if training else x)
+
+
+def always_training(x):
+    return tf.layers.batch_normalization(x, training=True)
+
+
+def never_training(x):
+    return tf.layers.batch_normalization(x)
+
+
+def keras_dropout(x):
+    return tf.keras.layers.Dropout(0.5)(x)
+
+
+class Remembers(Encoder):
+    w = None
+
+    def __call__(self, x):
+        self.w = tf.get_variable("w", [4]) if self.w is None else self.w
+        return x * self.w
+
+
+class Template(Encoder):
+    template = None
+
+    def __call__(self, x):
+        self.template = self.template or tf.make_template("body", product)
+        return self.template(x)

@@ -9,7 +9,7 @@ from types import FrameType
 
 from graphrl.errors import InputError
 
-_INSIDE = "Make variables, layers and tensors inside the network function, on each call, and keep none of them."
+INSIDE = "Make variables, layers and tensors inside the network function, on each call, and keep none of them."
 PLACEHOLDER = (
     "graphrl feeds the graph itself. Take `training` as an argument in place of a flag, use a number for a rate, and "
     "read the inputs from the function's arguments."
@@ -26,7 +26,7 @@ _CURES = {
         "That name is TensorFlow 1's: write `import tensorflow.compat.v1 as tf`."
     ),
     r"'NoneType' object has no attribute 'value'": "The batch's size is not known in advance: use tf.shape(x)[0].",
-    r"capture an EagerTensor|must be from the same graph|is out of scope|not an element of this graph": _INSIDE,
+    r"capture an EagerTensor|must be from the same graph|is out of scope|not an element of this graph": INSIDE,
     r"tf\.layers has no": "",
 }
 _LIBRARIES = ("graphrl", "tensorflow", "keras", "tf_keras", "numpy", *sys.stdlib_module_names)

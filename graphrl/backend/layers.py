@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 __all__ = [
@@ -55,6 +56,8 @@ def _convolution(rank: int) -> Any:
         with _scope(name, f"conv{rank}d", reuse):
             shape = [*_each(kernel_size, rank), int(x.shape[-1]), int(filters)]
             kernel = _weight("kernel", shape, x, kernel_initializer, kernel_regularizer, kernel_constraint, trainable)
+            if rank == 1 and padding.lower() == "causal":
+                x, padding = tf.pad(x, [[0, 0], [(shape[0] - 1) * _each(dilation_rate, 1)[0], 0], [0, 0]]), "valid"
             y = tf.nn.convolution(x, kernel, padding.upper(), _each(strides, rank), _each(dilation_rate, rank))
             if use_bias:
                 y += _weight("bias", shape[-1:], x, bias_initializer, bias_regularizer, bias_constraint, trainable)
@@ -97,10 +100,11 @@ def batch_normalization(
     scale: bool = True, beta_initializer: Any = _ZEROS, gamma_initializer: Any = _ONES,
     moving_mean_initializer: Any = _ZEROS, moving_variance_initializer: Any = _ONES, beta_regularizer: Any = None,
     gamma_regularizer: Any = None, beta_constraint: Any = None, gamma_constraint: Any = None, training: Any = False,
-    trainable: bool = True, name: Any = None, reuse: Any = None, renorm: bool = False, fused: Any = None,
+    trainable: bool = True, name: Any = None, reuse: Any = None, renorm: bool = False, renorm_clipping: Any = None,
+    renorm_momentum: float = 0.99, fused: Any = None, virtual_batch_size: Any = None, adjustment: Any = None,
 ) -> Tensor:  # fmt: skip
-    if renorm:
-        raise AttributeError("tf.layers has no renorm here. Leave it out.")
+    if renorm or virtual_batch_size or adjustment:
+        raise AttributeError("tf.layers has no renorm, virtual_batch_size or adjustment here. Leave those out.")
     x = tf.convert_to_tensor(inputs)
     rank = x.shape.rank
     kept = [i % rank for i in (axis if isinstance(axis, list | tuple) else [axis])]
@@ -164,7 +168,7 @@ def _is_on(training: Any) -> bool:
 
 
 def _each(size: Any, rank: int) -> list[int]:
-    return [int(one) for one in size] if isinstance(size, list | tuple) else [int(size)] * rank
+    return [int(one) for one in size] if np.ndim(size) else [int(size)] * rank
 
 
 def _channels_last(x: Tensor, data_format: str) -> tuple[Tensor, Any]:

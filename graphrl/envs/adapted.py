@@ -83,8 +83,7 @@ def modern(env: Any, *, for_wrappers: bool = False) -> Env:
         return env
     if isinstance(env, Adapted) or type(env).__module__.startswith(("gymnasium.", "ale_py.", "graphrl.")):
         return env
-    current = all(adapter.takes(layer.reset, "seed") for layer in adapter.layers(env))
-    current = current and _is_modern(env.observation_space) and _is_modern(env.action_space)
+    current = not adapter.needs_seed_method(env) and all(map(_is_modern, (env.observation_space, env.action_space)))
     return env if current and not for_wrappers else Adapted(adapter.Adapter(env))
 
 
@@ -99,6 +98,11 @@ def outline(env: Any) -> dict[str, Any]:
         return found
     classes, masks = found["classes"][:-1] + inner.facts["classes"], found["masks"] or inner.facts["masks"]
     return inner.facts | {"classes": classes, "masks": masks}
+
+
+def counters(env: Any) -> dict[str, int]:
+    inner = adapter.layers(env)[-1]
+    return adapter.counters(env) | (inner.end.counters() if isinstance(inner, Adapted) else {})
 
 
 def has_own_state(env: Any) -> bool:

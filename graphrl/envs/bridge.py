@@ -67,6 +67,9 @@ class Remote:
     def step(self, action: Any) -> Any:
         return self._call("step", action)
 
+    def counters(self) -> Any:
+        return self._call("counters")
+
     def render(self) -> Any:
         return self._call("render")
 

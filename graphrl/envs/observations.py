@@ -15,8 +15,6 @@ from graphrl.specs import Arrays, ObsPart
 
 Tell = Callable[[str, str], object]  # Takes a warning's topic and its text.
 
-DARK = 16  # Fractional pixels that have never been brighter than this are not on the scale of 0 to 255.
-
 
 def warning_once(warned: set[str]) -> Tell:
     """Logs each text whose topic is not yet in `warned`."""
@@ -86,7 +84,7 @@ class ObsReader:
             return
         if part.kind == "category":
             self._refuse(part, given, "int64 categories", "Give whole numbers, or declare a float32 Box")
-        if not self._brightest >= DARK or np.isnan(given).any():
+        if self._brightest <= 1 or np.isnan(given).any():
             cure = "As whole numbers they would be black. Multiply them by 255, or declare a float32 Box"
             self._refuse(part, given, "uint8 pixels from 0 to 255", cure)
         self._tell(

@@ -57,10 +57,11 @@ class ProcessVectorEnv(Stateful):
             if isinstance(answer, Exception):
                 self.close()
                 raise answer
-        results, obs, finished, any_done, reasons = zip(*answers, strict=True)
+        results, obs, finished, any_done, reasons, lost = zip(*answers, strict=True)
         self.obs, self.any_done = _join(obs), any(any_done)
         self.finished: list[Outcome] = [outcome for part in finished for outcome in part]
         self.restart_reasons: list[str | None] = [reason for part in reasons for reason in part]
+        self.lost_counters: list[str] = [name for part in lost for name in part]
         return results
 
     def close(self) -> None:
@@ -118,7 +119,7 @@ def serve(descriptor: int) -> None:
                     envs, result = stack.enter_context(contextlib.closing(VectorEnv(*argument.unpack()))), None
                 else:
                     result = getattr(envs, method)(*([] if argument is None else [argument]))
-                answer = result, envs.obs, envs.finished, envs.any_done, envs.restart_reasons
+                answer = result, envs.obs, envs.finished, envs.any_done, envs.restart_reasons, envs.lost_counters
             except Exception as error:
                 known = isinstance(error, InputError | RunError)
                 answer = error if known else RunError(f"An environment raised an exception:\n{traceback.format_exc()}")

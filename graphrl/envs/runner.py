@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from graphrl import generators
-from graphrl.envs.adapted import has_own_state, outline
+from graphrl.envs.adapted import counters, has_own_state, outline
 from graphrl.envs.guest import wire
 from graphrl.envs.guest.adapter import RefusalError, reset_result, step_result
 from graphrl.envs.guest.server import globals_seed
@@ -47,16 +47,19 @@ class EnvRunner(Stateful):
         self.stacked = source.frame_stack > 1
         self._has_state, self._single_use = has_own_state(self.env), outline(self.env)["single_use"]
         self.restart_reason: str | None = None  # Why the last `set_state` had to start a new episode.
+        self.lost_counters: list[str] = []  # The attributes that it could not bring back.
         try:
             self.reset()
+            self._first_counters = counters(self.env) if self._globals else {}
         except BaseException:
             self.close()
             raise
 
-    def reset(self, seed: int | None = None) -> None:
+    def reset(self, seed: int | None = None, *, midway: bool = False) -> None:
+        """An environment may refuse a reset `midway` through an episode, and is then made anew."""
         # 32 bits, because many environments hand their seed to libraries that take no more.
         self._seed = int(self._seeds.integers(1 << 32)) if seed is None else seed
-        if self._single_use:
+        if self._single_use or (midway and self._source.carries_over):
             self.close()
             self.env = make(self._source, self._birth).env
         if self._globals:
@@ -110,6 +113,9 @@ class EnvRunner(Stateful):
         state = {**super().get_state(), "seed": self._seed, "score": self.score, "length": self.length}
         if self._actions is not None:
             state |= {"actions": np.array(self._actions, self._specs.action.dtype), "obs_digest": self.obs_digest()}
+            if self._globals:  # One that counts through all episodes may steer a curriculum.
+                first = self._first_counters
+                state["counters"] = {name: n for name, n in counters(self.env).items() if n > first.get(name, 0)}
         elif self._has_state and self._source.restorable:
             env: Any = self.env
             state |= {"own": env.get_state(), "obs": copy.deepcopy(self.obs)}
@@ -123,12 +129,15 @@ class EnvRunner(Stateful):
         super().set_state(state)
         self.restart_reason = self._restore(state)
         if self.restart_reason:
-            self.reset()
+            self.reset(midway=True)
+        elif state.get("counters"):
+            now = counters(self.env)
+            self.lost_counters = [name for name, value in state["counters"].items() if now.get(name) != value]
 
     def _restore(self, state: State) -> str | None:
         if not self._source.restorable:
             return "restore_env is off"
-        self.reset(state["seed"])
+        self.reset(state["seed"], midway=True)
         if "own" in state:
             env: Any = self.env
             if "np_random" in state:

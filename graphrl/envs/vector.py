@@ -95,6 +95,10 @@ class VectorEnv(Stateful):
         """For each environment, why `set_state` could not restore its episode, or None if it could."""
         return [env.restart_reason for env in self.envs]
 
+    @property
+    def lost_counters(self) -> list[str]:
+        return [name for env in self.envs for name in env.lost_counters]
+
     def close(self) -> None:
         """Only the first call reaches the environments."""
         self._open.close()

@@ -18,6 +18,7 @@ from graphrl.specs import Arrays, ObsPart, image_layout
 
 NATURE_SIDE = 64  # From this size on, `auto` picks the Nature CNN.
 NATURE_SMALLEST_SIDE = 36
+_TRAINING_NAMES = ("training", "is_training", "is_train", "train", "phase_train", "phase")
 
 
 class Encoder:
@@ -55,8 +56,10 @@ class _Function(Encoder):
         return self.function(x, **options)
 
 
-def takes_training(encoder: Encoder) -> bool:
-    return "training" in inspect.signature(encoder.function if isinstance(encoder, _Function) else encoder).parameters
+def training_argument(encoder: Encoder) -> str | None:
+    """The name under which it takes `training`, if it does."""
+    parameters = inspect.signature(encoder.function if isinstance(encoder, _Function) else encoder).parameters
+    return next((name for name in _TRAINING_NAMES if name in parameters), None)
 
 
 def is_users(encoder: Encoder) -> bool:

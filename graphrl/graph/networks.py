@@ -36,7 +36,7 @@ class Networks:
     @property
     def encoders_never_train(self) -> bool:
         """Once the losses are built: whether an encoder asks for `training`, and has never been told so."""
-        return not self._encoded_training and any(map(encoders.takes_training, self._encoders.values()))
+        return not self._encoded_training and any(map(encoders.training_argument, self._encoders.values()))
 
     def refuse_unused(self) -> None:
         """Once the losses are built: two settings work only if the algorithm says which networks they are for."""
@@ -63,7 +63,7 @@ class Networks:
         features = []
         self._encoded_training |= bool(training)
         for name, encoder in self._encoders.items():
-            options = {"training": bool(training)} if encoders.takes_training(encoder) else {}
+            options = {flag: bool(training)} if (flag := encoders.training_argument(encoder)) else {}
             with scope(f"encoder/{name}"), context.use(training):
                 features.append(encoders.flatten(encoder(obs[name], **options)))
         return features[0] if len(features) == 1 else tf.concat(features, axis=1)

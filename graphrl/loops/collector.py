@@ -26,6 +26,9 @@ _CARRIES_OVER = (
     "The environment keeps something from one episode to the next, which a new instance lacks. Clear it in reset, or "
     "give all of it in get_state."
 )
+_LOST_COUNTERS = (
+    "The environment counts in {} across episodes, and a new instance starts again. Give it get_state and set_state."
+)
 
 
 class Episode(NamedTuple):
@@ -164,6 +167,8 @@ class Collector(Stateful):
         warnings = [f"A new episode was started, because {reason}." for reason in reasons]
         if self._restored and self._source.carries_over:
             warnings.append(_CARRIES_OVER)
+        elif lost := sorted(set(self.envs.lost_counters)):
+            warnings.append(_LOST_COUNTERS.format(", ".join(lost)))
         return warnings + self._exploration_state.warnings
 
     def release(self) -> None:

@@ -13,7 +13,7 @@ import pytest
 from gymnasium import spaces
 
 import graphrl
-from graphrl import InputError, RunError
+from graphrl import InputError, RunError, sources
 from graphrl.cli import main
 from graphrl.config.layers import Layer
 from graphrl.extend import Callback
@@ -227,6 +227,76 @@ class Curriculum(Counter):
 def test_a_resume_is_not_exact_where_earlier_episodes_show_in_later_ones():
     paused = support.train("ddpg", Curriculum, stop_at=8)  # At an episode's start, where a replay finds nothing amiss.
     assert paused.exact and "from one episode to the next" in reasons(graphrl.resume(paused, env=Curriculum))
+
+
+class SlowCurriculum(Curriculum):
+    def step(self, action):
+        obs, episodes, *rest = super().step(action)
+        return obs, float(episodes > 40), *rest
+
+
+class MustFinish(Counter):
+    playing = False
+
+    def reset(self, **options):
+        assert not self.playing
+        self.playing = True
+        return super().reset(**options)
+
+    def step(self, action):
+        result = super().step(action)
+        self.playing = not result[2]
+        return result
+
+
+@pytest.mark.parametrize(("env", "text"), [(SlowCurriculum, "SlowCurriculum.episodes"), (MustFinish, "to the next")])
+def test_a_resume_tells_of_what_the_trial_could_not_show(env, text):
+    assert text in reasons(graphrl.resume(support.train("ddpg", env, stop_at=30), env=env, quiet=True))
+
+
+class Seeded:
+    """Takes any keywords in reset and ignores them, and has a set_state for another purpose."""
+
+    observation_space, action_space = PAIR, Counter.action_space
+
+    def seed(self, seed):
+        self.generator = np.random.default_rng(seed)
+
+    def reset(self, **options):
+        return self.generator.random(2)
+
+    def step(self, action):
+        info = {"tensor": type("Tensor", (), {"__array__": lambda self: 1 / 0})()}
+        info["itself"] = info
+        return self.reset(), 0, self.generator.random() < 0.2, info
+
+    def get_state(self): ...
+    def set_state(self, position, velocity): ...
+
+
+class Forwards:
+    def __init__(self):
+        self.env = Seeded()
+        self.env.reset = lambda: Seeded.reset(self.env)
+
+    def __getattr__(self, name):
+        return getattr(self.env, name)
+
+    def reset(self, **options):
+        return self.env.reset(**options)
+
+
+@pytest.mark.parametrize("env", [Seeded, Forwards])
+def test_classes_without_a_base_are_seeded_by_their_method_and_may_put_anything_into_info(env):
+    whole, paused = support.whole_and_paused("ddpg", env, 51)
+    resumed = graphrl.resume(paused, env=env, quiet=True)
+    assert resumed.exact and resumed.weights_sha256 == whole.weights_sha256
+
+
+def test_what_a_file_draws_on_import_is_the_same_in_every_run():
+    for name in "ab":
+        Path(f"{name}.py").write_text("import numpy as np\nX = np.random.default_rng().random(), np.random.random()")
+    assert sources.load("a.py:X") == sources.load("b.py:X")
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,24 @@ def test_first_values_follow_from_the_seed_alone(name):
     assert not np.isin(first, features(10**9, None)).any()
 
 
+@pytest.mark.parametrize("name", ["helper_with_a_scope", "shared_keras_initializer"])
+def test_layers_that_share_a_helper_or_an_initializer_share_no_values(name):
+    def network():
+        with tf.variable_scope("net"):
+            return getattr(sample_tf1, name)(tf.eye(4))
+
+    first, second = [value for value in in_a_pass(network)[1].values() if value.ndim == 2]
+    assert not np.isin(first, second).any()
+
+
+def test_a_keras_layers_regularizer_enters_the_loss():
+    losses = []
+    for name in ("by_keras", "unregularized"):
+        with loop_of(name) as loop:
+            losses.append(update(loop)[1]["q_loss"])
+    assert losses[0] - losses[1] == pytest.approx(1.5, rel=1e-4)
+
+
 def test_an_initializer_with_a_seed_of_its_own_keeps_its_values():
     with tf.Graph().as_default(), tf.Session() as session:
         expected = session.run(tf.glorot_uniform_initializer(seed=3)([4, 8]))
@@ -171,7 +189,9 @@ def test_noise_is_on_in_learning_and_off_at_inference(encoder, acts_noisily):
     assert found == [(found[1][0], acts_noisily, 3), (found[1][0], False, 1)]
 
 
-@pytest.mark.parametrize(("encoder", "path"), [("batch_norm", "xla"), ("batch_norm_by_hand", "plain")])
+@pytest.mark.parametrize(
+    ("encoder", "path"), [("batch_norm", "xla"), ("batch_norm_by_hand", "plain"), ("old_flag", "plain")]
+)
 def test_batch_norms_statistics_move_once_in_an_update_and_reach_the_targets(encoder, path):
     with loop_of(encoder, target_period=1, learner_path=path) as loop:
         loop.actor.explore({"obs": np.ones((3, 4), "f"), "key": np.zeros(2, int)})
@@ -204,7 +224,9 @@ def test_an_algorithm_on_tf1s_own_scopes_is_exact_and_leaves_the_callers_generat
     }
 
 
-@pytest.mark.parametrize("encoder", ["always_dropout", "normal_noise", "dropout_in_training", "batch_norm"])
+@pytest.mark.parametrize(
+    "encoder", ["always_dropout", "normal_noise", "dropout_in_training", "batch_norm", "batch_statistics"]
+)
 def test_ppo_refuses_a_policy_that_would_differ_between_acting_and_learning(encoder):
     with pytest.raises(InputError, match=r"sample_tf1.py, line \d+: .*first probability ratio"):
         loop_of(encoder, "ppo")
@@ -238,6 +260,10 @@ def test_statistics_are_refused_where_only_gradients_come_back_from_the_workers(
         ("counts_in_integers", "must be float32"),
         ("constrained", "Clip it where it is used"),
         ("local_variable", "Leave collections out"),
+        ("always_training", "argument `training`"),
+        ("keras_dropout", "Use tf.layers.dropout"),
+        ("Remembers", "inside the network function"),
+        ("Template", "inside the network function"),
         ("Keeps", "inside the network function"),
     ],
 )
@@ -262,6 +288,7 @@ def test_a_variable_that_nothing_would_train_is_refused():
         ("unseeded_constant", False, "differ from one call to the next"),
         ("calls_python", False, "calls Python"),
         ("flag_with_default", True, "always has its default"),
+        ("never_training", True, "statistics never move"),
         ("summarizes", True, "writes no tf.summary"),
     ],
 )

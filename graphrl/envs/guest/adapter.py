@@ -1,5 +1,6 @@
 """An environment of any age of gym, behind gymnasium's `reset` and `step`."""
 
+import contextlib
 import inspect
 from typing import Any, Dict, List, Optional, Tuple
 
@@ -22,7 +23,22 @@ def is_a(thing: Any, name: str) -> bool:
 
 def layers(env: Any) -> List[Any]:
     """Its wrappers from the outside in, and last the environment itself."""
-    return [env, *layers(env.env)] if is_a(env, "Wrapper") else [env]
+    inner = getattr(env, "__dict__", {}).get("env")
+    hands_on = hasattr(inner, "reset") and not is_a(env, "Env") and not _names(env.reset, "seed")
+    return [env, *layers(env.env)] if is_a(env, "Wrapper") or hands_on else [env]
+
+
+def _names(function: Any, name: str) -> bool:
+    return name in inspect.signature(function).parameters
+
+
+def needs_seed_method(env: Any) -> bool:
+    """Whether a seed would not reach it through `reset`. One of gymnasium's may take that in its **kwargs."""
+    *_, inner = every = layers(env)
+    if not all(takes(layer.reset, "seed") for layer in every):
+        return True
+    is_gymnasiums = any(cls.__module__.startswith("gymnasium.") for cls in type(inner).__mro__)
+    return not (is_gymnasiums or _names(inner.reset, "seed")) and callable(getattr(inner, "seed", None))
 
 
 def takes(function: Any, name: str) -> bool:
@@ -31,7 +47,27 @@ def takes(function: Any, name: str) -> bool:
 
 
 def has_own_state(env: Any) -> bool:
-    return all(hasattr(type(env), name) for name in ("get_state", "set_state"))
+    """MuJoCo's environments have a `set_state` for another purpose, which takes two arrays."""
+    if not all(hasattr(type(env), name) for name in ("get_state", "set_state")):
+        return False
+    return (
+        sum(
+            p.default is p.empty and p.kind < p.VAR_POSITIONAL
+            for p in inspect.signature(env.set_state).parameters.values()
+        )
+        < 2
+    )
+
+
+def counters(env: Any) -> Dict[str, int]:
+    """The whole numbers among its attributes and its wrappers', but for those of gym's own classes."""
+    own = [layer for layer in layers(env) if not _is_gyms(layer)]
+    return {
+        f"{type(one).__name__}.{name}": value
+        for one in own
+        for name, value in getattr(one, "__dict__", {}).items()
+        if type(value) is int
+    }
 
 
 def unwrap_time_limit(env: Any) -> Tuple[Any, Optional[int]]:
@@ -61,7 +97,7 @@ def inner_time_limit(env: Any, replacement: Optional[int]) -> Optional[int]:
 def outline(env: Any) -> Info:
     """What tells one environment from another, and what graphrl must know of it, without a step."""
     every = layers(env)
-    numbers = {name: value for name, value in vars(every[-1]).items() if type(value) in (int, float)}
+    numbers = {name: value for name, value in getattr(every[-1], "__dict__", {}).items() if type(value) in (int, float)}
     return {
         "classes": [type(layer).__name__ for layer in every],
         "numbers": numbers,
@@ -101,11 +137,8 @@ def step_result(result: Any) -> Tuple[Any, Any, Any, Any, Info]:
 class Adapter:
     def __init__(self, env: Any) -> None:
         self.env, self._layers = env, layers(env)
-        inner = self._layers[-1]
         self._has_seed = callable(getattr(env, "seed", None)) and bool(inspect.signature(env.seed).parameters)
-        self._passes_seed = all(takes(layer.reset, "seed") for layer in self._layers) and (
-            "seed" in inspect.signature(inner.reset).parameters or not self._has_seed
-        )
+        self._passes_seed = not needs_seed_method(env)
         self._timers = [layer for layer in self._layers if is_a(layer, "TimeLimit")]
 
     def describe(self) -> Info:
@@ -131,7 +164,8 @@ class Adapter:
         if isinstance(getattr(type(inner), "np_random", None), property):  # The base class's, since gym 0.22.
             inner.np_random = np.random.default_rng(seed)
         if self._has_seed:
-            self.env.seed(seed)
+            with contextlib.suppress(NotImplementedError):
+                self.env.seed(seed)
         for offset, space in enumerate((inner.observation_space, inner.action_space), 1):  # Old code samples them.
             if hasattr(space, "seed"):
                 space.seed((seed + offset) % 2**31)
@@ -142,6 +176,9 @@ class Adapter:
             if _is_gyms(timer) and hasattr(type(timer), "_past_limit") and timer._past_limit():  # Before gym 0.13.
                 terminated, truncated = False, True
         return obs, reward, terminated, truncated, info
+
+    def counters(self) -> Dict[str, int]:
+        return counters(self.env)
 
     def render(self) -> Any:
         render = self._layers[-1].render

@@ -1,7 +1,7 @@
 """Values in plain types. Pickled arrays would not do: NumPy 1 cannot read those of NumPy 2."""
 
 from collections.abc import Mapping
-from typing import Any, Callable
+from typing import Any, Callable, Tuple
 
 import numpy as np
 
@@ -10,19 +10,26 @@ _ARRAY = "\0array"
 _PLAIN = (type(None), bool, int, float, str, bytes)
 
 
-def pack(value: Any, other: Callable[[Any], Any] = repr) -> Any:
-    """`other` gives what stands for an object that is no number, text, array or container."""
+def pack(value: Any, other: Callable[[Any], Any] = repr, within: Tuple[int, ...] = ()) -> Any:
+    """`other` gives what stands for an object that is no number, text, array or container, or that holds itself."""
     if type(value) in _PLAIN:
         return value
     if hasattr(value, "__array__"):  # Also the LazyFrames of Atari wrappers.
-        array = np.asarray(value)
+        try:
+            array = np.asarray(value)
+        except Exception:  # Such as a tensor with a gradient.
+            return other(value)
         if array.dtype.hasobject:
-            return pack(array.tolist(), other)
+            return pack(array.tolist(), other, within)
         return {_ARRAY: (array.dtype.str, array.shape, array.tobytes(), isinstance(value, np.generic))}
-    if isinstance(value, Mapping):
-        return {key if type(key) in _PLAIN else _key(key): pack(item, other) for key, item in value.items()}
+    if id(value) in within:
+        return other(value)
+    within += (id(value),)
     if isinstance(value, (list, tuple)):
-        return (list if isinstance(value, list) else tuple)(pack(item, other) for item in value)
+        items = [pack(item, other, within) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if isinstance(value, Mapping):
+        return {key if type(key) in _PLAIN else _key(key): pack(item, other, within) for key, item in value.items()}
     for kind in (int, float):  # Subclasses, such as an IntEnum.
         if isinstance(value, kind):
             return kind(value)

@@ -40,15 +40,17 @@ class Host:
         self.variables = Variables(self.noise, doubts)
         self.effects: Effects  # Of the latest pass, as are the constants.
         self.constants: dict[int, str] = {}  # By a hash of each real one, its place.
+        self.batch_means: dict[tf.Operation, tuple[str, str]] = {}  # Each one's scope and place.
         self.warnings: dict[str, None] = {}
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         """Around a forward pass."""
         self.effects, self.constants = Effects(lambda: self.variables.making), {}
+        self.variables.asked_for.clear()
         with contextlib.ExitStack() as stack:
             stack.enter_context(generators.seeded(seed_for("")))
-            for owner, name, stand_in in [*self.noise.stand_ins(), *self.effects.stand_ins(), *_stand_ins()]:
+            for owner, name, stand_in in [*self.noise.stand_ins(), *self.effects.stand_ins(), *self._stand_ins()]:
                 stack.enter_context(_replaced(owner, name, stand_in))
             internals.op_callbacks.add_op_callback(self._on_op)
             stack.callback(internals.op_callbacks.remove_op_callback, self._on_op)
@@ -59,8 +61,39 @@ class Host:
             with advice.explained():
                 yield
 
-    def discarded(self) -> contextlib.AbstractContextManager[None]:
-        return self.effects.discarded()
+    @contextlib.contextmanager
+    def discarded(self) -> Iterator[None]:
+        """Around a use of a network that trains nothing."""
+        with self.effects.discarded():
+            before = dict(self.effects.assigned)
+            yield
+            for name, place in self.effects.assigned.items():
+                if name not in before and name.endswith("/moving_variance"):
+                    refuse(
+                        "this batch norm reads the batch also while the agent acts, when that is one observation. Give "
+                        "the function an argument `training`, and pass that on.",
+                        place,
+                    )
+
+    def _stand_ins(self) -> StandIns:
+        return [
+            (tf.TensorShape, "__getitem__", _item),
+            (tf.TensorShape, "__iter__", _items),
+            (internals.variable_scope._pure_variable_scope, "__enter__", self._enter),
+            (internals.resource_variable_ops.ResourceVariable, "initialized_value", lambda _, var: var.initial_value),
+        ]
+
+    def _enter(self, plain: Any, block: Any) -> Any:
+        """A scope such as main/actor, or one from graphrl's `scope`, begins a use of a network."""
+        outer, inner = network_of(tf.get_variable_scope().name), (scope := plain(block)).name
+        if len(outer) > 1 and inner.startswith(("main/", "target/")) and network_of(inner) != outer:
+            refuse(f"it goes back into the scope of another network, as a template does. {advice.INSIDE}")
+        if (is_top := inner.count("/") <= 1) or block._use_resource:
+            self.variables.begin_use(inner)
+        if is_top:  # What NumPy draws for a network, such as a fixed projection, is the same in each use of it.
+            random.seed(seed_for(inner))
+            np.random.seed(seed_for(inner))
+        return scope
 
     def _get(self, getter: Callable[..., tf.Variable], name: str, **options: Any) -> tf.Variable:
         var = self.variables.get(getter, name, **options | {"regularizer": None})
@@ -77,6 +110,9 @@ class Host:
         elif kind == "Const":
             if outputs[0].dtype.is_floating:
                 self.constants.setdefault(hash(outputs[0].op.get_attr("value").SerializeToString()), here())
+        elif kind == "Mean" and inputs[0].shape[:1].as_list() == [None]:
+            if np.any(tf.get_static_value(inputs[1]) == 0):
+                self.batch_means[outputs[0].op] = tf.get_variable_scope().name, here()
         elif kind == "Placeholder" and not graph.building_function:
             refuse(f"tf.placeholder would never be fed. {advice.PLACEHOLDER}")
         elif kind == "PlaceholderWithDefault":
@@ -94,25 +130,21 @@ def _is_stateful(kind: str) -> bool:
     return bool(getattr(internals.op_def_registry.get(kind), "is_stateful", False))
 
 
-def _stand_ins() -> StandIns:
-    def sized(size: Any) -> Any:
-        return _Size(size) if type(size) is int else size
+def network_of(name: str) -> tuple[str, ...]:
+    """Of a scope or a variable, as in main/policy."""
+    return tuple(name.split("/")[:2])
 
-    def item(plain: Any, shape: tf.TensorShape, key: Any) -> Any:
-        return sized(plain(shape, key)) if advice.is_users(sys._getframe(2)) else plain(shape, key)
 
-    def items(plain: Any, shape: tf.TensorShape) -> Any:
-        return map(sized, plain(shape)) if advice.is_users(sys._getframe(2)) else plain(shape)
+def _sized(size: Any) -> Any:
+    return _Size(size) if type(size) is int else size
 
-    def enter(plain: Any, block: Any) -> Any:
-        """What NumPy draws for a network, such as a fixed projection, is the same in each use of it."""
-        if (scope := plain(block)).name.count("/") <= 1:
-            random.seed(seed_for(scope.name))
-            np.random.seed(seed_for(scope.name))
-        return scope
 
-    scopes = internals.variable_scope._pure_variable_scope
-    return [(tf.TensorShape, "__getitem__", item), (tf.TensorShape, "__iter__", items), (scopes, "__enter__", enter)]
+def _item(plain: Any, shape: tf.TensorShape, key: Any) -> Any:
+    return _sized(plain(shape, key)) if advice.is_users(sys._getframe(2)) else plain(shape, key)
+
+
+def _items(plain: Any, shape: tf.TensorShape) -> Any:
+    return map(_sized, plain(shape)) if advice.is_users(sys._getframe(2)) else plain(shape)
 
 
 @contextlib.contextmanager

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from graphrl.backend import tf
+from graphrl.backend import advice, tf
 from graphrl.graph import variables
+from graphrl.graph.networks import FROZEN
 from graphrl.graph.objective import Objective
 from graphrl.graph.tf1 import tracing
 from graphrl.graph.tf1.faults import refuse
-from graphrl.graph.tf1.host import Host
+from graphrl.graph.tf1.host import Host, network_of
 from graphrl.graph.tf1.variables import UNSEEDED
 
 _REGULARIZERS = "regularization_losses"
@@ -47,11 +48,12 @@ class Review:
 
     def refuse_unsteady_policy(self, action: tf.Tensor, algo: str) -> None:
         """For an objective that compares the policy with what it computed when it acted."""
-        networks = set(map(_network, tracing.variable_names(tracing.ancestors([action]))))
+        networks = set(map(network_of, tracing.variable_names(tracing.ancestors([action]))))
         live = [draw for op, draw in self._host.noise.draws.items() if op in self._live or self._is_in_live_cond(op)]
         found = [(draw.scope, draw.place) for draw in live] + list(self._assigned.items())
+        found += [where for op, where in self._host.batch_means.items() if op in self._live]
         for name, place in found:
-            if _network(name) in networks:
+            if network_of(name) in networks:
                 refuse(
                     f"with dropout, noise or batch norm, the policy that {algo} trains is not the one that acted, so "
                     "its first probability ratio would not be 1. Keep them to value_network, or use another algorithm.",
@@ -96,13 +98,22 @@ class Review:
 
     def _check_variables(self, on_workers: bool) -> None:
         every = {variables.name_of(var): var for var in tf.global_variables()}
-        trained = set().union(*self._trained.values())
+        trained, read = set().union(*self._trained.values()), tracing.variable_names(self._live)
         for name, place in self._host.variables.places.items():
             if name not in every:
                 refuse(
                     f"{name} is in no collection of global variables, so nothing saves it. Leave collections out.",
                     place,
                 )
+            if name in read and name not in self._host.variables.asked_for:
+                refuse(
+                    f"{name} is kept from an earlier call, so all networks and targets share it. {advice.INSIDE}", place
+                )
+            if name.startswith("main/") and name.endswith("/moving_variance") and name not in self._assigned:
+                warning = (
+                    f"{place}: this batch norm's statistics never move. Pass it the function's argument `training`."
+                )
+                self._host.warnings |= dict.fromkeys([warning] * (not name.startswith(FROZEN)))
             idle = every[name].trainable and name not in trained
             if name.startswith("target/"):
                 if f"main{name.removeprefix('target')}" not in every:
@@ -131,8 +142,3 @@ class Review:
 
 def _is_unused(value: object, used: set[tf.Operation]) -> bool:
     return isinstance(value, tf.Tensor) and value.op not in used
-
-
-def _network(name: str) -> tuple[str, ...]:
-    """As in main/policy."""
-    return tuple(name.split("/")[:2])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import hashlib
 import zlib
@@ -13,7 +14,7 @@ import numpy as np
 from graphrl import generators
 from graphrl.backend import tf
 from graphrl.graph import context
-from graphrl.graph.tf1 import tracing
+from graphrl.graph.tf1 import keras, tracing
 from graphrl.graph.tf1.faults import here, refuse
 from graphrl.graph.tf1.noise import Noise
 from graphrl.graph.variables import FirstValue, safe_name
@@ -35,8 +36,15 @@ class Variables:
         self._noise, self._doubts = noise, doubts
         self.places: dict[str, str] = {}  # Of the variables that users' code made, by name.
         self.plain: set[str] = set()  # Those that came from `tf.Variable`.
+        self.asked_for: set[str] = set()  # In the latest pass.
+        self._counts = collections.Counter[str]()  # Of each name's `tf.Variable`s in this use of its network.
         self.making = self._asks_plain = False
         self._first_values: dict[str, bytes | None] = {}  # Digests, and None once two have been compared.
+
+    def begin_use(self, scope: str) -> None:
+        """A network is built again, so the numbers of its `tf.Variable`s start again."""
+        for name in [name for name in self._counts if not scope or name.startswith(f"{scope}/")]:
+            del self._counts[name]
 
     def get(self, getter: Callable[..., tf.Variable], name: str, **options: Any) -> Any:
         """The custom getter, but for the regularizer."""
@@ -49,6 +57,8 @@ class Variables:
         if not is_own and not known:
             self.places[name] = here()
             self.plain |= {name} if is_plain else set()
+        self.asked_for.add(name)
+        options["initializer"] = keras.with_fresh_seeds(options["initializer"])
         before, self.making = self.making, True
         try:
             with generators.seeded(seed_for(name)), self._noise.first_value_of(name):
@@ -64,22 +74,21 @@ class Variables:
         return var
 
     def create(self, next_creator: Callable[..., tf.Variable], **options: Any) -> Any:
-        """The variable creator. A `tf.Variable` is numbered within its scope as an unnamed layer is, and so is found
-        again by the next call of the same code."""
+        """The variable creator. A `tf.Variable` is numbered among those of its name, and so is found again by the next
+        use of the network."""
         if self.making:
             return next_creator(**options)
-        first, dtype = options["initial_value"], options.get("dtype")
-        with tf.variable_scope(None, safe_name(options.get("name") or "Variable"), auxiliary_name_scope=False) as own:
-            name = own.name
+        own = {"regularizer": tf.no_regularizer, "constraint": options.get("constraint"), **keras.weight_being_made()}
+        base = safe_name(options.get("name") or "Variable")
+        count = self._counts[path := f"{tf.get_variable_scope().name}/{base}"]
+        self._counts[path] += 1
+        suffix, first = f"_{count}" if count else "", own.pop("first_value", options["initial_value"])
         if callable(first):
-            with generators.seeded(seed_for(name)):
+            with generators.seeded(seed_for(path + suffix)):
                 first = first()
-        first = tf.convert_to_tensor(first, dtype)
+        first = tf.convert_to_tensor(first, options.get("dtype"))
         trainable, self._asks_plain = options.get("trainable") is not False, True
-        return tf.get_variable(
-            name.rpartition("/")[2], None, first.dtype, first, tf.no_regularizer, trainable,
-            constraint=options.get("constraint"),
-        )  # fmt: skip
+        return tf.get_variable(base + suffix, None, first.dtype, first, trainable=trainable, **own)
 
     def _from_tensor(self, name: str, first: tf.Tensor) -> tf.Tensor:
         first = self._noise.redrawn(tf.convert_to_tensor(first))
