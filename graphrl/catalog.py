@@ -10,6 +10,7 @@ from graphrl.algorithms.d4pg import D4PG
 from graphrl.algorithms.ddpg import DDPG
 from graphrl.algorithms.dqn import DQN
 from graphrl.algorithms.drqn import DRQN
+from graphrl.algorithms.policy_only import PolicyOnly
 from graphrl.algorithms.ppo import PPO
 from graphrl.algorithms.sac import SAC
 from graphrl.algorithms.td3 import TD3
@@ -32,7 +33,8 @@ BUILT_IN: dict[str, type[Agent[Any]]] = {
     "ppo": PPO,
     "a2c": A2C,
 }
-NAMED: dict[str, type[Trainable[Any]]] = {**BUILT_IN, **METHODS}
+POLICY_ONLY = "policy"  # What an imported agent is whose algorithm graphrl lacks.
+NAMED: dict[str, type[Trainable[Any]]] = {**BUILT_IN, **METHODS, POLICY_ONLY: PolicyOnly}
 
 _BASES: tuple[type[Agent[Any]], ...] = (Algorithm, OnPolicyAlgorithm, OfflineAlgorithm)
 

@@ -17,7 +17,10 @@ class RunError(RuntimeError):
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to `name`, or nothing if none is near."""
     spellings = {word.lower(): word for word in valid}
-    nearest = difflib.get_close_matches(name.lower(), spellings, n=1, cutoff=0.5)
+    typed = name.lower()
+    nearest = difflib.get_close_matches(typed, spellings, n=1, cutoff=0.75)
+    nearest = nearest or [word for word in spellings if sorted(word) == sorted(typed)]  # Swapped letters.
+    nearest = nearest or sorted((word for word in spellings if len(typed) > 3 and word.startswith(typed)), key=len)
     return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
 
 

@@ -13,7 +13,7 @@ from graphrl.config.settings import Settings
 
 SUCCESS = "is_success"
 
-Status = Literal["running", "finished", "paused", "interrupted", "failed"]
+Status = Literal["running", "finished", "paused", "interrupted", "failed", "imported"]
 
 
 @dataclass(frozen=True)

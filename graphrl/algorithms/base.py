@@ -49,6 +49,7 @@ class Agent(Trainable[S]):
     settings_class: ClassVar[type[AgentSettings]]
     action_kinds: ClassVar[tuple[ActionKind, ...]]
     unit_actions: ClassVar[bool] = True  # Box actions lie in [-1, 1], and are stretched over the bounds.
+    has_critic: ClassVar[bool] = True
     specs: Specs
 
     def __init__(self, settings: S, specs: Specs) -> None:
@@ -83,7 +84,8 @@ class Agent(Trainable[S]):
         return super().has_users_code or self.nets.has_users_code
 
     def prepare_obs(self, raw: Tensors, prefix: str = "") -> Obs:
-        obs = observations.prepare(raw, self.specs.obs, normalize=self.settings.normalize_obs, prefix=prefix)
+        s = self.settings
+        obs = observations.prepare(raw, self.specs.obs, normalize=s.normalize_obs, limit=s.obs_clip, prefix=prefix)
         return self.nets.freeze(obs)
 
     def refuse_unused_settings(self) -> None:

@@ -28,9 +28,12 @@ class PolicyGradientSettings(RolloutSettings):
     policy_learning_rate: Schedule | None = setting(None, "The policy's own learning rate.", at_least=0)
     value_learning_rate: Schedule | None = setting(None, "The value's own learning rate.", at_least=0)
     value_hidden_sizes: tuple[int, ...] | None = setting(
-        None, "The value network's own hidden layers.", at_least=1, unless="shared_network"
+        None, "The value's own hidden layers; with shared_network they follow the shared ones.", at_least=1
     )
-    shared_network: bool = setting(False, "Policy and value share all but their output layers.")
+    shared_network: bool = setting(False, "Policy and value share the encoder and the layers of hidden_sizes.")
+    policy_hidden_sizes: tuple[int, ...] | None = setting(
+        None, "The policy's own hidden layers after the shared ones.", at_least=1, needs=("shared_network",)
+    )
     separate_optimizers: bool = setting(
         False, "Each loss moves the shared layers by its own optimizer, rate and clipping.", needs=("shared_network",)
     )
@@ -84,6 +87,11 @@ class PolicyGradient(OnPolicyAlgorithm[S]):
                 features.append(
                     self.value_network(x, None, training) if body == "value" else self.policy_network(x, training)
                 )
+        if s.shared_network:
+            features *= 2
+            for i, (body, sizes) in enumerate((("policy", s.policy_hidden_sizes), ("value", s.value_hidden_sizes))):
+                with scope(f"main/{body}"):
+                    features[i] = self.nets.hidden(features[i], sizes or (), training=training)
         with scope("main/value"):
             value = tf.squeeze(self.nets.head("output", features[-1], 1), axis=1)
         with scope("main/policy"):

@@ -9,6 +9,7 @@ from graphrl.algorithms.base import Agent, Policy
 from graphrl.backend import tf
 from graphrl.config.fields import default, setting
 from graphrl.config.options import InferenceOptions
+from graphrl.config.settings import Activation
 from graphrl.config.training import OffPolicySettings
 from graphrl.errors import InputError
 from graphrl.graph.context import use
@@ -26,6 +27,18 @@ class QSettings(OffPolicySettings):
     max_grad_norm: float | None = default(10)
     double_q: bool = setting(True, "The online network picks the next action, and the target network values it.")
     dueling: bool = setting(False, "Q is a state's value plus each action's centred advantage.")
+    advantage_hidden_sizes: tuple[int, ...] | None = setting(
+        None, "More hidden layers, which only the actions' outputs read.", at_least=1
+    )
+    value_hidden_sizes: tuple[int, ...] | None = setting(
+        None, "More hidden layers, which only the state's value reads.", at_least=1, needs=("dueling",)
+    )
+    stream_activation: Activation | None = setting(
+        None,
+        "The activation of those two, if it is another.",
+        needs=("advantage_hidden_sizes",),
+        or_needs=("value_hidden_sizes",),
+    )
     huber_delta: float | None = setting(1, "Where the loss turns linear; none keeps it squared.", above=0)
     eval_epsilon: float = setting(0, "The share of random actions in evaluations.", at_least=0, at_most=1)
 
@@ -59,11 +72,18 @@ class QNetwork(Agent[S]):
             return self.q_from(self.nets.encode(obs, training=training), training=training)
 
     def q_from(self, features: tf.Tensor, *, training: bool = False) -> tf.Tensor:
+        s = self.settings
         with use(training):
             hidden = self.value_network(features, None, training)
-        q = self.nets.head("output", hidden, self.specs.action.choices[0], noisy=True)
-        if self.settings.dueling:  # Wang et al., 2016, arXiv:1511.06581
-            q += self.nets.head("value", hidden, 1, noisy=True) - tf.reduce_mean(q, axis=1, keepdims=True)
+
+        def stream(name: str, sizes: tuple[int, ...] | None, size: int) -> tf.Tensor:
+            with scope(f"{name}_stream"):
+                x = self.nets.hidden(hidden, sizes or (), training=training, activation=s.stream_activation)
+            return self.nets.head(name, x, size, noisy=True)
+
+        q = stream("output", s.advantage_hidden_sizes, self.specs.action.choices[0])
+        if s.dueling:  # Wang et al., 2016, arXiv:1511.06581
+            q += stream("value", s.value_hidden_sizes, 1) - tf.reduce_mean(q, axis=1, keepdims=True)
         return q
 
     def next_value(self, online_q: tf.Tensor, target_q: tf.Tensor) -> tf.Tensor:

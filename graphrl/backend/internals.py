@@ -1,5 +1,6 @@
-"""The private parts of TensorFlow that TF1 code passes through, and that `graph/tf1` stands in for or listens to."""
+"""The parts of TensorFlow that `tf` does not offer. `graph/tf1` stands in for most of them, or listens to them."""
 
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.python.framework import op_callbacks, op_def_registry, random_seed, tensor_shape
 from tensorflow.python.ops import (
     cond_v2,
@@ -12,6 +13,7 @@ from tensorflow.python.ops import (
 )
 
 __all__ = [
+    "SavedModel",
     "cond_v2",
     "control_flow_util",
     "control_flow_util_v2",

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from graphrl.cli.flags import COMMANDS
+from graphrl.config import foreign_names
 from graphrl.config.layers import Layer
 from graphrl.errors import InputError, suggestion
 
@@ -27,6 +28,8 @@ class _Parser(argparse.ArgumentParser):
         unknown = message.removeprefix("unrecognized arguments: ").split()[0] if "unrecognized" in message else ""
         hint = suggestion(unknown, self._option_string_actions) if unknown.startswith("--") else ""
         if unknown.startswith("--") and "--set" in self._option_string_actions:
+            name = unknown[2:].partition("=")[0].replace("-", "_")
+            hint = foreign_names.answer(name) or hint
             hint += " A setting without a flag of its own is given as --set KEY=VALUE."
         raise InputError(f"{message}.{hint} See {self.prog} --help.")
 

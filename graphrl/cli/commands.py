@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from argparse import Namespace
+from pathlib import Path
 
 from tqdm import tqdm
 
 from graphrl import catalog
-from graphrl.cli.arguments import setting_layers
+from graphrl.cli.arguments import program, setting_layers
 from graphrl.cli.next_steps import NextSteps
 from graphrl.config.fields import fields_of, plain
 from graphrl.config.layers import Layer
@@ -70,7 +72,8 @@ def run_verify(args: Namespace) -> int:
 def run_evaluate(args: Namespace) -> int:
     from graphrl.inference.evaluate import evaluate
 
-    result = evaluate(args.path, episodes=args.episodes, best=args.best, seed=args.seed, video=args.video, env=args.env)
+    options = {name: getattr(args, name) for name in ("episodes", "best", "seed", "video", "env", "stochastic")}
+    result = evaluate(args.path, **options)
     print(
         f"Return {result.mean:.2f} +/- {result.std:.2f} over {len(result.returns)} episodes "
         f"(from {min(result.returns):.2f} to {max(result.returns):.2f}), with the weights of step {result.step:,}"
@@ -103,6 +106,35 @@ def run_export(args: Namespace) -> int:
         f"The policy of step {description['step']:,} is in {args.to}, and gives the live policy's actions. To use it:"
     )
     print(f'  tf.saved_model.load({args.to!r}).signatures["serving_default"]({inputs})["action"]')
+    return 0
+
+
+def run_import(args: Namespace) -> int:
+    from graphrl.legacy import importing
+    from graphrl.store.folder import RunFolder
+
+    run = importing.run_import(args.path, args.env, args.out, [Layer.from_assignments(args.set)])
+    folder, path = RunFolder(run), shlex.quote(str(run.path))
+    record, algo = folder.manifest()["imported"], folder.read_config().values["algo"]
+    form = "a policy alone" if algo == catalog.POLICY_ONLY else algo
+    print(f"The {record['algorithm']} agent of {record['library']} is in {run.path}, as {form}.")
+    if record["left_behind"]:
+        print(f"Left behind: {'; '.join(record['left_behind'])}.")
+    print(f"  Score it:    {program()} evaluate {path}")
+    if algo != catalog.POLICY_ONLY:
+        print(f"  Train it on: {program()} --init-from {path} -n 100000")
+    return 0
+
+
+def run_translate(args: Namespace) -> int:
+    from graphrl.legacy import translating
+
+    text = translating.translate(
+        Path(args.path).expanduser(), args.library, args.algo, args.env, accept_loss=args.accept_loss
+    )
+    translating.write(Path(args.to).expanduser(), text)
+    print(*(line[2:] for line in text.splitlines() if line.startswith("#")), sep="\n")
+    print(f"  Train with it: {program()} --config {shlex.quote(args.to)}")
     return 0
 
 

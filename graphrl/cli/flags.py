@@ -84,6 +84,7 @@ COMMANDS = {
     "evaluate": Command(
         "score a run on fresh episodes, and film one",
         *_PLAYING,
+        Flag("--stochastic", None, "sample the policy's actions instead of taking its best", action="store_true"),
         Flag("--video", "FILE", "film the first episode, as .mp4 or .gif"),
     ),
     "export": Command(
@@ -97,6 +98,22 @@ COMMANDS = {
         *_PLAYING,
         Flag("--epsilon", None, "the share of random actions (default 0)", type=float, default=0.0),
         Flag("--to", "PATH", "an .npz or .hdf5 file", required=True),
+    ),
+    "import": Command(
+        "make a run's folder of an agent from Stable-Baselines 2 or 3, Baselines or Spinning Up",
+        Flag("path", "PATH", "the agent's file, or the folder that holds it"),
+        _ENV.but(required=True),
+        _OUT,
+        _SET,
+    ),
+    "translate": Command(
+        "make a config of an RL Zoo's hyperparameters",
+        Flag("path", "FILE", "one of the Zoo's hyperparameter files, or a saved config.yml"),
+        Flag("--from", None, "the library", required=True, choices=("sb2", "sb3"), dest="library"),
+        Flag("--algo", None, "the algorithm, such as ppo2 or sac", required=True),
+        _ENV.but(required=True, help="the environment, which also picks the entry"),
+        Flag("--to", "FILE", "the config to write", required=True),
+        Flag("--accept-loss", None, "leave out the features that graphrl lacks", action="store_true"),
     ),
     "reproduce": Command(
         "rerun published experiments and judge the results; without a name, list them",

@@ -201,9 +201,9 @@ def _whole(value: Any) -> int:
 
 
 def _text(value: Any) -> str:
-    if not isinstance(value, str | os.PathLike) or not str(value).strip():
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value).strip():
         raise ValueError("must be a name or a path.")
-    return str(value).strip()
+    return str(os.fspath(value)).strip()
 
 
 def _mapping(value: Any) -> dict[str, Any]:

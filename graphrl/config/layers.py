@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from graphrl.config import foreign_names
 from graphrl.config.fields import block_on, fields_of
 from graphrl.config.reader import parse_text
 from graphrl.errors import InputError, suggestion
@@ -46,7 +47,8 @@ def build(cls: type[S], layers: Sequence[Layer]) -> S:
         for name, value in layer.values.items():
             key, dot, entry = name.partition(".")  # `env_kwargs.g` sets one entry of a mapping.
             if key not in fields or (dot and not isinstance(raw[key], dict)):
-                hint = suggestion(name, fields) or " The list command shows each algorithm's settings."
+                hint = foreign_names.answer(key, fields) or suggestion(name, fields)
+                hint = hint or " The list command shows each algorithm's settings."
                 raise InputError(f"{layer.origin}: this algorithm has no setting {name!r}.{hint}")
             # An encoder's key may hold dots itself.
             path = entry.split(".") if key.endswith("kwargs") else [entry]

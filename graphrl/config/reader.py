@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import yaml
 
+from graphrl.config.foreign_names import TRANSLATE
 from graphrl.errors import InputError
 
 MAX_BYTES = 1_000_000
@@ -31,7 +32,7 @@ class _Loader(yaml.SafeLoader):
     yaml_constructors: ClassVar[Any] = {
         **{_TAG + tag: yaml.SafeLoader.yaml_constructors[_TAG + tag] for tag in _PLAIN_TAGS},
         _TAG + "int": lambda loader, node: int(node.value.replace("_", "")),
-        None: lambda loader, node: loader.refuse(f"the tag {node.tag} is not allowed. Use plain values", node),
+        None: lambda loader, node: loader.refuse_tag(node),
     }
 
     def __init__(self, text: str) -> None:
@@ -41,6 +42,10 @@ class _Loader(yaml.SafeLoader):
 
     def refuse(self, problem: str, where: Any) -> None:
         raise yaml.MarkedYAMLError(problem=problem, problem_mark=where.start_mark)
+
+    def refuse_tag(self, node: Any) -> Any:
+        cure = f"It marks an RL Zoo's config.yml. {TRANSLATE}" if "OrderedDict" in node.tag else "Use plain values"
+        self.refuse(f"the tag {node.tag} is not allowed. {cure}", node)
 
     def fetch_flow_collection_start(self, TokenClass: Any) -> None:  # noqa: N803
         if self.flow_level > MAX_DEPTH:  # The scanner looks far ahead of the composer's own check.
@@ -73,6 +78,20 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
+class ZooLoader(_Loader):
+    """The RL Zoos save their configs with Python's tags. These become plain values, and still build no object."""
+
+    def refuse_tag(self, node: Any) -> Any:
+        if node.tag == _TAG + "python/object/apply:collections.OrderedDict":
+            (pairs,) = self.construct_sequence(node, deep=True) or [[]]
+            return dict(pairs)
+        if node.tag == _TAG + "python/tuple":
+            return self.construct_sequence(node, deep=True)
+        if node.tag.startswith(_TAG + "python/name:"):
+            return node.tag.partition("python/name:")[2]
+        return super().refuse_tag(node)
+
+
 class _Dumper(yaml.SafeDumper):
     yaml_implicit_resolvers: ClassVar[Any] = {  # type: ignore[misc]
         **yaml.SafeDumper.yaml_implicit_resolvers,  # Quote text that either set of rules would read as another type.
@@ -83,18 +102,18 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def parse_text(text: str, origin: str) -> Any:
+def parse_text(text: str, origin: str, loader: type[_Loader] = _Loader) -> Any:
     try:
-        return yaml.load(text, _Loader)
+        return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark and "\n" in text else ""
         problem = "a tab is not allowed here. Use spaces" if "'\\t'" in str(error.problem) else error.problem
         raise InputError(f"{origin}{line}: {problem}.") from None
-    except (yaml.YAMLError, ValueError, KeyError) as error:
+    except (yaml.YAMLError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{origin} is not valid YAML: {str(error).splitlines()[0]}.") from None
 
 
-def read_file(path: Path) -> dict[str, Any]:
+def read_file(path: Path, loader: type[_Loader] = _Loader) -> dict[str, Any]:
     """The mapping in a YAML file."""
     try:
         with path.open("rb") as file:
@@ -103,7 +122,7 @@ def read_file(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is over 1 MB, which no config is. Check that it is the file you meant.")
-    values = parse_text(_decode(data).replace("\N{NO-BREAK SPACE}", " "), str(path))
+    values = parse_text(_decode(data).replace("\N{NO-BREAK SPACE}", " "), str(path), loader)
     if not isinstance(values, dict | None):
         raise InputError(f"{path} must hold lines of the form 'key: value', with a space after the colon.")
     return {str(key): value for key, value in (values or {}).items()}

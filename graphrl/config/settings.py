@@ -21,11 +21,14 @@ from graphrl.config.wrappers import Wrappers
 from graphrl.errors import InputError
 from graphrl.schedules import Schedule
 
-Activation = Literal["relu", "tanh", "elu", "gelu", "silu", "leaky_relu"]
+Activation = Literal[
+    "relu", "tanh", "elu", "gelu", "silu", "leaky_relu", "leaky_relu_0.01", "selu", "sigmoid", "softplus"
+]
 Initializer = Literal["fan_in", "xavier", "kaiming", "orthogonal"]
 
 NO_ENV = "none"
-_WITH_HIDDEN_LAYERS = {"needs": ("hidden_sizes",), "or_needs": ("critic_hidden_sizes", "value_hidden_sizes")}
+_OWN_LAYERS = ("critic_hidden_sizes", "value_hidden_sizes", "policy_hidden_sizes", "advantage_hidden_sizes")
+_WITH_HIDDEN_LAYERS = {"needs": ("hidden_sizes",), "or_needs": _OWN_LAYERS}
 _WITH_ADAM, _WITH_RMSPROP = {"needs": ("optimizer", "adam")}, {"needs": ("optimizer", "rmsprop")}
 
 
@@ -137,7 +140,10 @@ class AgentSettings(Settings):
     log_info: tuple[str, ...] = setting([], "Keys of an episode's last info to log, as is_success is unasked.")
 
     gamma: float = setting(0.99, "The discount per step.", at_least=0, at_most=1)
-    normalize_obs: bool = setting(False, "Standardize real observations by running statistics, clipped to 10.")
+    normalize_obs: bool = setting(False, "Standardize real observations by running statistics.")
+    obs_clip: float | None = setting(
+        None, "Clip real observations to this size, after that; none is 10 with normalize_obs.", above=0
+    )
     reward_clip: float | None = setting(None, "Clip each training reward to this size, before scaling.", above=0)
     reward_scale: float = setting(1, "Multiply each training reward by this.", above=0, unless="normalize_reward")
 
@@ -154,9 +160,11 @@ class AgentSettings(Settings):
         1, "Rounds of messages between keypoints.", at_least=0, needs=("keypoint_encoder", "gnn")
     )
     hidden_sizes: tuple[int, ...] = setting((256, 256), "The widths of the hidden layers.", at_least=1)
-    activation: Activation = setting("relu", "The hidden layers' activation.", **_WITH_HIDDEN_LAYERS)
-    norm: Literal["none", "layer", "batch"] = setting(
-        "none", "Normalization before each hidden activation.", **_WITH_HIDDEN_LAYERS
+    activation: Activation = setting(
+        "relu", "The hidden layers' activation; leaky_relu has a slope of 0.2.", **_WITH_HIDDEN_LAYERS
+    )
+    norm: Literal["none", "layer", "layer_tf1", "batch"] = setting(
+        "none", "Normalization before each hidden activation; layer_tf1 has an epsilon of 1e-12.", **_WITH_HIDDEN_LAYERS
     )
     precision: Literal["float32", "bfloat16"] = setting(
         "float32", "The hidden layers' arithmetic. Weights and losses stay float32.", **_WITH_HIDDEN_LAYERS

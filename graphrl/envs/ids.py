@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import re
 import sys
 from types import ModuleType
 from typing import Any
@@ -20,6 +21,23 @@ _RETIRED = {
     "BipedalWalker-v2": ("BipedalWalker-v3", "each lidar ray now reports the nearest hit, not the farthest"),
     "BipedalWalkerHardcore-v2": ("BipedalWalkerHardcore-v3", "each lidar ray now reports the nearest hit"),
 }
+_WITHOUT_FIRE = (
+    "Asterix",
+    "Backgammon",
+    "CrazyClimber",
+    "Freeway",
+    "Frogger",
+    "JourneyEscape",
+    "Koolaid",
+    "KungFuMaster",
+    "LostLuggage",
+    "MsPacman",
+    "Pacman",
+    "Skiing",
+    "Surround",
+    "Tutankham",
+    "VideoCheckers",
+)
 _EXTRAS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "box2d"}
 
 
@@ -113,6 +131,12 @@ def extra_of(env_id: str) -> str | None:
         return "atari"
     modules = [str(gym.registry[key].entry_point) for key in _versions(env_id)]
     return next((extra for prefix, extra in _EXTRAS.items() if modules and modules[-1].startswith(prefix)), None)
+
+
+def starts_with_fire(env_id: str) -> bool:
+    """Whether action 1 of an Atari game is FIRE."""
+    game = re.sub(r"(NoFrameskip)?-v\d+$", "", re.split("[:/]", env_id)[-1])
+    return game not in _WITHOUT_FIRE
 
 
 def _versions(env_id: str) -> list[str]:

@@ -83,9 +83,10 @@ class EnvSource:
 
     @property
     def remote_wrappers(self) -> int:
-        """How many of the wrappers run under `python`: those before the first of gymnasium's own."""
+        """How many of the wrappers run under `python`: those before the first of gymnasium's or graphrl's own."""
         here = [
-            not self.python or not isinstance(name, str) or name.startswith("gymnasium.") for name, _ in self.wrappers
+            not self.python or not isinstance(name, str) or name.startswith(("gymnasium.", "graphrl."))
+            for name, _ in self.wrappers
         ]
         return [*here, True].index(True)
 

@@ -7,11 +7,12 @@ from graphrl.graph import context, initializers
 from graphrl.graph.variables import Init, name_of, scope, variable
 
 NORM_EPSILON = 1e-5
+TF1_LAYER_NORM_EPSILON = 1e-12
 BATCH_NORM_MOMENTUM = 0.99
 
 
 def activate(name: str, x: tf.Tensor) -> tf.Tensor:
-    return getattr(tf.compat.v2.nn, name)(x)
+    return tf.nn.leaky_relu(x, 0.01) if name == "leaky_relu_0.01" else getattr(tf.compat.v2.nn, name)(x)
 
 
 def matmul(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
@@ -81,9 +82,10 @@ def convolve(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, stride: int, padd
     return tf.nn.bias_add(tf.nn.conv2d(padded, kernel, stride, padding), bias)[:rows]
 
 
-def layer_norm(name: str, x: tf.Tensor) -> tf.Tensor:
+def layer_norm(name: str, x: tf.Tensor, epsilon: float = NORM_EPSILON) -> tf.Tensor:
     with scope(name):
-        return _standardize(x, *tf.nn.moments(x, [-1], keepdims=True))
+        mean, variance = tf.nn.moments(x, [-1], keepdims=True)
+        return _standardize(x, mean, variance, epsilon)
 
 
 def batch_norm(name: str, x: tf.Tensor, *, training: bool) -> tf.Tensor:
@@ -100,6 +102,6 @@ def batch_norm(name: str, x: tf.Tensor, *, training: bool) -> tf.Tensor:
         return _standardize(x, *moments)
 
 
-def _standardize(x: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
+def _standardize(x: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor, epsilon: float = NORM_EPSILON) -> tf.Tensor:
     gain, offset = variable("gain", [x.shape[-1]], 1.0), variable("offset", [x.shape[-1]], 0.0)
-    return (x - mean) * tf.rsqrt(variance + NORM_EPSILON) * gain + offset
+    return (x - mean) * tf.rsqrt(variance + epsilon) * gain + offset

@@ -76,6 +76,7 @@ class Networks:
         noisy: bool = False,
         training: bool = False,
         initializer: str | None = None,
+        activation: str | None = None,
         joined: Sequence[tf.Tensor] = (),
     ) -> tf.Tensor:
         """The hidden layers of an MLP. If it is `noisy`, the last `noisy_layers` of them are.
@@ -93,11 +94,12 @@ class Networks:
             x = layers.dense(
                 f"hidden_{i}", x, size, initializer=initializer or s.initializer, gain=HIDDEN_GAIN, sigma=sigma
             )
-            if s.norm == "layer":
-                x = layers.layer_norm(f"norm_{i}", tf.cast(x, tf.float32))
+            if s.norm in ("layer", "layer_tf1"):
+                epsilon = layers.NORM_EPSILON if s.norm == "layer" else layers.TF1_LAYER_NORM_EPSILON
+                x = layers.layer_norm(f"norm_{i}", tf.cast(x, tf.float32), epsilon)
             elif s.norm == "batch":
                 x = layers.batch_norm(f"norm_{i}", tf.cast(x, tf.float32), training=training)
-            x = layers.activate(s.activation, x)
+            x = layers.activate(activation or s.activation, x)
         return tf.cast(x, tf.float32)
 
     def head(self, name: str, x: tf.Tensor, size: int, *, gain: float = 1.0, noisy: bool = False) -> tf.Tensor:

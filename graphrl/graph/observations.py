@@ -22,11 +22,18 @@ def normalizer_variables(name: str, shape: Sequence[int]) -> tuple[tf.Variable, 
         return variable("mean", shape, 0.0, trainable=False), variable("std", shape, 1.0, trainable=False)
 
 
-def prepare(raw: dict[str, tf.Tensor], parts: Sequence[ObsPart], *, normalize: bool, prefix: str = "") -> Obs:
-    return {part.name: _prepare_part(raw[prefix + part.name], part, normalize) for part in parts}
+def prepare(
+    raw: dict[str, tf.Tensor],
+    parts: Sequence[ObsPart],
+    *,
+    normalize: bool,
+    limit: float | None = None,
+    prefix: str = "",
+) -> Obs:
+    return {part.name: _prepare_part(raw[prefix + part.name], part, normalize, limit) for part in parts}
 
 
-def _prepare_part(x: tf.Tensor, part: ObsPart, normalize: bool) -> tf.Tensor:
+def _prepare_part(x: tf.Tensor, part: ObsPart, normalize: bool, limit: float | None) -> tf.Tensor:
     if part.kind == "category":
         entries = tf.unstack(tf.reshape(x, [-1, len(part.sizes)]) - part.starts, axis=1)
         return tf.concat([tf.one_hot(entry, size) for entry, size in zip(entries, part.sizes, strict=True)], axis=1)
@@ -36,8 +43,8 @@ def _prepare_part(x: tf.Tensor, part: ObsPart, normalize: bool) -> tf.Tensor:
         return tf.cast(channels_last(x), tf.float32) * (1 / 255)
     if part.kind == "real" and normalize:
         mean, std = normalizer_variables(part.name, part.shape)
-        return tf.clip_by_value((x - mean) / std, -NORMALIZED_LIMIT, NORMALIZED_LIMIT)
-    return x
+        x, limit = (x - mean) / std, limit or NORMALIZED_LIMIT
+    return tf.clip_by_value(x, -limit, limit) if part.kind == "real" and limit else x
 
 
 def channels_last(images: tf.Tensor) -> tf.Tensor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import logging
 from pathlib import Path
 
 from graphrl import seeding
@@ -25,6 +26,7 @@ def evaluate(
     seed: int = 0,
     video: PathLike | None = None,
     env: str | EnvFunction | None = None,
+    stochastic: bool = False,
 ) -> Evaluation:
     """The episodes are none of those that the run trained on or chose its best checkpoint by."""
     if episodes < 1 or seed < 0:
@@ -32,7 +34,11 @@ def evaluate(
     film = None if video is None else Video(Path(video))
     with contextlib.closing(restore_agent(path, best=best)) as agent, film or contextlib.nullcontext():
         source, seeds = source_for(agent, env), seeding.stream(agent.settings.seed, "fresh episodes", seed)
-        player = Player(agent.actor, dataclasses.replace(source, renders=bool(film)), seeds)
+        player = Player(agent.actor, dataclasses.replace(source, renders=bool(film)), seeds, stochastic=stochastic)
+        if stochastic and not agent.actor.is_stochastic:
+            logging.getLogger("graphrl").warning(
+                "This policy has no distribution to sample, so it acts as it always does."
+            )
         player.play(episodes, film.watch if film else None)
         return player.evaluation(agent.step)
 

@@ -40,7 +40,8 @@ def write_export(path: PathLike, to: PathLike, *, best: bool = False) -> dict[st
     inputs: Arrays = {part.name: _made_up(part, rng) for part in restored.specs.obs}
     if restored.state_size:
         inputs["state"] = rng.uniform(-1, 1, (CHECKED_OBSERVATIONS, restored.state_size)).astype(np.float32)
-    live, settings = restored.act(inputs) | {"value": restored.values(inputs)}, restored.model.settings
+    live, settings = restored.act(inputs), restored.model.settings
+    live |= {"value": restored.values(inputs)} if restored.has_values else {}
     description = {
         "format": EXPORT.version,
         "graphrl": __version__,

@@ -10,6 +10,7 @@ import numpy as np
 
 from graphrl import catalog, seeding
 from graphrl.config.settings import AgentSettings, Settings
+from graphrl.errors import InputError
 from graphrl.keypoints.methods import METHODS
 from graphrl.runtime import serving
 from graphrl.runtime.actor import Actor
@@ -22,13 +23,19 @@ from graphrl.store.folder import PathLike, RunFolder
 class Restored(ABC):
     """Its inputs are batches of raw observation parts, and for a recurrent policy a `state`."""
 
-    state_size, action_repeat = 0, 1
+    state_size, action_repeat, has_values = 0, 1, True
 
     def __init__(self, model: Model[Any], checkpoint: State) -> None:
         """Starts the model, so its functions must be built."""
         self.model, self.step = model, int(checkpoint["steps"])
         self.specs: ObsSpecs = model.algorithm.specs
         model.start()
+        for name, var in model.variables.items():
+            if name in checkpoint["model"] and (shape := checkpoint["model"][name].shape) != var.shape:
+                raise InputError(
+                    f"The checkpoint's {name} has the shape {shape}, and the network's {var.shape}. "
+                    "Put the config and the code back as they were."
+                )
         model.set_state(checkpoint["model"])
 
     @abstractmethod
@@ -57,6 +64,7 @@ class RestoredAgent(Restored):
         self.actor = Actor(model)
         super().__init__(model, checkpoint)
         self.state_size, self.action_repeat = self.actor.state_size, self.actor.options.action_repeat
+        self.has_values = model.algorithm.has_critic
         self._key = np.array([seeding.graph_seed(settings.seed, "predict"), 0], np.int64)
 
     def act(self, inputs: Arrays, *, deterministic: bool = True) -> Arrays:
@@ -68,6 +76,8 @@ class RestoredAgent(Restored):
         return outputs | {"action": self.actor.specs.action.to_env(outputs["action" if deterministic else "sample"])}
 
     def values(self, inputs: Arrays) -> np.ndarray:
+        if not self.has_values:
+            raise InputError("This agent was imported without its critics, so it has no values. Use predict.")
         return self.actor.values(inputs)
 
     def _signatures(self, model: Model[Any]) -> serving.Signatures:

@@ -19,14 +19,24 @@ Watcher = Callable[[Env, int], None]  # Called before each step with the environ
 
 
 class Player:
-    """Takes a random action in a share `epsilon` of its steps, which by default is the `eval_epsilon` setting."""
+    """Takes a random action in a share `epsilon` of its steps, which by default is the `eval_epsilon` setting.
+
+    If it is `stochastic`, the policy's own samples take the place of its greedy actions.
+    """
 
     def __init__(
-        self, actor: Actor, source: EnvSource, seeds: np.random.Generator, epsilon: float | None = None
+        self,
+        actor: Actor,
+        source: EnvSource,
+        seeds: np.random.Generator,
+        epsilon: float | None = None,
+        *,
+        stochastic: bool = False,
     ) -> None:
         self._specs, self._actor, self._source, self._seeds = actor.specs, actor, source, seeds
         self._epsilon = actor.options.epsilon if epsilon is None else epsilon
         self._repeat, self._noisy = actor.options.action_repeat, actor.options.noisy
+        self._stochastic = stochastic
         self.outcomes: list[Outcome] = []
 
     def steps(self, episodes: int, watch: Watcher | None = None) -> Iterator[Step]:
@@ -37,7 +47,10 @@ class Player:
                 if watch:
                     watch(envs.envs[0].env, len(self.outcomes))
                 obs = envs.obs
-                if self._noisy:
+                if self._stochastic:
+                    outputs = self._actor.explore({**obs, "state": state, "key": rng.integers(1 << 62, size=2)})
+                    outputs["action"] = outputs["sample"]
+                elif self._noisy:
                     outputs = self._actor.noisy({**obs, "state": state, "key": rng.integers(1 << 62, size=2)})
                 else:
                     outputs = self._actor.greedy({**obs, "state": state})

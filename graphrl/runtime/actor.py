@@ -52,6 +52,7 @@ class Actor:
                 extras = {name: tf.identity(x) for name, x in noisy.extras.items()}  # A feed cannot be fetched.
             self.extras = _extra_columns(extras, (*_TAKEN, *algorithm.scheduled))
 
+        self.is_stochastic = noisy.sample is not None or bool(settings.noisy_layer_options.layers)
         greedy, noisy_greedy = {"action": noise_free.greedy}, {"action": noisy.greedy}
         explore = {"sample": noisy.greedy if noisy.sample is None else noisy.sample, **extras}
         if self.state_size:

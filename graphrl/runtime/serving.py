@@ -30,7 +30,8 @@ def agent_signatures(model: Model[Agent[Any]]) -> Signatures:
     actor = Actor(model, few_rows=False)
     with model.building():
         action = _to_env(actor.greedy.fetches["action"], actor.specs.action)
-    return Signatures(actor.greedy.feeds, actor.greedy.fetches | {"action": action}, actor.value.fetches)
+    value = actor.value.fetches if model.algorithm.has_critic else {}
+    return Signatures(actor.greedy.feeds, actor.greedy.fetches | {"action": action}, value)
 
 
 def keypoint_signatures(model: Model[KeypointModel[Any]]) -> Signatures:
@@ -47,10 +48,8 @@ def write_saved_model(model: Model[Any], signatures: Signatures, weights: Arrays
     model.set_state(weights)
     inputs = {input_name(name): tensor for name, tensor in signatures.inputs.items()}
     with model.building():
-        definitions = {
-            "serving_default": tf.saved_model.predict_signature_def(inputs, signatures.default),
-            "value": tf.saved_model.predict_signature_def(inputs, signatures.value),
-        }
+        outputs = {"serving_default": signatures.default, "value": signatures.value}
+        definitions = {name: tf.saved_model.predict_signature_def(inputs, out) for name, out in outputs.items() if out}
         builder = tf.saved_model.Builder(str(path))
         builder.add_meta_graph_and_variables(model.session, ["serve"], definitions, clear_devices=True)
         builder.save()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import hashlib
 import itertools
 import os
@@ -18,6 +19,7 @@ from graphrl import own_files, sources
 from graphrl.config.layers import Layer
 from graphrl.config.settings import Settings
 from graphrl.errors import InputError
+from graphrl.results import Run
 from graphrl.store import configs, files, manifest
 from graphrl.store.checkpoints import Checkpoints
 from graphrl.store.migrations import RUN_FOLDER
@@ -133,6 +135,17 @@ class RunFolder:
         """Empty if the run has not begun to train."""
         path = self.path / "summary.json"
         return files.read_json(path) if path.exists() else {}
+
+    def write_summary(self, run: Run) -> None:
+        summary = {name: value for name, value in dataclasses.asdict(run).items() if name != "path"}
+        files.write_json(self.path / "summary.json", summary)
+
+    def refuse_if_imported(self) -> None:
+        if "imported" in self.manifest():
+            raise InputError(
+                f"{self.path} holds an imported agent, which graphrl did not train. To train it on, start a new run "
+                f"with --init-from {self.path}."
+            )
 
     def write_manifest(self, record: dict[str, Any]) -> None:
         files.write_json(self.path / "manifest.json", {"format": RUN_FOLDER.version, **record})

@@ -21,7 +21,7 @@ from graphrl.loops.base import Loop, next_multiple
 from graphrl.loops.player import Player
 from graphrl.results import Callback, Run, Status
 from graphrl.state import State, Stateful
-from graphrl.store import archive, files
+from graphrl.store import archive
 from graphrl.store.folder import RunFolder
 from graphrl.training.columns import overriding
 from graphrl.training.plan import Plan
@@ -233,9 +233,8 @@ class Driver(Stateful):
         run = dataclasses.replace(
             run, success_rate=self._recorder.success_rate, eval_success_rate=self._last_success_rate
         )
-        summary = {name: value for name, value in dataclasses.asdict(run).items() if name != "path"}
         try:
-            files.write_json(self._folder.path / "summary.json", summary)
+            self._folder.write_summary(run)
         except OSError:
             if status != "failed":  # On a full disk, the first error is the one to tell.
                 raise

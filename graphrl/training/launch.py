@@ -71,6 +71,7 @@ def resume(
     callbacks: Sequence[Callback] = (),
 ) -> Run:
     folder = RunFolder.open(path)
+    folder.refuse_if_imported()
     backend.prepare()
     with folder.locked():
         checkpoint = folder.checkpoints.newest()

@@ -2,41 +2,85 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from graphrl import catalog
+from graphrl.config import foreign_names
 from graphrl.config.fields import fields_of
 from graphrl.config.layers import Layer, build
 from graphrl.config.presets import SWITCHES, automatic_layers, presets, unfold
 from graphrl.config.settings import Settings
 from graphrl.errors import InputError, suggestion
 from graphrl.store import configs
+from graphrl.store.folder import RunFolder
+
+_OF_A_RUN = (
+    "seed",
+    "total_timesteps",
+    "eval_",
+    "log_freq",
+    "checkpoint_",
+    "tensorboard",
+    "device",
+    "learner_path",
+    "intra_op",
+    "inter_op",
+)
+_OF_NETWORKS = (
+    r"^(env|wrappers|atari|frame_stack|max_episode|gamma|norm|obs_clip|encoder|shared_network|dueling)"
+    r"|sizes|activation|action_layers"
+)
 
 
 def resolve(
     layers: Sequence[Layer], config: str | os.PathLike[str] | None = None, *, under: Layer | None = None
 ) -> Settings:
-    """Later sources win: the algorithm's defaults, `under`, the environment's preset, `config`, then `layers`."""
+    """Later sources win: the algorithm's defaults, `under`, the environment's preset, an imported agent that the run
+    starts from, `config`, then `layers`."""
     chosen = [] if config is None else [_config_layer(os.fspath(config), _last(layers, "algo"))]
     on = [key for key in SWITCHES if _last([*chosen, *layers], key) not in (None, "0", "none")]
     layers = [*(part for layer in chosen for part in unfold(layer, on)), *layers]
-    algo = _last(layers, "algo")
+    imported = _imported_layer(layers)
+    algo = _last([*imported, *layers], "algo")
+    if catalog.POLICY_ONLY in (algo, _last(imported, "algo")):
+        raise InputError("That agent was imported as a policy alone, so it cannot be trained. Evaluate or export it.")
     if algo is None:
         raise InputError(
             f"Name an algorithm with --algo or in the config: {', '.join(catalog.BUILT_IN)}, or FILE.py:Class."
         )
     cls, algo = catalog.find(algo).settings_class, catalog.canonical(algo)
     _refuse_other_algorithms_settings(algo, fields_of(cls), layers)
-    automatic = automatic_layers(algo, _last(layers, "env") or fields_of(cls)["env"].default, on)
-    return build(cls, [*filter(None, [under]), *automatic, *layers, Layer("--algo", {"algo": algo})])
+    automatic = automatic_layers(algo, _last([*imported, *layers], "env") or fields_of(cls)["env"].default, on)
+    imported = [_for_algorithm(layer, algo, fields_of(cls)) for layer in imported]
+    return build(cls, [*filter(None, [under]), *automatic, *imported, *layers, Layer("--algo", {"algo": algo})])
+
+
+def _imported_layer(layers: Sequence[Layer]) -> list[Layer]:
+    """The settings of the imported agent that `init_from` names, if it names one. Nobody could guess its networks."""
+    path = Path(_last(layers, "init_from") or "/").expanduser()
+    if not (path / "config.yaml").is_file() or "imported" not in RunFolder.open(path).manifest():
+        return []
+    values = {key: v for key, v in RunFolder(path).read_config().values.items() if not key.startswith(_OF_A_RUN)}
+    if _last(layers, "env") not in (None, values["env"]):
+        values = {key: value for key, value in values.items() if key not in ("env_python", "env_kwargs")}
+    return [Layer(f"the import {path}", values, lenient=True)]
+
+
+def _for_algorithm(layer: Layer, algo: str, own: Collection[str]) -> Layer:
+    """Another algorithm takes only the networks and the environment."""
+    same = layer.values["algo"] == algo
+    kept = {key: v for key, v in layer.values.items() if key in own and (same or re.search(_OF_NETWORKS, key))}
+    return dataclasses.replace(layer, values=kept)
 
 
 def _refuse_other_algorithms_settings(algo: str, own: Collection[str], layers: Sequence[Layer]) -> None:
     for layer in layers:
-        for key in (key for key in layer.values if key not in own):
+        for key in (key for key in layer.values if key not in own and not foreign_names.counterpart(key, own)):
             if owners := [name for name, cls in catalog.BUILT_IN.items() if key in fields_of(cls.settings_class)]:
                 raise InputError(
                     f"{layer.origin}: {algo.rpartition(':')[2]} has no setting {key!r}. Leave it out, or use one of "
@@ -51,6 +95,11 @@ def _config_layer(config: str, algo: str | None) -> Layer:
     if path.exists() and not path.is_dir():
         layer = configs.read_layer(path)
         layer.values.pop("preset_for", None)  # So that a copy of a preset is a valid config.
+        if any(
+            isinstance(entry, dict) and {"n_timesteps", "policy"} & entry.keys()
+            for entry in (layer.values, *layer.values.values())
+        ):
+            raise InputError(f"{path} holds the hyperparameters of an RL Zoo. {foreign_names.TRANSLATE}")
         return layer
     shipped = {preset.name: preset for name in catalog.BUILT_IN for preset in presets(name)}
     for name in (config.lower(), f"{algo}/{config}".lower()):
@@ -64,4 +113,6 @@ def _config_layer(config: str, algo: str | None) -> Layer:
 
 def _last(layers: Sequence[Layer], key: str) -> str | None:
     values: list[Any] = [layer.values[key] for layer in layers if layer.values.get(key) is not None]
-    return str(values[-1]).strip() if values else None
+    if not values:
+        return None
+    return str(os.fspath(values[-1]) if isinstance(values[-1], os.PathLike) else values[-1]).strip()

@@ -46,6 +46,7 @@ def verify(
 ) -> Verification:
     """Train again from config.yaml, writing nothing, and compare the weights at each step in hashes.csv."""
     folder = RunFolder.open(path)
+    folder.refuse_if_imported()
     hashes = _recorded_hashes(folder, stop_at)
     backend.prepare()
     settings = catalog.stored_settings(folder.read_config())

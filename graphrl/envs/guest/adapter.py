@@ -147,6 +147,7 @@ class Adapter:
             **outline(self.env),
             "observation_space": spaces.describe(self.env.observation_space),
             "action_space": spaces.describe(self.env.action_space),
+            "inner_limit": inner_time_limit(self.env, None),
             "has_state": has_own_state(self.env),
             "render_fps": metadata.get("render_fps") or metadata.get("video.frames_per_second"),
         }

@@ -122,7 +122,7 @@ class Hosted(Adapter):
             env = preprocess_atari(env)
         for reference, arguments in wrappers:
             env = _attribute(reference)(env, **arguments)
-        self._inner_limit = inner_time_limit(env, limit)
+        inner_time_limit(env, limit)
         super().__init__(env)
 
     def describe(self) -> Info:
@@ -133,7 +133,6 @@ class Hosted(Adapter):
         return {
             **super().describe(),
             "own_limit": self._own_limit,
-            "inner_limit": self._inner_limit,
             "versions": versions,
         }
 

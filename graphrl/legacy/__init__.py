@@ -1,0 +1,1 @@
+"""Other libraries' files: trained agents to import, and hyperparameters to translate."""

@@ -1,0 +1,164 @@
+"""Finding an agent's file, telling its format from its content, and reading what lies beside it."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphrl.errors import InputError
+from graphrl.legacy import baselines, entries, limits, sb2, sb3, spinning_up, tf_checkpoints, unpickling
+from graphrl.legacy.agent import ForeignAgent, Statistics
+from graphrl.legacy.limits import UnreadableError
+
+_STATISTICS = ("vecnormalize.pkl", "vec_normalize.pkl", "obs_rms.pkl", "ret_rms.pkl")
+_SAVED_MODEL = "saved_model.pb"
+_FOREIGN = "it is no agent of Stable-Baselines 2 or 3, OpenAI Baselines or Spinning Up's TensorFlow 1 code"
+
+
+@dataclass
+class Found:
+    agent: ForeignAgent
+    files: list[Path]  # The agent's own first.
+    config: dict[str, Any] = field(default_factory=dict)  # The Zoo's config.yml.
+
+    def hashes(self) -> dict[str, str]:
+        return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in self.files}
+
+
+def locate(path: Path, env_id: str) -> Path:
+    """The file that holds the agent; for Spinning Up, its saved_model.pb."""
+    if path.is_file():
+        in_saved_model = path.name == "model_info.pkl" and path.with_name(_SAVED_MODEL).is_file()
+        return path.with_name(_SAVED_MODEL) if in_saved_model else path
+    own = [twin for suffix in (".zip", ".pkl") if (twin := Path(f"{path.absolute()}{suffix}")).is_file()]
+    if not path.is_dir():
+        if own:  # The libraries' own `load` adds the suffix too.
+            return own[0]
+        raise InputError(f"There is no file or folder {path}. Check the path.")
+    saves = [
+        *path.glob(_SAVED_MODEL),
+        *path.glob(f"tf1_save*/{_SAVED_MODEL}"),
+        *path.glob(f"simple_save*/{_SAVED_MODEL}"),
+    ]
+    files = [p for p in path.iterdir() if p.is_file() and p.name not in _STATISTICS and "replay_buffer" not in p.name]
+    found = saves or [p for p in files if p.suffix in (".zip", ".pkl")] or own
+    found = found or [p for p in (*files, *path.glob("checkpoints/*")) if not p.suffix and not p.name.startswith(".")]
+    named = [p for p in found if p.stem.rpartition("-v")[0] == env_id.rpartition("-v")[0] != ""]
+    for choice in (found, [p for p in named if p.stem == env_id], named):
+        if len(choice) == 1:
+            return choice[0]
+    if not found and (path / "pyt_save").exists():
+        raise InputError(
+            f"{path} is from Spinning Up's PyTorch code, whose saves are whole pickled programs. Use its TF1 saves."
+        )
+    if not found:
+        raise InputError(f"{path} holds no agent's file. Name a .zip or .pkl, or a folder of Spinning Up's.")
+    names = ", ".join(str(p.relative_to(path)) for p in sorted(found)[:4] if p.is_relative_to(path))
+    raise InputError(f"{path} holds {len(found)} agents, such as {names}. Name one of them.")
+
+
+def read(file: Path) -> Found:
+    if file.name == _SAVED_MODEL:
+        return Found(spinning_up.read(file.parent), [*sorted(file.parent.glob("variables/variables.*")), file])
+    found = Found(_read_agent(limits.read_file(file)), [file])
+    if found.agent.library != baselines.LIBRARY:
+        _read_neighbours(found, file)
+    return found
+
+
+def _read_agent(content: bytes) -> ForeignAgent:
+    if content.startswith(b"PK"):
+        members = limits.unzipped(content)
+        if {"data", "policy.pth"} <= members.keys():
+            return sb3.read(_data(members["data"]), members)
+        if {"data", "parameters", "parameter_list"} <= members.keys():
+            return sb2.read(_data(members["data"]), limits.read_npz(members["parameters"]))
+        raise UnreadableError(_FOREIGN)
+    if content.startswith(b"version https://git-lfs"):
+        raise UnreadableError("it is only a pointer of Git LFS. Fetch the file itself with git lfs pull")
+    if not content.startswith(b"\x80"):
+        raise UnreadableError(_FOREIGN if content else "it is empty")
+    match unpickling.loads(content):
+        case (dict(data), list() | dict() as parameters):
+            return sb2.read(data, parameters)
+        case (bytes(packed), dict(act_params)):
+            members = limits.unzipped(packed)
+            variables = (
+                unpickling.loads(members["model"]) if "model" in members else tf_checkpoints.from_members(members)
+            )
+            return baselines.read(variables, act_params)
+        case dict(variables) if any(str(name).endswith(":0") for name in variables):
+            return baselines.read(variables)
+        case list(arrays) if arrays and isinstance(arrays[0], np.ndarray):
+            raise UnreadableError("it is a bare list of arrays, which tells nothing of their network")
+    raise UnreadableError(_FOREIGN)
+
+
+def _data(content: bytes) -> dict[str, Any]:
+    """JSON, in which whatever JSON could not hold is a pickle. Only those that say what the network is are read."""
+    needed = (
+        "observation_space",
+        "action_space",
+        "policy",
+        "policy_class",
+        "policy_kwargs",
+        "train_freq",
+        "action_noise",
+    )
+    data = dict(json.loads(content))
+    for key, value in data.items():
+        if isinstance(value, dict) and ":serialized:" in value:
+            data[key] = (
+                unpickling.loads(base64.b64decode(value[":serialized:"])) if key in needed else unpickling.Name("")
+            )
+    return data
+
+
+def _read_neighbours(found: Found, file: Path) -> None:
+    """The Zoos keep them in a folder with the agent's name, which is its environment's. Others put them beside it."""
+
+    def telling(folder: Path) -> list[Path]:
+        return [path for name in ("config.yml", *_STATISTICS) if (path := folder / name).is_file()]
+
+    others = [
+        folder for folder in sorted(file.parent.iterdir()) if folder.is_dir() and (folder / "config.yml").is_file()
+    ]
+    in_zoo_run = file.stem.startswith(("best_model", "rl_model")) and len(others) == 1
+    paths = telling(file.with_name(file.stem)) or telling(others[0] if in_zoo_run else file.parent)
+    by_name = {path.name: path for path in paths}
+    if "config.yml" in by_name:
+        found.config = entries.read_saved(by_name["config.yml"])
+    found.files += paths
+    wanted = entries.normalization(found.config.get("normalize", "config.yml" not in by_name))
+    pickled = {name: unpickling.loads(limits.read_file(by_name[name])) for name in _STATISTICS if name in by_name}
+    if whole := pickled.get("vecnormalize.pkl") or pickled.get("vec_normalize.pkl"):
+        state = whole.state
+    else:
+        state = wanted | {name: pickled.get(f"{name}.pkl") for name in ("obs_rms", "ret_rms")}
+    if found.config.get("normalize") and state.get("norm_obs") and not state.get("obs_rms"):
+        raise UnreadableError("its config.yml says that it normalizes, but no vecnormalize.pkl or obs_rms.pkl is there")
+    _take_statistics(found.agent, state)
+
+
+def _take_statistics(agent: ForeignAgent, state: dict[str, Any]) -> None:
+    """From the attributes of a VecNormalize."""
+
+    def statistics(running: Any) -> Statistics:
+        mean, variance = (np.asarray(running.state[name], np.float64) for name in ("mean", "var"))
+        return Statistics(mean, np.sqrt(variance + float(state.get("epsilon", 1e-8))), float(running.state["count"]))
+
+    if state.get("norm_obs") and (running := state.get("obs_rms")):
+        if agent.statistics:
+            raise UnreadableError("it normalizes its observations twice, and graphrl once")
+        by_key = running if isinstance(running, dict) else {"": running}
+        agent.statistics = {key: statistics(one) for key, one in by_key.items()}
+        limit = min(float(state.get("clip_obs", 10)), agent.settings.get("obs_clip", np.inf), 1e30)
+        agent.settings["obs_clip"] = None if limit == 10 else limit
+    if state.get("norm_reward") and state.get("ret_rms"):
+        agent.return_statistics = statistics(state["ret_rms"])

@@ -1,0 +1,193 @@
+"""Making a run's folder of another library's agent."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphrl import backend, catalog
+from graphrl.config.fields import fields_of
+from graphrl.config.layers import Layer, build
+from graphrl.config.settings import AgentSettings
+from graphrl.config.wrappers import named_wrappers
+from graphrl.envs import ids
+from graphrl.envs.source import FUNCTION, EnvFunction, EnvSource
+from graphrl.envs.spaces import read_specs
+from graphrl.errors import InputError
+from graphrl.inference.restored import RestoredAgent
+from graphrl.legacy import entries, files, fitting, sb2, sb3, translation
+from graphrl.legacy.agent import ForeignAgent, Statistics
+from graphrl.legacy.limits import UnreadableError
+from graphrl.results import Run
+from graphrl.specs import Specs
+from graphrl.state import State
+from graphrl.store.folder import PathLike, RunFolder
+
+ENV_KEYS = ("env_kwargs", "env_python", "wrappers", "max_episode_steps", "frame_stack", "atari_preprocessing")
+FIRST_REPLAY_STEPS, SMALLEST_REPLAY = 1000, 50_000
+
+_SHAPING = (
+    "algo", "hidden_sizes", "critic_hidden_sizes", "policy_hidden_sizes", "value_hidden_sizes", "shared_network",
+    "advantage_hidden_sizes", "dueling", "norm", "activation", "stream_activation", "critic_action_layers", "obs_clip",
+    "normalize_obs", "normalize_reward", "temperature_mode", "temperature", "encoder", "encoders",
+)  # fmt: skip
+_FREE_TO_SET = ("activation", "stream_activation", "obs_clip", "temperature")
+_ZOOS = {sb2.LIBRARY: "sb2", sb3.LIBRARY: "sb3"}
+
+log = logging.getLogger("graphrl")
+
+
+def import_agent(path: PathLike, env: str | EnvFunction, out: PathLike | None = None, **settings: Any) -> Run:
+    """Import an agent of Stable-Baselines 2 or 3, OpenAI Baselines or Spinning Up. Nothing in its files is run."""
+    return run_import(path, env, out, [Layer("import_agent()", settings)])
+
+
+def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, layers: Sequence[Layer]) -> Run:
+    if not (isinstance(env, str) or callable(env)):
+        raise InputError("env must be a name, or a function that makes an environment.")
+    backend.prepare()
+    name, function = (FUNCTION, env) if callable(env) else (env, None)
+    file = files.locate(Path(path).expanduser(), name.rpartition(":")[2])
+    with refusing(file):
+        found = files.read(file)
+        surroundings = Layer(f"the files of {file.name}", {"env": name, **_surroundings(found, name)}, lenient=True)
+    if not _sets(layers, "wrappers"):
+        _refuse_foreign_wrappers(file, surroundings.values.get("wrappers", ()))
+    of_env = [Layer(one.origin, {k: v for k, v in one.values.items() if k.split(".")[0] in ENV_KEYS}) for one in layers]
+    specs = read_specs(EnvSource.for_training(build(AgentSettings, [surroundings, *of_env]), function))
+    with refusing(file, "Name its own environment, and give that the agent's wrappers and arguments with --set."):
+        fitted = fitting.fit(found.agent, specs)
+    cls = catalog.find_agent(fitted.settings["algo"])
+    for layer in layers:
+        for key in (key for key in layer.values if key.split(".")[0] in {*_SHAPING, "env"} - {*_FREE_TO_SET}):
+            raise InputError(f"{layer.origin}: {key} cannot be set here, because the agent's file or --env decides it.")
+    specs = dataclasses.replace(specs, action=specs.action.for_agent(unit=cls.unit_actions))
+    state = {"specs": specs.plain(), "steps": 0, "model": fitted.variables, "normalizer": fitted.normalizer}
+    own = [_course(found, fitted.settings["algo"]), fitted.settings]
+    with refusing(file):
+        below = [surroundings, *(Layer(f"the file {file.name}", values, lenient=True) for values in own)]
+        build(cls.settings_class, below)
+    settings = build(cls.settings_class, [*below, *layers])
+    with refusing(file):
+        sha256 = _try_out(settings, specs, state)
+    assumed = [text for text in found.agent.assumed if "activation" not in text or not _sets(layers, "activation")]
+    for text in assumed:
+        log.warning("%s%s", text, " If it was another, give it with --set activation=NAME." * ("activation" in text))
+    record = {"library": found.agent.library, "algorithm": found.agent.algorithm, "sha256": found.hashes()}
+    record |= {"left_behind": found.agent.left_behind, "assumed": assumed}
+    return _write(out, settings, state, record, sha256)
+
+
+def _sets(layers: Sequence[Layer], key: str) -> bool:
+    return any(key in layer.values for layer in layers)
+
+
+@contextlib.contextmanager
+def refusing(file: Path, cure: str = "See docs/importing.md for what can be imported.") -> Iterator[None]:
+    """A file may hold anything where the readers expect a dict, a shape or a number, so any error is the file's."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except UnreadableError as error:
+        raise InputError(f"Cannot import {file}: {error}. {cure}") from None
+    except InputError:
+        raise
+    except Exception as error:
+        cause = " ".join(f"{type(error).__name__}: {str(error)[:200]}".split())
+        raise InputError(
+            f"Cannot import {file}: it is damaged, or not as its library writes it ({cause}). Copy or save it again."
+        ) from None
+
+
+def _surroundings(found: files.Found, env: str) -> dict[str, Any]:
+    """The settings that make the environment what the agent saw."""
+    agent, config = found.agent, found.config
+    values = translation.environment(config.get("env_wrapper"), env)
+    game = ids.extra_of(env.rpartition(":")[2]) == "atari"
+    if game and (cnns := next(iter(agent.cnns.values()))):
+        values = translation.environment([translation.ATARI_WRAPPER], env)
+        return {key: values[key] for key in values if key in ENV_KEYS} | {"frame_stack": cnns[""][0].kernel.shape[2]}
+    values = {key: value for key, value in values.items() if key in ENV_KEYS}
+    if (count := int(config.get("frame_stack") or 1)) > 1:
+        arguments: dict[str, Any] = {"count": count}
+        if own := agent.statistics.get(""):  # It normalizes first, so that a blank frame stands for the mean.
+            arguments["blank"] = own.mean.tolist()
+            agent.statistics[""] = Statistics(
+                np.tile(own.mean, min(count, 1000)), np.tile(own.std, min(count, 1000)), own.count
+            )
+        values["wrappers"] = [*values.get("wrappers", ()), {"graphrl.wrappers:JoinFrames": arguments}]
+    return values
+
+
+def _refuse_foreign_wrappers(file: Path, wrappers: Sequence[Any]) -> None:
+    """To follow a file's word on which module to import would be to run what it says."""
+    for name, _ in named_wrappers(wrappers):
+        if not name.startswith("graphrl.wrappers:"):
+            raise InputError(
+                f"Cannot import {file}: its config.yml names the wrapper {name}, and graphrl imports no code on a "
+                f"file's word. Give its wrappers yourself, as in --set 'wrappers=[{name}]', or none with wrappers=[]."
+            )
+
+
+def _course(found: files.Found, algo: str) -> dict[str, Any]:
+    """The settings for training on: those that it was trained with, as they stood near the end."""
+    agent: ForeignAgent = found.agent
+    given = {key: value for key, value in entries.plain(agent.hyperparameters).items() if key != "policy_kwargs"}
+    given |= {
+        key: value for key, value in found.config.items() if key not in ("policy_kwargs", "policy", "env_wrapper")
+    }
+    values = {"gamma": given["gamma"]} if "gamma" in given else {}
+    zoo = _ZOOS.get(agent.library)
+    if zoo and translation.ALGORITHMS.get(agent.algorithm) == algo:
+        with contextlib.suppress(InputError):
+            values = translation.Translation(zoo, algo, given).values
+    known = fields_of(catalog.find(algo).settings_class)
+    values = {key: value for key, value in values.items() if key in known and key not in (*_SHAPING, *ENV_KEYS)}
+    values.pop("total_timesteps", None)
+    for key, value in values.items():
+        if isinstance(value, list) and value and isinstance(value[0], list):  # A schedule. At 0 nothing is learned.
+            values[key] = value[-1][1] or value[0][1] / (2 if key == "clip_range" else 10)
+    if "learning_starts" in known:
+        values["learning_starts"] = FIRST_REPLAY_STEPS
+        values["buffer_size"] = max(values.get("buffer_size", 0), SMALLEST_REPLAY)
+        values.pop("random_steps", None)
+    return values
+
+
+def _try_out(settings: AgentSettings, specs: Specs, state: State) -> str:
+    """The arrays must be exactly the variables of graphrl's networks. Returns the hash of their weights."""
+    try:
+        agent = RestoredAgent(settings, state)
+    except InputError as error:
+        raise UnreadableError(f"its layers do not fit together: {str(error).partition('. ')[0]}") from None
+    with contextlib.closing(agent):
+        unread = [name for name in state["model"] if name not in agent.model.variables]
+        if unread := [name for name in unread if not name.startswith(_FOR_LEARNING)]:
+            raise UnreadableError(f"its layers do not fit together: nothing reads {unread[0]}")
+        return agent.model.weights_sha256()
+
+
+_FOR_LEARNING = ("main/temperature/", "main/normalizer/return/", "main/critic/q2/")
+
+
+def _write(out: PathLike | None, settings: AgentSettings, state: State, record: dict[str, Any], sha256: str) -> Run:
+    with RunFolder.create(out, settings) as folder:
+        try:
+            folder.checkpoints.save(state)
+            folder.checkpoints.save_best(state)
+            folder.begin(settings, {})
+            reason = {"step": 0, "reason": "It was imported."}
+            folder.write_manifest(folder.manifest() | {"imported": record, "exact": False, "inexact_because": [reason]})
+            run = Run(folder.path, "imported", 0, 0, None, None, sha256, False, 0.0, {})
+            folder.write_summary(run)
+        except Exception as error:
+            shutil.rmtree(folder.checkpoints.folder, ignore_errors=True)  # So that the folder goes too.
+            raise InputError(f"Cannot write {folder.path}: {error}. Pick another --out.") from None
+    return run

@@ -1,0 +1,59 @@
+"""Writing a config from an entry of an RL Zoo's hyperparameters."""
+
+from __future__ import annotations
+
+import textwrap
+from pathlib import Path
+
+from graphrl import catalog
+from graphrl.config.fields import block_on, fields_of, plain
+from graphrl.config.layers import Layer, build
+from graphrl.config.presets import automatic_layers
+from graphrl.config.reader import dump
+from graphrl.errors import InputError
+from graphrl.legacy import entries, sb2, sb3
+from graphrl.legacy.translation import ALGORITHMS, Translation
+from graphrl.store import files
+from graphrl.store.migrations import CONFIG
+
+_LIBRARIES = {"sb2": sb2.LIBRARY, "sb3": sb3.LIBRARY}
+_WATCHING = ("eval_", "log_freq", "checkpoint_", "total_timesteps")  # A preset may go on deciding these.
+
+
+def translate(path: Path, library: str, algorithm: str, env: str, *, accept_loss: bool = False) -> str:
+    """The config's text."""
+    if (algo := ALGORITHMS.get(algorithm.lower())) is None:
+        raise InputError(f"graphrl cannot translate {algorithm}. It has {', '.join(sorted(set(ALGORITHMS.values())))}.")
+    if ALGORITHMS.get(path.stem, algo) != algo:
+        raise InputError(f"{path} is for {path.stem}, and --algo is {algorithm}. Name the file of that algorithm.")
+    name, entry = entries.read_entry(path, env)
+    origin = f"{path.name}'s entry {name}" if name else path.name
+    try:
+        found = Translation(library, algo, entry, env)
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from None
+    if found.losses and not accept_loss:
+        raise InputError(
+            f"{origin} cannot be translated without changing the algorithm: {'; '.join(found.losses)}. "
+            "To leave that out, add --accept-loss."
+        )
+    values, cls = {"algo": algo, "env": env, **found.values}, catalog.find(algo).settings_class
+    settings, fields = build(cls, [Layer(origin, values, lenient=True)]), fields_of(cls)
+    # The environment's preset lies under every config, so each of its choices is taken back.
+    undone = [key for layer in automatic_layers(algo, env, ()) for key in layer.values if not key.startswith(_WATCHING)]
+    values |= {key: plain(fields[key].default) for key in undone if key not in values}
+    values = {key: values[key] for key in fields if key in values and not block_on(key, fields, vars(settings))}
+    comments = [f"Translated from {origin}, with the defaults of {_LIBRARIES[library]}.", *found.notes]
+    comments += [f"LEFT OUT: {loss}." for loss in found.losses]
+    head = "".join(textwrap.fill(text, 120, initial_indent="# ", subsequent_indent="#   ") + "\n" for text in comments)
+    return head + dump({"format": CONFIG.version, **values})
+
+
+def write(path: Path, text: str) -> None:
+    if path.exists():
+        raise InputError(f"{path} exists already. Pick another --to, or remove it.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        files.write_text(path, text)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Pick another --to.") from None

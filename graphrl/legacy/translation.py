@@ -1,0 +1,261 @@
+"""From a Zoo's hyperparameters to graphrl's settings."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from graphrl import catalog
+from graphrl.config import foreign_names
+from graphrl.config.fields import fields_of
+from graphrl.envs import ids
+from graphrl.errors import InputError
+from graphrl.legacy import entries
+from graphrl.legacy.agent import activation_named
+from graphrl.legacy.defaults import CONVENTIONS, DEFAULTS, DIFFERENCES, Values
+
+ALGORITHMS = {"ppo2": "ppo", **{algo: algo for _, algo in DEFAULTS}}  # From the libraries' names.
+ATARI_WRAPPER = "stable_baselines3.common.atari_wrappers.AtariWrapper"
+
+# They change how a library logs or stores, and nothing that it learns.
+_IDLE = (
+    "verbose", "seed", "device", "tensorboard_log", "full_tensorboard_log", "n_cpu_tf_sess", "optimize_memory_usage",
+    "stats_window_size", "nb_eval_steps", "monitor_kwargs", "render", "render_eval",
+)  # fmt: skip
+_WITH_SDE = ("sde_sample_freq", "use_sde_at_warmup")
+_POLICIES: dict[str, Values] = {
+    **{name: {} for name in ("MlpPolicy", "CnnPolicy", "MultiInputPolicy")},
+    **{name: {"layer_norm": True} for name in ("LnMlpPolicy", "LnCnnPolicy")},
+    "CustomDQNPolicy": {"layers": [64], "layer_norm": True},  # These three are the TF1 Zoo's own.
+    "CustomMlpPolicy": {"layers": [16]},
+    "CustomSACPolicy": {"layers": [256, 256]},
+}
+
+
+def environment(wrappers: Any, env: str) -> Values:
+    """The settings for an `env_wrapper` entry."""
+    values: Values = {}
+    found: list[Any] = []
+    for entry in wrappers if isinstance(wrappers, list) else [wrappers] if wrappers else []:
+        (name, arguments), *more = entry.items() if isinstance(entry, dict) else [(entry, None)]
+        if more or not isinstance(name, str) or "." not in name:
+            raise InputError(f"env_wrapper holds {entry!r}. Give each wrapper as package.module.Class.")
+        module, _, cls = name.rpartition(".")
+        if cls == "AtariWrapper" and not arguments:
+            values |= {"atari_preprocessing": True, "reward_clip": 1, "terminal_on_life_loss": True}
+            found += ["graphrl.wrappers:PressFire"] * ids.starts_with_fire(env)
+            continue
+        if cls == "TimeFeatureWrapper" and not (arguments or {}).get("test_mode"):
+            module, cls, arguments = "graphrl.wrappers", "TimeFeature", None  # The time limit goes before max_steps.
+        module = "gymnasium.wrappers" if module.startswith("gymnasium.wrappers") else module
+        found.append({f"{module}:{cls}": arguments} if arguments else f"{module}:{cls}")
+    return values | ({"wrappers": found} if found else {})
+
+
+class Translation:
+    """`values` has the settings. `notes` tells of small differences, and `losses` of features that are missing."""
+
+    def __init__(self, library: str, algo: str, entry: Values, env: str = "") -> None:
+        self._is_sb2, self._algo, self._own = library == "sb2", algo, fields_of(catalog.find(algo).settings_class)
+        self._left = DEFAULTS[library, algo] | entry
+        self.values: Values = dict(CONVENTIONS[library, algo])
+        self.notes, self.losses = list(DIFFERENCES.get((library, algo), ())), list[str]()
+        if "memory_limit" in entry:
+            del self._left["buffer_size"]
+        try:
+            self._environment(env)
+            self._networks()
+            self._on_policy() if algo in ("ppo", "a2c") else self._replay()
+            self._the_rest()
+        except InputError:
+            raise
+        except (TypeError, ValueError, AttributeError, LookupError, ArithmeticError):
+            key, value = self._latest
+            raise InputError(f"{key} is {value!r}, which is not as the Zoo writes it. Mend that value.") from None
+
+    def _take(self, key: str, default: Any = None) -> Any:
+        self._latest = key, self._left.pop(key, default)
+        return self._latest[1]
+
+    def _lose(self, key: str, feature: str) -> None:
+        self.losses.append(f"{key} needs {feature}")
+
+    def _environment(self, env: str) -> None:
+        is_game = self._is_sb2 and ids.extra_of(env.rpartition(":")[2]) == "atari"  # That Zoo wraps games unasked.
+        self.values |= environment(self._take("env_wrapper") or [ATARI_WRAPPER] * is_game, env)
+        if (frames := int(self._take("frame_stack", 4 if is_game else 1))) > 1:
+            self.values["frame_stack"] = frames
+            self.notes.append("An episode's first stack repeats its first frame, where the library's has zeros.")
+        for wrapper in self.values.get("wrappers", ()):
+            package = re.split("[.:]", next(iter(wrapper)) if isinstance(wrapper, dict) else wrapper)[0]
+            self.notes += [f"A wrapper needs the package {package}."] * (package not in ("graphrl", "gymnasium"))
+        normalize = entries.normalization(self._take("normalize", False))
+        self.values |= {"normalize_obs": normalize.pop("norm_obs"), "normalize_reward": normalize.pop("norm_reward")}
+        self.values |= {"obs_clip": normalize.pop("clip_obs")} if "clip_obs" in normalize else {}
+        self.notes += [f"normalize's {key} has no counterpart." for key in normalize]
+        if "observation_range" in self._left:
+            self.values["obs_clip"] = self._take("observation_range")[1]
+
+    def _networks(self) -> None:
+        policy = self._take("policy", "MlpPolicy")
+        if policy not in _POLICIES:
+            self._lose(f"policy {policy}", "a network of the library's own. Set lstm_size for a recurrent one")
+        options = _POLICIES.get(policy, {}) | (entries.literal(self._take("policy_kwargs")) or {})
+        v, is_cnn, on_policy = self.values, "Cnn" in policy, self._algo in ("ppo", "a2c")
+        arch = options.pop("net_arch", options.pop("layers", None) if not (on_policy and "layers" in options) else None)
+        if "layers" in options:
+            arch = [dict.fromkeys(("pi", "vf"), options.pop("layers"))]
+        if is_cnn:
+            v["encoder"] = "nature_cnn"
+        if on_policy:
+            self._policy_and_value([] if is_cnn and (self._is_sb2 or arch is None) else arch, is_cnn)
+        elif isinstance(arch, dict):
+            v |= {"hidden_sizes": arch["pi"], "critic_hidden_sizes": arch["qf"]}
+        elif arch is not None or (is_cnn and self._algo == "dqn" and not self._is_sb2):
+            v["hidden_sizes"] = arch or []
+        if self._algo == "dqn" and self._is_sb2:
+            sizes, v["dueling"] = v["hidden_sizes"], options.pop("dueling", True)
+            if v["dueling"]:
+                v |= {"hidden_sizes": [], "value_hidden_sizes": sizes} | (
+                    {} if is_cnn else {"advantage_hidden_sizes": sizes}
+                )
+            elif is_cnn:
+                v["hidden_sizes"] = []
+        if len(v.get("hidden_sizes", ())) < 2:
+            v.pop("critic_action_layers", None)
+        self._network_options(options)
+
+    def _policy_and_value(self, arch: Any, is_cnn: bool) -> None:
+        """A dict has each one's own layers. Numbers before it are shared layers."""
+        arch = {"pi": [64, 64], "vf": [64, 64]} if arch is None else arch
+        if isinstance(arch, list) and not self._is_sb2 and not any(isinstance(item, dict) for item in arch):
+            arch = {"pi": arch, "vf": arch}  # Since its version 1.8.
+        *shared, own = (
+            [arch] if isinstance(arch, dict) else arch if arch and isinstance(arch[-1], dict) else [*arch, {}]
+        )
+        policy, value = own.get("pi", []), own.get("vf", [])
+        if shared or is_cnn:
+            self.values |= {"shared_network": True, "hidden_sizes": shared}
+            self.values |= {
+                f"{key}_hidden_sizes": sizes for key, sizes in (("policy", policy), ("value", value)) if sizes
+            }
+        else:
+            self.values |= {"hidden_sizes": policy} | ({"value_hidden_sizes": value} if value != policy else {})
+
+    def _network_options(self, options: Values) -> None:
+        v, uses_sde = self.values, self._left.get("use_sde")
+        for key, value in options.items():
+            name = str(value).rpartition(".")[2]
+            if key in ("activation_fn", "act_fun") and activation_named(name):
+                v["activation"] = activation_named(name)
+            elif key == "layer_norm":
+                v["norm"] = "layer_tf1" if value else "none"
+            elif key == "ortho_init":
+                v["initializer"] = "orthogonal" if value else "fan_in"
+            elif key == "log_std_init" and key in self._own and not uses_sde:
+                v[key] = value
+            elif key == "optimizer_class" and name == "RMSpropTFLike":
+                v["optimizer_convention"] = "tf1"
+            elif key == "optimizer_kwargs" and value.keys() == {"eps"}:
+                self._left["rms_prop_eps" if self._left.get("use_rms_prop") else "adam_epsilon"] = value["eps"]
+            elif key in ("log_std_init", "full_std", "use_expln", "clip_mean"):
+                self.notes.append(f"policy_kwargs' {key} is for gSDE, and is left out.")
+            elif (key, value) != ("n_critics", 1 if self._algo == "ddpg" else 2):
+                self._lose(f"policy_kwargs' {key}={value}", "a network or an optimizer that graphrl does not have")
+
+    def _on_policy(self) -> None:
+        v, left = self.values, self._left
+        if (schedule := self._take("lr_schedule", "constant")) == "linear":
+            left["learning_rate"] = f"lin_{self._take('learning_rate')}"
+        elif schedule != "constant":
+            self._lose(f"lr_schedule={schedule}", "a schedule that is neither constant nor linear")
+        if self._algo == "a2c":
+            if self._is_sb2:
+                v |= {"rmsprop_decay": self._take("alpha"), "rmsprop_epsilon": self._take("epsilon")}
+            elif not self._take("use_rms_prop"):
+                v["optimizer"] = "adam"
+                del left["rms_prop_eps"]
+            return
+        limit = self._take("cliprange_vf" if self._is_sb2 else "clip_range_vf")
+        if self._is_sb2:
+            v["batch_size"] = int(left["n_steps"]) * int(left["n_envs"]) // int(self._take("nminibatches"))
+            v["vf_coef"] = self._take("vf_coef") / 2  # Its value loss is half the squared error.
+            limit = left["cliprange"] if limit is None else limit
+        elif limit is not None:
+            self.notes.append(
+                "value_clip takes the larger of two errors, where clip_range_vf takes only the clipped one."
+            )
+        if isinstance(limit := _scheduled(limit), list):
+            limit = limit[0][1]
+            self.notes.append("value_clip stays at its first value, where the library's falls to 0.")
+        v["value_clip"] = limit if limit and limit > 0 else None
+        if kl := self._take("target_kl"):
+            v["target_kl"] = 1.5 * kl
+            self.notes.append("target_kl is looked at after each epoch, where the library looks after each minibatch.")
+
+    def _replay(self) -> None:
+        v, left = self.values, self._left
+        if "nb_train_steps" in left:
+            v["learning_starts"] = left["batch_size"]
+        else:
+            self._bursts()
+        if self._algo == "dqn":
+            first, last = self._take("exploration_initial_eps"), self._take("exploration_final_eps")
+            v["epsilon"] = [[0, first], [f"{100 * self._take('exploration_fraction'):g}%", last]]
+            steps = self._take("target_network_update_freq" if self._is_sb2 else "target_update_interval")
+            v["target_period"] = max(round(steps / v["train_freq"]), 1) * v["gradient_steps"]  # Whole bursts.
+            if self._is_sb2:
+                end = self._take("prioritized_replay_beta_iters") or "100%"
+                v["priority_beta"] = [[0, self._take("prioritized_replay_beta0")], [end, 1]]
+        elif self._algo == "sac":
+            kind, _, start = str(self._take("ent_coef")).partition("auto")
+            v |= {"temperature_mode": "fixed" if kind else "scalar", "temperature": float(kind or start[1:] or 1)}
+            if (entropy := self._take("target_entropy")) != "auto" and not kind:
+                v["target_entropy"] = entropy
+            v["target_period"] = self._take("target_update_interval")
+        self._noise()
+
+    def _bursts(self) -> None:
+        frequency, updates = self._take("train_freq"), int(self._take("gradient_steps", 1))
+        count, unit = frequency if isinstance(frequency, list) else (frequency, "step")
+        if unit == "episode" or self._take("n_episodes_rollout", -1) > 0:
+            self.values |= {"train_after_episode": True, "train_freq": 1, "gradient_steps": 1}
+            if updates != -1 or count > 1:
+                self._lose("train_freq in episodes", "a fixed count of updates. graphrl makes one for each step")
+        else:
+            steps = int(count) * int(self._left["n_envs"])
+            self.values |= {"train_freq": steps, "gradient_steps": steps if updates == -1 else updates}
+
+    def _noise(self) -> None:
+        kind, std, last = self._take("noise_type"), self._take("noise_std", 0), self._take("noise_std_final", 0)
+        if kind and ("noise" not in self._own or "param" in kind):
+            feature = (
+                foreign_names.LACKING["param_noise"] if "param" in kind else f"noise on the actions of {self._algo}"
+            )
+            self._lose(f"noise_type={kind}", feature)
+            std = 0.1 if "param" in kind else 0
+        if "noise" in self._own:
+            self.values |= {"noise": "ou", "ou_dt": 0.01} if "ornstein" in (kind or "") else {"noise": "gaussian"}
+            self.values["noise_std"] = [[0, std], ["100%", last]] if "lin" in (kind or "") else std if kind else 0
+
+    def _the_rest(self) -> None:
+        for key in list(self._left):
+            value = self._take(key)
+            if key in foreign_names.LACKING:
+                if value and key not in _WITH_SDE:
+                    self._lose(key, foreign_names.LACKING[key])
+            elif key in _IDLE or key == "replay_buffer_kwargs":
+                self.notes.append(f"{key} has no counterpart.")
+            elif key in self._own and key not in ("algo", "env", "env_python", "wrappers", "encoder", "encoders"):
+                self.values[key] = _scheduled(value) if key != "env_kwargs" else entries.literal(value)
+            elif (ours := foreign_names.counterpart(key, self._own)) and not foreign_names.COUNTERPARTS[key].difference:
+                self.values[ours] = _scheduled(value)
+            elif value:
+                self._lose(key, f"something that graphrl's {self._algo} does not have")
+
+
+def _scheduled(value: Any) -> Any:
+    """`lin_X` falls from X to 0 over the run."""
+    if isinstance(value, str) and value.startswith("lin_"):
+        return [[0, float(value.removeprefix("lin_"))], ["100%", 0]]
+    return int(value) if isinstance(value, float) and value >= 100 and value.is_integer() else value

@@ -1,0 +1,239 @@
+"""Reading pickles without running them. No other module unpickles a foreign file.
+
+A pickle is a program: it names functions and calls them. Here a name only becomes a `Name` and a call only a `Call`,
+which are records. Nothing is imported, and nothing that a file names is called. Arrays are built from their bytes.
+"""
+
+from __future__ import annotations
+
+import io
+import math
+import pickle
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from graphrl.legacy.limits import MAX_DEPTH, MAX_OPCODES, UnreadableError, array_from
+
+
+@dataclass(eq=False, repr=False)
+class Name:
+    """A class or function, as `module.name`."""
+
+    path: str
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition(".")[2]
+
+
+@dataclass(eq=False, repr=False)
+class Call:
+    """The object that a call would have made, with all that the pickle then gave it."""
+
+    callee: Any
+    args: Any
+    state: Any = None
+    entries: dict[Any, Any] = field(default_factory=dict)
+    items: list[Any] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        """Of its class or function."""
+        return self.callee.name if isinstance(self.callee, Name) else ""
+
+
+def loads(stream: bytes | io.BytesIO, persistent: Callable[[Any], Any] | None = None) -> Any:
+    """Plain values, arrays, `Name`s and `Call`s. `persistent` gives what stands for an id, as PyTorch's files have."""
+    unpickler = _Unpickler(io.BytesIO(stream) if isinstance(stream, bytes) else stream, persistent)
+    return _Resolver().resolve(unpickler.load(), 0)
+
+
+class _Opcodes(dict[int, Callable[[Any], None]]):
+    def __missing__(self, code: int) -> Callable[[Any], None]:
+        raise UnreadableError("it is no pickle, or a damaged one")
+
+
+class _Unpickler(pickle._Unpickler):
+    """The standard library's Python unpickler, in which each opcode that would call something makes a record."""
+
+    stack: list[Any]
+    memo: dict[int, Any]
+    read: Callable[[int], bytes]
+    pop_mark: Callable[[], list[Any]]
+    _own: ClassVar[dict[bytes, str]] = {
+        pickle.REDUCE: "_call", pickle.NEWOBJ: "_call", pickle.NEWOBJ_EX: "_call_with_keywords", pickle.BUILD: "_build",
+        pickle.APPEND: "_append", pickle.APPENDS: "_appends", pickle.ADDITEMS: "_appends", pickle.SETITEM: "_setitem",
+        pickle.SETITEMS: "_setitems", pickle.DICT: "_dict", pickle.EMPTY_SET: "load_empty_list",
+        pickle.FROZENSET: "load_list", pickle.BYTEARRAY8: "load_binbytes8", pickle.PUT: "_put",
+    }  # fmt: skip
+
+    def __init__(self, file: io.BytesIO, persistent: Callable[[Any], Any] | None) -> None:
+        super().__init__(file, encoding="latin1")
+        self._file, self._persistent, self._steps = file, persistent, 0
+        plain = {code: f for code, f in pickle._Unpickler.dispatch.items() if "ext" not in f.__name__}
+        own = {code[0]: getattr(type(self), name) for code, name in self._own.items()}
+        self.dispatch = _Opcodes({code: self._counted(f) for code, f in (plain | own).items()})  # type: ignore[misc]
+
+    def _counted(self, function: Callable[[Any], None]) -> Callable[[Any], None]:
+        def step(unpickler: Any) -> None:
+            self._steps += 1
+            if self._steps > MAX_OPCODES:
+                raise UnreadableError(f"its pickle has more than the limit of {MAX_OPCODES:,} steps")
+            function(unpickler)
+
+        return step
+
+    def find_class(self, module: str, name: str) -> Name:
+        return Name(f"{module[:200]}.{name[:200]}")
+
+    def persistent_load(self, pid: Any) -> Any:
+        if self._persistent is None:
+            raise UnreadableError("its pickle refers to data outside it")
+        return self._persistent(pid)
+
+    def _instantiate(self, callee: Any, args: Any) -> None:
+        self.stack.append(Call(callee, tuple(args)))
+
+    def _call(self) -> None:
+        args = self.stack.pop()
+        self.stack[-1] = Call(self.stack[-1], args)
+
+    def _call_with_keywords(self) -> None:
+        self.stack.pop()
+        self._call()
+
+    def _build(self) -> None:
+        state, target = self.stack.pop(), self.stack[-1]
+        if not isinstance(target, Call):
+            raise UnreadableError("it is a damaged pickle")
+        target.state = state
+        if target.name == "NumpyArrayWrapper":  # joblib puts the array's bytes into the stream, right here.
+            dtype, shape = _dtype(state["dtype"]), state["shape"]
+            if state.get("numpy_array_alignment_bytes"):
+                self._file.read(self._file.read(1)[0])
+            size = math.prod(size for size in shape[:8] if type(size) is int) * dtype.itemsize
+            self.stack[-1] = array_from(self._file.read(size), dtype, shape, fortran=state["order"] == "F")
+
+    def _append(self) -> None:
+        self._extend([self.stack.pop()])
+
+    def _appends(self) -> None:
+        self._extend(self.pop_mark())
+
+    def _extend(self, items: list[Any]) -> None:
+        target = self.stack[-1]
+        list.extend(target.items if isinstance(target, Call) else target, items)
+
+    def _setitem(self) -> None:
+        value, key = self.stack.pop(), self.stack.pop()
+        self._update([key, value])
+
+    def _setitems(self) -> None:
+        self._update(self.pop_mark())
+
+    def _dict(self) -> None:
+        items = self.pop_mark()
+        self.stack.append({})
+        self._update(items)
+
+    def _update(self, items: list[Any]) -> None:
+        target = self.stack[-1]
+        pairs = zip(map(_key, items[::2]), items[1::2], strict=True)
+        dict.update(target.entries if isinstance(target, Call) else target, pairs)
+
+    def _put(self) -> None:
+        self.memo[int(self._file.readline()) % (1 << 32)] = self.stack[-1]
+
+
+def _key(key: Any) -> Any:
+    """Hashing a nested tuple or a chosen large number can take any time, and no key that matters is one."""
+    simple = isinstance(key, str | bytes | None) or (isinstance(key, int) and key.bit_length() < 60)
+    return key if simple else object()
+
+
+class _Resolver:
+    """Replaces the calls that stand for arrays, numbers, bytes and ordered dicts. What is shared is visited once."""
+
+    def __init__(self) -> None:
+        self._done: dict[int, tuple[Any, Any]] = {}
+
+    def resolve(self, value: Any, depth: int) -> Any:
+        if not isinstance(value, list | tuple | dict | Call):
+            return value
+        if id(value) not in self._done:
+            if depth > MAX_DEPTH:
+                raise UnreadableError(f"its pickle is nested deeper than the limit of {MAX_DEPTH} levels")
+            self._done[id(value)] = value, None  # What refers back to itself finds None.
+            self._done[id(value)] = value, self._resolved(value, depth + 1)
+        return self._done[id(value)][1]
+
+    def _resolved(self, value: Any, depth: int) -> Any:
+        if isinstance(value, dict):
+            return {key: self.resolve(item, depth) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(self.resolve(item, depth) for item in value)
+        call = Call(*(self.resolve(part, depth) for part in vars(value).values()))
+        match call.name, call.args, call.state:
+            case "encode", (str(text), "latin1"), _:
+                return text.encode("latin1")
+            case "bytes" | "bytearray", (), _:
+                return b""
+            case "_reconstruct", _, (_, shape, dtype, fortran, bytes() | str() as content) if _is_numeric(dtype):
+                content = content.encode("latin1") if isinstance(content, str) else content
+                return array_from(content, _dtype(dtype), shape, fortran=fortran is True)
+            case "_frombuffer", (bytes(content), dtype, shape, order), _ if _is_numeric(dtype):
+                return array_from(content, _dtype(dtype), shape, fortran=order == "F")
+            case "scalar", (dtype, bytes(content)), _ if _is_numeric(dtype):
+                return array_from(content, _dtype(dtype), ())
+            case "OrderedDict", (), _:
+                return call.entries
+            case "OrderedDict", (list(pairs),), _:
+                return {_key(key): item for key, item in pairs}
+            case "_reconstructor", (Name() as cls, *_), _:  # How protocols 0 and 1 make an instance.
+                call.callee = cls
+        return call
+
+
+def _is_numeric(dtype: Any) -> bool:
+    code = dtype.args[0] if isinstance(dtype, Call) and dtype.name == "dtype" and dtype.args else None
+    return isinstance(code, str) and bool(re.fullmatch(r"b1|[iu][1248]|f[248]", code))
+
+
+def _dtype(dtype: Any) -> np.dtype[Any]:
+    if not _is_numeric(dtype):
+        raise UnreadableError("it holds an array of something other than numbers")
+    return np.dtype((">" if dtype.state[1] == ">" else "<") + dtype.args[0])
+
+
+def dtype_name(dtype: Any) -> str | None:
+    """Of a NumPy type, or of the class that stands for one."""
+    return _dtype(dtype).name if _is_numeric(dtype) else dtype.name if isinstance(dtype, Name) else None
+
+
+def name_of(value: Any) -> str:
+    """Of a class or function, also one that cloudpickle wrote out whole. Empty if it has none."""
+    if isinstance(value, Name):
+        return value.name
+    records = [value.state, *value.args] if isinstance(value, Call) else []
+    states = [part for record in records for part in (record if isinstance(record, tuple) else [record])]
+    names = [state.get("name") or state.get("__name__") for state in states if isinstance(state, dict)]
+    return next((name for name in names if isinstance(name, str)), "")
+
+
+def names_in(value: Any) -> set[str]:
+    """The paths of all the classes and functions that it refers to."""
+    found, seen, waiting = set[str](), set[int](), [value]
+    while waiting:
+        if id(item := waiting.pop()) not in seen:
+            seen.add(id(item))
+            if isinstance(item, Name):
+                found.add(item.path)
+            elif isinstance(item, Call | dict):
+                waiting += (vars(item) if isinstance(item, Call) else item).values()
+            elif isinstance(item, list | tuple):
+                waiting += item
+    return found
