@@ -2,8 +2,9 @@
 
     python benchmarks/imports.py TF1_ZOO SB3_AGENTS SB3_ZOO --env-python PYTHON
 
-The three folders are checkouts of araffin/rl-baselines-zoo, DLR-RM/rl-trained-agents and DLR-RM/rl-baselines3-zoo. PYTHON
-has gym 0.15.4 with Box2D, and PyBullet. Scores are kept under --out, so that a second call plays only what is missing.
+The three folders are checkouts of araffin/rl-baselines-zoo, DLR-RM/rl-trained-agents and DLR-RM/rl-baselines3-zoo.
+PYTHON has gym 0.15.4 with Box2D, and PyBullet. Scores are kept under --out, so that a second call plays only what is
+missing. The robot arms need gymnasium-robotics and panda-gym.
 """
 
 import argparse
@@ -28,7 +29,8 @@ MUJOCO = ("Ant", "HalfCheetah", "Hopper", "Humanoid", "Swimmer", "Walker2d")
 SUCCESSORS = {
     "Pendulum-v0": "Pendulum-v1",
     "PandaReach-v1": "panda_gym:PandaReach-v3",
-    **{f"{name}-v2": f"{name}-v3" for name in ("LunarLander", "LunarLanderContinuous", "BipedalWalker", "BipedalWalkerHardcore")},
+    **{f"{name}-v2": f"{name}-v3" for name in ("LunarLander", "LunarLanderContinuous", "BipedalWalker",
+        "BipedalWalkerHardcore")},
     **{f"{name}-v3": f"{name}-v4" for name in MUJOCO},
     **{f"Fetch{name}-v1": f"gymnasium_robotics:Fetch{name}-v4" for name in ("Reach", "Push", "PickAndPlace")},
 }  # fmt: skip
@@ -47,15 +49,23 @@ class Agent:
     def name(self) -> str:
         return f"{self.zoo}-{self.algo}-{self.env}"
 
-    def places(self, python: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    def places(self, python: str) -> Iterator[tuple[str, Any, dict[str, Any]]]:
         """Where it is scored: a column, an environment, and the settings for that."""
         if "Bullet" in self.env:
             yield "original", f"pybullet_envs:{self.env}", {"env_python": python}
             return
         if not self.env.startswith(NOT_IN_OLD_GYM):
             yield "original", f"gym:{self.env}", {"env_python": python}
-        forces = {"env_kwargs": {"use_contact_forces": True}} if self.env == "Ant-v3" else {}
-        yield "successor", SUCCESSORS.get(self.env, self.env), forces
+        yield "successor", ant_v3 if self.env == "Ant-v3" else SUCCESSORS.get(self.env, self.env), {}
+
+
+def ant_v3() -> Any:
+    """Under mujoco-py 2, the 84 contact forces in its observation were always 0."""
+    import gymnasium as gym
+    import numpy as np
+
+    space = gym.spaces.Box(-np.inf, np.inf, (111,), np.float64)
+    return gym.wrappers.TransformObservation(gym.make("Ant-v4"), lambda obs: np.append(obs, np.zeros(84)), space)
 
 
 def published(table: Path) -> dict[tuple[str, str], Any]:
@@ -85,14 +95,17 @@ def score(job: tuple[Agent, str, Path]) -> None:
             try:
                 run = graphrl.import_agent(agent.file, env, folder, **settings)
                 stochastic = agent.zoo == "TF1" and agent.algo not in GREEDY_IN_TF1
-                result[column] = list(graphrl.evaluate(run, episodes=episodes, stochastic=stochastic).returns)
+                again = env if callable(env) else None
+                result[column] = list(
+                    graphrl.evaluate(run, episodes=episodes, stochastic=stochastic, env=again).returns
+                )
             except (graphrl.InputError, graphrl.RunError) as error:
                 result[column] = str(error).replace(str(agent.file), agent.file.name)  # type: ignore[assignment]
     (out / f"{agent.name}.json").write_text(json.dumps(result))
 
 
 def cell(agent: Agent, returns: list[float] | str | None) -> str:
-    """The standard error takes the larger of the two deviations, because a few episodes often miss the rare failures."""
+    """The standard error takes the larger of the two deviations, because a few episodes miss the rare failures."""
     if not isinstance(returns, list):
         return "refused" if returns else ""
     mean, count = sum(returns) / len(returns), len(returns)
@@ -109,9 +122,9 @@ def page(listed: list[Agent], out: Path) -> str:
     lines = [
         "# Imported agents",
         "",
-        "`benchmarks/imports.py` writes this page. [Importing](importing.md#the-zoos-agents) has the method, and explains",
-        f"the **bold** scores, which are more than {FAR} standard errors from the published ones. Ours are means, with the",
-        "number of episodes in brackets. The published ones are from each Zoo's `benchmark.md`.",
+        "`benchmarks/imports.py` writes this page. [Importing](importing.md#the-zoos-agents) has the method, and",
+        f"explains the **bold** scores, which are more than {FAR} standard errors from the published ones. Ours are",
+        "means, with the number of episodes in brackets. The published ones are from each Zoo's `benchmark.md`.",
         "",
         "| Zoo | algorithm | environment | published | on the original | on gymnasium |",
         "| --- | --- | --- | --- | --- | --- |",

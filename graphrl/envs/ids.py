@@ -122,7 +122,7 @@ def advice(env_id: str, error: Exception) -> str:
 
 def construction_advice(name: str, error: Exception, check: str = "env and env_kwargs") -> str:
     reason = str(error).partition(" was raised from the environment creator")[0].rstrip(".")
-    return f"Cannot make {name}: {type(error).__name__}: {reason}. Check {check}."
+    return f"Cannot make {name}: {type(error).__name__}{': ' * bool(reason)}{reason}. Check {check}."
 
 
 def extra_of(env_id: str) -> str | None:

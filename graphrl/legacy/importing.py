@@ -137,7 +137,7 @@ def _refuse_foreign_wrappers(file: Path, wrappers: Sequence[Any]) -> None:
 
 
 def _course(found: files.Found, algo: str) -> dict[str, Any]:
-    """The settings for training on: those that it was trained with, as they stood near the end."""
+    """The settings for training on: those that it was trained with, made gentle."""
     agent: ForeignAgent = found.agent
     given = {key: value for key, value in entries.plain(agent.hyperparameters).items() if key != "policy_kwargs"}
     given |= {
@@ -152,8 +152,11 @@ def _course(found: files.Found, algo: str) -> dict[str, Any]:
     values = {key: value for key, value in values.items() if key in known and key not in (*_SHAPING, *ENV_KEYS)}
     values.pop("total_timesteps", None)
     for key, value in values.items():
-        if isinstance(value, list) and value and isinstance(value[0], list):  # A schedule. At 0 nothing is learned.
-            values[key] = value[-1][1] or value[0][1] / (2 if key == "clip_range" else 10)
+        points = value if isinstance(value, list) and value and isinstance(value[0], list) else None
+        if key.endswith("learning_rate"):  # At the full rate, a new optimizer's first steps can undo a trained policy.
+            values[key] = (points[0][1] if points else value) / 10
+        elif points:
+            values[key] = points[-1][1] or points[0][1] / 2
     if "learning_starts" in known:
         values["learning_starts"] = FIRST_REPLAY_STEPS
         values["buffer_size"] = max(values.get("buffer_size", 0), SMALLEST_REPLAY)

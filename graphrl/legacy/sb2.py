@@ -17,7 +17,7 @@ from graphrl.legacy.unpickling import Name, name_of
 LIBRARY = "Stable-Baselines 2"
 HER_KEYS = ("observation", "achieved_goal", "desired_goal")
 
-# Each algorithm by a key that it saves, and none after it in this order.
+# Each algorithm by the first of these keys that it saves.
 _MARKS = {
     "noptepochs": "ppo2", "optim_epochs": "ppo1", "kfac_clip": "acktr", "replay_ratio": "acer", "max_kl": "trpo",
     "lr_schedule": "a2c", "prioritized_replay": "dqn", "nb_rollout_steps": "ddpg", "ent_coef": "sac", "tau": "td3",

@@ -36,7 +36,7 @@ def read(folder: Path) -> ForeignAgent:
 
 
 def _dense(pool: Pool, scope: str) -> list[Layer]:
-    return pool.layers(lambda i: f"{scope}/{numbered('dense', i)}")
+    return pool.layers(lambda i: f"{scope}/{numbered('dense', i)}") or [pool.layer(f"{scope}/dense")]  # That refuses.
 
 
 def _on_policy(graph: _Graph, pool: Pool, config: dict[str, Any]) -> ForeignAgent:

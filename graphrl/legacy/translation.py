@@ -8,6 +8,7 @@ from typing import Any
 from graphrl import catalog
 from graphrl.config import foreign_names
 from graphrl.config.fields import fields_of
+from graphrl.config.reader import parse_text
 from graphrl.envs import ids
 from graphrl.errors import InputError
 from graphrl.legacy import entries
@@ -57,7 +58,7 @@ class Translation:
 
     def __init__(self, library: str, algo: str, entry: Values, env: str = "") -> None:
         self._is_sb2, self._algo, self._own = library == "sb2", algo, fields_of(catalog.find(algo).settings_class)
-        self._left = DEFAULTS[library, algo] | entry
+        self._left = DEFAULTS[library, algo] | {key: _number(value) for key, value in entry.items()}
         self.values: Values = dict(CONVENTIONS[library, algo])
         self.notes, self.losses = list(DIFFERENCES.get((library, algo), ())), list[str]()
         if "memory_limit" in entry:
@@ -221,7 +222,7 @@ class Translation:
         if unit == "episode" or self._take("n_episodes_rollout", -1) > 0:
             self.values |= {"train_after_episode": True, "train_freq": 1, "gradient_steps": 1}
             if updates != -1 or count > 1:
-                self._lose("train_freq in episodes", "a fixed count of updates. graphrl makes one for each step")
+                self._lose("train_freq in episodes", "updates that are counted by episodes")
         else:
             steps = int(count) * int(self._left["n_envs"])
             self.values |= {"train_freq": steps, "gradient_steps": steps if updates == -1 else updates}
@@ -252,6 +253,12 @@ class Translation:
                 self.values[ours] = _scheduled(value)
             elif value:
                 self._lose(key, f"something that graphrl's {self._algo} does not have")
+
+
+def _number(value: Any) -> Any:
+    """A number in quotes counts as that number."""
+    is_number = isinstance(value, str) and re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?", value.strip())
+    return parse_text(value, "a number") if is_number else value
 
 
 def _scheduled(value: Any) -> Any:

@@ -18,7 +18,8 @@ from torch import nn
 REPLAY = {"learning_starts": 20, "batch_size": 8, "buffer_size": 100}
 SHORT = {"n_steps": 16, "batch_size": 16}
 AGENTS = {
-    "ppo-sizes": ("vector-uneven", sb.PPO, SHORT, {"net_arch": {"pi": [7, 4], "vf": [3]}, "activation_fn": nn.LeakyReLU}),
+    "ppo-sizes": ("vector-uneven", sb.PPO, SHORT, {"net_arch": {"pi": [7, 4], "vf": [3]},
+        "activation_fn": nn.LeakyReLU}),
     "ppo-dict": ("dict-choices", sb.PPO, SHORT, {"net_arch": [5], "features_extractor_kwargs": {"cnn_output_dim": 6}}),
     "ppo-normalized": ("parts-bits", sb.PPO, SHORT, {"net_arch": [5], "activation_fn": nn.GELU}),
     "ppo-sde": ("vector-uneven", sb.PPO, SHORT | {"use_sde": True}, {"net_arch": [5], "squash_output": True}),

@@ -21,7 +21,8 @@ REPLAY = {"learning_starts": 20, "batch_size": 8, "buffer_size": 100}
 DDPG = {"nb_rollout_steps": 20, "nb_train_steps": 5, "batch_size": 8, "buffer_size": 100}
 SHORT = {"n_steps": 16}
 SB2 = {
-    "ppo2-shared.zip": ("vector-uneven", sb.PPO2, SHORT, {"net_arch": [7, {"pi": [6, 4], "vf": [3]}], "act_fun": tf.nn.elu}),
+    "ppo2-shared.zip": ("vector-uneven", sb.PPO2, SHORT, {"net_arch": [7, {"pi": [6, 4], "vf": [3]}],
+        "act_fun": tf.nn.elu}),
     "ppo2-normalized.pkl": ("vector-even", sb.PPO2, SHORT, {"net_arch": [{"pi": [7], "vf": [4, 3]}]}),
     "ppo2-cnn.zip": ("image-choice", sb.PPO2, SHORT, {}),
     "a2c-bits.pkl": ("index-bits", sb.A2C, {}, {"net_arch": [6, 6], "act_fun": tf.nn.leaky_relu}),
@@ -31,8 +32,10 @@ SB2 = {
     "dqn-plain.zip": ("vector-choice", sb.DQN, REPLAY, {"layers": [7], "dueling": False, "act_fun": tf.tanh}),
     "sac.pkl": ("vector-uneven", sb.SAC, REPLAY, {"layers": [7, 4], "layer_norm": True}),
     "td3.zip": ("vector-uneven", sb.TD3, {**REPLAY, "train_freq": 10, "gradient_steps": 5}, {"layers": [7]}),
-    "ddpg-normalized.pkl": ("vector-uneven", sb.DDPG, {**DDPG, "normalize_observations": True, "normalize_returns": True}, {"layers": [7, 4]}),
-    "ddpg-noise.zip": ("vector-even", sb.DDPG, {**DDPG, "param_noise": AdaptiveParamNoiseSpec(), "normalize_observations": True}, {"layers": [7, 4], "layer_norm": True}),
+    "ddpg-normalized.pkl": ("vector-uneven", sb.DDPG, {**DDPG, "normalize_observations": True,
+        "normalize_returns": True}, {"layers": [7, 4]}),
+    "ddpg-noise.zip": ("vector-even", sb.DDPG, {**DDPG, "param_noise": AdaptiveParamNoiseSpec(),
+        "normalize_observations": True}, {"layers": [7, 4], "layer_norm": True}),
 }  # fmt: skip
 
 
@@ -151,7 +154,8 @@ def spinning_up():
         "num_test_episodes": 1,
     }
     for algo, task, options in (
-        ("ppo", "vector-uneven", {}), ("vpg", "vector-choice", {}), ("sac", "vector-even", replay), ("td3", "vector-uneven", replay), ("ddpg", "vector-even", replay),
+        ("ppo", "vector-uneven", {}), ("vpg", "vector-choice", {}), ("sac", "vector-even", replay), ("td3",
+            "vector-uneven", replay), ("ddpg", "vector-even", replay),
     ):  # fmt: skip
         train = getattr(importlib.import_module(f"spinup.algos.tf1.{algo}.{algo}"), algo)
         folder = Path("spinning-up", algo)

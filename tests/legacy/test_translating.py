@@ -25,14 +25,16 @@ def translated(library, algo, text, env="CartPole-v1", *more):
     ("library", "algo", "entry", "expected"),
     [
         (
-            "sb2", "ppo2", "n_envs: 8, n_steps: 32, nminibatches: 2, lam: 0.8, learning_rate: lin_0.001, normalize: true",
+            "sb2", "ppo2",
+                "n_envs: 8, n_steps: 32, nminibatches: 2, lam: 0.8, learning_rate: lin_0.001, normalize: true",
             {"num_envs": 8, "rollout_steps": 32, "batch_size": 128, "gae_lambda": 0.8, "n_epochs": 4, "ent_coef": 0.01,
              "learning_rate": [[0, 0.001], [1000, 0]], "vf_coef": 0.25, "value_clip": 0.2, "normalize_reward": True,
              "optimizer_convention": "tf1", "terminal_on_time_limit": True},
         ),
         (
             "sb2", "ppo2", "cliprange_vf: -1, policy_kwargs: 'dict(act_fun=tf.nn.relu, net_arch=[9, dict(vf=[3])])'",
-            {"value_clip": None, "activation": "relu", "shared_network": True, "hidden_sizes": [9], "value_hidden_sizes": [3]},
+            {"value_clip": None, "activation": "relu", "shared_network": True, "hidden_sizes": [9],
+             "value_hidden_sizes": [3]},
         ),
         (
             "sb2", "a2c", "lr_schedule: linear",
@@ -45,14 +47,17 @@ def translated(library, algo, text, env="CartPole-v1", *more):
         ),
         (
             "sb2", "ddpg", "memory_limit: 700, noise_type: ornstein-uhlenbeck, noise_std: 0.5, critic_l2_reg: 0.01",
-            {"buffer_size": 700, "noise": "ou", "ou_dt": 0.01, "noise_std": 0.5, "train_freq": 100, "gradient_steps": 50,
+            {"buffer_size": 700, "noise": "ou", "ou_dt": 0.01, "noise_std": 0.5, "train_freq": 100,
+             "gradient_steps": 50,
              "obs_clip": 5, "actor_learning_rate": 1e-4, "critic_weight_decay": 0.01},
         ),
-        ("sb2", "sac", "ent_coef: 0.005", {"temperature_mode": "fixed", "temperature": 0.005, "hidden_sizes": [64, 64]}),
+        ("sb2", "sac", "ent_coef: 0.005", {"temperature_mode": "fixed", "temperature": 0.005,
+            "hidden_sizes": [64, 64]}),
         (
             "sb3", "ppo", "target_kl: 0.02, normalize: \"{'norm_obs': False}\", "
             "policy_kwargs: 'dict(net_arch=dict(pi=[5], vf=[6]), activation_fn=nn.LeakyReLU, ortho_init=False)'",
-            {"target_kl": 0.03, "normalize_obs": False, "normalize_reward": True, "hidden_sizes": [5], "value_hidden_sizes": [6],
+            {"target_kl": 0.03, "normalize_obs": False, "normalize_reward": True, "hidden_sizes": [5],
+             "value_hidden_sizes": [6],
              "activation": "leaky_relu_0.01", "initializer": "fan_in", "rollout_steps": 2048, "value_clip": None},
         ),
         (
@@ -64,11 +69,13 @@ def translated(library, algo, text, env="CartPole-v1", *more):
             {"train_freq": 8, "gradient_steps": 8, "target_period": 800},
         ),
         (
-            "sb3", "td3", "train_freq: [1, episode], gradient_steps: -1, env_wrapper: [a.b.TimeFeatureWrapper, {c.D: {e: 1}}]",
+            "sb3", "td3",
+                "train_freq: [1, episode], gradient_steps: -1, env_wrapper: [a.b.TimeFeatureWrapper, {c.D: {e: 1}}]",
             {"train_after_episode": True, "noise_std": 0, "hidden_sizes": [400, 300], "update_order": "critic_first",
              "wrappers": ["graphrl.wrappers:TimeFeature", {"c:D": {"e": 1}}]},
         ),
-        ("sb3", "sac", "ent_coef: auto_0.1, n_steps: 3", {"temperature_mode": "scalar", "temperature": 0.1, "n_step": 3}),
+        ("sb3", "sac", "ent_coef: auto_0.1, n_steps: 3", {"temperature_mode": "scalar", "temperature": 0.1,
+            "n_step": 3}),
     ],
 )  # fmt: skip
 def test_units_and_defaults_are_converted(library, algo, entry, expected):
@@ -86,14 +93,16 @@ def test_an_environments_preset_changes_nothing_that_is_learned(library, algo):
 
 
 def test_the_entry_is_the_ids_or_another_versions_or_ataris():
-    text = "A-v0: &a {n_timesteps: 1, n_steps: 4}\nA-v2: {<<: *a, n_timesteps: 2}\natari: {n_timesteps: 3, policy: CnnPolicy}"
+    text = "A-v0: &a {n_timesteps: 1, n_steps: 4}\nA-v2: {<<: *a, n_timesteps: 2}\n"
+    text += "atari: {n_timesteps: 3, policy: CnnPolicy}"
     found = {env: translated("sb2", "ppo2", text, env) for env in ("gym:A-v0", "A-v3", "ALE/Pong-v5", "B-v0")}
     assert [one and one["total_timesteps"] for one in found.values()] == [1, 2, 3, None]
     game = {"frame_stack": 4, "atari_preprocessing": True, "reward_clip": 1, "hidden_sizes": [], "shared_network": True}
     assert found["ALE/Pong-v5"].items() >= game.items() and found["A-v3"]["rollout_steps"] == 4
 
 
-SAVED = "!!python/object/apply:collections.OrderedDict\n- - [n_timesteps, 50.0]\n  - - train_freq\n    - !!python/tuple [2, step]\n"
+SAVED = "!!python/object/apply:collections.OrderedDict\n- - [n_timesteps, 50.0]\n"
+SAVED += "  - - train_freq\n    - !!python/tuple [2, step]\n"
 
 
 def test_a_saved_config_translates_and_config_points_here(capsys):
