@@ -10,6 +10,7 @@ import numpy as np
 
 from graphrl.envs.adapted import Adapted
 from graphrl.envs.guest.adapter import inner_time_limit, layers
+from graphrl.specs import image_layout
 
 __all__ = ["JoinFrames", "PressFire", "TimeFeature"]
 
@@ -19,14 +20,14 @@ Wrapper = gym.Wrapper[Any, Any, Any, Any]
 class TimeFeature(Wrapper):
     """Appends the share of the episode that is left, 1 - t / max_steps. Of a Dict, `observation` gets it.
 
-    Without `max_steps` it takes the environment's time limit, or 1000 if there is none.
+    The environment's own time limit goes before `max_steps`.
     """
 
-    def __init__(self, env: gym.Env[Any, Any], max_steps: int | None = None) -> None:
+    def __init__(self, env: gym.Env[Any, Any], max_steps: int = 1000) -> None:
         super().__init__(env)
         inner = layers(env)[-1]
         own = inner_time_limit(env, None) or (inner.facts["inner_limit"] if isinstance(inner, Adapted) else None)
-        self._max_steps, self._steps = max_steps or own or 1000, 0
+        self._max_steps, self._steps = own or max_steps, 0
         space: Any = env.observation_space
         box = space["observation"] if isinstance(space, gym.spaces.Dict) else space
         if not isinstance(box, gym.spaces.Box) or len(box.shape) != 1:
@@ -51,7 +52,7 @@ class TimeFeature(Wrapper):
 
 
 class JoinFrames(Wrapper):
-    """Joins the latest `count` observations along their last axis, as `VecFrameStack` does.
+    """Joins the latest `count` observations along their last axis, or an image's channels, as `VecFrameStack` does.
 
     Those from before the episode are `blank`.
     """
@@ -61,14 +62,15 @@ class JoinFrames(Wrapper):
         if not isinstance(box := env.observation_space, gym.spaces.Box):
             raise ValueError(f"it needs a Box, and the observation space is {box}")
         self._blank, self._count = np.broadcast_to(np.asarray(blank, box.dtype), box.shape), count
+        self._axis = 0 if box.dtype == np.uint8 and image_layout(box.shape) == "CHW" else -1
         low, high = (
-            np.tile(bound, count) for bound in (np.minimum(box.low, self._blank), np.maximum(box.high, self._blank))
+            self._tiled(pick(bound, self._blank)) for pick, bound in ((np.minimum, box.low), (np.maximum, box.high))
         )
         self.observation_space = gym.spaces.Box(low, high, dtype=low.dtype.type)
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(**options)
-        self._frames = np.tile(self._blank, self._count)
+        self._frames = self._tiled(self._blank)
         return self._with(obs), info
 
     def step(self, action: Any) -> Any:
@@ -76,8 +78,12 @@ class JoinFrames(Wrapper):
         return self._with(obs), *rest
 
     def _with(self, obs: Any) -> np.ndarray:
-        self._frames = np.concatenate([self._frames[..., self._blank.shape[-1] :], obs], axis=-1)
+        _, kept = np.split(self._frames, [self._blank.shape[self._axis]], self._axis)
+        self._frames = np.concatenate([kept, obs], self._axis)
         return self._frames
+
+    def _tiled(self, frame: np.ndarray) -> np.ndarray:
+        return np.concatenate([frame] * self._count, self._axis)
 
 
 class PressFire(Wrapper):

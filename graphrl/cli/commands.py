@@ -118,6 +118,7 @@ def run_import(args: Namespace) -> int:
     record, algo = folder.manifest()["imported"], folder.read_config().values["algo"]
     form = "a policy alone" if algo == catalog.POLICY_ONLY else algo
     print(f"The {record['algorithm']} agent of {record['library']} is in {run.path}, as {form}.")
+    print(f"Read: {', '.join(record['sha256'])}.")
     if record["left_behind"]:
         print(f"Left behind: {'; '.join(record['left_behind'])}.")
     print(f"  Score it:    {program()} evaluate {path}")

@@ -42,6 +42,7 @@ class ForeignAgent:
     channels_first: bool = False  # Its networks read images so.
     scales_pixels: bool = False  # It divides them by 255.
     statistics: dict[str, Statistics] = field(default_factory=dict)  # By key of the observation, as for `Cnns`.
+    was_normalized: bool | None = None  # Under VecNormalize, where the file tells.
     return_statistics: Statistics | None = None
     reach: float | None = None  # Its actions are this times a tanh, whatever the bounds.
     left_behind: list[str] = field(default_factory=list)

@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 
 from graphrl.errors import InputError
-from graphrl.legacy import baselines, entries, limits, sb2, sb3, spinning_up, tf_checkpoints, unpickling
-from graphrl.legacy.agent import ForeignAgent, Statistics
+from graphrl.legacy import baselines, limits, neighbours, sb2, sb3, spinning_up, tf_checkpoints, unpickling
+from graphrl.legacy.agent import ForeignAgent
 from graphrl.legacy.limits import UnreadableError
 
-_STATISTICS = ("vecnormalize.pkl", "vec_normalize.pkl", "obs_rms.pkl", "ret_rms.pkl")
 _SAVED_MODEL = "saved_model.pb"
 _FOREIGN = "it is no agent of Stable-Baselines 2 or 3, OpenAI Baselines or Spinning Up's TensorFlow 1 code"
 
@@ -46,7 +45,7 @@ def locate(path: Path, env_id: str) -> Path:
         *path.glob(f"tf1_save*/{_SAVED_MODEL}"),
         *path.glob(f"simple_save*/{_SAVED_MODEL}"),
     ]
-    files = [p for p in path.iterdir() if p.is_file() and p.name not in _STATISTICS and "replay_buffer" not in p.name]
+    files = [p for p in path.iterdir() if p.is_file() and not neighbours.is_no_agent(p)]
     found = saves or [p for p in files if p.suffix in (".zip", ".pkl")] or own
     found = found or [p for p in (*files, *path.glob("checkpoints/*")) if not p.suffix and not p.name.startswith(".")]
     named = [p for p in found if p.stem.rpartition("-v")[0] == env_id.rpartition("-v")[0] != ""]
@@ -63,12 +62,13 @@ def locate(path: Path, env_id: str) -> Path:
     raise InputError(f"{path} holds {len(found)} agents, such as {names}. Name one of them.")
 
 
-def read(file: Path) -> Found:
+def read(file: Path, *, normalize: bool = True) -> Found:
     if file.name == _SAVED_MODEL:
         return Found(spinning_up.read(file.parent), [*sorted(file.parent.glob("variables/variables.*")), file])
     found = Found(_read_agent(limits.read_file(file)), [file])
     if found.agent.library != baselines.LIBRARY:
-        _read_neighbours(found, file)
+        paths, found.config = neighbours.read(found.agent, file, normalize=normalize)
+        found.files += paths
     return found
 
 
@@ -118,47 +118,3 @@ def _data(content: bytes) -> dict[str, Any]:
                 unpickling.loads(base64.b64decode(value[":serialized:"])) if key in needed else unpickling.Name("")
             )
     return data
-
-
-def _read_neighbours(found: Found, file: Path) -> None:
-    """The Zoos keep them in a folder with the agent's name, which is its environment's. Others put them beside it."""
-
-    def telling(folder: Path) -> list[Path]:
-        return [path for name in ("config.yml", *_STATISTICS) if (path := folder / name).is_file()]
-
-    others = [
-        folder for folder in sorted(file.parent.iterdir()) if folder.is_dir() and (folder / "config.yml").is_file()
-    ]
-    in_zoo_run = file.stem.startswith(("best_model", "rl_model")) and len(others) == 1
-    paths = telling(file.with_name(file.stem)) or telling(others[0] if in_zoo_run else file.parent)
-    by_name = {path.name: path for path in paths}
-    if "config.yml" in by_name:
-        found.config = entries.read_saved(by_name["config.yml"])
-    found.files += paths
-    wanted = entries.normalization(found.config.get("normalize", "config.yml" not in by_name))
-    pickled = {name: unpickling.loads(limits.read_file(by_name[name])) for name in _STATISTICS if name in by_name}
-    if whole := pickled.get("vecnormalize.pkl") or pickled.get("vec_normalize.pkl"):
-        state = whole.state
-    else:
-        state = wanted | {name: pickled.get(f"{name}.pkl") for name in ("obs_rms", "ret_rms")}
-    if found.config.get("normalize") and state.get("norm_obs") and not state.get("obs_rms"):
-        raise UnreadableError("its config.yml says that it normalizes, but no vecnormalize.pkl or obs_rms.pkl is there")
-    _take_statistics(found.agent, state)
-
-
-def _take_statistics(agent: ForeignAgent, state: dict[str, Any]) -> None:
-    """From the attributes of a VecNormalize."""
-
-    def statistics(running: Any) -> Statistics:
-        mean, variance = (np.asarray(running.state[name], np.float64) for name in ("mean", "var"))
-        return Statistics(mean, np.sqrt(variance + float(state.get("epsilon", 1e-8))), float(running.state["count"]))
-
-    if state.get("norm_obs") and (running := state.get("obs_rms")):
-        if agent.statistics:
-            raise UnreadableError("it normalizes its observations twice, and graphrl once")
-        by_key = running if isinstance(running, dict) else {"": running}
-        agent.statistics = {key: statistics(one) for key, one in by_key.items()}
-        limit = min(float(state.get("clip_obs", 10)), agent.settings.get("obs_clip", np.inf), 1e30)
-        agent.settings["obs_clip"] = None if limit == 10 else limit
-    if state.get("norm_reward") and state.get("ret_rms"):
-        agent.return_statistics = statistics(state["ret_rms"])

@@ -42,6 +42,12 @@ def fit(agent: ForeignAgent, specs: Specs) -> Fitted:
     if agent.action_space:
         spaces.check_actions(agent.action_space, specs.action)
     inputs = _inputs(agent, specs.obs)
+    if (
+        agent.algorithm == "ddpg"
+        and "obs_clip" in agent.settings
+        and any(one.part.kind == "image" and one.divisor == 1 for one in inputs)
+    ):
+        raise UnreadableError("it clips raw pixels to its observation_range, which graphrl does not do")
     _fit_actions(agent, specs.action)
     cnns = next(iter(agent.cnns.values()))
     encoders = {one.part.key: "nature_cnn" if one.key in cnns else "flat" for one in inputs}
@@ -150,7 +156,7 @@ def _cnn(layers: list[Layer], one: _Input, channels_first: bool) -> dict[str, La
     """One with fewer features gets idle units, whose weights are 0."""
     layout = image_layout(one.part.shape)
     if one.part.kind != "image" or layout not in ("HWC", "CHW"):
-        raise UnreadableError(f"it has a CNN, and {one.part.name} is no uint8 image of three axes")
+        raise UnreadableError(f"it has a CNN, and {one.part.name} is no image of three axes and uint8 from 0 to 255")
     height, width, channels = (one.part.shape[layout.index(axis)] for axis in "HWC")
     *convolutions, dense = layers
     wanted = []

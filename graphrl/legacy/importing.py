@@ -15,7 +15,7 @@ import numpy as np
 from graphrl import backend, catalog
 from graphrl.config.fields import fields_of
 from graphrl.config.layers import Layer, build
-from graphrl.config.settings import AgentSettings
+from graphrl.config.settings import AgentSettings, OnlineSettings
 from graphrl.config.wrappers import named_wrappers
 from graphrl.envs import ids
 from graphrl.envs.source import FUNCTION, EnvFunction, EnvSource
@@ -38,7 +38,7 @@ _SHAPING = (
     "advantage_hidden_sizes", "dueling", "norm", "activation", "stream_activation", "critic_action_layers", "obs_clip",
     "normalize_obs", "normalize_reward", "temperature_mode", "temperature", "encoder", "encoders",
 )  # fmt: skip
-_FREE_TO_SET = ("activation", "stream_activation", "obs_clip", "temperature")
+_FREE_TO_SET = ("activation", "stream_activation", "obs_clip", "temperature", "normalize_obs")
 _ZOOS = {sb2.LIBRARY: "sb2", sb3.LIBRARY: "sb3"}
 
 log = logging.getLogger("graphrl")
@@ -56,12 +56,12 @@ def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, lay
     name, function = (FUNCTION, env) if callable(env) else (env, None)
     file = files.locate(Path(path).expanduser(), name.rpartition(":")[2])
     with refusing(file):
-        found = files.read(file)
+        found = files.read(file, normalize=not _turns_normalizer_off(layers))
         surroundings = Layer(f"the files of {file.name}", {"env": name, **_surroundings(found, name)}, lenient=True)
     if not _sets(layers, "wrappers"):
         _refuse_foreign_wrappers(file, surroundings.values.get("wrappers", ()))
     of_env = [Layer(one.origin, {k: v for k, v in one.values.items() if k.split(".")[0] in ENV_KEYS}) for one in layers]
-    specs = read_specs(EnvSource.for_training(build(AgentSettings, [surroundings, *of_env]), function))
+    specs = read_specs(EnvSource.for_training(build(OnlineSettings, [surroundings, *of_env]), function))
     with refusing(file, "Name its own environment, and give that the agent's wrappers and arguments with --set."):
         fitted = fitting.fit(found.agent, specs)
     cls = catalog.find_agent(fitted.settings["algo"])
@@ -72,7 +72,11 @@ def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, lay
     state = {"specs": specs.plain(), "steps": 0, "model": fitted.variables, "normalizer": fitted.normalizer}
     own = [_course(found, fitted.settings["algo"]), fitted.settings]
     with refusing(file):
-        below = [surroundings, *(Layer(f"the file {file.name}", values, lenient=True) for values in own)]
+        known = {key: value for key, value in surroundings.values.items() if key in fields_of(cls.settings_class)}
+        below = [
+            dataclasses.replace(surroundings, values=known),
+            *(Layer(f"the file {file.name}", values, lenient=True) for values in own),
+        ]
         build(cls.settings_class, below)
     settings = build(cls.settings_class, [*below, *layers])
     with refusing(file):
@@ -83,6 +87,10 @@ def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, lay
     record = {"library": found.agent.library, "algorithm": found.agent.algorithm, "sha256": found.hashes()}
     record |= {"left_behind": found.agent.left_behind, "assumed": assumed}
     return _write(out, settings, state, record, sha256)
+
+
+def _turns_normalizer_off(layers: Sequence[Layer]) -> bool:
+    return any(str(layer.values.get("normalize_obs")).lower() in ("false", "0") for layer in layers)
 
 
 def _sets(layers: Sequence[Layer], key: str) -> bool:
@@ -109,12 +117,10 @@ def refusing(file: Path, cure: str = "See docs/importing.md for what can be impo
 def _surroundings(found: files.Found, env: str) -> dict[str, Any]:
     """The settings that make the environment what the agent saw."""
     agent, config = found.agent, found.config
-    values = translation.environment(config.get("env_wrapper"), env)
-    game = ids.extra_of(env.rpartition(":")[2]) == "atari"
-    if game and (cnns := next(iter(agent.cnns.values()))):
-        values = translation.environment([translation.ATARI_WRAPPER], env)
-        return {key: values[key] for key in values if key in ENV_KEYS} | {"frame_stack": cnns[""][0].kernel.shape[2]}
-    values = {key: value for key, value in values.items() if key in ENV_KEYS}
+    cnns = next(iter(agent.cnns.values())) if ids.extra_of(env.rpartition(":")[2]) == "atari" else {}
+    values = translation.environment(config.get("env_wrapper") or [translation.ATARI_WRAPPER] * bool(cnns), env)
+    if values.get("atari_preprocessing") and cnns:
+        return values | {"frame_stack": cnns[""][0].kernel.shape[2]}
     if (count := int(config.get("frame_stack") or 1)) > 1:
         arguments: dict[str, Any] = {"count": count}
         if own := agent.statistics.get(""):  # It normalizes first, so that a blank frame stands for the mean.

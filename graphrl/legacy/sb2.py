@@ -94,7 +94,8 @@ def _mlp(pool: Pool, scope: str, *outputs: str) -> list[Layer]:
 
 def _twin_critics(agent: ForeignAgent, pool: Pool, data: dict[str, Any]) -> None:
     is_sac = agent.algorithm == "sac"
-    actor = Network(_mlp(pool, "model/pi", *("dense", "dense_1")[: 1 + is_sac]), pool.tf_cnn("model/pi"))
+    cnns = pool.tf_cnn("model/pi")  # First, because its last layer has the name of a hidden one.
+    actor = Network(_mlp(pool, "model/pi", *("dense", "dense_1")[: 1 + is_sac]), cnns)
     critics = [_mlp(pool, f"model/values_fn/{name}", name) for name in ("qf1", "qf2")]
     agent.actor_critic(agent.algorithm, actor, critics, pool.tf_cnn("model/values_fn"))
     if is_sac:
@@ -104,7 +105,8 @@ def _twin_critics(agent: ForeignAgent, pool: Pool, data: dict[str, Any]) -> None
 
 
 def _ddpg(agent: ForeignAgent, pool: Pool, data: dict[str, Any]) -> None:
-    actor, critic = Network(_mlp(pool, "model/pi", "pi"), pool.tf_cnn("model/pi")), _mlp(pool, "model/qf", "qf_output")
+    actors, cnns = pool.tf_cnn("model/pi"), pool.tf_cnn("model/qf")
+    actor, critic = Network(_mlp(pool, "model/pi", "pi"), actors), _mlp(pool, "model/qf", "qf_output")
     low, high = map(float, data["observation_range"])
     if low != -high:
         raise UnreadableError("its observation_range is not symmetric about 0")
@@ -115,7 +117,6 @@ def _ddpg(agent: ForeignAgent, pool: Pool, data: dict[str, Any]) -> None:
     if data.get("normalize_returns") and pool.has(".*ret_rms/"):
         mean, std, _ = _statistics(pool, "ret_rms")
         critic[-1] = Layer(critic[-1].kernel * std, critic[-1].bias * std + mean)
-    cnns = pool.tf_cnn("model/qf")
     if len(critic) < 3:
         agent.left_behind.append("the critic, whose output layer reads the action")
         agent.policy_only(actor, "tanh")

@@ -34,6 +34,8 @@ def read(data: dict[str, Any], members: dict[str, bytes]) -> ForeignAgent:
     agent = ForeignAgent(LIBRARY, algorithm, space, read_space(data["action_space"]), data, channels_first=True)
     agent.scales_pixels = bool(options.get("normalize_images", True))
     agent.keys = list(space.parts) or (("observation", "desired_goal") if "model_class" in data else None)
+    if "gae_lambda" in data and "_last_original_obs" in data:  # The other algorithms always keep one.
+        agent.was_normalized = data["_last_original_obs"] is not None
     if "Maskable" in name_of(policy):
         raise UnreadableError("it acts under action masks, which graphrl does not apply")
     if "features_extractor_class" in options and not _is_librarys(options["features_extractor_class"], _EXTRACTORS):

@@ -42,12 +42,14 @@ def environment(wrappers: Any, env: str) -> Values:
         if more or not isinstance(name, str) or "." not in name:
             raise InputError(f"env_wrapper holds {entry!r}. Give each wrapper as package.module.Class.")
         module, _, cls = name.rpartition(".")
-        if cls == "AtariWrapper" and not arguments:
-            values |= {"atari_preprocessing": True, "reward_clip": 1, "terminal_on_life_loss": True}
+        given = arguments or {}
+        if cls == "AtariWrapper" and given.keys() <= {"clip_reward", "terminal_on_life_loss"}:
+            values |= {"atari_preprocessing": True, "terminal_on_life_loss": given.get("terminal_on_life_loss", True)}
+            values["reward_clip"] = 1 if given.get("clip_reward", True) else None
             found += ["graphrl.wrappers:PressFire"] * ids.starts_with_fire(env)
             continue
-        if cls == "TimeFeatureWrapper" and not (arguments or {}).get("test_mode"):
-            module, cls, arguments = "graphrl.wrappers", "TimeFeature", None  # The time limit goes before max_steps.
+        if cls == "TimeFeatureWrapper" and not given.get("test_mode"):
+            module, cls, arguments = "graphrl.wrappers", "TimeFeature", {k: given[k] for k in given if k == "max_steps"}
         module = "gymnasium.wrappers" if module.startswith("gymnasium.wrappers") else module
         found.append({f"{module}:{cls}": arguments} if arguments else f"{module}:{cls}")
     return values | ({"wrappers": found} if found else {})
@@ -95,10 +97,12 @@ class Translation:
         self.values |= {"obs_clip": normalize.pop("clip_obs")} if "clip_obs" in normalize else {}
         self.notes += [f"normalize's {key} has no counterpart." for key in normalize]
         if "observation_range" in self._left:
-            self.values["obs_clip"] = self._take("observation_range")[1]
+            low, self.values["obs_clip"] = self._take("observation_range")
+            if low != -self.values["obs_clip"]:
+                self._lose("observation_range", "clipping that is not symmetric about 0")
 
     def _networks(self) -> None:
-        policy = self._take("policy", "MlpPolicy")
+        policy = str(self._take("policy", "MlpPolicy"))
         if policy not in _POLICIES:
             self._lose(f"policy {policy}", "a network of the library's own. Set lstm_size for a recurrent one")
         options = _POLICIES.get(policy, {}) | (entries.literal(self._take("policy_kwargs")) or {})
@@ -108,6 +112,7 @@ class Translation:
             arch = [dict.fromkeys(("pi", "vf"), options.pop("layers"))]
         if is_cnn:
             v["encoder"] = "nature_cnn"
+            v |= {"hidden_sizes": [256, 256]} if self._algo in ("td3", "ddpg") and not self._is_sb2 else {}
         if on_policy:
             self._policy_and_value([] if is_cnn and (self._is_sb2 or arch is None) else arch, is_cnn)
         elif isinstance(arch, dict):
@@ -155,7 +160,7 @@ class Translation:
                 v["initializer"] = "orthogonal" if value else "fan_in"
             elif key == "log_std_init" and key in self._own and not uses_sde:
                 v[key] = value
-            elif key == "optimizer_class" and name == "RMSpropTFLike":
+            elif key == "optimizer_class" and name == "RMSpropTFLike" and self._left.get("use_rms_prop"):
                 v["optimizer_convention"] = "tf1"
             elif key == "optimizer_kwargs" and value.keys() == {"eps"}:
                 self._left["rms_prop_eps" if self._left.get("use_rms_prop") else "adam_epsilon"] = value["eps"]
@@ -213,7 +218,9 @@ class Translation:
             v |= {"temperature_mode": "fixed" if kind else "scalar", "temperature": float(kind or start[1:] or 1)}
             if (entropy := self._take("target_entropy")) != "auto" and not kind:
                 v["target_entropy"] = entropy
-            v["target_period"] = self._take("target_update_interval")
+            v["target_period"] = period = self._take("target_update_interval")
+            if not self._is_sb2 and not v.get("train_after_episode"):  # Its count starts again in each burst.
+                v["target_period"] = min(period, v["gradient_steps"])
         self._noise()
 
     def _bursts(self) -> None:

@@ -33,7 +33,7 @@ _OF_A_RUN = (
 )
 _OF_NETWORKS = (
     r"^(env|wrappers|atari|frame_stack|max_episode|gamma|norm|obs_clip|encoder|shared_network|dueling)"
-    r"|sizes|activation|action_layers"
+    r"|sizes|activation|action_layers|^learning_rate|reward_clip"
 )
 
 
@@ -72,7 +72,7 @@ def _imported_layer(layers: Sequence[Layer]) -> list[Layer]:
 
 
 def _for_algorithm(layer: Layer, algo: str, own: Collection[str]) -> Layer:
-    """Another algorithm takes only the networks and the environment."""
+    """Another algorithm takes only the networks, the environment and the learning rate."""
     same = layer.values["algo"] == algo
     kept = {key: v for key, v in layer.values.items() if key in own and (same or re.search(_OF_NETWORKS, key))}
     return dataclasses.replace(layer, values=kept)

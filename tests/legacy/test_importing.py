@@ -13,7 +13,7 @@ from graphrl import InputError
 from graphrl.cli import main
 from graphrl.envs.making import make
 from graphrl.envs.source import EnvSource
-from graphrl.legacy import sb2_names
+from graphrl.legacy import files, sb2, sb2_names
 from graphrl.legacy.limits import UnreadableError
 from graphrl.store.folder import RunFolder
 
@@ -191,6 +191,36 @@ def test_an_atari_game_is_served_at_each_life():
 )
 def test_a_config_that_cannot_be_followed_is_refused(name, config, text):
     assert text in refusal(in_a_zoo(name, config), "vector-uneven")
+
+
+def test_a_normalizer_is_found_under_a_callbacks_name_is_missed_where_it_lacks_and_is_not_taken_from_another(caplog):
+    def normalizes(name, path, **settings):
+        return RunFolder(imported(name, path, **settings)).read_config().values["normalize_obs"]
+
+    Path("mine").mkdir()
+    shutil.copy(AGENTS["sb3-ppo-normalized"] / "agent.zip", "mine/rl_model_9_steps.zip")
+    assert "trained under VecNormalize" in refusal("mine", "parts-bits")
+    shutil.copy(AGENTS["sb3-ppo-normalized"] / "vecnormalize.pkl", "mine/rl_model_vecnormalize_9_steps.pkl")
+    assert normalizes("sb3-ppo-normalized", "mine")
+    shutil.copy(AGENTS["sb2-ppo2-normalized"] / "vecnormalize.pkl", "mine")
+    for name in ("sb3-ppo-sizes", "sb3-td3"):
+        shutil.copy(AGENTS[name] / "agent.zip", f"mine/{name}.zip")
+    assert not normalizes("sb3-ppo-sizes", "mine/sb3-ppo-sizes.zip")  # Its file tells.
+    assert not normalizes("sb3-td3", "mine/sb3-td3.zip", normalize_obs=False) and not caplog.text
+    assert normalizes("sb3-td3", "mine/sb3-td3.zip") and "several agents and one normalizer" in caplog.text
+
+
+def test_a_cnns_last_layer_is_told_from_the_hidden_layer_of_the_same_name():
+    found = files.read(AGENTS["sb2-ppo2-cnn"] / "agent.zip").agent
+    arrays = {}
+    for scope in ("model/pi", "model/values_fn"):
+        for name, layer in zip(("c1", "c2", "c3", "fc1"), found.cnns["main/shared"][""], strict=True):
+            arrays |= {f"{scope}/{name}/w": layer.kernel, f"{scope}/{name}/b": layer.bias}
+    for scope, output in (("model/pi", "dense"), ("model/values_fn/qf1", "qf1"), ("model/values_fn/qf2", "qf2")):
+        for name, shape in {"fc0": (512, 3), "fc1": (3, 2), output: (2, 1)}.items():
+            arrays |= {f"{scope}/{name}/kernel": np.zeros(shape), f"{scope}/{name}/bias": np.zeros(shape[1])}
+    data = files.read(AGENTS["sb2-td3"] / "agent.zip").agent.hyperparameters
+    assert sb2.read(data, arrays).settings["hidden_sizes"] == [3, 2]
 
 
 def test_a_folder_must_hold_one_agent_or_one_with_the_environments_name():

@@ -74,6 +74,8 @@ def translated(library, algo, text, env="CartPole-v1", *more):
             {"train_after_episode": True, "noise_std": 0, "hidden_sizes": [400, 300], "update_order": "critic_first",
              "wrappers": ["graphrl.wrappers:TimeFeature", {"c:D": {"e": 1}}]},
         ),
+        ("sb3", "td3", "policy: CnnPolicy", {"hidden_sizes": [256, 256], "encoder": "nature_cnn"}),
+        ("sb3", "sac", "target_update_interval: 4", {"target_period": 1}),
         ("sb3", "sac", "ent_coef: auto_0.1, n_steps: 3", {"temperature_mode": "scalar", "temperature": 0.1,
             "n_step": 3}),
     ],
@@ -121,6 +123,8 @@ def test_a_saved_config_translates_and_config_points_here(capsys):
         ("sb2", "sac", "noise_type: normal, noise_std: 0.1", "noise on the actions"),
         ("sb2", "dqn", "param_noise: true", "parameter-space noise"),
         ("sb2", "ppo2", "policy: MlpLstmPolicy", "lstm_size"),
+        ("sb3", "ppo", "policy_kwargs: dict(optimizer_class=RMSpropTFLike)", "optimizer_class"),
+        ("sb2", "ddpg", "observation_range: [-1, 9]", "not symmetric"),
         ("sb2", "td3", "novelty: 3", "novelty"),
     ],
 )
