@@ -145,8 +145,9 @@ def test_a_built_in_algorithm_takes_ones_own_networks(algo, define, own_graphs):
 def test_the_value_network_has_its_own_sizes():
     weights = support.plan("ppo", value_hidden_sizes=[7]).build_loop().model.read("main")
     assert [weights[f"main/{net}/output/kernel"].shape[0] for net in ("policy", "value")] == [16, 7]
-    with pytest.raises(InputError, match="value_hidden_sizes has no effect while shared_network"):
-        support.plan("ppo", value_hidden_sizes=[7], shared_network=True)
+    weights = support.plan("ppo", value_hidden_sizes=[7], shared_network=True).build_loop().model.read("main")
+    shapes = [weights[f"main/{name}/kernel"].shape for name in ("value/hidden_0", "value/output", "policy/output")]
+    assert shapes == [(16, 7), (7, 1), (16, 1)]
 
 
 def with_extra(name, of=lambda obs: obs):
