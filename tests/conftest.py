@@ -1,4 +1,5 @@
 import gc
+import os
 
 import pytest
 from hypothesis import settings
@@ -9,6 +10,7 @@ from graphrl.studies import job
 from shared_graphs import Pool
 
 backend.prepare()
+os.environ.setdefault("RAY_worker_niceness", "0")  # Ray's 15 starves its workers beside the other test process.
 gc.set_threshold(1_000_000)  # Building graphs makes many objects, and the collector would go over them again and again.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -13,7 +13,7 @@ from graphrl.studies import charts, curves
 from graphrl.studies.outcome import Outcome, curve_shows
 from graphrl.studies.recipes import Published
 from graphrl.studies.statistics import Estimate, estimate
-from graphrl.studies.verdict import MIN_SEEDS, margin
+from graphrl.studies.verdict import MIN_SEEDS, margin, seeds_reaching
 
 HEADER = ("recipe", "published", "graphrl (95% interval)", "each seed", "verdict")
 
@@ -48,7 +48,9 @@ def cells(outcome: Outcome) -> list[str]:
     recipe, scores = outcome.recipe, outcome.scores
     ours = with_interval(estimate(scores)) if scores else ""
     each = "; ".join(_scores(outcome)) if scores or any(seed.failed for seed in outcome.seeds) else ""
-    return [recipe.name, figure_of(recipe.published), ours, each, verdict_of(outcome)]
+    reaching = seeds_reaching(scores, recipe.published) if outcome.verdict else None
+    share = "" if reaching is None else f"; {reaching} of {len(scores)} seeds reach it"
+    return [recipe.name, figure_of(recipe.published), ours, each, verdict_of(outcome) + share]
 
 
 def _scores(outcome: Outcome) -> list[str]:

@@ -21,8 +21,15 @@ def judge(scores: Sequence[float], published: Published) -> Verdict | None:
     if published.mean is None or len(scores) < MIN_SEEDS:
         return None
     ours, reach = estimate(scores), margin(published)
-    if ours.mean > published.mean + reach:
+    if ours.low > published.mean + reach:
         return "better"
-    if ours.mean >= published.mean - reach:
+    if ours.mean >= published.mean - reach and ours.low >= published.mean - 2 * reach:
         return "matches"
     return "worse" if ours.high < published.mean - reach else "unclear"
+
+
+def seeds_reaching(scores: Sequence[float], published: Published) -> int | None:
+    """How many are at or above the margin's lower end, where the figure is a single run's."""
+    if published.mean is None or published.seeds != 1:
+        return None
+    return sum(score >= published.mean - margin(published) for score in scores)

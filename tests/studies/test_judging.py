@@ -1,5 +1,6 @@
 """Statistics, curves and verdicts, against values worked out by hand."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.testing import assert_allclose
 from graphrl.studies import curves, recipes, report
 from graphrl.studies.outcome import Outcome, SeedResult
 from graphrl.studies.statistics import average, bootstrap, estimate
-from graphrl.studies.verdict import judge, margin
+from graphrl.studies.verdict import judge, margin, seeds_reaching
 
 
 def published(mean, spread=None, spread_over="seeds"):
@@ -44,8 +45,12 @@ def test_the_margin(figure, expected):
     [
         ([90, 90, 90], 100, "matches"),
         ([110, 110, 110], 100, "matches"),
-        ([0, 100, 200], 100, "matches"),
-        ([110, 111, 112], 100, "better"),
+        ([0, 100, 200], 100, "unclear"),
+        ([92, 100, 108], 100, "matches"),  # The interval begins at 80.1.
+        ([91, 100, 109], 100, "unclear"),  # And here at 77.6.
+        ([110, 111, 112], 100, "matches"),
+        ([112, 113, 114], 100, "better"),
+        ([50, 150, 250], 100, "unclear"),
         ([86, 87, 88], 100, "worse"),  # The interval ends at 89.5.
         ([87, 88, 89], 100, "unclear"),  # And here at 90.5.
         ([-80, -81, -82], -100, "better"),
@@ -56,6 +61,11 @@ def test_the_margin(figure, expected):
 )
 def test_the_verdict(scores, mean, verdict):
     assert judge(scores, published(mean)) == verdict
+
+
+def test_the_seeds_that_reach_a_single_runs_figure_are_counted():
+    single = dataclasses.replace(published(100), seeds=1)
+    assert (seeds_reaching([89, 90, 200], single), seeds_reaching([89, 90, 200], published(100))) == (2, None)
 
 
 def test_the_best_point_is_that_of_the_mean_curve_of_finished_seeds():
