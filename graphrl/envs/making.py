@@ -43,7 +43,7 @@ def make(source: EnvSource, seed: int = 0) -> Made:
             own_limit, inner_limit = env.facts["own_limit"], env.facts["inner_limit"]
         else:
             env, own_limit = _construct(source), None
-            on_failure.callback(close, env)
+            on_failure.callback(adapter.close, env)
             if not source.wrappers:  # Under those, the limit goes on counting the environment's own steps.
                 env, own_limit = adapter.unwrap_time_limit(env)
             inner_limit = adapter.inner_time_limit(env, source.limit)
@@ -56,12 +56,6 @@ def make(source: EnvSource, seed: int = 0) -> Made:
     fallback = None if inner_limit or source.atari else source.fallback_limit  # The emulator has a limit of its own.
     env = FrameStack(env, source.frame_stack) if source.frame_stack > 1 else env
     return Made(env, source.limit or own_limit or fallback, inner_limit)
-
-
-def close(env: Env) -> None:
-    """An environment need not inherit from gymnasium's, and then may have nothing to close."""
-    if hasattr(env, "close"):
-        env.close()
 
 
 def _start_remote(source: EnvSource, python: str, seed: int) -> Remote:

@@ -10,9 +10,9 @@ import numpy as np
 from graphrl import generators
 from graphrl.envs.adapted import counters, has_own_state, outline
 from graphrl.envs.guest import wire
-from graphrl.envs.guest.adapter import RefusalError, reset_result, step_result
+from graphrl.envs.guest.adapter import RefusalError, close, reset_result, step_result
 from graphrl.envs.guest.server import globals_seed
-from graphrl.envs.making import close, make
+from graphrl.envs.making import make
 from graphrl.envs.source import EnvSource
 from graphrl.errors import InputError
 from graphrl.specs import Specs

@@ -22,6 +22,8 @@ EnvFunction = Callable[..., Env]
 
 FUNCTION = "<function>"  # Stands in a config for an environment that was given as a Python function.
 ENDLESS_EVALUATION_LIMIT = 10_000
+# With `env`, these settings decide what an agent meets.
+ENV_KEYS = ("env_kwargs", "env_python", "wrappers", "max_episode_steps", "frame_stack", "atari_preprocessing")
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from graphrl.envs.making import close, make
+from graphrl.envs.guest.adapter import close
+from graphrl.envs.making import make
 from graphrl.envs.source import EnvSource
 from graphrl.errors import InputError
 from graphrl.specs import ActionKind, ActionSpec, ObsPart, Specs, is_image

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from graphrl.envs.guest.adapter import reset_result, step_result
+from graphrl.envs.guest.adapter import close, reset_result, step_result
 
 
 class FrameStack(gym.Wrapper[Any, Any, Any, Any]):
@@ -33,8 +33,7 @@ class FrameStack(gym.Wrapper[Any, Any, Any, Any]):
         return _stack(self._frames), *rest
 
     def close(self) -> None:
-        if hasattr(self.env, "close"):
-            self.env.close()
+        close(self.env)
 
 
 def _copy(space: gym.Space[Any], obs: Any) -> Any:

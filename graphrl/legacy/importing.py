@@ -18,7 +18,7 @@ from graphrl.config.layers import Layer, build
 from graphrl.config.settings import AgentSettings, OnlineSettings
 from graphrl.config.wrappers import named_wrappers
 from graphrl.envs import ids
-from graphrl.envs.source import FUNCTION, EnvFunction, EnvSource
+from graphrl.envs.source import ENV_KEYS, FUNCTION, EnvFunction, EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.errors import InputError
 from graphrl.inference.restored import RestoredAgent
@@ -30,7 +30,6 @@ from graphrl.specs import Specs
 from graphrl.state import State
 from graphrl.store.folder import PathLike, RunFolder
 
-ENV_KEYS = ("env_kwargs", "env_python", "wrappers", "max_episode_steps", "frame_stack", "atari_preprocessing")
 FIRST_REPLAY_STEPS, SMALLEST_REPLAY = 1000, 50_000
 
 _SHAPING = (

@@ -8,11 +8,11 @@ from typing import Any
 
 from graphrl.data.moments import Normalizer
 from graphrl.graph.objective import Trainable
-from graphrl.loops.collector import Episode
+from graphrl.loops.collector import Collector, Episode
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.learner import Learner
 from graphrl.runtime.model import Model
-from graphrl.state import Stateful
+from graphrl.state import State, Stateful
 
 
 class Loop(Stateful, ABC):
@@ -51,6 +51,27 @@ class Loop(Stateful, ABC):
 
     def close(self) -> None:
         self.resources.close()
+
+
+class CollectingLoop(Loop):
+    """The acting half of a loop that steps its own environments."""
+
+    collector: Collector
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self._take_up_restored()
+
+    def release_envs(self) -> None:
+        self.collector.release()
+
+    def reclaim_envs(self) -> None:
+        self.collector.reclaim()
+        self._take_up_restored()
+
+    @abstractmethod
+    def _take_up_restored(self) -> None:
+        """Some environments may have begun new episodes."""
 
 
 def next_multiple(step: int, period: int) -> float:

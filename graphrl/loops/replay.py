@@ -12,7 +12,7 @@ from graphrl.data.moments import Normalizer
 from graphrl.data.replay import PrioritizedReplay, Replay, item_bytes, stored_bytes
 from graphrl.envs.source import EnvSource
 from graphrl.errors import InputError, byte_size, refuse_names
-from graphrl.loops.base import Loop, next_multiple
+from graphrl.loops.base import CollectingLoop, Loop, next_multiple
 from graphrl.loops.collector import Collector, Episode
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.learner import Learner
@@ -123,7 +123,7 @@ class ReplayLearning(Loop):
             self.inexact.append("The replay starts empty, because the checkpoint does not hold it.")
 
 
-class ReplayLoop(ReplayLearning):
+class ReplayLoop(CollectingLoop, ReplayLearning):
     """Acts and learns in turn, in one process. A boundary follows each step of the environments."""
 
     state_keys = {"collector": "collector", "adder": "_adder_state"}
@@ -143,17 +143,6 @@ class ReplayLoop(ReplayLearning):
             self.learn(updates)
         self.model.clock.lap("sampling")
         return self.collector.take_episodes()
-
-    def set_state(self, state: State) -> None:
-        super().set_state(state)
-        self._take_up_restored()
-
-    def release_envs(self) -> None:
-        self.collector.release()
-
-    def reclaim_envs(self) -> None:
-        self.collector.reclaim()
-        self._take_up_restored()
 
     def _take_up_restored(self) -> None:
         if self.collector.restarted.any():

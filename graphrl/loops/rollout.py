@@ -14,7 +14,7 @@ from graphrl.data.rollout import Rollout, RolloutAdder, make_items, rollout_colu
 from graphrl.envs.source import EnvSource
 from graphrl.errors import InputError, refuse_names
 from graphrl.graph.observations import normalizer_scope
-from graphrl.loops.base import Loop
+from graphrl.loops.base import CollectingLoop, Loop
 from graphrl.loops.collector import Collector, Episode
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.learner import Learner
@@ -133,7 +133,7 @@ class RolloutLearning(Loop):
         self.inexact += self._algorithm_state.warnings + self._adder_state.warnings
 
 
-class RolloutLoop(RolloutLearning):
+class RolloutLoop(CollectingLoop, RolloutLearning):
     """Acts and learns in turn, in one process. A boundary follows each step of the environments."""
 
     state_keys = {"collector": "collector", "rollout": "rollout"}
@@ -150,17 +150,6 @@ class RolloutLoop(RolloutLearning):
             items = finish_rollout(self.rollout, self.collector, self._model, self.actor, self.adder)
             self.learn(items, [self.collector.pending_moments.flush()])
         return self.collector.take_episodes()
-
-    def set_state(self, state: State) -> None:
-        super().set_state(state)
-        self._take_up_restored()
-
-    def release_envs(self) -> None:
-        self.collector.release()
-
-    def reclaim_envs(self) -> None:
-        self.collector.reclaim()
-        self._take_up_restored()
 
     def _take_up_restored(self) -> None:
         self.rollout.abandon(self.collector.restarted)

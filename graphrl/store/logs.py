@@ -17,7 +17,7 @@ class Log:
 
     def __init__(self, path: Path, columns: Sequence[str], last_step: int) -> None:
         """Of the rows that are there, it keeps those up to `last_step`: a resume writes the later ones anew."""
-        self._path, self._columns = path, list(columns)
+        self._path = path
         rows = [row for row in read_rows(path) if (row.get("step") or "").isdigit() and int(row["step"]) <= last_step]
         self._columns = list(dict.fromkeys([*filter(None, rows[0] if rows else ()), *columns]))
         self._rewrite(rows)

@@ -15,8 +15,9 @@ from graphrl import catalog, seeding
 from graphrl.config.layers import Layer, build
 from graphrl.config.settings import OnlineSettings
 from graphrl.data.exploration import uniform_actions
-from graphrl.envs.making import close, make
-from graphrl.envs.source import EnvSource
+from graphrl.envs.guest.adapter import close
+from graphrl.envs.making import make
+from graphrl.envs.source import ENV_KEYS, EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.envs.vector import VectorEnv
 from graphrl.errors import InputError, RunError
@@ -27,7 +28,7 @@ MAX_STEPS, MAX_SECONDS = 3000, 5
 LARGE = 100  # Observations and rewards beyond this size are hard on a network that is tuned for ones near 1.
 SLOW_STEPS_PER_SECOND = 1000
 
-_KEYS = ("env", "env_kwargs", "env_python", "wrappers", "max_episode_steps", "frame_stack", "atari_preprocessing")
+_KEYS = ("env", *ENV_KEYS)
 
 
 class Finding(NamedTuple):

@@ -134,6 +134,12 @@ def step_result(result: Any) -> Tuple[Any, Any, Any, Any, Info]:
     return obs, reward, bool(done) and not truncated, truncated, info
 
 
+def close(env: Any) -> None:
+    """An environment need not inherit from gymnasium's, and then may have nothing to close."""
+    if hasattr(env, "close"):
+        env.close()
+
+
 class Adapter:
     def __init__(self, env: Any) -> None:
         self.env, self._layers = env, layers(env)
@@ -202,5 +208,4 @@ class Adapter:
         self.env.set_state(state["own"])
 
     def close(self) -> None:
-        if hasattr(self.env, "close"):
-            self.env.close()
+        close(self.env)
