@@ -1,6 +1,6 @@
 """One library on one workload, for speed.py to drive.
 
-    python benchmarks/one_side.py graphrl|sb3|sbx|rltools|rllib|floor WORKLOAD
+    python benchmarks/one_side.py graphrl|one-process|baseline|sb3|sbx|rltools|rllib|floor WORKLOAD [CHECKOUT]
 
 It warms up and answers. Then, for each thread count that it reads, it trains one timed span and answers again.
 """
@@ -19,7 +19,7 @@ from typing import Any
 from peers import baselines_model, rltools_state
 from workloads import WORKLOADS, Workload
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+sys.path.insert(0, sys.argv[3] if sys.argv[3:] else str(Path(__file__).resolve().parents[1]))
 
 
 def answer(result: dict[str, Any]) -> int:
@@ -29,10 +29,28 @@ def answer(result: dict[str, Any]) -> int:
     return int(sys.stdin.readline() or 0)
 
 
-def serve_graphrl(work: Workload) -> None:
+def time_the_session() -> dict[str, float]:
+    """From now on, add up the seconds that the networks' ops take under `time_session`."""
+    from graphrl.runtime.function import Function
+
+    spent, call = {"time_session": 0.0}, Function.__call__
+
+    def timed(function: Function, feed_dict: Any) -> Any:
+        start = time.perf_counter()
+        outputs = call(function, feed_dict)
+        spent["time_session"] += time.perf_counter() - start
+        return outputs
+
+    Function.__call__ = timed  # type: ignore[assignment]
+    return spent
+
+
+def serve_graphrl(work: Workload, more: dict[str, Any]) -> None:
     """A whole run with its logs and TensorBoard, as a user gets it. It stands still between spans."""
     import graphrl
     from graphrl.extend import Callback
+
+    in_session = time_the_session() if work.env.startswith("ALE/") else {}
 
     class Spans(Callback):
         first: Mapping[str, Any] = {}
@@ -41,6 +59,7 @@ def serve_graphrl(work: Workload) -> None:
         def on_log(self, row: Mapping[str, Any]) -> bool:
             if row["step"] < work.warm_up or (row["step"] - work.warm_up) % work.steps:
                 return False
+            row = {**row, **in_session}
             phases = {name[5:]: row[name] - self.first[name] for name in self.first if name.startswith("time_")}
             phases.pop("other", None)  # It holds the wait for the other sides.
             more = answer({"seconds": time.perf_counter() - self.start, "phases": phases} if self.first else {})
@@ -49,7 +68,7 @@ def serve_graphrl(work: Workload) -> None:
 
     watching = {"log_freq": min(work.warm_up, 1024), "eval_freq": 0, "eval_episodes": 1, "eval_max_episode_steps": 1}
     saving = {"checkpoint_freq": 0, "checkpoint_minutes": 0, "checkpoint_replay": False}
-    settings: dict[str, Any] = work.settings | watching | saving | {"total_timesteps": 10**7, "device": "cpu"}
+    settings: dict[str, Any] = work.settings | more | watching | saving | {"total_timesteps": 10**7, "device": "cpu"}
     if work.algo == "ppo":
         del settings["checkpoint_replay"]
     with tempfile.TemporaryDirectory() as out:
@@ -87,8 +106,9 @@ def serve_rllib(work: Workload) -> None:
 
 if __name__ == "__main__":
     side, workload = sys.argv[1], WORKLOADS[sys.argv[2]]
-    if side == "graphrl":
-        serve_graphrl(workload)
+    ours = {"graphrl": workload.backend, "one-process": {"env_processes": 0}, "baseline": {}}
+    if side in ours:
+        serve_graphrl(workload, ours[side])
     elif side == "floor":
         from floor import measure
 

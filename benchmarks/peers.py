@@ -9,6 +9,8 @@ from typing import Any
 
 NAMES = {
     "graphrl": "graphrl",
+    "one-process": "graphrl in one process",
+    "baseline": "graphrl's baseline",
     "sb2": "Stable-Baselines 2",
     "sb3": "Stable-Baselines3",
     "sbx": "SBX",
@@ -16,6 +18,8 @@ NAMES = {
     "rllib": "RLlib",
     "cpprb": "cpprb",
 }
+
+OURS = ("graphrl", "one-process", "baseline", "floor")  # The sides that are no peers.
 
 _ENVIRONMENTS = ["mujoco", "imageio", "box2d", "pygame-ce"]
 _PACKAGES = {  # RLlib pins an older gymnasium, so it has an environment of its own.
@@ -39,7 +43,7 @@ _OF_2019 = [
 
 def python_for(side: str, folder: Path) -> str:
     """The interpreter that has this library, installed under `folder` on first use."""
-    if side in ("graphrl", "floor"):
+    if side in OURS:
         return sys.executable
     if side == "sb2":
         return _python_of_2019(folder / "sb2")
@@ -81,7 +85,7 @@ def baselines_model(library: str, algo: str, env_id: str, settings: dict[str, An
     making = importlib.import_module("stable_baselines3.common.env_util")
     if env_id.startswith("ALE/"):
         importlib.import_module("ale_py")
-        frames = making.make_atari_env(env_id, seed=seed, env_kwargs={"frameskip": 1})
+        frames = making.make_atari_env(env_id, settings.get("num_envs", 1), seed=seed, env_kwargs={"frameskip": 1})
         env = importlib.import_module("stable_baselines3.common.vec_env").VecFrameStack(frames, 4)
     else:
         env = making.make_vec_env(env_id, settings.get("num_envs", 1), seed=seed)

@@ -1,8 +1,9 @@
 """Steps per second of graphrl beside its peers. Run it on an idle machine.
 
-    python benchmarks/speed.py [WORKLOAD...]
+    python benchmarks/speed.py [WORKLOAD...] [--baseline CHECKOUT]
 
-The peers are installed into virtual environments of their own. The sides take turns at timed spans.
+The peers are installed into virtual environments of their own. The sides take turns at timed spans. A
+baseline is another checkout of graphrl, which runs in this environment.
 Every measurement goes into results/speed.json, from which the table is printed and docs/speed.png is drawn.
 """
 
@@ -10,6 +11,7 @@ import argparse
 import contextlib
 import dataclasses
 import json
+import math
 import os
 import subprocess
 import sys
@@ -18,7 +20,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from peers import NAMES, python_for
+from peers import NAMES, OURS, python_for
 from workloads import WORKLOADS
 
 HERE = Path(__file__).resolve().parent
@@ -30,9 +32,9 @@ Runs = dict[str, list[dict[str, Any]]]  # By side.
 class Side(contextlib.AbstractContextManager["Side"]):
     """A library's process, which is idle until it is asked for a span."""
 
-    def __init__(self, name: str, workload: str, peers: Path, cores: list[int]) -> None:
+    def __init__(self, name: str, workload: str, peers: Path | None, cores: list[int], *more: str) -> None:
         self.name, self.workload = name, workload
-        command = [python_for(name, peers), str(HERE / "one_side.py"), name, workload]
+        command = [python_for(name, peers or HERE), str(HERE / "one_side.py"), name, workload, *more]
         if name == "sb2":
             command[1:] = "-Wignore", str(HERE / "sb2_side.py"), json.dumps(dataclasses.asdict(WORKLOADS[workload]))
         start = time.perf_counter()
@@ -60,17 +62,19 @@ class Side(contextlib.AbstractContextManager["Side"]):
         return result | {"steps_per_second": rate, "threads": threads, "start_up": self._start_up}
 
 
-def compare(workload: str, peers: Path, repeats: int) -> Runs:
+def compare(workload: str, peers: Path | None, repeats: int, baseline: Path | None) -> Runs:
     """In the first round each peer runs on one thread and on all. The better span counts, and fixes its threads."""
     cores, runs = sorted(os.sched_getaffinity(0)), Runs()
     with contextlib.ExitStack() as stack:
-        options = {}
-        for name in ("graphrl", "floor", *WORKLOADS[workload].peers):
-            side = stack.enter_context(Side(name, workload, peers, cores))
+        options, work = {}, WORKLOADS[workload]
+        ours = ["graphrl", *["one-process"] * work.one_process, *["baseline"] * bool(baseline), "floor"]
+        for name in (*ours, *(work.peers if peers else ())):
+            more = [str(baseline)] * (name == "baseline")
+            side = stack.enter_context(Side(name, workload, peers, cores, *more))
             options[name] = [(side, len(cores))]
             if name in ("sbx", "sb2", "rltools"):  # These size their pools by the cores that the process starts with.
                 options[name].append((stack.enter_context(Side(name, workload, peers, cores[:1])), 1))
-            elif name in WORKLOADS[workload].peers:
+            elif name in work.peers:
                 options[name].append((side, 1))
         for _ in range(repeats):
             for name, tries in options.items():
@@ -85,21 +89,39 @@ def rates(runs: Runs, side: str) -> list[float]:
     return [run["steps_per_second"] for run in runs[side]]
 
 
-def ratio(runs: Runs) -> float:
-    """To the fastest peer."""
-    peers = set(runs) - {"graphrl", "floor"}
-    return median(rates(runs, "graphrl")) / max(median(rates(runs, peer)) for peer in peers)
+def ratio(runs: Runs, *sides: str) -> float:
+    """To the fastest of these sides, or else of the peers."""
+    others = [median(rates(runs, side)) for side in sides or set(runs) - set(OURS)]
+    return median(rates(runs, "graphrl")) / max(others, default=math.nan)
 
 
 def print_tables(results: dict[str, Runs]) -> None:
-    sides = [side for side in NAMES if any(side in runs for runs in results.values())]
-    print(f"| workload | {' | '.join(NAMES[side] for side in sides)} | ratio | target |")
-    print("| --- " * (len(sides) + 3) + "|")
+    sides = [side for side in NAMES if side not in OURS[1:] and any(side in runs for runs in results.values())]
+    print(f"| workload | {' | '.join(NAMES[side] for side in sides)} | ratio |")
+    print("| --- " * (len(sides) + 2) + "|")
     for name, runs in results.items():
         found = [rates(runs, side) if side in runs else None for side in sides]
         cells = [f"{median(r):,.0f} ({min(r):,.0f} to {max(r):,.0f})" if r else "" for r in found]
-        target = WORKLOADS[name].target
-        print(f"| {name} | {' | '.join(cells)} | {ratio(runs):.2f} | {target:g}{', missed' * (ratio(runs) < target)} |")
+        print(f"| {name} | {' | '.join(cells)} | {ratio(runs):.2f} |")
+
+    print(
+        "\n| workload | other side | its steps per second | graphrl's ratio to it | its peak MB |\n"
+        + "| --- " * 5
+        + "|"
+    )
+    for name, runs in results.items():
+        for side in (side for side in OURS[1:-1] if side in runs):
+            r, peak = rates(runs, side), max(run["peak_mb"] for run in runs[side])
+            spread = f"{median(r):,.0f} ({min(r):,.0f} to {max(r):,.0f})"
+            print(f"| {name} | {NAMES[side]} | {spread} | {ratio(runs, side):.2f} | {peak:,.0f} |")
+
+    for name, runs in results.items():
+        for side in (
+            side for side in ("graphrl", "baseline") if "session" in runs.get(side, runs["floor"])[0]["phases"]
+        ):
+            outside = median(run["seconds"] - run["phases"]["session"] for run in runs[side])
+            alone = median(run["phases"]["environment"] for run in runs["floor"])
+            print(f"\n{name}, {side}: outside the session, {outside / alone:.2f} times ALE's batch stepping alone")
 
     phases, floor = ("environment", "acting", "sampling", "updating", "waiting"), ("environment", "products")
     print(f"\n| workload | {' | '.join(phases)} | floor: environment | floor: products | floor's ratio |")
@@ -123,12 +145,12 @@ def draw(results: dict[str, Runs]) -> None:
 
     figure = Figure(figsize=(7, 1.2 + 0.36 * len(results)), layout="constrained")
     axes, names = figure.subplots(), list(results)
-    bars = axes.barh(names, [ratio(runs) for runs in results.values()], color="#4477aa", label="graphrl")
-    axes.bar_label(bars, fmt="%.2f", label_type="center", color="white")
-    axes.scatter([WORKLOADS[name].target for name in names], names, marker="|", s=300, color="#cc3311", label="target")
+    bars = axes.barh(names, [ratio(runs) for runs in results.values()], color="#4477aa")
+    axes.bar_label(bars, fmt="%.2f", padding=3)
+    axes.margins(x=0.1)
+    axes.axvline(1, color="#666666", linewidth=1)
     axes.set_xlabel("steps per second, as a multiple of the fastest peer's")
     axes.invert_yaxis()
-    axes.legend(loc="upper right", markerscale=0.6)
     figure.savefig(CHART, dpi=110)
 
 
@@ -137,14 +159,19 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", help=f"any of: {' '.join(WORKLOADS)} (default: all)")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--peers", type=Path, default=HERE / ".peers", help="the peers' virtual environments")
+    parser.add_argument("--baseline", type=Path, help="another checkout of graphrl to time as well")
+    parser.add_argument("--no-peers", action="store_true", help="time graphrl alone, and store nothing")
     parser.add_argument("--print-only", action="store_true", help="measure nothing, and show the stored results")
     args = parser.parse_args()
     if unknown := set(args.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {unknown.pop()}")
+    if args.no_peers:
+        print_tables({name: compare(name, None, args.repeats, args.baseline) for name in args.workloads or WORKLOADS})
+        return
     results: dict[str, Runs] = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     RESULTS.parent.mkdir(exist_ok=True)
     for workload in () if args.print_only else args.workloads or WORKLOADS:
-        results[workload] = compare(workload, args.peers, args.repeats)
+        results[workload] = compare(workload, args.peers, args.repeats, args.baseline)
         results = {name: results[name] for name in WORKLOADS if name in results}
         RESULTS.write_text(json.dumps(json.loads(json.dumps(results), parse_float=lambda x: round(float(x), 4))) + "\n")
     print_tables(results)

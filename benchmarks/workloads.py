@@ -1,6 +1,6 @@
 """The speed benchmark's workloads. Every side reads its settings from here, under graphrl's names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -11,8 +11,9 @@ class Workload:
     settings: dict[str, Any]
     warm_up: int  # Steps before the clock starts: they take in start-up and compiling.
     steps: int
-    target: float  # Times the fastest peer.
     peers: tuple[str, ...] = ("sb2", "sb3", "sbx")
+    backend: dict[str, Any] = field(default_factory=dict)  # How graphrl steps the environments, if not by default.
+    one_process: bool = False  # graphrl is also timed with `env_processes: 0`.
 
 
 def _ratio(train_freq: int, gradient_steps: int) -> dict[str, int]:
@@ -32,17 +33,27 @@ def _ppo(num_envs: int, rollout_steps: int, n_epochs: int) -> dict[str, Any]:
     return _PPO | {"num_envs": num_envs, "rollout_steps": rollout_steps, "n_epochs": n_epochs}
 
 
-_ALL = ("sb2", "sb3", "sbx", "rltools")
+_ALL, _SB3 = ("sb2", "sb3", "sbx", "rltools"), ("sb3", "sbx")
+_WIDE = _ppo(16, 256, 4) | {"batch_size": 512}
+_PONG = _ppo(8, 128, 4) | {"hidden_sizes": [], "batch_size": 256}
 WORKLOADS = {
-    "sac-step": Workload("sac", "HalfCheetah-v5", _ACTOR_CRITIC | _ratio(1, 1), 512, 512, 1.8, _ALL),
-    "sac-burst": Workload("sac", "HalfCheetah-v5", _ACTOR_CRITIC | _ratio(64, 64), 512, 512, 1.8),
-    "td3-step": Workload("td3", "HalfCheetah-v5", _ACTOR_CRITIC | _ratio(1, 1), 512, 512, 1.6, _ALL),
-    "dqn-step": Workload("dqn", "LunarLander-v3", _DQN | _ratio(4, 1), 1024, 4096, 6),
-    "dqn-burst": Workload("dqn", "CartPole-v1", _DQN | _ratio(256, 128), 1024, 4096, 1.7, ("sb3", "sbx")),
-    "ppo-1env": Workload("ppo", "HalfCheetah-v5", _ppo(1, 2048, 10), 2048, 6144, 0.75, _ALL),
-    "ppo-16env": Workload("ppo", "LunarLander-v3", _ppo(16, 1024, 4), 16_384, 16_384, 5),
-    "ppo-2-workers": Workload(
-        "ppo", "HalfCheetah-v5", _ppo(1, 2048, 10) | {"batch_size": 512, "workers": 2}, 4096, 8192, 8, ("rllib",)
+    "sac-step": Workload("sac", "HalfCheetah-v5", _ACTOR_CRITIC | _ratio(1, 1), 512, 512, _ALL),
+    "sac-burst": Workload("sac", "HalfCheetah-v5", _ACTOR_CRITIC | _ratio(64, 64), 512, 512),
+    "td3-step": Workload("td3", "HalfCheetah-v5", _ACTOR_CRITIC | _ratio(1, 1), 512, 512, _ALL),
+    "dqn-step": Workload("dqn", "LunarLander-v3", _DQN | _ratio(4, 1), 1024, 4096),
+    "dqn-burst": Workload("dqn", "CartPole-v1", _DQN | _ratio(256, 128), 1024, 4096, _SB3),
+    "dqn-atari": Workload("dqn", "ALE/Pong-v5", _ATARI | _ratio(4, 1), 512, 512, ("sb3",)),
+    "ppo-1env": Workload("ppo", "HalfCheetah-v5", _ppo(1, 2048, 10), 2048, 6144, _ALL),
+    "ppo-16env": Workload("ppo", "LunarLander-v3", _ppo(16, 1024, 4), 16_384, 16_384, one_process=True),
+    "ppo-256env": Workload(
+        "ppo", "CartPole-v1", _ppo(256, 32, 2) | {"batch_size": 2048}, 16_384, 131_072, _SB3, {"env_backend": "native"}
     ),
-    "dqn-atari": Workload("dqn", "ALE/Pong-v5", _ATARI | _ratio(4, 1), 512, 512, 1, ("sb3",)),
+    "ppo-envpool": Workload("ppo", "BipedalWalker-v3", _WIDE, 8192, 16_384, _SB3, {"env_backend": "envpool"}),
+    "ppo-processes": Workload(
+        "ppo", "HalfCheetah-v5", _WIDE | {"env_processes": 2}, 8192, 16_384, _SB3, one_process=True
+    ),
+    "ppo-atari": Workload("ppo", "ALE/Pong-v5", _PONG, 1024, 4096, ("sb3",)),
+    "ppo-2-workers": Workload(
+        "ppo", "HalfCheetah-v5", _ppo(1, 2048, 10) | {"batch_size": 512, "workers": 2}, 4096, 8192, ("rllib",)
+    ),
 }

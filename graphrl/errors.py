@@ -10,6 +10,10 @@ class InputError(ValueError):
     """A setting, file or environment that the user supplied cannot be used. The command line exits with 2."""
 
 
+class ConstructionError(InputError):
+    """An environment's own code failed to make it."""
+
+
 class RunError(RuntimeError):
     """A run that had started cannot go on. The command line exits with 1."""
 

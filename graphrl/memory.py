@@ -1,6 +1,7 @@
-"""How much memory this process may still take."""
+"""How much memory and how many cores this process may take."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +16,10 @@ def available_bytes() -> int:
     """The machine's free memory, or where that is lower, what the limits of a container or a cluster's job leave."""
     held = psutil.Process().memory_info().rss
     return min([int(psutil.virtual_memory().available), *(max(limit - held, 0) for limit in _limits())])
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def require(needed: int, what: str, cure: str) -> None:

@@ -69,9 +69,9 @@ class ObsPart:
         return {"category": "int64", "image": "uint8"}.get(self.kind, "float32")
 
     @functools.cached_property
-    def category_ranges(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    def category_ranges(self) -> tuple[np.ndarray, np.ndarray]:
         """Each entry's first value, and the one after its last."""
-        return self.starts, tuple(start + size for start, size in zip(self.starts, self.sizes, strict=True))
+        return np.array(self.starts), np.add(self.starts, self.sizes)
 
     @property
     def key(self) -> str:
@@ -170,6 +170,16 @@ class ObsSpecs:
 
     def obs_columns(self, prefix: str = "") -> Columns:
         return {prefix + part.name: part.column for part in self.obs}
+
+    def frames(self, stack: int) -> tuple[ObsPart, ...]:
+        """The parts of one frame, where each observation is a stack of this many."""
+        if stack == 1:
+            return self.obs
+        return tuple(
+            dataclasses.replace(part, shape=part.shape[1:], sizes=part.sizes[:count], starts=part.starts[:count])
+            for part in self.obs
+            for count in [len(part.sizes) // stack]
+        )
 
     def plain(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

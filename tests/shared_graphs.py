@@ -16,7 +16,7 @@ from graphrl.store.trained import read_trained
 # Settings that reach no graph. test_learner.py holds this list to the graphs that are built.
 HOST_ONLY = {
     "algo", "env", "env_kwargs", "max_episode_steps", "total_timesteps", "init_from", "dataset", "device", "gamma",
-    "env_python", "wrappers", "log_info",
+    "env_python", "env_backend", "wrappers", "log_info",
     "log_freq", "tensorboard", "eval_freq", "eval_episodes", "eval_env", "eval_env_kwargs", "eval_max_episode_steps",
     "checkpoint_freq", "checkpoint_minutes", "checkpoint_replay", "keep_checkpoints",
     "reward_clip", "terminal_on_time_limit",
@@ -43,7 +43,11 @@ class Built:
 def key_of(algorithm, device, builder):
     """None where a file that the settings name could change the graph."""
     cls, values = type(algorithm), vars(algorithm.settings)
-    if builder not in BUILDERS or ":" in str([values.get("encoder"), *values.get("encoders", {}).values()]):
+    if (
+        device != "/cpu:0"
+        or builder not in BUILDERS
+        or ":" in str([values.get("encoder"), *values.get("encoders", {}).values()])
+    ):
         return None
     if values.get("keypoints"):  # Each run has its own copy.
         values = values | {"keypoints": read_trained(values["keypoints"])["settings"]}

@@ -67,6 +67,10 @@ def small(algo, **overrides):
     """Settings under which a run takes a second or so."""
     common = {"hidden_sizes": [16], "batch_size": 16, "total_timesteps": 200, "learner_path": "plain"}
     watching = {"eval_freq": 0, "eval_episodes": 1, "log_freq": 50, "tensorboard": False, "device": "cpu"}
+    common |= {
+        "intra_op_threads": 1,
+        "inter_op_threads": 1,
+    }  # With nothing left to choose, no graph is built to size it.
     family = {"learning_starts": 40, "buffer_size": 5000, "rollout_steps": 32, "n_epochs": 2}
     family |= {"value_updates": 2} if algo == "vpg" else {}
     family |= {"lstm_size": 8, "sequence_length": 3, "n_step": 2} if algo == "drqn" else {}

@@ -167,6 +167,11 @@ class OnPolicyAlgorithm(OnlineAgent[Rollouts], Stateful):
         """Whether to skip the rollout's remaining epochs, given the mean statistics of an epoch's first pass."""
         return False
 
+    @property
+    def may_stop_early(self) -> bool:
+        """Whether `stop_early` is asked at all. That takes a fetch of each epoch's statistics."""
+        return type(self).stop_early is not OnPolicyAlgorithm.stop_early
+
     def search(self, problem: ConstrainedProblem) -> np.ndarray:
         """The step for the loss that has a constraint. It is taken once for each rollout, before the epochs."""
         raise InputError(f"{self.settings.algo} has a loss with a constraint. Give it search(problem), as TRPO has.")

@@ -66,5 +66,9 @@ class PPO(PolicyGradient[PPOSettings]):
     def epoch_passes(self) -> list[LossNames]:
         return [(), *[("value",)] * (self.settings.value_updates - 1)]
 
+    @property
+    def may_stop_early(self) -> bool:
+        return self.settings.target_kl is not None or type(self).stop_early is not PPO.stop_early
+
     def stop_early(self, stats: Mapping[str, float]) -> bool:
         return self.settings.target_kl is not None and stats["approx_kl"] > self.settings.target_kl

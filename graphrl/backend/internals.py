@@ -1,5 +1,6 @@
 """The parts of TensorFlow that `tf` does not offer. `graph/tf1` stands in for most of them, or listens to them."""
 
+from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.python.framework import config, op_callbacks, op_def_registry, random_seed, tensor_shape
 from tensorflow.python.ops import (
@@ -26,4 +27,5 @@ __all__ = [
     "resource_variable_ops",
     "tensor_shape",
     "variable_scope",
+    "xla",
 ]

@@ -35,8 +35,9 @@ class UpdateOptions:
 class TuningOptions:
     """For the rule that picks the learner's path and thread counts."""
 
-    multiply_adds: int = 0  # In the hidden layers, for one minibatch.
-    suits_xla: bool = True
+    rows: int = 1  # The steps in one minibatch, or in a worker's share of it.
+    on_workers: bool = False  # They compute the gradients.
+    suits_xla: bool = True  # On a CPU.
     long_bursts: bool = False
 
 
@@ -45,6 +46,7 @@ class EnvOptions:
     """For the training environments."""
 
     restorable: bool = False
+    processes: int = 0
     life_loss_terminates: bool = False
     has_goals: bool = False  # They will be asked what their steps would have paid under other goals.
 
@@ -58,6 +60,7 @@ class CollectorOptions:
     exploit_envs: int = 0
     ladder: bool = False
     hindsight: int = 0
+    rollout_steps: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,5 @@
 """The settings that every run, every agent and every acting agent has. `training.py` has each kind of training's."""
 
-import itertools
 import math
 import os
 import re
@@ -40,6 +39,9 @@ class Settings:
     algo: str = setting("sac", "The algorithm's name, or FILE.py:Class.")
     env: str = setting("Pendulum-v1", "A gymnasium id, gym:ID, module:ID, FILE.py:ID or FILE.py:Class.")
     env_kwargs: dict[str, Any] = setting({}, "Arguments for the environment's constructor.")
+    env_backend: Literal["auto", "python", "native", "envpool"] = setting(
+        "auto", "What steps the environments: Python, their own native batch, or EnvPool."
+    )
     env_python: str | None = setting(None, "Another Python interpreter, which runs the environments.")
     wrappers: Wrappers = setting([], "Classes to wrap the environment in, innermost first, with their arguments.")
     max_episode_steps: int | None = setting(None, "A time limit in place of the environment's own.", at_least=1)
@@ -203,8 +205,7 @@ class AgentSettings(Settings):
 
     def _tuning_for(self, rows: int) -> TuningOptions:
         """For minibatches of this many steps. On a CPU, XLA widens bfloat16 to float32 again."""
-        per_row = sum(a * b for a, b in itertools.pairwise((16, *self.hidden_sizes)))
-        return TuningOptions(multiply_adds=rows * per_row, suits_xla=self.precision == "float32")
+        return TuningOptions(rows=rows, suits_xla=self.precision == "float32")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -260,7 +261,9 @@ class OnlineSettings(AgentSettings):
 
     @property
     def env_options(self) -> EnvOptions:
-        return EnvOptions(restorable=self.restore_env, life_loss_terminates=self.terminal_on_life_loss)
+        return EnvOptions(
+            restorable=self.restore_env, processes=self.env_processes, life_loss_terminates=self.terminal_on_life_loss
+        )
 
     @property
     def collector_options(self) -> CollectorOptions:

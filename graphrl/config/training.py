@@ -84,11 +84,15 @@ class RolloutSettings(OnlineSettings):
         return self.workers > 0 and self.worker_mode == "gradients"
 
     @property
+    def collector_options(self) -> CollectorOptions:
+        return CollectorOptions(rollout_steps=self.rollout_steps)
+
+    @property
     def tuning_options(self) -> TuningOptions:
         options = self._tuning_for(self.minibatch_steps // (self.workers if self.averages_gradients else 1))
         # An unrolled LSTM takes long to compile, and XLA compiles for each size of a batch.
         fits = not self.lstm_size and (self.shares_evenly or not self.averages_gradients)
-        return replace(options, suits_xla=options.suits_xla and fits)
+        return replace(options, on_workers=self.averages_gradients, suits_xla=options.suits_xla and fits)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,6 +21,30 @@ def frame_count(column: Column) -> int:
     return math.prod(column.shape) // frame_bytes(column)
 
 
+def same_rows(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Whether each row of uint8 pixels is the same in both. Eight are compared at a time where the size allows."""
+    width = math.prod(a.shape[1:])
+    a, b = (x.reshape(len(x), width) for x in (a, b))
+    if width % 8 == 0 and a.strides[1] == b.strides[1] == 1:
+        a, b = a.view(np.uint64), b.view(np.uint64)
+    return (a == b).all(axis=1)
+
+
+def unstack(images: np.ndarray, column: Column) -> tuple[np.ndarray, np.ndarray]:
+    """Split consecutive observations into flat frames, and each observation's indices into those.
+
+    A frame is left out if the observation before has it too, or if it repeats the frame before it.
+    """
+    stacks = np.moveaxis(images, -1, -3) if column.frames_last else images
+    stacks = stacks.reshape(len(images), size := frame_count(column), -1)
+    kept = np.ones((len(stacks), size), bool)
+    kept[1:, :-1] = ~same_rows(stacks[1:, :-1], stacks[:-1, 1:])[:, None]
+    frames = stacks[kept]
+    is_new = np.concatenate([[True], ~same_rows(frames[1:], frames[:-1])])
+    windows = kept.sum(axis=1).cumsum()[:, None] + np.arange(-size, 0)
+    return frames[is_new], (is_new.cumsum() - 1)[windows]
+
+
 class FrameColumns:
     """The image columns of a replay.
 
@@ -47,6 +71,10 @@ class FrameColumns:
     def _shared(self, frame: bytes) -> bytes:
         frame = self._older.get(frame, frame)
         return self._recent.setdefault(frame, frame)
+
+    def frames(self, slots: np.ndarray) -> Arrays:
+        """For each column, a row of `bytes` objects for each slot."""
+        return {name: rows[slots] for name, rows in self._slots.items()}
 
     def take(self, slots: np.ndarray) -> Arrays:
         batch = {}

@@ -1,6 +1,7 @@
 """Rings of items, drawn uniformly or by priority. An item is one row of every column."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from graphrl.data import frames
 from graphrl.data.sum_tree import SumTree
 from graphrl.specs import Arrays, Column
 from graphrl.state import State, Stateful
+
+Gather = Callable[[np.ndarray], Arrays]  # From slots to their batches.
 
 
 def item_bytes(columns: dict[str, Column]) -> int:
@@ -31,6 +34,7 @@ class Replay(Stateful):
     state_keys = {"added": "added", "rng": "rng"}
 
     def __init__(self, columns: dict[str, Column], capacity: int, rng: np.random.Generator) -> None:
+        self.columns, self.item_bytes = columns, item_bytes(columns)
         self.capacity, self.rng, self.added = capacity, rng, 0
         self._columns = {
             name: np.zeros((capacity, *column.shape), column.dtype)
@@ -57,24 +61,26 @@ class Replay(Stateful):
             self.added += size
             taken += size
 
-    def sample(self, batches: int, batch_size: int, beta: float = 1.0) -> tuple[Arrays, np.ndarray]:
-        """Columns of shape [batches, batch_size, ...], and the items' numbers."""
-        return self.gather(self.draw(batches, batch_size))
-
-    def draw(self, batches: int, batch_size: int, coming: int = 0) -> np.ndarray:
-        """The slots of uniform batches, as they would be drawn once the `coming` items had been added."""
-        return self.rng.integers(min(self.added + coming, self.capacity), size=(batches, batch_size))
-
-    def are_settled(self, slots: np.ndarray, coming: int) -> bool:
-        """Whether none of the `coming` items will be written to one of these."""
-        return bool(((slots - self.added) % self.capacity).min() >= coming)
-
-    def gather(self, slots: np.ndarray) -> tuple[Arrays, np.ndarray]:
-        batch = {name: column.take(slots, axis=0) for name, column in self._columns.items()}
-        if self._has_images:
-            batch |= self._images.take(slots)
+    def sample(
+        self, batches: int, batch_size: int, beta: float = 1.0, gather: Gather | None = None
+    ) -> tuple[Arrays, np.ndarray]:
+        """Columns of [batches, batch_size, ...], or what `gather` gives for their slots, and the items' numbers."""
+        slots, more = self._draw(batches, batch_size, beta)
         newest = self.added - 1
-        return batch, slots if newest < self.capacity else newest - (newest - slots) % self.capacity
+        numbers = slots if newest < self.capacity else newest - (newest - slots) % self.capacity
+        return (gather or self.gather)(slots) | more, numbers
+
+    def _draw(self, batches: int, batch_size: int, beta: float) -> tuple[np.ndarray, Arrays]:
+        """The slots, and the columns that follow from drawing them."""
+        return self.rng.integers(len(self), size=(batches, batch_size)), {}
+
+    def gather(self, slots: np.ndarray) -> Arrays:
+        batch = {name: column.take(slots, axis=0) for name, column in self._columns.items()}
+        return batch | self._images.take(slots) if self._has_images else batch
+
+    def stored(self, slots: np.ndarray) -> Arrays:
+        """As `gather`, with each image as the row of its frames."""
+        return {name: column[slots] for name, column in self._columns.items()} | self._images.frames(slots)
 
     def get_state(self) -> State:
         columns = {name: rows[: len(self)] for name, rows in self._columns.items()}
@@ -114,13 +120,11 @@ class PrioritizedReplay(Replay):
         if start + count > self.capacity:
             self.tree.update_span(0, start + count - self.capacity, self.top_priority)
 
-    def sample(self, batches: int, batch_size: int, beta: float = 1.0) -> tuple[Arrays, np.ndarray]:
-        """As in `Replay`, with a `weight` column. Each batch draws once from each of its equal shares of the mass."""
+    def _draw(self, batches: int, batch_size: int, beta: float) -> tuple[np.ndarray, Arrays]:
+        """Each batch draws once from each of its equal shares of the mass, and gets a `weight` column."""
         mass = (np.arange(batch_size) + self.rng.random((batches, batch_size))) * (self.tree.total / batch_size)
         slots = self.tree.find(mass.ravel()).reshape(mass.shape)
-        batch, numbers = self.gather(slots)
-        batch["weight"] = ((self.tree.smallest / self.tree.values[slots]) ** beta).astype(np.float32)
-        return batch, numbers
+        return slots, {"weight": ((self.tree.smallest / self.tree.values[slots]) ** beta).astype(np.float32)}
 
     def update_priorities(self, numbers: np.ndarray, errors: np.ndarray) -> None:
         """Rank items by their new errors. Items that have been overwritten since they were drawn are passed over."""

@@ -51,44 +51,28 @@ def stack(steps: list[Step]) -> Step:
 
 
 class Rollout(Stateful):
-    """The steps of N environments since the last update. They are written into arrays that have room for all."""
+    """The steps of N environments since the last update."""
 
-    def __init__(self, length: int) -> None:
-        self.length, self.count = length, 0
-
-    def add(self, steps: Step) -> None:
-        """Their arrays are [T, N, ...]."""
-        if not self.count:
-            self._room = mapped(lambda array: np.empty((self.length, *array.shape[1:]), array.dtype), steps)
-        span = slice(self.count, self.count + len(steps.reward))
-        for room, rows in zip(_arrays(self._room), _arrays(steps), strict=True):
-            room[span] = rows
-        self.count = span.stop
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
 
     def take(self) -> Step:
         """Empty it into one step, whose arrays are [T, N, ...]."""
-        whole, self.count = mapped(lambda array: array[: self.count], self._room), 0
-        del self._room
-        return whole
+        steps, self.steps = self.steps, []
+        return stack(steps)
 
     def abandon(self, envs: np.ndarray) -> None:
         """Cut off the episodes of environments that could not be restored, as a time limit would."""
-        if self.count:
-            self._room.done[self.count - 1] |= envs
+        if self.steps:
+            self.steps[-1].done = self.steps[-1].done | envs
 
     def get_state(self) -> State:
-        whole = mapped(lambda array: array[: self.count], self._room) if self.count else None
+        whole = stack(self.steps) if self.steps else None
         return {name: getattr(whole, name) for name in Step.__slots__} if whole else {}
 
     def set_state(self, state: State) -> None:
-        self.count = 0
-        if state:
-            self.add(Step(**state))
-
-
-def _arrays(step: Step) -> list[np.ndarray]:
-    named = [part[name] for part in (step.obs, step.next_obs, step.extras) for name in sorted(part)]
-    return [step.action, step.reward, step.terminated, step.done, *named]
+        steps = range(len(state.get("done", ())))
+        self.steps = [mapped(lambda array, t=t: np.array(array[t]), Step(**state)) for t in steps]  # type: ignore[misc]
 
 
 def mapped(change: Callable[[np.ndarray], np.ndarray], step: Step) -> Step:
@@ -98,11 +82,16 @@ def mapped(change: Callable[[np.ndarray], np.ndarray], step: Step) -> Step:
     return Step(*(changed(getattr(step, name)) for name in Step.__slots__))
 
 
-def values_of(rollout: Step, value_of: Callable[[Arrays], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The `value` and `next_value` of a stacked rollout. Computing all at once is cheaper than a call for each step."""
+def values_of(
+    rollout: Step, value_of: Callable[[Arrays], np.ndarray], shown: Arrays | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `value` and `next_value` of a stacked rollout. Computing all at once is cheaper than a call for each step.
+
+    `value_of` gets what is `shown`, if anything, in place of the steps' own observations.
+    """
     extras, shape = rollout.extras, rollout.reward.shape
     recurrent = "state" in extras
-    inputs = rollout.obs | ({"state": extras["state"]} if recurrent else {})
+    inputs = (shown or rollout.obs) | ({"state": extras["state"]} if recurrent else {})
     value = value_of({name: array.reshape(-1, *array.shape[2:]) for name, array in inputs.items()}).reshape(shape)
 
     # Where an episode or the rollout ends, the next row does not show the observation that the step led to.

@@ -3,10 +3,10 @@ driver lacks travel, so a turn costs the same however long an episode has become
 
 from __future__ import annotations
 
-from graphrl.envs.runner import extended
+from graphrl.envs.vector.records import extended
 from graphrl.state import State
 
-Extents = list[tuple[int, int]]  # For each environment, its episode's seed and the count of its recorded actions.
+Extents = list[tuple[int, int]]  # For each record of actions, its seed and its length.
 
 
 def extents_in(state: State | None) -> Extents:

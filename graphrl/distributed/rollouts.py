@@ -45,10 +45,10 @@ class RolloutWorker(Worker[OnPolicyAlgorithm[RolloutSettings]]):
 
     def collect(self, weights: np.ndarray, steps: int) -> State:
         s = self.model.algorithm.settings
-        rollout = Rollout(s.rollout_steps)
+        rollout = Rollout()
         self.model.set_weights(weights)
-        while room := rollout.length - rollout.count:
-            rollout.add(self.collector.steps(steps + rollout.count * s.all_envs, s.all_envs, room))
+        for before in range(steps, steps + s.rollout_steps * s.all_envs, s.all_envs):
+            rollout.steps.append(self.collector.step(before, before + s.all_envs))
         self._items = finish_rollout(rollout, self.collector, self.model, self.actor, self.adder)
         return {
             "items": {name: self._items[name] for name in self.adder.computed} if self._keeps_items else self._items,
@@ -117,7 +117,7 @@ class GradientAveragingLoop(RolloutTeamLoop):
 
     seconds_in_epochs = 0.0
 
-    def _build(self, learner: Learner) -> None:
+    def _build(self, model: RolloutModel, learner: Learner) -> None:
         for losses in dict.fromkeys(self._passes):
             learner.build_apply(losses)
 

@@ -8,8 +8,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from graphrl.envs.bridge import Remote
 from graphrl.envs.guest import adapter
+from graphrl.envs.remote import Remote
 from graphrl.errors import InputError
 
 Env = gym.Env[Any, Any]

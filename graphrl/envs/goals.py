@@ -21,6 +21,7 @@ class Goals:
         self._name = name
         self.mismatch: str | None = None  # A warning, once a step's reward has differed from the computed one.
         self.infos: list[Any] = []
+        self._latest: tuple[Any, float, Any] | None = None  # The episode's latest observation, reward and info.
         parts = [part for part in specs.obs if part.path in {(key,) for key in KEYS}]
         if len(parts) != 2 or parts[0].shape != parts[1].shape:
             raise InputError(
@@ -31,18 +32,25 @@ class Goals:
             raise InputError(f"hindsight needs compute_reward(achieved_goal, desired_goal, info). Give {name} one.")
         self._dtypes = [env.observation_space[key].dtype for key in KEYS]
 
-    def note(self, env: Any, obs: Any, reward: float, info: Any, done: bool) -> None:
+    def note(self, env: Any, obs: Any, reward: float, info: Any) -> None:
         self.infos.append(wire.unpack(wire.pack(info)) if info else {})
-        if done or len(self.infos) == 1:
-            (computed,), _ = judge_goals(env, *([obs[key]] for key in KEYS), [info])
-            if not np.isclose(computed, reward, rtol=1e-3, atol=1e-5):
-                self.mismatch = (
-                    f"A step of {self._name} paid {reward:g}, and compute_reward gives {computed:g} for it, so steps "
-                    "in hindsight are paid by another rule. A wrapper that changes rewards or goals must override "
-                    "compute_reward too; reward_scale and normalize_obs need nothing."
-                )
-        if done:
-            self._ended, self.infos = self.infos, []
+        self._latest = obs, reward, info
+        if len(self.infos) == 1:
+            self._compare(env, obs, reward, info)
+
+    def end_episode(self, env: Any) -> None:
+        if self._latest:
+            self._compare(env, *self._latest)
+        self._ended, self.infos, self._latest = self.infos, [], None
+
+    def _compare(self, env: Any, obs: Any, reward: float, info: Any) -> None:
+        (computed,), _ = judge_goals(env, *([obs[key]] for key in KEYS), [info])
+        if not np.isclose(computed, reward, rtol=1e-3, atol=1e-5):
+            self.mismatch = (
+                f"A step of {self._name} paid {reward:g}, and compute_reward gives {computed:g} for it, so steps "
+                "in hindsight are paid by another rule. A wrapper that changes rewards or goals must override "
+                "compute_reward too; reward_scale and normalize_obs need nothing."
+            )
 
     def judge(self, env: Any, steps: np.ndarray, *goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The raw rewards and the terminations of these steps of the last episode, given achieved and desired goals."""

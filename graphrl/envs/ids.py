@@ -10,8 +10,8 @@ from typing import Any
 import gymnasium as gym
 
 from graphrl import sources
-from graphrl.envs.guest.server import is_registered
-from graphrl.errors import InputError, install_hint, suggestion
+from graphrl.envs.guest.factory import find_function, is_registered
+from graphrl.errors import InputError, import_extra, install_hint, suggestion
 
 _LUNAR_LANDER = "the physics world is now rebuilt at each reset, which makes runs repeatable; rewards are the same"
 _RETIRED = {
@@ -49,8 +49,8 @@ def look_up(name: str) -> dict[str, Any]:
     where, _, env_id = name.rpartition(":")
     if parts := sources.split_file(name):
         module = sources.import_file(parts[0])
-        if hasattr(module, env_id):
-            return {"module": module, "function": getattr(module, env_id)}
+        if function := find_function(module, f"{parts[0]}:{env_id}"):
+            return {"module": module, "function": function}
         if env_id in gym.registry or is_old_gyms(name):
             return {"module": module, "registration": _registration(module, env_id)}
         own = [key for key in gym.registry if not is_standard(key)]
@@ -59,8 +59,9 @@ def look_up(name: str) -> dict[str, Any]:
     if where == "gym" and "gym" not in sys.modules and not importlib.util.find_spec("gym"):
         raise InputError(f"{name} needs the old gym. Install it, or set env_python to an interpreter that has it.")
     if where:
-        attribute = getattr(sources.import_module(where), env_id, None)
-        return {} if env_id in gym.registry or is_old_gyms(name) else {"function": attribute}
+        if function := find_function(sources.import_module(where), name):
+            return {"function": function}
+        return {} if is_old_gyms(name) else {"registration": gym.registry.get(env_id)}
     return {"registration": gym.registry.get(name)}
 
 
@@ -131,6 +132,27 @@ def extra_of(env_id: str) -> str | None:
         return "atari"
     modules = [str(gym.registry[key].entry_point) for key in _versions(env_id)]
     return next((extra for prefix, extra in _EXTRAS.items() if modules and modules[-1].startswith(prefix)), None)
+
+
+def import_ale(name: str) -> ModuleType:
+    """Import ale_py, which registers the games."""
+    ale = import_extra("ale_py", "atari", name)
+    ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+    return ale
+
+
+def is_atari_game(name: str) -> bool:
+    """Whether it is an id of ale_py's."""
+    env_id = name.removeprefix("ale_py:")
+    if ":" not in env_id and extra_of(env_id) == "atari":
+        import_ale(name)
+    return env_id in gym.registry and str(gym.registry[env_id].entry_point).startswith("ale_py.")
+
+
+def atari_game(name: str) -> dict[str, Any]:
+    """The arguments with which ale_py has registered an id."""
+    import_ale(name)
+    return gym.registry[name.removeprefix("ale_py:")].kwargs
 
 
 def starts_with_fire(env_id: str) -> bool:

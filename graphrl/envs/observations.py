@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,13 +33,18 @@ class ObsReader:
         self._parts, self._subject, self._tell = parts, subject, tell
         self._brightest = 0.0
 
-    def read(self, observations: Sequence[Any]) -> Arrays:
-        """A row for each observation."""
+    def read(self, observations: Any, *, rows: int | None = None) -> Arrays:
+        """Copy a sequence of observations into arrays, or a native batch's observation of this many `rows`."""
         arrays = {}
         for part in self._parts:
             try:
-                rows = [part.pick(obs) for obs in observations] if part.path else observations
-                array = np.array(rows, np.float32) if part.dtype == "float32" else self.whole_numbers(part, rows)
+                if part.path:
+                    given = part.pick(observations) if rows else [part.pick(obs) for obs in observations]
+                else:
+                    given = observations
+                array = np.array(given, np.float32) if part.dtype == "float32" else self.whole_numbers(part, given)
+                if rows and array.shape[:1] != (rows,):
+                    raise ValueError(f"a batch of {rows} has the shape {array.shape}")
                 arrays[part.name] = array = array if array.shape[1:] == part.shape else self._reshape(part, array)
             except InputError:
                 raise
@@ -68,14 +72,13 @@ class ObsReader:
             if given.min() < 0 or given.max() >= 256:
                 self._refuse(part, given, "uint8 pixels from 0 to 255", "Scale them, or declare a float32 Box")
         else:
-            starts, ends = part.category_ranges
-            for row in given.reshape(-1, len(starts)).tolist():  # For a few values, Python is quicker than NumPy.
-                if not (all(map(operator.le, starts, row)) and all(map(operator.lt, row, ends))):
-                    i = next(i for i, value in enumerate(row) if not starts[i] <= value < ends[i])
-                    raise InputError(
-                        f"{self._subject} gave {row[i]:g} in {part.name}, which is outside its space: that has the "
-                        f"categories {starts[i]} to {ends[i] - 1}. Widen observation_space, or mend the observation."
-                    )
+            (starts, ends), table = part.category_ranges, given.reshape(-1, len(part.sizes))
+            if (outside := (table < starts) | (table >= ends)).any():
+                row, i = np.argwhere(outside)[0]
+                raise InputError(
+                    f"{self._subject} gave {table[row, i]:g} in {part.name}, which is outside its space: that has the "
+                    f"categories {starts[i]} to {ends[i] - 1}. Widen observation_space, or mend the observation."
+                )
         return given.astype(part.dtype, copy=False)
 
     def _check_fractions(self, part: ObsPart, given: np.ndarray) -> None:
@@ -116,5 +119,5 @@ class ObsReader:
 
 
 def finite(values: np.ndarray) -> bool:
-    """Of float32 values, whose sum cannot overflow a Python float. For a few of them, Python is quicker than NumPy."""
+    """For a few values, Python is quicker than NumPy. A sum of float32 values cannot overflow a Python float."""
     return math.isfinite(sum(values.ravel().tolist())) if values.size < 100 else bool(np.isfinite(values).all())

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
@@ -18,17 +18,20 @@ from graphrl.envs import ids
 from graphrl.errors import InputError
 
 Env = gym.Env[Any, Any]
-EnvFunction = Callable[..., Env]
+EnvFunction = Callable[..., Any]  # It gives an environment, or takes `num_envs` and gives a gymnasium VectorEnv.
+Backend = Literal["auto", "python", "native", "envpool"]
 
 FUNCTION = "<function>"  # Stands in a config for an environment that was given as a Python function.
 ENDLESS_EVALUATION_LIMIT = 10_000
 # With `env`, these settings decide what an agent meets.
-ENV_KEYS = ("env_kwargs", "env_python", "wrappers", "max_episode_steps", "frame_stack", "atari_preprocessing")
+ENV_KEYS = (
+    "env_kwargs", "env_backend", "env_python", "wrappers", "max_episode_steps", "frame_stack", "atari_preprocessing",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
 class EnvSource:
-    """It is small enough to send to a worker. `making.make` follows it."""
+    """It is small enough to send to a worker. `vector.make_vector_env` follows it."""
 
     name: str
     kwargs: dict[str, Any] = field(default_factory=dict)
@@ -42,7 +45,12 @@ class EnvSource:
     has_goals: bool = False  # Its steps will be judged under other goals.
     wrappers: tuple[tuple[Any, dict[str, Any]], ...] = ()  # Each one's name or class, and its arguments.
     python: str | None = None
+    backend: Backend = "python"
+    insists: bool = True  # A back end that cannot serve it is refused. Otherwise `auto` picks another.
+    is_resolved: bool = False  # It is pinned, and its back end is settled.
+    processes: int = 0
     renders: bool = False
+    watched_steps: int | None = None  # For how long its observations are looked over, if not as usual.
     registration: EnvSpec | None = None
     module: ModuleType | None = None  # The user's file that has it. A worker imports it on unpickling this.
     carries_over: bool = False  # An instance's earlier episodes show in its later ones.
@@ -64,6 +72,8 @@ class EnvSource:
             has_goals=settings.env_options.has_goals,
             wrappers=tuple(named_wrappers(settings.wrappers)),
             python=settings.env_python,
+            backend=settings.env_backend,
+            processes=settings.env_options.processes,
         )
 
     @classmethod
@@ -79,11 +89,15 @@ class EnvSource:
             restorable=False,
             life_loss_terminates=False,
             has_goals=False,
+            insists=False,
+            processes=0,
         )
 
     @property
     def foreign(self) -> bool:
         """Whether it holds code that is not known to draw only from its own generator."""
+        if self.backend == "envpool":
+            return False
         return bool(self.function or self.wrappers or self.python or not ids.is_standard(self.name))
 
     @property

@@ -6,20 +6,22 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
+from gymnasium.vector.utils import batch_space
 
-from graphrl.envs.guest.adapter import close
-from graphrl.envs.making import make
 from graphrl.envs.source import EnvSource
+from graphrl.envs.vector.backends import describe
 from graphrl.errors import InputError
 from graphrl.specs import ActionKind, ActionSpec, ObsPart, Specs, is_image
 
 
 def read_specs(source: EnvSource) -> Specs:
-    env = make(source).env
-    try:
-        return Specs(tuple(_obs_parts(env.observation_space, ())), _action_spec(env.action_space))
-    finally:
-        close(env)
+    observation_space, action_space, _ = describe(source)
+    return Specs(tuple(_obs_parts(stacked(observation_space, source), ())), _action_spec(action_space))
+
+
+def stacked(space: Space[Any], source: EnvSource) -> Space[Any]:
+    """The observation space as the agent sees it."""
+    return batch_space(space, source.frame_stack) if source.frame_stack > 1 else space
 
 
 def check_spaces(source: EnvSource, expected: Specs) -> None:

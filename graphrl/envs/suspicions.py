@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from graphrl.envs.adapted import outline
-from graphrl.envs.runner import EnvRunner
-from graphrl.specs import SMALLEST_IMAGE_SIDE, Arrays, ObsPart, image_layout
+from graphrl.envs.observations import ObsReader, Tell, warning_once
+from graphrl.envs.source import EnvSource
+from graphrl.specs import SMALLEST_IMAGE_SIDE, Arrays, ObsPart, Specs, image_layout
 
 Suspicion = tuple[str, str]  # A topic, and a text.
+
+WATCHED_STEPS = 256  # Of a user's environment.
 
 _NORMALIZERS = {
     "NormalizeObservation": "normalize_obs",
@@ -21,8 +23,37 @@ _NORMALIZERS = {
 _MASK_KEYS = ("action_mask", "action_masks")
 
 
-def of_environment(runner: EnvRunner, parts: Sequence[ObsPart]) -> Iterator[Suspicion]:
-    found = outline(runner.env)
+class WatchingReader:
+    """Reads observations, and looks the first ones over. What would destroy a result is refused at any step.
+
+    `space` is that of one frame, and `outline` is the environment's. Unless there is a `tell`, it logs each warning
+    that has not been given for this source.
+    """
+
+    def __init__(self, source: EnvSource, specs: Specs, space: Any, outline: dict[str, Any], tell: Tell | None) -> None:
+        self.tell, self._parts, self._space = (
+            tell or warning_once(source.warned),
+            specs.frames(source.frame_stack),
+            space,
+        )
+        self._reader = ObsReader(self._parts, source.name, self.tell)
+        # EnvPool's Box2D spaces have wrong bounds, which are not the user's to mend.
+        self._left = (
+            0 if source.backend == "envpool" else source.watched_steps or (WATCHED_STEPS if source.foreign else 1)
+        )
+        for suspicion in _of_environment(outline, self._parts, space):
+            self.tell(*suspicion)
+
+    def read(self, observations: Any, info: Any, rows: int | None = None) -> Arrays:
+        obs = self._reader.read(observations, rows=rows)
+        if self._left:
+            self._left -= 1
+            for suspicion in _of_step(info or {}, self._parts, self._space, obs):
+                self.tell(*suspicion)
+        return obs
+
+
+def _of_environment(found: dict[str, Any], parts: Sequence[ObsPart], whole: Any) -> Iterator[Suspicion]:
     for wrapper in _NORMALIZERS.keys() & found["classes"]:
         raw = ", and logged returns are not raw" * (wrapper == "NormalizeReward")
         yield (
@@ -33,14 +64,10 @@ def of_environment(runner: EnvRunner, parts: Sequence[ObsPart]) -> Iterator[Susp
     if found["masks"] or any(part.path and part.path[-1] in _MASK_KEYS for part in parts):
         yield _masks()
     for part in parts:
-        space, layout = part.pick(runner.env.observation_space), image_layout(part.shape)
+        space, layout = part.pick(whole), image_layout(part.shape)
         if part.kind == "real" and layout and len(layout) > 2 and space.dtype == np.uint8:
             height, width = (part.shape[layout.index(axis)] for axis in "HW")
-            if (
-                min(height, width) < SMALLEST_IMAGE_SIDE
-                and space.high.min() == 255
-                and len(part.shape) > runner.stacked + 2
-            ):
+            if min(height, width) < SMALLEST_IMAGE_SIDE and space.high.min() == 255:
                 yield (
                     f"small {part.name}",
                     f"{part.name} is {height}x{width}, and an image needs {SMALLEST_IMAGE_SIDE} pixels a side. "
@@ -48,13 +75,12 @@ def of_environment(runner: EnvRunner, parts: Sequence[ObsPart]) -> Iterator[Susp
                 )
 
 
-def of_step(runner: EnvRunner, parts: Sequence[ObsPart], obs: Arrays) -> Iterator[Suspicion]:
-    """`obs` has the environment's latest observation in its first row."""
-    if any(key in runner.info for key in _MASK_KEYS):
+def _of_step(info: Any, parts: Sequence[ObsPart], whole: Any, obs: Arrays) -> Iterator[Suspicion]:
+    if any(key in info for key in _MASK_KEYS):
         yield _masks()
     for part in parts:
         if part.dtype == "float32":
-            yield from _of_values(part.name, obs[part.name][0], part.pick(runner.env.observation_space))
+            yield from _of_values(part.name, obs[part.name], part.pick(whole))
 
 
 def _of_values(name: str, values: np.ndarray, space: Any) -> Iterator[Suspicion]:

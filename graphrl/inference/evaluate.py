@@ -10,6 +10,7 @@ from pathlib import Path
 from graphrl import seeding
 from graphrl.envs.source import EnvFunction, EnvSource
 from graphrl.envs.spaces import check_spaces
+from graphrl.envs.vector.backends import resolved
 from graphrl.errors import InputError
 from graphrl.inference.restored import RestoredAgent, restore_agent
 from graphrl.inference.video import Video
@@ -64,5 +65,5 @@ def source_for(agent: RestoredAgent, env: str | EnvFunction | None) -> EnvSource
         source = EnvSource.for_evaluation(settings)
     else:
         raise InputError("This run was trained without an environment. Name one with --env.")
-    check_spaces(source := source.pinned(), agent.actor.specs)
+    check_spaces(source := resolved(source), agent.actor.specs)
     return source

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.envs.source import Env
+from graphrl.envs.vector import VectorEnv
 from graphrl.errors import InputError, import_extra
 
 MIN_SIDE = 240  # Smaller frames are enlarged by a whole factor.
@@ -43,14 +43,14 @@ class Video:
         if self._writer:
             self._writer.close()
 
-    def watch(self, env: Env, episode: int) -> None:
+    def watch(self, envs: VectorEnv, episode: int) -> None:
         if episode == 0:
-            frame = _render(env)
+            frame = _render(envs)
             factor = -(-MIN_SIDE // max(frame.shape[:2]))
             frame = frame.repeat(factor, axis=0).repeat(factor, axis=1)
             frame = np.pad(frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)])  # H.264 needs even sides.
             if self._writer is None:
-                self._open(frame, getattr(env, "metadata", {}).get("render_fps") or 30)
+                self._open(frame, getattr(envs.env, "metadata", {}).get("render_fps") or 30)
             try:
                 self._writer.send(np.ascontiguousarray(frame))
             except OSError:  # ffmpeg has ended, and has said why.
@@ -67,11 +67,11 @@ class Video:
         self._writer.send(None)
 
 
-def _render(env: Env) -> np.ndarray:
+def _render(envs: VectorEnv) -> np.ndarray:
     try:
-        frame = env.render()
+        frame = envs.render()
     except Exception as error:
-        is_mujoco = "mujoco" in type(getattr(env, "unwrapped", env)).__module__
+        is_mujoco = "mujoco" in type(getattr(envs.env, "unwrapped", envs.env)).__module__
         cure = (
             "Without a screen MuJoCo needs EGL, such as Debian's libegl1." if is_mujoco else "Mend its render method."
         )

@@ -12,7 +12,7 @@ from graphrl import memory
 from graphrl.data import dataset_files
 from graphrl.data.exploration import uniform_actions
 from graphrl.envs.source import EnvSource
-from graphrl.envs.vector import VectorEnv
+from graphrl.envs.vector import make_vector_env
 from graphrl.errors import InputError, byte_size
 from graphrl.specs import ObsPart, Specs, is_image
 
@@ -28,10 +28,10 @@ class Frames:
         if (size := count * int(np.prod(part.shape))) > memory.available_bytes():
             raise InputError(f"{count:,} frames need {byte_size(size)}, which is more than is free. Lower frames.")
         images, ends = np.empty((count, *part.shape), np.uint8), np.empty(count, bool)
-        with contextlib.closing(VectorEnv(source, specs, rng.spawn(1))) as envs:
+        with contextlib.closing(make_vector_env(source, specs, rng.spawn(1))) as envs:
             for i in range(count):
                 images[i] = envs.obs[part.name][0]
-                ends[i] = envs.step(uniform_actions(specs.action, 1, rng))[2][0]
+                ends[i] = envs.step(uniform_actions(specs.action, 1, rng)).done[0]
         return cls(images, np.cumsum(ends) - ends)
 
     @classmethod

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,20 +13,17 @@ from graphrl.config.settings import AgentSettings, OnlineSettings
 from graphrl.data.exploration import Exploration, uniform_actions
 from graphrl.data.hindsight import Hindsight
 from graphrl.data.moments import PendingMoments
-from graphrl.data.rollout import mapped
-from graphrl.envs.processes import ProcessVectorEnv
-from graphrl.envs.reviving import RevivingEnvs
+from graphrl.data.step_queue import StepQueue
 from graphrl.envs.source import EnvSource
-from graphrl.envs.vector import VectorEnv
+from graphrl.envs.vector import VectorEnv, make_vector_env
 from graphrl.errors import InputError
 from graphrl.runtime.actor import Actor
-from graphrl.runtime.lean.program import Program
 from graphrl.runtime.model import Model
 from graphrl.specs import Arrays, Step
 from graphrl.state import State, Stateful
 from graphrl.tracking import Tracked
 
-STEPS_PER_READING, SECONDS_PER_SPAN = 8, 0.05
+REPLAY_SPAN = 1000  # Steps after which a `StepQueue` that feeds a replay drops its surplus.
 
 _CARRIES_OVER = (
     "The environment keeps something from one episode to the next, which a new instance lacks. Clear it in reset, or "
@@ -65,13 +61,14 @@ class Collector(Stateful):
         "held_steps_left": "_hold_for",
         "global_generators": "_globals",
         "hindsight": "hindsight",
+        "queue": "_queue",
     }
 
     def __init__(self, model: Model[OnlineAgent[Any]], actor: Actor, source: EnvSource, worker: int = 0) -> None:
         s: OnlineSettings = model.algorithm.settings
         specs, options = actor.specs, s.collector_options
         self._settings, self._actor, self._action_spec = s, actor, specs.action
-        self._clock, self._lap = model.clock, model.clock.lap
+        self._lap = model.clock.lap
         # For a user's exploration and adder.
         globals_seed, self._globals = seeding.graph_seed(s.seed, "global generators", worker), None
         if not type(model.algorithm).__module__.startswith("graphrl."):
@@ -88,6 +85,9 @@ class Collector(Stateful):
             specs, s.num_envs, obs=s.normalize_obs, reward=s.normalize_reward, gamma=s.gamma
         )
         self.episodes: list[Episode] = []
+        self.any_done = False  # In the latest step.
+        span = options.rollout_steps or REPLAY_SPAN
+        self._queue = StepQueue(s.num_envs, span, cut=not options.rollout_steps) if self.envs.skips else None
         goals = seeding.stream(s.seed, "hindsight", worker)
         self.hindsight = Hindsight(s.num_envs, options.hindsight, goals) if options.hindsight else None
         # Indices run through all workers' environments. The last ones only exploit.
@@ -106,35 +106,24 @@ class Collector(Stateful):
         is_on_policy = model.algorithm.learns_from == "rollouts" and self._takes_sample and self._repeat == 1
         is_cheap = s.acting_path == "auto" and not model.algorithm.has_convolutions
         self.leaves_extras = bool(is_on_policy and is_cheap and actor.extras_of)
-        self._act = (actor.sample if self.leaves_extras else actor.explore).for_rows(s.num_envs)
+        self._act = actor.for_consecutive_steps(actor.sample if self.leaves_extras else actor.explore, s.num_envs)
 
-    @property
-    def acts_in_numpy(self) -> bool:
-        """Whether it reads the session only to take new weights."""
-        return isinstance(self._act, Program) and not self._needs_greedy
-
-    @property
-    def count(self) -> int:
-        """Of the steps that it has begun."""
-        return int(self._key[1])
-
-    def take_weights(self) -> None:
-        self._act.take_weights()
-
-    def _make_envs(self) -> VectorEnv | ProcessVectorEnv | RevivingEnvs:
-        s, specs, source = self._settings, self._actor.specs, self._source
-
-        def make() -> VectorEnv | ProcessVectorEnv:
-            seeds = [seeding.stream(s.seed, "env", self._first + i) for i in range(s.num_envs)]
-            if s.env_processes:
-                return ProcessVectorEnv(source, specs, seeds, s.env_processes)
-            return VectorEnv(source, specs, seeds)
-
-        can_revive = (s.env_processes or source.python) and source.restorable and not source.carries_over
-        return RevivingEnvs(make) if can_revive else make()
+    def _make_envs(self) -> VectorEnv:
+        s = self._settings
+        seeds = [seeding.stream(s.seed, "env", self._first + i) for i in range(s.num_envs)]
+        return make_vector_env(self._source, self._actor.specs, seeds, threads=1 if s.workers else None)
 
     def step(self, steps_before: int, steps_after: int) -> Step:
         """One step of every environment, which takes the run's count from `steps_before` to `steps_after`."""
+        if self._queue is None:
+            return self._act_and_step(steps_before, steps_after)[0]
+        while not self._queue.is_ready:
+            self._queue.put(*self._act_and_step(steps_before, steps_after))
+        self.any_done = bool((step := self._queue.take()).done.any())
+        return step
+
+    def _act_and_step(self, steps_before: int, steps_after: int) -> tuple[Step, np.ndarray | None]:
+        """Also returns the environments that skipped the step."""
         s, obs = self._settings, self.envs.obs
         self._key[1] += 1
         if self._globals:
@@ -157,7 +146,7 @@ class Collector(Stateful):
             action = self._held.copy()
 
         self._lap("acting")
-        reward, terminated, done, next_obs = self.envs.step(action)
+        reward, terminated, done, next_obs, _, self.any_done, finished, skipped = self.envs.step(action)
         self._lap("environment")
         if self._globals:
             self._globals.take()
@@ -165,54 +154,13 @@ class Collector(Stateful):
             next_state = self._actor.after_step(extras["state"], action, reward)
             extras |= {"state": self.recurrent_state, "next_state": next_state}
             self.recurrent_state = next_state
-        if self.envs.any_done:
-            self.episodes += [Episode(steps_after, *outcome) for outcome in self.envs.finished]
+        if self.any_done:
+            self.episodes += [Episode(steps_after, *outcome) for outcome in finished]
             self._begin_episodes(done)
+        if skipped is not None:
+            self._begin_episodes(skipped)
         terminated = done if s.terminal_on_time_limit else terminated
-        return Step(obs, action, training_reward(reward, s), terminated, done, next_obs, extras)
-
-    def steps(self, first: int, stride: int, most: int) -> Step:
-        """At least one step and at `most` this many, as arrays [T, N, ...]. Each adds `stride` to the run's count."""
-        if self.leaves_extras and not self._actor.state_size and self.acts_in_numpy:
-            return self._sample_steps(first, stride, most)
-        return mapped(lambda array: array[None], self.step(first, first + stride))
-
-    def _sample_steps(self, first: int, stride: int, most: int) -> Step:
-        """What `step` does for a policy whose own samples are taken, and nothing else in the loop: an environment's
-        step leaves the processor's caches cold, so each line there costs several times its due.
-
-        It ends with an episode, and after a moment, so that the run stays attentive.
-        """
-        act, envs, (seed, counter) = self._act.first_output, self.envs, self._key.tolist()
-        observations, actions, rewards = [obs := envs.obs], [], []
-        began, acting, timed = perf_counter(), 0.0, 0.0
-        try:
-            for t in range(most):
-                if is_timed := t % STEPS_PER_READING == 0:
-                    before = perf_counter()
-                action = act(obs, seed, counter + t + 1)
-                if is_timed:
-                    acting += perf_counter() - before
-                reward, terminated, done, obs = envs.step(action)
-                if is_timed:
-                    timed += (now := perf_counter()) - before
-                observations.append(obs)
-                actions.append(action)
-                rewards.append(reward)
-                if envs.any_done or now - began > SECONDS_PER_SPAN:
-                    break
-        finally:
-            self._key[1] += t + 1
-        self._clock.split_lap("environment", "acting", acting / timed if timed else 0)
-        count = len(actions)
-        if envs.any_done:
-            self.episodes += [Episode(first + count * stride, *outcome) for outcome in envs.finished]
-        ends = np.zeros((2, count, len(done)), bool)
-        ends[:, -1] = done if self._settings.terminal_on_time_limit else terminated, done
-        seen = {name: np.array([one[name] for one in observations]) for name in obs}
-        obs, next_obs = ({name: rows[span] for name, rows in seen.items()} for span in (slice(-1), slice(1, None)))
-        reward = training_reward(np.array(rewards), self._settings)
-        return Step(obs, np.array(actions), reward, ends[0], ends[1], next_obs, {})
+        return Step(obs, action, training_reward(reward, s), terminated, done, next_obs, extras), skipped
 
     def _explore(self, policy: Arrays, step: int) -> np.ndarray:
         """A copy in the actions' type: the exploration may go on writing into the array that it returns."""
@@ -228,7 +176,7 @@ class Collector(Stateful):
     def judge_goals(
         self, env: int, steps: np.ndarray, achieved: np.ndarray, desired: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        reward, terminated = self.envs.judge_goals((env, steps, achieved, desired))
+        reward, terminated = self.envs.judge_goals(env, steps, achieved, desired)
         return training_reward(reward, self._settings), terminated
 
     def _begin_episodes(self, envs: np.ndarray) -> None:
@@ -271,7 +219,7 @@ class Collector(Stateful):
 
     def set_state(self, state: State) -> None:
         kept = self._globals and self._globals.get_state()  # For a checkpoint that has none.
-        super().set_state({"hindsight": None, **state, "global_generators": state["global_generators"] or kept})
+        super().set_state(state | {"global_generators": state["global_generators"] or kept})
         self._take_up_restored()
 
     def _take_up_restored(self) -> None:
@@ -281,3 +229,5 @@ class Collector(Stateful):
             self.pending_moments.returns[self.restarted] = 0
             if self.hindsight:
                 self.hindsight.abandon(self.restarted)
+            if self._queue:
+                self._queue.clear()

@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from graphrl.data.exploration import uniform_actions
-from graphrl.envs.runner import Outcome
-from graphrl.envs.source import Env, EnvSource
-from graphrl.envs.vector import VectorEnv
+from graphrl.envs.source import EnvSource
+from graphrl.envs.vector import Outcome, VectorEnv, make_vector_env
 from graphrl.results import Evaluation
 from graphrl.runtime.actor import Actor
 from graphrl.specs import Step
 
-Watcher = Callable[[Env, int], None]  # Called before each step with the environment and the episode's index.
+Watcher = Callable[[VectorEnv, int], None]  # Called before each step with the environment and the episode's index.
 
 
 class Player:
@@ -43,10 +42,10 @@ class Player:
         """Each step, with its raw reward and, among its extras, the `greedy` action."""
         rng, state = self._seeds.spawn(1)[0], self._actor.first_state(1)
         key = np.array([rng.integers(1 << 62), 0]) if self._stochastic or self._noisy else np.zeros(2, np.int64)
-        with contextlib.closing(VectorEnv(self._source, self._specs, [self._seeds])) as envs:
+        with contextlib.closing(make_vector_env(self._source, self._specs, [self._seeds])) as envs:
             while len(self.outcomes) < episodes:
                 if watch:
-                    watch(envs.envs[0].env, len(self.outcomes))
+                    watch(envs, len(self.outcomes))
                 obs = envs.obs
                 key[1] += 1
                 if self._stochastic:
@@ -56,13 +55,16 @@ class Player:
                     outputs = self._actor.noisy({**obs, "state": state, "key": key})
                 else:
                     outputs = self._actor.greedy({**obs, "state": state})
-                if envs.envs[0].length % self._repeat == 0:
+                if envs.lengths[0] % self._repeat == 0:
                     at_random = self._epsilon and rng.random() < self._epsilon
                     action = uniform_actions(self._specs.action, 1, rng) if at_random else outputs["action"]
-                yield (step := Step(obs, action, *envs.step(action), {"greedy": outputs["action"]}))
-                self.outcomes += envs.finished
+                step = envs.step(action)
+                yield Step(
+                    obs, action, step.reward, step.terminated, step.done, step.next_obs, {"greedy": outputs["action"]}
+                )
+                self.outcomes += step.finished
                 state = self._actor.after_step(outputs.get("state", state), action, step.reward)
-                state = self._actor.first_state(1) if envs.finished else state
+                state = self._actor.first_state(1) if step.finished else state
 
     def play(self, episodes: int, watch: Watcher | None = None) -> None:
         for _ in self.steps(episodes, watch):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-
 import numpy as np
 
 from graphrl import memory, seeding
@@ -18,6 +16,7 @@ from graphrl.errors import InputError, refuse_names
 from graphrl.loops.base import CollectingLoop, Loop, next_multiple
 from graphrl.loops.collector import Collector, Episode
 from graphrl.runtime.actor import Actor
+from graphrl.runtime.batch_sources import ReplaySource
 from graphrl.runtime.frozen import FrozenOutputs
 from graphrl.runtime.learner import Learner
 from graphrl.runtime.model import Model
@@ -30,7 +29,7 @@ ReplayModel = Model[Algorithm[ReplaySettings]]
 MAX_UPDATES_PER_CALL = 128
 MAX_PRIORITIZED_UPDATES_PER_CALL = 16  # Priorities change only between calls.
 MAX_BYTES_PER_CALL = 32_000_000
-MAX_STEPS_BESIDE_UPDATES = 16
+MAX_RESIDENT_BYTES_PER_CALL = 512_000_000  # Of batches that are gathered on the device.
 
 
 def gather(collector: Collector, adder: Adder, steps_before: int, steps_after: int) -> Arrays:
@@ -82,12 +81,11 @@ class ReplayLearning(Loop):
         columns, steps_per_item = self._frozen.columns(self.adder.columns), self.adder.steps_per_item
         self._step_bytes = (1 + s.hindsight) * stored_bytes(columns, steps_per_item) // steps_per_item
         memory.require(s.buffer_size * self._step_bytes, f"A replay of {s.buffer_size:,} steps", "Lower buffer_size.")
-        self._per_call = min(
-            MAX_PRIORITIZED_UPDATES_PER_CALL if s.prioritized else MAX_UPDATES_PER_CALL,
-            max(1, MAX_BYTES_PER_CALL // (s.batch_size * item_bytes(columns))),
-        )
-        learner.build_update(room=self._per_call if s.train_after_episode else 0)
-        super().__init__(model, learner, Normalizer(self.actor.specs, obs=s.normalize_obs, reward=s.normalize_reward))
+        batch_bytes = s.batch_size * item_bytes(columns)
+        most = MAX_PRIORITIZED_UPDATES_PER_CALL if s.prioritized else MAX_UPDATES_PER_CALL
+        self._per_call = self._per_resident_call = min(most, max(1, MAX_BYTES_PER_CALL // batch_bytes))
+        if not (s.prioritized or s.train_after_episode):
+            self._per_resident_call = max(1, MAX_RESIDENT_BYTES_PER_CALL // batch_bytes)
 
         rng, capacity = seeding.stream(s.seed, "replay"), -(-s.buffer_size * (1 + s.hindsight) // steps_per_item)
         self._prioritized = None
@@ -96,6 +94,9 @@ class ReplayLearning(Loop):
                 columns, capacity, rng, alpha=s.priority_alpha, epsilon=s.priority_epsilon
             )
         self.replay = Replay(columns, capacity, rng) if self._prioritized is None else self._prioritized
+        learner.source = self._source = ReplaySource(model, self.replay, steps_per_item)
+        learner.build_update(room=self._per_call * s.train_after_episode, wanted=["priority"] * s.prioritized)
+        super().__init__(model, learner, Normalizer(self.actor.specs, obs=s.normalize_obs, reward=s.normalize_reward))
         self._next_burst, self._owed = next_multiple(s.learning_starts, s.train_freq), 0.0
         self._burst: float = s.gradient_steps
         if s.samples_per_insert:
@@ -113,9 +114,11 @@ class ReplayLearning(Loop):
     def learn(self, updates: int) -> None:
         s = self.settings
         self.model.write_normalizer(self.normalizer)
-        for done in range(0, updates, self._per_call):
-            count = min(self._per_call, updates - done)
-            batches, numbers = self.replay.sample(count, s.batch_size, s.priority_beta(self.steps))
+        while updates:
+            updates -= (count := min(updates, self._per_resident_call if self._source.resident else self._per_call))
+            batches, numbers = self.replay.sample(
+                count, s.batch_size, s.priority_beta(self.steps), self._source.batches
+            )
             outputs = self.learner.update(batches, self.steps)
             if self._prioritized is not None:
                 self._prioritized.update_priorities(numbers.ravel(), outputs["priority"].ravel())
@@ -135,6 +138,7 @@ class ReplayLearning(Loop):
 
     def set_state(self, state: State) -> None:
         super().set_state({"replay": self.replay.get_state(), **state})
+        self._source.forget()
         if "replay" not in state:  # Fill it again, with the trained policy, before learning from it.
             s = self.settings
             self._next_burst = next_multiple(self.steps + max(s.learning_starts, s.batch_size), s.train_freq)
@@ -150,49 +154,16 @@ class ReplayLoop(CollectingLoop, ReplayLearning):
         super().__init__(model)
         self.collector, self._adder_state = Collector(model, self.actor, source), Tracked(self.adder)
         self.resources.callback(self.collector.close)
-        s = self.settings
-        # Whether an update depends on the steps before it only through the items that it happens to draw.
-        self._can_look_ahead = (
-            type(self.adder) is NStepAdder
-            and not (s.n_step > 1 or s.hindsight or s.prioritized or s.train_after_episode or self.normalizer.moments)
-            and 1 <= self._burst <= self._per_call // (2 + s.num_envs // s.train_freq)
-            and self.collector.acts_in_numpy
-            and s.inter_op_threads == s.intra_op_threads == 1  # An update on two threads leaves no core to spare.
-        )
 
     def advance(self) -> list[Episode]:
-        if self._can_look_ahead and self.replay.added and not self.stops_at_episodes:
-            count = -((self.steps - int(self._next_burst)) // self.settings.num_envs)
-            if count <= MAX_STEPS_BESIDE_UPDATES and self.steps + count * self.settings.num_envs <= self.horizon:
-                return self._advance_beside_updates(count)
         before, self.steps = self.steps, self.steps + self.settings.num_envs
-        self._step(before)
-        held_back = self.settings.train_after_episode and not self.collector.envs.any_done
+        self.replay.add(self._frozen.items(gather(self.collector, self.adder, before, self.steps)))
+        held_back = self.settings.train_after_episode and not self.collector.any_done
         if not held_back and (updates := self.updates_due()):
             if self.normalizer.moments:
                 self.normalizer.merge(self.collector.pending_moments.flush())
             self.learn(updates)
         self.model.clock.lap("sampling")
-        return self.collector.take_episodes()
-
-    def _step(self, before: int) -> None:
-        self.replay.add(self._frozen.items(gather(self.collector, self.adder, before, self.steps)))
-
-    def _advance_beside_updates(self, count: int) -> list[Episode]:
-        """Take the steps up to the next updates. Where their batches hold none of those steps, which in a large replay
-        is the rule, they are made at the same time. That changes no number."""
-        s, first = self.settings, self.steps
-        self.steps += (coming := count * s.num_envs)
-        slots = self.replay.draw(self.updates_due(), s.batch_size, coming)
-        with contextlib.ExitStack() as beside:
-            if at_once := self.replay.are_settled(slots, coming):
-                self.collector.take_weights()
-                beside.enter_context(self.learner.updating(self.replay.gather(slots)[0], self.steps))
-            for before in range(first, self.steps, s.num_envs):
-                self.steps = before + s.num_envs  # An error names the step at which it came.
-                self._step(before)
-        if not at_once:
-            self.learner.update(self.replay.gather(slots)[0], self.steps)
         return self.collector.take_episodes()
 
     def _take_up_restored(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from graphrl.graph.observations import normalizer_scope
 from graphrl.loops.base import CollectingLoop, Loop
 from graphrl.loops.collector import Collector, Episode
 from graphrl.runtime.actor import Actor
-from graphrl.runtime.function import Function
+from graphrl.runtime.batch_sources import SLOTS, RolloutSource
 from graphrl.runtime.learner import Learner, Measure, Place
 from graphrl.runtime.model import Model
 from graphrl.specs import NORMALIZED_LIMIT, Arrays
@@ -43,9 +44,14 @@ def make_learner(model: RolloutModel, actor: Actor, adder: RolloutAdder) -> Lear
 
 
 def finish_rollout(
-    rollout: Rollout, collector: Collector, model: RolloutModel, actor: Actor, adder: RolloutAdder
+    rollout: Rollout,
+    collector: Collector,
+    model: RolloutModel,
+    actor: Actor,
+    adder: RolloutAdder,
+    source: RolloutSource | None = None,
 ) -> Arrays:
-    """Empty the rollout into items, and count it for the normalizers."""
+    """Empty the rollout into items, and count it for the normalizers. A `source` gets its observations."""
     s, whole = model.algorithm.settings, rollout.take()
     collector.pending_moments.add(whole.obs, whole.reward, whole.done)
     if s.normalize_reward:
@@ -53,14 +59,19 @@ def finish_rollout(
         whole.reward = np.clip(whole.reward / float(std), -NORMALIZED_LIMIT, NORMALIZED_LIMIT)
 
     def value_of(inputs: Arrays) -> np.ndarray:
-        return _in_pieces(actor.value, inputs)["value"]
+        return _in_pieces(source.value if source and SLOTS in inputs else actor.value, inputs)["value"]
+
+    shown = None
+    if source and source.resident:
+        source.put_obs({name: rows.swapaxes(0, 1) for name, rows in whole.obs.items()})
+        shown = {SLOTS: np.arange(whole.done.size).reshape(s.num_envs, -1).T} if source.resident else None
 
     if collector.leaves_extras and actor.extras_of:
         given = whole.obs | whole.extras | {"action": whole.action}
         rows = {name: given[name].reshape(-1, *given[name].shape[2:]) for name in actor.extras_of.feeds}
         found = _in_pieces(actor.extras_of, rows)
         whole.extras |= {name: x.reshape(*whole.done.shape, *x.shape[1:]) for name, x in found.items()}
-    computed = adder.compute(whole, *values_of(whole, value_of))
+    computed = adder.compute(whole, *values_of(whole, value_of, shown))
     if {name: np.shape(column) for name, column in computed.items()} != dict.fromkeys(adder.computed, whole.done.shape):
         raise InputError(f"The adder must compute {', '.join(adder.computed)} and no more, each of the shape [T, N].")
     more = {name: whole.extras[name] for name in actor.extras}
@@ -68,7 +79,7 @@ def finish_rollout(
     return make_items(whole, more, s.sequence_length)
 
 
-def _in_pieces(function: Function, inputs: Arrays) -> Arrays:
+def _in_pieces(function: Callable[[Arrays], Arrays], inputs: Arrays) -> Arrays:
     starts = range(0, len(next(iter(inputs.values()))), ROWS_PER_CALL)
     pieces = [function({name: rows[i : i + ROWS_PER_CALL] for name, rows in inputs.items()}) for i in starts]
     return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
@@ -102,25 +113,31 @@ class RolloutLearning(Loop):
         self.algorithm, self.actor, self.adder = model.algorithm, Actor(model), model.algorithm.adder()
         s = self.settings = model.algorithm.settings
         learner, self._passes = make_learner(model, self.actor, self.adder), self.algorithm.epoch_passes()
-        self._build(learner)
+        sequence_length = s.sequence_length if self.actor.state_size else None
+        steps = s.all_envs * s.rollout_steps
+        self._source = RolloutSource(model, learner.columns, self.adder.standardized, steps, sequence_length)
+        self._build(model, learner)
         super().__init__(model, learner, Normalizer(self.actor.specs, obs=s.normalize_obs, reward=s.normalize_reward))
-        steps_per_item = s.sequence_length if self.actor.state_size else 1
-        self.items_per_rollout = s.all_envs * s.rollout_steps // steps_per_item
-        self._items_per_minibatch = s.minibatch_steps // steps_per_item
+        self.items_per_rollout = steps // (sequence_length or 1)
+        self._items_per_minibatch = s.minibatch_steps // (sequence_length or 1)
         self._rng = seeding.stream(s.seed, "minibatches")
         self._rollout_stats: dict[str, float | None] = {}
         self._algorithm_state = Tracked(self.algorithm, fixed=("settings", "specs", "nets"))
         self._adder_state = Tracked(self.adder)
 
-    def _build(self, learner: Learner) -> None:
+    def _build(self, model: RolloutModel, learner: Learner) -> None:
+        learner.source = self._source
+        if not self.settings.workers:
+            self._source.build_value(self.actor)
         for losses in dict.fromkeys(self._passes):
-            learner.build_update(losses)
+            learner.build_update(losses, wanted=["stats"] * self.algorithm.may_stop_early)
         if learner.constrained:
             learner.build_search()
 
     def learn(self, items: Arrays, pending_moments: list[State]) -> None:
         """One iteration. The normalizers stand still until its end, so that it starts with the policy that acted."""
         self._rollout_stats = self.adder.statistics({name: items[name] for name in self.adder.computed})
+        self._source.put(items)
         if self.learner.constrained:
             self._search(items)
         self._before_epochs(items)
@@ -132,7 +149,7 @@ class RolloutLearning(Loop):
                 [self._update(items, rows, first, losses) for rows, first in zip(groups, firsts, strict=False)]
                 for losses in self._passes
             ]
-            if self.algorithm.stop_early(self.learner.means(sum(stats[0][1:], stats[0][0]))):
+            if self.algorithm.may_stop_early and self.algorithm.stop_early(self.learner.means(np.sum(stats[0], 0))):
                 break
         for moments in pending_moments:
             self.normalizer.merge(moments)
@@ -203,13 +220,14 @@ class RolloutLearning(Loop):
     ) -> Arrays:
         self.model.set_weights(weights)
         place = Place(self.learner.updates, np.arange(len(rows)), len(rows))
-        return self.learner.measure(kind, minibatch(items, rows, moments), self.scheduled_at, place, vector)
+        batch = standardize(self._source.batches(items, np.ascontiguousarray(rows)), moments)
+        return self.learner.measure(kind, batch, self.scheduled_at, place, vector)
 
-    def _update(self, items: Arrays, rows: np.ndarray, first: int, losses: LossNames) -> np.ndarray:
+    def _update(self, items: Arrays, rows: np.ndarray, first: int, losses: LossNames) -> Any:
         """An update for each of the K minibatches in `rows`, [K, B], which are the iteration's from the `first` on.
-        Returns their summed statistics."""
-        batches = {name: column.take(rows, axis=0) for name, column in items.items()}
-        return self.learner.update(standardize(batches, self._moments(batches)), self.scheduled_at, losses)["stats"]
+        Returns their summed statistics, at least if the algorithm may stop early."""
+        batches = self._source.batches(items, rows)
+        return self.learner.update(standardize(batches, self._moments(batches)), self.scheduled_at, losses).get("stats")
 
     def _moments(self, batches: Arrays) -> ColumnMoments:
         """The mean and deviation of each standardized column in each of K minibatches. One sample alone becomes 0."""
@@ -236,19 +254,14 @@ class RolloutLoop(CollectingLoop, RolloutLearning):
     def __init__(self, model: RolloutModel, source: EnvSource) -> None:
         super().__init__(model)
         self._model, self.collector = model, Collector(model, self.actor, source)
-        self.rollout = Rollout(self.settings.rollout_steps)
+        self.rollout = Rollout()
         self.resources.callback(self.collector.close)
 
     def advance(self) -> list[Episode]:
-        stride, room = self.settings.num_envs, self.rollout.length - self.rollout.count
-        most = int(max(1, min(room, (self.horizon - self.steps) // stride)))
-        counted = self.collector.count
-        try:
-            self.rollout.add(self.collector.steps(self.steps, stride, most))
-        finally:  # An error names the step at which it came.
-            self.steps += stride * (self.collector.count - counted)
-        if self.rollout.count == self.settings.rollout_steps:
-            items = finish_rollout(self.rollout, self.collector, self._model, self.actor, self.adder)
+        before, self.steps = self.steps, self.steps + self.settings.num_envs
+        self.rollout.steps.append(self.collector.step(before, self.steps))
+        if len(self.rollout.steps) == self.settings.rollout_steps:
+            items = finish_rollout(self.rollout, self.collector, self._model, self.actor, self.adder, self._source)
             self.learn(items, [self.collector.pending_moments.flush()])
         return self.collector.take_episodes()
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from graphrl.algorithms.base import Agent
 from graphrl.backend import tf
-from graphrl.config.settings import AgentSettings
+from graphrl.config.settings import AgentSettings, OnlineSettings
 from graphrl.errors import InputError, refuse_names
 from graphrl.graph.objective import Tensors
 from graphrl.runtime import devices
+from graphrl.runtime.frame_stacks import DeviceStack
 from graphrl.runtime.function import Function
 from graphrl.runtime.lean.function import LeanFunction
 from graphrl.runtime.lean.program import needed_ops
@@ -50,6 +52,12 @@ class Actor:
             feeds = model.placeholders(self.specs.obs_columns() | {"state": Column((self.state_size,))}, None)
             state = feeds["state"] if self.state_size else feeds.pop("state")
             key = tf.placeholder(tf.int64, [2], "key")
+            self._model, self._stacks = model, {}
+            if model.keeps_data and isinstance(settings, OnlineSettings) and settings.frame_stack > 1:
+                images = [part for part in self.specs.obs if part.kind == "image" and not settings.workers]
+                self._stacks = {part.name: DeviceStack(model, part, settings.num_envs) for part in images}
+            for name, stack in self._stacks.items():
+                feeds[name] = tf.placeholder_with_default(stack.tensor, feeds[name].shape)
             with model.forward_pass().active():
                 obs = algorithm.prepare_obs(feeds)
                 value = algorithm.value(obs, state)
@@ -79,6 +87,22 @@ class Actor:
         given = feeds | {"action": explore["sample"]}
         if extras and not algorithm.has_users_code and key.op not in needed_ops(given.values(), extras.values()):
             self.extras_of = model.function(given, extras, writes=False)
+
+    def for_consecutive_steps(self, function: LeanFunction, rows: int) -> Callable[[Arrays], Arrays]:
+        """One of its functions, for a caller whose observations follow each other. Only new frames are then sent."""
+        if not self._stacks or function.is_lean(rows):
+            return function.for_rows(rows)
+        stacks, feeds = self._stacks, {name: x for name, x in function.feeds.items() if name not in self._stacks}
+        feeds |= {name: x for stack in stacks.values() for name, x in stack.feeds.items()}
+        pushes = [stack.tensor.op for stack in stacks.values()]
+        call = self._model.function(feeds, function.fetches, pushes, writes=self._model.algorithm.has_users_code)
+        return lambda inputs: call(inputs | {k: v for s in stacks.values() for k, v in s.feed_dict(inputs).items()})
+
+    def build_value(self, feeds: Tensors) -> Tensors:
+        """The outputs of `value`, for other tensors than its own."""
+        with self._model.forward_pass().active():
+            algorithm = self._model.algorithm
+            return {"value": algorithm.value(algorithm.prepare_obs(feeds), feeds["state"])}
 
     def values(self, inputs: Arrays) -> np.ndarray:
         return self.value(inputs)["value"]

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import concurrent.futures
-import contextlib
 import functools
 import math
-import queue
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -18,12 +15,12 @@ from graphrl.errors import InputError, RunError, refuse_names
 from graphrl.graph import variables
 from graphrl.graph.context import Shard
 from graphrl.graph.objective import Tensors, Trainable
-from graphrl.runtime.function import Function
+from graphrl.runtime.batch_sources import SLOTS, BatchSource
 from graphrl.runtime.model import Model
 from graphrl.runtime.update import Backward, UpdateRule, gradients_of
 from graphrl.schedules import Schedule
 from graphrl.specs import Arrays, Columns
-from graphrl.state import Stateful
+from graphrl.state import State, Stateful
 
 Measure = Literal["slope", "curvature", "outcome"]
 
@@ -67,7 +64,14 @@ class Learner(Stateful):
         self.columns_read, self.constrained = self._rule.columns_read, self._rule.constrained
         self.updates, self._sums = 0, np.zeros((2, len(self.stat_names)))
         self._latest_feeds: tuple[int | None, Arrays] = None, {}
-        self._functions: dict[tuple[str, LossNames], Function] = {}
+        self._functions: dict[tuple[str, LossNames], Callable[[dict[str, Any]], Arrays]] = {}
+        self.source, self._device_sums = BatchSource(), None  # Set the source before building.
+        if model.keeps_data:
+            with model.building():
+                self._device_sums = sums = model.scratch_variable(tf.constant(self._sums), self._sums.shape)
+                with tf.control_dependencies([value := sums + 0]):  # A copy, which the assignment cannot reach.
+                    clear = sums.assign(tf.zeros_like(value), read_value=False)
+            self._take_sums = model.function({}, {"sums": value}, [clear], writes=False)
 
     @functools.cached_property
     def schedules(self) -> dict[str, Schedule]:
@@ -76,8 +80,13 @@ class Learner(Stateful):
         rates = {f"{loss}_learning_rate": settings.for_loss(loss, "learning_rate") for loss in self._rule.optimizers}
         return rates | {name: getattr(settings, name) for name in self._model.algorithm.scheduled}
 
-    def build_update(self, losses: LossNames = (), room: int = 0) -> None:
-        """XLA compiles once for each number of batches in a call. Fewer than `room` are padded to that many."""
+    def build_update(
+        self, losses: LossNames = (), room: int = 0, wanted: Collection[str] = ("stats", "priority")
+    ) -> None:
+        """XLA compiles once for each number of batches in a call. Fewer than `room` are padded to that many.
+
+        A fetch makes the host wait for a GPU. So there, `update` returns only the `wanted` outputs.
+        """
         self._room = room
 
         def step(batch: Tensors, scheduled: Tensors) -> Tensors:
@@ -103,13 +112,18 @@ class Learner(Stateful):
 
         with self._model.building(), tf.name_scope("update"):
             if self._xla:
-                feeds = self._model.placeholders(self.columns, None, self._batch_size)
+                feeds = self.source.inputs(self._model.placeholders(self.columns, None, self._batch_size), rank=2)
                 count = tf.placeholder(tf.int32, [], "count")
-                outputs = self._compiled(loop)(feeds, self._scheduled, count)
+                outputs = self._compiled(loop)(_columns_in(feeds), self._scheduled, count)
                 feeds = feeds | {"/count": count}
             else:
-                feeds, outputs = self._batch, step(self._batch, self._scheduled)
-        self._add("update", losses, feeds, outputs)
+                feeds = self.source.inputs(self._batch)
+                outputs = step(_columns_in(feeds), self._scheduled)
+            targets = []
+            if self._device_sums is not None:
+                targets = [self._device_sums.assign_add(tf.cast(outputs["stats"], tf.float64), read_value=False)]
+                outputs = {name: output for name, output in outputs.items() if name in wanted}
+        self._add("update", losses, feeds, outputs, targets)
 
     def build_gradients(self, losses: LossNames = ()) -> None:
         with self._model.building():
@@ -132,7 +146,8 @@ class Learner(Stateful):
         trained = self._rule.trained[self.constrained]
         with self._model.building(), tf.name_scope("search"):
             feeds, updates, shard = self._placed_batch()
-            loss, constraint = self._rule.constraint(self._batch, self._scheduled, updates, shard)
+            feeds |= (batch := self.source.inputs(self._batch))
+            loss, constraint = self._rule.constraint(_columns_in(batch), self._scheduled, updates, shard)
             vector = tf.placeholder(tf.float32, [None], "vector")
             slope = tf.reduce_sum(variables.flatten(gradients_of(constraint, trained)) * vector)
             gradient, product = (variables.flatten(gradients_of(value, trained)) for value in (loss, slope))
@@ -177,56 +192,29 @@ class Learner(Stateful):
         self._add("priorities", (), self._batch, {"priority": objective.priority})
 
     def update(self, batches: Arrays, step: int, losses: LossNames = ()) -> Arrays:
-        """K updates from columns of shape [K, B, ...], with the schedules read at `step`.
+        """K updates from columns of shape [K, B, ...] or their source's slots, with the schedules read at `step`.
 
         Returns the summed `stats` and, if the algorithm gives them, each item's `priority`, [K, B].
         """
         self._model.clock.lap("sampling")
-        outputs = self._run_updates(batches, step, losses)
-        self._count(len(next(iter(batches.values()))), outputs["stats"])
-        return outputs
-
-    @contextlib.contextmanager
-    def updating(self, batches: Arrays, step: int) -> Iterator[None]:
-        """As `update`, in another thread. Meanwhile the session's variables must not be read."""
-        self._model.clock.lap("sampling")
-        changes = self._model.changes
-        changes.hidden = True
-        begun = queue.SimpleQueue[None]()
-
-        def run() -> Arrays:
-            begun.put(None)
-            return self._run_updates(batches, step, ())
-
-        running = self._thread.submit(run)
-        try:
-            begun.get()  # The thread would wait long for the interpreter's lock, which it needs to enter the session.
-            yield
-        finally:
-            concurrent.futures.wait([running])
-            changes.hidden, changes.count = False, changes.count + 1
-        self._count(len(next(iter(batches.values()))), running.result()["stats"])
-
-    @functools.cached_property
-    def _thread(self) -> concurrent.futures.Executor:
-        return concurrent.futures.ThreadPoolExecutor(1)
-
-    def _run_updates(self, batches: Arrays, step: int, losses: LossNames) -> Arrays:
         function, feed_dict = self._functions["update", losses], self._feed_dict(step)
         count = len(next(iter(batches.values())))
+
+        def run(feeds: Arrays, updates: int) -> Arrays:
+            outputs = function(feed_dict | feeds)
+            self._count(updates, outputs["stats"] if self._device_sums is None else None)
+            return outputs
+
         if self._xla:
             if count < self._room:
                 batches = {name: np.resize(rows, (self._room, *rows.shape[1:])) for name, rows in batches.items()}
-            outputs = function(feed_dict | batches | {"/count": np.array(count, np.int32)})
-            outputs = {name: output if name == "stats" else output[:count] for name, output in outputs.items()}
-        elif count == 1:
-            outputs = function(feed_dict | {name: column[0] for name, column in batches.items()})
-            outputs = {name: output if name == "stats" else output[None] for name, output in outputs.items()}
-        else:
-            each = [function(feed_dict | {name: column[k] for name, column in batches.items()}) for k in range(count)]
-            outputs = {name: np.array([one[name] for one in each]) for name in each[0]}
-            outputs["stats"] = outputs["stats"].sum(axis=0)
-        return outputs
+            outputs = run(batches | {"/count": np.array(count, np.int32)}, count)
+            return {name: output if name == "stats" else output[:count] for name, output in outputs.items()}
+        each = [run({name: column[k] for name, column in batches.items()}, 1) for k in range(count)]
+        if count == 1:
+            return {name: output if name == "stats" else output[None] for name, output in each[0].items()}
+        outputs = {name: np.array([one[name] for one in each]) for name in each[0]}
+        return {name: output.sum(axis=0) if name == "stats" else output for name, output in outputs.items()}
 
     def gradients(self, weights: np.ndarray, batch: Arrays, step: int, place: Place, losses: LossNames = ()) -> Arrays:
         """At these flat weights, the flat `gradients` of one batch's mean losses, before decay and clipping, and its
@@ -268,20 +256,38 @@ class Learner(Stateful):
 
     def report(self, step: int) -> dict[str, float | None]:
         """The mean of each statistic since the last report, and the schedules' values."""
+        self.collect_stats()
         means = self.means(self._sums)
         self._sums[:] = 0
         return {name: means.get(name) for name in self.stat_names} | {
             name: f(step) for name, f in self.schedules.items()
         }
 
+    def collect_stats(self) -> None:
+        """Fetch the statistics that have added up on the device. Raises if an update has given NaN or infinity."""
+        if self._device_sums is not None:
+            self._sums += self._take_sums({})["sums"]
+            self._refuse_non_finite(self._sums, f"One of the updates up to number {self.updates:,}")
+
+    def get_state(self) -> State:
+        self.collect_stats()
+        return super().get_state()
+
+    def set_state(self, state: State) -> None:
+        if self._device_sums is not None:
+            self._take_sums({})
+        super().set_state(state)
+
     def _or_all(self, losses: LossNames) -> Sequence[str]:
         if unknown := [name for name in losses if name not in self._rule.optimizers]:
             raise InputError(f"There is no loss {unknown[0]!r}. The objective has {', '.join(self._rule.optimizers)}.")
         return losses or list(self._rule.optimizers)
 
-    def _add(self, kind: str, losses: LossNames, feeds: Tensors, outputs: Tensors) -> None:
-        parallel = (self._model.settings.inter_op_threads or 1) > 1
-        self._functions[kind, losses] = self._model.function(feeds | self._scheduled, outputs, parallel=parallel)
+    def _add(
+        self, kind: str, losses: LossNames, feeds: Tensors, outputs: Tensors, targets: Sequence[tf.Operation] = ()
+    ) -> None:
+        parallel, feeds = (self._model.settings.inter_op_threads or 1) > 1, feeds | self._scheduled
+        self._functions[kind, losses] = self.source.function(self._model, feeds, outputs, targets, parallel=parallel)
 
     def _feed_dict(self, step: int) -> Arrays:
         """The learning rates and the other scheduled values at this step."""
@@ -289,13 +295,21 @@ class Learner(Stateful):
             self._latest_feeds = step, {name: np.array(f(step), np.float32) for name, f in self.schedules.items()}
         return self._latest_feeds[1]
 
-    def _count(self, updates: int, stats: np.ndarray) -> None:
+    def _count(self, updates: int, stats: np.ndarray | None) -> None:
         self.updates += updates
+        if stats is not None:
+            self._refuse_non_finite(stats)
+            self._sums += stats
+        self._model.clock.lap("updating")
+
+    def _refuse_non_finite(self, stats: np.ndarray, subject: str = "") -> None:
         if not math.isfinite(sum(stats[0].tolist())):
             names = [name for name, value in zip(self.stat_names, stats[0], strict=True) if not np.isfinite(value)]
             raise RunError(
-                f"Update {self.updates:,} gave NaN or infinity in {', '.join(names) or 'its statistics'}. "
-                "Lower learning_rate or reward_scale, or set max_grad_norm."
+                f"{subject or f'Update {self.updates:,}'} gave NaN or infinity in "
+                f"{', '.join(names) or 'its statistics'}. Lower learning_rate or reward_scale, or set max_grad_norm."
             )
-        self._sums += stats
-        self._model.clock.lap("updating")
+
+
+def _columns_in(inputs: Tensors) -> Tensors:
+    return {name: tensor for name, tensor in inputs.items() if name != SLOTS}

@@ -40,7 +40,13 @@ class Model(Stateful, Generic[A_co]):
         self.device, self.graph = device, tf.Graph()
         self.clock, self.changes = Stopwatch(), Changes()
         self.doubts: list[str] = []  # Why the user's code in the graph is not known to repeat.
+        self._scratch: list[tf.Variable] = []
         self._writers: dict[tuple[str, ...], Function] = {}
+
+    @property
+    def keeps_data(self) -> bool:
+        """Whether batches, frame stacks and statistics stay on the device."""
+        return self.device != devices.CPU
 
     @contextlib.contextmanager
     def building(self) -> Iterator[None]:
@@ -67,6 +73,12 @@ class Model(Stateful, Generic[A_co]):
             name: tf.placeholder(column.dtype, [*leading, *column.shape], variables.safe_name(name))
             for name, column in columns.items()
         }
+
+    def scratch_variable(self, first: tf.Tensor, shape: Sequence[int | None]) -> tf.Variable:
+        """A variable that is no part of the model's state."""
+        options = {"trainable": False, "collections": [], "use_resource": True, "shape": tf.TensorShape(shape)}
+        self._scratch.append(tf.Variable(first, name="scratch", **options))
+        return self._scratch[-1]
 
     def function(
         self,
@@ -96,7 +108,7 @@ class Model(Stateful, Generic[A_co]):
             values = {name: var.read_value() for name, var in self.variables.items()}
             self._get_state = self.function({}, values, writes=False)
             self.copy_targets = self.function({}, {}, [variables.move_targets(variables.target_pairs(), 1)])
-            initialize = tf.global_variables_initializer()
+            initialize = tf.variables_initializer([*tf.global_variables(), *self._scratch])
         if finalize:
             self.graph.finalize()
         self.session = tf.Session(graph=self.graph, config=devices.session_config(self.settings, self.device))

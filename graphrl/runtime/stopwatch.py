@@ -20,13 +20,6 @@ class Stopwatch(Stateful):
     def restart(self) -> None:
         self._last = perf_counter()
 
-    def split_lap(self, phase: str, other: str, share: float) -> None:
-        """As `lap`, with this share of the time going to the `other` phase."""
-        before = self.seconds[phase]
-        self.lap(phase)
-        self.seconds[other] += (moved := share * (self.seconds[phase] - before))
-        self.seconds[phase] -= moved
-
     def lap(self, phase: str) -> None:
         now = perf_counter()
         self.seconds[phase] += now - self._last

@@ -13,7 +13,7 @@ from typing import Any
 from graphrl.config.settings import Settings
 from graphrl.version import __version__
 
-_PACKAGES = ("tensorflow", "numpy", "gymnasium", "ray", "mujoco", "box2d", "box2d-py", "ale-py")
+_PACKAGES = ("tensorflow", "numpy", "gymnasium", "ray", "mujoco", "box2d", "box2d-py", "ale-py", "envpool")
 _SWITCHES = ("TF_ENABLE_ONEDNN_OPTS", "TF_XLA_FLAGS", "XLA_FLAGS", "ONEDNN_MAX_CPU_ISA")
 
 

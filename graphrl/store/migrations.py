@@ -97,9 +97,25 @@ def _name_state_keys(state: Tree) -> Tree:
     return state
 
 
+def _keep_python_environments(config: Tree) -> Tree:
+    """Version 2 had only Python environments. A config that a run or an import wrote, which names every setting, keeps
+    to them."""
+    if {"frame_stack", "init_from", "learner_path", "intra_op_threads", "checkpoint_minutes"} <= config.keys():
+        config.setdefault("env_backend", "python")
+    return config
+
+
+def _add_step_queues(state: Tree) -> Tree:
+    """Version 2 had no queue of steps in a collector, and those that came from version 1 had no hindsight."""
+    for actor in [state] if "collector" in state else state.get("team", {}).get("workers", []):
+        actor["collector"] = {"hindsight": None, "queue": None, **actor["collector"]}
+    return state
+
+
 RUN_FOLDER = Format()  # Its steps get manifest.json.
-CONFIG = Format(_name_methods_and_keep_paths)
-CHECKPOINT = Format(_name_state_keys)  # Its steps get the tree in state.json, in which arrays are still references.
+CONFIG = Format(_name_methods_and_keep_paths, _keep_python_environments)
+# Its steps get the tree in state.json, in which arrays are still references.
+CHECKPOINT = Format(_name_state_keys, _add_step_queues)
 DATASET = Format()
 EXPORT = Format()  # Only other programs read one, apart from a Saver's variables.
 RECIPE = Format()

@@ -12,9 +12,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from graphrl import cards
+from graphrl import cards, catalog
 from graphrl.distributed import cluster, placement
 from graphrl.distributed.folder_tasks import FolderTasks
+from graphrl.memory import cores
+from graphrl.runtime.tuning import Tuner
+from graphrl.specs import ObsSpecs, Specs
 from graphrl.store.folder import RunFolder
 from graphrl.studies.orders import Order, mark
 from graphrl.training.signals import StopSignals
@@ -31,10 +34,6 @@ class Watcher:
     def on_tick(self, running: Sequence[Path]) -> None: ...
 
     def on_end(self, folder: Path, failure: str | None) -> None: ...
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def run_all(
@@ -76,8 +75,14 @@ def _cores_of(folder: Path) -> int:
 
 
 def _wants_gpu(folder: Path) -> bool:
-    """The manifest of a run that was laid out before this was recorded cannot tell, and counts as wanting one."""
-    return bool(RunFolder(folder).manifest().get("wants_gpu", True))
+    """A run whose manifest lacks its spaces cannot be sized, and counts as wanting one unless it is set to the CPU."""
+    settings, specs = (
+        catalog.stored_settings(RunFolder(folder).read_config()),
+        RunFolder(folder).manifest().get("specs"),
+    )
+    if not specs:
+        return settings.device != "cpu"
+    return Tuner(catalog.instance(settings, (Specs if "action" in specs else ObsSpecs).from_plain(specs))).wants_gpu
 
 
 def _submit(tasks: FolderTasks, stop_at: int | None, folder: Path) -> Callable[[], int | None]:
@@ -96,8 +101,8 @@ class _LocalRuns(contextlib.AbstractContextManager["_LocalRuns"]):
         """A run that wants a GPU and names none sees only the card that has the fewest runs."""
         self._processes = {process: card for process, card in self._processes.items() if process.poll() is None}
         card = None
-        if _wants_gpu(folder) and ":" not in RunFolder(folder).read_config().values["device"]:
-            card = min(self._cards, key=list(self._processes.values()).count, default=None)
+        if self._cards and _wants_gpu(folder) and ":" not in RunFolder(folder).read_config().values["device"]:
+            card = min(self._cards, key=list(self._processes.values()).count)
         process = _start(folder, self._stop_at, card)
         self._processes[process] = card
         return process.poll

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from graphrl import memory
 from graphrl.config.settings import Settings
 from graphrl.studies import orders, pool, report
 from graphrl.studies.outcome import Outcome, SeedResult
@@ -29,7 +30,7 @@ def reproduce(
     planned: dict[Path, Recipe] = {}
     wanted: dict[Path, tuple[Settings, orders.Order]] = {}  # With the earlier seeds, which count in the report too.
     needed = sum((seeds or one.about.seeds) * (1 + one.settings().run_options.workers) for one in recipes)
-    threads = orders.SPARE_CORES if not (jobs or address) and 2 * needed <= pool.cores() else orders.ONE_CORE
+    threads = orders.SPARE_CORES if not (jobs or address) and 2 * needed <= memory.cores() else orders.ONE_CORE
     for recipe in recipes:
         make_plan(recipe.settings(0, device, env_python=env_python))
         asked = range(first_seed, first_seed + (seeds or recipe.about.seeds))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import time
 import traceback
 from collections.abc import Iterator, Sequence
@@ -15,11 +16,11 @@ from graphrl import catalog, seeding
 from graphrl.config.layers import Layer, build
 from graphrl.config.settings import OnlineSettings
 from graphrl.data.exploration import uniform_actions
-from graphrl.envs.guest.adapter import close
-from graphrl.envs.making import make
 from graphrl.envs.source import ENV_KEYS, EnvFunction, EnvSource
-from graphrl.envs.spaces import read_specs
-from graphrl.envs.vector import VectorEnv
+from graphrl.envs.spaces import read_specs, stacked
+from graphrl.envs.vector import VectorEnv, make_vector_env
+from graphrl.envs.vector.backends import describe, resolved
+from graphrl.envs.vector.batch import MAX_REPLAY_SECONDS
 from graphrl.errors import InputError, RunError
 from graphrl.specs import SMALLEST_IMAGE_SIDE, Specs, image_layout
 from graphrl.training.trial import STEPS, try_out
@@ -60,7 +61,7 @@ class _Play:
 def check(layers: Sequence[Layer], function: EnvFunction | None = None) -> list[Finding]:
     if other := [key for layer in layers for key in layer.values if key.partition(".")[0] not in _KEYS]:
         raise InputError(f"{other[0]} has no bearing on the environment. These do: {', '.join(_KEYS)}.")
-    source = EnvSource.for_training(build(OnlineSettings, layers), function).pinned()
+    source = resolved(EnvSource.for_training(build(OnlineSettings, layers), function))
     specs, findings = read_specs(source), list[Finding]()
     try:
         findings += _spaces(source, specs)
@@ -76,13 +77,12 @@ def check(layers: Sequence[Layer], function: EnvFunction | None = None) -> list[
 
 
 def _spaces(source: EnvSource, specs: Specs) -> list[Finding]:
-    env, limit, inner_limit = make(source)
-    limit = limit or inner_limit
-    close(env)
+    observation_space, action_space, limit = describe(source)
     fitting = catalog.fitting(specs.action)
     findings = [
-        Finding("ok", f"Observations: {_brief(env.observation_space)}"),
-        Finding("ok", f"Actions: {_brief(env.action_space)}"),
+        Finding("ok", f"Back end: {source.backend}"),
+        Finding("ok", f"Observations: {_brief(stacked(observation_space, source))}"),
+        Finding("ok", f"Actions: {_brief(action_space)}"),
         Finding("ok", f"Algorithms that fit: {', '.join(fitting)}"),
         Finding("ok", f"Time limit: {limit:,} steps" if limit else "Time limit: none, unless it keeps one itself"),
     ]
@@ -99,20 +99,26 @@ def _spaces(source: EnvSource, specs: Specs) -> list[Finding]:
 def _play(source: EnvSource, specs: Specs) -> _Play:
     """Through the code that training uses, so that it accepts and refuses the same."""
     play, deadline = _Play(), time.monotonic() + MAX_SECONDS
-    with contextlib.closing(VectorEnv(source, specs, [seeding.stream(0, "check")], play.suspicions.setdefault)) as envs:
-        envs.watch_for = 2 * MAX_STEPS
+
+    def start(source: EnvSource) -> contextlib.closing[VectorEnv]:
+        return contextlib.closing(
+            make_vector_env(source, specs, [seeding.stream(0, "check")], play.suspicions.setdefault)
+        )
+
+    with start(dataclasses.replace(source, watched_steps=2 * MAX_STEPS + 1)) as envs:
         play.obs.append(envs.obs)
         for action in uniform_actions(specs.action, MAX_STEPS, seeding.stream(0, "check", 1)):
-            reward, _, _, next_obs = envs.step(action[None])
-            play.rewards.append(reward.item())
-            play.obs.append({name: rows for name, rows in next_obs.items() if rows.dtype == np.float32})
-            play.returns += [outcome.score for outcome in envs.finished]
+            step = envs.step(action[None])
+            play.rewards.append(step.reward.item())
+            play.obs.append({name: rows for name, rows in step.next_obs.items() if rows.dtype == np.float32})
+            play.returns += [outcome.score for outcome in step.finished]
             if time.monotonic() > deadline:
                 break
-        envs.watch_for, start = 0, time.perf_counter()
+    with start(dataclasses.replace(source, watched_steps=1)) as envs:  # Watching would slow it down.
+        began = time.perf_counter()
         for action in uniform_actions(specs.action, len(play.rewards) // 4 + 1, seeding.stream(0, "check", 2)):
             envs.step(action[None])
-        play.rate = (len(play.rewards) // 4 + 1) / (time.perf_counter() - start)
+        play.rate = (len(play.rewards) // 4 + 1) / (time.perf_counter() - began)
     return play
 
 
@@ -161,6 +167,8 @@ def _repeats(source: EnvSource, specs: Specs, steps: int) -> Iterator[Finding]:
         )
     else:
         how = "its own get_state" if trial.own_state else "replaying the episode's actions"
+        if source.backend != "python" and not (trial.own_state or (source.atari and source.backend == "native")):
+            how = f"replaying the batch's actions, for as long as that takes under {MAX_REPLAY_SECONDS} seconds"
         yield Finding("ok", f"A resume will be exact, through {how}.")
 
 

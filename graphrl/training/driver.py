@@ -157,7 +157,6 @@ class Driver(Stateful):
                         callback.on_tick(loop.steps, recorder.recent_return)
                 loop.model.clock.lap("other")
                 due = min(last_step, save_step, *(next_multiple(loop.steps, f) for f in (s.log_freq, eval_freq)))
-                loop.horizon, loop.stops_at_episodes = due, bool(self._episode_watchers)
             if self.signals.received:
                 raise StoppedError
             self._is_whole = False
@@ -248,6 +247,7 @@ class Driver(Stateful):
 
     def _check_weights(self) -> None:
         """A loss shows bad weights only one update later, and by then they could have been saved."""
+        self._loop.learner.collect_stats()
         if not np.isfinite(self._loop.model.get_weights()).all():
             raise RunError("The last update made weights NaN or infinite. Lower learning_rate or set max_grad_norm.")
 

@@ -58,11 +58,12 @@ def start(
     backend.prepare()  # Before the environment's code, which may use TensorFlow, and before the manifest.
     plan = make_plan(settings, env_function, address)
     with RunFolder.create(out, settings) as folder, _explaining_disk_failures(folder):
-        return _drive(folder, _begin(folder, plan), None, stop_at, callbacks)
+        return _drive(folder, _begin(folder, plan.tuned()), None, stop_at, callbacks)
 
 
 def lay_out(settings: Settings, out: PathLike) -> None:
-    """Make the folder of a run at step 0, for `resume` to take up. It loads no TensorFlow."""
+    """Make the folder of a run at step 0, for `resume` to take up. It loads no TensorFlow, and leaves the path and the
+    threads to the machine that does so."""
     plan = make_plan(settings)
     with RunFolder.create(out, settings) as folder:
         _begin(folder, plan)
@@ -71,7 +72,7 @@ def lay_out(settings: Settings, out: PathLike) -> None:
 def _begin(folder: RunFolder, plan: Plan[Settings]) -> Plan[Settings]:
     origins = requeue.origins(plan.settings)
     plan = dataclasses.replace(plan, settings=warm_start.keep_copies(plan.settings, folder))
-    folder.begin(plan.settings, plan.trial.conditions, origins=origins, wants_gpu=plan.wants_gpu)
+    folder.begin(plan.settings, plan.trial.conditions, origins=origins, specs=plan.specs.plain())
     return plan
 
 
@@ -107,7 +108,7 @@ def resume(
         doubts = [f"A function took the place of the run's environment, {plan.settings.env}."] if replaced else []
         if checkpoint and "settings" not in checkpoint and folder.config.name in folder.edited_files():
             doubts.append("config.yaml has been edited, and this checkpoint does not tell what it said before.")
-        return _drive(folder, plan, checkpoint, stop_at, callbacks, resumed=True, doubts=doubts)
+        return _drive(folder, plan.tuned(), checkpoint, stop_at, callbacks, resumed=True, doubts=doubts)
 
 
 @contextlib.contextmanager

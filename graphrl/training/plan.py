@@ -17,6 +17,7 @@ from graphrl.distributed.apex import FreeRunningLoop, PipelinedLoop
 from graphrl.distributed.rollouts import GradientAveragingLoop, RolloutTeamLoop
 from graphrl.envs.source import EnvFunction, EnvSource
 from graphrl.envs.spaces import check_spaces, read_specs
+from graphrl.envs.vector.backends import resolved
 from graphrl.errors import InputError
 from graphrl.graph.objective import DataKind
 from graphrl.keypoints.frames import Frames
@@ -27,8 +28,9 @@ from graphrl.loops.offline import OfflineLoop
 from graphrl.loops.replay import ReplayLoop
 from graphrl.loops.rollout import RolloutLoop
 from graphrl.results import Callback
-from graphrl.runtime import devices, tuning
+from graphrl.runtime import devices
 from graphrl.runtime.model import Model
+from graphrl.runtime.tuning import Tuner
 from graphrl.specs import ObsPart, ObsSpecs, Specs
 from graphrl.store import manifest
 from graphrl.training.picture import Picture
@@ -61,18 +63,23 @@ class Plan(ABC, Generic[S]):
     @abstractmethod
     def build_loop(self) -> Loop: ...
 
-    def build_model(self) -> Model[Any]:
-        algorithm = catalog.instance(self.settings, self.specs)
-        return Model(algorithm, devices.pick(tuning.wanted_device(algorithm)))
+    def tuned(self) -> Self:
+        """The plan with every automatic choice made. That may load TensorFlow."""
+        return dataclasses.replace(self, settings=self._tuner().settings())
 
-    @property
-    def wants_gpu(self) -> bool:
-        return tuning.wanted_device(catalog.instance(self.settings, self.specs)) != "cpu"
+    def _tuner(self) -> Tuner[S]:
+        return Tuner(catalog.instance(self.settings, self.specs))
+
+    def build_model(self) -> Model[Any]:
+        tuner = self._tuner()
+        return Model(catalog.instance(tuner.settings(), self.specs), tuner.device())
 
     def conditions(self, loop: Loop) -> dict[str, Any]:
         """What the manifest records of them."""
         device = loop.model.device
-        return manifest.conditions(self.settings, self.trial.conditions, device) | {"gpu": devices.describe(device)}
+        return manifest.conditions(loop.model.settings, self.trial.conditions, device) | {
+            "gpu": devices.describe(device)
+        }
 
     def callbacks(self) -> list[Callback]:
         """What belongs to every run of this kind."""
@@ -90,7 +97,8 @@ class OnlinePlan(Plan[Online]):
 
     @classmethod
     def of(cls, s: Online, env_function: EnvFunction | None, address: str | None) -> Self:
-        source = EnvSource.for_training(s, env_function).pinned()
+        source = resolved(EnvSource.for_training(s, env_function))
+        s = dataclasses.replace(s, env_backend=source.backend)
         specs, evaluation = _fit(s, read_specs(source)), _plan_evaluation(s, env_function, source.warned)
         if evaluation and (s.eval_env or s.eval_env_kwargs):
             check_spaces(evaluation.source, specs)
@@ -147,7 +155,8 @@ class FramesPlan(Plan[KeypointSettings]):
         if s.dataset:
             frames, trial = Frames.from_dataset(s.dataset), Trial()
         else:
-            source = EnvSource.for_training(s, env_function).pinned()
+            source = resolved(EnvSource.for_training(s, env_function))
+            s = dataclasses.replace(s, env_backend=source.backend)
             specs, trial = read_specs(source), Trial()
             frames = Frames.from_play(source, specs, s.frames, seeding.stream(s.seed, "frames"))
             if source.foreign:
@@ -178,14 +187,14 @@ def make_plan(
         raise InputError("A run keeps its environment. env= is only for passing a Python function again.")
     cls = catalog.find(settings.algo)
     plan = _PLANS[cls.learns_from].of(settings, env_function, address)
-    algorithm = catalog.instance(settings, plan.specs)  # It builds nothing yet, but may refuse these settings.
-    return dataclasses.replace(plan, settings=tuning.settle(algorithm))
+    catalog.instance(plan.settings, plan.specs)  # It builds nothing yet, but may refuse these settings.
+    return plan
 
 
 def _plan_evaluation(s: AgentSettings, env_function: EnvFunction | None, warned: set[str]) -> EvaluationPlan | None:
     if not s.evaluates:
         return None
-    source = dataclasses.replace(EnvSource.for_evaluation(s, env_function).pinned(), warned=warned)
+    source = dataclasses.replace(resolved(EnvSource.for_evaluation(s, env_function)), warned=warned)
     return EvaluationPlan(source, s.eval_freq, s.eval_episodes)
 
 

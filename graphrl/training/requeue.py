@@ -15,6 +15,7 @@ from graphrl.store.folder import RunFolder
 _COPIED = ("init_from", "keypoints")
 _AUTOMATIC = {
     "balance_minibatches": True,
+    "env_backend": "auto",
     "acting_path": "auto",
     "learner_path": "auto",
     "intra_op_threads": None,

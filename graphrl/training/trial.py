@@ -16,11 +16,10 @@ from graphrl.config.settings import OnlineSettings
 from graphrl.data.exploration import uniform_actions
 from graphrl.envs.adapted import has_own_state, outline
 from graphrl.envs.guest.adapter import layers
-from graphrl.envs.making import ConstructionError
-from graphrl.envs.processes import call_apart
+from graphrl.envs.process import call_apart
 from graphrl.envs.source import EnvSource
-from graphrl.envs.vector import VectorEnv
-from graphrl.errors import InputError
+from graphrl.envs.vector import VectorEnv, make_vector_env
+from graphrl.errors import ConstructionError, InputError
 from graphrl.specs import Specs
 from graphrl.state import State
 from graphrl.store import archive
@@ -51,8 +50,9 @@ def before_training(source: EnvSource, specs: Specs, s: OnlineSettings) -> Trial
     if not (source.foreign or source.kwargs):
         return Trial()
     attempt = functools.partial(try_out, source, specs, STEPS if source.restorable else 0)
-    try:  # Where training would survive a crash or a hang, so must this.
-        trial = call_apart(attempt, s.worker_timeout) if s.env_processes or s.run_options.uses_ray else attempt()
+    apart = source.processes or s.run_options.uses_ray  # Where training would survive a crash or a hang, so must this.
+    try:
+        trial = call_apart(source.name, attempt, s.worker_timeout) if apart else attempt()
     except Exception as error:  # If training meets it too, it tells more.
         if isinstance(error, InputError) and not isinstance(error, ConstructionError):
             raise
@@ -61,36 +61,37 @@ def before_training(source: EnvSource, specs: Specs, s: OnlineSettings) -> Trial
     for topic, text in trial.suspicions.items():
         log.warning("%s", text)
         source.warned.add(topic)
-    _refuse_neighbours(source.name, trial, s)
+    _refuse_neighbours(source, trial, s)
     return trial
 
 
-def _refuse_neighbours(name: str, trial: Trial, s: OnlineSettings) -> None:
-    in_process = s.workers > 1 and not s.run_options.uses_ray and not s.env_processes
-    if trial.one_seat and (in_process or s.num_envs > max(s.env_processes, 1)):
+def _refuse_neighbours(source: EnvSource, trial: Trial, s: OnlineSettings) -> None:
+    in_process = s.workers > 1 and not s.run_options.uses_ray and not source.processes
+    instances = s.num_envs if source.backend == "python" else 1
+    if trial.one_seat and (in_process or instances > max(source.processes, 1)):
         cause = {
             "same": "is the same object each time that it is made. Make a new one in the function, or",
             "shared": "shares its state between instances. Keep that in the instance, or",
             "refused": "allows one live instance. So",
         }[trial.one_seat]
         raise InputError(
-            f"{name} {cause} set num_envs to 1{' without in-process workers' * in_process}. If each process may have "
-            "one, set env_processes to num_envs."
+            f"{source.name} {cause} set num_envs to 1{' without in-process workers' * in_process}. If each process "
+            "may have one, set env_processes to num_envs."
         )
 
 
 def try_out(source: EnvSource, specs: Specs, steps: int) -> Trial:
     """A first instance plays. A second must do the same beside it, and a third must take over from it."""
-    trial = Trial()
+    trial, source = Trial(), dataclasses.replace(source, processes=0)
     with contextlib.ExitStack() as alive:
 
         def start() -> VectorEnv:
-            envs = VectorEnv(source, specs, [seeding.stream(0, "check")], trial.suspicions.setdefault)
+            envs = make_vector_env(source, specs, [seeding.stream(0, "check")], trial.suspicions.setdefault)
             return alive.enter_context(contextlib.closing(envs))
 
         actions = uniform_actions(specs.action, steps, seeding.stream(0, "check", 1))[:, None]
         first = start()
-        look, trial.own_state = outline(first.envs[0].env), has_own_state(first.envs[0].env)
+        look, trial.own_state = outline(first.env), has_own_state(first.env) and source.frame_stack == 1
         trial.conditions = {f"env_python's {name}": version for name, version in look.get("versions", {}).items()}
         played = _trace(first, actions)
         state, sequel = _handover(first, actions)
@@ -102,7 +103,7 @@ def try_out(source: EnvSource, specs: Specs, steps: int) -> Trial:
             if _innermost(second) is _innermost(first):
                 trial.one_seat = "same"
             else:
-                again = outline(second.envs[0].env)
+                again = outline(second.env)
                 with contextlib.suppress(Exception):
                     trial.one_seat = "shared"
                     trial.one_seat = None if _trace(second, actions, first) == played else "shared"
@@ -110,7 +111,7 @@ def try_out(source: EnvSource, specs: Specs, steps: int) -> Trial:
             alive.close()
         if trial.one_seat:
             second = start()
-            again = outline(second.envs[0].env)
+            again = outline(second.env)
             if _trace(second, actions) != played:
                 trial.doubt, trial.one_seat = UNREPEATABLE, None if trial.one_seat == "shared" else trial.one_seat
             alive.close()
@@ -119,19 +120,20 @@ def try_out(source: EnvSource, specs: Specs, steps: int) -> Trial:
         trial.carries_over = state is None or not _takes_over(start(), state, actions, sequel)
     # Numbers in which two instances differ, such as a port's, say nothing about the environment.
     numbers = sorted(item for item in look["numbers"].items() if item in again["numbers"].items())
-    essence = played, look["classes"], first.envs[0].limit, numbers if trial.one_seat != "same" else None
+    classes = ["FrameStack"] * (source.frame_stack > 1) + look["classes"]
+    essence = played, classes, first.limit, numbers if trial.one_seat != "same" else None
     trial.conditions["fingerprint"] = hashlib.sha256(repr(essence).encode()).hexdigest()[:16]
     return trial
 
 
 def _trace(envs: VectorEnv, actions: Any, neighbour: VectorEnv | None = None) -> list[Any]:
     """A `neighbour` takes a few steps in between, and is then closed, as an evaluation's instance would be."""
-    trace: list[Any] = [envs.envs[0].obs_digest()]
+    trace: list[Any] = [envs.obs_digest(0)]
     for i, action in enumerate(actions):
         if neighbour and i <= len(actions) // 8:
             neighbour.step(actions[-1 - i]) if i < len(actions) // 8 else neighbour.close()
-        reward, terminated, done, _ = envs.step(action)
-        trace.append((reward.item(), terminated.item(), done.item(), envs.envs[0].obs_digest()))
+        step = envs.step(action)
+        trace.append((step.reward.item(), step.terminated.item(), step.done.item(), envs.obs_digest(0)))
     return trace
 
 
@@ -156,5 +158,5 @@ def _takes_over(envs: VectorEnv, state: State, actions: Any, sequel: list[Any]) 
 
 
 def _innermost(envs: VectorEnv) -> Any:
-    inner = layers(envs.envs[0].env)[-1]
+    inner = layers(envs.env)[-1]
     return getattr(inner, "unwrapped", inner)

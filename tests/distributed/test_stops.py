@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import graphrl
 from graphrl import RunError
 from graphrl.distributed.team import InProcessTeam
-from graphrl.envs.runner import extended
+from graphrl.envs.vector.records import extended
 from graphrl.loops.base import StoppedError
 from graphrl.store.folder import RunFolder
 
@@ -54,7 +54,7 @@ def test_a_turn_sends_only_its_own_actions(monkeypatch):
     plan = support.plan("ppo", max_episode_steps=10**5, num_envs=1, worker_mode="rollouts", **WORKERS)
     with contextlib.closing(plan.build_loop()) as loop:
         kept = support.advance(loop, 320).get_state()["team"]["workers"][1]["collector"]["envs"]["envs"][0]["actions"]
-        np.testing.assert_array_equal(kept, loop.team.workers[1].collector.envs.envs[0].get_state()["actions"])
+        np.testing.assert_array_equal(kept, loop.team.workers[1].collector.envs.get_state()["envs"][0]["actions"])
     assert max(sizes) == 32 and len(kept) == 160
 
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import graphrl
 from graphrl import InputError
-from graphrl.envs import ids, runner
+from graphrl.envs import ids
 from graphrl.envs.source import EnvSource
 from graphrl.envs.spaces import read_specs
-from graphrl.envs.vector import VectorEnv
+from graphrl.envs.vector import make_vector_env, python
 from graphrl.specs import ActionSpec
 
 import support
@@ -123,11 +123,11 @@ def test_categories_are_one_hot_from_their_start():
 
 
 def vector(source, seed=0):
-    return VectorEnv(source, read_specs(source), [np.random.default_rng(seed)])
+    return make_vector_env(source, read_specs(source), [np.random.default_rng(seed)])
 
 
 def walk(envs, steps):
-    size = envs.envs[0].env.action_space.shape
+    size = envs.env.action_space.shape
     return [envs.step(np.full((1, *size), np.sin(t), np.float32)) for t in range(steps)]
 
 
@@ -153,7 +153,7 @@ def test_a_restored_environment_goes_on_in_the_same_way(source):
 
 
 def test_what_cannot_be_restored_starts_a_new_episode(monkeypatch):
-    monkeypatch.setattr(runner, "MAX_RECORDED_ACTIONS", 5)
+    monkeypatch.setattr(python, "MAX_RECORDED_ACTIONS", 5)
     for source, steps, reason in [
         (EnvSource("unseeded", function=Unseeded), 2, "not deterministic"),
         (EnvSource("Pendulum-v1", restorable=False), 2, "restore_env is off"),
@@ -162,4 +162,4 @@ def test_what_cannot_be_restored_starts_a_new_episode(monkeypatch):
         original, restored = vector(source), vector(source)
         walk(original, steps)
         restored.set_state(original.get_state())
-        assert reason in restored.restart_reasons[0] and restored.envs[0].length == 0
+        assert reason in restored.restart_reasons[0] and restored.lengths[0] == 0

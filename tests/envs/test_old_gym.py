@@ -22,7 +22,7 @@ from graphrl.config.presets import automatic_layers
 from graphrl.envs.guest import wire
 from graphrl.envs.source import EnvSource
 from graphrl.envs.spaces import read_specs
-from graphrl.envs.vector import VectorEnv
+from graphrl.envs.vector import make_vector_env
 from graphrl.store.folder import RunFolder
 
 import support
@@ -58,16 +58,16 @@ def where(request):
 @contextlib.contextmanager
 def started(name, python, **options):
     source = EnvSource(name, python=python, **options).pinned()
-    with contextlib.closing(VectorEnv(source, read_specs(source), [seeding.stream(0, "env")])) as envs:
+    with contextlib.closing(make_vector_env(source, read_specs(source), [seeding.stream(0, "env")])) as envs:
         yield envs
 
 
 def episode(envs):
     """Each step's reward, termination and end."""
     steps = []
-    while not steps or not envs.finished:
-        steps.append(tuple(x.item() for x in envs.step(np.zeros((1, 1), "f"))[:3]))
-    return steps
+    while not (steps and steps[-1].finished):
+        steps.append(envs.step(np.zeros((1, 1), "f")))
+    return [(step.reward.item(), step.terminated.item(), step.done.item()) for step in steps]
 
 
 @pytest.mark.parametrize(

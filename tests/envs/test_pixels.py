@@ -12,7 +12,7 @@ from graphrl import InputError
 from graphrl.backend import tf
 from graphrl.envs.source import EnvSource
 from graphrl.envs.spaces import read_specs
-from graphrl.envs.vector import VectorEnv
+from graphrl.envs.vector import make_vector_env
 
 import support
 from sample_envs import Sampled
@@ -90,12 +90,13 @@ def test_flicker_blanks_half_the_frames():
     assert 0.43 < np.mean([env.reset(seed=seed)[0].any() for seed in range(500)]) < 0.57
 
 
-def test_a_lost_life_terminates_for_the_agent_but_scores_are_whole_games():
-    source = EnvSource("ALE/Breakout-v5", atari=True, life_loss_terminates=True)
-    envs, lives, steps = VectorEnv(source, read_specs(source), [np.random.default_rng(0)]), 0, 0
-    while not envs.finished:
-        lives, steps = lives + envs.step(np.array([1]))[1][0], steps + 1
-    assert lives == 5 and envs.finished[0][1] == steps
+@pytest.mark.parametrize("backend", ["python", "native"])
+def test_a_lost_life_terminates_for_the_agent_but_scores_are_whole_games(backend):
+    source = EnvSource("ALE/Breakout-v5", atari=True, life_loss_terminates=True, backend=backend)
+    envs, steps = make_vector_env(source, read_specs(source), [np.random.default_rng(0)]), []
+    while not (steps and steps[-1].finished):
+        steps.append(envs.step(np.array([1])))
+    assert sum(step.terminated[0] for step in steps) == 5 and steps[-1].finished[0].length == len(steps)
 
 
 def test_an_atari_game_trains_resumes_exactly_and_is_filmed():

@@ -25,7 +25,7 @@ def layers(env: Any) -> List[Any]:
     """Its wrappers from the outside in, and last the environment itself."""
     inner = getattr(env, "__dict__", {}).get("env")
     hands_on = hasattr(inner, "reset") and not is_a(env, "Env") and not _names(env.reset, "seed")
-    return [env, *layers(env.env)] if is_a(env, "Wrapper") or hands_on else [env]
+    return [env, *layers(env.env)] if is_a(env, "Wrapper") or is_a(env, "VectorWrapper") or hands_on else [env]
 
 
 def _names(function: Any, name: str) -> bool:

@@ -5,7 +5,6 @@ from typing import Any, Callable, Tuple
 
 import numpy as np
 
-PROTOCOL = 4
 _ARRAY = "\0array"
 _PLAIN = (type(None), bool, int, float, str, bytes)
 

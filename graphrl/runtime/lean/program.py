@@ -68,21 +68,13 @@ class Program:
         self._block: tuple[int, int] | None = None  # Its seed and its number.
         self._weights_after, self._steps = -1, self._calls[Rate.STEP]
 
-    def __call__(self, inputs: Arrays) -> Arrays:
-        values = self._run(inputs, *inputs["key"].tolist() if self._block_steps else (0, 0))
-        return {name: values[slot] for name, slot in self._fetches}
-
-    def first_output(self, inputs: Arrays, seed: int, counter: int) -> np.ndarray:
-        """For a tight loop. The key comes as two numbers."""
-        output: np.ndarray = self._run(inputs, seed, counter)[self._fetches[0][1]]
-        return output
-
     @np.errstate(all="ignore")  # A NaN in an action is found and explained later.
-    def _run(self, inputs: Arrays, seed: int, counter: int) -> list[Any]:
+    def __call__(self, inputs: Arrays) -> Arrays:
         values = self._values
         if self._weights_after != self._changes.count:
-            self.take_weights()
+            self._take_weights()
         if self._block_steps:
+            seed, counter = inputs["key"].tolist()
             number, row = divmod(counter, self._block_steps)
             if self._block != (seed, number):
                 self._draw_block(seed, number)
@@ -92,10 +84,9 @@ class Program:
             values[slot] = inputs[name]
         for kernel, pick, slot in self._steps:
             values[slot] = kernel(*pick(values))
-        return values
+        return {name: values[slot] for name, slot in self._fetches}
 
-    @np.errstate(all="ignore")
-    def take_weights(self) -> None:
+    def _take_weights(self) -> None:
         self._weights_after = self._changes.count
         for name, value in self._read_weights({}).items() if self._read_weights.fetches else ():
             self._values[self._slots[name]] = value

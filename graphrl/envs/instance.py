@@ -1,0 +1,118 @@
+"""One Python environment, with the global generators that it draws from."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from graphrl import generators
+from graphrl.envs.adapted import counters, has_own_state, outline
+from graphrl.envs.goals import Goals
+from graphrl.envs.guest.adapter import RefusalError, close, reset_result, step_result
+from graphrl.envs.guest.factory import globals_seed
+from graphrl.envs.making import make
+from graphrl.envs.source import EnvSource
+from graphrl.errors import InputError
+from graphrl.specs import Specs
+from graphrl.state import State
+
+
+class Instance:
+    """`obs` and `info` are the latest, as the environment gave them. Its constructor's draws follow from `birth`."""
+
+    def __init__(self, source: EnvSource, specs: Specs, birth: int) -> None:
+        self._source, self._birth = source, birth
+        self._globals = generators.GlobalGenerators(0) if source.foreign else None
+        self.env, self.limit, _ = make(source, birth)
+        self.info: Any = {}
+        self._first_counters: dict[str, int] | None = None
+        try:
+            self._single_use = outline(self.env)["single_use"]
+            self.has_own_state = has_own_state(self.env) and source.frame_stack == 1
+            self.goals = Goals(self.env, source.name, specs) if source.has_goals else None
+        except BaseException:
+            self.close()
+            raise
+
+    def reset(self, seed: int, *, midway: bool = False) -> None:
+        """An environment may refuse a reset `midway` through an episode, and is then made anew."""
+        if self.goals:
+            self.goals.end_episode(self.env)
+        if self._single_use or (midway and self._source.carries_over):
+            self.close()
+            self.env = make(self._source, self._birth).env
+        if self._globals:
+            self._globals.seed(globals_seed(seed))
+        self.obs, self.info = reset_result(self.env.reset(seed=seed), self.env.observation_space)
+        self._lives = self.info.get("lives", 0)
+        if self._first_counters is None and self._globals:
+            self._first_counters = counters(self.env)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool]:
+        """Returns the observation, the reward, whether the agent's episode terminated, and whether the real one is
+        over. The two differ at a time limit, and where a lost life terminates."""
+        if self._globals:
+            self._globals.take()
+        try:
+            self.obs, reward, terminated, truncated, self.info = step_result(self.env.step(action))
+        except RefusalError as error:
+            raise InputError(f"{self._source.name}: {error}") from None
+        try:
+            reward = float(reward.item() if type(reward) is np.ndarray else reward)
+        except (TypeError, ValueError):
+            reward = self._odd_reward(reward)
+        over = bool(terminated or truncated)
+        if self._source.life_loss_terminates:
+            terminated, self._lives = terminated or self.info["lives"] < self._lives, self.info["lives"]
+        if self.goals:
+            self.goals.note(self.env, self.obs, reward, self.info or {})
+        return self.obs, reward, bool(terminated), over
+
+    def _odd_reward(self, reward: Any) -> float:
+        if isinstance(reward, list | tuple) and len(reward) == 1 and isinstance(reward[0], int | float | np.number):
+            return float(reward[0])
+        raise InputError(
+            f"{self._source.name} gave the reward {reward!r}, but step must return one number as its reward."
+        )
+
+    def close(self) -> None:
+        try:
+            close(self.env)
+        finally:
+            generators.give_back()
+
+    def get_state(self) -> State:
+        """The environment's own state if it has one. Otherwise, the counters by which a replay of it is checked."""
+        if not self.has_own_state:
+            if (first := self._first_counters) is None:
+                return {}
+            # One that counts through all episodes may steer a curriculum.
+            return {"counters": {name: n for name, n in counters(self.env).items() if n > first.get(name, 0)}}
+        env: Any = self.env
+        state = {"own": env.get_state(), "obs": copy.deepcopy(self.obs)}
+        if self.goals:
+            state["infos"] = self.goals.infos
+        if isinstance(env, gym.Env):
+            state["np_random"] = env.np_random.bit_generator.state
+        if self._globals:
+            state["global_generators"] = self._globals.get_state()
+        return state
+
+    def set_own_state(self, state: State) -> None:
+        env: Any = self.env
+        if "np_random" in state:
+            env.np_random.bit_generator.state = state["np_random"]
+        env.set_state(copy.deepcopy(state["own"]))
+        if self._globals and "global_generators" in state:
+            self._globals.set_state(state["global_generators"])
+        if self.goals:
+            self.goals.infos = copy.deepcopy(state["infos"])
+        self.obs = state["obs"]
+
+    def lost_counters(self, state: State) -> list[str]:
+        """The counters in this state that a replay has not brought back."""
+        now = counters(self.env) if state.get("counters") else {}
+        return [name for name, value in state.get("counters", {}).items() if now.get(name) != value]

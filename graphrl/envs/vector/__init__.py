@@ -1,0 +1,6 @@
+"""Vector environments: one interface, `VectorEnv`, over Python environments and native batches."""
+
+from graphrl.envs.vector.backends import make_vector_env
+from graphrl.envs.vector.base import EnvStep, Outcome, VectorEnv
+
+__all__ = ["EnvStep", "Outcome", "VectorEnv", "make_vector_env"]

@@ -1,0 +1,143 @@
+"""ALE's own batch of Atari games, which emulates, skips, pools and resizes on C++ threads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphrl.envs import ids
+from graphrl.envs.observations import Tell
+from graphrl.envs.source import EnvSource
+from graphrl.envs.vector.base import NOT_DETERMINISTIC, RawStep, VectorEnv
+from graphrl.envs.vector.batch import info_of
+from graphrl.envs.vector.records import ActionRecords
+from graphrl.errors import ConstructionError
+from graphrl.specs import Arrays, Specs
+from graphrl.state import State
+
+# The env_kwargs that it has in common with ALE's single environment.
+KWARGS = ("repeat_action_probability", "full_action_space", "max_num_frames_per_episode")
+# A new seed reloads the ROM, which takes as long as 400 steps. So a game gets one only after this many steps.
+STEPS_PER_SEED = 10_000
+MAX_RECORDED_ACTIONS = 200_000
+
+_SCREEN = {"grayscale": False, "maxpool": False, "img_height": 210, "img_width": 160}
+
+
+class AtariVectorEnv(VectorEnv):
+    """An emulator's state is its latest seed and the actions since. Frames and rewards need no checks."""
+
+    def __init__(
+        self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator], tell: Tell | None, threads: int
+    ) -> None:
+        super().__init__(source, specs, seeds)
+        self._batch, self.limit = self.make(source, self.count, 0, threads), source.limit
+        # The batch cannot draw itself, so a twin plays the same games in colour.
+        self._twin = self.make(source, self.count, 0, threads, **_SCREEN) if source.renders else None
+        self._records = ActionRecords(specs.action, self._everyone, MAX_RECORDED_ACTIONS, np.uint8)
+        self._latest_seeds, self._seeded_at = [0] * self.count, [0] * self.count
+        self._lives, self._replaying = np.zeros(self.count, np.int32), False
+        self.reset()
+
+    @staticmethod
+    def make(source: EnvSource, count: int, seed: int, threads: int, **options: Any) -> Any:
+        """Build the batch. It gives single frames and raw rewards, of whole games that begin without FIRE."""
+        game = ids.atari_game(source.name) | source.kwargs
+        options |= {key: game[key] for key in KWARGS if key in game}
+        options |= {"stack_num": 1, "reward_clipping": False, "use_fire_reset": False}
+        try:
+            return ids.import_ale(source.name).AtariVectorEnv(
+                game["game"], count, num_threads=min(threads, count), **options
+            )
+        except Exception as error:
+            raise ConstructionError(ids.construction_advice(source.name, error)) from error
+
+    def _step(self, actions: np.ndarray) -> RawStep:
+        frames, reward, terminated, truncated, self._info = self._batch.step(actions)
+        if self._twin:
+            self._screens = self._twin.step(actions)[0]
+        over = terminated | truncated
+        if self._source.life_loss_terminates:
+            terminated, self._lives = terminated | (self._info["lives"] < self._lives), self._info["lives"]
+        ends = (terminated, over) if over.any() or terminated.any() else None
+        return {"obs": frames[:, 0]}, reward.astype(float), ends
+
+    def _next_episodes(self, envs: list[int]) -> tuple[list[dict[str, Any]], Arrays]:
+        due = [not self._replaying and self._clock - self._seeded_at[env] >= STEPS_PER_SEED for env in envs]
+        seeds = [self._draw_seed(env) if is_due else -1 for env, is_due in zip(envs, due, strict=True)]
+        return [info_of(self._info, env) for env in envs], self._reset(envs, seeds)
+
+    def _draw_seed(self, env: int) -> int:
+        return int(self._seeds[env].integers(1 << 31))
+
+    def _reset(self, envs: list[int], seeds: list[int]) -> Arrays:
+        """With a seed of -1, an emulator's generators go on."""
+        for env, seed in zip(envs, seeds, strict=True):
+            if seed >= 0:
+                self._latest_seeds[env], self._seeded_at[env] = seed, self._clock
+                if self._source.restorable:
+                    self._records.begin(env)
+        request = {"seed": np.array(seeds), "options": {"reset_mask": np.isin(self._everyone, envs)}}
+        frames, info = self._batch.reset(**request)
+        if self._twin:
+            self._screens = self._twin.reset(**request)[0]
+        self._lives = info["lives"]
+        return {"obs": frames[envs, 0]}
+
+    def _seed_anew(self, envs: list[int]) -> None:
+        self._begin(envs, self._reset(envs, [self._draw_seed(env) for env in envs]))
+
+    def reset(self) -> None:
+        self._seed_anew(self._everyone)
+
+    def close(self) -> None:
+        self._batch = self._twin = None  # Their threads end with the last reference.
+
+    @property
+    def env(self) -> Any:
+        return self._batch
+
+    def render(self) -> Any:
+        return self._screens[0, 0]
+
+    def get_state(self) -> State:
+        games = zip(self._seeds, self._latest_seeds, self._scores.tolist(), strict=True)
+        return {
+            "envs": [
+                {"seeds": stream.bit_generator.state, "seed": seed, "score": score} | self._recorded(env, env)
+                for env, (stream, seed, score) in enumerate(games)
+            ]
+        }
+
+    def set_state(self, state: State) -> None:
+        states = dict(enumerate(state["envs"]))
+        replayed = {env: saved for env, saved in states.items() if "actions" in saved and self._source.restorable}
+        self._replay(replayed)
+        for env, saved in states.items():
+            self._seeds[env].bit_generator.state = saved["seeds"]
+            if env not in replayed:
+                self.restart_reasons[env] = "restore_env is or was off, or the game was too long to record"
+            elif (self.obs_digest(env), self._scores[env]) != (saved["obs_digest"], saved["score"]):
+                self.restart_reasons[env] = NOT_DETERMINISTIC
+            else:
+                self.restart_reasons[env] = None
+                self._records.begin(env, saved["actions"])
+        if envs := [env for env, reason in enumerate(self.restart_reasons) if reason]:
+            self._seed_anew(envs)
+
+    def _replay(self, states: dict[int, State]) -> None:
+        """All games step together, so each is seeded just so late that their records end at the same step."""
+        steps = max((len(saved["actions"]) for saved in states.values()), default=0)
+        actions, starts = np.zeros((steps, self.count), np.int64), dict[int, list[int]]()
+        for env, saved in states.items():
+            starts.setdefault(start := steps - len(saved["actions"]), []).append(env)
+            actions[start:, env] = saved["actions"]
+        self._replaying = True
+        for t in range(steps + 1):
+            if envs := starts.get(t):
+                self._begin(envs, self._reset(envs, [states[env]["seed"] for env in envs]))
+            if t < steps:
+                self._advance(actions[t])
+        self._replaying = False

@@ -1,0 +1,254 @@
+"""Native batches that are seeded as a whole: any gymnasium `VectorEnv`, in each of its reset modes."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import math
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+
+from graphrl import generators, sources
+from graphrl.envs import ids, suspicions
+from graphrl.envs.guest import adapter, factory, wire
+from graphrl.envs.making import constructing
+from graphrl.envs.observations import Tell
+from graphrl.envs.source import EnvSource
+from graphrl.envs.vector.base import NOT_DETERMINISTIC, EnvStep, RawStep, VectorEnv
+from graphrl.envs.vector.records import ActionRecords
+from graphrl.errors import ConstructionError, InputError
+from graphrl.specs import Arrays, Specs
+from graphrl.state import State
+
+MAX_REPLAY_SECONDS, MAX_RECORD_BYTES = 60, 256_000_000
+
+
+class BatchVectorEnv(VectorEnv):
+    """The batch's state is its own if it has `get_state` and `set_state`. Otherwise it is its seed and every action
+    since, for as long as replaying those would be quick."""
+
+    def __init__(
+        self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator], tell: Tell | None, threads: int
+    ) -> None:
+        super().__init__(source, specs, seeds)
+        self._tell, self._threads, self._open = tell, threads, contextlib.ExitStack()
+        self._globals = generators.GlobalGenerators(0) if source.foreign else None
+        self._reader: suspicions.WatchingReader | None = None
+        spec = specs.action
+        dtype = spec.dtype if self._is_box else np.result_type(*map(np.min_scalar_type, spec.low + spec.high))
+        most = MAX_RECORD_BYTES // (self.count * spec.size * np.dtype(dtype).itemsize)
+        self._records = ActionRecords(spec, [slice(None)], most, dtype)
+        try:
+            self.reset()
+        except BaseException:
+            self.close()
+            raise
+
+    @staticmethod
+    def construct(source: EnvSource, count: int, seed: int) -> Any:
+        """Call the source's function or its id's `vector_entry_point`."""
+        kwargs: dict[str, Any] = copy.deepcopy(source.kwargs) | {"num_envs": count}
+        try:
+            with constructing(source, seed):
+                if source.function:
+                    return factory.call(source.function, kwargs, source.renders)
+                assert source.registration
+                kwargs |= {"max_episode_steps": source.limit} if source.limit else {}
+                kwargs |= {"render_mode": "rgb_array"} if source.renders else {}
+                with sources.under_its_own_name(source.module):  # An entry point may name the file so.
+                    return gym.make_vec(source.registration, vectorization_mode="vector_entry_point", **kwargs)
+        except Exception as error:
+            raise ConstructionError(ids.construction_advice(source.name, error)) from error
+
+    @classmethod
+    def make(cls, source: EnvSource, count: int, seed: int, threads: int) -> Any:
+        batch = cls.construct(source, count, seed)
+        if (found := getattr(batch, "num_envs", None)) != count:
+            adapter.close(batch)
+            raise InputError(f"{source.name} was asked for {count} environments, and has {found}. Let it use num_envs.")
+        return batch
+
+    def _start(self, seed: int) -> None:
+        """Make the batch anew, since a reset need not clear it, and begin its episodes."""
+        self.close()
+        self._batch = self.make(self._source, self.count, seed, self._threads)
+        self._open.callback(adapter.close, self._batch)
+        self._seed, self._seconds, self._resetting = seed, 0.0, None
+        self._read_conventions()
+        if self._reader is None:
+            space, outline = self._batch.single_observation_space, adapter.outline(self._batch)
+            self._reader = suspicions.WatchingReader(self._source, self._specs, space, outline, self._tell)
+        if self._globals:
+            self._globals.seed(factory.globals_seed(seed))
+        self._begin(self._everyone, self._read(*self._first_reset(seed), self.count))
+        self._has_own_state = adapter.has_own_state(self._batch)
+        if self._source.restorable and not self._has_own_state:
+            self._records.begin(0)
+
+    def _first_reset(self, seed: int) -> tuple[Any, Any]:
+        return self._batch.reset(seed=seed)
+
+    def _read_conventions(self) -> None:
+        source = self._source
+        try:
+            self._mode = AutoresetMode(self._batch.metadata["autoreset_mode"])
+        except (KeyError, ValueError):
+            raise InputError(
+                f"{source.name} does not say when it resets. Set its metadata['autoreset_mode'] to one of gymnasium's "
+                "AutoresetMode.NEXT_STEP, SAME_STEP and DISABLED."
+            ) from None
+        # Many batches ignore a reset_mask and reset everything, so one is given only where it is known to work.
+        self._takes_masks = self._mode is AutoresetMode.DISABLED or type(self._batch) in (SyncVectorEnv, AsyncVectorEnv)
+        resets_singly = self._takes_masks or self.count == 1
+        self.skips = self._mode is AutoresetMode.NEXT_STEP and not resets_singly
+        if source.limit and source.function and not resets_singly:
+            raise InputError(
+                f"max_episode_steps would have to reset single environments of {source.name}, which resets them "
+                "itself. Give the batch a time limit of its own, or let it use AutoresetMode.DISABLED."
+            )
+        has_limit = bool(source.registration and (source.limit or source.registration.max_episode_steps))
+        self.limit = None if has_limit or not resets_singly else source.limit or source.fallback_limit
+
+    def _read(self, obs: Any, info: Any, count: int) -> Arrays:
+        assert self._reader
+        return self._reader.read(obs, info, rows=count)
+
+    def step(self, action: np.ndarray) -> EnvStep:
+        began = perf_counter()
+        result = super().step(action)
+        self._seconds += perf_counter() - began
+        if self._seconds > MAX_REPLAY_SECONDS:
+            self._records.give_up(0)
+        return result
+
+    def _step(self, actions: np.ndarray) -> RawStep:
+        if self._globals:
+            self._globals.take()
+        result = self._batch.step(actions)
+        try:
+            obs, *columns, self._info = result
+            reward, terminated, truncated = (
+                np.array(column, dtype).reshape(self.count)
+                for column, dtype in zip(columns, (float, bool, bool), strict=True)
+            )
+        except (TypeError, ValueError):
+            raise InputError(
+                f"The step of {self._source.name} must return observations, rewards, terminations, truncations and "
+                "info, with one number and two flags for each environment. Mend it."
+            ) from None
+        frames, over = self._read(obs, self._info, self.count), terminated | truncated
+        if self._resetting is not None:
+            terminated, over = terminated & ~self._resetting, over & ~self._resetting
+        self._reset_by_batch: tuple[np.ndarray, Arrays] | None = None
+        if not over.any():
+            return frames, reward, None
+        if self._mode is AutoresetMode.SAME_STEP:
+            self._reset_by_batch, frames = (over, frames), self._with_final_obs(frames, np.flatnonzero(over))
+        return frames, reward, (terminated, over)
+
+    def _with_final_obs(self, frames: Arrays, envs: np.ndarray) -> Arrays:
+        assert self._reader
+        if (final := self._info.get("final_obs")) is None:
+            raise InputError(
+                f"{self._source.name} resets in the same step, but its info has no final_obs. Put each ended episode's "
+                "last observation there, as gymnasium's SyncVectorEnv does."
+            )
+        frames = {name: rows.copy() for name, rows in frames.items()}
+        for name, rows in self._reader.read([_row(final, env) for env in envs], {}).items():
+            frames[name][envs] = rows
+        return frames
+
+    def _next_episodes(self, envs: list[int]) -> tuple[list[dict[str, Any]], Arrays | None]:
+        done_already, frames = self._reset_by_batch or (self._nowhere, {})
+        final = self._info.get("final_info", self._info)
+        infos = [info_of(final if done_already[env] else self._info, env) for env in envs]
+        if self.skips:
+            return infos, None
+        if not done_already[envs].all():
+            frames = self._reset_some(np.isin(self._everyone, envs) & ~done_already)
+        return infos, {name: rows[envs] for name, rows in frames.items()}
+
+    def _reset_some(self, mask: np.ndarray) -> Arrays:
+        """Return observations with a row for every environment, of which the masked ones count."""
+        obs, info = self._batch.reset(options={"reset_mask": mask}) if self._takes_masks else self._batch.reset()
+        return self._read(obs, info, self.count)
+
+    def reset(self) -> None:
+        self._start(int(self._seeds[0].integers(1 << 30)))  # With room for gymnasium's seed + i within an int32.
+
+    def close(self) -> None:
+        try:
+            self._open.close()
+        finally:
+            generators.give_back()
+
+    @property
+    def env(self) -> Any:
+        return self._batch
+
+    def render(self) -> Any:
+        frames = self._batch.render()
+        return None if frames is None else frames[0]
+
+    def get_state(self) -> State:
+        state = {"seeds": self._seeds[0].bit_generator.state, "seed": self._seed, "scores": self._scores.copy()}
+        state |= {"seconds": self._seconds, **self._recorded(0, slice(None))}
+        if self._has_own_state and self._source.restorable:
+            state |= {"own": self._batch.get_state(), "np_random": self._batch.np_random.bit_generator.state}
+            state |= {"obs": self.obs, "lengths": self.lengths, "resetting": self._resetting}
+            state["global_generators"] = self._globals and self._globals.get_state()
+        return {"envs": [state]}
+
+    def set_state(self, state: State) -> None:
+        (saved,) = state["envs"]
+        self._seeds[0].bit_generator.state = saved["seeds"]
+        self.restart_reasons = [reason := self._restore(saved)] * self.count
+        if reason:
+            self.reset()
+
+    def _restore(self, saved: State) -> str | None:
+        if not self._source.restorable:
+            return "restore_env is off"
+        if "own" not in saved and "actions" not in saved:
+            limits = f"{MAX_REPLAY_SECONDS} seconds or {math.ceil(MAX_RECORD_BYTES / 1e6)} MB"
+            return f"the batch's actions were not recorded: restore_env was off, or they came to more than {limits}"
+        self._start(saved["seed"])
+        self._seconds = saved["seconds"]
+        if "own" in saved:
+            self._batch.np_random.bit_generator.state = saved["np_random"]
+            self._batch.set_state(copy.deepcopy(saved["own"]))
+            if self._globals:
+                self._globals.set_state(saved["global_generators"])
+            self._place(self._everyone, saved["obs"], saved["scores"], saved["lengths"])
+            self._resetting = saved["resetting"]
+            return None
+        for actions in saved["actions"]:
+            self._advance(actions.astype(self._specs.action.dtype))
+        self._records.begin(0, saved["actions"])
+        same = self.obs_digest(slice(None)) == saved["obs_digest"] and np.array_equal(self._scores, saved["scores"])
+        return None if same else NOT_DETERMINISTIC
+
+
+def _row(batch: Any, env: int) -> Any:
+    """One environment's observation, from a sequence of them or from a Dict of arrays."""
+    return {key: _row(part, env) for key, part in batch.items()} if isinstance(batch, dict) else batch[env]
+
+
+def info_of(info: Any, env: int) -> dict[str, Any]:
+    """One environment's part of a batch's info, in which `_KEY` masks the environments that have KEY."""
+    found = {}
+    for key, values in info.items() if isinstance(info, dict) else ():
+        is_mask = isinstance(key, str) and key.startswith("_") and key[1:] in info
+        if is_mask or key in ("final_obs", "final_info") or (f"_{key}" in info and not info[f"_{key}"][env]):
+            continue
+        if isinstance(values, dict):
+            found[key] = info_of(values, env)
+        else:
+            is_column = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.ndim)
+            found[key] = wire.unpack(wire.pack(values[env] if is_column and len(values) > env else values))
+    return found
