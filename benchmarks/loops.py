@@ -20,6 +20,7 @@ from graphrl.training.resolve import resolve
 def started(**settings: Any) -> Iterator[Any]:
     backend.prepare()
     with contextlib.closing(make_plan(resolve([Layer("benchmark", settings)])).build_loop()) as loop:
+        loop.horizon = 1e18  # As in a run that logs seldom.
         yield loop
 
 

@@ -148,7 +148,7 @@ class ActionSpec:
         """Turn a batch of the agent's actions into the environment's."""
         low, high = self._row_of_bounds
         if self.kind != "Box":
-            action = action + low[0]
+            action = action + low[0] if any(self.low) else action.astype(low.dtype)
         else:
             if self._halves:  # In this form -1 and 1 give the bounds exactly.
                 action = (1 - action) * self._halves[0] + (1 + action) * self._halves[1]

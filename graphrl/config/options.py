@@ -46,7 +46,7 @@ class EnvOptions:
     """For the training environments."""
 
     restorable: bool = False
-    processes: int = 0
+    processes: int | None = 0
     life_loss_terminates: bool = False
     has_goals: bool = False  # They will be asked what their steps would have paid under other goals.
 

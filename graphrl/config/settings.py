@@ -213,7 +213,9 @@ class OnlineSettings(AgentSettings):
     """What algorithms that act while they learn have."""
 
     num_envs: int = setting(1, "Environments that step together, on each worker.", at_least=1)
-    env_processes: int = setting(0, "Subprocesses that share those environments; 0 uses none.", at_least=0)
+    env_processes: int | None = setting(
+        None, "Processes that share those environments; 0 starts none, and none picks by the cores.", at_least=0
+    )
     restore_env: bool = setting(True, "Restore episodes on resume. Turn it off for real hardware.")
     normalize_reward: bool = setting(False, "Divide rewards by the running deviation of the discounted return.")
     terminal_on_time_limit: bool = setting(False, "Learn as if a time limit were a termination, as older code did.")
@@ -243,7 +245,7 @@ class OnlineSettings(AgentSettings):
                 raise InputError(
                     f"worker_resources asks for {amount!r} of {name}. Give a whole number, or a share below 1."
                 )
-        if self.env_processes > self.num_envs:
+        if (self.env_processes or 0) > self.num_envs:
             raise InputError(f"env_processes={self.env_processes} is more than there are environments. Raise num_envs.")
 
     @property

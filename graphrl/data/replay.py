@@ -72,7 +72,15 @@ class Replay(Stateful):
 
     def _draw(self, batches: int, batch_size: int, beta: float) -> tuple[np.ndarray, Arrays]:
         """The slots, and the columns that follow from drawing them."""
-        return self.rng.integers(len(self), size=(batches, batch_size)), {}
+        return self.draw(batches, batch_size), {}
+
+    def draw(self, batches: int, batch_size: int, coming: int = 0) -> np.ndarray:
+        """The slots of uniform batches, as they would be drawn once the `coming` items had been added."""
+        return self.rng.integers(min(self.added + coming, self.capacity), size=(batches, batch_size))
+
+    def are_settled(self, slots: np.ndarray, coming: int) -> bool:
+        """Whether none of the `coming` items will be written to one of these."""
+        return bool(((slots - self.added) % self.capacity).min() >= coming)
 
     def gather(self, slots: np.ndarray) -> Arrays:
         batch = {name: column.take(slots, axis=0) for name, column in self._columns.items()}

@@ -39,13 +39,13 @@ def rollout_columns(
     return sequences | {"first": Column((sequence_length,)), "state": Column((state_size,))}
 
 
-def stack(steps: list[Step]) -> Step:
+def stack(steps: list[Step], joined: Callable[[list[np.ndarray]], np.ndarray] = np.array) -> Step:
     """T steps as one, whose arrays are [T, N, ...]."""
 
     def join(parts: list[Any]) -> Any:
         if isinstance(parts[0], dict):
-            return {name: np.array([part[name] for part in parts]) for name in parts[0]}
-        return np.array(parts)
+            return {name: joined([part[name] for part in parts]) for name in parts[0]}
+        return joined(parts)
 
     return Step(*(join([getattr(step, name) for step in steps]) for name in Step.__slots__))
 
@@ -54,25 +54,32 @@ class Rollout(Stateful):
     """The steps of N environments since the last update."""
 
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.count, self._spans = 0, list[Step]()
+
+    def add(self, steps: Step) -> None:
+        """Their arrays are [T, N, ...]."""
+        self._spans.append(steps)
+        self.count += len(steps.done)
 
     def take(self) -> Step:
         """Empty it into one step, whose arrays are [T, N, ...]."""
-        steps, self.steps = self.steps, []
-        return stack(steps)
+        spans, self._spans, self.count = self._spans, [], 0
+        return stack(spans, np.concatenate)
 
     def abandon(self, envs: np.ndarray) -> None:
         """Cut off the episodes of environments that could not be restored, as a time limit would."""
-        if self.steps:
-            self.steps[-1].done = self.steps[-1].done | envs
+        if self._spans:
+            last = self._spans[-1]
+            last.done = np.concatenate([last.done[:-1], last.done[-1:] | envs])
 
     def get_state(self) -> State:
-        whole = stack(self.steps) if self.steps else None
+        whole = stack(self._spans, np.concatenate) if self._spans else None
         return {name: getattr(whole, name) for name in Step.__slots__} if whole else {}
 
     def set_state(self, state: State) -> None:
-        steps = range(len(state.get("done", ())))
-        self.steps = [mapped(lambda array, t=t: np.array(array[t]), Step(**state)) for t in steps]  # type: ignore[misc]
+        self.count, self._spans = 0, []
+        if state:
+            self.add(mapped(np.array, Step(**state)))
 
 
 def mapped(change: Callable[[np.ndarray], np.ndarray], step: Step) -> Step:

@@ -47,8 +47,8 @@ class RolloutWorker(Worker[OnPolicyAlgorithm[RolloutSettings]]):
         s = self.model.algorithm.settings
         rollout = Rollout()
         self.model.set_weights(weights)
-        for before in range(steps, steps + s.rollout_steps * s.all_envs, s.all_envs):
-            rollout.steps.append(self.collector.step(before, before + s.all_envs))
+        while room := s.rollout_steps - rollout.count:
+            rollout.add(self.collector.steps(steps + rollout.count * s.all_envs, s.all_envs, room))
         self._items = finish_rollout(rollout, self.collector, self.model, self.actor, self.adder)
         return {
             "items": {name: self._items[name] for name in self.adder.computed} if self._keeps_items else self._items,

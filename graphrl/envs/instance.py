@@ -57,7 +57,9 @@ class Instance:
         if self._globals:
             self._globals.take()
         try:
-            self.obs, reward, terminated, truncated, self.info = step_result(self.env.step(action))
+            result = self.env.step(action)
+            is_current = type(result) is tuple and len(result) == 5
+            self.obs, reward, terminated, truncated, self.info = result if is_current else step_result(result)
         except RefusalError as error:
             raise InputError(f"{self._source.name}: {error}") from None
         try:

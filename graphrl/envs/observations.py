@@ -30,7 +30,7 @@ class ObsReader:
     """Refuses what a part's type cannot hold, and tells of what it can hold but may not be meant."""
 
     def __init__(self, parts: Sequence[ObsPart], subject: str, tell: Tell) -> None:
-        self._parts, self._subject, self._tell = parts, subject, tell
+        self._parts, self._subject, self.tell = parts, subject, tell
         self._brightest = 0.0
 
     def read(self, observations: Any, *, rows: int | None = None) -> Arrays:
@@ -90,7 +90,7 @@ class ObsReader:
         if self._brightest <= 1 or np.isnan(given).any():
             cure = "As whole numbers they would be black. Multiply them by 255, or declare a float32 Box"
             self._refuse(part, given, "uint8 pixels from 0 to 255", cure)
-        self._tell(
+        self.tell(
             f"fractions {part.name}",
             f"{self._subject} gave {given.dtype} values in {part.name}, whose space has uint8 pixels. Their fractions "
             "are cut off. To keep them, declare a float32 Box.",
@@ -110,7 +110,7 @@ class ObsReader:
                 f"and its space {part.shape}. Mend observation_space or the observation."
             )
         if [size for size in given if size != 1] != [size for size in part.shape if size != 1]:
-            self._tell(
+            self.tell(
                 f"shape {part.name}",
                 f"{self._subject} gave {part.name} in the shape {given}, and its space has {part.shape}. It is "
                 "reshaped, not transposed. Mend observation_space or the observation.",
@@ -119,5 +119,5 @@ class ObsReader:
 
 
 def finite(values: np.ndarray) -> bool:
-    """For a few values, Python is quicker than NumPy. A sum of float32 values cannot overflow a Python float."""
-    return math.isfinite(sum(values.ravel().tolist())) if values.size < 100 else bool(np.isfinite(values).all())
+    """One call of BLAS settles nearly all cases. Its sum of squares can overflow, and then each value is looked at."""
+    return math.isfinite(np.vdot(values, values)) or bool(np.isfinite(values).all())

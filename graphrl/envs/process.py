@@ -39,9 +39,13 @@ serve(*map(int, descriptors))
 
 
 class EnvProcess:
-    """Serves one object, under the interpreter `python` or else under this one. `name` is the environment's."""
+    """Serves one object, under the interpreter `python` or else under this one. `name` is the environment's.
 
-    def __init__(self, name: str, python: str | None = None) -> None:
+    An end that `spins` keeps its core busy while it waits for the other, so it must have a core to itself.
+    """
+
+    def __init__(self, name: str, python: str | None = None, *, spins: bool = False, we_spin: bool = False) -> None:
+        self._spins, self._we_spin = spins, we_spin
         self._subject, self._is_ours = f"{name} under {python}" if python else name, python is None
         (their_in, our_out), (our_in, their_out), memory = os.pipe(), os.pipe(), _shared_memory()
         self._channel, self._busy, theirs = Channel(our_in, our_out, memory), False, (their_in, their_out, memory)
@@ -62,7 +66,6 @@ class EnvProcess:
         finally:
             os.close(their_in)
             os.close(their_out)
-        self.pid = self._child.pid
 
     def serve(self, make: Callable[[], object]) -> None:
         """Ask a process of this interpreter to serve what `make` returns. Call `receive` next."""
@@ -75,7 +78,7 @@ class EnvProcess:
     def send(self, method: str, *arguments: Any) -> None:
         self._busy = True
         try:
-            self._channel.send((method, arguments))
+            self._channel.send((method, arguments, self._spins))
         except (OSError, ValueError):  # A closed channel raises the second.
             raise self._died() from None
 
@@ -84,6 +87,8 @@ class EnvProcess:
 
     def receive(self) -> Any:
         try:
+            if self._we_spin:
+                self._channel.spin()
             succeeded, content = self._channel.receive()
         except (EOFError, OSError):
             raise self._died() from None

@@ -48,7 +48,7 @@ class EnvSource:
     backend: Backend = "python"
     insists: bool = True  # A back end that cannot serve it is refused. Otherwise `auto` picks another.
     is_resolved: bool = False  # It is pinned, and its back end is settled.
-    processes: int = 0
+    processes: int | None = 0  # None leaves it to `make_vector_env`.
     renders: bool = False
     watched_steps: int | None = None  # For how long its observations are looked over, if not as usual.
     registration: EnvSpec | None = None

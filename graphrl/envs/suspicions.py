@@ -23,31 +23,24 @@ _NORMALIZERS = {
 _MASK_KEYS = ("action_mask", "action_masks")
 
 
-class WatchingReader:
-    """Reads observations, and looks the first ones over. What would destroy a result is refused at any step.
+class WatchingReader(ObsReader):
+    """Reads the observations of a source's environments, and can look the first ones over.
 
     `space` is that of one frame, and `outline` is the environment's. Unless there is a `tell`, it logs each warning
     that has not been given for this source.
     """
 
     def __init__(self, source: EnvSource, specs: Specs, space: Any, outline: dict[str, Any], tell: Tell | None) -> None:
-        self.tell, self._parts, self._space = (
-            tell or warning_once(source.warned),
-            specs.frames(source.frame_stack),
-            space,
-        )
-        self._reader = ObsReader(self._parts, source.name, self.tell)
-        # EnvPool's Box2D spaces have wrong bounds, which are not the user's to mend.
-        self._left = (
-            0 if source.backend == "envpool" else source.watched_steps or (WATCHED_STEPS if source.foreign else 1)
-        )
+        super().__init__(specs.frames(source.frame_stack), source.name, tell or warning_once(source.warned))
+        self._space, self.looks_left = space, source.watched_steps or (WATCHED_STEPS if source.foreign else 1)
+        if source.backend == "envpool":  # Its Box2D spaces have wrong bounds, which are not the user's to mend.
+            self.looks_left = 0
         for suspicion in _of_environment(outline, self._parts, space):
             self.tell(*suspicion)
 
-    def read(self, observations: Any, info: Any, rows: int | None = None) -> Arrays:
-        obs = self._reader.read(observations, rows=rows)
-        if self._left:
-            self._left -= 1
+    def look_over(self, obs: Arrays, info: Any) -> Arrays:
+        if self.looks_left:
+            self.looks_left -= 1
             for suspicion in _of_step(info or {}, self._parts, self._space, obs):
                 self.tell(*suspicion)
         return obs

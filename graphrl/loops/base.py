@@ -34,6 +34,8 @@ class Loop(Stateful, ABC):
         self.model, self.learner, self.normalizer, self.steps = model, learner, normalizer, 0
         self.inexact: list[str] = []  # Why the run is no longer exact, until the run has recorded it.
         self.resources = contextlib.ExitStack()
+        self.horizon: float = 0  # Nobody needs a boundary before this step, so `advance` may pass over those.
+        self.stops_at_episodes = False  # Except where an episode ends.
         self.stop_asked: Callable[[], bool] = lambda: False
         with self.resources as on_failure:
             on_failure.enter_context(devices.arithmetic(model.settings, model.device))

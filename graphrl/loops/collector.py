@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,16 +14,19 @@ from graphrl.config.settings import AgentSettings, OnlineSettings
 from graphrl.data.exploration import Exploration, uniform_actions
 from graphrl.data.hindsight import Hindsight
 from graphrl.data.moments import PendingMoments
+from graphrl.data.rollout import mapped
 from graphrl.data.step_queue import StepQueue
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector import VectorEnv, make_vector_env
 from graphrl.errors import InputError
 from graphrl.runtime.actor import Actor
+from graphrl.runtime.lean.program import Program
 from graphrl.runtime.model import Model
 from graphrl.specs import Arrays, Step
 from graphrl.state import State, Stateful
 from graphrl.tracking import Tracked
 
+STEPS_PER_READING = 16  # How often a run of steps times its acting.
 REPLAY_SPAN = 1000  # Steps after which a `StepQueue` that feeds a replay drops its surplus.
 
 _CARRIES_OVER = (
@@ -68,7 +72,7 @@ class Collector(Stateful):
         s: OnlineSettings = model.algorithm.settings
         specs, options = actor.specs, s.collector_options
         self._settings, self._actor, self._action_spec = s, actor, specs.action
-        self._lap = model.clock.lap
+        self._clock, self._lap = model.clock, model.clock.lap
         # For a user's exploration and adder.
         globals_seed, self._globals = seeding.graph_seed(s.seed, "global generators", worker), None
         if not type(model.algorithm).__module__.startswith("graphrl."):
@@ -85,7 +89,7 @@ class Collector(Stateful):
             specs, s.num_envs, obs=s.normalize_obs, reward=s.normalize_reward, gamma=s.gamma
         )
         self.episodes: list[Episode] = []
-        self.any_done = False  # In the latest step.
+        self.any_done, self.begun = False, 0  # In the latest `step`, and in the latest `steps`.
         span = options.rollout_steps or REPLAY_SPAN
         self._queue = StepQueue(s.num_envs, span, cut=not options.rollout_steps) if self.envs.skips else None
         goals = seeding.stream(s.seed, "hindsight", worker)
@@ -97,7 +101,7 @@ class Collector(Stateful):
             self.exploration.rungs = indices / (exploring - 1)
         self._exploration_state = Tracked(self.exploration, self._rng)
         self._needs_greedy = self.exploration.rungs is not None or bool(self._exploits.any())
-        self._key = np.array([seeding.graph_seed(s.seed, "acting", worker), 0], np.int64)
+        self._key = [seeding.graph_seed(s.seed, "acting", worker), 0]  # The noise's seed, and its counter.
         self._random_steps, self._repeat = options.random_steps, options.action_repeat
         self._held = np.zeros((s.num_envs, *specs.action.column.shape), specs.action.column.dtype)
         self._hold_for = np.zeros(s.num_envs, np.int64)
@@ -108,10 +112,19 @@ class Collector(Stateful):
         self.leaves_extras = bool(is_on_policy and is_cheap and actor.extras_of)
         self._act = actor.for_consecutive_steps(actor.sample if self.leaves_extras else actor.explore, s.num_envs)
 
+    @property
+    def acts_in_numpy(self) -> bool:
+        """Whether it reads the session only to take new weights."""
+        return isinstance(self._act, Program) and not self._needs_greedy
+
+    def take_weights(self) -> None:
+        assert isinstance(self._act, Program)
+        self._act.take_weights()
+
     def _make_envs(self) -> VectorEnv:
         s = self._settings
         seeds = [seeding.stream(s.seed, "env", self._first + i) for i in range(s.num_envs)]
-        return make_vector_env(self._source, self._actor.specs, seeds, threads=1 if s.workers else None)
+        return make_vector_env(self._source, self._actor.specs, seeds, cores=1 if s.workers else None)
 
     def step(self, steps_before: int, steps_after: int) -> Step:
         """One step of every environment, which takes the run's count from `steps_before` to `steps_after`."""
@@ -161,6 +174,40 @@ class Collector(Stateful):
             self._begin_episodes(skipped)
         terminated = done if s.terminal_on_time_limit else terminated
         return Step(obs, action, training_reward(reward, s), terminated, done, next_obs, extras), skipped
+
+    def steps(self, first: int, stride: int, most: int) -> Step:
+        """At least one step and at `most` this many, as arrays [T, N, ...]. Each adds `stride` to the run's count.
+
+        `begun` counts them, also if one fails.
+        """
+        if self.leaves_extras and self.envs.can_run and not self._actor.state_size and self.acts_in_numpy:
+            return self._run_policy(first, stride, most)
+        self.begun = 1
+        return mapped(lambda array: array[None], self.step(first, first + stride))
+
+    def _run_policy(self, first: int, stride: int, most: int) -> Step:
+        """What `step` does for a policy whose own samples are taken as they are, by way of `VectorEnv.run`."""
+        act, key, counted, readings = self._act, self._key, self._key[1], []
+
+        def policy(obs: Arrays) -> np.ndarray:
+            key[1] += 1
+            if (key[1] - counted) % STEPS_PER_READING != 1:
+                return act({**obs, "key": key})["sample"]
+            began = perf_counter()
+            action = act({**obs, "key": key})["sample"]
+            readings.append(perf_counter() - began)
+            return action
+
+        try:
+            obs, action, reward, last = self.envs.run(policy, most)
+        finally:
+            self.begun = count = key[1] - counted
+        self._clock.split_lap("environment", "acting", count * float(np.median(readings)))
+        self.episodes += [Episode(first + count * stride, *outcome) for outcome in last.finished]
+        ends = np.zeros((2, *reward.shape), bool)
+        ends[:, -1] = last.done if self._settings.terminal_on_time_limit else last.terminated, last.done
+        next_obs = {name: np.concatenate([rows[1:], last.next_obs[name][None]]) for name, rows in obs.items()}
+        return Step(obs, action, training_reward(reward, self._settings), ends[0], ends[1], next_obs, {})
 
     def _explore(self, policy: Arrays, step: int) -> np.ndarray:
         """A copy in the actions' type: the exploration may go on writing into the array that it returns."""
@@ -217,9 +264,13 @@ class Collector(Stateful):
         self.envs.close()
         generators.give_back()
 
+    def get_state(self) -> State:
+        return super().get_state() | {"noise_key": np.array(self._key, np.int64)}
+
     def set_state(self, state: State) -> None:
         kept = self._globals and self._globals.get_state()  # For a checkpoint that has none.
         super().set_state(state | {"global_generators": state["global_generators"] or kept})
+        self._key = [int(part) for part in self._key]
         self._take_up_restored()
 
     def _take_up_restored(self) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+
 import numpy as np
 
 from graphrl import memory, seeding
@@ -29,6 +31,7 @@ ReplayModel = Model[Algorithm[ReplaySettings]]
 MAX_UPDATES_PER_CALL = 128
 MAX_PRIORITIZED_UPDATES_PER_CALL = 16  # Priorities change only between calls.
 MAX_BYTES_PER_CALL = 32_000_000
+MAX_STEPS_BESIDE_UPDATES = 16
 MAX_RESIDENT_BYTES_PER_CALL = 512_000_000  # Of batches that are gathered on the device.
 
 
@@ -154,16 +157,50 @@ class ReplayLoop(CollectingLoop, ReplayLearning):
         super().__init__(model)
         self.collector, self._adder_state = Collector(model, self.actor, source), Tracked(self.adder)
         self.resources.callback(self.collector.close)
+        s = self.settings
+        # Whether an update depends on the steps before it only through the items that it happens to draw.
+        self._can_look_ahead = (
+            type(self.adder) is NStepAdder
+            and not (s.n_step > 1 or s.hindsight or s.prioritized or s.train_after_episode or self.normalizer.moments)
+            and 1 <= self._burst <= self._per_call // (2 + s.num_envs // s.train_freq)
+            and self.collector.acts_in_numpy
+            and not model.keeps_data
+            and s.inter_op_threads == s.intra_op_threads == 1  # An update on two threads leaves no core to spare.
+        )
 
     def advance(self) -> list[Episode]:
+        if self._can_look_ahead and self.replay.added and not self.stops_at_episodes:
+            count = -((self.steps - int(self._next_burst)) // self.settings.num_envs)
+            if count <= MAX_STEPS_BESIDE_UPDATES and self.steps + count * self.settings.num_envs <= self.horizon:
+                return self._advance_beside_updates(count)
         before, self.steps = self.steps, self.steps + self.settings.num_envs
-        self.replay.add(self._frozen.items(gather(self.collector, self.adder, before, self.steps)))
+        self._step(before)
         held_back = self.settings.train_after_episode and not self.collector.any_done
         if not held_back and (updates := self.updates_due()):
             if self.normalizer.moments:
                 self.normalizer.merge(self.collector.pending_moments.flush())
             self.learn(updates)
         self.model.clock.lap("sampling")
+        return self.collector.take_episodes()
+
+    def _step(self, before: int) -> None:
+        self.replay.add(self._frozen.items(gather(self.collector, self.adder, before, self.steps)))
+
+    def _advance_beside_updates(self, count: int) -> list[Episode]:
+        """Take the steps up to the next updates. Where their batches hold none of those steps, which in a large replay
+        is the rule, they are made at the same time. That changes no number."""
+        s, first = self.settings, self.steps
+        self.steps += (coming := count * s.num_envs)
+        slots = self.replay.draw(self.updates_due(), s.batch_size, coming)
+        with contextlib.ExitStack() as beside:
+            if at_once := self.replay.are_settled(slots, coming):
+                self.collector.take_weights()
+                beside.enter_context(self.learner.updating(self.replay.gather(slots), self.steps))
+            for before in range(first, self.steps, s.num_envs):
+                self.steps = before + s.num_envs  # An error names the step at which it came.
+                self._step(before)
+        if not at_once:
+            self.learner.update(self.replay.gather(slots), self.steps)
         return self.collector.take_episodes()
 
     def _take_up_restored(self) -> None:

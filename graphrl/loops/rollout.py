@@ -258,9 +258,13 @@ class RolloutLoop(CollectingLoop, RolloutLearning):
         self.resources.callback(self.collector.close)
 
     def advance(self) -> list[Episode]:
-        before, self.steps = self.steps, self.steps + self.settings.num_envs
-        self.rollout.steps.append(self.collector.step(before, self.steps))
-        if len(self.rollout.steps) == self.settings.rollout_steps:
+        stride, room = self.settings.num_envs, self.settings.rollout_steps - self.rollout.count
+        most = int(max(1, min(room, (self.horizon - self.steps) // stride)))
+        try:
+            self.rollout.add(self.collector.steps(self.steps, stride, most))
+        finally:  # An error names the step at which it came.
+            self.steps += stride * self.collector.begun
+        if self.rollout.count == self.settings.rollout_steps:
             items = finish_rollout(self.rollout, self.collector, self._model, self.actor, self.adder, self._source)
             self.learn(items, [self.collector.pending_moments.flush()])
         return self.collector.take_episodes()

@@ -16,7 +16,7 @@ from graphrl.graph.objective import Tensors
 from graphrl.runtime import devices
 from graphrl.runtime.frame_stacks import DeviceStack
 from graphrl.runtime.function import Function
-from graphrl.runtime.lean.function import LeanFunction
+from graphrl.runtime.lean.function import MAX_ROWS, LeanFunction
 from graphrl.runtime.lean.program import needed_ops
 from graphrl.runtime.model import Model
 from graphrl.specs import Arrays, Column, Columns
@@ -58,7 +58,9 @@ class Actor:
                 self._stacks = {part.name: DeviceStack(model, part, settings.num_envs) for part in images}
             for name, stack in self._stacks.items():
                 feeds[name] = tf.placeholder_with_default(stack.tensor, feeds[name].shape)
-            with model.forward_pass().active():
+            # With many environments the values' pass counts, and oneDNN would fuse a slow tanh into its products.
+            is_wide = isinstance(settings, OnlineSettings) and settings.num_envs > MAX_ROWS
+            with model.forward_pass(few_rows=few_rows and is_wide).active():
                 obs = algorithm.prepare_obs(feeds)
                 value = algorithm.value(obs, state)
             with model.forward_pass(few_rows=few_rows).active():
@@ -88,7 +90,7 @@ class Actor:
         if extras and not algorithm.has_users_code and key.op not in needed_ops(given.values(), extras.values()):
             self.extras_of = model.function(given, extras, writes=False)
 
-    def for_consecutive_steps(self, function: LeanFunction, rows: int) -> Callable[[Arrays], Arrays]:
+    def for_consecutive_steps(self, function: LeanFunction, rows: int) -> Callable[[dict[str, Any]], Arrays]:
         """One of its functions, for a caller whose observations follow each other. Only new frames are then sent."""
         if not self._stacks or function.is_lean(rows):
             return function.for_rows(rows)

@@ -18,6 +18,7 @@ class Changes:
     """How often a model's variables may have changed."""
 
     count: int = 0
+    hidden: bool = False  # They are not counted for now, so that acting goes on with the weights that it has.
 
 
 class Function:
@@ -47,7 +48,7 @@ class Function:
     def __call__(self, feed_dict: Mapping[str, Any]) -> Arrays:
         if self._call is None:
             self._call = self._bind(self._get_session())
-        self._changes.count += 1
+        self._changes.count += not self._changes.hidden
         return dict(zip(self.fetches, self._call(*map(feed_dict.__getitem__, self.feeds)), strict=True))
 
     def _bind(self, session: tf.Session) -> Callable[..., Sequence[np.ndarray]]:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import concurrent.futures
+import contextlib
 import functools
 import math
-from collections.abc import Callable, Collection, Sequence
+import queue
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -197,24 +200,52 @@ class Learner(Stateful):
         Returns the summed `stats` and, if the algorithm gives them, each item's `priority`, [K, B].
         """
         self._model.clock.lap("sampling")
+        return self._take_in(self._run_updates(batches, step, losses))
+
+    @contextlib.contextmanager
+    def updating(self, batches: Arrays, step: int) -> Iterator[None]:
+        """As `update`, in another thread. Meanwhile the session's variables must not be read."""
+        self._model.clock.lap("sampling")
+        changes = self._model.changes
+        changes.hidden = True
+        begun = queue.SimpleQueue[None]()
+
+        def run() -> list[tuple[int, Arrays]]:
+            begun.put(None)
+            return self._run_updates(batches, step, ())
+
+        running = self._thread.submit(run)
+        try:
+            begun.get()  # The thread would wait long for the interpreter's lock, which it needs to enter the session.
+            yield
+        finally:
+            concurrent.futures.wait([running])
+            changes.hidden, changes.count = False, changes.count + 1
+        self._take_in(running.result())
+
+    @functools.cached_property
+    def _thread(self) -> concurrent.futures.Executor:
+        return concurrent.futures.ThreadPoolExecutor(1)
+
+    def _run_updates(self, batches: Arrays, step: int, losses: LossNames) -> list[tuple[int, Arrays]]:
+        """For each call, the number of its updates and its outputs."""
         function, feed_dict = self._functions["update", losses], self._feed_dict(step)
         count = len(next(iter(batches.values())))
+        if not self._xla:
+            return [(1, function(feed_dict | {name: rows[k] for name, rows in batches.items()})) for k in range(count)]
+        if count < self._room:
+            batches = {name: np.resize(rows, (self._room, *rows.shape[1:])) for name, rows in batches.items()}
+        return [(count, function(feed_dict | batches | {"/count": np.array(count, np.int32)}))]
 
-        def run(feeds: Arrays, updates: int) -> Arrays:
-            outputs = function(feed_dict | feeds)
-            self._count(updates, outputs["stats"] if self._device_sums is None else None)
-            return outputs
-
-        if self._xla:
-            if count < self._room:
-                batches = {name: np.resize(rows, (self._room, *rows.shape[1:])) for name, rows in batches.items()}
-            outputs = run(batches | {"/count": np.array(count, np.int32)}, count)
-            return {name: output if name == "stats" else output[:count] for name, output in outputs.items()}
-        each = [run({name: column[k] for name, column in batches.items()}, 1) for k in range(count)]
-        if count == 1:
-            return {name: output if name == "stats" else output[None] for name, output in each[0].items()}
-        outputs = {name: np.array([one[name] for one in each]) for name in each[0]}
-        return {name: output.sum(axis=0) if name == "stats" else output for name, output in outputs.items()}
+    def _take_in(self, calls: list[tuple[int, Arrays]]) -> Arrays:
+        """Count the calls' updates, and join their outputs."""
+        for count, outputs in calls:
+            self._count(count, outputs["stats"] if self._device_sums is None else None)
+        if len(calls) == 1:
+            rows = slice(count) if self._xla else None
+            return {name: output if name == "stats" else output[rows] for name, output in outputs.items()}
+        joined = {name: np.array([one[name] for _, one in calls]) for name in outputs}
+        return {name: output.sum(axis=0) if name == "stats" else output for name, output in joined.items()}
 
     def gradients(self, weights: np.ndarray, batch: Arrays, step: int, place: Place, losses: LossNames = ()) -> Arrays:
         """At these flat weights, the flat `gradients` of one batch's mean losses, before decay and clipping, and its

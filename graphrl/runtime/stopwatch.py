@@ -20,6 +20,13 @@ class Stopwatch(Stateful):
     def restart(self) -> None:
         self._last = perf_counter()
 
+    def split_lap(self, phase: str, other: str, seconds: float) -> None:
+        """As `lap`, with up to this many of the seconds going to the `other` phase."""
+        before = self.seconds[phase]
+        self.lap(phase)
+        self.seconds[other] += (moved := min(seconds, self.seconds[phase] - before))
+        self.seconds[phase] -= moved
+
     def lap(self, phase: str) -> None:
         now = perf_counter()
         self.seconds[phase] += now - self._last

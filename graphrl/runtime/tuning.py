@@ -21,9 +21,9 @@ S = TypeVar("S", bound=Settings)
 
 # In multiply-adds of a minibatch's pass through the policy and its critic. Below this, the overhead of each op
 # outweighs its arithmetic, and XLA's fusion wins. Above it, oneDNN's matrix products do.
-XLA_BELOW = 3_000_000
+XLA_BELOW, XLA_FOR_BURSTS_BELOW = 4_000_000, 12_000_000
 # Below this, waking a second thread costs more than it brings.
-ONE_THREAD_BELOW = 12_000_000
+ONE_THREAD_BELOW = 5_000_000
 # Below this, a CPU ends an update in about the time that a GPU needs to launch its several hundred kernels.
 CPU_BELOW = 80_000_000
 
@@ -67,7 +67,7 @@ class Tuner(Generic[S]):
         # Workers that compute the gradients do so on the CPU, and the path is theirs.
         on_gpu = not s.tuning_options.on_workers and self.device() != devices.CPU
         path = self._path(on_gpu) if s.learner_path == "auto" else s.learner_path
-        threads = 1 if on_gpu or self._work < ONE_THREAD_BELOW else 2
+        threads = 1 if on_gpu or self._work < (XLA_FOR_BURSTS_BELOW if path == "xla" else ONE_THREAD_BELOW) else 2
         return dataclasses.replace(
             s,
             learner_path=path,
@@ -80,5 +80,5 @@ class Tuner(Generic[S]):
         algorithm, options = self._algorithm, self._settings.tuning_options
         if on_gpu and not algorithm.has_users_code:
             return "xla"
-        small = self._work < (ONE_THREAD_BELOW if options.long_bursts else XLA_BELOW)
+        small = self._work < (XLA_FOR_BURSTS_BELOW if options.long_bursts else XLA_BELOW)
         return "xla" if small and options.suits_xla and not algorithm.has_convolutions else "plain"

@@ -77,7 +77,8 @@ def _check(folder: Path, settings: Settings, order: Order) -> None:
         | {"train_episodes": one.train_episodes, "window": one.final_episodes, "sampling": one.stochastic}
         for one in (stored, order)
     )
-    del now["inter_op_threads"]  # It changes no result.
+    # These two change no result.
+    now = {key: value for key, value in now.items() if key not in ("inter_op_threads", "env_processes")}
     if now["device"] == "auto":  # The run goes on where it began.
         del now["device"]
     if changes := [f"{key} was {then[key]}" for key in now if then.get(key, now[key]) != now[key]]:

@@ -157,6 +157,7 @@ class Driver(Stateful):
                         callback.on_tick(loop.steps, recorder.recent_return)
                 loop.model.clock.lap("other")
                 due = min(last_step, save_step, *(next_multiple(loop.steps, f) for f in (s.log_freq, eval_freq)))
+                loop.horizon, loop.stops_at_episodes = due, bool(self._episode_watchers)
             if self.signals.received:
                 raise StoppedError
             self._is_whole = False

@@ -16,6 +16,7 @@ _COPIED = ("init_from", "keypoints")
 _AUTOMATIC = {
     "balance_minibatches": True,
     "env_backend": "auto",
+    "env_processes": None,
     "acting_path": "auto",
     "learner_path": "auto",
     "intra_op_threads": None,

@@ -68,7 +68,7 @@ def before_training(source: EnvSource, specs: Specs, s: OnlineSettings) -> Trial
 def _refuse_neighbours(source: EnvSource, trial: Trial, s: OnlineSettings) -> None:
     in_process = s.workers > 1 and not s.run_options.uses_ray and not source.processes
     instances = s.num_envs if source.backend == "python" else 1
-    if trial.one_seat and (in_process or instances > max(source.processes, 1)):
+    if trial.one_seat and (in_process or instances > (source.processes or 1)):
         cause = {
             "same": "is the same object each time that it is made. Make a new one in the function, or",
             "shared": "shares its state between instances. Keep that in the instance, or",

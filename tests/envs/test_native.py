@@ -217,7 +217,11 @@ def unsaid(num_envs):
         (breaking(0, np.zeros((7, 3))), {}, "a batch of . has the shape"),
         (breaking(1, np.zeros((2, 2))), {}, "one number and two flags"),
         (breaking(4, {}), {"env_kwargs": {"mode": "SameStep"}}, "no final_obs"),
-        ("CartPole-v1", {"env_backend": "native", "hindsight": 2, "n_step": 1}, "env_backend=native cannot honour hindsight"),
+        (
+            "CartPole-v1",
+            {"env_backend": "native", "hindsight": 2, "n_step": 1},
+            "env_backend=native cannot honour hindsight",
+        ),
         ("Acrobot-v1", {"env_backend": "native"}, "has no vector_entry_point"),
         ("ALE/Pong-v5", {"env_backend": "native", "env_kwargs": {"mode": 1}}, "cannot honour env_kwargs.mode"),
         ("ALE/Pong-v5", {"env_backend": "native", "atari_preprocessing": False}, "atari_preprocessing=false"),

@@ -1,6 +1,8 @@
 """Acting in NumPy beside the same graph in the session."""
 
 import contextlib
+import dataclasses
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +15,7 @@ import graphrl
 from graphrl.backend import tf
 from graphrl.config.fields import fields_of
 from graphrl.config.settings import AgentSettings
+from graphrl.data.rollout import stack
 from graphrl.graph.context import Key
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.lean import kernels
@@ -122,3 +125,32 @@ def test_the_path_is_recorded_and_a_run_of_the_first_release_keeps_to_the_sessio
     assert [RunFolder(run).manifest()["acting"] for run in ways] == ["numpy", "session"]
     again = graphrl.train(config=support.ROOT / "tests/stored/format-1/sac", stop_at=5, quiet=True)
     assert RunFolder(again).manifest()["acting"] == "session"
+
+
+@pytest.mark.parametrize(
+    ("algo", "more"),
+    [("dqn", {"num_envs": 3, "train_freq": 7, "gradient_steps": 1, "n_step": 1}), ("td3", {"gradient_steps": 2})],
+)
+def test_updates_beside_the_steps_change_no_number(algo, more):
+    settings = {"batch_size": 4, "buffer_size": 90, "env": SUITE[algo].env, **more}
+    ends = []
+    for horizon in (0, 300):
+        with contextlib.closing(support.plan(algo, **settings).build_loop()) as loop:
+            loop.horizon, loop.learner.updating = horizon, mock.Mock(wraps=loop.learner.updating)
+            ends.append((support.advance(loop, 300).steps, loop.model.weights_sha256(), loop.report()))
+    assert ends[0] == ends[1] and 10 < loop.learner.updating.call_count < loop.learner.updates / more.get(
+        "gradient_steps", 1
+    )
+
+
+@pytest.mark.parametrize("more", [{"env": "CartPole-v1"}, {"terminal_on_time_limit": True, "reward_scale": 2}])
+def test_a_span_of_steps_is_those_steps_one_by_one(more):
+    plan = support.plan("ppo", num_envs=2, max_episode_steps=17, **more)
+    with contextlib.closing(plan.build_loop()) as loop, contextlib.closing(plan.build_loop()) as twin:
+        lengths = []
+        while (first := sum(lengths)) < 60:
+            span = loop.collector.steps(2 * first, 2, 12)
+            lengths.append(len(span.reward))
+            expected = stack([twin.collector.step(2 * t, 2 * t + 2) for t in range(first, sum(lengths))])
+            np.testing.assert_equal(dataclasses.asdict(span), dataclasses.asdict(expected))
+        assert max(lengths) > 1 and loop.collector.episodes == twin.collector.episodes != []

@@ -4,10 +4,12 @@ import mmap
 import os
 import pickle
 import select
+import time
 from typing import Any
 
 PICKLE_PROTOCOL = 4  # The newest that Python 3.6 reads.
 _LENGTH_BYTES = 8
+_SPIN_SECONDS = 0.001
 
 
 class Channel:
@@ -19,7 +21,8 @@ class Channel:
 
     def __init__(self, incoming: int, outgoing: int, memory: int) -> None:
         self._incoming, self._outgoing, self._file = incoming, outgoing, memory
-        self._memory = mmap.mmap(memory, 0)
+        self._memory, self._poll = mmap.mmap(memory, 0), select.poll()
+        self._poll.register(incoming, select.POLLIN)
         for descriptor in (incoming, outgoing, memory):
             os.set_inheritable(descriptor, False)  # A simulator's own processes would keep the pipes open.
 
@@ -33,9 +36,13 @@ class Channel:
 
     def wait(self, seconds: float) -> bool:
         """Return whether a message came, or the other end closed, within this time."""
-        poll = select.poll()
-        poll.register(self._incoming, select.POLLIN)
-        return bool(poll.poll(1000 * seconds))
+        return bool(self._poll.poll(1000 * seconds))
+
+    def spin(self) -> None:
+        """Wait a moment for a message without sleeping. Waking an idle core takes as long as an environment's step."""
+        deadline = time.perf_counter() + _SPIN_SECONDS
+        while not self._poll.poll(0) and time.perf_counter() < deadline:
+            os.sched_yield()
 
     def receive(self) -> Any:
         """Raises `EOFError` if the other end has closed."""

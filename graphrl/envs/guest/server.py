@@ -12,14 +12,17 @@ from .lifeline import follow_parent
 def serve(incoming: int, outgoing: int, memory: int) -> None:
     """Answer requests until the channel closes, which also happens if the run is killed.
 
-    A request is (name, arguments). The first one names, as `module:function`, what makes the object to serve, and the
-    others name its methods. A reply is (True, result), or (False, (the error's class names, message, traceback)).
+    A request is (name, arguments, whether to spin for the next one). The first names, as `module:function`, what makes
+    the object to serve, and the others name its methods. A reply is (True, result), or (False, (the error's class
+    names, its message, its traceback)).
     """
     follow_parent()
-    channel, served = Channel(incoming, outgoing, memory), None
+    channel, served, eager = Channel(incoming, outgoing, memory), None, False
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            name, arguments = channel.receive()
+            if eager:
+                channel.spin()
+            name, arguments, eager = channel.receive()
             try:
                 if served is None:
                     module, _, function = name.partition(":")

@@ -13,6 +13,7 @@ from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.base import NOT_DETERMINISTIC, RawStep, VectorEnv
 from graphrl.envs.vector.batch import info_of
 from graphrl.envs.vector.records import ActionRecords
+from graphrl.envs.vector.threads import thread_options, without_preemption
 from graphrl.errors import ConstructionError
 from graphrl.specs import Arrays, Specs
 from graphrl.state import State
@@ -30,27 +31,26 @@ class AtariVectorEnv(VectorEnv):
     """An emulator's state is its latest seed and the actions since. Frames and rewards need no checks."""
 
     def __init__(
-        self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator], tell: Tell | None, threads: int
+        self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator], tell: Tell | None, cores: int
     ) -> None:
         super().__init__(source, specs, seeds)
-        self._batch, self.limit = self.make(source, self.count, 0, threads), source.limit
+        self._batch, self.limit = self.make(source, self.count, 0, cores), source.limit
         # The batch cannot draw itself, so a twin plays the same games in colour.
-        self._twin = self.make(source, self.count, 0, threads, **_SCREEN) if source.renders else None
+        self._twin = self.make(source, self.count, 0, cores, **_SCREEN) if source.renders else None
         self._records = ActionRecords(specs.action, self._everyone, MAX_RECORDED_ACTIONS, np.uint8)
         self._latest_seeds, self._seeded_at = [0] * self.count, [0] * self.count
         self._lives, self._replaying = np.zeros(self.count, np.int32), False
         self.reset()
 
     @staticmethod
-    def make(source: EnvSource, count: int, seed: int, threads: int, **options: Any) -> Any:
+    def make(source: EnvSource, count: int, seed: int, cores: int, **options: Any) -> Any:
         """Build the batch. It gives single frames and raw rewards, of whole games that begin without FIRE."""
         game = ids.atari_game(source.name) | source.kwargs
         options |= {key: game[key] for key in KWARGS if key in game}
-        options |= {"stack_num": 1, "reward_clipping": False, "use_fire_reset": False}
+        options |= {"stack_num": 1, "reward_clipping": False, "use_fire_reset": False} | thread_options(count, cores)
         try:
-            return ids.import_ale(source.name).AtariVectorEnv(
-                game["game"], count, num_threads=min(threads, count), **options
-            )
+            with without_preemption():
+                return ids.import_ale(source.name).AtariVectorEnv(game["game"], count, **options)
         except Exception as error:
             raise ConstructionError(ids.construction_advice(source.name, error)) from error
 
@@ -139,5 +139,5 @@ class AtariVectorEnv(VectorEnv):
             if envs := starts.get(t):
                 self._begin(envs, self._reset(envs, [states[env]["seed"] for env in envs]))
             if t < steps:
-                self._advance(actions[t])
+                self._settle(*self._step(actions[t]))
         self._replaying = False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import inspect
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -27,6 +28,8 @@ from graphrl.envs.vector.python import PythonVectorEnv
 from graphrl.errors import InputError
 from graphrl.specs import Specs
 
+ENVS_PER_PROCESS = 4  # With fewer, a step's round trip costs more than the process saves.
+
 
 class Description(NamedTuple):
     """Of one environment, before its frames are stacked."""
@@ -42,17 +45,22 @@ def make_vector_env(
     seeds: Sequence[np.random.Generator],
     tell: Tell | None = None,
     *,
-    threads: int | None = None,
+    cores: int | None = None,
 ) -> VectorEnv:
     """Make an environment for each of the `seeds`. Unless there is a `tell`, each new warning is logged.
 
-    A native batch takes a thread for each core, or this many `threads`. They change no result.
+    By default its threads and processes may take every core. Their number changes no result.
     """
     source = resolved(source)
+    cores = cores or (1 if os.environ.get("OMP_NUM_THREADS") == "1" else memory.cores())
     if source.backend != "python":
-        return native_class(source)(source, specs, seeds, tell, threads or memory.cores())
+        return native_class(source)(source, specs, seeds, tell, cores)
+    if source.processes is None:
+        is_slow = not source.foreign and ids.extra_of(source.name) in ("mujoco", "box2d")
+        processes = min(cores, len(seeds) // ENVS_PER_PROCESS) if is_slow else 0
+        source = dataclasses.replace(source, processes=processes if processes > 1 else 0)
     can_restart = (source.processes or source.python) and source.restorable and not source.carries_over
-    return (AutoRestartVectorEnv if can_restart else PythonVectorEnv)(source, specs, seeds, tell, source.processes)
+    return (AutoRestartVectorEnv if can_restart else PythonVectorEnv)(source, specs, seeds, tell, cores)
 
 
 def describe(source: EnvSource) -> Description:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,8 @@ from graphrl.errors import RunError
 from graphrl.specs import Arrays, Specs
 from graphrl.state import State, Stateful
 
+_STEPS_PER_SUM, _SECONDS_PER_RUN = 256, 0.05
+BAD_ACTION = "The policy gave a NaN or infinite action. Lower learning_rate or set max_grad_norm."
 NOT_DETERMINISTIC = "the same seed and actions gave another result, so the environment is not deterministic"
 
 
@@ -42,9 +44,13 @@ class EnvStep(NamedTuple):
     skipped: np.ndarray | None = None
 
 
-# What a back end's step gives: unstacked observations, float64 rewards, and two masks, or None where nothing has ended.
-# The masks tell where the agent's episode terminated, and where the real one is over.
-RawStep = tuple[Arrays, np.ndarray, tuple[np.ndarray, np.ndarray] | None]
+# What a back end's step gives, all of it checked: unstacked observations, float64 rewards, and two masks, or None if
+# nothing has ended. The masks tell where the agent's episode terminated, and where the real one is over.
+RawStep = tuple[Arrays, np.ndarray | list[float], tuple[np.ndarray, np.ndarray] | None]
+
+
+def non_finite_reward(name: str) -> RunError:
+    return RunError(f"The environment {name} gave a NaN or infinite reward. Mend the environment.")
 
 
 class VectorEnv(Stateful, ABC):
@@ -54,6 +60,7 @@ class VectorEnv(Stateful, ABC):
     """
 
     skips = False  # An environment resets only by sitting out a step of the whole batch.
+    can_run = False  # `run` pays, and is safe, only for Python environments in this process.
     _records: ActionRecords
 
     def __init__(self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator]) -> None:
@@ -63,8 +70,9 @@ class VectorEnv(Stateful, ABC):
         self.restart_reasons: list[str | None] = [None] * self.count  # Why `set_state` had to begin a new episode.
         self.lost_counters: list[str] = []  # The attributes that it could not bring back.
         self.obs = {part.name: np.zeros((self.count, *part.shape), part.dtype) for part in specs.obs}
-        self._scores, self._clock, self._starts = np.zeros(self.count), 0, np.zeros(self.count, np.int64)
-        self._deadline = math.inf  # The clock at the next time limit.
+        self._clock, self._starts = 0, np.zeros(self.count, np.int64)
+        self._sums, self._rewards = np.zeros(self.count), list[np.ndarray]()  # The latest rewards are added up later.
+        self._deadline = 0  # The clock at the next time limit, or when the rewards are next added up.
         self._resetting: np.ndarray | None = None  # The environments that will skip the next step.
         self._nowhere = np.zeros(self.count, bool)
         self._nowhere.flags.writeable = False
@@ -100,21 +108,58 @@ class VectorEnv(Stateful, ABC):
         raise NotImplementedError
 
     @property
+    def _scores(self) -> np.ndarray:
+        self._add_up_rewards()
+        return self._sums
+
+    def _add_up_rewards(self) -> None:
+        """Between two steps of an environment the caches are cold, and each NumPy call costs several times its due."""
+        for reward in self._rewards:
+            self._sums += reward
+        self._rewards.clear()
+
+    @property
     def lengths(self) -> np.ndarray:
         """The steps that each environment's episode has had so far."""
         return self._clock - self._starts
 
     def step(self, action: np.ndarray) -> EnvStep:
         if self._is_box and not finite(action):
-            raise RunError("The policy gave a NaN or infinite action. Lower learning_rate or set max_grad_norm.")
+            raise RunError(BAD_ACTION)
         self._records.add(action)
-        return self._advance(self._specs.action.to_env(action))
+        return self._settle(*self._step(self._specs.action.to_env(action)))
 
-    def _advance(self, actions: np.ndarray) -> EnvStep:
-        frames, reward, ends = self._step(actions)
-        if not finite(reward):
-            raise RunError(f"The environment {self._source.name} gave a NaN or infinite reward. Mend the environment.")
-        self._scores += reward
+    def run(self, policy: Callable[[Arrays], np.ndarray], most: int) -> tuple[Arrays, np.ndarray, np.ndarray, EnvStep]:
+        """Step with a policy up to `most` times. It returns early when an episode ends, or after a moment, so that
+        logging and signals are not delayed.
+
+        It equals calls of `step`, with the bookkeeping left to the end: an environment's step leaves the processor's
+        caches cold, so that each line in this loop costs several times its due.
+
+        Returns the observations, the actions and the rewards, all [T, N, ...], and the last step.
+        """
+        step, to_env, is_box = self._step, self._specs.action.to_env, self._is_box
+        observations, actions, rewards, obs, until = [], [], [], self.obs, perf_counter() + _SECONDS_PER_RUN
+        for _ in range(min(most, self._deadline - self._clock)):
+            observations.append(obs)
+            actions.append(action := policy(obs))
+            if is_box and not finite(action):
+                raise RunError(BAD_ACTION)
+            obs, reward, ends = step(to_env(action))
+            rewards.append(reward)
+            if ends or perf_counter() > until:
+                break
+        for action in actions:
+            self._records.add(action)
+        all_rewards = np.array(rewards)
+        self._rewards.extend(all_rewards[:-1])
+        self._clock += len(rewards) - 1
+        seen = {name: np.array([one[name] for one in observations]) for name in obs}
+        return seen, np.array(actions), all_rewards, self._settle(obs, reward, ends)
+
+    def _settle(self, frames: Arrays, rewards: Any, ends: tuple[np.ndarray, np.ndarray] | None) -> EnvStep:
+        """Do a step's bookkeeping."""
+        self._rewards.append(reward := np.asarray(rewards))
         self._clock += 1
         if self._source.frame_stack == 1:
             self.obs = frames
@@ -128,7 +173,8 @@ class VectorEnv(Stateful, ABC):
 
         next_obs, (terminated, over) = self.obs, ends or (self._nowhere, self._nowhere)
         if self._clock >= self._deadline:
-            over = over | (self.lengths >= self.limit)
+            over = over | (self.lengths >= self.limit) if self.limit else over
+            self._set_deadline()
         finished = []
         if envs := np.flatnonzero(over).tolist():
             scores, lengths = self._scores[envs].tolist(), self.lengths[envs].tolist()
@@ -138,7 +184,8 @@ class VectorEnv(Stateful, ABC):
                 self._resetting = over
             else:
                 self._begin(envs, first)
-        return EnvStep(reward, terminated, terminated | over, next_obs, self.obs, True, finished, skipped)
+        done = terminated | over
+        return EnvStep(reward, terminated, done, next_obs, self.obs, bool(envs or done.any()), finished, skipped)
 
     def _begin(self, envs: list[int], frames: Arrays) -> None:
         """Start these environments' episodes. A first frame fills the whole stack."""
@@ -150,7 +197,12 @@ class VectorEnv(Stateful, ABC):
         for name, rows in obs.items():
             self.obs[name][envs] = rows
         self._scores[envs], self._starts[envs] = scores, self._clock - lengths
-        self._deadline = int(self._starts.min()) + self.limit if self.limit else math.inf
+        self._set_deadline()
+
+    def _set_deadline(self) -> None:
+        self._add_up_rewards()
+        soon = self._clock + _STEPS_PER_SUM
+        self._deadline = min(soon, int(self._starts.min()) + self.limit) if self.limit else soon
 
     def obs_digest(self, envs: int | slice) -> str:
         return hashlib.sha256(b"".join(self.obs[part.name][envs].tobytes() for part in self._specs.obs)).hexdigest()

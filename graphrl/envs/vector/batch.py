@@ -17,9 +17,9 @@ from graphrl import generators, sources
 from graphrl.envs import ids, suspicions
 from graphrl.envs.guest import adapter, factory, wire
 from graphrl.envs.making import constructing
-from graphrl.envs.observations import Tell
+from graphrl.envs.observations import Tell, finite
 from graphrl.envs.source import EnvSource
-from graphrl.envs.vector.base import NOT_DETERMINISTIC, EnvStep, RawStep, VectorEnv
+from graphrl.envs.vector.base import NOT_DETERMINISTIC, EnvStep, RawStep, VectorEnv, non_finite_reward
 from graphrl.envs.vector.records import ActionRecords
 from graphrl.errors import ConstructionError, InputError
 from graphrl.specs import Arrays, Specs
@@ -33,10 +33,10 @@ class BatchVectorEnv(VectorEnv):
     since, for as long as replaying those would be quick."""
 
     def __init__(
-        self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator], tell: Tell | None, threads: int
+        self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator], tell: Tell | None, cores: int
     ) -> None:
         super().__init__(source, specs, seeds)
-        self._tell, self._threads, self._open = tell, threads, contextlib.ExitStack()
+        self._tell, self._cores, self._open = tell, cores, contextlib.ExitStack()
         self._globals = generators.GlobalGenerators(0) if source.foreign else None
         self._reader: suspicions.WatchingReader | None = None
         spec = specs.action
@@ -66,7 +66,7 @@ class BatchVectorEnv(VectorEnv):
             raise ConstructionError(ids.construction_advice(source.name, error)) from error
 
     @classmethod
-    def make(cls, source: EnvSource, count: int, seed: int, threads: int) -> Any:
+    def make(cls, source: EnvSource, count: int, seed: int, cores: int) -> Any:
         batch = cls.construct(source, count, seed)
         if (found := getattr(batch, "num_envs", None)) != count:
             adapter.close(batch)
@@ -76,7 +76,7 @@ class BatchVectorEnv(VectorEnv):
     def _start(self, seed: int) -> None:
         """Make the batch anew, since a reset need not clear it, and begin its episodes."""
         self.close()
-        self._batch = self.make(self._source, self.count, seed, self._threads)
+        self._batch = self.make(self._source, self.count, seed, self._cores)
         self._open.callback(adapter.close, self._batch)
         self._seed, self._seconds, self._resetting = seed, 0.0, None
         self._read_conventions()
@@ -116,7 +116,7 @@ class BatchVectorEnv(VectorEnv):
 
     def _read(self, obs: Any, info: Any, count: int) -> Arrays:
         assert self._reader
-        return self._reader.read(obs, info, rows=count)
+        return self._reader.look_over(self._reader.read(obs, rows=count), info)
 
     def step(self, action: np.ndarray) -> EnvStep:
         began = perf_counter()
@@ -141,6 +141,8 @@ class BatchVectorEnv(VectorEnv):
                 f"The step of {self._source.name} must return observations, rewards, terminations, truncations and "
                 "info, with one number and two flags for each environment. Mend it."
             ) from None
+        if not finite(reward):
+            raise non_finite_reward(self._source.name)
         frames, over = self._read(obs, self._info, self.count), terminated | truncated
         if self._resetting is not None:
             terminated, over = terminated & ~self._resetting, over & ~self._resetting
@@ -159,7 +161,7 @@ class BatchVectorEnv(VectorEnv):
                 "last observation there, as gymnasium's SyncVectorEnv does."
             )
         frames = {name: rows.copy() for name, rows in frames.items()}
-        for name, rows in self._reader.read([_row(final, env) for env in envs], {}).items():
+        for name, rows in self._reader.read([_row(final, env) for env in envs]).items():
             frames[name][envs] = rows
         return frames
 
@@ -228,7 +230,7 @@ class BatchVectorEnv(VectorEnv):
             self._resetting = saved["resetting"]
             return None
         for actions in saved["actions"]:
-            self._advance(actions.astype(self._specs.action.dtype))
+            self._settle(*self._step(actions.astype(self._specs.action.dtype)))
         self._records.begin(0, saved["actions"])
         same = self.obs_digest(slice(None)) == saved["obs_digest"] and np.array_equal(self._scores, saved["scores"])
         return None if same else NOT_DETERMINISTIC

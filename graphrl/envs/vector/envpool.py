@@ -13,6 +13,7 @@ from graphrl.envs import ids
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.base import RawStep
 from graphrl.envs.vector.batch import BatchVectorEnv
+from graphrl.envs.vector.threads import thread_options, without_preemption
 from graphrl.errors import ConstructionError, InputError, import_extra, suggestion
 from graphrl.specs import Arrays
 
@@ -25,7 +26,7 @@ class EnvPoolVectorEnv(BatchVectorEnv):
     """A pool takes its seeds when it is made, and resets chosen environments by their indices."""
 
     @classmethod
-    def make(cls, source: EnvSource, count: int, seed: int, threads: int) -> Any:
+    def make(cls, source: EnvSource, count: int, seed: int, cores: int) -> Any:
         envpool, name, kwargs = import_extra("envpool", "envpool", "env_backend=envpool"), source.name, source.kwargs
         for key in kwargs.keys() & _OURS:
             raise InputError(f"env_kwargs has {key}, which graphrl sets for EnvPool. Leave it out.")
@@ -35,12 +36,12 @@ class EnvPoolVectorEnv(BatchVectorEnv):
             kwargs = {"repeat_action_probability": game["repeat_action_probability"], **kwargs, **_ATARI}
         if name not in (known := envpool.list_all_envs()):
             raise InputError(f"EnvPool has no {name}.{suggestion(name, known)} Otherwise set env_backend to auto.")
-        kwargs = {"num_threads": min(threads, count), **kwargs}
+        kwargs = thread_options(count, cores) | kwargs
         kwargs |= {"max_episode_steps": source.limit} if source.limit else {}
         kwargs |= {"render_mode": "rgb_array"} if source.renders else {}
         seeds = np.random.default_rng(seed).integers(1 << 31, size=count).tolist()
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), without_preemption():
                 warnings.filterwarnings("ignore", message=".*precision lowered")
                 pool = envpool.make_gymnasium(name, num_envs=count, seed=seeds, **kwargs)
                 _ = pool.observation_space, pool.action_space  # They are built, and warn, on first use.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from graphrl.envs.guest import wire
 from graphrl.envs.instance import Instance
 from graphrl.envs.observations import Tell
 from graphrl.envs.source import EnvSource
-from graphrl.envs.vector.base import RawStep
+from graphrl.envs.vector.base import RawStep, non_finite_reward
 from graphrl.specs import Arrays, Specs
 from graphrl.state import State
 
@@ -32,7 +33,7 @@ class EnvGroup:
     """It knows nothing of episodes' seeds, scores and limits: `PythonVectorEnv` does."""
 
     def __init__(self, source: EnvSource, specs: Specs, births: Sequence[int], tell: Tell | None = None) -> None:
-        self._stack, self._action = source.frame_stack, specs.action
+        self._name, self._stack, self._action = source.name, source.frame_stack, specs.action
         with contextlib.ExitStack() as stack:
             self.instances = [stack.enter_context(contextlib.closing(Instance(source, specs, b))) for b in births]
             env = self.instances[0].env
@@ -44,14 +45,26 @@ class EnvGroup:
         return self.instances[0].limit, self.instances[0].has_own_state
 
     def step(self, actions: np.ndarray) -> RawStep:
-        observations, rewards, terminated, over = zip(*map(Instance.step, self.instances, self._split(actions)))  # noqa: B905
-        ends = (np.array(terminated), np.array(over)) if True in over or True in terminated else None
-        return self._reader.read(observations, self.instances[0].info), np.array(rewards), ends
+        observations, rewards, ends = [], [], None
+        rows = actions if self._action.shape else self._split(actions)
+        for i, instance in enumerate(self.instances):
+            obs, reward, terminated, over = instance.step(rows[i])
+            observations.append(obs)
+            rewards.append(reward)
+            if terminated or over:
+                ends = ends or (np.zeros(len(rows), bool), np.zeros(len(rows), bool))
+                ends[0][i], ends[1][i] = terminated, over
+        if not math.isfinite(sum(rewards)):
+            raise non_finite_reward(self._name)
+        obs = self._reader.read(observations)
+        if self._reader.looks_left:
+            self._reader.look_over(obs, self.instances[0].info)
+        return obs, rewards, ends
 
     def _split(self, actions: np.ndarray) -> Any:
         """One action for each row: a Python int for Discrete, and otherwise an array, also one without axes."""
         if self._action.shape:
-            return map(actions.__getitem__, range(len(actions)))
+            return actions
         return actions.tolist() if self._action.kind == "Discrete" else [actions[i, ...] for i in range(len(actions))]
 
     def reset(self, envs: Sequence[int], seeds: Sequence[int], midway: bool) -> tuple[list[dict[str, Any]], Arrays]:
@@ -60,7 +73,7 @@ class EnvGroup:
         infos = [wire.unpack(wire.pack(one.info)) if one.info and isinstance(one.info, dict) else {} for one in chosen]
         for instance, seed in zip(chosen, seeds, strict=True):
             instance.reset(seed, midway=midway)
-        return infos, self._reader.read([instance.obs for instance in chosen], chosen[0].info)
+        return infos, self._reader.look_over(self._reader.read([instance.obs for instance in chosen]), chosen[0].info)
 
     def get_states(self) -> list[State]:
         return [instance.get_state() for instance in self.instances]
@@ -73,15 +86,15 @@ class EnvGroup:
         instance.reset(state["seed"], midway=True)
         if "own" in state:
             instance.set_own_state(state)
-            return Restored(self._reader.read([instance.obs], {}), state["score"], [])
-        frames, score = deque([self._reader.read([instance.obs], {})] * self._stack, self._stack), 0.0
+            return Restored(self._reader.read([instance.obs]), state["score"], [])
+        frames, score = deque([self._reader.read([instance.obs])] * self._stack, self._stack), 0.0
         for i, action in enumerate(self._split(state["actions"].copy())):
             obs, reward, _, over = instance.step(action)
             if over:
                 return Restored({}, None, [])
             score += reward
             if i >= len(state["actions"]) - self._stack:
-                frames.append(self._reader.read([obs], {}))
+                frames.append(self._reader.read([obs]))
         obs = {name: np.stack([frame[name] for frame in frames], 1) for name in frames[0]}
         return Restored(obs if self._stack > 1 else frames[0], score, instance.lost_counters(state))
 

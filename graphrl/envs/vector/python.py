@@ -24,11 +24,12 @@ class PythonVectorEnv(VectorEnv):
     actions, which are replayed: pickling a MuJoCo, Box2D or Atari environment silently gives a fresh one."""
 
     def __init__(
-        self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator], tell: Tell | None, processes: int
+        self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator], tell: Tell | None, cores: int
     ) -> None:
         super().__init__(source, specs, seeds)
-        self._tell, self._processes, self._episode_seeds = tell, processes, [0] * self.count
+        self._tell, self._cores, self._episode_seeds = tell, cores, [0] * self.count
         self._records = ActionRecords(specs.action, self._everyone, MAX_RECORDED_ACTIONS)
+        self.can_run = not (source.processes or source.python) and source.frame_stack == 1
         self._open()
         try:
             self.limit, self._has_own_state = self._group.facts()
@@ -41,8 +42,8 @@ class PythonVectorEnv(VectorEnv):
         # From each stream's origin, which a restore leaves as it is.
         births = [int(stream.bit_generator.seed_seq.generate_state(1)[0]) for stream in self._seeds]
         self._group: EnvGroup | ProcessGroup
-        if self._processes:
-            self._group = ProcessGroup(self._source, self._specs, births, self._processes)
+        if self._source.processes:
+            self._group = ProcessGroup(self._source, self._specs, births, self._cores)
         else:
             self._group = EnvGroup(self._source, self._specs, births, self._tell)
 

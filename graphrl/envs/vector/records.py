@@ -22,12 +22,15 @@ class ActionRecords:
         self._spec, self._owners, self._most, self._dtype = spec, owners, most, dtype or spec.dtype
         self._records: list[np.ndarray | None] = [None] * len(owners)
         # Steps wait here, for all environments at once. A record takes in those from its `_first` on.
-        self._recent: list[np.ndarray] = []
-        self._first = [0] * len(owners)
+        self._recent: list[bytes] = []
+        self._first, self._example = [0] * len(owners), np.zeros(0)
 
     def add(self, action: np.ndarray) -> None:
         """Note the agent's actions of one step, [N, ...]."""
-        self._recent.append(action.copy())
+        if action.dtype is not self._example.dtype:
+            self._flush()
+        self._recent.append(action.tobytes())
+        self._example = action
         if len(self._recent) == _STEPS_PER_FLUSH:
             self._flush()
 
@@ -47,7 +50,7 @@ class ActionRecords:
     def _flush(self) -> None:
         if not self._recent:
             return
-        recent = np.array(self._recent)
+        recent = np.frombuffer(b"".join(self._recent), self._example.dtype).reshape(-1, *self._example.shape)
         actions = self._spec.to_env(recent.reshape(-1, *recent.shape[2:]))
         actions = actions.reshape(*recent.shape[:2], *self._spec.shape).astype(self._dtype, copy=False)
         for i, (record, owner, first) in enumerate(zip(self._records, self._owners, self._first, strict=True)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,23 @@ from graphrl.state import State
 
 
 class ProcessGroup:
-    """Has the methods of an `EnvGroup`, of which each process holds a part."""
+    """Has the methods of an `EnvGroup`, of which each process holds a part.
 
-    def __init__(self, source: EnvSource, specs: Specs, births: Sequence[int], processes: int) -> None:
+    gymnasium's own environments need no shielding from the run's process, which would otherwise only wait. So of
+    several parts, it holds the last itself.
+    """
+
+    def __init__(self, source: EnvSource, specs: Specs, births: Sequence[int], cores: int) -> None:
+        processes = source.processes or 1
         self._shares = [slice(rows[0], rows[-1] + 1) for rows in np.array_split(np.arange(len(births)), processes)]
-        self._parts, self._processes = specs.frames(source.frame_stack), list[EnvProcess]()
+        self._parts, self._processes = specs.frames(source.frame_stack), list[EnvProcess | _OwnPart]()
+        takes_part, spins = processes > 1 and not source.foreign, processes <= cores
         try:
             for share in self._shares:
-                self._processes.append(EnvProcess(source.name))
+                if takes_part and share is self._shares[-1]:
+                    self._processes.append(_OwnPart())
+                else:
+                    self._processes.append(EnvProcess(source.name, spins=spins, we_spin=spins and takes_part))
                 self._processes[-1].serve(functools.partial(_ServedGroup, source, specs, births[share]))
             for process in self._processes:
                 process.receive()
@@ -33,7 +42,7 @@ class ProcessGroup:
             raise
 
     def facts(self) -> tuple[int | None, bool]:
-        return self._processes[0].call("facts")
+        return self._ask("facts", [()] * len(self._shares))[0]
 
     def step(self, actions: np.ndarray) -> RawStep:
         answers = self._ask("step_bytes", [(actions[share].tobytes(),) for share in self._shares])
@@ -86,10 +95,30 @@ class ProcessGroup:
             process.close()
 
 
+class _OwnPart:
+    """Stands in for an `EnvProcess`, and does its work at once, while the others do theirs."""
+
+    _group: Any = None
+    _result: Any = None
+
+    def serve(self, make: Callable[[], EnvGroup]) -> None:
+        self._group = make()
+
+    def send(self, method: str, *arguments: Any) -> None:
+        self._result = getattr(self._group, method)(*arguments)
+
+    def receive(self) -> Any:
+        return self._result
+
+    def close(self) -> None:
+        if self._group:
+            self._group.close()
+
+
 class _ServedGroup(EnvGroup):
     def step_bytes(self, actions: bytes) -> list[bytes]:
         """`step` on the arrays' bare bytes. Pickling the arrays themselves would take ten times as long."""
         count, spec = len(self.instances), self._action
         obs, rewards, ends = self.step(np.ndarray((count, *spec.shape), spec.dtype, bytearray(actions)))
         flags = [mask.tobytes() for mask in ends] if ends else [bytes(count)] * 2
-        return [rewards.tobytes(), *flags, *(rows.tobytes() for rows in obs.values())]
+        return [np.array(rewards).tobytes(), *flags, *(rows.tobytes() for rows in obs.values())]

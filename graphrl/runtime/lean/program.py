@@ -10,10 +10,11 @@ Each tensor is computed as seldom as what it depends on allows:
 
 from __future__ import annotations
 
+import contextvars
 import enum
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from graphrl.specs import Arrays
 MAX_MULTIPLY_ADDS = 4_000_000  # Beyond this, the session's overhead is small beside the arithmetic.
 NOISE_PER_BLOCK, MAX_STEPS_PER_BLOCK = 16_384, 512
 
-Call = tuple[Kernel, Callable[[list[Any]], Any], int]  # A kernel, what picks its arguments, and its result's slot.
+Call = tuple[Kernel, Sequence[int], int]  # A kernel, its arguments' slots, and its result's slot.
 
 
 class Rate(enum.IntEnum):
@@ -47,7 +48,6 @@ class Program:
         self._slots: dict[str, int] = {}  # By the tensor's name.
         self._calls: dict[Rate, list[Call]] = {Rate.WEIGHTS: [], Rate.NOISE: [], Rate.STEP: []}
         self._draws: list[tuple[int, int, tuple[int, ...]]] = []  # Each one's slot, stream and shape.
-        self._noise_read: set[int] = set()  # The slots of noise that each step reads.
         self._key, self._multiply_adds = feeds.get("key"), 0
         self._feeds = [
             (name, self._name(tensor, self._add(np.zeros((rows, *tensor.shape[1:]), tensor.dtype.name), Rate.STEP)))
@@ -66,38 +66,48 @@ class Program:
         size = sum(math.prod(shape) for _, _, shape in self._draws)
         self._block_steps = min(MAX_STEPS_PER_BLOCK, -(-NOISE_PER_BLOCK // size)) if size else 0
         self._block: tuple[int, int] | None = None  # Its seed and its number.
-        self._weights_after, self._steps = -1, self._calls[Rate.STEP]
+        self._weights_after, self._step = -1, self._compile_step()
+        # A NaN in an action is found and explained later. Entering a context is quicker than `np.errstate`.
+        self._quiet = contextvars.Context()
+        self._quiet.run(np.seterr, all="ignore")
 
-    @np.errstate(all="ignore")  # A NaN in an action is found and explained later.
-    def __call__(self, inputs: Arrays) -> Arrays:
-        values = self._values
+    def __call__(self, inputs: Mapping[str, Any]) -> Arrays:
+        quiet, row = self._quiet.copy(), 0
         if self._weights_after != self._changes.count:
-            self._take_weights()
+            self.take_weights()
         if self._block_steps:
-            seed, counter = inputs["key"].tolist()
+            seed, counter = inputs["key"]
             number, row = divmod(counter, self._block_steps)
             if self._block != (seed, number):
-                self._draw_block(seed, number)
-            for slot, block in self._noise:
-                values[slot] = block[row]
-        for name, slot in self._feeds:
-            values[slot] = inputs[name]
-        for kernel, pick, slot in self._steps:
-            values[slot] = kernel(*pick(values))
-        return {name: values[slot] for name, slot in self._fetches}
+                quiet.run(self._draw_block, int(seed), int(number))
+        return quiet.run(self._step, self._values, inputs, row)
 
-    def _take_weights(self) -> None:
+    def _compile_step(self) -> Callable[[list[Any], Mapping[str, Any], int], Arrays]:
+        """Write the calls of a step out as a Python function. A loop over them would take twice as long."""
+
+        def read(slot: int) -> str:
+            return {Rate.STEP: f"x{slot}", Rate.NOISE: f"values[{slot}][row]"}.get(self._rates[slot], f"values[{slot}]")
+
+        calls = self._calls[Rate.STEP]
+        lines = [f"x{slot} = inputs[{name!r}]" for name, slot in self._feeds]
+        lines += [f"x{slot} = kernel{slot}({', '.join(map(read, arguments))})" for _, arguments, slot in calls]
+        lines += ["return {" + ", ".join(f"{name!r}: x{slot}" for name, slot in self._fetches) + "}"]
+        names: dict[str, Any] = {f"kernel{slot}": kernel for kernel, _, slot in calls}
+        exec("\n    ".join(["def step(values, inputs, row):", *lines]), names)
+        return names["step"]
+
+    def take_weights(self) -> None:
         self._weights_after = self._changes.count
         for name, value in self._read_weights({}).items() if self._read_weights.fetches else ():
             self._values[self._slots[name]] = value
-        _run(self._calls[Rate.WEIGHTS], self._values)
+        self._quiet.copy().run(_run, self._calls[Rate.WEIGHTS], self._values)
 
     def _draw_block(self, seed: int, number: int) -> None:
         counters = number * self._block_steps + np.arange(self._block_steps)
         for slot, stream, shape in self._draws:
             self._values[slot] = kernels.philox(stream, seed, counters, math.prod(shape)).reshape(len(counters), *shape)
         _run(self._calls[Rate.NOISE], self._values)
-        self._block, self._noise = (seed, number), [(slot, self._values[slot]) for slot in self._noise_read]
+        self._block = seed, number
 
     def _add_op(self, op: tf.Operation) -> None:
         if op.type == "Bitcast" and op.inputs[0] is self._key:
@@ -153,9 +163,7 @@ class Program:
             rate = rate if fits and Rate.WEIGHTS not in rates else Rate.STEP
         slot = self._add(value, rate)
         if rate != Rate.ONCE:
-            pick = operator.itemgetter(*slots) if slots[1:] else operator.itemgetter(slice(slots[0], slots[0] + 1))
-            self._calls[rate].append((kernel, pick, slot))
-            self._noise_read.update(noise if rate == Rate.STEP else ())
+            self._calls[rate].append((kernel, slots, slot))
         return slot
 
     def _shaped(self, slot: int, shape: tuple[int, ...]) -> int:
@@ -187,8 +195,8 @@ class Program:
 
 
 def _run(calls: list[Call], values: list[Any]) -> None:
-    for kernel, pick, slot in calls:
-        values[slot] = kernel(*pick(values))
+    for kernel, arguments, slot in calls:
+        values[slot] = kernel(*map(values.__getitem__, arguments))
 
 
 def needed_ops(feeds: Iterable[tf.Tensor], fetches: Iterable[tf.Tensor]) -> list[tf.Operation]:
