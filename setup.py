@@ -11,7 +11,8 @@ EXTRAS = {
     "mujoco": ["gymnasium[mujoco]", "mujoco>=3.2,<5"],
     "box2d": ["box2d>=2.3.10,<3; python_version < '3.14'", BOX2D_FROM_SOURCE, "pygame-ce>=2.5,<3"],
     "video": ["imageio-ffmpeg>=0.6,<1", "pygame-ce>=2.5,<3"],
-    "atari": ["ale-py>=0.11,<1", "opencv-python-headless>=4.10.0.84,<6"],  # ale-py ships the ROMs, and is GPL-2.0.
+    "atari": ["ale-py>=0.12.1,<1", "opencv-python-headless>=4.10.0.84,<6"],  # ale-py ships the ROMs, and is GPL-2.0.
+    "envpool": ["envpool>=1.2.5,<2"],
     "minari": ["minari>=0.5.3,<1", "pillow>=10"],
     "onnx": ["tf2onnx>=1.17,<2", "onnxruntime>=1.20,<2"],
     "tflite": ["ai-edge-litert>=2.1,<3"],

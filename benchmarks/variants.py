@@ -1,4 +1,4 @@
-"""graphrl against itself: the replay's size, the run's length, and bfloat16. Run it on an idle machine.
+"""graphrl against itself: the replay's size, the run's length, bfloat16 and the shortcuts. Run it on an idle machine.
 
 python benchmarks/variants.py
 """
@@ -34,6 +34,24 @@ def take_turns(variants: dict[str, tuple[str, dict[str, Any]]]) -> None:
         print(f"| {name} | {spread([rates[name] for rates in rounds])} |", flush=True)
 
 
+def shortcuts() -> None:
+    """The loops' second forms beside their plain ones."""
+    for workload in ("ppo-1env", "dqn-step"):
+        work = WORKLOADS[workload]
+        with contextlib.ExitStack() as stack:
+            fast, plain = (stack.enter_context(started(algo=work.algo, env=work.env, **work.settings)) for _ in "ab")
+            plain.horizon, plain.collector.envs.can_run = 0, False
+            rounds = [[timed(loop, work.steps) for loop in (fast, plain)] for _ in range(10)][1:]
+        print(f"| {workload} | {' | '.join(spread(list(rates)) for rates in zip(*rounds, strict=True))} |", flush=True)
+
+
+def timed(loop: Any, steps: int) -> float:
+    start, last = time.perf_counter(), loop.steps + steps
+    while loop.steps < last:
+        loop.advance()
+    return steps / (time.perf_counter() - start)
+
+
 def long_run() -> None:
     """One whole run, whose small replay is full before the first mark."""
     marks = {}
@@ -52,6 +70,8 @@ def long_run() -> None:
 
 
 if __name__ == "__main__":
+    print("| workload | with its shortcut | without |\n| --- | --- | --- |")
+    shortcuts()
     long_run()
     print("\n| variant | steps/s |\n| --- | --- |")
     for prioritized in (False, True):

@@ -32,6 +32,7 @@ KINDS: dict[str, dict[str, Any]] = {
     "plain ops": {"algo": "sac", **_REPLAY},
     "delayed updates": {"algo": "td3", **_REPLAY},
     "convolutions": {"algo": "dqn", "env": "graphrl/Catch-v0", **_REPLAY},
+    "stacked frames": {"algo": "dqn", "env": "graphrl/Catch-v0", "frame_stack": 2, "learner_path": "xla", **_REPLAY},
     "an LSTM": {"algo": "drqn", "env": "CartPole-v1", **_REPLAY},
     "an XLA loop": {**_PPO, "learner_path": "xla"},
     "averaged gradients": {**_PPO, "workers": 1, "worker_backend": "in_process"},

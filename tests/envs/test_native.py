@@ -30,7 +30,7 @@ needs_envpool = pytest.mark.skipif(not importlib.util.find_spec("envpool"), reas
 
 class Clocks(gym.vector.VectorEnv):
     """Environment i shows (i, its episode's number, the step), and pays the step's number. Its episodes last 3 + i
-    steps. The even ones end at a time limit. Like many a batch, it heeds a reset_mask only if it never resets itself."""
+    steps. The even ones end at a time limit. Like many, it heeds a reset_mask only if it never resets itself."""
 
     single_observation_space, single_action_space = spaces.Box(0, np.inf, (3,)), spaces.Discrete(2)
 

@@ -98,8 +98,8 @@ def test_too_little_disk_is_reported_at_the_start(monkeypatch):
 def test_newer_formats_are_refused_by_name():
     run = support.train("sac", stop_at=5)
     with zipfile.ZipFile(run.path / "checkpoints/step-000000000009.npz", "w") as newer:
-        newer.writestr("state.json", json.dumps({"format": 3}))
-    with pytest.raises(InputError, match=r"0009\.npz has format version 3.*Upgrade graphrl"):
+        newer.writestr("state.json", json.dumps({"format": 9}))
+    with pytest.raises(InputError, match=r"0009\.npz has format version 9.*Upgrade graphrl"):
         graphrl.resume(run)
     (run.path / "manifest.json").write_text('{"format": 7}')
     with pytest.raises(InputError, match=r"manifest\.json has format version 7"):
