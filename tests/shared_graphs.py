@@ -9,6 +9,7 @@ import sys
 from dataclasses import dataclass, field
 
 from graphrl.runtime.actor import Actor
+from graphrl.runtime.lean.function import MAX_ROWS
 from graphrl.runtime.learner import Learner
 from graphrl.runtime.model import Model
 from graphrl.store.trained import read_trained
@@ -55,7 +56,7 @@ def key_of(algorithm, device, builder):
         cls = cls.__name__, inspect.getsource(sys.modules[cls.__module__])
     averages = bool(values.get("workers")) and values.get("worker_mode") == "gradients"
     settings = repr({key: value for key, value in values.items() if key not in HOST_ONLY})
-    return cls, algorithm.specs, device, builder, averages, settings
+    return cls, algorithm.specs, device, builder, averages, values.get("num_envs", 1) > MAX_ROWS, settings
 
 
 class Pool:

@@ -66,6 +66,8 @@ class Instance:
             reward = float(reward.item() if type(reward) is np.ndarray else reward)
         except (TypeError, ValueError):
             reward = self._odd_reward(reward)
+        if self._globals and type(self.info) is dict:  # A user's environments may all write into one.
+            self.info = self.info.copy()
         over = bool(terminated or truncated)
         if self._source.life_loss_terminates:
             terminated, self._lives = terminated or self.info["lives"] < self._lives, self.info["lives"]

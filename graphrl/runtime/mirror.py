@@ -29,9 +29,8 @@ class Table:
     def __init__(self, model: Model[Any], name: str, columns: Columns) -> None:
         self._name, self.size, self.pending = name, 0, None
         # TensorFlow keeps int32 on the host.
-        self._types = {
-            k: c.dtype if c.dtype in ("uint8", "float32", "float64") else "int64" for k, c in columns.items()
-        }
+        given = {key: np.dtype(column.dtype) for key, column in columns.items()}
+        self._types = {k: "int64" if t.kind in "biu" and t != np.uint8 else t.name for k, t in given.items()}
         self._widths = {key: math.prod(column.shape) for key, column in columns.items()}
         self.row_bytes = sum(width * np.dtype(self._types[key]).itemsize for key, width in self._widths.items())
         self._nothing = 0, {key: np.empty((0, width), self._types[key]) for key, width in self._widths.items()}

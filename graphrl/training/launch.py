@@ -58,7 +58,7 @@ def start(
     backend.prepare()  # Before the environment's code, which may use TensorFlow, and before the manifest.
     plan = make_plan(settings, env_function, address)
     with RunFolder.create(out, settings) as folder, _explaining_disk_failures(folder):
-        return _drive(folder, _begin(folder, plan.tuned()), None, stop_at, callbacks)
+        return _drive(folder, _begin(folder, plan, tuned=True), None, stop_at, callbacks)
 
 
 def lay_out(settings: Settings, out: PathLike) -> None:
@@ -66,12 +66,13 @@ def lay_out(settings: Settings, out: PathLike) -> None:
     threads to the machine that does so."""
     plan = make_plan(settings)
     with RunFolder.create(out, settings) as folder:
-        _begin(folder, plan)
+        _begin(folder, plan, tuned=False)
 
 
-def _begin(folder: RunFolder, plan: Plan[Settings]) -> Plan[Settings]:
+def _begin(folder: RunFolder, plan: Plan[Settings], *, tuned: bool) -> Plan[Settings]:
     origins = requeue.origins(plan.settings)
     plan = dataclasses.replace(plan, settings=warm_start.keep_copies(plan.settings, folder))
+    plan = plan.tuned() if tuned else plan
     folder.begin(plan.settings, plan.trial.conditions, origins=origins, specs=plan.specs.plain())
     return plan
 

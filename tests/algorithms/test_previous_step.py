@@ -31,7 +31,7 @@ class Bandit(gym.Env):
 def test_sequences_have_the_action_that_was_taken_and_the_raw_reward():
     settings = {"epsilon": 1, "learning_starts": 0, "reward_scale": 0.5, "n_step": 1, "sequence_length": 4}
     loop = support.advance(support.plan("drqn", Bandit, **ON, **settings).build_loop(), 40)
-    items = loop.replay.gather(np.arange(10))[0]
+    items = loop.replay.gather(np.arange(10))
     expected = np.concatenate([np.eye(2)[items["action"]], 2 * items["reward"][..., None]], axis=2)
     assert_array_equal(items["previous"], np.pad(expected, [(0, 0), (1, 0), (0, 0)]))
     assert len(np.unique(expected.reshape(-1, 3), axis=0)) == 4

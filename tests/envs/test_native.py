@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib.util
 import itertools
+import os
 from pathlib import Path
 
 import gymnasium as gym
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers.vector import DictInfoToList
 
 import graphrl
 from graphrl import InputError, RunError, seeding
@@ -19,6 +21,7 @@ from graphrl.config.reader import read_file
 from graphrl.envs.source import EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.envs.vector import atari, batch, make_vector_env
+from graphrl.envs.vector.backends import resolved
 from graphrl.store import configs
 from graphrl.store.folder import RunFolder
 
@@ -214,6 +217,8 @@ def unsaid(num_envs):
         (lambda num_envs: Clocks(5), {}, "asked for 1 environments, and has 5"),
         (lambda: Clocks(2), {}, "a function that takes num_envs"),
         (unsaid, {}, "autoreset_mode"),
+        (Clocks, {"env_backend": "python"}, "env_backend=python cannot step"),
+        (lambda num_envs: gym.vector.VectorEnv(), {}, "has no single_observation_space"),
         (breaking(0, np.zeros((7, 3))), {}, "a batch of . has the shape"),
         (breaking(1, np.zeros((2, 2))), {}, "one number and two flags"),
         (breaking(4, {}), {"env_kwargs": {"mode": "SameStep"}}, "no final_obs"),
@@ -236,7 +241,7 @@ def test_what_a_back_end_cannot_honour_is_refused_by_name(env, settings, text):
 
 @pytest.mark.parametrize(("what", "shape", "text"), [(0, (2, 3), "observation"), (1, (2,), "reward")])
 def test_a_nan_in_any_row_stops_the_run(what, shape, text):
-    source = EnvSource("broken", function=breaking(what, np.where(np.indices(shape)[0], np.nan, 0)))
+    source = EnvSource("broken", backend="auto", function=breaking(what, np.where(np.indices(shape)[0], np.nan, 0)))
     envs = make_vector_env(source, read_specs(source), [np.random.default_rng(0)] * 2)
     with pytest.raises(RunError, match=f"NaN or infinite {text}"):
         envs.step(np.zeros(2, np.int32))
@@ -251,11 +256,62 @@ def test_a_nan_in_any_row_stops_the_run(what, shape, text):
         ("ALE/Pong-v5", {"env_kwargs": {"mode": 1}}, "python"),
         ("CartPole-v1", {}, "python"),
         (lambda num_envs=1: gym.make("CartPole-v1"), {}, "python"),
+        (lambda num_envs=4: gym.make("CartPole-v1", max_episode_steps=90 // (num_envs - 1)), {}, "python"),
     ],
 )
 def test_what_auto_takes(env, settings, backend):
     plan = support.plan("dqn", env, **settings)
     assert plan.settings.env_backend == plan.source.backend == plan.evaluation.source.backend == backend
+
+
+@needs_envpool
+@pytest.mark.parametrize(("eval_env", "backend"), [("graphrl/Catch-v0", "python"), ("Acrobot-v1", "envpool")])
+def test_an_eval_env_that_envpool_lacks_gets_what_auto_takes(eval_env, backend):
+    assert resolved(EnvSource(eval_env, backend="envpool", insists=False)).backend == backend
+    assert resolved(EnvSource("mine", function=Clocks, backend="envpool", insists=False)).backend == "native"
+
+
+def steps_of(make, mode, count=3):
+    source = EnvSource("mine", backend="auto", kwargs={"mode": mode}, function=make)
+    with contextlib.closing(make_vector_env(source, read_specs(source), [np.random.default_rng(0)] * count)) as envs:
+        return [envs.step(np.zeros(count, np.int32)) for _ in range(8)]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_infos_may_come_as_a_list(mode):
+    listed = steps_of(lambda num_envs, mode: DictInfoToList(synchronous(num_envs, mode)), mode)
+    expected = [one for step in steps_of(synchronous, mode) for one in step.finished]
+    assert [one for step in listed for one in step.finished][:3] == expected[:3] and expected[0].info
+
+
+def test_final_observations_may_be_batched_as_a_tuple():
+    class Pairs(Clocks):
+        single_observation_space = spaces.Tuple([spaces.Box(-99, 99, (3,))] * 2)
+
+        def reset(self, **options):
+            return (obs := super().reset(**options)[0], -obs), {}
+
+        def step(self, actions):
+            obs, *rest, info = super().step(actions)
+            return (obs, -obs), *rest, {"final_obs": (last := info.get("final_obs", obs), -last)}
+
+    for pair, plain in zip(steps_of(Pairs, "SameStep", 2), steps_of(Clocks, "SameStep", 2), strict=True):
+        np.testing.assert_array_equal(list(pair.next_obs.values()), [plain.next_obs["obs"], -plain.next_obs["obs"]])
+
+
+def test_a_batch_that_ignores_its_reset_mask_is_refused():
+    class ResetsAll(Clocks):
+        def reset(self, *, seed=None, options=None):
+            return super().reset()
+
+    with pytest.raises(InputError, match="that its reset_mask left out"):
+        steps_of(ResetsAll, "Disabled")
+
+
+def test_a_signal_to_the_runs_group_spares_the_processes_of_a_batch():
+    source = EnvSource("mine", backend="auto", function=lambda num_envs: gym.make_vec("CartPole-v1", num_envs, "async"))
+    with contextlib.closing(make_vector_env(source, read_specs(source), [np.random.default_rng(0)] * 2)) as envs:
+        assert os.getpgid(0) not in [os.getpgid(process.pid) for process in envs.env.processes]
 
 
 def test_a_stored_run_keeps_python_and_a_config_by_hand_does_not():

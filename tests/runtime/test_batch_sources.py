@@ -55,7 +55,8 @@ XLA = {"learner_path": "xla"}
         ("sac", RING | XLA | {"prioritized": True, "n_step": 3, "normalize_obs": True}),
         ("dqn", RING | CATCH | {"n_step": 2}),
         ("drqn", RING | CATCH | {"prioritized": True, "burn_in": 1, "sequence_period": 2}),
-        ("ppo", CATCH | XLA | {"num_envs": 2, "batch_size": 24, "target_kl": 1e-4}),
+        ("ppo", XLA | {"num_envs": 2, "batch_size": 24, "frame_stack": 2}),
+        support.thorough("ppo", CATCH | XLA | {"num_envs": 2, "batch_size": 24, "target_kl": 1e-4}),
         support.thorough("ppo", LSTM | {"env": lambda: Sampled(copy.deepcopy(MIXED)), "frame_stack": 2}),
         support.thorough("ppo", WORKERS | {"worker_mode": "rollouts"}),
         support.thorough("trpo", {"cg_steps": 3, "fisher_stride": 2}),
@@ -119,6 +120,13 @@ def test_unstacked_frames_stack_again(shades, size, last):
     assert len(distinct) <= len(shades) + 1
 
 
+@pytest.mark.parametrize("dtype", [np.float32, "float16", np.dtype("float64"), np.uint8, bool, np.int32])
+def test_a_column_keeps_its_values_however_its_type_is_spelled(dtype):
+    table = mirror.Table(support.model("sac", device="/cpu:1"), "table", {"x": Column((), dtype)})
+    given = np.array([0.5, 100.25]).astype(dtype)
+    np.testing.assert_array_equal(given.astype(table.variables["x"].dtype.as_numpy_dtype), given)
+
+
 @pytest.fixture
 def traffic(monkeypatch):
     """Each call into the session, with the bytes that it feeds and the names that it fetches."""
@@ -126,7 +134,7 @@ def traffic(monkeypatch):
     Call = collections.namedtuple("Call", "feeds bytes pixels fetches")
 
     def counting(function, feed_dict):
-        arrays = [feed_dict[name] for name in function.feeds]
+        arrays = [np.asarray(feed_dict[name]) for name in function.feeds]
         pixels = sum(x.nbytes for x in arrays if x.dtype == np.uint8)
         calls.append(Call(set(function.feeds), sum(x.nbytes for x in arrays), pixels, set(function.fetches)))
         return call(function, feed_dict)

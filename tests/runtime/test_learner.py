@@ -228,7 +228,7 @@ def test_the_settings_that_shared_graphs_ignore_are_not_read_while_a_graph_is_bu
     monkeypatch.setattr(type(plan.settings), "__getattribute__", noting)
     plan.build_loop()
     read_for_feeds = {name for name in read if name.endswith("learning_rate")} | {"clip_range", "ent_coef"}
-    assert "hidden_sizes" in read and read & HOST_ONLY <= read_for_feeds | {"workers", "worker_mode"}
+    assert "hidden_sizes" in read and read & HOST_ONLY <= read_for_feeds | {"workers", "worker_mode", "num_envs"}
 
 
 def test_bfloat16_is_close_to_float32_and_keeps_float32_weights():

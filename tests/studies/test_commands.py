@@ -18,7 +18,7 @@ import support
 
 COUNTER = f"{support.SAMPLE_ENVS}:Counter"  # Each episode has 4 steps, and a return of 15.
 SMALL = {key: value for key, value in support.small("ppo").items() if key not in ("eval_freq", "eval_episodes")}
-del SMALL["device"]
+del SMALL["device"], SMALL["intra_op_threads"], SMALL["inter_op_threads"]
 
 
 def write_recipe(figure, **settings):
@@ -51,7 +51,7 @@ def test_reproduce_picks_up_judges_and_reports(jobs_in_this_process, capsys):
     ("flags", "threads"), [("--seeds 2", 2), support.thorough("--seeds 3", 1), ("--seeds 1 --jobs 1", 1)]
 )
 def test_large_networks_get_the_cores_that_are_spare(flags, threads, jobs_in_this_process, monkeypatch):
-    monkeypatch.setattr("graphrl.studies.pool.cores", lambda: 4)
+    monkeypatch.setattr("graphrl.memory.cores", lambda: 4)
     write_recipe(15, hidden_sizes=[512, 512], batch_size=32, total_timesteps=4)
     assert main(["reproduce", "mine.yaml", *flags.split()]) == 0
     assert f"inter_op_threads: {threads}" in Path("runs/reproduce/mine/seed-0/config.yaml").read_text()

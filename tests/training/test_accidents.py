@@ -78,7 +78,7 @@ class KillEnvs(Signal):
 
 @pytest.mark.parametrize("where", [{"env_processes": 1}, {"env_python": sys.executable}])
 def test_a_lost_environment_process_is_replaced(where, monkeypatch, caplog):
-    monkeypatch.setattr("graphrl.envs.reviving.STEPS_PER_STATE", 30)
+    monkeypatch.setattr("graphrl.envs.vector.auto_restart.STEPS_PER_SNAPSHOT", 30)
     assert_same(train(callbacks=[KillEnvs(None)], eval_freq=0, **where), train(eval_freq=0))
     assert "Another has taken its place" in caplog.text
 

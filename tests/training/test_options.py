@@ -135,5 +135,5 @@ def test_the_common_rate_stands_while_one_loss_needs_it_and_gives_way_in_a_prese
     ],
 )
 def test_the_path_and_threads_follow_from_the_settings(settings, chosen):
-    s = make_plan(resolve([Layer("test", settings)])).settings
+    s = make_plan(resolve([Layer("test", settings)])).tuned().settings
     assert (s.learner_path, s.intra_op_threads, s.inter_op_threads) == chosen

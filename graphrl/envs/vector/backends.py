@@ -18,7 +18,7 @@ from graphrl.envs.guest.adapter import close
 from graphrl.envs.making import make
 from graphrl.envs.observations import Tell
 from graphrl.envs.source import Backend, EnvSource
-from graphrl.envs.vector import atari
+from graphrl.envs.vector import atari, envpool
 from graphrl.envs.vector.atari import AtariVectorEnv
 from graphrl.envs.vector.auto_restart import AutoRestartVectorEnv
 from graphrl.envs.vector.base import VectorEnv
@@ -94,9 +94,13 @@ def resolved(source: EnvSource) -> EnvSource:
         return source
     source = source.pinned()
     only_batch, backend = _is_only_a_batch(source), source.backend
+    if backend != "python" and not source.insists and not _serves(source, backend, only_batch):
+        backend = "auto"
+    if only_batch and backend == "python" and source.insists:
+        raise InputError(f"{source.name} is a native batch, which env_backend=python cannot step. Set it to auto.")
     if only_batch and backend != "envpool":
         backend = "native"
-    elif backend == "auto" or (backend != "python" and not source.insists and _obstacle(source, backend, only_batch)):
+    elif backend == "auto":
         backend = "python" if not source.atari or _obstacle(source, "native", only_batch) else "native"
     if backend != "python" and (obstacle := _obstacle(source, backend, only_batch)):
         subject = f"{source.name}, which is a native batch," if only_batch else f"env_backend={backend}"
@@ -105,18 +109,25 @@ def resolved(source: EnvSource) -> EnvSource:
     return dataclasses.replace(source, backend=backend, is_resolved=True)
 
 
+def _serves(source: EnvSource, backend: Backend, only_batch: bool) -> bool:
+    return not _obstacle(source, backend, only_batch) and (backend != "envpool" or envpool.has(source))
+
+
 def _is_only_a_batch(source: EnvSource) -> bool:
     if source.python:
         return False
     if not source.function:
         return bool(source.registration and not source.registration.entry_point)
-    if not callable(source.function) or "num_envs" not in inspect.signature(source.function).parameters:
+    parameters = inspect.signature(source.function).parameters if callable(source.function) else {}
+    if "num_envs" not in parameters:
         return False
-    with contextlib.suppress(InputError):  # A single environment may have an argument of that name too.
-        made = BatchVectorEnv.construct(source, 1, 0)
-        close(made)
-        return isinstance(made, gym.vector.VectorEnv)
-    return "num_envs" not in source.kwargs
+    if "num_envs" in source.kwargs or parameters["num_envs"].default is not inspect.Parameter.empty:
+        with contextlib.suppress(InputError):  # A single environment may have an argument of that name too.
+            made = BatchVectorEnv.construct(source, 1, 0)
+            close(made)
+            return isinstance(made, gym.vector.VectorEnv)
+        return False
+    return True
 
 
 def _obstacle(source: EnvSource, backend: Backend, only_batch: bool) -> str | None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import copy
 import math
+import multiprocessing
+import os
 from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
@@ -21,7 +23,7 @@ from graphrl.envs.observations import Tell, finite
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.base import NOT_DETERMINISTIC, EnvStep, RawStep, VectorEnv, non_finite_reward
 from graphrl.envs.vector.records import ActionRecords
-from graphrl.errors import ConstructionError, InputError
+from graphrl.errors import ConstructionError, InputError, RunError
 from graphrl.specs import Arrays, Specs
 from graphrl.state import State
 
@@ -67,11 +69,18 @@ class BatchVectorEnv(VectorEnv):
 
     @classmethod
     def make(cls, source: EnvSource, count: int, seed: int, cores: int) -> Any:
+        others = multiprocessing.active_children()
         batch = cls.construct(source, count, seed)
-        if (found := getattr(batch, "num_envs", None)) != count:
-            adapter.close(batch)
-            raise InputError(f"{source.name} was asked for {count} environments, and has {found}. Let it use num_envs.")
-        return batch
+        for child in set(multiprocessing.active_children()) - set(others):
+            with contextlib.suppress(OSError):  # Ctrl-C reaches a whole group, and they must stay for the checkpoint.
+                os.setpgid(child.pid or 0, 0)
+        lacking = [name for name in ("single_observation_space", "single_action_space") if not hasattr(batch, name)]
+        if (found := getattr(batch, "num_envs", None)) == count and not lacking:
+            return batch
+        adapter.close(batch)
+        if lacking:
+            raise InputError(f"{source.name} has no {lacking[0]}. Set it to the space of one environment.")
+        raise InputError(f"{source.name} was asked for {count} environments, and has {found}. Let it use num_envs.")
 
     def _start(self, seed: int) -> None:
         """Make the batch anew, since a reset need not clear it, and begin its episodes."""
@@ -129,7 +138,10 @@ class BatchVectorEnv(VectorEnv):
     def _step(self, actions: np.ndarray) -> RawStep:
         if self._globals:
             self._globals.take()
-        result = self._batch.step(actions)
+        try:
+            result = self._batch.step(actions)
+        except (EOFError, ConnectionError) as error:
+            raise RunError(f"{self._source.name} has lost one of its processes: {error!r}.") from error
         try:
             obs, *columns, self._info = result
             reward, terminated, truncated = (
@@ -144,6 +156,7 @@ class BatchVectorEnv(VectorEnv):
         if not finite(reward):
             raise non_finite_reward(self._source.name)
         frames, over = self._read(obs, self._info, self.count), terminated | truncated
+        self._frames = frames
         if self._resetting is not None:
             terminated, over = terminated & ~self._resetting, over & ~self._resetting
         self._reset_by_batch: tuple[np.ndarray, Arrays] | None = None
@@ -155,20 +168,27 @@ class BatchVectorEnv(VectorEnv):
 
     def _with_final_obs(self, frames: Arrays, envs: np.ndarray) -> Arrays:
         assert self._reader
-        if (final := self._info.get("final_obs")) is None:
+        if isinstance(self._info, list):
+            final = {env: self._info[env].get("final_obs") for env in envs}
+        else:
+            final = self._info.get("final_obs") if isinstance(self._info, dict) else None
+        if final is None:
             raise InputError(
                 f"{self._source.name} resets in the same step, but its info has no final_obs. Put each ended episode's "
                 "last observation there, as gymnasium's SyncVectorEnv does."
             )
         frames = {name: rows.copy() for name, rows in frames.items()}
-        for name, rows in self._reader.read([_row(final, env) for env in envs]).items():
+        if isinstance(final, dict | tuple) and not isinstance(self._info, list):  # It is batched as observations are.
+            last = {name: rows[envs] for name, rows in self._reader.read(final, rows=self.count).items()}
+        else:
+            last = self._reader.read([final[env] for env in envs])
+        for name, rows in last.items():
             frames[name][envs] = rows
         return frames
 
     def _next_episodes(self, envs: list[int]) -> tuple[list[dict[str, Any]], Arrays | None]:
         done_already, frames = self._reset_by_batch or (self._nowhere, {})
-        final = self._info.get("final_info", self._info)
-        infos = [info_of(final if done_already[env] else self._info, env) for env in envs]
+        infos = [info_of(self._info, env, final=done_already[env]) for env in envs]
         if self.skips:
             return infos, None
         if not done_already[envs].all():
@@ -178,7 +198,15 @@ class BatchVectorEnv(VectorEnv):
     def _reset_some(self, mask: np.ndarray) -> Arrays:
         """Return observations with a row for every environment, of which the masked ones count."""
         obs, info = self._batch.reset(options={"reset_mask": mask}) if self._takes_masks else self._batch.reset()
-        return self._read(obs, info, self.count)
+        frames = self._read(obs, info, self.count)
+        if self._mode is AutoresetMode.DISABLED and any(
+            (rows != self._frames[name])[~mask].any() for name, rows in frames.items()
+        ):
+            raise InputError(
+                f"{self._source.name} changed the observations of environments that its reset_mask left out. Let its "
+                "reset keep those as they are, or let it reset itself, with another autoreset_mode."
+            )
+        return frames
 
     def reset(self) -> None:
         self._start(int(self._seeds[0].integers(1 << 30)))  # With room for gymnasium's seed + i within an int32.
@@ -236,15 +264,17 @@ class BatchVectorEnv(VectorEnv):
         return None if same else NOT_DETERMINISTIC
 
 
-def _row(batch: Any, env: int) -> Any:
-    """One environment's observation, from a sequence of them or from a Dict of arrays."""
-    return {key: _row(part, env) for key, part in batch.items()} if isinstance(batch, dict) else batch[env]
-
-
-def info_of(info: Any, env: int) -> dict[str, Any]:
-    """One environment's part of a batch's info, in which `_KEY` masks the environments that have KEY."""
+def info_of(info: Any, env: int, *, final: bool = False) -> dict[str, Any]:
+    """One environment's part of a batch's info: a list of them, or a dict in which `_KEY` masks the environments that
+    have KEY. With `final`, that of the episode which the batch has just left behind."""
+    if isinstance(info, list):
+        return wire.unpack(wire.pack(info[env].get("final_info", info[env]) if final else info[env]))
+    if not isinstance(info, dict):
+        return {}
+    if final and "final_info" in info:
+        return info_of(info["final_info"], env)
     found = {}
-    for key, values in info.items() if isinstance(info, dict) else ():
+    for key, values in info.items():
         is_mask = isinstance(key, str) and key.startswith("_") and key[1:] in info
         if is_mask or key in ("final_obs", "final_info") or (f"_{key}" in info and not info[f"_{key}"][env]):
             continue

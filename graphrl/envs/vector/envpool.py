@@ -22,17 +22,28 @@ _OURS = ("num_envs", "batch_size", "seed", "env_seed", "max_num_players")  # Arg
 _ATARI = {"stack_num": 1, "episodic_life": False, "reward_clip": False, "use_fire_reset": False}
 
 
+def _id(source: EnvSource) -> str:
+    return re.sub(r"^ALE/|(NoFrameskip)?-v\d+$", "", source.name) + "-v5" if source.atari else source.name
+
+
+def _package() -> Any:
+    return import_extra("envpool", "envpool", "env_backend=envpool")
+
+
+def has(source: EnvSource) -> bool:
+    return _id(source) in _package().list_all_envs()
+
+
 class EnvPoolVectorEnv(BatchVectorEnv):
     """A pool takes its seeds when it is made, and resets chosen environments by their indices."""
 
     @classmethod
     def make(cls, source: EnvSource, count: int, seed: int, cores: int) -> Any:
-        envpool, name, kwargs = import_extra("envpool", "envpool", "env_backend=envpool"), source.name, source.kwargs
+        envpool, name, kwargs = _package(), _id(source), source.kwargs
         for key in kwargs.keys() & _OURS:
             raise InputError(f"env_kwargs has {key}, which graphrl sets for EnvPool. Leave it out.")
         if source.atari:
             game = ids.atari_game(source.name)
-            name = re.sub(r"^ALE/|(NoFrameskip)?-v\d+$", "", name) + "-v5"
             kwargs = {"repeat_action_probability": game["repeat_action_probability"], **kwargs, **_ATARI}
         if name not in (known := envpool.list_all_envs()):
             raise InputError(f"EnvPool has no {name}.{suggestion(name, known)} Otherwise set env_backend to auto.")
