@@ -70,7 +70,10 @@ def pendulums_errors(name: str) -> list[float]:
         for _ in range(199):
             cos, sin, speed = envs.obs["obs"][0].tolist()
             torque = 2.0 if speed >= 0 else -2.0
-            new_speed, after = speed + (15 * sin + 3 * torque) * 0.05, envs.step(np.float32([[torque]])).next_obs["obs"]
+            new_speed, after = (
+                speed + (15 * sin + 3 * torque) * 0.05,
+                envs.step(np.array([[torque]], np.float32)).next_obs["obs"],
+            )
             angles = np.arctan2(sin, cos) + 0.05 * np.array([new_speed, np.clip(new_speed, -8, 8)])
             errors = np.maximum(errors, np.hypot(np.cos(angles) - after[0, 0], np.sin(angles) - after[0, 1]))
     return errors.tolist()

@@ -169,7 +169,7 @@ class BatchVectorEnv(VectorEnv):
     def _with_final_obs(self, frames: Arrays, envs: np.ndarray) -> Arrays:
         assert self._reader
         if isinstance(self._info, list):
-            final = {env: self._info[env].get("final_obs") for env in envs}
+            final: Any = {env: self._info[env].get("final_obs") for env in envs}
         else:
             final = self._info.get("final_obs") if isinstance(self._info, dict) else None
         if final is None:

@@ -70,6 +70,7 @@ class EnvGroup:
     def reset(self, envs: Sequence[int], seeds: Sequence[int], midway: bool) -> tuple[list[dict[str, Any]], Arrays]:
         """Returns the last infos of the episodes that end here, and the first observations."""
         chosen = [self.instances[i] for i in envs]
+        infos: list[dict[str, Any]]
         infos = [wire.unpack(wire.pack(one.info)) if one.info and isinstance(one.info, dict) else {} for one in chosen]
         for instance, seed in zip(chosen, seeds, strict=True):
             instance.reset(seed, midway=midway)
