@@ -41,6 +41,7 @@ class Side(contextlib.AbstractContextManager["Side"]):
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
             preexec_fn=lambda: os.sched_setaffinity(0, cores),
+            cwd=more[0] if name == "baseline" else None,  # Its Ray workers import from there.
         )  # fmt: skip
         self._read()
         self._start_up = time.perf_counter() - start
@@ -69,7 +70,7 @@ def compare(workload: str, peers: Path | None, repeats: int, baseline: Path | No
         options, work = {}, WORKLOADS[workload]
         ours = ["graphrl", *["one-process"] * work.one_process, *["baseline"] * bool(baseline), "floor"]
         for name in (*ours, *(work.peers if peers else ())):
-            more = [str(baseline)] * (name == "baseline")
+            more = [str(baseline and baseline.resolve())] * (name == "baseline")
             side = stack.enter_context(Side(name, workload, peers, cores, *more))
             options[name] = [(side, len(cores))]
             if name in ("sbx", "sb2", "rltools"):  # These size their pools by the cores that the process starts with.
