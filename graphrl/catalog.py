@@ -1,5 +1,6 @@
 """From the name of an algorithm or keypoint method to its class."""
 
+from collections.abc import Collection
 from typing import Any
 
 from graphrl import generators, seeding, sources
@@ -24,6 +25,7 @@ from graphrl.errors import InputError, suggestion
 from graphrl.graph.objective import Trainable
 from graphrl.keypoints.methods import METHODS
 from graphrl.specs import ActionSpec, ObsSpecs
+from graphrl.store import trust
 
 BUILT_IN: dict[str, type[Agent[Any]]] = {
     "sac": SAC,
@@ -71,7 +73,7 @@ def find_agent(name: str) -> type[Agent[Any]]:
 
 def instance(settings: Settings, specs: ObsSpecs) -> Any:
     """Of the algorithm that the settings name. What its constructor draws follows from the seed."""
-    with generators.seeded(seeding.graph_seed(settings.seed, "algorithm")), advice.explained():
+    with generators.seeded(seeding.graph_seed(settings.seed, "algorithm"), without_entropy=True), advice.explained():
         return find(settings.algo)(settings, specs)
 
 
@@ -81,9 +83,15 @@ def canonical(name: str) -> str:
     return next((short for short, cls in NAMED.items() if cls is found), name)
 
 
-def stored_settings(config: Layer) -> Settings:
-    """Of a run's own config. No preset takes part, so changes to presets never reach a stored run."""
-    return build(find(str(config.values.get("algo"))).settings_class, [config])
+def stored_settings(config: Layer, keys: Collection[str] | None = None) -> Settings:
+    """Of a run's own config. No preset takes part, so changes to presets never reach a stored run.
+
+    The code that it names must be trusted: all of it, or that of the `keys` which are going to be used.
+    """
+    trust.check({"algo": (algo := str(config.values.get("algo")))}, config.origin)
+    settings = build(find(algo).settings_class, [config])
+    trust.check(settings.plain(), config.origin, keys)
+    return settings
 
 
 def _check(name: str, found: Any) -> None:

@@ -14,13 +14,14 @@ import inspect
 import linecache
 import logging
 import os
+import pickle
 import re
 import symtable
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ from graphrl.homes import USER_PREFIX
 FILE = "cells.py"
 
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
+_OF_EVERY_CLASS = ("__dict__", "__weakref__", "__module__", "__slotnames__", "__parameters__", "_abc_impl")
 
 
 class UnsavableError(Exception):
@@ -198,9 +200,12 @@ def reference_to(thing: Any) -> str:
     """A name for a class or function. In this process it stands for that very object."""
     if not getattr(thing, "__name__", "").isidentifier():
         raise InputError(f"{thing!r} has no name. Give a class, or a function that is defined with def.")
-    reference = f"{thing.__module__}:{thing.__name__}"
-    if thing.__module__.startswith(USER_PREFIX) and "." not in thing.__qualname__:
+    plain = f"{thing.__module__}:{thing.__name__}"
+    is_importable = getattr(sys.modules.get(thing.__module__), thing.__name__, None) is thing
+    if thing.__module__.startswith(USER_PREFIX) and is_importable:
         return f"{sys.modules[thing.__module__].__file__}:{thing.__name__}"
+    # What a factory makes has the name of all else that it makes.
+    reference = plain if is_importable else f"{plain}#{hashlib.sha256(_traits(thing, [])).hexdigest()[:10]}"
     if thing.__module__ == "__main__":
         try:
             reference = save(thing)
@@ -208,8 +213,37 @@ def reference_to(thing: Any) -> str:
             _warn_once(
                 f"{thing.__name__} cannot be saved with the run, because {error}. Only this program can open it."
             )
+    if "#" in reference:
+        sources.offer(plain, thing)  # So runs of 0.2.0 have named it.
     sources.give(reference, thing)
     return reference
+
+
+def _traits(value: Any, within: list[Any]) -> bytes:
+    """What tells a class or function from its namesakes, and is the same in every process where that is possible."""
+    if any(value is outer for outer in within):
+        return b"itself"
+    parts: Any
+    module = sys.modules.get(getattr(value, "__module__", None) or "")
+    if isinstance(value, type | FunctionType) and getattr(module, value.__name__, None) is value:
+        return f"{value.__module__}:{value.__name__}".encode()
+    if isinstance(value, type):
+        parts = value.__bases__, {name: x for name, x in vars(value).items() if name not in _OF_EVERY_CLASS}
+    elif isinstance(value, FunctionType):
+        held = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
+        parts = value.__code__, value.__defaults__, value.__kwdefaults__, held
+    elif isinstance(value, staticmethod | classmethod | property):
+        parts = [getattr(value, name, None) for name in ("__func__", "fget")]
+    elif isinstance(value, CodeType):
+        parts = value.co_code, _essence(value)
+    elif isinstance(value, list | tuple | dict):
+        parts = list(value.items()) if isinstance(value, dict) else value
+    else:
+        try:
+            return pickle.dumps(value)
+        except Exception:  # Each kind of object refuses in its own way.
+            return str(value.__name__ if isinstance(value, ModuleType) else id(value)).encode()
+    return hashlib.sha256(b"|".join(_traits(part, [*within, value]) for part in parts)).digest()
 
 
 @functools.cache

@@ -25,7 +25,7 @@ class EnvDiedError(RunError):
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to `name`, or nothing if none is near."""
     spellings = {word.lower(): word for word in valid}
-    typed = name.lower()
+    typed = name[:200].lower()
     nearest = difflib.get_close_matches(typed, spellings, n=1, cutoff=0.75)
     nearest = nearest or [word for word in spellings if sorted(word) == sorted(typed)]  # Swapped letters.
     nearest = nearest or sorted((word for word in spellings if len(typed) > 3 and word.startswith(typed)), key=len)

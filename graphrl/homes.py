@@ -4,10 +4,12 @@ Python has one table of modules by name. So a folder's modules are put into it w
 makes an environment or runs an import statement, and their namesakes are set aside until their own turn.
 """
 
-import builtins
+import ast
 import contextlib
 import functools
 import importlib
+import importlib.abc
+import importlib.machinery
 import os
 import pkgutil
 import site
@@ -16,7 +18,7 @@ import sysconfig
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from graphrl import own_files
@@ -30,6 +32,17 @@ class _Home:
     names: set[str] = field(default_factory=set)  # Of the modules and packages in it.
     aside: dict[str, ModuleType] = field(default_factory=dict)
     sources: dict[Path, bytes] = field(default_factory=dict)  # As they were when they were first needed.
+    seen: dict[str, ModuleType] = field(default_factory=dict)
+
+    def has_turn(self, name: str) -> bool:
+        """Whether the table has this home's module under the name."""
+        if (
+            (module := sys.modules.get(name)) is not None
+            and module is not self.seen.get(name)
+            and self.holds(name, module)
+        ):
+            self.seen[name] = module
+        return module is not None and module is self.seen.get(name)
 
     def holds(self, name: str, module: object) -> bool:
         top = self.folder / name.partition(".")[0]
@@ -42,14 +55,10 @@ _homes: dict[Path, _Home] = {}
 def register(file: Path) -> None:
     """Call it before importing a user's file."""
     home = _homes.setdefault(file.parent, _Home(file.parent))
-    for path in own_files.files_of(file, imported=False):
-        if path.suffix == ".py" and path != file:
-            home.sources.setdefault(path, path.read_bytes())
+    for path in own_files.modules_of(file, imported=False) - {file}:
+        home.sources.setdefault(path, path.read_bytes())
     home.names = {found.name for found in pkgutil.iter_modules([str(home.folder)])} - {"graphrl"}
     home.names |= {path.relative_to(home.folder).parts[0].removesuffix(".py") for path in home.sources}
-    shared = any(other is not home and other.names & home.names for other in _homes.values())
-    if shared or _namesakes(home):
-        _watch_import_statements()
 
 
 def forget_if_edited(folder: Path) -> None:
@@ -83,9 +92,11 @@ def inside(file: str | Path | None) -> Iterator[None]:
     sys.modules.update(home.aside)
     home.aside = {}
     sys.path.insert(0, folder := str(home.folder))
+    sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), finder := _Finder(home))
     try:
         yield
     finally:
+        sys.meta_path.remove(finder)
         sys.path.remove(folder)
         if folder not in sys.path:  # For imports inside its functions. At the end, it hides nothing.
             sys.path.append(folder)
@@ -147,19 +158,57 @@ def _home_of(file: str | Path | None) -> _Home | None:
     return None
 
 
-@functools.cache
-def _watch_import_statements() -> None:
-    """A function may import a module long after its file was loaded. Without a shared name this is never set up."""
-    plain = builtins.__import__
+class Loader(importlib.machinery.SourceFileLoader):
+    """A function may import a module of its folder long after its file was loaded, and under another folder's turn.
+    So each such statement is compiled into a `with` of its own. No bytecode is cached."""
 
-    def watched(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
-        caller = globals if isinstance(globals, dict) else {}
-        top = ((caller.get("__package__") or "") if level else name).partition(".")[0]
-        if any(top in home.names for home in _homes.values()):
-            home = _home_of(caller.get("__file__"))
-            if home and top in home.names and not home.holds(top, sys.modules.get(top)):
-                with inside(caller["__file__"]):
-                    return plain(name, globals, locals, fromlist, level)
-        return plain(name, globals, locals, fromlist, level)
+    def get_code(self, fullname: str) -> CodeType:
+        tree = ast.parse(self.get_data(self.path), self.path)
+        if home := _home_of(self.path):
+            tree = ast.fix_missing_locations(_LateImports(home, self.path).visit(tree))
+        return compile(tree, self.path, "exec", dont_inherit=True)
 
-    builtins.__import__ = watched
+
+def importing(file: str, *names: str) -> contextlib.AbstractContextManager[None]:
+    """What those statements run in. It costs little while the table has the right modules."""
+    home = _home_of(file)
+    if home is None or all(home.has_turn(name) for name in names):
+        return contextlib.nullcontext()
+    return inside(file)
+
+
+class _LateImports(ast.NodeTransformer):
+    def __init__(self, home: _Home, file: str) -> None:
+        self._home, self._file, self._depth = home, file, 0
+
+    def visit(self, node: ast.AST) -> Any:
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            self._depth += (is_function := isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+            self.generic_visit(node)
+            self._depth -= is_function
+            return node
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        else:
+            names = [_resolved(self._file).relative_to(self._home.folder).parts[0] if node.level else node.module or ""]
+        if not self._depth or not (own := sorted({name.partition(".")[0] for name in names} & self._home.names)):
+            return node
+        call = ast.parse(f"__import__({__name__!r}).homes.importing(*{(self._file, *own)!r})", mode="eval").body
+        for part in ast.walk(call):
+            ast.copy_location(part, node)
+        return ast.copy_location(ast.With([ast.withitem(call)], [node]), node)
+
+
+class _Finder(importlib.abc.MetaPathFinder):
+    """Gives a folder's modules the `Loader`."""
+
+    def __init__(self, home: _Home) -> None:
+        self._home = home
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        if name.partition(".")[0] not in self._home.names:
+            return None
+        spec = importlib.machinery.PathFinder.find_spec(name, path)
+        if spec and spec.origin and spec.origin.endswith(".py") and _home_of(spec.origin):
+            spec.loader = Loader(name, spec.origin)
+        return spec

@@ -14,11 +14,13 @@ import cloudpickle
 
 from graphrl import homes, own_files, sources
 
+File = tuple[bytes, int]  # Its content and its mode.
+
 
 @dataclass(frozen=True)
 class Parcel:
     modules: dict[str, tuple[str, bytes]]  # By name: the file's path on the sender's machine, and its content.
-    data: dict[str, dict[str, bytes]]  # By the module of a FILE.py:Name, the other files that belong to it.
+    data: dict[str, dict[str, File]]  # By the module of a FILE.py:Name, the other files that travel with it.
     content: bytes
 
     @classmethod
@@ -31,7 +33,10 @@ class Parcel:
             content = cloudpickle.dumps(value) if any_rivals else content  # Their classes now travel whole.
             modules = {name: (str(file), file.read_bytes()) for name, file in _users_modules().items()}
         data = {
-            name: {str(path.relative_to(file.parent)): path.read_bytes() for path in own_files.files_of(file) - {file}}
+            name: {
+                str(path.relative_to(file.parent)): (path.read_bytes(), path.stat().st_mode & 0o777)
+                for path in own_files.travelling_with(file) - {file}
+            }
             for name, file in files.items()
         }
         return cls(modules, data, content)
@@ -52,11 +57,11 @@ def _users_modules() -> dict[str, Path]:
 
 
 class _Finder(importlib.abc.MetaPathFinder):
-    def __init__(self, modules: dict[str, tuple[str, bytes]], data: dict[str, dict[str, bytes]]) -> None:
+    def __init__(self, modules: dict[str, tuple[str, bytes]], data: dict[str, dict[str, File]]) -> None:
         self._modules = modules
         self._groups = [  # Each FILE.py with the files that belong to it.
             {Path(modules[name][0]).parent / path: content for path, content in files.items()}
-            | {Path(modules[name][0]): modules[name][1]}
+            | {Path(modules[name][0]): (modules[name][1], 0o600)}
             for name, files in data.items()
         ]
         self._folder: tempfile.TemporaryDirectory[str] | None = None
@@ -69,14 +74,17 @@ class _Finder(importlib.abc.MetaPathFinder):
             found = importlib.machinery.PathFinder.find_spec(name, path)
             return found or importlib.machinery.ModuleSpec(name, None, is_package=True)
         file, source = Path(self._modules[name][0]), self._modules[name][1]
-        group = next((group for group in self._groups if file in group), {file: source})
-        code = {path: content for path, content in group.items() if path.suffix == ".py"}
-        # Where the code is there, so are the data files beside it.
-        if not all(path.is_file() and path.read_bytes() == content for path, content in code.items()):
-            for path, content in group.items():
+        group = next((group for group in self._groups if file in group), {file: (source, 0o600)})
+        # In its own place, it finds the other files beside it too.
+        if not all(
+            path.is_file() and (path.suffix != ".py" or path.read_bytes() == content)
+            for path, (content, _) in group.items()
+        ):
+            for path, (content, mode) in group.items():
                 if not (copy := self._place_for(path)).exists():
                     copy.parent.mkdir(parents=True, exist_ok=True)
                     copy.write_bytes(content)
+                    copy.chmod(mode)
             file = self._place_for(file)
         return sources.spec_for(name, file)
 

@@ -42,9 +42,18 @@ def give(reference: str, thing: Any) -> None:
     _given[reference] = thing
 
 
+def offer(reference: str, thing: Any) -> None:
+    """The same, unless its module has something of that name."""
+    module, _, name = reference.rpartition(":")
+    if not hasattr(sys.modules.get(module), name):
+        give(reference, thing)
+
+
 def load(reference: str) -> Any:
     if reference in _given:
         return _given[reference]
+    if "#" in reference.rpartition(":")[2]:
+        raise InputError(f"{reference} was made inside a program, and has no file. Open the run in that program.")
     if parts := split_file(reference):
         module, name = import_file(parts[0]), parts[1]
     else:
@@ -88,7 +97,8 @@ def import_file(file: Path) -> ModuleType:
         del sys.modules[name]
         cause, place = f"{type(error).__name__}: {str(error).rstrip('.')}", advice.place(error)
         cause += f" ({place.removeprefix(f'{file}, ')})" if place else ""
-        raise InputError(f"{file} does not import: {cause}. {advice.cure_for(error) or 'Mend the file.'}") from error
+        cure = advice.cure_for(error) or f"Mend the file.{own_files.advice(error)}"
+        raise InputError(f"{file} does not import: {cause}. {cure}") from error
     return module
 
 
@@ -115,14 +125,14 @@ def under_its_own_name(module: ModuleType | None) -> Iterator[None]:
 def _find(file: Path) -> Path:
     if not file.is_file():
         raise InputError(f"There is no file {file}. Check the path.")
-    return own_files.original(file.resolve())
+    return own_files.runnable(file.resolve())
 
 
-class _Loader(importlib.machinery.SourceFileLoader):
+class _Loader(homes.Loader):
     def exec_module(self, module: ModuleType) -> None:
         if is_named := self.name.startswith(USER_PREFIX):
             homes.register(Path(self.path).resolve())
-        with homes.inside(self.path if is_named else None), _importing_users_code():
+        with _importing_users_code(), homes.inside(self.path if is_named else None):
             super().exec_module(module)
 
 
@@ -134,7 +144,7 @@ def _importing_users_code() -> Iterator[None]:
         return
     token = _importing.set(True)
     try:
-        with generators.seeded(0), generators.without_entropy(), backend.watching_imports(), warnings.catch_warnings():
+        with generators.seeded(0, without_entropy=True), backend.watching_imports(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*Overriding environment")  # A run's copy of the same file.
             yield
     finally:

@@ -38,26 +38,26 @@ class Stateful:
         cls.state_keys = {key: attribute for keys in declared for key, attribute in keys.items()}
 
     def get_state(self) -> State:
-        return {key: _capture(getattr(self, attribute)) for key, attribute in self.state_keys.items()}
+        return {key: capture(getattr(self, attribute)) for key, attribute in self.state_keys.items()}
 
     def set_state(self, state: State) -> None:
         for key, attribute in self.state_keys.items():
-            setattr(self, attribute, _restore(getattr(self, attribute), state[key]))
+            setattr(self, attribute, restore(getattr(self, attribute), state[key]))
 
 
-def _capture(value: Any) -> Any:
+def capture(value: Any) -> Any:
     if isinstance(value, Stateful):
         return value.get_state()
     if isinstance(value, np.random.Generator):
         return value.bit_generator.state
     if isinstance(value, dict):
-        return {key: _capture(item) for key, item in value.items()}
+        return {key: capture(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_capture(item) for item in value]
+        return [capture(item) for item in value]
     return value
 
 
-def _restore(live: Any, saved: Any) -> Any:
+def restore(live: Any, saved: Any) -> Any:
     if isinstance(live, Stateful):
         live.set_state(saved)
         return live
@@ -66,8 +66,8 @@ def _restore(live: Any, saved: Any) -> Any:
         return live
     if isinstance(saved, dict):
         parts = live if isinstance(live, dict) else {}
-        return {key: _restore(parts.get(key), item) for key, item in saved.items()}
+        return {key: restore(parts.get(key), item) for key, item in saved.items()}
     if isinstance(saved, list):
         items = live if isinstance(live, list) and len(live) == len(saved) else [None] * len(saved)
-        return [_restore(*pair) for pair in zip(items, saved, strict=True)]
+        return [restore(*pair) for pair in zip(items, saved, strict=True)]
     return np.array(saved) if isinstance(saved, np.ndarray) else saved

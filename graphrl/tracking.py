@@ -13,7 +13,7 @@ import cloudpickle
 import numpy as np
 
 from graphrl.specs import ActionSpec, ObsPart
-from graphrl.state import State, Stateful
+from graphrl.state import State, Stateful, capture, restore
 
 
 class Tracked(Stateful):
@@ -41,19 +41,26 @@ class Tracked(Stateful):
             first, fingerprint = self._first.get(name, (None, None))
             if fingerprint is None or fingerprint != self._fingerprint(value):
                 try:
-                    saved[name] = *self._encode(_own_attributes(self._part)[name]), value is first
+                    saved[name] = (
+                        *self._encode(_own_attributes(self._part)[name]),
+                        name in self._first and value is first,
+                    )
                 except (TypeError, KeyError):  # It is no plain data, or belongs to the class.
                     unsaved.append(name)
         own = self._part.get_state() if self._trusted else None
-        return {"declared": Stateful.get_state(self._part), "own": own, "attributes": saved, "unsaved": unsaved}
+        keys = self._part.state_keys.items()
+        declared = {key: capture(getattr(self._part, name)) for key, name in keys if hasattr(self._part, name)}
+        return {"declared": declared, "own": own, "attributes": saved, "unsaved": unsaved}
 
     def set_state(self, state: State) -> None:
-        Stateful.set_state(self._part, state["declared"])
+        for key, name in self._part.state_keys.items():
+            if key in state["declared"]:  # Otherwise it had not yet been set.
+                setattr(self._part, name, restore(getattr(self._part, name, None), state["declared"][key]))
         if self._trusted and state["own"] is not None:
             self._part.set_state(state["own"])
         for name, (tag, content, in_place) in state["attributes"].items():
             value = self._decode(tag, content)
-            if not (in_place and _refill(self._first[name][0], value)):
+            if not (in_place and name in self._first and _refill(self._first[name][0], value)):
                 object.__setattr__(self._part, name, value)
         kind = type(self._part)
         if state["unsaved"]:

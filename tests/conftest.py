@@ -42,9 +42,10 @@ def _share_graphs(request):
 
 
 @pytest.fixture(autouse=True)
-def _work_in_a_scratch_folder(tmp_path, monkeypatch):
+def _work_in_a_scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.getbasetemp() / "data"))
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
 
 
@@ -56,6 +57,17 @@ def _let_warnings_reach_caplog(monkeypatch):
     log = logging.getLogger("graphrl")
     monkeypatch.setattr(log, "handlers", [])
     monkeypatch.setattr(log, "propagate", True)
+
+
+@pytest.fixture
+def audited():
+    """For a test of the replays that `exact` rests on. Their process would add half a second to most others."""
+
+
+@pytest.fixture(autouse=True)
+def _spare_the_audit(request, monkeypatch):
+    if "audited" not in request.fixturenames:
+        monkeypatch.setattr("graphrl.training.plan.OnlinePlan.audit", lambda plan, loop: None)
 
 
 @pytest.fixture

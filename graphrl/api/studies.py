@@ -14,6 +14,7 @@ from graphrl.api.arguments import layer_of, spelled
 from graphrl.config.fields import Field
 from graphrl.envs.source import EnvFunction
 from graphrl.errors import InputError
+from graphrl.store import trust
 from graphrl.store.folder import PathLike
 from graphrl.studies import recipes, report
 from graphrl.studies.outcome import Outcome
@@ -89,6 +90,7 @@ def sweep(
     stop_at: int | None = None,
     address: str | None = None,
     quiet: bool = False,
+    trust_code: bool = False,
     **settings: Any,
 ) -> Ranking:
     """Train every combination of some settings on several seeds, side by side, and rank them by their last
@@ -105,6 +107,7 @@ def sweep(
         stop_at: Pause every run at this step.
         address: A Ray cluster to spread the runs over.
         quiet: Print only failures.
+        trust_code: Run the code that a run in `config` or `out` names, whoever trained it.
         **settings: The settings that all runs share.
     """
     for key, values in (grid or {}).items():
@@ -112,8 +115,9 @@ def sweep(
             raise InputError(f"grid has {values!r} for {key}. Give a list of values.")
     points = {key: [spelled(key, value) for value in values] for key, values in (grid or {}).items()}
     layer = layer_of("sweep()", algo, spelled("env", env), settings)
-    study = Sweep([layer], None if config is None else os.fspath(config), points, _parsed("seeds", seeds, int), out)
-    ranking = study.run(Lines(study.out, quiet), **_pool_options(jobs, stop_at, address))
+    with trust.granted(trust_code):
+        study = Sweep([layer], None if config is None else os.fspath(config), points, _parsed("seeds", seeds, int), out)
+        ranking = study.run(Lines(study.out, quiet), **_pool_options(jobs, stop_at, address))
     if not quiet:
         print(ranking)
     return ranking
@@ -131,6 +135,7 @@ def reproduce(
     stop_at: int | None = None,
     address: str | None = None,
     quiet: bool = False,
+    trust_code: bool = False,
 ) -> list[Reproduction]:
     """Rerun published experiments, and judge the results. The same call continues one that was stopped.
 
@@ -145,13 +150,15 @@ def reproduce(
         stop_at: Pause every run at this step.
         address: A Ray cluster to spread the runs over.
         quiet: Print only failures.
+        trust_code: Run the code that a recipe names, even if you have not trained with that yourself.
     """
     folder = Path(out).expanduser()
-    outcomes, _ = run_recipes(
-        recipes.find(_listed(names)), folder, Lines(folder, quiet), seeds=_parsed("seeds", seeds, int | None),
-        first_seed=seed, device=device, env_python=None if env_python is None else os.fspath(env_python),
-        **_pool_options(jobs, stop_at, address),
-    )  # fmt: skip
+    with trust.granted(trust_code):
+        outcomes, _ = run_recipes(
+            recipes.find(_listed(names)), folder, Lines(folder, quiet), seeds=_parsed("seeds", seeds, int | None),
+            first_seed=seed, device=device, env_python=None if env_python is None else os.fspath(env_python),
+            **_pool_options(jobs, stop_at, address),
+        )  # fmt: skip
     if not quiet:
         print(report.text_table(report.HEADER, list(map(report.cells, outcomes))))
     return [_reproduction(outcome, folder) for outcome in outcomes]

@@ -9,6 +9,7 @@ from graphrl.api.arguments import layer_of
 from graphrl.config.layers import Layer
 from graphrl.envs.source import EnvFunction
 from graphrl.results import Callback, Run
+from graphrl.store import trust
 from graphrl.store.folder import PathLike
 from graphrl.training import launch
 from graphrl.training.check import Finding
@@ -30,6 +31,7 @@ def train(
     address: str | None = None,
     quiet: bool = False,
     callbacks: Sequence[Callback] = (),
+    trust_code: bool = False,
     **settings: Any,
 ) -> Run:
     """Train an agent, or a keypoint model. After Ctrl-C it saves, and then raises `KeyboardInterrupt`.
@@ -44,18 +46,20 @@ def train(
         address: The Ray cluster for the workers, as `HOST:PORT`. By default a private one is started.
         quiet: Show no progress.
         callbacks: Instances of `Callback`.
+        trust_code: Run the code that a run in `config`, `init_from` or `out` names, whoever trained it.
         **settings: Any setting. An `encoder` and `wrappers` may be functions or classes, and `init_from` a run.
     """
     function = env if callable(env) else None
-    return launch.start(
-        resolve([layer_of("train()", algo, env, settings)], config),
-        out=out,
-        stop_at=stop_at,
-        env_function=function,
-        address=address,
-        callbacks=_with_progress(callbacks, quiet),
-        or_resume=resume,
-    )
+    with trust.granted(trust_code):
+        return launch.start(
+            resolve([layer_of("train()", algo, env, settings)], config),
+            out=out,
+            stop_at=stop_at,
+            env_function=function,
+            address=address,
+            callbacks=_with_progress(callbacks, quiet),
+            or_resume=resume,
+        )
 
 
 def resume(
@@ -66,6 +70,7 @@ def resume(
     address: str | None = None,
     quiet: bool = False,
     callbacks: Sequence[Callback] = (),
+    trust_code: bool = False,
     **settings: Any,
 ) -> Run:
     """Continue a run from its newest checkpoint. It ends with the weights that an unbroken run would have.
@@ -77,12 +82,19 @@ def resume(
         address: The Ray cluster for the workers.
         quiet: Show no progress.
         callbacks: Instances of `Callback`.
+        trust_code: Run the code that it names, even if you have not trained with that yourself.
         **settings: A larger `total_timesteps`, new schedules, or settings that do not change what is learned.
     """
     changes = Layer("resume()", settings)
-    return launch.resume(
-        path, changes, stop_at=stop_at, env_function=env, address=address, callbacks=_with_progress(callbacks, quiet)
-    )
+    with trust.granted(trust_code):
+        return launch.resume(
+            path,
+            changes,
+            stop_at=stop_at,
+            env_function=env,
+            address=address,
+            callbacks=_with_progress(callbacks, quiet),
+        )
 
 
 def verify(
@@ -93,6 +105,7 @@ def verify(
     dataset: PathLike | None = None,
     address: str | None = None,
     env: EnvFunction | None = None,
+    trust_code: bool = False,
 ) -> Verification:
     """Train a run again from its config, writing nothing, and compare the weights all along.
 
@@ -103,8 +116,10 @@ def verify(
         dataset: The dataset's new place, if it has moved.
         address: The Ray cluster for the workers.
         env: The function that makes the environment, if the run was given one.
+        trust_code: Run the code that it names, even if you have not trained with that yourself.
     """
-    return repeat(path, stop_at=stop_at, device=device, dataset=dataset, env_function=env, address=address)
+    with trust.granted(trust_code):
+        return repeat(path, stop_at=stop_at, device=device, dataset=dataset, env_function=env, address=address)
 
 
 def check(

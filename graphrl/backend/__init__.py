@@ -1,16 +1,18 @@
 """`tf`, which is `tensorflow.compat.v1`, imported on first use so that settings can be read without it."""
 
-import builtins
 import contextlib
 import ctypes
 import functools
 import gc
+import importlib.abc
+import importlib.machinery
 import os
 import platform
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from graphrl import generators
@@ -129,23 +131,35 @@ def _load() -> Any:
 def watching_imports() -> Iterator[None]:
     """A user's module that imports TensorFlow gets it as graphrl would: quietly, and with `tf.layers`."""
     prepare()
-    plain, seen = builtins.__import__, False
-
-    def watched(name: str, *args: Any, **options: Any) -> Any:
-        nonlocal seen
-        if not seen and name.partition(".")[0] == "tensorflow":
-            seen = True
-            with generators.seeded(0):  # The module's own draws must not depend on who imported it first.
-                _load()
-        return plain(name, *args, **options)
-
-    builtins.__import__ = watched
+    if "tensorflow" in sys.modules:
+        _load_for_user()
+    sys.meta_path.insert(0, importer := _Importer())
     try:
         yield
     finally:
-        seen = True
-        if builtins.__import__ is watched:  # A hook that was put over it meanwhile stays.
-            builtins.__import__ = plain
+        sys.meta_path.remove(importer)
+
+
+class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Its stand-in for the package gives way to the real one, which is then loaded as usual."""
+
+    _is_loading = False
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        spec = importlib.machinery.PathFinder.find_spec(name) if name == "tensorflow" and not self._is_loading else None
+        if spec:
+            spec.loader = self
+        return spec
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._is_loading = True
+        del sys.modules[module.__name__]
+        _load_for_user()
+
+
+def _load_for_user() -> None:
+    with generators.seeded(0):  # The module's own draws must not depend on who imported it first.
+        _load()
 
 
 @contextlib.contextmanager

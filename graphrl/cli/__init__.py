@@ -21,7 +21,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = parse(sys.argv[1:] if argv is None else list(argv))
         # Late, so that --help waits for nothing, and a run not for matplotlib.
         commands = importlib.import_module(f"graphrl.cli.{'studies' if args.command in STUDIES else 'commands'}")
-        status: int = getattr(commands, f"run_{args.command}")(args)
+        from graphrl.store import trust
+
+        with trust.granted(getattr(args, "trust_code", False)):
+            status: int = getattr(commands, f"run_{args.command}")(args)
     except (InputError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

@@ -124,9 +124,10 @@ def run_collect(args: Namespace) -> int:
 
 
 def run_export(args: Namespace) -> int:
-    from graphrl.inference.export import write_export
+    from graphrl.inference.export import format_for, write_export
     from graphrl.runtime.formats import FORMATS
 
+    args.format = format_for(args.to, args.format)
     description = write_export(args.path, args.to, best=args.best, format=args.format)
     inputs = ", ".join(f"{name}=..." for name in description["inputs"])
     print(

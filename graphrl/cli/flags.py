@@ -49,6 +49,7 @@ _DATASET = Flag("--dataset", "PATH", "the logged steps that cql or keypoints lea
 _ADDRESS = Flag("--address", "HOST:PORT", "put the workers on this Ray cluster instead of a private one")
 _RESUME = Flag("--resume", None, "continue the run in --out, if it holds one with these settings", action="store_true")
 _CALLBACK = Flag("--callback", "FILE.py:Class", "a Callback that watches the run; may be repeated", **_REPEATED)
+_TRUST = Flag("--trust-code", None, "run the code that someone else's run or file names", action="store_true")
 _BEST = Flag("--best", None, "use the best checkpoint by evaluation, not the newest", action="store_true")
 
 _NEW_AGENT = (
@@ -68,6 +69,7 @@ _TRAINING = (
     Flag("--stop-at", "N", "stop at this step, and leave the schedules as they are", type=_count),
     Flag("--device", "auto|cpu|gpu|gpu:N", "where the learner runs"),
     Flag("--quiet", None, "show no progress", action="store_true"),
+    _TRUST,
 )
 _SIDE_BY_SIDE = (
     Flag("--jobs", "N", "runs at once (default: one to a core)", type=_count),
@@ -79,6 +81,7 @@ _PLAYING = (
     Flag("--episodes", "N", "how many to play (default 100)", type=_count, default=100),
     Flag("--seed", "N", "another number gives other episodes", type=int, default=0),
     _ENV.but(help="another environment with the same spaces"),
+    _TRUST,
 )
 
 COMMANDS = {
@@ -98,7 +101,8 @@ COMMANDS = {
         _RUN,
         _BEST,
         Flag("--to", "PATH", "a new folder, or for onnx and tflite a new file", required=True),
-        Flag("--format", None, "default: savedmodel", choices=EXPORT_FORMATS, default="savedmodel"),
+        Flag("--format", None, "default: that of --to's suffix, or else savedmodel", choices=EXPORT_FORMATS),
+        _TRUST,
     ),
     "collect": Command(
         "write a dataset of a run's episodes, for offline learning",
@@ -121,6 +125,7 @@ COMMANDS = {
         _ENV.but(required=True, help="the environment, which also picks the entry"),
         Flag("--to", "FILE", "the config to write", required=True),
         Flag("--accept-loss", None, "leave out the features that graphrl lacks", action="store_true"),
+        _TRUST,
     ),
     "reproduce": Command(
         "rerun published experiments and judge the results; without a name, list them",

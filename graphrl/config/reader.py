@@ -1,6 +1,5 @@
 """YAML as people type it: `1e-4` is a number, a repeated key is a mistake, and no tag builds an object."""
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,15 +11,15 @@ from graphrl.errors import InputError
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
-MAX_VALUES = 20_000
+MAX_VALUES, CHARACTERS_PER_VALUE = 20_000, 100  # A long text counts as several values.
 
 _TAG = "tag:yaml.org,2002:"
 # These replace YAML 1.1's rules, under which 1e-4 is text, 010 is eight and 1:30 is ninety.
 _SCALARS = {
     "null": r"~|null|Null|NULL|None|",
     "bool": r"(?i:true|false|yes|no|on|off)",
-    "int": r"[-+]?\d[\d_]*",
-    "float": r"[-+]?(\d[\d_]*\.?[\d_]*|\.\d[\d_]*)([eE][-+]?\d+)?|[-+]?\.(inf|Inf|INF|nan|NaN|NAN)",
+    "int": r"[-+]?\d[\d_]*+",
+    "float": r"[-+]?(\d[\d_]*+\.?[\d_]*+|\.\d[\d_]*)([eE][-+]?\d+)?|[-+]?\.(inf|Inf|INF|nan|NaN|NAN)",
     "merge": r"<<",
 }
 _PLAIN_TAGS = ("null", "bool", "float", "str", "seq", "map")
@@ -35,8 +34,10 @@ class _Loader(yaml.SafeLoader):
         None: lambda loader, node: loader.refuse_tag(node),
     }
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str | bytes) -> None:
         super().__init__(text)
+        if isinstance(text, bytes):  # A file that was pasted from a web page.
+            self.buffer = self.buffer.replace("\N{NO-BREAK SPACE}", " ")
         self.depth = self.values = 0
         self.sizes: dict[int, int] = {}
 
@@ -62,7 +63,7 @@ class _Loader(yaml.SafeLoader):
         if isinstance(event, yaml.AliasEvent):  # An alias counts as all that it stands for; a cycle is endless.
             self.values += self.sizes.get(id(node), MAX_VALUES)
         else:
-            self.values += 1
+            self.values += 1 + len(getattr(event, "value", "")) // CHARACTERS_PER_VALUE
             self.sizes[id(node)] = self.values - before
         if self.values > MAX_VALUES:
             self.refuse(f"there are more than {MAX_VALUES:,} values, counting what aliases stand for", event)
@@ -102,13 +103,16 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def parse_text(text: str, origin: str, loader: type[_Loader] = _Loader) -> Any:
+def parse_text(text: str | bytes, origin: str, loader: type[_Loader] = _Loader) -> Any:
     try:
         return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark and "\n" in text else ""
+        has_lines = isinstance(text, bytes) or "\n" in text
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark and has_lines else ""
         problem = "a tab is not allowed here. Use spaces" if "'\\t'" in str(error.problem) else error.problem
         raise InputError(f"{origin}{line}: {problem}.") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{origin} is not plain text at position {error.position:,}. Save it as UTF-8.") from None
     except (yaml.YAMLError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{origin} is not valid YAML: {str(error).splitlines()[0]}.") from None
 
@@ -122,19 +126,10 @@ def read_file(path: Path, loader: type[_Loader] = _Loader) -> dict[str, Any]:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is over 1 MB, which no config is. Check that it is the file you meant.")
-    values = parse_text(_decode(data).replace("\N{NO-BREAK SPACE}", " "), str(path), loader)
+    values = parse_text(data, str(path), loader)
     if not isinstance(values, dict | None):
         raise InputError(f"{path} must hold lines of the form 'key: value', with a space after the colon.")
     return {str(key): value for key, value in (values or {}).items()}
-
-
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # What PowerShell's `>` writes.
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
 
 
 def dump(values: dict[str, Any]) -> str:

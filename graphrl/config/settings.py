@@ -44,8 +44,11 @@ class Settings:
     )
     env_python: str | None = setting(None, "Another Python interpreter, which runs the environments.")
     wrappers: Wrappers = setting([], "Classes to wrap the environment in, innermost first, with their arguments.")
+    include_files: tuple[str, ...] = setting([], "Files, folders or patterns beside your code that travel with it.")
     max_episode_steps: int | None = setting(None, "A time limit in place of the environment's own.", at_least=1)
-    frame_stack: int = setting(1, "Observe this many of the latest observations, along a new first axis.", at_least=1)
+    frame_stack: int = setting(
+        1, "Observe this many of the latest observations, along a new first axis.", at_least=1, at_most=10_000
+    )
     atari_preprocessing: bool = setting(False, "No-op starts, a frame skip of 4, and grey 84x84 frames.")
     seed: int = setting(0, "The source of all randomness in the run.", at_least=0)
     total_timesteps: int = setting(1_000_000, "How long to train.", at_least=1)
@@ -89,6 +92,11 @@ class Settings:
             raise InputError(f"{key} has no effect without an environment. Add --env, or leave it out.")
         if self.env_python and os.sep in self.env_python:  # Not resolved: a virtual environment's python is a link.
             object.__setattr__(self, "env_python", str(Path(self.env_python).expanduser().absolute()))
+        for pattern in self.include_files:
+            if Path(pattern).is_absolute() or ".." in Path(pattern).parts or not Path(pattern).parts:
+                raise InputError(
+                    f"include_files has {pattern!r}. Name what lies within your code's folder, from there."
+                )
         if len(self.adam_betas) != 2:
             raise InputError(f"adam_betas is {list(self.adam_betas)}, but must be two numbers, such as [0.9, 0.999].")
 
@@ -164,7 +172,7 @@ class AgentSettings(Settings):
     message_steps: int = setting(
         1, "Rounds of messages between keypoints.", at_least=0, needs=("keypoint_encoder", "gnn")
     )
-    hidden_sizes: tuple[int, ...] = setting((256, 256), "The widths of the hidden layers.", at_least=1)
+    hidden_sizes: tuple[int, ...] = setting((256, 256), "The widths of the hidden layers.", at_least=1, at_most=100_000)
     activation: Activation = setting(
         "relu", "The hidden layers' activation; leaky_relu has a slope of 0.2.", **_WITH_HIDDEN_LAYERS
     )
@@ -212,7 +220,7 @@ class AgentSettings(Settings):
 class OnlineSettings(AgentSettings):
     """What algorithms that act while they learn have."""
 
-    num_envs: int = setting(1, "Environments that step together, on each worker.", at_least=1)
+    num_envs: int = setting(1, "Environments that step together, on each worker.", at_least=1, at_most=100_000)
     env_processes: int | None = setting(
         None, "Processes that share those environments; 0 starts none, and none picks by the cores.", at_least=0
     )
@@ -222,7 +230,7 @@ class OnlineSettings(AgentSettings):
     terminal_on_life_loss: bool = setting(
         False, "A lost life ends the agent's episode; scores stay those of whole games.", needs=("atari_preprocessing",)
     )
-    workers: int = setting(0, "Ray actors with environments of their own; 0 uses no Ray.", at_least=0)
+    workers: int = setting(0, "Ray actors with environments of their own; 0 uses no Ray.", at_least=0, at_most=10_000)
     worker_backend: Literal["ray", "in_process"] = setting(
         "ray", "in_process runs the same workers without Ray, for debugging.", needs=("workers",)
     )

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from collections.abc import Callable
 from typing import NoReturn
 
 import numpy as np
 
+from graphrl import memory
 from graphrl.data import dataset_files
 from graphrl.errors import InputError
+from graphrl.misreads import clashing_names, lost_in_float32
 from graphrl.specs import ActionSpec, Arrays, Columns, ObsPart, Specs, is_image
+from graphrl.store import limits
 from graphrl.store.migrations import DATASET
 
 
@@ -31,9 +33,9 @@ class Dataset:
         specs: Specs | None,
         fit: Callable[[Specs], Specs] = lambda specs: specs,
         *,
-        respell: bool = True,
+        reading: int = dataset_files.NEWEST,
     ) -> None:
-        self._name, self._arrays = name, dataset_files.read(name, respell=respell)
+        self._name, self._arrays = name, dataset_files.read(name, reading)
         self._arrays = DATASET.upgrade(self._arrays, self._number("format", 1), name)
         self._count = len(np.atleast_1d(self._arrays.get("actions", ())))
         specs = specs or self._stored_specs()
@@ -46,6 +48,8 @@ class Dataset:
         timeouts = self._flags("timeouts") if "timeouts" in self._arrays else np.zeros(self._count, bool)
         self.terminated = self._flags("dones") & ~timeouts if "dones" in self._arrays else self._flags("terminals")
         self.obs = {part.name: self._obs(part, "") for part in self.specs.obs}
+        if reading == dataset_files.NEWEST:
+            self._refuse_misreads()
 
         rows = np.arange(self._count)
         if any(key.startswith("next_observations") for key in self._arrays):
@@ -63,7 +67,7 @@ class Dataset:
 
     def as_under_format_1(self) -> Dataset:
         """What a run trained on that began before fields were found under other names."""
-        return Dataset(self._name, self.specs, respell=False)
+        return Dataset(self._name, self.specs, reading=1)
 
     def extras(self, columns: Columns) -> Arrays:
         """What the data's policy gave for these extras at each step."""
@@ -93,6 +97,15 @@ class Dataset:
     def _refuse(self, problem: str) -> NoReturn:
         raise InputError(f"The dataset {self._name} cannot be used: {problem}.")
 
+    def _refuse_misreads(self) -> None:
+        problems = [clashing_names(self.specs.obs)]
+        for part in self.specs.obs:
+            values = self._field(field_of(part), part.shape)
+            if part.kind == "real" and values.dtype != np.float32:
+                problems.append(lost_in_float32(part, values.min(axis=0), values.max(axis=0), observed=True))
+        for problem in filter(None, problems):
+            raise InputError(f"The dataset {self._name} cannot be used. {problem}")
+
     def _number(self, key: str, default: int) -> int:
         array = self._arrays.get(key, np.array(default))
         if array.size != 1 or array.dtype.kind not in "iu":
@@ -104,8 +117,8 @@ class Dataset:
         if "specs" not in self._arrays:
             return None
         try:
-            specs = Specs.from_plain(json.loads(self._arrays["specs"].tobytes()))
-        except (ValueError, TypeError, KeyError):
+            specs = Specs.from_plain(limits.read_json(self._arrays["specs"].tobytes()))
+        except (ValueError, TypeError, KeyError, limits.UnreadableError):
             self._refuse("its specs are not as collect wrote them. Remove that array")
         return specs
 
@@ -208,6 +221,9 @@ class Dataset:
             return None
         table = np.concatenate([obs.reshape(self._count, -1) for obs in self.obs.values()], axis=1)
         states = np.unique(table, axis=0, return_inverse=True)[1].ravel()
+        memory.require(
+            12 * int(states.max() + 1) * self.specs.action.choices[0], "Counting actions", "Use fewer of them."
+        )
         counts = np.zeros((states.max() + 1, *self.specs.action.choices), np.float32)
         np.add.at(counts, (states, self.action), 1)
         return (counts / counts.sum(axis=1, keepdims=True))[states]

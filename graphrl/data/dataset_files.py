@@ -5,19 +5,24 @@ In memory a dataset is a flat dict of arrays. A Dict or Tuple observation has on
 
 from __future__ import annotations
 
+import contextlib
+import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from graphrl import memory
+from graphrl.data import episode_ends
 from graphrl.errors import InputError, import_extra
 from graphrl.specs import Arrays
+from graphrl.store import limits
 from graphrl.store.migrations import DATASET
 
+NEWEST = 3  # Of the ways to read a file.
 HDF5_SUFFIXES = (".h5", ".hdf5")
 FIELDS = (
     "observations", "actions", "rewards", "terminals", "timeouts",
@@ -30,34 +35,61 @@ _SPELLINGS = {
     "next_observations": rf"(next|new)_?{_OBS}|{_OBS}_?(next|2|tp1)",
     "actions": r"acts?|action",
     "rewards": r"rews?|reward",
-    "terminals": r"terminal|terminateds?|terminations?",
+    "terminals": r"(is_)?terminal|terminateds?|terminations?",
     "dones": r"dones?",
     "timeouts": r"timeout|truncateds?|truncations?",
 }
 
 
-def read(name: str, *, respell: bool = True) -> Arrays:
+def read(name: str, reading: int = NEWEST) -> Arrays:
     """The known fields of a file, a Minari dataset's folder, or a local Minari dataset's id.
 
-    Without `respell`, those under other libraries' names are passed over, as they were for runs of format 1.
+    A run goes on with the `reading` that it began with: 1 knew no other libraries' names, and 2 no other marks of ends.
     """
     path = Path(name).expanduser()
-    minari_root = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser()
-    folders = [
-        place for place in (path / "data", path, minari_root / name / "data") if (place / "metadata.json").is_file()
-    ]
-    if not folders and not path.is_file():
-        raise InputError(f"There is no dataset {name}. Name an .npz or HDF5 file, or a local Minari dataset.")
+    with _explained(name):
+        if (dataset := _minari(name)) is not None:
+            return _read_minari(dataset, name)
+        if not path.is_file():
+            raise InputError(f"There is no dataset {name}. Name an .npz or HDF5 file, or a local Minari dataset.")
+        arrays, others = _read_file(path, reading)
+        return episode_ends.settle(arrays, others, path) if reading == NEWEST else arrays
+
+
+def minari_spaces(name: str) -> tuple[Any, Any] | None:
+    """The spaces of observations and of actions, if it is a Minari dataset."""
+    with _explained(name):
+        return None if (dataset := _minari(name)) is None else (dataset.observation_space, dataset.action_space)
+
+
+def _minari(name: str) -> Any:
+    path, root = (
+        Path(name).expanduser(),
+        Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser(),
+    )
+    for folder in (path / "data", path, root / name / "data"):
+        if (metadata := folder / "metadata.json").is_file():
+            if not {"observation_space", "action_space"} <= limits.read_json(limits.read_file(metadata)).keys():
+                raise InputError(  # Minari would make the environment that the file names.
+                    f"{metadata} lacks the dataset's spaces. Save it again with a current release of Minari."
+                )
+            return import_extra("minari", "minari", "A Minari dataset").MinariDataset(folder)
+    return None
+
+
+@contextlib.contextmanager
+def _explained(name: str) -> Iterator[None]:
     try:
-        return _read_minari(folders[0]) if folders else _read_file(path, respell)
+        yield
     except InputError:
         raise
     except Exception as error:  # Each reader has its own ways to fail on a damaged file.
         raise InputError(f"Cannot read the dataset {name}: {error}. Check that it is whole.") from None
 
 
-def _fields(path: Path, keys: list[str], respell: bool) -> dict[str, str]:
+def _fields(path: Path, keys: list[str], reading: int) -> dict[str, str]:
     """By key in the file, the field that it holds. A field's own name goes before any other for it."""
+    respell = reading > 1
     roots = {key.partition("/")[0] for key in keys}
     names = {root: root for root in roots if root in FIELDS}
     for field, pattern in _SPELLINGS.items() if respell else ():
@@ -73,38 +105,46 @@ def _fields(path: Path, keys: list[str], respell: bool) -> dict[str, str]:
     return {key: names[root] + key[len(root) :] for key in keys if (root := key.partition("/")[0]) in names}
 
 
-def _read_file(path: Path, respell: bool) -> Arrays:
+def _read_file(path: Path, reading: int) -> tuple[Arrays, Arrays]:
     import h5py
 
     if h5py.is_hdf5(path):
         with h5py.File(path) as file:
             keys: list[str] = []
             file.visit(keys.append)
-            keys = [key for key in keys if isinstance(file[key], h5py.Dataset)]
-            fields = _fields(path, keys, respell)
-            _require(sum(file[key].nbytes for key in fields), path)
-            return {field: np.asarray(file[key]) for key, field in fields.items()}
+            sizes = {key: file[key].nbytes for key in keys if isinstance(file[key], h5py.Dataset)}
+            return _load(path, sizes, lambda key: np.asarray(file[key]), reading)
     with path.open("rb") as handle:
         if (start := handle.read(2)) != b"PK":
             raise InputError(f"{path} is {'neither .npz nor HDF5' if start else 'empty'}. Save it with numpy.savez.")
-    arrays = {}
     with np.load(path, allow_pickle=False) as archive:
-        fields = _fields(path, list(archive), respell)
-        _require(sum(one.file_size for one in archive.zip.infolist() if one.filename[:-4] in fields), path)
-        for key, field in fields.items():
-            try:
-                arrays[field] = archive[key]
-            except ValueError:
-                raise InputError(f"{path}: {key} holds Python objects. Save it as one array of numbers.") from None
-    return arrays
+        sizes = {one.filename.removesuffix(".npy"): one.file_size for one in archive.zip.infolist()}
+        return _load(path, sizes, lambda key: np.asarray(archive[key]), reading)
 
 
-def _require(size: int, path: Path) -> None:
+def _load(path: Path, sizes: dict[str, int], load: Callable[[str], np.ndarray], reading: int) -> tuple[Arrays, Arrays]:
+    """The fields, and by their own names the other arrays that have at most a number for each step."""
+    fields, arrays, others = _fields(path, list(sizes), reading), {}, {}
+    if sizes.get("specs", 0) > limits.FREE_BYTES:
+        raise InputError(f"The specs of {path} are not as collect wrote them. Remove that array.")
+    _require(sum(sizes[key] for key in fields), path)
+    for key, field in fields.items():
+        try:
+            arrays[field] = load(key)
+        except ValueError:
+            raise InputError(f"{path}: {key} holds Python objects. Save it as one array of numbers.") from None
+    for key in sorted(sizes.keys() - fields.keys())[:100]:
+        if "/" not in key and sizes[key] <= 8 * len(np.atleast_1d(arrays.get("actions", ()))) + 1024:
+            with contextlib.suppress(ValueError):
+                others[key] = load(key)
+    return arrays, others
+
+
+def _require(size: int, path: object) -> None:
     memory.require(size, f"The dataset {path}", "Use a part of it, or a larger machine.")
 
 
-def _read_minari(folder: Path) -> Arrays:
-    dataset = import_extra("minari", "minari", "A Minari dataset").MinariDataset(folder)
+def _read_minari(dataset: Any, name: str) -> Arrays:
     pieces: dict[str, list[np.ndarray]] = {}
     for episode in dataset.iterate_episodes():
         fields = {"actions": episode.actions, "rewards": episode.rewards, "terminals": episode.terminations}
@@ -112,7 +152,7 @@ def _read_minari(folder: Path) -> Arrays:
         for key, obs in _leaves("observations", episode.observations):  # One more than there are actions.
             fields[key], fields["next_" + key] = obs[:-1], obs[1:]
         if not pieces:  # All pieces are held while they are joined.
-            _require(2 * sum(x.nbytes for x in fields.values()) * dataset.total_steps // len(episode.rewards), folder)
+            _require(2 * sum(x.nbytes for x in fields.values()) * dataset.total_steps // len(episode.rewards), name)
         for key, array in fields.items():
             pieces.setdefault(key, []).append(array)
     arrays = {key: np.concatenate(parts) for key, parts in pieces.items()}
@@ -134,8 +174,9 @@ def write(file: IO[bytes], arrays: Arrays, *, hdf5: bool) -> None:
 
     fields: dict[str, Any] = arrays | {"format": np.array(DATASET.version)}
     if hdf5:
-        with h5py.File(file, "w") as out:
+        with h5py.File(image := io.BytesIO(), "w") as out:  # The library crashes on a write that fails.
             for key, array in fields.items():
                 out.create_dataset(key, data=array, compression="gzip" if array.ndim else None)
+        file.write(image.getbuffer())
     else:
         np.savez_compressed(file, **fields)

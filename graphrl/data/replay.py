@@ -1,7 +1,7 @@
 """Rings of items, drawn uniformly or by priority. An item is one row of every column."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -18,12 +18,14 @@ def item_bytes(columns: dict[str, Column]) -> int:
     return sum(math.prod(column.shape) * np.dtype(column.dtype).itemsize for column in columns.values())
 
 
-def stored_bytes(columns: dict[str, Column], steps_per_item: int) -> int:
-    """The size of one item in a replay, in which each step brings one new frame for each image."""
+def stored_bytes(
+    columns: dict[str, Column], steps_per_item: int, frames_per_step: Mapping[str, int] | None = None
+) -> int:
+    """The size of one item in a replay. A step brings one new frame for each image, or its `frames_per_step`."""
     total = item_bytes({name: column for name, column in columns.items() if not column.frame})
     for name, column in columns.items():
         if column.frame:
-            new_frames = 0 if name.startswith("next_") else steps_per_item
+            new_frames = 0 if name.startswith("next_") else steps_per_item * (frames_per_step or {}).get(name, 1)
             total += 8 * frames.frame_count(column) + new_frames * (frames.frame_bytes(column) + frames.BYTES_OVERHEAD)
     return total
 

@@ -71,7 +71,7 @@ class ApeXLoop(TeamLoop, ReplayLearning):
     }
 
     def __init__(self, model: ReplayModel, source: EnvSource, address: str | None) -> None:
-        super().__init__(model)
+        super().__init__(model, source)
         self.start_team(WorkerSpec(ReplayWorker, model.algorithm, source), address)
         self._under_way: dict[int, int] = {}  # By worker, oldest first: the updates that its weights had seen.
         self._staleness = np.zeros(2)  # Of the weights that blocks were collected with, in updates: (sum, count).

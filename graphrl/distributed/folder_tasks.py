@@ -67,7 +67,7 @@ class FolderTasks(contextlib.AbstractContextManager["FolderTasks"]):
 
 def _work_on_copy(packed: bytes, work: Callable[..., int], *args: Any) -> tuple[int, bytes]:
     with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(io.BytesIO(packed)) as archive:
-        archive.extractall(scratch)
+        _extract(archive, Path(scratch))
         return work(Path(scratch), *args), _pack(Path(scratch))
 
 
@@ -79,9 +79,15 @@ def _pack(folder: Path) -> bytes:
         return packed.getvalue()
 
 
+def _extract(archive: zipfile.ZipFile, folder: Path) -> None:
+    """`extractall` would lose the modes."""
+    for member in archive.infolist():
+        Path(archive.extract(member, folder)).chmod(member.external_attr >> 16 & 0o777)
+
+
 def _replace(folder: Path, packed: bytes) -> None:
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch, zipfile.ZipFile(io.BytesIO(packed)) as archive:
-        archive.extractall(new := Path(scratch, "new"))
+        _extract(archive, new := Path(scratch, "new"))
         old = folder.rename(Path(scratch, "old"))
         try:
             new.rename(folder)

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from graphrl import backend
+from graphrl import backend, generators, own_files
 from graphrl.distributed import channel, cluster
 from graphrl.distributed.worker import Worker
 from graphrl.errors import InputError, RunError
@@ -57,5 +57,8 @@ class Host:
             return pack([None, getattr(self._worker, method)(*args)])
         except (InputError, RunError) as error:
             return pack(["input" if isinstance(error, InputError) else "run", f"Worker {self._index}: {error}"])
-        except Exception:
-            return pack(["run", f"Worker {self._index} raised an exception:\n{traceback.format_exc()}"])
+        except Exception as error:
+            trace = traceback.format_exc() + own_files.advice(error).lstrip()
+            return pack(["run", f"Worker {self._index} raised an exception:\n{trace}"])
+        finally:
+            generators.give_back()  # The next call may come in another thread.

@@ -6,6 +6,7 @@ from graphrl.distributed.ray_team import RayTeam
 from graphrl.distributed.team import InProcessTeam, Team
 from graphrl.distributed.worker import WorkerSpec
 from graphrl.loops.base import Loop
+from graphrl.state import State
 
 
 class TeamLoop(Loop):
@@ -28,6 +29,10 @@ class TeamLoop(Loop):
 
     def check(self) -> None:
         self.team.check()
+
+    def stretches(self, *, final: bool) -> list[State]:
+        answers = self.team.ask("stretches", dict.fromkeys(range(self.team.size), (final,)))
+        return sorted((stretch for answer in answers for stretch in answer), key=lambda stretch: stretch["step"])
 
     def release_envs(self) -> None:
         self.team.release_envs()

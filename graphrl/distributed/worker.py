@@ -58,6 +58,9 @@ class Worker(Stateful, ABC, Generic[A]):
             self.set_state(state)
         return self.collector.restore_warnings() + self._adder_state.warnings, self.get_state()
 
+    def stretches(self, final: bool) -> list[State]:
+        return self.collector.witness.take(final)
+
     def release_envs(self) -> None:
         self.collector.release()
 

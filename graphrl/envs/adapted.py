@@ -96,8 +96,14 @@ def outline(env: Any) -> dict[str, Any]:
     found, inner = adapter.outline(env), adapter.layers(env)[-1]
     if not isinstance(inner, Adapted):
         return found
-    classes, masks = found["classes"][:-1] + inner.facts["classes"], found["masks"] or inner.facts["masks"]
-    return inner.facts | {"classes": classes, "masks": masks, "goals": found["goals"] or inner.facts["goals"]}
+    either = {key: found[key] or inner.facts[key] for key in ("masks", "goals", "normalizers", "keeps_score")}
+    return inner.facts | either | {"classes": found["classes"][:-1] + inner.facts["classes"]}
+
+
+def running_score(env: Any) -> dict[str, Any] | None:
+    """`adapter.running_score`, seen through an adapter."""
+    inner = adapter.layers(env)[-1]
+    return (inner.end.running_score() if isinstance(inner, Adapted) else None) or adapter.running_score(env)
 
 
 def judge_goals(env: Any, *arguments: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,7 @@ class Goals:
 
     def __init__(self, env: Any, name: str, specs: Specs) -> None:
         self._name = name
-        self.mismatch: str | None = None  # A warning, once a step's reward has differed from the computed one.
+        self.mismatch: str | None = None  # A message, once a step's reward has differed from the computed one.
         self.infos: list[Any] = []
         self._latest: tuple[Any, float, Any] | None = None  # The episode's latest observation, reward and info.
         parts = [part for part in specs.obs if part.path in {(key,) for key in KEYS}]

@@ -9,7 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from graphrl import sources
+from graphrl import own_files, sources
 from graphrl.envs.guest.factory import find_function, is_registered
 from graphrl.errors import InputError, import_extra, install_hint, suggestion
 
@@ -123,7 +123,8 @@ def advice(env_id: str, error: Exception) -> str:
 
 def construction_advice(name: str, error: Exception, check: str = "env and env_kwargs") -> str:
     reason = str(error).partition(" was raised from the environment creator")[0].rstrip(".")
-    return f"Cannot make {name}: {type(error).__name__}{': ' * bool(reason)}{reason}. Check {check}."
+    cause = f"{type(error).__name__}{': ' * bool(reason)}{reason}"
+    return f"Cannot make {name}: {cause}. Check {check}.{own_files.advice(error)}"
 
 
 def extra_of(env_id: str) -> str | None:

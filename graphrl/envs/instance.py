@@ -8,12 +8,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from graphrl import generators
-from graphrl.envs.adapted import counters, has_own_state, outline
+from graphrl import generators, own_files
+from graphrl.envs.adapted import counters, has_own_state, outline, running_score
 from graphrl.envs.goals import Goals
+from graphrl.envs.guest import wire
 from graphrl.envs.guest.adapter import RefusalError, close, reset_result, step_result
 from graphrl.envs.guest.factory import globals_seed
-from graphrl.envs.making import make
+from graphrl.envs.making import generators_of, make
 from graphrl.envs.source import EnvSource
 from graphrl.errors import InputError
 from graphrl.specs import Specs
@@ -25,17 +26,29 @@ class Instance:
 
     def __init__(self, source: EnvSource, specs: Specs, birth: int) -> None:
         self._source, self._birth = source, birth
-        self._globals = generators.GlobalGenerators(0) if source.foreign else None
         self.env, self.limit, _ = make(source, birth)
+        self._globals = generators.GlobalGenerators(0, generators_of(source, self.env)) if source.foreign else None
         self.info: Any = {}
         self._first_counters: dict[str, int] | None = None
         try:
-            self._single_use = outline(self.env)["single_use"]
+            look = outline(self.env)
+            self._single_use, self._keeps_score, self._ended = look["single_use"], look["keeps_score"], False
             self.has_own_state = has_own_state(self.env) and source.frame_stack == 1
             self.goals = Goals(self.env, source.name, specs) if source.has_goals else None
         except BaseException:
             self.close()
             raise
+
+    def next_episode(self, seed: int, *, midway: bool) -> dict[str, Any] | None:
+        """Reset, and return the last info. It is None if only a part of the game has ended, such as a life."""
+        info = wire.unpack(wire.pack(self.info)) if self.info and isinstance(self.info, dict) else {}
+        unreported = running_score(self.env) if self._keeps_score and "episode" not in info else None
+        ended, self._ended = self._ended, False
+        self.reset(seed, midway=midway)
+        if not (unreported and unreported["l"]):
+            return info
+        goes_on = ended and (running_score(self.env) or unreported)["l"] >= unreported["l"]
+        return None if goes_on else info | {"episode": unreported}
 
     def reset(self, seed: int, *, midway: bool = False) -> None:
         """An environment may refuse a reset `midway` through an episode, and is then made anew."""
@@ -46,7 +59,10 @@ class Instance:
             self.env = make(self._source, self._birth).env
         if self._globals:
             self._globals.seed(globals_seed(seed))
-        self.obs, self.info = reset_result(self.env.reset(seed=seed), self.env.observation_space)
+        try:
+            self.obs, self.info = reset_result(self.env.reset(seed=seed), self.env.observation_space)
+        except FileNotFoundError as error:
+            raise InputError(f"{self._source.name} lacks a file: {error}.{own_files.advice(error)}") from error
         self._lives = self.info.get("lives", 0)
         if self._first_counters is None and self._globals:
             self._first_counters = counters(self.env)
@@ -68,7 +84,7 @@ class Instance:
             reward = self._odd_reward(reward)
         if self._globals and type(self.info) is dict:  # A user's environments may all write into one.
             self.info = self.info.copy()
-        over = bool(terminated or truncated)
+        self._ended = over = bool(terminated or truncated)
         if self._source.life_loss_terminates:
             terminated, self._lives = terminated or self.info["lives"] < self._lives, self.info["lives"]
         if self.goals:

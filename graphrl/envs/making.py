@@ -14,7 +14,7 @@ import gymnasium as gym
 from graphrl import generators, homes, sources
 from graphrl.envs import ids
 from graphrl.envs.adapted import Adapted, modern
-from graphrl.envs.guest import factory
+from graphrl.envs.guest import adapter, factory, shared_generators
 from graphrl.envs.guest.adapter import RefusalError
 from graphrl.envs.remote import Remote
 from graphrl.envs.source import FUNCTION, Env, EnvSource
@@ -50,9 +50,19 @@ def constructing(source: EnvSource, seed: int) -> Iterator[None]:
     """Inside, a user's code finds the modules beside its file, and the global generators follow from `seed`."""
     with contextlib.ExitStack() as stack:
         if source.foreign:
+            stack.enter_context(generators.seeded(factory.globals_seed(seed), generators_of(source)))
             stack.enter_context(homes.inside(getattr(source.module, "__file__", None)))
-            stack.enter_context(generators.seeded(factory.globals_seed(seed)))
         yield
+
+
+def generators_of(source: EnvSource, env: Any = None) -> list[Any]:
+    """Those that its instances share. An instance shows more of its code than the recipe does."""
+    roots = [source.function, getattr(source.registration, "entry_point", None), *(one for one, _ in source.wrappers)]
+    layers = adapter.layers(env) if env is not None else []
+    layers += (
+        adapter.layers(layers[-1].end.env) if layers and isinstance(layers[-1], Adapted) and not source.python else []
+    )
+    return shared_generators.find([*roots, *map(type, layers)])
 
 
 def _start_remote(source: EnvSource, python: str, seed: int) -> Remote:

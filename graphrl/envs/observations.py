@@ -15,6 +15,17 @@ from graphrl.specs import Arrays, ObsPart
 Tell = Callable[[str, str], object]  # Takes a warning's topic and its text.
 
 
+def refusing_misreads(tell: Tell) -> Tell:
+    """The topics that begin with `misread` would give a wrong result."""
+
+    def strictly(topic: str, text: str) -> None:
+        if topic.startswith("misread"):
+            raise InputError(text)
+        tell(topic, text)
+
+    return strictly
+
+
 def warning_once(warned: set[str]) -> Tell:
     """Logs each text whose topic is not yet in `warned`."""
 
@@ -32,6 +43,7 @@ class ObsReader:
     def __init__(self, parts: Sequence[ObsPart], subject: str, tell: Tell) -> None:
         self._parts, self._subject, self.tell = parts, subject, tell
         self._brightest = 0.0
+        self.watch: Callable[[ObsPart, Any], None] | None = None  # It sees real values before they are rounded.
 
     def read(self, observations: Any, *, rows: int | None = None) -> Arrays:
         """Copy a sequence of observations into arrays, or a native batch's observation of this many `rows`."""
@@ -43,6 +55,8 @@ class ObsReader:
                 else:
                     given = observations
                 array = np.array(given, np.float32) if part.dtype == "float32" else self.whole_numbers(part, given)
+                if self.watch and part.kind == "real":
+                    self.watch(part, given)
                 if rows and array.shape[:1] != (rows,):
                     raise ValueError(f"a batch of {rows} has the shape {array.shape}")
                 arrays[part.name] = array = array if array.shape[1:] == part.shape else self._reshape(part, array)
@@ -109,11 +123,18 @@ class ObsReader:
                 f"{self._subject} gave an observation that does not fit its space: {part.name} has the shape {given}, "
                 f"and its space {part.shape}. Mend observation_space or the observation."
             )
-        if [size for size in given if size != 1] != [size for size in part.shape if size != 1]:
+        theirs, ours = ([size for size in shape if size != 1] for shape in (given, part.shape))
+        if theirs != ours and min(len(theirs), len(ours)) > 1:
+            self.tell(
+                f"misread axes {part.name}",
+                f"{self._subject} gave {part.name} in the shape {given}, and its space has {part.shape}. Transpose "
+                "the observation, or mend observation_space.",
+            )
+        elif theirs != ours:
             self.tell(
                 f"shape {part.name}",
                 f"{self._subject} gave {part.name} in the shape {given}, and its space has {part.shape}. It is "
-                "reshaped, not transposed. Mend observation_space or the observation.",
+                "reshaped. Mend observation_space or the observation.",
             )
         return array.reshape(len(array), *part.shape)
 

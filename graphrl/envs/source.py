@@ -54,6 +54,8 @@ class EnvSource:
     registration: EnvSpec | None = None
     module: ModuleType | None = None  # The user's file that has it. A worker imports it on unpickling this.
     carries_over: bool = False  # An instance's earlier episodes show in its later ones.
+    strict: bool = True  # What would be misread is refused. Runs from before 0.3.0 go on with a warning.
+    whole_images: frozenset[str] = frozenset()  # Those whose channels are no stack of frames.
     warned: set[str] = field(default_factory=set, compare=False)  # The topics that the user has been told about.
 
     @classmethod
@@ -99,6 +101,11 @@ class EnvSource:
         if self.backend == "envpool":
             return False
         return bool(self.function or self.wrappers or self.python or not ids.is_standard(self.name))
+
+    @property
+    def is_witnessed(self) -> bool:
+        """Whether a run must replay some of its episodes to call itself exact."""
+        return self.foreign and self.restorable
 
     @property
     def remote_wrappers(self) -> int:

@@ -16,7 +16,11 @@ from graphrl.specs import ActionKind, ActionSpec, ObsPart, Specs, is_image
 
 def read_specs(source: EnvSource) -> Specs:
     observation_space, action_space, _ = describe(source)
-    return Specs(tuple(_obs_parts(stacked(observation_space, source), ())), _action_spec(action_space))
+    return specs_of(stacked(observation_space, source), action_space)
+
+
+def specs_of(observation_space: Space[Any], action_space: Space[Any]) -> Specs:
+    return Specs(tuple(_obs_parts(observation_space, ())), _action_spec(action_space))
 
 
 def stacked(space: Space[Any], source: EnvSource) -> Space[Any]:

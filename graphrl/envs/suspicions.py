@@ -8,18 +8,16 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from graphrl.envs.observations import ObsReader, Tell, warning_once
+from graphrl.envs.observations import ObsReader, Tell, refusing_misreads, warning_once
 from graphrl.envs.source import EnvSource
+from graphrl.misreads import clashing_names, lost_in_float32
 from graphrl.specs import SMALLEST_IMAGE_SIDE, Arrays, ObsPart, Specs, image_layout
 
 Suspicion = tuple[str, str]  # A topic, and a text.
 
 WATCHED_STEPS = 256  # Of a user's environment.
+LOOKS_PER_RANGE = 32
 
-_NORMALIZERS = {
-    "NormalizeObservation": "normalize_obs",
-    "NormalizeReward": "normalize_reward",
-}
 _MASK_KEYS = ("action_mask", "action_masks")
 
 
@@ -31,7 +29,12 @@ class WatchingReader(ObsReader):
     """
 
     def __init__(self, source: EnvSource, specs: Specs, space: Any, outline: dict[str, Any], tell: Tell | None) -> None:
-        super().__init__(specs.frames(source.frame_stack), source.name, tell or warning_once(source.warned))
+        tell = tell or warning_once(source.warned)
+        super().__init__(
+            specs.frames(source.frame_stack), source.name, refusing_misreads(tell) if source.strict else tell
+        )
+        self._ranges: dict[ObsPart, tuple[np.ndarray, np.ndarray]] = {}
+        self.watch, self._looks = self._note_range if source.foreign else None, 0
         self._space, self.looks_left = space, source.watched_steps or (WATCHED_STEPS if source.foreign else 1)
         if source.backend == "envpool":  # Its Box2D spaces have wrong bounds, which are not the user's to mend.
             self.looks_left = 0
@@ -43,17 +46,32 @@ class WatchingReader(ObsReader):
             self.looks_left -= 1
             for suspicion in _of_step(info or {}, self._parts, self._space, obs):
                 self.tell(*suspicion)
+            self._looks += 1
+            for part, (low, high) in self._ranges.items() if self._looks % LOOKS_PER_RANGE == 0 else ():
+                if loss := lost_in_float32(part, low, high, observed=True):
+                    self.tell(f"misread float32 {part.name}", loss)
+            self.watch = self.watch if self.looks_left else None
         return obs
+
+    def _note_range(self, part: ObsPart, given: Any) -> None:
+        if (values := np.asarray(given)).dtype.itemsize >= 4 and values.dtype != np.float32:
+            rows = values.astype(float).reshape(len(values), -1)
+            rows = np.vstack([rows, *self._ranges.get(part, ())])
+            self._ranges[part] = rows.min(axis=0), rows.max(axis=0)
 
 
 def _of_environment(found: dict[str, Any], parts: Sequence[ObsPart], whole: Any) -> Iterator[Suspicion]:
-    for wrapper in _NORMALIZERS.keys() & found["classes"]:
-        raw = ", and logged returns are not raw" * (wrapper == "NormalizeReward")
+    for setting in found["normalizers"]:
         yield (
-            wrapper,
-            f"The statistics of {wrapper} reach no evaluation, checkpoint or export{raw}. Take the wrapper off, and "
-            f"set {_NORMALIZERS[wrapper]}=true.",
+            f"misread {setting}",
+            "The environment has a Normalize wrapper, whose running statistics would reach no evaluation, checkpoint "
+            f"or export. Take the wrapper off, and set {setting}=true.",
         )
+    if clash := clashing_names(parts):
+        yield "misread names", clash
+    for part in parts:
+        if isinstance(space := part.pick(whole), spaces.Box) and (loss := lost_in_float32(part, space.low, space.high)):
+            yield f"misread float32 {part.name}", loss
     if found["masks"] or any(part.path and part.path[-1] in _MASK_KEYS for part in parts):
         yield _masks()
     for part in parts:

@@ -18,7 +18,7 @@ from graphrl.inference.evaluate import source_for
 from graphrl.inference.restored import restore_agent
 from graphrl.loops.player import Player
 from graphrl.results import Evaluation
-from graphrl.store import files
+from graphrl.store import files, trust
 from graphrl.store.folder import PathLike
 
 
@@ -31,6 +31,7 @@ def collect(
     best: bool = False,
     seed: int = 0,
     env: str | EnvFunction | None = None,
+    trust_code: bool = False,
 ) -> Evaluation:
     """Write a dataset of the greedy policy's episodes, for offline learning.
 
@@ -42,6 +43,7 @@ def collect(
         best: Take the checkpoint with the best evaluation, and not the newest.
         seed: Another number gives other episodes.
         env: Another environment with the same spaces, or the function that the run was given.
+        trust_code: Run the code that it names, even if you have not trained with that yourself.
 
     Returns:
         The episodes' scores.
@@ -53,7 +55,9 @@ def collect(
         raise InputError(f"{target} exists already. Pick another --to, or remove it.")
     if not 0 <= epsilon <= 1 or episodes < 1 or seed < 0:
         raise InputError("epsilon must lie from 0 to 1, episodes must be at least 1, and seed at least 0.")
-    with contextlib.closing(restore_agent(path, best=best)) as agent:
+    with trust.granted(trust_code):
+        agent = restore_agent(path, best=best, own_env=not env)
+    with contextlib.closing(agent):
         specs, spec = agent.actor.specs, agent.actor.specs.action
         if epsilon and not spec.bounded:
             raise InputError("Random actions need finite action bounds. Set epsilon to 0.")

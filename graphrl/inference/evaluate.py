@@ -16,6 +16,7 @@ from graphrl.inference.restored import RestoredAgent, restore_agent
 from graphrl.inference.video import Video
 from graphrl.loops.player import Player
 from graphrl.results import Evaluation
+from graphrl.store import trust
 from graphrl.store.folder import PathLike
 
 
@@ -28,6 +29,7 @@ def evaluate(
     video: PathLike | None = None,
     env: str | EnvFunction | None = None,
     stochastic: bool = False,
+    trust_code: bool = False,
 ) -> Evaluation:
     """Score a run on fresh episodes, which it neither trained on nor chose its best checkpoint by.
 
@@ -39,11 +41,14 @@ def evaluate(
         video: An `.mp4` or `.gif` file to film the first episode in. It needs the `video` extra.
         env: Another environment with the same spaces, or the function that the run was given.
         stochastic: Sample the policy's actions, instead of taking the greedy ones.
+        trust_code: Run the code that it names, even if you have not trained with that yourself.
     """
     if episodes < 1 or seed < 0:
         raise InputError(f"episodes is {episodes} and seed is {seed}, but they must be at least 1 and at least 0.")
     film = None if video is None else Video(Path(video))
-    with contextlib.closing(restore_agent(path, best=best)) as agent, film or contextlib.nullcontext():
+    with trust.granted(trust_code):
+        agent = restore_agent(path, best=best, own_env=not env)
+    with contextlib.closing(agent), film or contextlib.nullcontext():
         source, seeds = source_for(agent, env), seeding.stream(agent.settings.seed, "fresh episodes", seed)
         player = Player(agent.actor, dataclasses.replace(source, renders=bool(film)), seeds, stochastic=stochastic)
         if stochastic and not agent.actor.is_stochastic:
@@ -58,11 +63,11 @@ def source_for(agent: RestoredAgent, env: str | EnvFunction | None) -> EnvSource
     """The run's evaluation environment, or another one with its spaces."""
     settings = agent.settings
     if callable(env):
-        source = dataclasses.replace(EnvSource.for_evaluation(settings), function=env, python=None)
+        source = dataclasses.replace(EnvSource.for_evaluation(settings), function=env, python=None, strict=False)
     elif env:
         source = EnvSource.for_evaluation(dataclasses.replace(settings, eval_env=env, eval_env_kwargs={}))
     elif settings.has_eval_env:
-        source = EnvSource.for_evaluation(settings)
+        source = dataclasses.replace(EnvSource.for_evaluation(settings), strict=False)  # As the run was begun.
     else:
         raise InputError("This run was trained without an environment. Name one with --env.")
     check_spaces(source := resolved(source), agent.actor.specs)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import logging
+import errno
+import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,10 +16,12 @@ import numpy as np
 from graphrl.errors import InputError, RunError
 from graphrl.graph.variables import variable
 from graphrl.inference.restored import Restored, restore
+from graphrl.misreads import clashing_names
 from graphrl.runtime.formats import FORMATS, Format
 from graphrl.runtime.model import Model
 from graphrl.runtime.serving import input_name
 from graphrl.specs import Arrays, ObsPart
+from graphrl.store import trust
 from graphrl.store.folder import PathLike
 from graphrl.store.migrations import EXPORT
 from graphrl.version import __version__
@@ -25,7 +29,9 @@ from graphrl.version import __version__
 CHECKED_OBSERVATIONS = 64
 
 
-def export(path: PathLike, to: PathLike, *, best: bool = False, format: str = "savedmodel") -> Path:
+def export(
+    path: PathLike, to: PathLike, *, best: bool = False, format: str | None = None, trust_code: bool = False
+) -> Path:
     """Write a run's greedy policy in a form that runs without graphrl. It appears only once it has been loaded back,
     and has given the live policy's outputs.
 
@@ -33,13 +39,23 @@ def export(path: PathLike, to: PathLike, *, best: bool = False, format: str = "s
         path: A run, its folder, or one of its checkpoints.
         to: A new folder for `savedmodel` and `saver`, or a new file for `onnx` and `tflite`.
         best: Take the checkpoint with the best evaluation, and not the newest.
-        format: `savedmodel`, `saver`, `onnx` or `tflite`. The last two need the extras of their names.
+        format: `savedmodel`, `saver`, `onnx` or `tflite`. The last two need the extras of their names. By default
+            it is the one that the suffix of `to` names, or else `savedmodel`.
+        trust_code: Run the code that it names, even if you have not trained with that yourself.
 
     Returns:
         The export's path.
     """
-    write_export(path, to, best=best, format=format)
+    with trust.granted(trust_code):
+        write_export(path, to, best=best, format=format_for(to, format))
     return Path(to)
+
+
+def format_for(to: PathLike, format: str | None) -> str:
+    meant = Path(to).suffix[1:].lower()
+    if format and meant in FORMATS and meant != format:
+        raise InputError(f"{to} is named as {meant}, and --format is {format}. Change one of the two.")
+    return format or (meant if meant in FORMATS else "savedmodel")
 
 
 def write_export(path: PathLike, to: PathLike, *, best: bool, format: str) -> dict[str, Any]:
@@ -49,25 +65,30 @@ def write_export(path: PathLike, to: PathLike, *, best: bool, format: str) -> di
     kind, target = FORMATS[format], Path(to).expanduser()
     if target.exists() and not (kind.is_folder and target.is_dir() and not any(target.iterdir())):
         raise InputError(f"{target} exists already. Pick another --to, or remove it.")
-    if (meant := target.suffix[1:]) in FORMATS and meant != format:
-        logging.getLogger("graphrl").warning("%s will have the format %s. Add --format %s for that.", to, format, meant)
     kind.check_installed()
     with contextlib.closing(restore(path, best=best)) as restored, contextlib.ExitStack() as stack:
+        if clash := clashing_names(restored.specs.obs):
+            raise InputError(f"{clash} Then train on with --init-from.")
         inputs, live = _example(restored)
         description = _description(restored, inputs)
         stack.callback((writer := _writer(kind, restored)).model.close)
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            draft = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=target.parent)), "model")
+            # TensorFlow takes the brackets and stars in a path for a pattern, so it does not get the user's.
+            draft = Path(stack.enter_context(tempfile.TemporaryDirectory()), "model")
             with _explaining_conversion(format):
                 writer.write(draft, description)
                 outputs = writer.run(draft, inputs)
             for name, expected in live.items():
                 if outputs[name].shape != expected.shape or not np.allclose(outputs[name], expected, 1e-4, 1e-5):
                     raise RunError(f"The export's {name} differs from the live policy's, so it was not written.")
-            draft.replace(target)
+            beside = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=target.parent)), "model")
+            shutil.move(draft, beside)
+            beside.replace(target)
         except OSError as error:
-            raise InputError(f"Cannot write {target}: {error.strerror}. Pick another --to.") from None
+            raise InputError(
+                f"Cannot write {target}: {error.strerror or 'the copy failed'}. Free some space, or pick another --to."
+            ) from None
     return description
 
 
@@ -111,6 +132,9 @@ def _explaining_conversion(format: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Each converter and runtime has errors of its own for an op that it lacks.
+        for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if os.strerror(number) in str(error):
+                raise OSError(number, os.strerror(number)) from None
         if FORMATS[format].is_folder or isinstance(error, OSError):
             raise
         lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]

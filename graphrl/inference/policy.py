@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +14,7 @@ from graphrl.errors import InputError, suggestion
 from graphrl.graph.objective import Tensors
 from graphrl.inference.restored import restore
 from graphrl.specs import Arrays, Specs
+from graphrl.store import trust
 from graphrl.store.folder import PathLike
 
 _PARAMETERS = ("probabilities", "mean", "std")
@@ -36,7 +36,7 @@ class TrainedPolicy:
         self._restored = restore(path, best=best)
         self.step = self._restored.step
         self._reader = ObsReader(self._restored.specs.obs, "The call", warning_once(set()))
-        self._lacked_reward = self._shares_session = False
+        self._shares_session = False
 
     def predict(
         self,
@@ -54,7 +54,7 @@ class TrainedPolicy:
             state: For a recurrent policy, the state that the last call returned.
             episode_start: Where this is true, the state starts afresh.
             deterministic: If false, a stochastic policy is sampled and noisy layers are on.
-            reward: The raw reward of the last step, for a policy with `previous_action_and_reward`.
+            reward: The raw reward of the last step, which a policy with `previous_action_and_reward` requires.
 
         Returns:
             The action, and the state for the next call, which is None unless the policy is recurrent.
@@ -221,21 +221,19 @@ class TrainedPolicy:
                 if np.size(reward) != len(memory):
                     raise InputError(f"There are {np.size(reward)} rewards. Pass one for each observation.")
                 memory[:, -1] = np.ravel(reward)
-            elif self._restored.feedback_size and not self._lacked_reward:
-                self._lacked_reward = True
-                logging.getLogger("graphrl").warning("This policy reads the last step's reward. Pass it as reward=.")
+            elif self._restored.feedback_size and not fresh.all():
+                raise InputError("This policy reads the last step's reward. Pass it as reward=, along with the state.")
             memory = np.where(fresh, np.float32(0), memory)
         return inputs | {"state": memory}, not batch
 
 
-def load(path: PathLike, *, best: bool = False) -> TrainedPolicy:
+def load(path: PathLike, *, best: bool = False, trust_code: bool = False) -> TrainedPolicy:
     """Load a run's policy. That needs neither its environment nor its replay.
-
-    A run's folder can hold Python code, and its config can name any installed module. Loading runs that code, so load
-    only runs whose authors you trust.
 
     Args:
         path: A run, its folder, or one of its checkpoints.
         best: Take the checkpoint with the best evaluation, and not the newest.
+        trust_code: Run the code that it names, even if you have not trained with that yourself.
     """
-    return TrainedPolicy(path, best=best)
+    with trust.granted(trust_code):
+        return TrainedPolicy(path, best=best)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from graphrl.runtime.actor import Actor
 from graphrl.runtime.model import Model
 from graphrl.specs import Arrays, ObsSpecs, Specs
 from graphrl.state import State
-from graphrl.store import archive
+from graphrl.store import archive, trust
 from graphrl.store.checkpoints import POLICY_BRANCHES
 from graphrl.store.folder import PathLike, RunFolder
 
@@ -127,15 +128,16 @@ class RestoredKeypoints(Restored):
 
 
 def restore(path: PathLike, *, best: bool = False) -> Restored:
-    settings, checkpoint = _read(path, best)
+    settings, checkpoint = _read(path, best, trust.OF_NETWORKS)
     return (RestoredKeypoints if settings.algo in METHODS else RestoredAgent)(settings, checkpoint)
 
 
-def restore_agent(path: PathLike, *, best: bool = False) -> RestoredAgent:
-    return RestoredAgent(*_read(path, best))
+def restore_agent(path: PathLike, *, best: bool = False, own_env: bool = True) -> RestoredAgent:
+    """For playing, in the run's `own_env` or in another."""
+    return RestoredAgent(*_read(path, best, None if own_env else (*trust.OF_NETWORKS, "wrappers", "env_python")))
 
 
-def _read(path: PathLike, best: bool) -> tuple[Settings, State]:
+def _read(path: PathLike, best: bool, used: Collection[str] | None) -> tuple[Settings, State]:
     """Of a run's folder, or of one checkpoint. That looks for the run's code in the folder above its own."""
     if (file := Path(path).expanduser()).is_file():
         if best:
@@ -143,6 +145,6 @@ def _read(path: PathLike, best: bool) -> tuple[Settings, State]:
         checkpoint, folder = archive.read(file, (*POLICY_BRANCHES, "settings")), RunFolder(file.absolute().parents[1])
         if "settings" not in checkpoint and not folder.config.is_file():
             raise InputError(f"{path} does not hold its settings. Put it back into its run's checkpoints folder.")
-        return catalog.stored_settings(folder.config_of(checkpoint)), checkpoint
+        return catalog.stored_settings(folder.config_of(checkpoint), used), checkpoint
     folder = RunFolder.open(path)
-    return catalog.stored_settings(folder.read_config()), folder.checkpoints.policy(best=best)
+    return catalog.stored_settings(folder.read_config(), used), folder.checkpoints.policy(best=best)

@@ -35,8 +35,8 @@ class Frames:
         return cls(images, np.cumsum(ends) - ends)
 
     @classmethod
-    def from_dataset(cls, name: str) -> Frames:
-        arrays = dataset_files.read(name)
+    def from_dataset(cls, name: str, reading: int = dataset_files.NEWEST) -> Frames:
+        arrays = dataset_files.read(name, reading)
         found = [x for key, x in arrays.items() if key.startswith("observations") and is_image(x.shape[1:], x.dtype)]
         if len(found) != 1 or not len(found[0]):
             raise InputError(f"The observations of {name} must hold one array of uint8 images. Collect such steps.")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -113,7 +112,7 @@ def _data(content: bytes) -> dict[str, Any]:
         "action_noise",
         "replay_buffer_class",
     )
-    data = dict(json.loads(content))
+    data = dict(limits.read_json(content))
     for key, value in data.items():
         if isinstance(value, dict) and ":serialized:" in value:
             data[key] = (

@@ -32,6 +32,7 @@ from graphrl.store.folder import PathLike, RunFolder
 from graphrl.store.limits import UnreadableError
 
 FIRST_REPLAY_STEPS, SMALLEST_REPLAY = 1000, 50_000
+MAX_FRAMES = 1000
 
 _SHAPING = (
     "algo", "hidden_sizes", "critic_hidden_sizes", "policy_hidden_sizes", "value_hidden_sizes", "shared_network",
@@ -130,12 +131,12 @@ def _surroundings(found: files.Found, env: str) -> dict[str, Any]:
     if values.get("atari_preprocessing") and cnns:
         return values | {"frame_stack": cnns[""][0].kernel.shape[2]}
     if (count := int(config.get("frame_stack") or 1)) > 1:
+        if count > MAX_FRAMES:
+            raise UnreadableError(f"its frame_stack is {count:,}, and the limit is {MAX_FRAMES:,}")
         arguments: dict[str, Any] = {"count": count}
         if own := agent.statistics.get(""):  # It normalizes first, so that a blank frame stands for the mean.
             arguments["blank"] = own.mean.tolist()
-            agent.statistics[""] = Statistics(
-                np.tile(own.mean, min(count, 1000)), np.tile(own.std, min(count, 1000)), own.count
-            )
+            agent.statistics[""] = Statistics(np.tile(own.mean, count), np.tile(own.std, count), own.count)
         values["wrappers"] = [*values.get("wrappers", ()), {"graphrl.wrappers:JoinFrames": arguments}]
     return values
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,7 @@ def read(folder: Path) -> ForeignAgent:
         _Graph(limits.read_file(folder / "saved_model.pb")),
         Pool(tf_checkpoints.read(folder / "variables/variables")),
     )
-    config = json.loads(limits.read_file(path)) if (path := folder.with_name("config.json")).is_file() else {}
+    config = limits.read_json(limits.read_file(path)) if (path := folder.with_name("config.json")).is_file() else {}
     pool.leave_optimizers()
     agent = _off_policy(graph, pool, config) if pool.has("main/") else _on_policy(graph, pool, config)
     pool.leave("target/", "the target networks")

@@ -12,14 +12,23 @@ from graphrl.config.reader import dump
 from graphrl.errors import InputError
 from graphrl.legacy import entries, sb2, sb3
 from graphrl.legacy.translation import ALGORITHMS, Translation
-from graphrl.store import files
+from graphrl.store import files, trust
 from graphrl.store.folder import PathLike
 from graphrl.store.migrations import CONFIG
 
 LIBRARIES = {"sb2": sb2.LIBRARY, "sb3": sb3.LIBRARY}
 
 
-def translate(path: PathLike, to: PathLike, *, library: str, algo: str, env: str, accept_loss: bool = False) -> Path:
+def translate(
+    path: PathLike,
+    to: PathLike,
+    *,
+    library: str,
+    algo: str,
+    env: str,
+    accept_loss: bool = False,
+    trust_code: bool = False,
+) -> Path:
     """Write a config from an RL Zoo's hyperparameters. Comments at its top list what differs from the original.
 
     Args:
@@ -29,16 +38,16 @@ def translate(path: PathLike, to: PathLike, *, library: str, algo: str, env: str
         algo: The library's name of the algorithm, such as `ppo2`.
         env: The environment, which also picks the file's entry.
         accept_loss: Leave out the features that graphrl lacks, instead of refusing the entry.
+        trust_code: Keep wrappers from other packages, which training with the config will import.
 
     Returns:
         The config's path.
     """
     if library not in LIBRARIES:
         raise InputError(f"library is {library!r}, but must be {' or '.join(LIBRARIES)}.")
-    _write(
-        target := Path(to).expanduser(),
-        config_text(Path(path).expanduser(), library, algo, env, accept_loss=accept_loss),
-    )
+    with trust.granted(trust_code):
+        text = config_text(Path(path).expanduser(), library, algo, env, accept_loss=accept_loss)
+    _write(target := Path(to).expanduser(), text)
     return target
 
 
@@ -62,6 +71,7 @@ def config_text(path: Path, library: str, algorithm: str, env: str, *, accept_lo
         )
     values, cls = {"algo": algo, "env": env, **found.values}, catalog.find(algo).settings_class
     settings, fields = build(cls, [Layer(origin, values, lenient=True)]), fields_of(cls)
+    trust.check(settings.plain(), origin, ["wrappers"])
     values = {key: values[key] for key in fields if key in values and not block_on(key, fields, vars(settings))}
     comments = [
         f"Translated from {origin}, on the preset {algo}/{library}: the defaults of {LIBRARIES[library]}.",

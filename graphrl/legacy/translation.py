@@ -25,6 +25,12 @@ _IDLE = (
     "verbose", "seed", "device", "tensorboard_log", "full_tensorboard_log", "n_cpu_tf_sess", "optimize_memory_usage",
     "stats_window_size", "nb_eval_steps", "monitor_kwargs", "render", "render_eval",
 )  # fmt: skip
+# With `foreign_names.COUNTERPARTS`, the only keys whose values pass from a foreign file into the settings.
+_SAME = (
+    "adam_epsilon", "batch_size", "buffer_size", "cg_damping", "clip_range", "double_q", "ent_coef", "env_kwargs",
+    "gae_lambda", "gamma", "learning_rate", "learning_starts", "max_grad_norm", "max_kl", "n_epochs",
+    "normalize_advantage", "policy_delay", "reward_scale", "target_noise", "target_noise_clip", "tau", "vf_coef",
+)  # fmt: skip
 _ON_POLICY = ("ppo", "a2c", "trpo")
 _BURST = ("train_freq", "gradient_steps")
 _WITH_SDE = ("sde_sample_freq", "use_sde_at_warmup")
@@ -322,7 +328,7 @@ class Translation:
                     self._lose(key, foreign_names.LACKING[key])
             elif key in _IDLE or key == "replay_buffer_kwargs":
                 self.notes.append(f"{key} has no counterpart.")
-            elif key in self._own and key not in ("algo", "env", "env_python", "wrappers", "encoder", "encoders"):
+            elif key in self._own and key in _SAME:
                 self.values[key] = _scheduled(value) if key != "env_kwargs" else entries.literal(value)
             elif (ours := foreign_names.counterpart(key, self._own)) and not foreign_names.COUNTERPARTS[key].difference:
                 self.values[ours] = _scheduled(value)

@@ -70,6 +70,10 @@ class Loop(Stateful, ABC):
     def reclaim_envs(self) -> None:
         """Make them again, in the state that they had."""
 
+    def stretches(self, *, final: bool) -> list[State]:
+        """What `Witness.take` gives."""
+        return []
+
     def replay_bytes(self) -> int:
         """What the replay will add to the last checkpoint."""
         return 0
@@ -86,6 +90,9 @@ class CollectingLoop(Loop):
     def set_state(self, state: State) -> None:
         super().set_state(state)
         self._take_up_restored()
+
+    def stretches(self, *, final: bool) -> list[State]:
+        return self.collector.witness.take(final)
 
     def release_envs(self) -> None:
         self.collector.release()

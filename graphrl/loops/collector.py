@@ -19,6 +19,7 @@ from graphrl.data.step_queue import StepQueue
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector import VectorEnv, make_vector_env
 from graphrl.errors import InputError
+from graphrl.loops.witness import Witness
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.lean.program import Program
 from graphrl.runtime.model import Model
@@ -76,14 +77,15 @@ class Collector(Stateful):
         # For a user's exploration and adder.
         globals_seed, self._globals = seeding.graph_seed(s.seed, "global generators", worker), None
         if not type(model.algorithm).__module__.startswith("graphrl."):
-            self._globals = generators.GlobalGenerators(globals_seed)
-        with generators.seeded(globals_seed + 1):
+            self._globals = generators.GlobalGenerators(globals_seed, without_entropy=True)
+        with generators.seeded(globals_seed + 1, without_entropy=True):
             self.exploration = model.algorithm.exploration()
         self._rng = seeding.stream(s.seed, "exploration", worker)
         self.exploration.check_policy(specs.action, actor.extras)
         first = worker * s.num_envs
         self._source, self._first, self._restored = source, first, False
         self.envs = self._make_envs()
+        self.witness = Witness(s, source, first)
         self.recurrent_state = actor.first_state(s.num_envs)
         self.pending_moments = PendingMoments(
             specs, s.num_envs, obs=s.normalize_obs, reward=s.normalize_reward, gamma=s.gamma
@@ -159,7 +161,9 @@ class Collector(Stateful):
             action = self._held.copy()
 
         self._lap("acting")
-        reward, terminated, done, next_obs, _, self.any_done, finished, skipped = self.envs.step(action)
+        is_witnessed = steps_before >= self.witness.start
+        result = self.witness.step(self.envs, action, steps_before) if is_witnessed else self.envs.step(action)
+        reward, terminated, done, next_obs, _, self.any_done, finished, skipped = result
         self._lap("environment")
         if self._globals:
             self._globals.take()
@@ -180,7 +184,8 @@ class Collector(Stateful):
 
         `begun` counts them, also if one fails.
         """
-        if self.leaves_extras and self.envs.can_run and not self._actor.state_size and self.acts_in_numpy:
+        can_run = self.envs.can_run and first < self.witness.start
+        if self.leaves_extras and can_run and not self._actor.state_size and self.acts_in_numpy:
             return self._run_policy(first, stride, most)
         self.begun = 1
         return mapped(lambda array: array[None], self.step(first, first + stride))
@@ -271,11 +276,13 @@ class Collector(Stateful):
         kept = self._globals and self._globals.get_state()  # For a checkpoint that has none.
         super().set_state(state | {"global_generators": state["global_generators"] or kept})
         self._key = [int(part) for part in self._key]
+        self.witness.interrupt()
         self._take_up_restored()
 
     def _take_up_restored(self) -> None:
         self._restored = True
         if self.restarted.any():  # A user's reset may ignore its mask.
+            self.witness.interrupt()
             self._begin_episodes(self.restarted)
             self.pending_moments.returns[self.restarted] = 0
             if self.hindsight:

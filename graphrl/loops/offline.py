@@ -45,7 +45,7 @@ class OfflineLoop(Loop):
         super().__init__(model, learner, Normalizer(specs, obs=s.normalize_obs, reward=False))
         self._dataset, self.data_sha256 = dataset, dataset.sha256(*self._extras.values())
         self._probs = None if s.behaviour == "logged" else dataset.action_probs
-        self._one_hot = np.eye(specs.action.choices[0], dtype=np.float32) if discrete else None
+        self._choices = np.arange(specs.action.choices[0]) if discrete else None
         self._rng = seeding.stream(s.seed, "dataset")
         for name, moments in self.normalizer.moments.items():
             moments.add(dataset.obs[name])
@@ -57,8 +57,10 @@ class OfflineLoop(Loop):
         batch = dataset.transitions(rows) | {name: column[rows] for name, column in self._extras.items()}
         batch["reward"] = training_reward(batch["reward"], s)
         batch["discount"] = np.where(dataset.terminated[rows], 0, s.gamma).astype(np.float32)
-        if self._one_hot is not None:
-            batch["behaviour"] = self._one_hot[batch["action"]] if self._probs is None else self._probs[rows]
+        if self._probs is not None:
+            batch["behaviour"] = self._probs[rows]
+        elif self._choices is not None:
+            batch["behaviour"] = (batch["action"][..., None] == self._choices).astype(np.float32)
         self.steps += 1
         self.learner.update(batch, self.steps)
         return []

@@ -64,7 +64,7 @@ class Player:
                 )
                 self.outcomes += step.finished
                 state = self._actor.after_step(outputs.get("state", state), action, step.reward)
-                state = self._actor.first_state(1) if step.finished else state
+                state = self._actor.first_state(1) if step.any_done else state
 
     def play(self, episodes: int, watch: Watcher | None = None) -> None:
         for _ in self.steps(episodes, watch):

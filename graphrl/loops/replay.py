@@ -10,6 +10,7 @@ from graphrl import memory, seeding
 from graphrl.algorithms.base import Algorithm
 from graphrl.config.training import ReplaySettings
 from graphrl.data.adder import Adder
+from graphrl.data.frames import frame_count
 from graphrl.data.moments import Normalizer
 from graphrl.data.n_step import NStepAdder, transition_columns
 from graphrl.data.replay import PrioritizedReplay, Replay, item_bytes, stored_bytes
@@ -72,7 +73,7 @@ class ReplayLearning(Loop):
     state_keys = {"replay": "replay", "next_burst": "_next_burst", "updates_owed": "_owed"}
     actor: Actor
 
-    def __init__(self, model: ReplayModel) -> None:
+    def __init__(self, model: ReplayModel, source: EnvSource) -> None:
         s = self.settings = model.algorithm.settings
         self.actor = Actor(model)
         learner, self.adder = learner_and_adder(
@@ -82,7 +83,8 @@ class ReplayLearning(Loop):
             raise InputError(f"{s.algo} gives no priorities. Turn prioritized off, or give its Objective a priority.")
         self._frozen = frozen_outputs(self.actor, s)
         columns, steps_per_item = self._frozen.columns(self.adder.columns), self.adder.steps_per_item
-        self._step_bytes = (1 + s.hindsight) * stored_bytes(columns, steps_per_item) // steps_per_item
+        whole = {p.name: frame_count(p.column) for p in self.actor.specs.obs if p.name in source.whole_images}
+        self._step_bytes = (1 + s.hindsight) * stored_bytes(columns, steps_per_item, whole) // steps_per_item
         memory.require(s.buffer_size * self._step_bytes, f"A replay of {s.buffer_size:,} steps", "Lower buffer_size.")
         batch_bytes = s.batch_size * item_bytes(columns)
         most = MAX_PRIORITIZED_UPDATES_PER_CALL if s.prioritized else MAX_UPDATES_PER_CALL
@@ -154,7 +156,7 @@ class ReplayLoop(CollectingLoop, ReplayLearning):
     state_keys = {"collector": "collector", "adder": "_adder_state"}
 
     def __init__(self, model: ReplayModel, source: EnvSource) -> None:
-        super().__init__(model)
+        super().__init__(model, source)
         self.collector, self._adder_state = Collector(model, self.actor, source), Tracked(self.adder)
         self.resources.callback(self.collector.close)
         s = self.settings

@@ -16,6 +16,7 @@ import numpy as np
 
 from graphrl.errors import InputError
 from graphrl.state import Rows, State
+from graphrl.store import limits
 from graphrl.store.files import replacing
 from graphrl.store.migrations import CHECKPOINT
 
@@ -46,6 +47,7 @@ def read(path: Path, only: Sequence[str] | None = None) -> State:
         with zipfile.ZipFile(path) as archive:
             if "state.json" not in archive.namelist():
                 raise DamagedError(f"{path} is damaged, or is not a checkpoint: it has no state.json.")
+            limits.check_ratio(archive, path.stat().st_size)
             content = json.loads(archive.read("state.json"))
             state = CHECKPOINT.upgrade(content.get("state"), content["format"], path)
             branches = {key: value for key, value in state.items() if only is None or key in only}

@@ -19,7 +19,7 @@ from graphrl.config.layers import Layer
 from graphrl.config.settings import Settings
 from graphrl.errors import InputError
 from graphrl.state import State
-from graphrl.store import configs, files, manifest
+from graphrl.store import configs, files, manifest, trust
 from graphrl.store.checkpoints import Checkpoints
 from graphrl.store.migrations import RUN_FOLDER
 
@@ -95,16 +95,36 @@ class RunFolder:
 
     def begin(self, settings: Settings, environment: dict[str, Any], **more: Any) -> None:
         """Write all that a resume from step 0 needs. The config comes last, because it marks the folder as a run."""
-        stored = configs.map_code(settings.plain(), self._copy_code)
+        unmatched = set(settings.include_files)
+
+        def copy_code(place: str, reference: Any) -> Any:
+            if not (parts := sources.split_file(reference)):
+                return reference
+            copy = own_files.copy(parts[0], self.path / "code" / place, settings.include_files)
+            unmatched.difference_update([one for one in unmatched if own_files.matching(copy.parent, one)])
+            return f"{copy}:{parts[1]}"
+
+        stored = configs.map_code(settings.plain(), copy_code)
+        for pattern in sorted(unmatched):
+            raise InputError(
+                f"include_files has {pattern}, which is beside no FILE.py that the settings name. Give its path from "
+                "that file's folder, or leave it out."
+            )
+        trust.remember(stored)
+        trust.remember(settings.plain())
         record = {**manifest.conditions(settings, environment), **manifest.invocation(), **more}
         self.write_manifest(record | {"exact": True, "inexact_because": [], "resumes": [], "files": self._digests()})
         self.write_config(stored)
 
-    def _copy_code(self, place: str, reference: Any) -> Any:
-        """Bring a user's file into the folder, with the modules and the data beside it, so that the run can move."""
-        if not (parts := sources.split_file(reference)):
-            return reference
-        return f"{own_files.copy(parts[0], self.path / 'code' / place)}:{parts[1]}"
+    def changed_originals(self) -> list[Path]:
+        """The user's files that are no longer as the run has kept them."""
+        markers = sorted((self.path / "code").rglob(own_files.ORIGIN))
+        return [path for marker in markers for path in own_files.changes(marker)[0]]
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether it began under the checks of 0.3.0. An older run goes on reading its inputs as it did."""
+        return bool(self.manifest().get("versions", {}).get("graphrl") != "0.1.0")  # So 0.2.0 called itself too.
 
     def read_config(self) -> Layer:
         return configs.read_layer(self.config)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import math
 import zipfile
 from pathlib import Path
@@ -14,6 +15,9 @@ MAX_BYTES = 1 << 30  # Of a file, of what an archive unpacks to, and of all the 
 MAX_OPCODES = 500_000
 MAX_DEPTH = 50
 MAX_MEMBERS = 10_000
+MAX_JSON_VALUES = 1_000_000
+# Weights hardly compress, so an archive unpacks to at most these bytes and this many times its own size.
+FREE_BYTES, MAX_RATIO = 64 << 20, 10
 
 
 class UnreadableError(Exception):
@@ -26,6 +30,19 @@ def read_file(path: Path) -> bytes:
     return path.read_bytes()
 
 
+def read_json(content: bytes) -> Any:
+    if len(content) > FREE_BYTES or sum(map(content.count, b",[{")) > MAX_JSON_VALUES:
+        raise UnreadableError(f"its JSON is past the limit of {FREE_BYTES >> 20} MiB or {MAX_JSON_VALUES:,} values")
+    return json.loads(content)
+
+
+def check_ratio(archive: zipfile.ZipFile, size: int) -> None:
+    if sum(member.file_size for member in archive.infolist()) > FREE_BYTES + MAX_RATIO * size:
+        raise UnreadableError(
+            f"it unpacks to more than the limit of {FREE_BYTES >> 20} MiB and {MAX_RATIO} times its size"
+        )
+
+
 def unzipped(content: bytes) -> dict[str, bytes]:
     """An archive's files, in memory. `zipfile` gives no more of a member than the size that it declares."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -36,6 +53,7 @@ def unzipped(content: bytes) -> dict[str, bytes]:
             raise UnreadableError(
                 f"it unpacks to more than the limit of {MAX_BYTES >> 30} GiB or {MAX_MEMBERS:,} files"
             )
+        check_ratio(archive, len(content))
         if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
             raise UnreadableError("it is compressed in a way that none of the libraries uses")
         return {member.filename: archive.open(member).read(member.file_size + 1) for member in members}

@@ -6,8 +6,10 @@ import contextlib
 import csv
 import io
 import itertools
+import json
 import logging
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -81,8 +83,26 @@ class Log:
 
     def _text(self, rows: list[Row], *, header: bool) -> bytes:
         writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-        writer.writerows([*[self._columns] * header, *(map(row.get, self._columns) for row in rows)])
+        writer.writerows([*[map(spelled, self._columns)] * header, *(map(row.get, self._columns) for row in rows)])
         return text.getvalue().encode()
+
+
+def spelled(text: str) -> str:
+    """Text as a cell. If it would not come back as it is, or would be a number or a formula, it is quoted as JSON."""
+    is_plain = text.isprintable() and text == text.strip() and text[:1] not in '"=+-@' and _number(text) is None
+    return text if is_plain else json.dumps(text)
+
+
+def _text_of(cell: str) -> str:
+    with contextlib.suppress(ValueError):
+        return str(json.loads(cell)) if cell.startswith('"') else cell
+    return cell
+
+
+def _number(cell: str) -> float | None:
+    with contextlib.suppress(ValueError):
+        return int(cell) if re.fullmatch(r"\s*-?\d{16,4000}\s*", cell) else float(cell)
+    return None
 
 
 def _of_last_step(rows: list[Row]) -> list[Row]:
@@ -104,11 +124,14 @@ def read_columns(path: Path, *, finished: bool) -> dict[str, np.ndarray]:
 
 
 def _column(cells: list[str], *, counts: bool) -> np.ndarray:
-    try:
-        numbers = np.array([cell.strip() or "nan" for cell in cells], float)
-    except ValueError:
-        return np.array(cells, object)
-    return numbers.astype(np.int64) if counts and np.isfinite(numbers).all() else numbers
+    numbers = [_number(cell.strip() or "nan") for cell in cells]
+    if None in numbers:
+        return np.array(list(map(_text_of, cells)), object)
+    if any(isinstance(number, int) and abs(number) > 2**53 for number in numbers):  # A float would round it.
+        are_whole = all(re.fullmatch(r"\s*-?\d+\s*", cell) and -(2**63) <= int(cell) < 2**63 for cell in cells)
+        return np.array(list(map(int, cells)), np.int64) if are_whole else np.array(numbers, object)
+    array = np.array(numbers, float)
+    return array.astype(np.int64) if counts and np.isfinite(array).all() else array
 
 
 def _read(path: Path, finished: bool) -> tuple[list[str], list[Row]]:
@@ -118,13 +141,15 @@ def _read(path: Path, finished: bool) -> tuple[list[str], list[Row]]:
     lines = [line for line in lines if line.strip(", \r")]
     # After a machine's crash, zeros stand where the disk had not yet been written.
     rows = csv.DictReader(
-        [*lines[:1], *itertools.takewhile(lambda line: "\0" not in line, lines[1:])], skipinitialspace=True
+        [*lines[:1], *itertools.takewhile(lambda line: "\0" * 4 not in line, lines[1:])], skipinitialspace=True
     )
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     try:
         if "step" not in (rows.fieldnames or ["step"]):
             raise KeyError
-        names = [name for name in rows.fieldnames or () if name]
-        return names, [{name: row[name] or "" for name in names} | {"step": _step(row["step"])} for row in rows]
+        names = {_text_of(cell): cell for cell in rows.fieldnames or () if cell}
+        found = [{name: row[cell] or "" for name, cell in names.items()} | {"step": _step(row["step"])} for row in rows]
+        return list(names), found
     except (KeyError, ValueError, AttributeError, csv.Error):
         raise InputError(
             f"{path} is damaged: each row must have a whole number under step. Restore it from a copy, save it again "

@@ -58,6 +58,7 @@ class Board:
 
 def _tag(name: str) -> str:
     """TensorBoard groups charts by what stands before the slash."""
+    name = name.encode(errors="backslashreplace").decode()
     for suffix, group in _GROUPS.items():
         if name.endswith(suffix):
             return f"{group}/{name.removesuffix(suffix)}"

@@ -5,10 +5,12 @@ from __future__ import annotations
 import io
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import EngFormatter
 
 from graphrl.errors import InputError
@@ -20,6 +22,11 @@ DPI = 100
 
 
 class Chart(Figure):
+    def draw(self, renderer: Any) -> None:
+        for text in self.findobj(Text):
+            text.set_parse_math(False)  # A dollar sign in a name is a dollar sign.
+        super().draw(renderer)
+
     def _repr_png_(self) -> bytes:
         """A notebook shows it through this. A plain figure shows only once pyplot has been set up."""
         self.savefig(picture := io.BytesIO(), format="png", dpi=DPI)

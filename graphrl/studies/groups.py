@@ -32,7 +32,7 @@ _INCIDENTAL = (
     "env", "seed", "device", "log_freq", "tensorboard", "eval_freq", "eval_episodes", "checkpoint_freq",
     "checkpoint_minutes", "checkpoint_replay", "keep_checkpoints", "restore_env", "worker_backend", "worker_timeout",
     "worker_restarts", "worker_resources", "env_processes", "intra_op_threads", "inter_op_threads", "log_info",
-    "learner_path", "acting_path",
+    "learner_path", "acting_path", "include_files",
 )  # fmt: skip
 
 

@@ -15,6 +15,7 @@ from graphrl.config.settings import Settings
 from graphrl.errors import InputError, RunError
 from graphrl.inference.evaluate import evaluate
 from graphrl.results import Callback
+from graphrl.store import trust
 from graphrl.store.folder import RunFolder
 from graphrl.store.logs import read_rows
 from graphrl.studies.orders import Order
@@ -43,7 +44,9 @@ class EpisodeBudget(Callback):
         return self.spent
 
 
+@trust.granted(True)
 def carry_out(path: Path, stop_at: int | None) -> None:
+    """Whoever placed the order has checked its code."""
     folder, order = RunFolder.open(path), Order.read(path)
     budget = EpisodeBudget(order.train_episodes) if order.train_episodes else None
 

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from graphrl import own_files, sources
+from graphrl import catalog, own_files, sources
 from graphrl.config.fields import with_defaults
 from graphrl.config.layers import Layer
 from graphrl.config.settings import Settings
 from graphrl.errors import InputError
 from graphrl.store import configs, files
+from graphrl.store.folder import RunFolder
 from graphrl.store.migrations import ORDER
 from graphrl.training import launch
 
@@ -47,8 +48,8 @@ class Order:
         def add(_: str, name: Any) -> None:
             if parts := sources.split_file(name):
                 digest.update(parts[0].read_bytes())
-                for path in sorted(own_files.files_of(parts[0], imported=False) - {parts[0].resolve()}):
-                    others.update(path.read_bytes() if path.suffix == ".py" else b"")  # It may write other files.
+                for path in sorted(own_files.modules_of(parts[0], imported=False) - {parts[0].resolve()}):
+                    others.update(path.read_bytes())
 
         configs.map_code(settings.plain(), add)
         return cls(settings.plain(), digest.hexdigest(), beside_sha256=others.hexdigest(), **protocol)
@@ -85,6 +86,10 @@ def _check(folder: Path, settings: Settings, order: Order) -> None:
         raise InputError(f"{folder} holds a run with other settings: {', '.join(changes[:3])}. Pick another --out.")
     if stored.code_sha256 != order.code_sha256 or stored.beside_sha256 not in (None, order.beside_sha256):
         raise InputError(f"Your code has changed since the run in {folder} began. Remove it, or pick another --out.")
+    if not stored.done:
+        run = RunFolder.open(folder)
+        for config in (run.read_config(), run.config_of(run.checkpoints.newest(["settings"]) or {})):
+            catalog.stored_settings(config)  # Its job will trust it.
 
 
 def place(planned: Mapping[Path, tuple[Settings, Order]]) -> None:

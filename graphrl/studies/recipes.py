@@ -19,6 +19,7 @@ from graphrl.config.presets import CONFIGS
 from graphrl.config.reader import read_file
 from graphrl.config.settings import AgentSettings
 from graphrl.errors import InputError, suggestion
+from graphrl.store import trust
 from graphrl.store.configs import with_paths
 from graphrl.store.migrations import RECIPE
 from graphrl.studies.orders import ONE_CORE
@@ -93,8 +94,10 @@ class Recipe:
         chosen = Layer("the command line", {"seed": seed} | ({"device": device} if device else {}))
         if env_python:
             chosen.values.update(env_python=env_python, env=self.published.env or self.layer.values.get("env"))
-        cls = catalog.find_agent(str(self.layer.values["algo"])).settings_class
+        trust.check({"algo": (algo := str(self.layer.values["algo"]))}, self.layer.origin)
+        cls = catalog.find_agent(algo).settings_class
         settings = build(cls, [threads, Layer(self.layer.origin, implied), self.layer, chosen])
+        trust.check(settings.plain() | ({"env_python": None} if env_python else {}), self.layer.origin)
         p, acts = self.protocol, settings.run_options.acts
         periodic = settings.eval_freq > 0 and settings.eval_episodes == p.window
         unmet = {

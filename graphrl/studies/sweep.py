@@ -24,6 +24,7 @@ from graphrl.config.settings import Settings
 from graphrl.errors import InputError
 from graphrl.store import configs, files
 from graphrl.store.folder import PathLike, RunFolder, folder_name
+from graphrl.store.logs import spelled
 from graphrl.studies import orders, pool, report
 from graphrl.studies.statistics import estimate
 from graphrl.training.plan import make_plan
@@ -171,7 +172,7 @@ class Sweep:
             table.writerow(
                 [
                     place,
-                    rank.label,
+                    spelled(rank.label),
                     *(estimate(rank.scores) if rank.scores else [""] * 3),
                     len(rank.scores),
                     rank.failed,

@@ -152,6 +152,9 @@ def _repeats(source: EnvSource, specs: Specs, steps: int) -> Iterator[Finding]:
     trial = try_out(source, specs, steps)
     if trial.one_seat:
         yield Finding("note", "It allows one live instance. Keep num_envs at 1; training closes it for evaluations.")
+    if trial.fixed_generator:
+        text = f"No seed reaches {trial.fixed_generator}, so all instances play alike. Draw from self.np_random."
+        yield Finding("problem", text)
     if trial.doubt:
         yield Finding("problem", trial.doubt)
         return

@@ -80,9 +80,9 @@ def _checked(callback: Callback, columns: Any, taken: Collection[str]) -> Mappin
 
 
 def _cell(value: Any) -> Cell:
-    """A number if it is one, with truth as 1 and 0, and otherwise text on one line."""
+    """A number if it is one, with truth as 1 and 0, and otherwise text."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.item() if value.size == 1 else value.tolist()
     if isinstance(value, bool):
         return int(value)
-    return value if isinstance(value, int | float | None) else " ".join(str(value).split())
+    return value if isinstance(value, int | float | None) else str(value)

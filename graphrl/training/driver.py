@@ -23,6 +23,7 @@ from graphrl.results import Callback, Run, Status, summary_of
 from graphrl.state import State, Stateful
 from graphrl.store import archive, files
 from graphrl.store.folder import RunFolder
+from graphrl.training.audit import Audit
 from graphrl.training.columns import overriding
 from graphrl.training.plan import Plan
 from graphrl.training.recorder import Recorder
@@ -53,6 +54,7 @@ class Driver(Stateful):
         self.signals, self._pause, self._advanced = StopSignals(), False, False
         self._is_whole = True  # The loop stands at a boundary, so its state may be saved.
         self._warned: set[str] = set()
+        self._audit: Audit | None = None
         self._config: dict[str, Any] = {}  # config.yaml, as this process's part of the run begins.
 
     def restore(self, checkpoint: State | None) -> None:
@@ -77,6 +79,9 @@ class Driver(Stateful):
         with self.signals, contextlib.closing(self._recorder):
             if loop.inexact:
                 self._record_inexact()
+            self._audit = self._plan.audit(loop) if loop.steps < total and self._folder.manifest()["exact"] else None
+            if self._audit:
+                loop.resources.callback(self._audit.close)
             self._summarize("running")
             for callback in self._callbacks:
                 callback.on_start(self._folder.path, self._settings, loop.steps, last_step)
@@ -90,6 +95,7 @@ class Driver(Stateful):
                     self._is_whole = self._is_whole or loop.rewind()
                 self._save()
                 self._recorder.flush()
+                self._conclude_audit(outcome)
                 status = outcome
             except KeyboardInterrupt:
                 status = "interrupted"
@@ -150,6 +156,7 @@ class Driver(Stateful):
                     return
                 if loop.steps >= save_step or time.monotonic() - saved_time >= (60 * s.checkpoint_minutes or math.inf):
                     self._save()
+                    self._note(self._audit.go_on() if self._audit else None)
                     save_step, saved_time = next_multiple(loop.steps, s.checkpoint_freq), time.monotonic()
                 if time.monotonic() >= next_tick:
                     next_tick = time.monotonic() + TICK_SECONDS
@@ -172,6 +179,17 @@ class Driver(Stateful):
             if loop.inexact:
                 self._record_inexact()
 
+    def _conclude_audit(self, outcome: Status) -> None:
+        """After a signal, workers may be gone, and the evidence is left to the resume."""
+        with contextlib.suppress(StoppedError):
+            if self._audit and not (outcome == "interrupted" and self._settings.run_options.workers):
+                self._note(self._audit.conclude())
+
+    def _note(self, doubt: str | None) -> None:
+        if doubt:
+            self._loop.inexact.append(doubt)
+            self._record_inexact()
+
     def _record_inexact(self) -> None:
         """Say and record whatever keeps the run from being the one that its config describes."""
         record = self._folder.manifest()
@@ -182,6 +200,9 @@ class Driver(Stateful):
                 record["inexact_because"].append({"step": self._loop.steps, "reason": reason})
         self._folder.write_manifest(record | {"exact": False})
         self._loop.inexact.clear()
+        if self._audit:  # There is nothing left for it to show.
+            self._audit.close()
+            self._audit = None
 
     def _log(self) -> None:
         row = self._recorder.record_progress()

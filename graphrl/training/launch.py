@@ -17,7 +17,7 @@ from graphrl.errors import InputError, RunError
 from graphrl.loops.base import Loop
 from graphrl.results import Callback, Run, open_run
 from graphrl.state import State
-from graphrl.store import files, manifest
+from graphrl.store import files, manifest, trust
 from graphrl.store.folder import PathLike, RunFolder
 from graphrl.training import requeue, warm_start
 from graphrl.training.amend import amend, warn_of_spent_schedules
@@ -100,7 +100,10 @@ def resume(
         step = checkpoint["steps"] if checkpoint else 0
         _check_stop(stop_at, 0 if may_be_there else step)
         then, now = (catalog.stored_settings(one) for one in (folder.config_of(checkpoint or {}), folder.read_config()))
-        plan = make_plan(amend(then, changes, step, now), env_function, address)
+        plan = make_plan(amend(then, changes, step, now), env_function, address, strict=folder.is_strict)
+        trust.remember(plan.settings.plain())
+        for original in folder.changed_originals():
+            log.warning("%s has been edited since the run began. The run goes on with its own copy.", original)
         if checkpoint and plan.specs.from_plain(checkpoint["specs"]) != plan.specs:
             raise InputError(f"The spaces of {plan.settings.env} have changed since the checkpoint. Change them back.")
         if step >= plan.settings.total_timesteps:

@@ -8,15 +8,18 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
+import numpy as np
+
 from graphrl import catalog, memory, seeding
 from graphrl.config.settings import AgentSettings, OnlineSettings, Settings
 from graphrl.config.training import OfflineSettings, ReplaySettings, RolloutSettings
+from graphrl.data import dataset_files
 from graphrl.data.dataset import Dataset
 from graphrl.data.replay import item_bytes
 from graphrl.distributed.apex import FreeRunningLoop, PipelinedLoop
 from graphrl.distributed.rollouts import GradientAveragingLoop, RolloutTeamLoop
 from graphrl.envs.source import EnvFunction, EnvSource
-from graphrl.envs.spaces import check_spaces, read_specs
+from graphrl.envs.spaces import check_spaces, read_specs, specs_of
 from graphrl.envs.vector.backends import resolved
 from graphrl.errors import InputError
 from graphrl.graph.objective import DataKind
@@ -27,17 +30,21 @@ from graphrl.loops.frames import FrameLoop
 from graphrl.loops.offline import OfflineLoop
 from graphrl.loops.replay import ReplayLoop
 from graphrl.loops.rollout import RolloutLoop
+from graphrl.loops.witness import Replayer
 from graphrl.results import Callback
 from graphrl.runtime import devices
 from graphrl.runtime.model import Model
 from graphrl.runtime.tuning import Tuner
 from graphrl.specs import ObsPart, ObsSpecs, Specs
 from graphrl.store import manifest
+from graphrl.training.audit import Audit
 from graphrl.training.picture import Picture
-from graphrl.training.trial import STEPS, Trial, before_training, try_out
+from graphrl.training.trial import STEPS, UNREPEATABLE, Trial, before_training, try_out
 
 S = TypeVar("S", bound=Settings)
 Online = TypeVar("Online", bound=OnlineSettings)
+
+MAX_CATEGORIES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,7 @@ class Plan(ABC, Generic[S]):
 
     @classmethod
     @abstractmethod
-    def of(cls, s: S, env_function: EnvFunction | None, address: str | None) -> Self: ...
+    def of(cls, s: S, env_function: EnvFunction | None, address: str | None, strict: bool) -> Self: ...
 
     @abstractmethod
     def build_loop(self) -> Loop: ...
@@ -81,6 +88,10 @@ class Plan(ABC, Generic[S]):
             "gpu": devices.describe(device)
         }
 
+    def audit(self, loop: Loop) -> Audit | None:
+        """Start one, if the loop steps environments that are not known to repeat."""
+        return None
+
     def callbacks(self) -> list[Callback]:
         """What belongs to every run of this kind."""
         return []
@@ -96,14 +107,25 @@ class OnlinePlan(Plan[Online]):
         return super().conditions(loop) | {"acting": "numpy" if is_lean else "session"}
 
     @classmethod
-    def of(cls, s: Online, env_function: EnvFunction | None, address: str | None) -> Self:
-        source = resolved(EnvSource.for_training(s, env_function))
+    def of(cls, s: Online, env_function: EnvFunction | None, address: str | None, strict: bool) -> Self:
+        source = dataclasses.replace(resolved(EnvSource.for_training(s, env_function)), strict=strict)
         s = dataclasses.replace(s, env_backend=source.backend)
-        specs, evaluation = _fit(s, read_specs(source)), _plan_evaluation(s, env_function, source.warned)
+        specs, evaluation = _fit(s, read_specs(source)), _plan_evaluation(s, env_function, source.warned, strict)
         if evaluation and (s.eval_env or s.eval_env_kwargs):
             check_spaces(evaluation.source, specs)
+        for part in specs.obs:
+            if s.encoders.get(part.key, s.encoder) not in ("auto", "flat"):
+                source.warned.add(f"small {part.name}")  # It is not flattened.
         trial = before_training(source, specs, s)
-        return cls(s, specs, evaluation, trial, dataclasses.replace(source, carries_over=trial.carries_over), address)
+        source = dataclasses.replace(source, carries_over=trial.carries_over, whole_images=trial.whole_images)
+        return cls(s, specs, evaluation, trial, source, address)
+
+    def audit(self, loop: Loop) -> Audit | None:
+        s = self.settings
+        if not (self.source.is_witnessed and loop.actor):
+            return None
+        replayer, may_crash = Replayer(self.source, loop.actor.specs, s.seed), s.run_options.uses_ray
+        return Audit(loop, replayer, one_seat=bool(self.trial.one_seat), may_crash=may_crash or bool(s.env_processes))
 
 
 class ReplayPlan(OnlinePlan[ReplaySettings]):
@@ -135,12 +157,14 @@ class DatasetPlan(Plan[OfflineSettings]):
     dataset: Dataset
 
     @classmethod
-    def of(cls, s: OfflineSettings, env_function: EnvFunction | None, address: str | None) -> Self:
+    def of(cls, s: OfflineSettings, env_function: EnvFunction | None, address: str | None, strict: bool) -> Self:
         if s.dataset is None:
             raise InputError(f"{s.algo} learns from logged steps. Name them with --dataset; collect writes some.")
         specs = _fit(s, read_specs(EnvSource.for_evaluation(s, env_function))) if s.has_eval_env else None
-        dataset = Dataset(s.dataset, specs, functools.partial(_fit, s))
-        return cls(s, dataset.specs, _plan_evaluation(s, env_function, set()), Trial(), dataset)
+        if strict and not specs and (recorded := dataset_files.minari_spaces(s.dataset)):
+            specs = specs_of(*recorded)
+        dataset = Dataset(s.dataset, specs, functools.partial(_fit, s), reading=dataset_files.NEWEST if strict else 2)
+        return cls(s, dataset.specs, _plan_evaluation(s, env_function, set(), strict), Trial(), dataset)
 
     def build_loop(self) -> Loop:
         return OfflineLoop(self.build_model(), self.dataset)
@@ -151,16 +175,18 @@ class FramesPlan(Plan[KeypointSettings]):
     frames: Frames
 
     @classmethod
-    def of(cls, s: KeypointSettings, env_function: EnvFunction | None, address: str | None) -> Self:
+    def of(cls, s: KeypointSettings, env_function: EnvFunction | None, address: str | None, strict: bool) -> Self:
         if s.dataset:
-            frames, trial = Frames.from_dataset(s.dataset), Trial()
+            frames, trial = Frames.from_dataset(s.dataset, dataset_files.NEWEST if strict else 2), Trial()
         else:
-            source = resolved(EnvSource.for_training(s, env_function))
+            source = dataclasses.replace(resolved(EnvSource.for_training(s, env_function)), strict=strict)
             s = dataclasses.replace(s, env_backend=source.backend)
             specs, trial = read_specs(source), Trial()
             frames = Frames.from_play(source, specs, s.frames, seeding.stream(s.seed, "frames"))
             if source.foreign:
                 trial = try_out(dataclasses.replace(source, restorable=True), specs, STEPS)
+                again = Frames.from_play(source, specs, s.frames, seeding.stream(s.seed, "frames"))
+                trial.doubt = trial.doubt or (None if np.array_equal(again.images, frames.images) else UNREPEATABLE)
         return cls(s, ObsSpecs((ObsPart((), "image", frames.images.shape[1:]),)), None, trial, frames)
 
     def build_loop(self) -> Loop:
@@ -179,22 +205,25 @@ _PLANS: dict[DataKind, type[Plan[Any]]] = {
 
 
 def make_plan(
-    settings: Settings, env_function: EnvFunction | None = None, address: str | None = None
+    settings: Settings, env_function: EnvFunction | None = None, address: str | None = None, *, strict: bool = True
 ) -> Plan[Settings]:
+    """A run from before 0.3.0 is not `strict`: it goes on reading its inputs as it began to."""
     if address and not settings.run_options.uses_ray:
         raise InputError("--address has no effect without Ray workers. Add --workers N, or leave it out.")
     if env_function is not None and not callable(env_function):
         raise InputError("A run keeps its environment. env= is only for passing a Python function again.")
     cls = catalog.find(settings.algo)
-    plan = _PLANS[cls.learns_from].of(settings, env_function, address)
+    plan = _PLANS[cls.learns_from].of(settings, env_function, address, strict)
     catalog.instance(plan.settings, plan.specs)  # It builds nothing yet, but may refuse these settings.
     return plan
 
 
-def _plan_evaluation(s: AgentSettings, env_function: EnvFunction | None, warned: set[str]) -> EvaluationPlan | None:
+def _plan_evaluation(
+    s: AgentSettings, env_function: EnvFunction | None, warned: set[str], strict: bool
+) -> EvaluationPlan | None:
     if not s.evaluates:
         return None
-    source = dataclasses.replace(resolved(EnvSource.for_evaluation(s, env_function)), warned=warned)
+    source = dataclasses.replace(resolved(EnvSource.for_evaluation(s, env_function)), warned=warned, strict=strict)
     return EvaluationPlan(source, s.eval_freq, s.eval_episodes)
 
 
@@ -202,6 +231,12 @@ def _fit(settings: AgentSettings, specs: Specs) -> Specs:
     """The specs as the algorithm will use them, if it can."""
     algorithm, action = catalog.find_agent(settings.algo), specs.action
     subject = settings.env if settings.has_eval_env else settings.run_options.data
+    most = max(0 if action.kind == "Box" else sum(action.choices), *(sum(part.sizes) for part in specs.obs))
+    if most > MAX_CATEGORIES:
+        raise InputError(
+            f"{subject} has {most:,} categories of actions or observations, and the limit is {MAX_CATEGORIES:,}. "
+            "Number them from 0 without gaps, or give them as floats if they are quantities."
+        )
     if algorithm.fits(action):
         if settings.normalize_obs and not any(part.kind == "real" for part in specs.obs):
             raise InputError(

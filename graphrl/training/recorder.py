@@ -14,7 +14,7 @@ from graphrl.loops.base import Loop
 from graphrl.loops.collector import Episode
 from graphrl.results import Callback, Evaluation
 from graphrl.state import State, Stateful
-from graphrl.store.logs import Log
+from graphrl.store.logs import Log, spelled
 from graphrl.store.tensorboard import Board
 from graphrl.training.columns import EPISODE_COLUMNS, Cell, ExtraColumns, means
 
@@ -87,7 +87,7 @@ class Recorder(Stateful):
                 more |= self._extra.of_episode(episode.info)
         finally:
             for more, (step, score, length, _) in zip(columns, episodes, strict=True):
-                self._logs["episodes"].write([{"step": step, "return": score, "length": length, **more}])
+                self._logs["episodes"].write([{"step": step, "return": score, "length": length, **_cells(more)}])
                 self._recent.append([score, length])
             self._recent_columns += columns
             self._episodes += len(episodes)
@@ -134,7 +134,7 @@ class Recorder(Stateful):
         """Returns each episode's further columns. It writes nothing yet, so it records all or nothing."""
         more = [self._extra.of_episode(info) for info in evaluation.infos]
         for score, length, columns in zip(evaluation.returns, evaluation.lengths, more, strict=True):
-            self._logs["eval"].write([{"step": evaluation.step, "return": score, "length": length, **columns}])
+            self._logs["eval"].write([{"step": evaluation.step, "return": score, "length": length, **_cells(columns)}])
         return more
 
     def show_evaluation(self, evaluation: Evaluation, more: list[dict[str, Cell]]) -> None:
@@ -158,3 +158,7 @@ class Recorder(Stateful):
             self.flush()
         if self._board:
             self._board.close()
+
+
+def _cells(columns: dict[str, Cell]) -> dict[str, Cell]:
+    return {name: spelled(cell) if isinstance(cell, str) else cell for name, cell in columns.items()}

@@ -25,7 +25,9 @@ _AUTOMATIC = {
 
 
 def refuse_other_settings(folder: RunFolder, settings: Settings) -> None:
-    stored, asked = (_comparable(one) for one in (catalog.stored_settings(folder.read_config()), settings))
+    stored, asked = (
+        _comparable(one, folder.is_strict) for one in (catalog.stored_settings(folder.read_config()), settings)
+    )
     asked |= {key: stored[key] for key, value in _AUTOMATIC.items() if key in stored and asked.get(key) == value}
     asked |= origins(settings) if "origins" in (record := folder.manifest()) else {}
     stored |= record.get("origins", {})
@@ -33,6 +35,11 @@ def refuse_other_settings(folder: RunFolder, settings: Settings) -> None:
         raise InputError(
             f"{folder.path} holds a run with other settings: {', '.join(changes[:3])}. Pick another --out, or "
             f"change that run with: resume {folder.path} --set KEY=VALUE"
+        )
+    for path in folder.changed_originals():
+        raise InputError(
+            f"{path} has been edited since the run in {folder.path} began. Pick another --out, or go on with the "
+            f"run's own copy: resume {folder.path}"
         )
 
 
@@ -53,11 +60,13 @@ def _with_whole_paths(settings: Settings) -> configs.Values:
     return configs.with_paths(settings.plain(), Path(), lambda path: str(path.resolve()))
 
 
-def _comparable(settings: Settings) -> dict[str, Any]:
+def _comparable(settings: Settings, has_fingerprints: bool) -> dict[str, Any]:
     """Without the places of those copies, which a run's config has instead."""
 
     def by_name(_: str, name: Any) -> Any:
-        return f"{parts[0].name}:{parts[1]}" if (parts := sources.split_file(name)) else name
+        if parts := sources.split_file(name):
+            return f"{parts[0].name}:{parts[1]}"
+        return name if has_fingerprints else name.partition("#")[0]
 
     values = configs.map_code(_with_whole_paths(settings), by_name)
     values |= dict.fromkeys(configs.references(values, _COPIED), "given")

@@ -16,7 +16,7 @@ from graphrl.config.layers import Layer, build
 from graphrl.config.presets import SWITCHES, automatic_layers, only_watching, presets, take_standalone, unfold
 from graphrl.config.settings import Settings
 from graphrl.errors import InputError, suggestion
-from graphrl.store import configs
+from graphrl.store import configs, trust
 from graphrl.store.folder import RunFolder
 
 _OF_A_RUN = (
@@ -47,6 +47,7 @@ def resolve(
     chosen = [] if config is None else [_config_layer(os.fspath(config), _last(layers, "algo"))]
     standalone = any(map(take_standalone, chosen))
     on = [key for key in SWITCHES if _last([*chosen, *layers], key) not in (None, "0", "none")]
+    typed, of_runs = layers, [layer for layer in chosen if _is_a_runs(Path(layer.origin))]
     layers = [*(part for layer in chosen for part in unfold(layer, on)), *layers]
     imported = _imported_layer(layers)
     algo = _last([*imported, *layers], "algo")
@@ -56,12 +57,26 @@ def resolve(
         raise InputError(
             f"Name an algorithm with --algo or in the config: {', '.join(catalog.BUILT_IN)}, or FILE.py:Class."
         )
+    for layer in (*imported, *of_runs):
+        trust.check({"algo": algo}, layer.origin, _decided_by(layer, typed))
     cls, algo = catalog.find(algo).settings_class, catalog.canonical(algo)
     _refuse_other_algorithms_settings(algo, fields_of(cls), layers)
     automatic = automatic_layers(algo, _last([*imported, *layers], "env") or fields_of(cls)["env"].default, on)
     automatic = list(map(only_watching, automatic)) if standalone else automatic
     imported = [_for_algorithm(layer, algo, fields_of(cls)) for layer in imported]
-    return build(cls, [*filter(None, [under]), *automatic, *imported, *layers, Layer("--algo", {"algo": algo})])
+    settings = build(cls, [*filter(None, [under]), *automatic, *imported, *layers, Layer("--algo", {"algo": algo})])
+    for layer in (*imported, *of_runs):
+        trust.check(settings.plain(), layer.origin, _decided_by(layer, typed))
+    return settings
+
+
+def _is_a_runs(config: Path) -> bool:
+    """Any other config counts as typed by the user."""
+    return config.name == "config.yaml" and config.with_name("manifest.json").exists()
+
+
+def _decided_by(layer: Layer, typed: Sequence[Layer]) -> set[str]:
+    return {key.partition(".")[0] for key in layer.values} - {key for one in typed for key in one.values}
 
 
 def _imported_layer(layers: Sequence[Layer]) -> list[Layer]:

@@ -7,20 +7,26 @@ import copy
 import dataclasses
 import functools
 import hashlib
-import logging
+import itertools
+import pickle
+import random
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from graphrl import seeding
+import numpy as np
+
+from graphrl import generators, seeding
 from graphrl.config.settings import OnlineSettings
 from graphrl.data.exploration import uniform_actions
 from graphrl.envs.adapted import has_own_state, outline
 from graphrl.envs.guest.adapter import layers
+from graphrl.envs.making import generators_of
+from graphrl.envs.observations import warning_once
 from graphrl.envs.process import call_apart
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector import VectorEnv, make_vector_env
 from graphrl.errors import ConstructionError, InputError
-from graphrl.specs import Specs
+from graphrl.specs import ObsPart, Specs
 from graphrl.state import State
 from graphrl.store import archive
 
@@ -32,8 +38,6 @@ UNREPEATABLE = (
 )
 _UNTRIED = "With restore_env off, the environment takes no steps on trial, so it is not known to repeat."
 
-log = logging.getLogger("graphrl")
-
 
 @dataclass
 class Trial:
@@ -41,6 +45,8 @@ class Trial:
     one_seat: Literal["refused", "shared", "same"] | None = None  # What became of a second instance beside the first.
     carries_over: bool = False  # A new instance cannot take over from an old one.
     own_state: bool = False
+    fixed_generator: str | None = None  # The name of one that draws the same whatever the seed.
+    whole_images: frozenset[str] = frozenset()
     conditions: dict[str, Any] = field(default_factory=dict)  # For the manifest.
     suspicions: dict[str, str] = field(default_factory=dict)
 
@@ -59,9 +65,13 @@ def before_training(source: EnvSource, specs: Specs, s: OnlineSettings) -> Trial
         cause = str(error).strip().splitlines()[-1:] or [type(error).__name__]
         return Trial(f"A trial of the environment with random actions failed: {cause[0].rstrip('.')}.")
     for topic, text in trial.suspicions.items():
-        log.warning("%s", text)
-        source.warned.add(topic)
+        warning_once(source.warned)(topic, text)
     _refuse_neighbours(source, trial, s)
+    if trial.fixed_generator and source.strict and s.all_envs > 1:
+        raise InputError(
+            f"{source.name} draws from {trial.fixed_generator}, which no seed reaches, so all its instances would play "
+            "the same episodes. Draw from self.np_random, or seed that generator in reset."
+        )
     return trial
 
 
@@ -85,15 +95,18 @@ def try_out(source: EnvSource, specs: Specs, steps: int) -> Trial:
     trial, source = Trial(), dataclasses.replace(source, processes=0)
     with contextlib.ExitStack() as alive:
 
-        def start() -> VectorEnv:
-            envs = make_vector_env(source, specs, [seeding.stream(0, "check")], trial.suspicions.setdefault)
+        def start(seed: int = 0) -> VectorEnv:
+            envs = make_vector_env(source, specs, [seeding.stream(seed, "check")], trial.suspicions.setdefault)
             return alive.enter_context(contextlib.closing(envs))
 
         actions = uniform_actions(specs.action, steps, seeding.stream(0, "check", 1))[:, None]
         first = start()
         look, trial.own_state = outline(first.env), has_own_state(first.env) and source.frame_stack == 1
         trial.conditions = {f"env_python's {name}": version for name, version in look.get("versions", {}).items()}
-        played = _trace(first, actions)
+        seen, at_start = [first.obs], _own_generators(source, first)
+        played = _trace(first, actions, seen=seen)
+        trial.whole_images = _whole_images(specs, source, seen)
+        drawn = {name: state for name, state in at_start.items() if _own_generators(source, first).get(name) != state}
         state, sequel = _handover(first, actions)
         try:
             second = start()
@@ -118,6 +131,9 @@ def try_out(source: EnvSource, specs: Specs, steps: int) -> Trial:
         if trial.doubt or not steps:
             return dataclasses.replace(trial, doubt=trial.doubt or _UNTRIED)
         trial.carries_over = state is None or not _takes_over(start(), state, actions, sequel)
+        if drawn and not trial.one_seat:
+            others = _own_generators(source, start(1))
+            trial.fixed_generator = next((name for name, state in drawn.items() if others.get(name) == state), None)
     # Numbers in which two instances differ, such as a port's, say nothing about the environment.
     numbers = sorted(item for item in look["numbers"].items() if item in again["numbers"].items())
     classes = ["FrameStack"] * (source.frame_stack > 1) + look["classes"]
@@ -126,13 +142,17 @@ def try_out(source: EnvSource, specs: Specs, steps: int) -> Trial:
     return trial
 
 
-def _trace(envs: VectorEnv, actions: Any, neighbour: VectorEnv | None = None) -> list[Any]:
+def _trace(
+    envs: VectorEnv, actions: Any, neighbour: VectorEnv | None = None, seen: list[Any] | None = None
+) -> list[Any]:
     """A `neighbour` takes a few steps in between, and is then closed, as an evaluation's instance would be."""
     trace: list[Any] = [envs.obs_digest(0)]
     for i, action in enumerate(actions):
         if neighbour and i <= len(actions) // 8:
             neighbour.step(actions[-1 - i]) if i < len(actions) // 8 else neighbour.close()
         step = envs.step(action)
+        if seen is not None:
+            seen += [step.next_obs, None, step.obs] if step.any_done else [step.obs]
         trace.append((step.reward.item(), step.terminated.item(), step.done.item(), envs.obs_digest(0)))
     return trace
 
@@ -155,6 +175,31 @@ def _handover(envs: VectorEnv, actions: Any) -> tuple[State | None, list[Any]]:
 def _takes_over(envs: VectorEnv, state: State, actions: Any, sequel: list[Any]) -> bool:
     envs.set_state(state)
     return not any(envs.restart_reasons) and _trace(envs, actions[: len(actions) // 4]) == sequel
+
+
+def _whole_images(specs: Specs, source: EnvSource, seen: list[Any]) -> frozenset[str]:
+    """Those whose channels do not shift by one with each step, as a stack's would. None stands between episodes."""
+
+    def is_stack(part: ObsPart) -> bool:
+        frames = [obs and np.moveaxis(obs[part.name][0], -1 if part.column.frames_last else 0, 0) for obs in seen]
+        pairs = [(a, b) for a, b in itertools.pairwise(frames) if a is not None and b is not None]
+        return bool(pairs) and all(np.array_equal(a[1:], b[:-1]) for a, b in pairs)
+
+    split = [part for part in specs.obs if part.column.frame not in ((), part.shape) and source.frame_stack == 1]
+    return frozenset(part.name for part in split if not is_stack(part))
+
+
+def _own_generators(source: EnvSource, envs: VectorEnv) -> dict[str, bytes]:
+    """The states of those that the environment and its wrappers hold, but for those that seeds are known to reach."""
+    every, shared = [*layers(envs.env), _innermost(envs)], list(map(id, generators_of(source, envs.env)))
+    return {
+        f"self.{name}": pickle.dumps(generators.state_of(value))
+        for layer in every
+        for name, value in getattr(layer, "__dict__", {}).items()
+        if type(value) in (np.random.Generator, np.random.RandomState, random.Random)
+        and name != "_np_random"
+        and id(value) not in shared
+    }
 
 
 def _innermost(envs: VectorEnv) -> Any:

@@ -63,7 +63,7 @@ def verify(
     if not settings.run_options.repeatable:
         return Verification(False, 0, 0, (NOT_REPEATABLE,))
     places = {key: value for key, value in {"device": device, "dataset": dataset}.items() if value}
-    plan = make_plan(amend(settings, Layer("verify", places), 0), env_function, address)
+    plan = make_plan(amend(settings, Layer("verify", places), 0), env_function, address, strict=folder.is_strict)
     with contextlib.closing(plan.build_loop()) as loop:
         warm_start.apply(loop)
         for step, sha256 in hashes:

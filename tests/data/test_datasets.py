@@ -1,4 +1,5 @@
 import sys
+import warnings
 from pathlib import Path
 
 import gymnasium as gym
@@ -98,6 +99,19 @@ def test_a_file_that_is_no_dataset_is_named(content, message):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_minari_dataset_keeps_its_spaces_and_makes_no_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    steps = {"actions": [1, 2], "rewards": [0.0, 1.0], "terminations": [False, True], "truncations": [False, False]}
+    lake = gym.make("FrozenLake-v1")
+    with warnings.catch_warnings(action="ignore"):
+        minari.create_dataset_from_buffers("lake-v0", [EpisodeBuffer(observations=[0, 4, 5], **steps)], env=lake)
+    assert support.plan("cql", "none", dataset="lake-v0").specs == support.plan("dqn", "FrozenLake-v1").specs
+    metadata = tmp_path / "lake-v0/data/metadata.json"
+    metadata.write_text(metadata.read_text().replace('"observation_space"', '"other"'))
+    with pytest.raises(InputError, match="lacks the dataset's spaces"):
+        support.plan("cql", "none", dataset="lake-v0")
+
+
 def test_a_minari_dataset_by_id_and_by_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     space = gym.spaces.Dict({"x": gym.spaces.Box(0, 99, (1,)), "image": gym.spaces.Box(0, 255, (32, 32, 3), np.uint8)})

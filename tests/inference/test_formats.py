@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 from numpy.testing import assert_allclose
 
 import graphrl
@@ -12,12 +13,14 @@ from graphrl.cli import flags, main
 from graphrl.runtime.formats import FORMATS
 
 import support
+from sample_envs import Sampled
 
 STORED = support.ROOT / "tests" / "stored"
 AGENTS = {
     "normalized": ("ppo", "Pendulum-v1", {"normalize_obs": True}),
     "lstm": ("ppo", "CartPole-v1", {"lstm_size": 8, "sequence_length": 4}),
     "sac": ("sac", "Pendulum-v1", {}),
+    "categories": ("ppo", "FrozenLake-v1", {}),
     "pixels": ("dqn", "graphrl/Catch-v0", {"total_timesteps": 60}),
 }
 WITHOUT_TENSORFLOW = """
@@ -46,7 +49,7 @@ def test_exports_act_as_the_live_policy(name):
         assert main(["export", str(run.path), "--to", f"policy.{form}", "--format", form]) == 0
     policy = graphrl.load(run)
     inputs = {
-        key: (rng.random((5, *x.shape[1:])) * (255 if x.dtype.is_integer else 2)).astype(x.dtype.name)
+        key: (rng.random((5, *x.shape[1:])) * {"uint8": 255, "int64": 16}.get(x.dtype.name, 2)).astype(x.dtype.name)
         for key in ("obs", "state")
         if (x := policy.tensors.get(key)) is not None
     }
@@ -56,6 +59,14 @@ def test_exports_act_as_the_live_policy(name):
         assert outputs.keys() == live.keys()
         for key, expected in live.items():
             assert_allclose(outputs[key], expected, atol=1e-5)
+
+
+def test_categories_inside_a_dict_convert_and_the_suffix_names_the_format():
+    parts = spaces.Dict(cell=spaces.Discrete(5, start=-2), gears=spaces.MultiDiscrete([2, 3]), x=spaces.Box(0, 1))
+    run = support.train("ppo", lambda: Sampled(parts), total_timesteps=1)
+    assert graphrl.export(run, "policy.tflite").read_bytes()[4:8] == b"TFL3"
+    with pytest.raises(graphrl.InputError, match="named as onnx, and --format is tflite"):
+        graphrl.export(run, "policy.onnx", format="tflite")
 
 
 def test_the_stored_exports_act_as_they_did():

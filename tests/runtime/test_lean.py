@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import inspect
 from unittest import mock
 
 import gymnasium as gym
@@ -154,3 +155,28 @@ def test_a_span_of_steps_is_those_steps_one_by_one(more):
             expected = stack([twin.collector.step(2 * t, 2 * t + 2) for t in range(first, sum(lengths))])
             np.testing.assert_equal(dataclasses.asdict(span), dataclasses.asdict(expected))
         assert max(lengths) > 1 and loop.collector.episodes == twin.collector.episodes != []
+
+
+EDGES = np.float32([-200, -30, -1.5, -1, -0.1, -1e-4, 0, 1e-4, 0.1, 0.3, 0.5, 1, 2.5, 7, 30, 80])
+
+
+@pytest.mark.parametrize("kind", kernels.ELEMENTWISE)
+def test_each_elementwise_op_equals_the_graphs_also_far_out(kind):
+    op, found = getattr(tf.raw_ops, kind), 0
+    names = [name for name in inspect.signature(op).parameters if name not in ("name", "incompatible_shape_error")]
+    grid = [axis.ravel() for axis in np.meshgrid(*[EDGES] * len(names))]
+    for dtype in (np.float32, np.int32, bool):
+        inputs = [x.astype(bool if name == "condition" else dtype) for name, x in zip(names, grid, strict=True)]
+        if dtype is np.int32 and kind in ("RealDiv", "Pow", "Relu", "Relu6"):  # They are for floats.
+            continue
+        if dtype is np.int32 and kind.startswith("Floor"):
+            inputs[-1][inputs[-1] == 0] = 3
+        try:
+            expected = op(**dict(zip(names, map(tf.constant, inputs), strict=True))).numpy()
+        except (tf.errors.OpError, TypeError):
+            continue  # The op does not take this type.
+        with np.errstate(all="ignore"):
+            result, found = kernels.ELEMENTWISE[kind](*inputs), found + 1
+        assert result.dtype == expected.dtype
+        assert_allclose(result, expected, rtol=2e-5, atol=1e-37)
+    assert found

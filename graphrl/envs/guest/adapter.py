@@ -78,14 +78,41 @@ def method_of(env: Any, name: str) -> Any:
 def judge_goals(env: Any, achieved: Any, desired: Any, infos: List[Info]) -> Tuple[Any, Any]:
     """Each step's reward under its desired goal, and whether it would have ended the episode.
 
-    Steps go one at a time, as in the environment's own `step`, because not every `compute_reward` takes a batch.
+    Steps go one at a time, as in the environment's own `step`, unless the method takes only batches.
     """
     reward, terminated = method_of(env, "compute_reward"), method_of(env, "compute_terminated")
-    steps = list(zip(achieved, desired, infos))
-    ends = [terminated(*step) if terminated else False for step in steps]
-    return np.array([reward(*step) for step in steps], float).reshape(len(steps)), np.array(ends, bool).reshape(
-        len(steps)
-    )
+    ends = _for_each(terminated, bool, achieved, desired, infos) if terminated else np.zeros(len(infos), bool)
+    return _for_each(reward, float, achieved, desired, infos), ends
+
+
+def _for_each(method: Any, dtype: type, achieved: Any, desired: Any, infos: List[Info]) -> Any:
+    try:
+        return np.array([method(*step) for step in zip(achieved, desired, infos)], dtype).reshape(len(infos))
+    except Exception:  # What a missing axis leads to depends on the code.
+        batch = np.array(achieved), np.array(desired), np.array(infos, object)
+        return np.array(method(*batch), dtype).reshape(len(infos))
+
+
+def running_score(env: Any) -> Optional[Info]:
+    """The return and the length that its innermost RecordEpisodeStatistics or Monitor has counted so far."""
+    for layer in reversed(layers(env)):
+        own = getattr(layer, "__dict__", {})
+        if is_a(layer, "Monitor") and "rewards" in own:
+            return {"r": float(sum(own["rewards"] or ())), "l": len(own["rewards"] or ())}
+        if is_a(layer, "RecordEpisodeStatistics"):
+            score, length = (own.get(name + "s", own.get(name)) for name in ("episode_return", "episode_length"))
+            return {"r": float(np.sum(score or 0)), "l": int(np.sum(length or 0))}
+    return None
+
+
+def _normalizers(env: Any) -> List[str]:
+    """The settings that do what its wrappers with running statistics do."""
+    every = layers(env)
+    every += layers(every[-1].envs[0]) if is_a(every[-1], "SyncVectorEnv") else []
+    learning = [getattr(one, "__dict__", {}) for one in every]
+    learning = [own for own in learning if own.get("_update_running_mean", True)]
+    marks = {"obs_rms": "normalize_obs", "return_rms": "normalize_reward"}
+    return [setting for mark, setting in marks.items() if any(mark in own for own in learning)]
 
 
 def unwrap_time_limit(env: Any) -> Tuple[Any, Optional[int]]:
@@ -121,6 +148,8 @@ def outline(env: Any) -> Info:
         "numbers": numbers,
         "masks": any(callable(getattr(type(layer), name, None)) for layer in every for name in _MASK_METHODS),
         "goals": method_of(env, "compute_reward") is not None,
+        "normalizers": _normalizers(env),
+        "keeps_score": running_score(env) is not None,
         # BipedalWalker keeps its Box2D world across resets, so that earlier episodes show in later ones.
         "single_use": is_a(every[-1], "BipedalWalker"),
     }
@@ -205,6 +234,9 @@ class Adapter:
 
     def counters(self) -> Dict[str, int]:
         return counters(self.env)
+
+    def running_score(self) -> Optional[Info]:
+        return running_score(self.env)
 
     def judge_goals(self, achieved: Any, desired: Any, infos: List[Info]) -> Tuple[Any, Any]:
         return judge_goals(self.env, achieved, desired, infos)

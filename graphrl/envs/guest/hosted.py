@@ -11,8 +11,8 @@ from typing import Any, Dict, List, Optional, Tuple
 
 import numpy as np
 
-from . import factory, wire
-from .adapter import Adapter, Info, RefusalError
+from . import factory, shared_generators, wire
+from .adapter import Adapter, Info, RefusalError, layers
 
 
 def _import(name: str) -> Any:
@@ -74,6 +74,7 @@ class Hosted(Adapter):
         env = _construct(name, kwargs, options["renders"])
         env, self._own_limit, _ = factory.assemble(env, wraps, limit, options["atari"], options["wrapped"])
         super().__init__(env)
+        self._shared = shared_generators.find([type(layer) for layer in layers(env)])
 
     def call(self, method: str, arguments: Any) -> Any:
         """Call another method, with its arguments and its result as `wire` packs them."""
@@ -89,6 +90,7 @@ class Hosted(Adapter):
     def reset(self, seed: Optional[int]) -> Tuple[Any, Info]:
         if seed is not None:
             _seed_globals(seed)
+            shared_generators.seed(self._shared, factory.globals_seed(seed))
         return super().reset(seed)
 
     def get_state(self) -> Info:

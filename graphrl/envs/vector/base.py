@@ -29,6 +29,15 @@ class Outcome(NamedTuple):
     length: int
     info: dict[str, Any]  # The last step's, in which objects that are no plain data have become their text.
 
+    @classmethod
+    def of(cls, score: float, length: int, info: dict[str, Any]) -> Outcome:
+        """What the environment reports goes first: a wrapper may have changed the rewards or the episode's ends."""
+        try:
+            reported = info["episode"]
+            return cls(float(np.asarray(reported["r"]).item()), int(np.asarray(reported.get("l", length)).item()), info)
+        except (LookupError, TypeError, ValueError, AttributeError):
+            return cls(score, length, info)
+
 
 class EnvStep(NamedTuple):
     """One step of N environments. None of its arrays changes later."""
@@ -47,6 +56,7 @@ class EnvStep(NamedTuple):
 # What a back end's step gives, all of it checked: unstacked observations, float64 rewards, and two masks, or None if
 # nothing has ended. The masks tell where the agent's episode terminated, and where the real one is over.
 RawStep = tuple[Arrays, np.ndarray | list[float], tuple[np.ndarray, np.ndarray] | None]
+Infos = Sequence[dict[str, Any] | None]  # None stands for an end within a game that goes on.
 
 
 def non_finite_reward(name: str) -> RunError:
@@ -82,7 +92,7 @@ class VectorEnv(Stateful, ABC):
         """Step every environment with these actions, which are in its own format."""
 
     @abstractmethod
-    def _next_episodes(self, envs: list[int]) -> tuple[list[dict[str, Any]], Arrays | None]:
+    def _next_episodes(self, envs: list[int]) -> tuple[Infos, Arrays | None]:
         """Return the last infos of these environments, and their next episodes' first observations. Those are None if
         the next step will bring them."""
 
@@ -179,7 +189,8 @@ class VectorEnv(Stateful, ABC):
         if envs := np.flatnonzero(over).tolist():
             scores, lengths = self._scores[envs].tolist(), self.lengths[envs].tolist()
             infos, first = self._next_episodes(envs)
-            finished = list(map(Outcome, scores, lengths, infos))
+            ended = zip(scores, lengths, infos, strict=True)
+            finished = [Outcome.of(score, length, info) for score, length, info in ended if info is not None]
             if first is None:
                 self._resetting = over
             else:

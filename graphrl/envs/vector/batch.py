@@ -18,7 +18,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from graphrl import generators, sources
 from graphrl.envs import ids, suspicions
 from graphrl.envs.guest import adapter, factory, wire
-from graphrl.envs.making import constructing
+from graphrl.envs.making import constructing, generators_of
 from graphrl.envs.observations import Tell, finite
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.base import NOT_DETERMINISTIC, EnvStep, RawStep, VectorEnv, non_finite_reward
@@ -39,7 +39,7 @@ class BatchVectorEnv(VectorEnv):
     ) -> None:
         super().__init__(source, specs, seeds)
         self._tell, self._cores, self._open = tell, cores, contextlib.ExitStack()
-        self._globals = generators.GlobalGenerators(0) if source.foreign else None
+        self._globals = generators.GlobalGenerators(0, generators_of(source)) if source.foreign else None
         self._reader: suspicions.WatchingReader | None = None
         spec = specs.action
         dtype = spec.dtype if self._is_box else np.result_type(*map(np.min_scalar_type, spec.low + spec.high))

@@ -12,11 +12,10 @@ import numpy as np
 
 from graphrl.envs import suspicions
 from graphrl.envs.adapted import outline
-from graphrl.envs.guest import wire
 from graphrl.envs.instance import Instance
 from graphrl.envs.observations import Tell
 from graphrl.envs.source import EnvSource
-from graphrl.envs.vector.base import RawStep, non_finite_reward
+from graphrl.envs.vector.base import Infos, RawStep, non_finite_reward
 from graphrl.specs import Arrays, Specs
 from graphrl.state import State
 
@@ -67,13 +66,10 @@ class EnvGroup:
             return actions
         return actions.tolist() if self._action.kind == "Discrete" else [actions[i, ...] for i in range(len(actions))]
 
-    def reset(self, envs: Sequence[int], seeds: Sequence[int], midway: bool) -> tuple[list[dict[str, Any]], Arrays]:
+    def reset(self, envs: Sequence[int], seeds: Sequence[int], midway: bool) -> tuple[Infos, Arrays]:
         """Returns the last infos of the episodes that end here, and the first observations."""
         chosen = [self.instances[i] for i in envs]
-        infos: list[dict[str, Any]]
-        infos = [wire.unpack(wire.pack(one.info)) if one.info and isinstance(one.info, dict) else {} for one in chosen]
-        for instance, seed in zip(chosen, seeds, strict=True):
-            instance.reset(seed, midway=midway)
+        infos = [one.next_episode(seed, midway=midway) for one, seed in zip(chosen, seeds, strict=True)]
         return infos, self._reader.look_over(self._reader.read([instance.obs for instance in chosen]), chosen[0].info)
 
     def get_states(self) -> list[State]:
@@ -103,7 +99,7 @@ class EnvGroup:
         instance = self.instances[env]
         assert instance.goals
         if instance.goals.mismatch:
-            self._reader.tell("goals", instance.goals.mismatch)
+            self._reader.tell("misread goals", instance.goals.mismatch)
         return instance.goals.judge(instance.env, steps, *goals)
 
     def close(self) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphrl.envs.observations import Tell
 from graphrl.envs.source import EnvSource
-from graphrl.envs.vector.base import NOT_DETERMINISTIC, RawStep, VectorEnv
+from graphrl.envs.vector.base import NOT_DETERMINISTIC, Infos, RawStep, VectorEnv
 from graphrl.envs.vector.group import EnvGroup
 from graphrl.envs.vector.records import ActionRecords
 from graphrl.envs.vector.subprocesses import ProcessGroup
@@ -50,7 +50,7 @@ class PythonVectorEnv(VectorEnv):
     def _step(self, actions: np.ndarray) -> RawStep:
         return self._group.step(actions)
 
-    def _next_episodes(self, envs: list[int], *, midway: bool = False) -> tuple[list[dict[str, Any]], Arrays]:
+    def _next_episodes(self, envs: list[int], *, midway: bool = False) -> tuple[Infos, Arrays]:
         for env in envs:
             # 32 bits, because many environments hand their seed to libraries that take no more.
             self._episode_seeds[env] = int(self._seeds[env].integers(1 << 32))

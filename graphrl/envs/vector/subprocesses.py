@@ -10,7 +10,7 @@ import numpy as np
 
 from graphrl.envs.process import EnvProcess
 from graphrl.envs.source import EnvSource
-from graphrl.envs.vector.base import RawStep
+from graphrl.envs.vector.base import Infos, RawStep
 from graphrl.envs.vector.group import EnvGroup, Restored
 from graphrl.specs import Arrays, Specs
 from graphrl.state import State
@@ -53,7 +53,7 @@ class ProcessGroup:
         ends = (np.frombuffer(terminated, bool), np.frombuffer(over, bool)) if 1 in over or 1 in terminated else None
         return obs, np.frombuffer(rewards), ends
 
-    def reset(self, envs: Sequence[int], seeds: Sequence[int], midway: bool) -> tuple[list[dict[str, Any]], Arrays]:
+    def reset(self, envs: Sequence[int], seeds: Sequence[int], midway: bool) -> tuple[Infos, Arrays]:
         """`envs` must rise."""
         requests: list[Any] = []
         for share in self._shares:

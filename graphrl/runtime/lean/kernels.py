@@ -17,7 +17,7 @@ Kernel = Callable[..., Any]
 # OpenBLAS keeps a product to one thread up to this many multiply-adds, so that its rounding cannot depend on the cores.
 ONE_THREAD = 262_144
 
-_ZERO, _ONE, _HALF = (np.array(value, np.float32) for value in (0, 1, 0.5))
+_ZERO, _ONE = (np.array(value, np.float32) for value in (0, 1))
 
 
 def _special(name: str) -> Kernel:
@@ -30,8 +30,9 @@ def _elu(x: np.ndarray, slope: float = 1) -> np.ndarray:
     return np.where(x > 0, x, slope * np.expm1(x))
 
 
-def _sigmoid(x: np.ndarray) -> np.ndarray:
-    return np.tanh(x * _HALF) * _HALF + _HALF
+def _floor_div(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """NumPy's own floors the exact quotient, and TensorFlow the rounded one."""
+    return np.floor(x / y) if x.dtype.kind == "f" else np.floor_divide(x, y)
 
 
 def _log_softmax(x: np.ndarray) -> np.ndarray:
@@ -42,14 +43,14 @@ def _log_softmax(x: np.ndarray) -> np.ndarray:
 # These work entry by entry, and so can take many steps' noise at once.
 ELEMENTWISE: dict[str, Kernel] = {
     "Add": np.add, "AddV2": np.add, "Sub": np.subtract, "Mul": np.multiply, "RealDiv": np.divide, "Pow": np.power,
-    "Maximum": np.maximum, "Minimum": np.minimum, "FloorDiv": np.floor_divide, "FloorMod": np.mod,
+    "Maximum": np.maximum, "Minimum": np.minimum, "FloorDiv": _floor_div, "FloorMod": np.mod,
     "Neg": np.negative, "Abs": np.abs, "Sign": np.sign, "Square": np.square, "Sqrt": np.sqrt, "Floor": np.floor,
     "Exp": np.exp, "Expm1": np.expm1, "Log": np.log, "Log1p": np.log1p, "Sin": np.sin, "Cos": np.cos, "Tanh": np.tanh,
     "Greater": np.greater, "GreaterEqual": np.greater_equal, "Less": np.less, "LessEqual": np.less_equal,
     "Equal": np.equal, "NotEqual": np.not_equal, "LogicalAnd": np.logical_and, "LogicalOr": np.logical_or,
     "LogicalNot": np.logical_not, "SelectV2": np.where, "BitwiseAnd": np.bitwise_and, "ZerosLike": np.zeros_like,
     "OnesLike": np.ones_like, "Ndtri": _special("ndtri"), "Erf": _special("erf"), "Erfc": _special("erfc"),
-    "Sigmoid": _sigmoid, "Elu": _elu,
+    "Sigmoid": _special("expit"), "Elu": _elu,
     "Relu": functools.partial(np.maximum, _ZERO),
     "Relu6": lambda x: np.minimum(np.maximum(x, _ZERO), 6),
     "Selu": lambda x: 1.0507009873554805 * _elu(x, 1.6732632423543772),

@@ -1,0 +1,72 @@
+"""Where a dataset's episodes end, however it says so."""
+
+from __future__ import annotations
+
+import logging
+import re
+
+import numpy as np
+
+from graphrl.errors import InputError
+from graphrl.specs import Arrays
+
+_EPISODE = r"(ep|eps|episodes?|traj|trajs|trajectory|trajectories|paths?)_?"
+_LASTS = rf"{_EPISODE}(terminals?|ends?|dones?|overs?|boundary|boundaries|lasts?)|(is_)?(last|end)s?|dones?|is_done"
+_FIRSTS = rf"{_EPISODE}(starts?|begins?|firsts?)|(is_)?(first|start)s?|new_?episodes?"
+_IDS = rf"{_EPISODE}(ids?|idx|idxs|index|indices|numbers?|nums?)?"
+_LENGTHS = rf"{_EPISODE}(lengths?|lens?)"
+_CLOCKS = rf"({_EPISODE})?(t|steps?|time_?steps?)(_?(ids?|idx|index))?|frame_index"
+
+
+def settle(arrays: Arrays, others: Arrays, name: object) -> Arrays:
+    """The fields, with `timeouts` wherever one of the file's `others` shows an end that is no termination."""
+    rows, key = len(np.atleast_1d(arrays.get("actions", ()))), "terminals" if "terminals" in arrays else "dones"
+    if rows < 2 or key not in arrays or {arrays[key].size, arrays.get("timeouts", arrays[key]).size} != {rows}:
+        return arrays  # Its own checks will say what is wrong, if anything.
+    columns = {key: x.ravel() for key, x in others.items() if x.dtype.kind in "biuf" and x.shape[1:] in ((), (1,))}
+    found = {key: ends for key, x in columns.items() if (ends := _ends(key.lower(), x, rows)) is not None}
+    flagged = arrays[key].ravel() != 0
+    if "timeouts" not in arrays and key == "dones" and _looks_like_a_limit(flagged):
+        raise InputError(
+            f"{name} has dones and no timeouts, and its longest episodes are of one length, as under a time limit. "
+            "Add timeouts, true where the limit cut an episode off. If all are real ends, rename dones to terminals."
+        )
+    if found:
+        cuts = np.logical_or.reduce(list(found.values())) & ~flagged
+        arrays = arrays | {"timeouts": np.where(cuts, 1, np.ravel(arrays.get("timeouts", 0)))}
+    for unknown in (key for key, x in columns.items() if key not in found and _are_flags(x, rows) and x.any()):
+        if "timeouts" not in arrays:
+            raise InputError(
+                f"{name} has {unknown}, with a flag for each row, and no timeouts. If it marks where episodes were cut "
+                "off, rename it to timeouts. Otherwise leave it out, or add timeouts."
+            )
+        logging.getLogger("graphrl").warning("%s has %s, with a flag for each row. It is not read.", name, unknown)
+    return arrays
+
+
+def _ends(key: str, column: np.ndarray, rows: int) -> np.ndarray | None:
+    """For each row, whether it is its episode's last. None if the column says nothing of that."""
+    is_last, is_first = (re.fullmatch(pattern, key) for pattern in (_LASTS, _FIRSTS))
+    if (is_last or is_first) and _are_flags(column, rows):
+        return column != 0 if is_last else np.append(column[1:] != 0, True)
+    if (is_last or is_first) and column.size and column.max() <= rows:  # The rows at which they end or begin.
+        return np.isin(np.arange(rows) + (not is_last or column.max() != rows - 1), column)
+    if re.fullmatch(_LENGTHS, key) and column.sum() == rows:
+        return np.isin(np.arange(rows) + 1, column.cumsum())
+    if len(column) == rows and re.fullmatch(_IDS, key):
+        return np.append(column[1:] != column[:-1], True)
+    if len(column) == rows and re.fullmatch(_CLOCKS, key) and (restarts := column[1:] <= column[:-1]).any():
+        return np.append(restarts, True)
+    return None
+
+
+def _are_flags(column: np.ndarray, rows: int) -> bool:
+    return len(column) == rows and bool(np.isin(column, (0, 1)).all())
+
+
+def _looks_like_a_limit(dones: np.ndarray) -> bool:
+    """All episodes have one length, or more have the greatest than chance would give."""
+    lengths = np.diff(np.flatnonzero(dones), prepend=-1)
+    longest = lengths.max(initial=0)
+    at_limit, just_below = (lengths == longest).sum(), (lengths == longest - 1).sum()
+    return bool(longest > 1 and (at_limit == len(lengths) > 1 or at_limit > max(2, just_below)))

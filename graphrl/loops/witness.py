@@ -1,0 +1,115 @@
+"""Recording stretches of a run's own episodes, and replaying them to see whether they repeat."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import math
+import zlib
+from time import perf_counter
+
+import numpy as np
+
+from graphrl import seeding
+from graphrl.config.settings import OnlineSettings
+from graphrl.envs.source import EnvSource
+from graphrl.envs.vector import EnvStep, VectorEnv, make_vector_env
+from graphrl.specs import Specs
+from graphrl.state import State
+
+# A stretch ends with a whole episode, once it has this many steps or seconds.
+STEPS, SECONDS = 256, 0.1
+LONGEST = 5000  # Where the environment has a state of its own, a longer episode is cut here.
+SPACING = 100  # Between two stretches lie this many of their lengths, except near the run's end.
+MOST_STEPS = 200_000  # Of an episode that can be replayed at all.
+KEPT = 6
+
+
+class Witness:
+    """A stretch is the state of one environment, or of a whole native batch, and the actions and checksums from there.
+
+    Nothing that it does changes the run, so it has no part in a checkpoint.
+    """
+
+    def __init__(self, settings: OnlineSettings, source: EnvSource, first_env: int) -> None:
+        self._settings, self._first_env, self._is_batch = settings, first_env, source.backend != "python"
+        self.start = 0 if source.is_witnessed else math.inf  # The run's step from which it wants to see the steps.
+        self._finished: list[State] = []
+        self._open: State | None = None
+        self._count = 0
+        self._rows: slice = slice(None)
+
+    def step(self, envs: VectorEnv, action: np.ndarray, step: int) -> EnvStep:
+        """Take this step of the run, and note it."""
+        stretch = self._open = self._open or self._begin(envs, step)
+        began, rows = perf_counter(), self._rows
+        result = envs.step(action)
+        stretch["seconds"] += (perf_counter() - began) * stretch["count"] / envs.count
+        stretch["actions"].append(action[rows].copy())
+        stretch["checksums"].append(_checksum(result, rows))
+        self._ends_to_go -= (ended := bool(result.done[rows][0]))
+        steps = len(stretch["actions"])
+        is_enough = self._ends_to_go <= 0 and (steps >= STEPS or stretch["seconds"] >= SECONDS)
+        if (ended and is_enough) or (steps >= LONGEST and "own" in stretch["state"]):
+            span, self._open = steps * self._settings.all_envs, None
+            self._finished.append(stretch)
+            del self._finished[1 : 1 - KEPT]
+            self.start = min(step + SPACING * span, self._settings.total_timesteps - 3 * span)
+        elif steps >= MOST_STEPS:
+            self._finished.append(stretch | {"seconds": math.inf})
+            self._open, self.start = None, self._settings.total_timesteps
+        return result
+
+    def _begin(self, envs: VectorEnv, step: int) -> State:
+        env, self._count = 0 if self._is_batch else self._count % envs.count, self._count + 1
+        self._rows, count = (slice(None), envs.count) if self._is_batch else (slice(env, env + 1), 1)
+        self._ends_to_go = 1 + bool(envs.lengths[env])
+        state = envs.get_state()["envs"][env]
+        state = copy.deepcopy(state) if "own" in state else state  # Recorded actions never change.
+        stretch = {"step": step, "env": self._first_env + env, "count": count, "state": state}
+        return stretch | {"seconds": 0.0, "actions": [], "checksums": []}
+
+    def interrupt(self) -> None:
+        """The environments are no longer where the open stretch has left them."""
+        self._open = None
+
+    def take(self, final: bool) -> list[State]:
+        """The stretches since the last call. A `final` call gets the unfinished one too."""
+        taken, self._finished = self._finished + [self._open] * bool(final and self._open), []
+        return [
+            one | {key: np.array(one[key]) for key in ("actions", "checksums")}
+            for one in taken
+            if one and one["actions"]
+        ]
+
+
+def cost(stretch: State) -> float:
+    """The seconds that its replay will take. A state may itself be actions to replay."""
+    if not stretch["state"].keys() & {"own", "actions"}:
+        return math.inf
+    return float(stretch["seconds"] * (1 + len(stretch["state"].get("actions", ())) / len(stretch["actions"])))
+
+
+@dataclasses.dataclass
+class Replayer:
+    source: EnvSource
+    specs: Specs
+    seed: int
+
+    def repeats(self, stretch: State) -> bool:
+        """Whether a new instance goes through the same steps."""
+        source = dataclasses.replace(self.source, processes=0, strict=False)
+        seeds = [seeding.stream(self.seed, "env", stretch["env"] + i) for i in range(stretch["count"])]
+        with contextlib.closing(make_vector_env(source, self.specs, seeds, lambda *_: None, cores=1)) as envs:
+            envs.set_state({"envs": [stretch["state"]]})
+            steps = zip(stretch["actions"], stretch["checksums"], strict=True)
+            return not any(envs.restart_reasons) and all(_checksum(envs.step(a), slice(None)) == c for a, c in steps)
+
+
+def _checksum(step: EnvStep, rows: slice) -> int:
+    """Of all that the agent learns from."""
+    checksum, firsts = 0, step.obs.values() if step.done[rows].any() else ()
+    for array in (step.reward, step.terminated, step.done, *step.next_obs.values(), *firsts):
+        checksum = zlib.crc32(array[rows].tobytes(), checksum)
+    return checksum
