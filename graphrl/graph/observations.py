@@ -35,7 +35,8 @@ def prepare(
 
 def _prepare_part(x: tf.Tensor, part: ObsPart, normalize: bool, limit: float | None) -> tf.Tensor:
     if part.kind == "category":
-        entries = tf.unstack(tf.reshape(x, [-1, len(part.sizes)]) - part.starts, axis=1)
+        indices = tf.reshape(x, [-1, len(part.sizes)]) - part.starts
+        entries = tf.unstack(tf.cast(indices, tf.int32), axis=1)  # TFLite unstacks no int64.
         return tf.concat([tf.one_hot(entry, size) for entry, size in zip(entries, part.sizes, strict=True)], axis=1)
     if x.shape.rank != 1 + len(part.shape):
         x = tf.reshape(x, [-1, *part.shape])
