@@ -94,10 +94,10 @@ def give_back() -> None:
 
 
 @contextlib.contextmanager
-def seeded(seed: int, others: Sequence[Any] = (), *, without_entropy: bool = False) -> Iterator[None]:
+def seeded(seed: int, *, without_entropy: bool = False) -> Iterator[None]:
     """What is drawn inside follows from `seed`, and leaves no trace outside."""
     before = _holder if _thread == threading.get_ident() else None
-    GlobalGenerators(seed, others, without_entropy=without_entropy).take()
+    GlobalGenerators(seed, without_entropy=without_entropy).take()
     try:
         yield
     finally:

@@ -23,7 +23,9 @@ def clashing_names(parts: Sequence[ObsPart]) -> str | None:
     return None
 
 
-def lost_in_float32(part: ObsPart, low: Any, high: Any, *, observed: bool = False) -> str | None:
+def lost_in_float32(
+    part: ObsPart, low: Any, high: Any, *, observed: bool = False, levels: int = LEAST_LEVELS
+) -> str | None:
     """A message if an offset leaves float32 too few levels for an entry's range.
 
     Of `observed` values, a small range may be one that has not yet been explored, or mere noise. So it counts only
@@ -35,7 +37,7 @@ def lost_in_float32(part: ObsPart, low: Any, high: Any, *, observed: bool = Fals
         low, high = (np.ravel(bound).astype(float) for bound in (low, high))
         size, span = np.maximum(np.abs(low), np.abs(high)), high - low
         varies = span > 1e-11 * size
-        lost = varies & (span < LEAST_LEVELS * (steps := np.spacing(size.astype(np.float32))))
+        lost = varies & (span < levels * (steps := np.spacing(size.astype(np.float32))))
     if observed and (lost != varies).any():
         lost &= size >= 1000
     if not lost.any():

@@ -97,6 +97,8 @@ class Settings:
                 raise InputError(
                     f"include_files has {pattern!r}. Name what lies within your code's folder, from there."
                 )
+            if any("**" in part and part != "**" for part in Path(pattern).parts):
+                raise InputError(f"include_files has {pattern!r}. Let ** stand alone, as in **/*.json.")
         if len(self.adam_betas) != 2:
             raise InputError(f"adam_betas is {list(self.adam_betas)}, but must be two numbers, such as [0.9, 0.999].")
 

@@ -123,7 +123,7 @@ def _read_file(path: Path, reading: int) -> tuple[Arrays, Arrays]:
 
 
 def _load(path: Path, sizes: dict[str, int], load: Callable[[str], np.ndarray], reading: int) -> tuple[Arrays, Arrays]:
-    """The fields, and by their own names the other arrays that have at most a number for each step."""
+    """The fields, and by their own names the other arrays that have a number or an id for each step, or fewer."""
     fields, arrays, others = _fields(path, list(sizes), reading), {}, {}
     if sizes.get("specs", 0) > limits.FREE_BYTES:
         raise InputError(f"The specs of {path} are not as collect wrote them. Remove that array.")
@@ -134,9 +134,10 @@ def _load(path: Path, sizes: dict[str, int], load: Callable[[str], np.ndarray], 
         except ValueError:
             raise InputError(f"{path}: {key} holds Python objects. Save it as one array of numbers.") from None
     for key in sorted(sizes.keys() - fields.keys())[:100]:
-        if "/" not in key and sizes[key] <= 8 * len(np.atleast_1d(arrays.get("actions", ()))) + 1024:
-            with contextlib.suppress(ValueError):
-                others[key] = load(key)
+        if sizes[key] <= 160 * len(np.atleast_1d(arrays.get("actions", ()))) + 1024:
+            with contextlib.suppress(ValueError, TypeError):
+                if (array := load(key)).shape[1:] in ((), (1,)):
+                    others[key] = array.astype("S") if array.dtype.hasobject else array  # HDF5's text.
     return arrays, others
 
 

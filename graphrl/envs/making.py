@@ -50,7 +50,7 @@ def constructing(source: EnvSource, seed: int) -> Iterator[None]:
     """Inside, a user's code finds the modules beside its file, and the global generators follow from `seed`."""
     with contextlib.ExitStack() as stack:
         if source.foreign:
-            stack.enter_context(generators.seeded(factory.globals_seed(seed), generators_of(source)))
+            stack.enter_context(generators.seeded(factory.globals_seed(seed)))
             stack.enter_context(homes.inside(getattr(source.module, "__file__", None)))
         yield
 
@@ -62,7 +62,7 @@ def generators_of(source: EnvSource, env: Any = None) -> list[Any]:
     layers += (
         adapter.layers(layers[-1].end.env) if layers and isinstance(layers[-1], Adapted) and not source.python else []
     )
-    return shared_generators.find([*roots, *map(type, layers)])
+    return shared_generators.find(roots, layers)
 
 
 def _start_remote(source: EnvSource, python: str, seed: int) -> Remote:

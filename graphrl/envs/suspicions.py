@@ -10,13 +10,13 @@ from gymnasium import spaces
 
 from graphrl.envs.observations import ObsReader, Tell, refusing_misreads, warning_once
 from graphrl.envs.source import EnvSource
-from graphrl.misreads import clashing_names, lost_in_float32
+from graphrl.misreads import LEAST_LEVELS, clashing_names, lost_in_float32
 from graphrl.specs import SMALLEST_IMAGE_SIDE, Arrays, ObsPart, Specs, image_layout
 
 Suspicion = tuple[str, str]  # A topic, and a text.
 
 WATCHED_STEPS = 256  # Of a user's environment.
-LOOKS_PER_RANGE = 32
+LEVELS_AFTER = {32: 1, WATCHED_STEPS: LEAST_LEVELS}  # By steps, how many values of float32 a range must have reached.
 
 _MASK_KEYS = ("action_mask", "action_masks")
 
@@ -47,8 +47,9 @@ class WatchingReader(ObsReader):
             for suspicion in _of_step(info or {}, self._parts, self._space, obs):
                 self.tell(*suspicion)
             self._looks += 1
-            for part, (low, high) in self._ranges.items() if self._looks % LOOKS_PER_RANGE == 0 else ():
-                if loss := lost_in_float32(part, low, high, observed=True):
+            levels = LEVELS_AFTER.get(self._looks)
+            for part, (low, high) in self._ranges.items():
+                if levels and (loss := lost_in_float32(part, low, high, observed=True, levels=levels)):
                     self.tell(f"misread float32 {part.name}", loss)
             self.watch = self.watch if self.looks_left else None
         return obs

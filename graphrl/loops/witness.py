@@ -37,7 +37,7 @@ class Witness:
         self.start = 0 if source.is_witnessed else math.inf  # The run's step from which it wants to see the steps.
         self._finished: list[State] = []
         self._open: State | None = None
-        self._count = 0
+        self._count, self._is_new = 0, True
         self._rows: slice = slice(None)
 
     def step(self, envs: VectorEnv, action: np.ndarray, step: int) -> EnvStep:
@@ -67,12 +67,13 @@ class Witness:
         self._ends_to_go = 1 + bool(envs.lengths[env])
         state = envs.get_state()["envs"][env]
         state = copy.deepcopy(state) if "own" in state else state  # Recorded actions never change.
-        stretch = {"step": step, "env": self._first_env + env, "count": count, "state": state}
+        stretch = {"step": step, "env": self._first_env + env, "count": count, "state": state, "is_first": self._is_new}
+        self._is_new = False
         return stretch | {"seconds": 0.0, "actions": [], "checksums": []}
 
     def interrupt(self) -> None:
         """The environments are no longer where the open stretch has left them."""
-        self._open = None
+        self._open, self._is_new = None, False
 
     def take(self, final: bool) -> list[State]:
         """The stretches since the last call. A `final` call gets the unfinished one too."""
@@ -102,7 +103,8 @@ class Replayer:
         source = dataclasses.replace(self.source, processes=0, strict=False)
         seeds = [seeding.stream(self.seed, "env", stretch["env"] + i) for i in range(stretch["count"])]
         with contextlib.closing(make_vector_env(source, self.specs, seeds, lambda *_: None, cores=1)) as envs:
-            envs.set_state({"envs": [stretch["state"]]})
+            if not stretch["is_first"]:  # A state could bring along what a constructor drew without a seed.
+                envs.set_state({"envs": [stretch["state"]]})
             steps = zip(stretch["actions"], stretch["checksums"], strict=True)
             return not any(envs.restart_reasons) and all(_checksum(envs.step(a), slice(None)) == c for a, c in steps)
 

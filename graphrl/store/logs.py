@@ -22,6 +22,7 @@ from graphrl.store import files
 
 Row = dict[str, str]
 
+_ZEROS = re.compile(r"^\d*\0|\0{4}")  # A single one may be part of a text that 0.2.0 logged.
 _COUNTS = ("step", "updates", "length", "episode_count")
 
 log = logging.getLogger("graphrl")
@@ -141,7 +142,7 @@ def _read(path: Path, finished: bool) -> tuple[list[str], list[Row]]:
     lines = [line for line in lines if line.strip(", \r")]
     # After a machine's crash, zeros stand where the disk had not yet been written.
     rows = csv.DictReader(
-        [*lines[:1], *itertools.takewhile(lambda line: "\0" * 4 not in line, lines[1:])], skipinitialspace=True
+        [*lines[:1], *itertools.takewhile(lambda line: not _ZEROS.search(line), lines[1:])], skipinitialspace=True
     )
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     try:

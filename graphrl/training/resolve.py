@@ -16,6 +16,7 @@ from graphrl.config.layers import Layer, build
 from graphrl.config.presets import SWITCHES, automatic_layers, only_watching, presets, take_standalone, unfold
 from graphrl.config.settings import Settings
 from graphrl.errors import InputError, suggestion
+from graphrl.own_files import ORIGIN
 from graphrl.store import configs, trust
 from graphrl.store.folder import RunFolder
 
@@ -72,7 +73,10 @@ def resolve(
 
 def _is_a_runs(config: Path) -> bool:
     """Any other config counts as typed by the user."""
-    return config.name == "config.yaml" and config.with_name("manifest.json").exists()
+    beside = ("manifest.json", "checkpoints", "summary.json", "progress.csv")
+    return config.name == "config.yaml" and (
+        any(config.with_name(name).exists() for name in beside) or any(config.parent.glob(f"code/*/{ORIGIN}"))
+    )
 
 
 def _decided_by(layer: Layer, typed: Sequence[Layer]) -> set[str]:

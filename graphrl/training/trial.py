@@ -46,6 +46,7 @@ class Trial:
     carries_over: bool = False  # A new instance cannot take over from an old one.
     own_state: bool = False
     fixed_generator: str | None = None  # The name of one that draws the same whatever the seed.
+    made_by_shared_generator: bool = False  # Each constructor draws from one that its module keeps.
     whole_images: frozenset[str] = frozenset()
     conditions: dict[str, Any] = field(default_factory=dict)  # For the manifest.
     suspicions: dict[str, str] = field(default_factory=dict)
@@ -67,6 +68,11 @@ def before_training(source: EnvSource, specs: Specs, s: OnlineSettings) -> Trial
     for topic, text in trial.suspicions.items():
         warning_once(source.warned)(topic, text)
     _refuse_neighbours(source, trial, s)
+    if trial.made_by_shared_generator and source.strict and max(s.workers, source.processes or 0) > 1:
+        raise InputError(
+            f"The constructor of {source.name} draws from a generator that its module keeps, and each process would "
+            "draw the same. Draw from np.random there, or from self.np_random in reset."
+        )
     if trial.fixed_generator and source.strict and s.all_envs > 1:
         raise InputError(
             f"{source.name} draws from {trial.fixed_generator}, which no seed reaches, so all its instances would play "
@@ -108,11 +114,13 @@ def try_out(source: EnvSource, specs: Specs, steps: int) -> Trial:
         trial.whole_images = _whole_images(specs, source, seen)
         drawn = {name: state for name, state in at_start.items() if _own_generators(source, first).get(name) != state}
         state, sequel = _handover(first, actions)
+        shared = _shared_generators(source, first)
         try:
             second = start()
         except Exception:
             trial.one_seat = "refused"
         else:
+            trial.made_by_shared_generator = _shared_generators(source, first) != shared
             if _innermost(second) is _innermost(first):
                 trial.one_seat = "same"
             else:
@@ -187,6 +195,12 @@ def _whole_images(specs: Specs, source: EnvSource, seen: list[Any]) -> frozenset
 
     split = [part for part in specs.obs if part.column.frame not in ((), part.shape) and source.frame_stack == 1]
     return frozenset(part.name for part in split if not is_stack(part))
+
+
+def _shared_generators(source: EnvSource, envs: VectorEnv) -> list[bytes]:
+    """Their states as a constructor finds them."""
+    generators.give_back()
+    return [pickle.dumps(generators.state_of(one)) for one in generators_of(source, envs.env)]
 
 
 def _own_generators(source: EnvSource, envs: VectorEnv) -> dict[str, bytes]:

@@ -52,8 +52,8 @@ def test_only_with_them_does_it_find_the_arm_that_pays(on, caplog):
         exported = tf.compat.v2.saved_model.load(str(graphrl.export(run, "export"))).signatures["serving_default"]
         state[:, -1] = 3, 0
         assert exported(obs=obs, state=state)["action"].numpy().tolist() == [first[0], 1 - first[0]]
-        policy.predict(obs, state)
-        assert "reward=" in caplog.text
+        with pytest.raises(graphrl.InputError, match="reward="):
+            policy.predict(obs, state)
 
 
 @pytest.mark.parametrize(
@@ -69,5 +69,7 @@ def test_it_starts_from_an_agent_that_was_trained_without_them():
     new = support.train("drqn", "CartPole-v1", init_from=old, total_timesteps=1, **ON)
     obs, state = [0.1, 0.2, 0, 1], np.ones((1, 19), np.float32)
     assert_allclose(
-        graphrl.load(new).q_values(obs, state=state), graphrl.load(old).q_values(obs, state=state[:, :16]), atol=1e-6
+        graphrl.load(new).q_values(obs, state=state, reward=1),
+        graphrl.load(old).q_values(obs, state=state[:, :16]),
+        atol=1e-6,
     )

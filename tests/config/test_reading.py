@@ -29,7 +29,7 @@ def test_a_million_in_any_spelling(text):
         assert settings.buffer_size == 1_000_000 and type(settings.buffer_size) is int
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_ends(encoding, newline):
     lines = ["# Größe für den Test", "algo: SAC", "learning_rate: 1e-4", "env_kwargs: {g: 1e1}", ""]

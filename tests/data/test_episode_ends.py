@@ -27,6 +27,9 @@ def saved(**more):
         ("episode_ends", [3, 8, 12]),
         ("episode_ends", [2, 7, 11]),
         ("episode_starts", [0, 3, 8]),
+        ("meta/episode_ends", [3, 8, 12]),
+        ("infos/TimeLimit.truncated", LAST & (ROWS != 7)),
+        ("rollout_id", np.array(["b", "a", "c"])[EPISODE]),
         ("episode_lengths", [3, 5, 4]),
         ("timestep", [0, 1, 2, 0, 1, 2, 3, 4, 0, 1, 2, 3]),
     ],
@@ -39,6 +42,7 @@ def test_no_transition_leads_from_one_episode_into_the_next(key, column):
 @pytest.mark.parametrize(
     ("arrays", "text"),
     [
+        ({"episode_ends": [2, 7]}, "last row or past it"),
         ({"cut": LAST}, "has cut, with a flag for each row"),
         ({"terminals": None, "dones": ROWS % 4 == 3}, "time limit. Add timeouts.*rename dones to terminals"),
         ({"observations": 1.7e9 + ROWS[:, None]}, "float32"),
@@ -55,6 +59,20 @@ def test_what_is_ambiguous_or_too_large_is_refused(arrays, text):
 def test_dones_of_episodes_of_many_lengths_are_terminals_and_other_flags_are_named(caplog):
     assert Dataset(saved(terminals=None, dones=LAST), None).terminated.tolist() == LAST.tolist()
     assert len(Dataset(saved(timeouts=LAST, grasped=FIRST), None).rows) == 10 and "grasped" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"steps": 12 - ROWS},
+        {"start": ROWS % 5},
+        {"time_step": ROWS * 0 + 0.02},
+        {"path": ROWS % 2 + 2},
+        {"t": ROWS // 2},
+    ],
+)
+def test_a_column_that_only_has_such_a_name_ends_nothing(more):
+    assert len(Dataset(saved(**more), None).rows) == 11
 
 
 def test_a_run_of_an_earlier_release_reads_its_file_as_it_did():

@@ -75,6 +75,7 @@ def frozen():
     "env",
     [
         frozen,
+        showing(wide(0, 20_000), lambda t: np.array([10_000 - 1e-5 * t * t])),
         showing(wide(-np.inf, np.inf, 2), lambda t: np.array([t, 100 + 1e-6 * t])),
         showing(wide(0, 2e9), lambda t: np.array([1e8 * t / 2])),
         showing(wide(-np.inf, np.inf), lambda t: np.array([1.7e9])),

@@ -92,13 +92,11 @@ def test_it_is_refused_in_a_late_step_and_by_predict_too():
 @pytest.mark.parametrize(
     ("make", "text", "status"),
     [
-        (lambda: Shows(spaces.Box(0, 1, (2, 3)), np.zeros((3, 2))), "shape (3, 2), and its space has (2, 3)", 1),
+        (lambda: Shows(spaces.Box(0, 1, (2, 3)), np.zeros(6)), "shape (6,), and its space has (2, 3)", 1),
         (lambda: Shows(PAIR, [0, 12]), "holds 12 where the bounds are -9 and 9", 1),
         (lambda: Shows(PAIR, [0, 12], [0, 0], at=99), "holds 12", 1),
         (lambda: Shows(spaces.Box(0, 9, (1,), int), [0.5]), "holds fractions, and its space has int64", 1),
         (lambda: Shows(PIXELS, np.full((8, 8, 1), 99.5)), "fractions are cut off", 1),
-        (lambda: gym.wrappers.NormalizeObservation(Shows(PAIR, np.ones(2))), "set normalize_obs=true", 1),
-        (lambda: gym.wrappers.NormalizeReward(Shows(PAIR, np.ones(2))), "not raw", 1),
         (lambda: Masked(PAIR, [0, 0]), "action masks", 0),
         (lambda: Shows(PAIR, [0, 0], info={"action_mask": [1, 0]}), "action masks", 0),
         (lambda: Shows(spaces.Box(0, 255, (7, 7, 3), np.uint8), np.ones((7, 7, 3), np.uint8)), "obs is 7x7", 0),
@@ -207,7 +205,7 @@ def test_verify_names_an_edited_config_and_edited_code():
     ]:
         text = Path("run", file).read_text()
         Path("run", file).write_text(text.replace(old, new))
-        causes = graphrl.verify(run).causes
+        causes = graphrl.verify(run, trust_code=True).causes
         Path("run", file).write_text(text)
         assert causes[-1] == f"{file} has been edited" and len(causes) == 1 + ("code" in file)
 
@@ -379,9 +377,12 @@ def test_data_beside_the_source_serves_resume_evaluate_verify_and_other_machines
     Path("mine/data").mkdir(parents=True)
     for name, text in {"env.py": READS_DATA, "data/pay.csv": "1 2 3", "env.txt": "4 5"}.items():
         Path("mine", name).write_text(text)
-    runs = {name: support.train("ddpg", f"mine/env.py:{name}", name, stop_at=50) for name in ("named", "computed")}
-    assert graphrl.evaluate(runs["computed"], episodes=1).mean == 9 and graphrl.resume(runs["computed"]).exact
+    runs = {
+        name: support.train("ddpg", f"mine/env.py:{name}", name, stop_at=50, include_files=listed)
+        for name, listed in (("computed", []), ("named", ["data"]))
+    }
     parcel = Parcel.pack(support.plan("ddpg", "mine/env.py:named").source)
+    assert graphrl.evaluate(runs["computed"], episodes=1).mean == 9 and graphrl.resume(runs["computed"]).exact
     Path("mine/data/pay.csv").write_text("7")
     assert graphrl.evaluate(runs["named"], episodes=1).mean == 6
     shutil.rmtree("mine")

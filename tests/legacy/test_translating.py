@@ -97,7 +97,9 @@ def translated(library, algo, text, env="CartPole-v1", *more):
     ],
 )  # fmt: skip
 def test_units_and_defaults_are_converted(library, algo, entry, expected):
-    settings = translated(library, algo, f"CartPole-v1: {{n_timesteps: !!float 1e3, {entry}}}")
+    settings = translated(
+        library, algo, f"CartPole-v1: {{n_timesteps: !!float 1e3, {entry}}}", "CartPole-v1", "--trust-code"
+    )
     assert {key: settings[key] for key in expected} == expected
 
 

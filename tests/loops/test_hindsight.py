@@ -114,9 +114,9 @@ def test_a_run_resumes_exactly_in_the_middle_of_an_episode(name, more, walk):
     assert resumed.exact and resumed.weights_sha256 == whole.weights_sha256
 
 
-def test_a_wrapper_that_changes_only_the_real_rewards_gets_a_warning(caplog):
-    support.train("ddpg", lambda: gym.wrappers.TransformReward(gym.make(REACH), abs), hindsight=1, total_timesteps=100)
-    assert caplog.text.count("compute_reward gives -1") == 1
+def test_a_wrapper_that_changes_only_the_real_rewards_is_refused():
+    with pytest.raises(graphrl.RunError, match="compute_reward gives -1"):
+        support.train("ddpg", lambda: gym.wrappers.TransformReward(gym.make(REACH), abs), hindsight=1)
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,8 @@ RESUMED = {
 @pytest.mark.parametrize("name", RESUMED)
 def test_a_paused_run_ends_as_it_did_under_the_version_that_stored_it(name):
     """Within another CPU's rounding. Noise, optimizer slots, open transitions and schedules all show in the result."""
-    expected, run = RESUMED[name], graphrl.resume(shutil.copytree(STORED.parent / name, "run"))
+    expected, folder = RESUMED[name], shutil.copytree(STORED.parent / name, "run")
+    run = graphrl.resume(folder, trust_code="cells" in name)
     policy = graphrl.load(run)
     np.testing.assert_allclose(policy.predict(expected["obs"])[0], expected["action"], atol=1e-4)
     np.testing.assert_allclose(policy.value(expected["obs"]), expected["value"], atol=1e-4)

@@ -81,7 +81,9 @@ def test_included_files_travel_with_their_modes(project, entry):
     assert graphrl.evaluate(run, episodes=1).mean > 0
 
 
-@pytest.mark.parametrize(("entry", "text"), [("tabels", "beside no FILE"), ("../mine", "within"), ("/etc", "within")])
+@pytest.mark.parametrize(
+    ("entry", "text"), [("tabels", "beside no FILE"), ("../mine", "within"), ("/etc", "within"), ("**.txt", "alone")]
+)
 def test_an_entry_that_names_nothing_of_the_codes_is_refused(project, entry, text):
     with pytest.raises(InputError, match=text):
         support.train("a2c", project, "run", include_files=[entry])

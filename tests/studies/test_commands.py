@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from graphrl.cli import main
+from graphrl.store import trust
 from graphrl.studies import job, orders
 from graphrl.studies.groups import find_runs, group
 from graphrl.studies.sweep import parse_grid
@@ -22,6 +23,7 @@ del SMALL["device"], SMALL["intra_op_threads"], SMALL["inter_op_threads"]
 
 
 def write_recipe(figure, **settings):
+    trust.remember({"env": settings.get("env", COUNTER)})
     recipe = {"seeds": 3, "published": {"mean": figure}, "protocol": {"window": 2}, "differences": ["It is tiny."]}
     Path("mine.yaml").write_text(json.dumps(recipe | {"settings": SMALL | {"algo": "ppo", "env": COUNTER} | settings}))
 

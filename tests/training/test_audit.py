@@ -1,5 +1,6 @@
 """`exact` rests on replays of the run's own episodes, and shared generators are seeded."""
 
+import copy
 import os
 import random
 import threading
@@ -72,6 +73,39 @@ def test_a_batch_and_what_cannot_leave_the_process_are_replayed_too(noisy):
             return gym.vector.SyncVectorEnv([lambda: Walk("entropy" if noisy else "seeded")] * num_envs)
 
     assert support.train("ppo", batch, num_envs=2, total_timesteps=300).exact != noisy
+
+
+def test_a_state_does_not_vouch_for_what_a_constructor_drew():
+    class Windy(Walk):
+        def __init__(self):
+            super().__init__()
+            self.wind = np.random.default_rng().random()
+
+        def step(self, action):
+            obs, *rest = super().step(action)
+            return obs + self.wind * (self.t == 60), *rest
+
+        def get_state(self):
+            return [self.t, self.wind]
+
+        def set_state(self, state):
+            self.t, self.wind = state
+
+    assert "did not repeat" in reasons(support.train("ppo", Windy))
+
+
+DICE = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("each", [False, True])
+def test_a_constructor_finds_a_modules_generator_as_it_is(each):
+    worlds, expected = [], copy.deepcopy(DICE).random()
+
+    def make():
+        worlds.extend([DICE.random()] if each or not worlds else [])
+        return Walk()
+
+    assert support.plan("ppo", make).trial.made_by_shared_generator == each and worlds[0] == expected
 
 
 def test_a_run_that_cannot_afford_the_evidence_does_not_claim_it(monkeypatch):

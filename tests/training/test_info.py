@@ -44,7 +44,12 @@ def test_success_and_other_keys_reach_every_log(settings):
     episodes, evaluated, last = (support.rows(run, name) for name in ("episodes", "eval", "progress"))
     for row in episodes + evaluated:
         success = "1" if row["return"] == "1.0" else ""
-        assert (row["cost"], row["cause"], row["double"], row["is_success"]) == ("2.0", "out, of time", "4.0", success)
+        assert (row["cost"], row["cause"], row["double"], row["is_success"]) == (
+            "2.0",
+            r'"out,\nof time"',
+            "4.0",
+            success,
+        )
     assert 0 < run.success_rate == np.mean([float(row["return"]) for row in episodes]) < 1
     assert 0 < run.eval_success_rate == run.eval_return_mean == support.summary(run)["eval_success_rate"] < 1
     expected = {

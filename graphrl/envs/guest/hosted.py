@@ -74,7 +74,7 @@ class Hosted(Adapter):
         env = _construct(name, kwargs, options["renders"])
         env, self._own_limit, _ = factory.assemble(env, wraps, limit, options["atari"], options["wrapped"])
         super().__init__(env)
-        self._shared = shared_generators.find([type(layer) for layer in layers(env)])
+        self._shared = shared_generators.find([], layers(env))
 
     def call(self, method: str, arguments: Any) -> Any:
         """Call another method, with its arguments and its result as `wire` packs them."""

@@ -17,8 +17,12 @@ _LIBRARIES = ("gym", "gymnasium", "graphrl", "graphrl_guest", "numpy", "ale_py",
 _MOST_ITEMS = 64  # A larger container holds data.
 
 
-def find(roots: Sequence[Any]) -> List[Any]:
-    """Those that the code of these classes and functions leads to, in an order that is the same in every process."""
+def find(makers: Sequence[Any], instances: Sequence[Any]) -> List[Any]:
+    """Those that the code of these classes, functions and instances leads to, in the same order in every process.
+
+    A class that a function has made for one instance shares nothing.
+    """
+    roots = [*makers, *(type(one) for one in instances if "<locals>" not in type(one).__qualname__)]
     packages = {_package(root) for root in roots} - set(_LIBRARIES)
     seen: Dict[int, Any] = {}
     waiting = list(roots)
