@@ -242,7 +242,7 @@ def _traits(value: Any, within: list[Any]) -> bytes:
         try:
             return pickle.dumps(value)
         except Exception:  # Each kind of object refuses in its own way.
-            return str(value.__name__ if isinstance(value, ModuleType) else id(value)).encode()
+            return str(vars(value)["__name__"] if isinstance(value, ModuleType) else id(value)).encode()
     return hashlib.sha256(b"|".join(_traits(part, [*within, value]) for part in parts)).digest()
 
 
