@@ -201,7 +201,7 @@ def reference_to(thing: Any) -> str:
     if not getattr(thing, "__name__", "").isidentifier():
         raise InputError(f"{thing!r} has no name. Give a class, or a function that is defined with def.")
     plain = f"{thing.__module__}:{thing.__name__}"
-    is_importable = getattr(sys.modules.get(thing.__module__), thing.__name__, None) is thing
+    is_importable = _is_importable(thing)
     if thing.__module__.startswith(USER_PREFIX) and is_importable:
         return f"{sys.modules[thing.__module__].__file__}:{thing.__name__}"
     # What a factory makes has the name of all else that it makes.
@@ -219,13 +219,16 @@ def reference_to(thing: Any) -> str:
     return reference
 
 
+def _is_importable(thing: Any) -> bool:
+    return getattr(sys.modules.get(thing.__module__), thing.__name__, None) is thing
+
+
 def _traits(value: Any, within: list[Any]) -> bytes:
     """What tells a class or function from its namesakes, and is the same in every process where that is possible."""
     if any(value is outer for outer in within):
         return b"itself"
     parts: Any
-    module = sys.modules.get(getattr(value, "__module__", None) or "")
-    if isinstance(value, type | FunctionType) and getattr(module, value.__name__, None) is value:
+    if isinstance(value, type | FunctionType) and _is_importable(value):
         return f"{value.__module__}:{value.__name__}".encode()
     if isinstance(value, type):
         parts = value.__bases__, {name: x for name, x in vars(value).items() if name not in _OF_EVERY_CLASS}
@@ -242,7 +245,7 @@ def _traits(value: Any, within: list[Any]) -> bytes:
         try:
             return pickle.dumps(value)
         except Exception:  # Each kind of object refuses in its own way.
-            return str(vars(value)["__name__"] if isinstance(value, ModuleType) else id(value)).encode()
+            return str(value.__name__ if isinstance(value, ModuleType) else id(value)).encode()
     return hashlib.sha256(b"|".join(_traits(part, [*within, value]) for part in parts)).digest()
 
 

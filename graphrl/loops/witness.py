@@ -21,7 +21,7 @@ from graphrl.state import State
 # A stretch ends with a whole episode, once it has this many steps or seconds.
 STEPS, SECONDS = 256, 0.1
 LONGEST = 5000  # Where the environment has a state of its own, a longer episode is cut here.
-SPACING = 100  # Between two stretches lie this many of their lengths, except near the run's end.
+SPACING = 400  # Between two stretches lie this many of their lengths, except near the run's end.
 MOST_STEPS = 200_000  # Of an episode that can be replayed at all.
 KEPT = 6
 

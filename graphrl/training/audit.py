@@ -10,7 +10,8 @@ from graphrl.loops import witness
 from graphrl.loops.base import Loop
 from graphrl.state import State
 
-SHARE = 0.01  # Of the run's time, for the replays along the way, and as much again for those at its end.
+# Of the run's time, for the replays along the way, and for all of them. The recording takes the rest of 2%.
+EARLY_SHARE, SHARE = 0.005, 0.015
 LEAST_SECONDS = 1.0  # Even the shortest run may spend this long on them.
 
 DIFFERS = (
@@ -44,7 +45,7 @@ class Audit:
     def go_on(self) -> str | None:
         """Replay what the time so far allows, beginning with the earliest. Returns why the run is not exact."""
         self._waiting += self._loop.stretches(final=False)
-        if self._waiting and not self._one_seat and self._affords(self._waiting[0], SHARE, 0):
+        if self._waiting and not self._one_seat and self._affords(self._waiting[0], EARLY_SHARE, 0):
             stretch, self._waiting = self._waiting[0], self._waiting[1:][-1:]
             return self._replay(stretch)
         del self._waiting[1:-1]
@@ -61,7 +62,7 @@ class Audit:
         needed = [latest] if self._replayed or latest is found[0] else [latest, found[0]]
         earlier = [one for one in found if not any(one is other for other in needed)]
         for stretch in (*needed, *reversed(earlier)):
-            if self._affords(stretch, 2 * SHARE, LEAST_SECONDS):
+            if self._affords(stretch, SHARE, LEAST_SECONDS):
                 if reason := self._replay(stretch):
                     return reason
             elif any(stretch is one for one in needed):

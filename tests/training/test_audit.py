@@ -114,7 +114,7 @@ def test_a_run_that_cannot_afford_the_evidence_does_not_claim_it(monkeypatch):
     assert "not known to repeat" in reasons(support.train("ppo", Walk))
 
 
-def test_about_one_step_in_a_hundred_is_witnessed_and_the_last_ones():
+def test_few_steps_are_witnessed_but_the_first_and_the_last_ones():
     loop = support.plan("ppo", Walk, total_timesteps=40_000, rollout_steps=4000, batch_size=4000).build_loop()
     stretches = support.advance(loop, 40_000).stretches(final=True)
     assert (stretches[0]["step"], len(stretches[0]["actions"])) == (0, 320) and stretches[-1]["step"] > 39_500
