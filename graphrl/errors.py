@@ -32,6 +32,11 @@ def suggestion(name: str, valid: Iterable[str]) -> str:
     return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
 
 
+def last_line(error: BaseException) -> str:
+    """What an error comes down to, as a clause. One from another process begins with its traceback."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[-1].rstrip(".")
+
+
 def install_hint(extra: str) -> str:
     return f'Install it from graphrl\'s folder with: pip install ".[{extra}]"'
 

@@ -14,6 +14,8 @@ from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from graphrl.state import State, Stateful
 
+KINDS = (np.random.Generator, np.random.RandomState, random.Random)
+
 _BITS: Any = np.random.bit_generator
 _ENTROPY = _BITS.randbits
 
@@ -57,14 +59,14 @@ class GlobalGenerators(Stateful):
     def _swap_others(self) -> None:
         for i, generator in enumerate(self._others):
             state, self._aside[i] = self._aside[i], state_of(generator)
-            _set_state(generator, state)
+            set_state_of(generator, state)
 
     def seed(self, seed: int) -> None:
         self.take()
         random.seed(seed)
         np.random.seed(seed)
         for i, generator in enumerate(self._others):
-            _set_state(generator, _seeded_state(generator, seed, i))
+            set_state_of(generator, _seeded_state(generator, seed, i))
 
     def get_state(self) -> State:
         version, words, spare = random.getstate() if _holder is self else self._python
@@ -105,13 +107,13 @@ def seeded(seed: int, *, without_entropy: bool = False) -> Iterator[None]:
 
 
 def state_of(generator: Any) -> Any:
-    """Of a `Generator`, a `RandomState` or a `Random`."""
+    """Of one of the `KINDS`."""
     if isinstance(generator, random.Random):
         return generator.getstate()
     return generator.bit_generator.state if isinstance(generator, np.random.Generator) else generator.get_state(False)
 
 
-def _set_state(generator: Any, state: Any) -> None:
+def set_state_of(generator: Any, state: Any) -> None:
     if isinstance(generator, random.Random):
         generator.setstate(state)
     elif isinstance(generator, np.random.Generator):

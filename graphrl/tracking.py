@@ -12,6 +12,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from graphrl import generators
 from graphrl.specs import ActionSpec, ObsPart
 from graphrl.state import State, Stateful, capture, restore
 
@@ -111,12 +112,8 @@ class Tracked(Stateful):
             return "deque", [value.maxlen, [self._encode(item) for item in value]]
         if value is self._rng:
             return "lent", None
-        if kind is np.random.Generator:
-            return "Generator", value.bit_generator.state
-        if kind is np.random.RandomState:
-            return "RandomState", value.get_state(legacy=False)
-        if kind is random.Random:
-            return "Random", value.getstate()
+        if kind in generators.KINDS:
+            return kind.__name__, generators.state_of(value)
         raise TypeError(kind)
 
     def _decode(self, kind: str, content: Any) -> Any:
@@ -157,18 +154,13 @@ def _refill(live: Any, value: Any) -> bool:
         case dict():
             live.clear()
             live.update(value)
-        case np.random.Generator():
-            live.bit_generator.state = value.bit_generator.state
-        case np.random.RandomState():
-            live.set_state(value.get_state(legacy=False))
-        case random.Random():
-            live.setstate(value.getstate())
+        case _ if isinstance(live, generators.KINDS):
+            generators.set_state_of(live, generators.state_of(value))
         case _:
             return False
     return True
 
 
 _PLAIN = (bool, int, float, str, bytes, type(None))
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-_DATA = (int, float, str, tuple, list, dict, set, deque, np.ndarray, *_GENERATORS)
+_DATA = (int, float, str, tuple, list, dict, set, deque, np.ndarray, *generators.KINDS)
 _BIT_GENERATORS = {cls.__name__: cls for cls in np.random.BitGenerator.__subclasses__()}

@@ -100,7 +100,7 @@ class Dataset:
     def _refuse_misreads(self) -> None:
         problems = [clashing_names(self.specs.obs)]
         for part in self.specs.obs:
-            values = self._field(field_of(part), part.shape)
+            values = self._arrays[field_of(part)]
             if part.kind == "real" and values.dtype != np.float32:
                 problems.append(lost_in_float32(part, values.min(axis=0), values.max(axis=0), observed=True))
         for problem in filter(None, problems):

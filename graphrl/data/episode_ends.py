@@ -24,7 +24,7 @@ def settle(arrays: Arrays, others: Arrays, name: object) -> Arrays:
     rows, key = len(np.atleast_1d(arrays.get("actions", ()))), "terminals" if "terminals" in arrays else "dones"
     if rows < 2 or key not in arrays or {arrays[key].size, arrays.get("timeouts", arrays[key]).size} != {rows}:
         return arrays  # Its own checks will say what is wrong, if anything.
-    columns = {key: x.ravel() for key, x in others.items() if x.dtype.kind in "biufSU" and x.shape[1:] in ((), (1,))}
+    columns = {key: x.ravel() for key, x in others.items() if x.dtype.kind in "biufSU"}
     # Where a file has timeouts, only other flags add to them.
     telling = {key: x for key, x in columns.items() if "timeouts" not in arrays or _are_flags(x, rows)}
     found = {key: ends for key, x in telling.items() if (ends := _ends(key, x, rows, name)) is not None}

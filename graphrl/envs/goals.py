@@ -33,7 +33,7 @@ class Goals:
         self._dtypes = [env.observation_space[key].dtype for key in KEYS]
 
     def note(self, env: Any, obs: Any, reward: float, info: Any) -> None:
-        self.infos.append(wire.unpack(wire.pack(info)) if info else {})
+        self.infos.append(wire.plain_copy(info) if info else {})
         self._latest = obs, reward, info
         if len(self.infos) == 1:
             self._compare(env, obs, reward, info)

@@ -41,7 +41,7 @@ class Instance:
 
     def next_episode(self, seed: int, *, midway: bool) -> dict[str, Any] | None:
         """Reset, and return the last info. It is None if only a part of the game has ended, such as a life."""
-        info = wire.unpack(wire.pack(self.info)) if self.info and isinstance(self.info, dict) else {}
+        info = wire.plain_copy(self.info) if self.info and isinstance(self.info, dict) else {}
         unreported = running_score(self.env) if self._keeps_score and "episode" not in info else None
         ended, self._ended = self._ended, False
         self.reset(seed, midway=midway)

@@ -15,6 +15,7 @@ from graphrl import seeding
 from graphrl.config.settings import OnlineSettings
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector import EnvStep, VectorEnv, make_vector_env
+from graphrl.envs.vector.records import MAX_RECORDED_ACTIONS
 from graphrl.specs import Specs
 from graphrl.state import State
 
@@ -22,7 +23,6 @@ from graphrl.state import State
 STEPS, SECONDS = 256, 0.1
 LONGEST = 5000  # Where the environment has a state of its own, a longer episode is cut here.
 SPACING = 400  # Between two stretches lie this many of their lengths, except near the run's end.
-MOST_STEPS = 200_000  # Of an episode that can be replayed at all.
 KEPT = 6
 
 
@@ -56,7 +56,7 @@ class Witness:
             self._finished.append(stretch)
             del self._finished[1 : 1 - KEPT]
             self.start = min(step + SPACING * span, self._settings.total_timesteps - 3 * span)
-        elif steps >= MOST_STEPS:
+        elif steps >= MAX_RECORDED_ACTIONS:
             self._finished.append(stretch | {"seconds": math.inf})
             self._open, self.start = None, self._settings.total_timesteps
         return result

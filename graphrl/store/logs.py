@@ -125,14 +125,16 @@ def read_columns(path: Path, *, finished: bool) -> dict[str, np.ndarray]:
 
 
 def _column(cells: list[str], *, counts: bool) -> np.ndarray:
-    numbers = [_number(cell.strip() or "nan") for cell in cells]
-    if None in numbers:
+    filled = [cell.strip() or "nan" for cell in cells]
+    try:
+        numbers = np.array(filled, float)
+    except ValueError:
         return np.array(list(map(_text_of, cells)), object)
-    if any(isinstance(number, int) and abs(number) > 2**53 for number in numbers):  # A float would round it.
-        are_whole = all(re.fullmatch(r"\s*-?\d+\s*", cell) and -(2**63) <= int(cell) < 2**63 for cell in cells)
-        return np.array(list(map(int, cells)), np.int64) if are_whole else np.array(numbers, object)
-    array = np.array(numbers, float)
-    return array.astype(np.int64) if counts and np.isfinite(array).all() else array
+    exact = list(map(_number, filled)) if (np.abs(numbers) >= 2**53).any() else []
+    if any(isinstance(number, int) and abs(number) > 2**53 for number in exact):  # A float has rounded it.
+        are_whole = all(re.fullmatch(r"-?\d+", cell) and -(2**63) <= int(cell) < 2**63 for cell in filled)
+        return np.array(list(map(int, filled)), np.int64) if are_whole else np.array(exact, object)
+    return numbers.astype(np.int64) if counts and np.isfinite(numbers).all() else numbers
 
 
 def _read(path: Path, finished: bool) -> tuple[list[str], list[Row]]:

@@ -6,6 +6,7 @@ import contextlib
 import time
 
 from graphrl.envs.process import EnvProcess
+from graphrl.errors import last_line
 from graphrl.loops import witness
 from graphrl.loops.base import Loop
 from graphrl.state import State
@@ -76,8 +77,7 @@ class Audit:
         try:
             repeats = self._repeats(stretch)
         except Exception as error:
-            cause = str(error).strip().splitlines()[-1:] or [type(error).__name__]
-            return f"A replay of the run's episodes failed: {cause[0].rstrip('.')}."
+            return f"A replay of the run's episodes failed: {last_line(error)}."
         self._replayed = True
         return None if repeats else DIFFERS.format(stretch["step"])
 

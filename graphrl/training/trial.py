@@ -9,7 +9,6 @@ import functools
 import hashlib
 import itertools
 import pickle
-import random
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -25,7 +24,7 @@ from graphrl.envs.observations import warning_once
 from graphrl.envs.process import call_apart
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector import VectorEnv, make_vector_env
-from graphrl.errors import ConstructionError, InputError
+from graphrl.errors import ConstructionError, InputError, last_line
 from graphrl.specs import ObsPart, Specs
 from graphrl.state import State
 from graphrl.store import archive
@@ -63,8 +62,7 @@ def before_training(source: EnvSource, specs: Specs, s: OnlineSettings) -> Trial
     except Exception as error:  # If training meets it too, it tells more.
         if isinstance(error, InputError) and not isinstance(error, ConstructionError):
             raise
-        cause = str(error).strip().splitlines()[-1:] or [type(error).__name__]
-        return Trial(f"A trial of the environment with random actions failed: {cause[0].rstrip('.')}.")
+        return Trial(f"A trial of the environment with random actions failed: {last_line(error)}.")
     for topic, text in trial.suspicions.items():
         warning_once(source.warned)(topic, text)
     _refuse_neighbours(source, trial, s)
@@ -112,7 +110,8 @@ def try_out(source: EnvSource, specs: Specs, steps: int) -> Trial:
         seen, at_start = [first.obs], _own_generators(source, first)
         played = _trace(first, actions, seen=seen)
         trial.whole_images = _whole_images(specs, source, seen)
-        drawn = {name: state for name, state in at_start.items() if _own_generators(source, first).get(name) != state}
+        at_end = _own_generators(source, first)
+        drawn = {name: state for name, state in at_start.items() if at_end.get(name) != state}
         state, sequel = _handover(first, actions)
         shared = _shared_generators(source, first)
         try:
@@ -210,9 +209,7 @@ def _own_generators(source: EnvSource, envs: VectorEnv) -> dict[str, bytes]:
         f"self.{name}": pickle.dumps(generators.state_of(value))
         for layer in every
         for name, value in getattr(layer, "__dict__", {}).items()
-        if type(value) in (np.random.Generator, np.random.RandomState, random.Random)
-        and name != "_np_random"
-        and id(value) not in shared
+        if type(value) in generators.KINDS and name != "_np_random" and id(value) not in shared
     }
 
 

@@ -95,7 +95,7 @@ class Hosted(Adapter):
 
     def get_state(self) -> Info:
         state = {**super().get_state(), "random": random.getstate(), "numpy": np.random.get_state()}
-        return wire.unpack(wire.pack(state, _refuse))
+        return wire.plain_copy(state, _refuse)
 
     def set_state(self, state: Info) -> None:
         random.setstate(state["random"])

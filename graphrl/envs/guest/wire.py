@@ -48,3 +48,8 @@ def unpack(value: Any) -> Any:
         array = np.ndarray(shape, dtype, bytearray(content))
         return array[()] if is_scalar else array
     return kind([unpack(item) for item in value]) if kind is tuple or kind is list else value
+
+
+def plain_copy(value: Any, other: Callable[[Any], Any] = repr) -> Any:
+    """The value as it would arrive in another process."""
+    return unpack(pack(value, other))

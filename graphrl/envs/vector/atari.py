@@ -12,7 +12,7 @@ from graphrl.envs.observations import Tell
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.base import NOT_DETERMINISTIC, RawStep, VectorEnv
 from graphrl.envs.vector.batch import info_of
-from graphrl.envs.vector.records import ActionRecords
+from graphrl.envs.vector.records import MAX_RECORDED_ACTIONS, ActionRecords
 from graphrl.envs.vector.threads import thread_options, without_preemption
 from graphrl.errors import ConstructionError
 from graphrl.specs import Arrays, Specs
@@ -22,7 +22,6 @@ from graphrl.state import State
 KWARGS = ("repeat_action_probability", "full_action_space", "max_num_frames_per_episode")
 # A new seed reloads the ROM, which takes as long as 400 steps. So a game gets one only after this many steps.
 STEPS_PER_SEED = 10_000
-MAX_RECORDED_ACTIONS = 200_000
 
 _SCREEN = {"grayscale": False, "maxpool": False, "img_height": 210, "img_width": 160}
 

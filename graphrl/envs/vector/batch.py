@@ -169,7 +169,7 @@ class BatchVectorEnv(VectorEnv):
     def _with_final_obs(self, frames: Arrays, envs: np.ndarray) -> Arrays:
         assert self._reader
         if isinstance(self._info, list):
-            final: Any = {env: self._info[env].get("final_obs") for env in envs}
+            final: Any = [info.get("final_obs") for info in self._info]
         else:
             final = self._info.get("final_obs") if isinstance(self._info, dict) else None
         if final is None:
@@ -178,7 +178,7 @@ class BatchVectorEnv(VectorEnv):
                 "last observation there, as gymnasium's SyncVectorEnv does."
             )
         frames = {name: rows.copy() for name, rows in frames.items()}
-        if isinstance(final, dict | tuple) and not isinstance(self._info, list):  # It is batched as observations are.
+        if isinstance(final, dict | tuple):  # It is batched as observations are.
             last = {name: rows[envs] for name, rows in self._reader.read(final, rows=self.count).items()}
         else:
             last = self._reader.read([final[env] for env in envs])
@@ -268,7 +268,7 @@ def info_of(info: Any, env: int, *, final: bool = False) -> dict[str, Any]:
     """One environment's part of a batch's info: a list of them, or a dict in which `_KEY` masks the environments that
     have KEY. With `final`, that of the episode which the batch has just left behind."""
     if isinstance(info, list):
-        return wire.unpack(wire.pack(info[env].get("final_info", info[env]) if final else info[env]))
+        return wire.plain_copy(info[env].get("final_info", info[env]) if final else info[env])
     if not isinstance(info, dict):
         return {}
     if final and "final_info" in info:
@@ -282,5 +282,5 @@ def info_of(info: Any, env: int, *, final: bool = False) -> dict[str, Any]:
             found[key] = info_of(values, env)
         else:
             is_column = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.ndim)
-            found[key] = wire.unpack(wire.pack(values[env] if is_column and len(values) > env else values))
+            found[key] = wire.plain_copy(values[env] if is_column and len(values) > env else values)
     return found

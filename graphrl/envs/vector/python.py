@@ -11,12 +11,10 @@ from graphrl.envs.observations import Tell
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.base import NOT_DETERMINISTIC, Infos, RawStep, VectorEnv
 from graphrl.envs.vector.group import EnvGroup
-from graphrl.envs.vector.records import ActionRecords
+from graphrl.envs.vector.records import MAX_RECORDED_ACTIONS, ActionRecords
 from graphrl.envs.vector.subprocesses import ProcessGroup
 from graphrl.specs import Arrays, Specs
 from graphrl.state import State
-
-MAX_RECORDED_ACTIONS = 200_000
 
 
 class PythonVectorEnv(VectorEnv):

@@ -9,6 +9,8 @@ import numpy as np
 
 from graphrl.specs import ActionSpec
 
+MAX_RECORDED_ACTIONS = 200_000  # Of one environment.
+
 _STEPS_PER_FLUSH = 256
 
 
