@@ -35,10 +35,11 @@ _SPELLINGS = {
     "next_observations": rf"(next|new)_?{_OBS}|{_OBS}_?(next|2|tp1)",
     "actions": r"acts?|action",
     "rewards": r"rews?|reward",
-    "terminals": r"(is_)?terminal|terminateds?|terminations?",
+    "terminals": r"terminal|terminateds?|terminations?",
     "dones": r"dones?",
     "timeouts": r"timeout|truncateds?|truncations?",
 }
+_NEWEST_SPELLINGS = _SPELLINGS | {"terminals": _SPELLINGS["terminals"] + "|is_terminal"}
 
 
 def read(name: str, reading: int = NEWEST) -> Arrays:
@@ -92,7 +93,8 @@ def _fields(path: Path, keys: list[str], reading: int) -> dict[str, str]:
     respell = reading > 1
     roots = {key.partition("/")[0] for key in keys}
     names = {root: root for root in roots if root in FIELDS}
-    for field, pattern in _SPELLINGS.items() if respell else ():
+    spellings = _NEWEST_SPELLINGS if reading == NEWEST else _SPELLINGS
+    for field, pattern in spellings.items() if respell else ():
         if field in names.values() or (field == "dones" and "terminals" in names.values()):
             continue
         if len(found := sorted(root for root in roots if re.fullmatch(pattern, root.lower()))) > 1:

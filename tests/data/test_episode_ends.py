@@ -77,3 +77,9 @@ def test_a_column_that_only_has_such_a_name_ends_nothing(more):
 
 def test_a_run_of_an_earlier_release_reads_its_file_as_it_did():
     assert len(Dataset(saved(episode_terminals=LAST, cut=LAST), None, reading=2).rows) == 11
+
+
+@pytest.mark.parametrize(("reading", "terminated"), [(2, LAST), (3, ROWS == 7)])
+def test_is_terminal_goes_before_dones_only_for_new_runs(reading, terminated):
+    name = saved(terminals=None, dones=LAST, is_terminal=ROWS == 7)
+    assert Dataset(name, None, reading=reading).terminated.tolist() == terminated.tolist()
