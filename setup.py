@@ -38,7 +38,7 @@ EXTRAS["dev"] = [
 
 setup(
     name="graphrl",
-    version=runpy.run_path(str(HERE / "graphrl" / "version.py"))["__version__"],
+    version=runpy.run_path(str(HERE / "graphrl" / "core" / "version.py"))["__version__"],
     description="Reinforcement learning on static TensorFlow graphs that repeats a run bit for bit",
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from graphrl import seeding
+from graphrl.core import seeding
 from graphrl.envs.source import Backend, EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.envs.vector import VectorEnv, make_vector_env

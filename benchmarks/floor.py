@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from workloads import Workload
 
-from graphrl import memory
+from graphrl.core import resources
 from graphrl.envs.making import make
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.backends import native_class, resolved
@@ -46,7 +46,7 @@ def step_alone(work: Workload) -> tuple[float, Any, Any]:
     count, is_game = work.settings.get("num_envs", 1), work.env.startswith("ALE/")
     source = EnvSource(work.env, atari=is_game, backend=work.backend.get("env_backend", "auto"))
     if (source := resolved(source)).backend != "python":
-        batch = native_class(source).make(source, count, 0, memory.cores())
+        batch = native_class(source).make(source, count, 0, resources.cores())
         actions = [np.array([batch.single_action_space.sample() for _ in range(count)]) for _ in range(BATCH_STEPS)]
         batch.reset()
         start = time.perf_counter()
@@ -64,7 +64,7 @@ def step_alone(work: Workload) -> tuple[float, Any, Any]:
         if any(env.step(action)[2:4]) or length == limit:
             env.reset()
             length = 0
-    processes = work.settings.get("workers", memory.cores() if work.one_process else 1)
+    processes = work.settings.get("workers", resources.cores() if work.one_process else 1)
     return (time.perf_counter() - start) / ENV_STEPS / processes, env.observation_space, env.action_space
 
 

@@ -27,18 +27,18 @@ import numpy as np
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
 
-from graphrl import catalog
-from graphrl.backend import tf
+from graphrl.algorithms import registry
 from graphrl.config.layers import Layer
-from graphrl.config.reader import dump, read_file
 from graphrl.config.settings import Settings
+from graphrl.config.yaml_files import dump, read_file
+from graphrl.core.backend import tf
+from graphrl.core.specs import Arrays
 from graphrl.envs.source import FUNCTION, EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.graph import context, distributions
-from graphrl.legacy import files, fitting
-from graphrl.legacy.translating import config_text
+from graphrl.importers import adapt_weights, agent_files
+from graphrl.importers.translating import config_text
 from graphrl.loops import collector
-from graphrl.specs import Arrays
 from graphrl.training.plan import make_plan
 from graphrl.training.resolve import resolve
 
@@ -62,7 +62,7 @@ def record(name: str, python: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         subprocess.run([python, FOLDER / "original.py", json.dumps(pair), scratch], check=True)
         saved = {
-            path.stem: fitting.fit(files.read(path, normalize=False).agent, specs).variables
+            path.stem: adapt_weights.fit(agent_files.read(path, normalize=False).agent, specs).variables
             for path in Path(scratch).glob("*.zip")
         }
         arrays = dict(np.load(Path(scratch, "notes.npz")))
@@ -116,7 +116,7 @@ def replaying(recorded: Arrays, settings: Any) -> Iterator[None]:
         )
 
     with contextlib.ExitStack() as stack:
-        if catalog.find(settings.algo).learns_from == "rollouts":  # The graph must give the action's probability.
+        if registry.find(settings.algo).learns_from == "rollouts":  # The graph must give the action's probability.
             stack.enter_context(mock.patch.object(distributions.Gaussian, "sample", sample))
             stack.enter_context(mock.patch.object(distributions.Categoricals, "sample", sample))
         else:

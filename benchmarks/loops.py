@@ -10,8 +10,8 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from graphrl import backend
 from graphrl.config.layers import Layer
+from graphrl.core import backend
 from graphrl.training.plan import make_plan
 from graphrl.training.resolve import resolve
 

@@ -23,7 +23,7 @@ from pathlib import Path
 
 import faults
 
-from graphrl.distributed import janitor
+from graphrl.distributed import cluster_cleanup
 from graphrl.distributed.cluster import local_environment
 from graphrl.store.folder import RunFolder
 
@@ -82,9 +82,11 @@ def main() -> None:
         nodes = [Node(number, stack) for number in (2, 3)]
 
         def start(address: str, prefix: tuple[str, ...], *options: str) -> None:
-            stack.callback(janitor.clear_up, mark := str(home / address))
+            stack.callback(cluster_cleanup.clear_up, mark := str(home / address))
             command = [*prefix, *RAY, f"--node-ip-address={address}", *options]
-            subprocess.run(command, env=os.environ | {janitor.MARK: mark}, check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(
+                command, env=os.environ | {cluster_cleanup.MARK: mark}, check=True, stdout=subprocess.DEVNULL
+            )
 
         start(HEAD, (), "--head", "--port=6379", "--num-cpus=0", "--include-dashboard=false")
         for node in nodes:
@@ -97,7 +99,7 @@ def main() -> None:
 
         def lose() -> None:
             nodes[1].is_cut = True  # First, so that no connection is told.
-            janitor.clear_up(str(home / nodes[1].address))
+            cluster_cleanup.clear_up(str(home / nodes[1].address))
 
         faults.Job(f"{SETTINGS} worker_backend=in_process", home / "unbroken", home).end(0)
         events: dict[str, Callable[[], None]] = {"delay": lambda: None, "cut": cut, "loss": lose}

@@ -27,8 +27,8 @@ def block(count: int) -> dict[str, np.ndarray]:
 
 
 def operations() -> dict[str, dict[str, Callable[[], Any]]]:
+    from graphrl.core.specs import Column
     from graphrl.data.replay import PrioritizedReplay
-    from graphrl.specs import Column
 
     rng = np.random.default_rng(0)
     ours = PrioritizedReplay(

@@ -7,11 +7,11 @@ from typing import Any
 
 import graphrl
 from graphrl import extend
-from graphrl.api.studies import Reproduction
+from graphrl.api.experiments import Reproduction
+from graphrl.experiments.sweep import Rank, Ranking
 from graphrl.inference.policy import TrainedPolicy
-from graphrl.results import Evaluation, Run
-from graphrl.studies.sweep import Rank, Ranking
-from graphrl.training.check import Finding
+from graphrl.store.results import Evaluation, Run
+from graphrl.training.check_env import Finding
 from graphrl.training.verify import Verification
 
 SECTIONS: dict[str, list[Any]] = {

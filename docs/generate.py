@@ -17,11 +17,11 @@ from typing import Any
 HERE = Path(__file__).resolve().parent
 sys.path[:0] = str(HERE.parent), str(HERE)
 
-from graphrl import catalog
+from graphrl.algorithms import registry
 from graphrl.config.fields import Field, fields_of, plain
-from graphrl.config.reader import dump
-from graphrl.studies import charts, recipes, report
-from graphrl.studies.outcome import Outcome
+from graphrl.config.yaml_files import dump
+from graphrl.experiments import charts, recipes, report
+from graphrl.experiments.outcome import Outcome
 
 import api_reference
 
@@ -31,7 +31,7 @@ NOTICE = "<!-- Written by docs/generate.py. -->"
 
 def reference() -> str:
     """A section for each set of algorithms that share some settings."""
-    fields = {name: fields_of(cls.settings_class) for name, cls in catalog.NAMED.items()}
+    fields = {name: fields_of(cls.settings_class) for name, cls in registry.NAMED.items()}
     meanings: dict[tuple[str, str], dict[str, Field]] = {}
     for name, own in fields.items():
         for key, field in own.items():
@@ -50,7 +50,7 @@ def reference() -> str:
         "These are the defaults before any preset. [Settings](settings.md) says how to give them, and "
         "`python run.py list ALGO` prints one algorithm's as a config file.",
     ]
-    titles = {tuple(fields): "All", tuple(catalog.BUILT_IN): "All agents"}
+    titles = {tuple(fields): "All", tuple(registry.BUILT_IN): "All agents"}
     for names in sorted(sections, key=lambda names: -len(names)):
         parts += [
             f"## {titles.get(names, ', '.join(names))}",

@@ -6,19 +6,19 @@ What `__all__` lists here and in `graphrl.extend` is public and stays. The rest 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from graphrl.errors import InputError, RunError
-from graphrl.version import __version__
+from graphrl.core.errors import InputError, RunError
+from graphrl.core.version import __version__
 
 if TYPE_CHECKING:
-    from graphrl.api.studies import plot, reproduce, sweep
+    from graphrl.api.experiments import plot, reproduce, sweep
     from graphrl.api.training import check, resume, train, verify
+    from graphrl.importers.importing import import_agent
+    from graphrl.importers.translating import translate
     from graphrl.inference.collect import collect
     from graphrl.inference.evaluate import evaluate
     from graphrl.inference.export import export
     from graphrl.inference.policy import load
-    from graphrl.legacy.importing import import_agent
-    from graphrl.legacy.translating import translate
-    from graphrl.results import open_run
+    from graphrl.store.results import open_run
 
 __all__ = [
     "InputError", "RunError", "__version__", "check", "collect", "evaluate", "export", "import_agent", "load",
@@ -27,12 +27,12 @@ __all__ = [
 
 _HOMES = {
     **dict.fromkeys(("train", "resume", "verify", "check"), "api.training"),
-    "open_run": "results",
+    "open_run": "store.results",
     "load": "inference.policy",
     **{name: f"inference.{name}" for name in ("evaluate", "export", "collect")},  # Without the training loops.
-    **dict.fromkeys(("plot", "sweep", "reproduce"), "api.studies"),
-    "import_agent": "legacy.importing",
-    "translate": "legacy.translating",
+    **dict.fromkeys(("plot", "sweep", "reproduce"), "api.experiments"),
+    "import_agent": "importers.importing",
+    "translate": "importers.translating",
 }
 
 

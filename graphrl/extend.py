@@ -1,9 +1,8 @@
 """What a user's own algorithm, network, optimizer, exploration, adder or callback needs."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
-
+from graphrl.algorithms.a2c import A2C
 from graphrl.algorithms.base import Algorithm, ConstrainedProblem, OfflineAlgorithm, OnPolicyAlgorithm, Policy
+from graphrl.algorithms.c51 import C51
 from graphrl.algorithms.cql import CQL
 from graphrl.algorithms.d4pg import D4PG
 from graphrl.algorithms.ddpg import DDPG
@@ -13,9 +12,13 @@ from graphrl.algorithms.policy_gradient import PolicyGradient, PolicyGradientSet
 from graphrl.algorithms.ppo import PPO
 from graphrl.algorithms.sac import SAC
 from graphrl.algorithms.td3 import TD3
-from graphrl.backend import tf
+from graphrl.algorithms.trpo import TRPO
+from graphrl.algorithms.vpg import VPG
 from graphrl.config.fields import default, setting
 from graphrl.config.training import OfflineSettings, ReplaySettings, RolloutSettings
+from graphrl.core.backend import tf
+from graphrl.core.schedules import Schedule
+from graphrl.core.specs import Column, Step
 from graphrl.data.adder import Adder
 from graphrl.data.advantages import AdvantageAdder
 from graphrl.data.exploration import Boltzmann, EpsilonGreedy, Exploration, GaussianNoise, OrnsteinUhlenbeckNoise
@@ -31,15 +34,7 @@ from graphrl.graph.optimizers import SGD, Adam, Optimizer, RMSProp
 from graphrl.graph.recurrent import lstm
 from graphrl.graph.support import Support
 from graphrl.graph.variables import scope, variable
-from graphrl.results import Callback
-from graphrl.schedules import Schedule
-from graphrl.specs import Column, Step
-
-if TYPE_CHECKING:
-    from graphrl.algorithms.a2c import A2C
-    from graphrl.algorithms.c51 import C51
-    from graphrl.algorithms.trpo import TRPO
-    from graphrl.algorithms.vpg import VPG
+from graphrl.training.callback import Callback
 
 __all__ = [
     "A2C",
@@ -103,10 +98,3 @@ __all__ = [
     "tf",
     "variable",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    """These are written on this module, as a user's algorithm is, so they can be imported only after it."""
-    if name not in ("A2C", "C51", "TRPO", "VPG"):
-        raise AttributeError(f"module 'graphrl.extend' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"graphrl.algorithms.{name.lower()}"), name)

@@ -8,9 +8,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from graphrl.envs.adapted import Adapted
-from graphrl.envs.guest.adapter import inner_time_limit, layers
-from graphrl.specs import image_layout
+from graphrl.core.specs import image_layout
+from graphrl.envs.gym_compat.adapted import Adapted
+from graphrl.envs.gym_compat.standalone.adapter import inner_time_limit, layers
 
 __all__ = ["JoinFrames", "PressFire", "TimeFeature"]
 

@@ -4,8 +4,9 @@ import os
 import pytest
 from hypothesis import settings
 
-from graphrl import RunError, backend, generators
-from graphrl.studies import job
+from graphrl import RunError
+from graphrl.core import backend, global_rngs
+from graphrl.experiments import run_job
 
 from shared_graphs import Pool
 
@@ -38,7 +39,7 @@ def _share_graphs(request):
         yield
     for model in list(GRAPHS.busy):
         GRAPHS.release(model)
-    generators.give_back()  # Of environments that the test left open.
+    global_rngs.give_back()  # Of environments that the test left open.
 
 
 @pytest.fixture(autouse=True)
@@ -76,10 +77,10 @@ def jobs_in_this_process(monkeypatch):
 
     def start(self, folder):
         try:
-            job.carry_out(folder, self._stop_at)
+            run_job.carry_out(folder, self._stop_at)
         except RunError as error:
             (folder / "stderr.txt").write_text(str(error))
             return lambda: 1
         return lambda: 0
 
-    monkeypatch.setattr("graphrl.studies.pool._LocalRuns.start", start)
+    monkeypatch.setattr("graphrl.experiments.scheduler._LocalRuns.start", start)

@@ -9,10 +9,10 @@ import sys
 from dataclasses import dataclass, field
 
 from graphrl.runtime.actor import Actor
-from graphrl.runtime.lean.function import MAX_ROWS
 from graphrl.runtime.learner import Learner
 from graphrl.runtime.model import Model
-from graphrl.store.trained import read_trained
+from graphrl.runtime.numpy_policy.function import MAX_ROWS
+from graphrl.store.pretrained import read_trained
 
 # Settings that reach no graph. test_learner.py holds this list to the graphs that are built.
 HOST_ONLY = {
@@ -89,7 +89,7 @@ class Pool:
         @replace(Actor, "__init__")
         def _(original, actor, model, **options):
             if built := reusable(model):
-                vars(actor).update(built.parts[Actor], options=model.settings.inference_options)
+                vars(actor).update(built.parts[Actor], settings=model.settings)
             else:
                 original(actor, model, **options)
                 self.busy.get(model, Built(())).parts[Actor] = dict(vars(actor))

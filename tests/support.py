@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 import graphrl
-from graphrl import catalog
+from graphrl.algorithms import registry
 from graphrl.cli import main
 from graphrl.config.fields import fields_of
 from graphrl.config.layers import Layer
@@ -60,7 +60,7 @@ def first(usual, every):
 
 def known(algo, settings):
     """Those of the settings that the algorithm has."""
-    return {key: value for key, value in settings.items() if key in fields_of(catalog.find(algo).settings_class)}
+    return {key: value for key, value in settings.items() if key in fields_of(registry.find(algo).settings_class)}
 
 
 def small(algo, **overrides):
@@ -100,7 +100,7 @@ def plan(algo, env="Pendulum-v1", **overrides):
 
 def model(algo, env="Pendulum-v1", device="/cpu:0", **overrides):
     made = plan(algo, env, **overrides)
-    return Model(catalog.find(algo)(made.settings, made.specs), device)
+    return Model(registry.find(algo)(made.settings, made.specs), device)
 
 
 def variable_names(plan):

@@ -5,7 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from graphrl.extend import Batch, Objective, PolicyGradient, PolicyGradientSettings, Schedule, default, tf
+from graphrl.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings
+from graphrl.config.fields import default
+from graphrl.core.backend import tf
+from graphrl.core.schedules import Schedule
+from graphrl.graph.objective import Batch, Objective
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from graphrl.algorithms.base import Algorithm
-from graphrl.backend import tf
-from graphrl.config.fields import default, replaced_by, setting
-from graphrl.config.options import UpdateOptions
+from graphrl.config.fields import Flag, default, replaced_by, setting
 from graphrl.config.settings import Initializer
 from graphrl.config.training import ReplaySettings
-from graphrl.errors import InputError
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError
+from graphrl.core.schedules import Schedule
 from graphrl.graph.context import use
 from graphrl.graph.losses import regression
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope
-from graphrl.schedules import Schedule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,10 +27,14 @@ class ActorCriticSettings(ReplaySettings):
     actor_learning_rate: Schedule | None = setting(None, "The actor's own learning rate.", at_least=0)
     critic_learning_rate: Schedule | None = setting(None, "The critic's own learning rate.", at_least=0)
     critic_weight_decay: float | None = setting(None, "The critic's own weight decay.", at_least=0)
-    critic_hidden_sizes: tuple[int, ...] | None = setting(None, "The critic's own hidden layers.", at_least=1)
+    critic_hidden_sizes: tuple[int, ...] | None = setting(
+        None, "The critic's own hidden layers.", at_least=1, flags=Flag.NETWORK
+    )
     critic_initializer: Initializer | None = setting(None, "The initializer of the critic's hidden layers.")
-    critic_action_from: int = setting(1, "The first of the critic's hidden layers that reads the action.", at_least=1)
-    critic_action_layers: int = setting(1, "How many layers read it, from that one on.", at_least=1)
+    critic_action_from: int = setting(
+        1, "The first of the critic's hidden layers that reads the action.", at_least=1, flags=Flag.NETWORK
+    )
+    critic_action_layers: int = setting(1, "How many layers read it, from that one on.", at_least=1, flags=Flag.NETWORK)
     output_init: float | None = setting(None, "The output layers' kernels start uniform within this.", above=0)
     critic_action_scale: float = setting(1, "The critic reads actions from minus this to plus this.", above=0)
     update_order: Literal["together", "critic_first", "targets_first"] = setting(
@@ -39,8 +42,8 @@ class ActorCriticSettings(ReplaySettings):
     )
 
     @property
-    def update_options(self) -> UpdateOptions:
-        return replace(super().update_options, targets_first=self.update_order == "targets_first")
+    def targets_first(self) -> bool:
+        return self.update_order == "targets_first"
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,22 +9,22 @@ from typing import ClassVar, TypeVar
 
 import numpy as np
 
-from graphrl.backend import tf
 from graphrl.config.settings import AgentSettings, OnlineSettings
 from graphrl.config.training import OfflineSettings, ReplaySettings, RolloutSettings
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError
+from graphrl.core.specs import ActionKind, ActionSpec, Arrays, Columns, Specs
+from graphrl.core.state import Stateful
 from graphrl.data.adder import Adder
 from graphrl.data.advantages import AdvantageAdder
 from graphrl.data.exploration import Exploration
 from graphrl.data.n_step import NStepAdder
 from graphrl.data.rollout import RolloutAdder
-from graphrl.errors import InputError
 from graphrl.graph import encoders, observations
 from graphrl.graph.networks import Networks
 from graphrl.graph.objective import Batch, Tensors, Trainable
 from graphrl.graph.observations import Obs
-from graphrl.keypoints.encoder import KeypointEncoder
-from graphrl.specs import ActionKind, ActionSpec, Arrays, Columns, Specs
-from graphrl.state import Stateful
+from graphrl.user_code import references
 
 S = TypeVar("S", bound=AgentSettings)
 Online = TypeVar("Online", bound=OnlineSettings)
@@ -66,10 +66,12 @@ class Agent(Trainable[S]):
 
     def __init__(self, settings: S, specs: Specs) -> None:
         super().__init__(settings, specs)
-        chosen = encoders.choose(specs.obs, settings, KeypointEncoder if settings.keypoints else None)
-        self.keypoint_parts = tuple(name for name, encoder in chosen.items() if isinstance(encoder, KeypointEncoder))
-        if settings.keypoints and not self.keypoint_parts:
-            raise InputError("keypoints has no effect, because no image is left to the auto encoder. Leave it out.")
+        key, pretrained = settings.image_encoder or (None, None)
+        for_images = references.load(pretrained) if pretrained else None
+        chosen = encoders.choose(specs.obs, settings, for_images)
+        self.pretrained_parts = tuple(name for name, encoder in chosen.items() if type(encoder) is for_images)
+        if key and not self.pretrained_parts:
+            raise InputError(f"{key} has no effect, because no image is left to the auto encoder. Leave it out.")
         self.nets = Networks(settings, chosen)
 
     @classmethod
@@ -107,8 +109,8 @@ class Agent(Trainable[S]):
 
     def prepare_obs(self, raw: Tensors, prefix: str = "") -> Obs:
         s = self.settings
-        # Under `store_keypoints`, a batch has the frozen model's outputs in place of the uint8 frames.
-        stored = {name: x for name in self.keypoint_parts if (x := raw[prefix + name]).dtype == tf.float32}
+        # With `stores_frozen_outputs`, a batch has the frozen stage's outputs in place of the uint8 frames.
+        stored = {name: x for name in self.pretrained_parts if (x := raw[prefix + name]).dtype == tf.float32}
         parts = [part for part in self.specs.obs if part.name not in stored]
         obs = observations.prepare(raw, parts, normalize=s.normalize_obs, limit=s.obs_clip, prefix=prefix)
         return self.nets.freeze(obs) | {name: tf.reshape(x, [-1, *x.shape[-3:]]) for name, x in stored.items()}

@@ -6,7 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from graphrl.extend import DQN, Batch, DQNSettings, Loss, Objective, Support, default, scope, setting, tf
+from graphrl.algorithms.dqn import DQN, DQNSettings
+from graphrl.config.fields import default, setting
+from graphrl.core.backend import tf
+from graphrl.graph.objective import Batch, Loss, Objective
+from graphrl.graph.support import Support
+from graphrl.graph.variables import scope
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from graphrl.algorithms.base import OfflineAlgorithm
 from graphrl.algorithms.q_network import QNetwork, QSettings
-from graphrl.backend import tf
 from graphrl.config.fields import default, setting
 from graphrl.config.training import OfflineSettings
+from graphrl.core.backend import tf
 from graphrl.graph.distributions import select
 from graphrl.graph.losses import regression, td_error
 from graphrl.graph.objective import Batch, Loss, Objective

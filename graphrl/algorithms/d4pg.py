@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from graphrl.algorithms.ddpg import DeterministicActor, DeterministicSettings
-from graphrl.backend import tf
 from graphrl.config.fields import default, setting
+from graphrl.core.backend import tf
+from graphrl.core.schedules import Schedule
+from graphrl.core.specs import Specs
 from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.observations import Obs
 from graphrl.graph.support import Support
-from graphrl.schedules import Schedule
-from graphrl.specs import Specs
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,14 +7,14 @@ from typing import Literal, TypeVar
 
 from graphrl.algorithms.actor_critic import ActorCritic, ActorCriticSettings, ScalarCriticSettings
 from graphrl.algorithms.base import Policy
-from graphrl.backend import tf
 from graphrl.config.fields import default, setting
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError
+from graphrl.core.schedules import Schedule
 from graphrl.data.exploration import Exploration, GaussianNoise, OrnsteinUhlenbeckNoise
-from graphrl.errors import InputError
 from graphrl.graph.losses import td_error
 from graphrl.graph.objective import Batch, Loss, Objective, Tensors
 from graphrl.graph.observations import Obs
-from graphrl.schedules import Schedule
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,14 +7,14 @@ from typing import Literal, TypeVar
 
 from graphrl.algorithms.base import Algorithm
 from graphrl.algorithms.q_network import QNetwork, QSettings
-from graphrl.backend import tf
 from graphrl.config.fields import default, setting
 from graphrl.config.training import ReplaySettings
+from graphrl.core.backend import tf
+from graphrl.core.schedules import Schedule
 from graphrl.data.exploration import Boltzmann, EpsilonGreedy, Exploration
 from graphrl.graph.distributions import select
 from graphrl.graph.losses import regression, td_error
 from graphrl.graph.objective import Batch, Loss, Objective
-from graphrl.schedules import Schedule
 
 
 @dataclass(frozen=True, kw_only=True)

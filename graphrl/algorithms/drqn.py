@@ -9,19 +9,19 @@ import numpy as np
 from graphrl.algorithms.base import Policy
 from graphrl.algorithms.dqn import DQNSettings, ExploringQNetwork
 from graphrl.algorithms.q_network import greedy_policy
-from graphrl.backend import tf
 from graphrl.config.fields import default, setting
 from graphrl.config.training import SequenceSettings
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError
+from graphrl.core.specs import Arrays, Columns
 from graphrl.data.adder import Adder
 from graphrl.data.sequences import SequenceAdder
-from graphrl.errors import InputError
 from graphrl.graph.distributions import select
 from graphrl.graph.losses import regression, squash, td_error, unsquash
 from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.observations import Obs
 from graphrl.graph.recurrent import lstm, time_slice
 from graphrl.graph.variables import scope
-from graphrl.specs import Arrays, Columns
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
 from graphrl.algorithms.base import OnPolicyAlgorithm, Policy
-from graphrl.backend import tf
-from graphrl.config.fields import replaced_by, setting
+from graphrl.config.fields import Flag, replaced_by, setting
 from graphrl.config.training import RolloutSettings
-from graphrl.errors import InputError
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError
+from graphrl.core.schedules import Schedule
+from graphrl.core.specs import Specs
 from graphrl.graph.context import use
 from graphrl.graph.distributions import Categoricals, Gaussian, describe
 from graphrl.graph.objective import Loss, Tensors
 from graphrl.graph.observations import Obs
 from graphrl.graph.recurrent import lstm
 from graphrl.graph.variables import scope, variable
-from graphrl.schedules import Schedule
-from graphrl.specs import Specs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +28,20 @@ class PolicyGradientSettings(RolloutSettings):
     policy_learning_rate: Schedule | None = setting(None, "The policy's own learning rate.", at_least=0)
     value_learning_rate: Schedule | None = setting(None, "The value's own learning rate.", at_least=0)
     value_hidden_sizes: tuple[int, ...] | None = setting(
-        None, "The value's own hidden layers; with shared_network they follow the shared ones.", at_least=1
+        None,
+        "The value's own hidden layers; with shared_network they follow the shared ones.",
+        at_least=1,
+        flags=Flag.NETWORK,
     )
-    shared_network: bool = setting(False, "Policy and value share the encoder and the layers of hidden_sizes.")
+    shared_network: bool = setting(
+        False, "Policy and value share the encoder and the layers of hidden_sizes.", flags=Flag.NETWORK
+    )
     policy_hidden_sizes: tuple[int, ...] | None = setting(
-        None, "The policy's own hidden layers after the shared ones.", at_least=1, needs=("shared_network",)
+        None,
+        "The policy's own hidden layers after the shared ones.",
+        at_least=1,
+        needs=("shared_network",),
+        flags=Flag.NETWORK,
     )
     separate_optimizers: bool = setting(
         False, "Each loss moves the shared layers by its own optimizer, rate and clipping.", needs=("shared_network",)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from graphrl.algorithms.base import Agent, Policy
-from graphrl.backend import tf
 from graphrl.config.fields import setting
 from graphrl.config.settings import AgentSettings
+from graphrl.core.backend import tf
 from graphrl.graph.distributions import Categoricals, describe, describe_squashed, tanh_gaussian
 from graphrl.graph.objective import Batch, Objective, Tensors
 from graphrl.graph.observations import Obs

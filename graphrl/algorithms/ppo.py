@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from graphrl.algorithms.base import LossNames
 from graphrl.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings
-from graphrl.backend import tf
 from graphrl.config.fields import setting
-from graphrl.errors import InputError
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError
+from graphrl.core.schedules import Schedule
 from graphrl.graph.objective import Batch, Objective
-from graphrl.schedules import Schedule
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 from graphrl.algorithms.base import Agent, Policy
-from graphrl.backend import tf
-from graphrl.config.fields import default, setting
-from graphrl.config.options import InferenceOptions
+from graphrl.config.fields import Flag, default, setting
 from graphrl.config.settings import Activation
 from graphrl.config.training import OffPolicySettings
-from graphrl.errors import InputError
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError
+from graphrl.core.specs import Specs
 from graphrl.graph.context import use
 from graphrl.graph.distributions import select
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope
-from graphrl.specs import Specs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,25 +25,32 @@ class QSettings(OffPolicySettings):
     target_period: int = default(250)
     max_grad_norm: float | None = default(10)
     double_q: bool = setting(True, "The online network picks the next action, and the target network values it.")
-    dueling: bool = setting(False, "Q is a state's value plus each action's centred advantage.")
+    dueling: bool = setting(False, "Q is a state's value plus each action's centred advantage.", flags=Flag.NETWORK)
     advantage_hidden_sizes: tuple[int, ...] | None = setting(
-        None, "More hidden layers, which only the actions' outputs read.", at_least=1
+        None, "More hidden layers, which only the actions' outputs read.", at_least=1, flags=Flag.NETWORK
     )
     value_hidden_sizes: tuple[int, ...] | None = setting(
-        None, "More hidden layers, which only the state's value reads.", at_least=1, needs=("dueling",)
+        None,
+        "More hidden layers, which only the state's value reads.",
+        at_least=1,
+        needs=("dueling",),
+        flags=Flag.NETWORK,
     )
     stream_activation: Activation | None = setting(
         None,
         "The activation of those two, if it is another.",
         needs=("advantage_hidden_sizes",),
         or_needs=("value_hidden_sizes",),
+        flags=Flag.NETWORK,
     )
     huber_delta: float | None = setting(1, "Where the loss turns linear; none keeps it squared.", above=0)
-    eval_epsilon: float = setting(0, "The share of random actions in evaluations.", at_least=0, at_most=1)
+    eval_epsilon: float = setting(
+        0, "The share of random actions in evaluations.", at_least=0, at_most=1, flags=Flag.PER_RUN
+    )
 
     @property
-    def inference_options(self) -> InferenceOptions:
-        return replace(super().inference_options, epsilon=self.eval_epsilon)
+    def evaluation_epsilon(self) -> float:
+        return self.eval_epsilon
 
 
 S = TypeVar("S", bound=QSettings)

@@ -8,16 +8,16 @@ from typing import Literal
 
 from graphrl.algorithms.actor_critic import ActorCritic, ScalarCriticSettings
 from graphrl.algorithms.base import Policy
-from graphrl.backend import tf
-from graphrl.config.fields import replaced_by, setting
-from graphrl.errors import InputError
+from graphrl.config.fields import Flag, replaced_by, setting
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError
+from graphrl.core.schedules import Schedule
 from graphrl.graph.context import use
 from graphrl.graph.distributions import Draw, describe_squashed, tanh_gaussian
 from graphrl.graph.losses import td_error
 from graphrl.graph.objective import Batch, Loss, Objective, Tensors
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope, variable
-from graphrl.schedules import Schedule
 
 LOG_STD_MAX = 2.0
 _LEARNED = ("temperature_mode", "scalar", "state", "state_action")
@@ -27,9 +27,11 @@ _LEARNED = ("temperature_mode", "scalar", "state", "state_action")
 class SACSettings(ScalarCriticSettings):
     learning_rate: Schedule = replaced_by("actor_learning_rate", "critic_learning_rate", "temperature_learning_rate")
     temperature_mode: Literal["fixed", "scalar", "state", "state_action"] = setting(
-        "scalar", "Keep the temperature fixed, or learn it as one number or as a function."
+        "scalar", "Keep the temperature fixed, or learn it as one number or as a function.", flags=Flag.NETWORK
     )
-    temperature: float = setting(1, "The fixed or first temperature, in units of the raw reward.", at_least=0)
+    temperature: float = setting(
+        1, "The fixed or first temperature, in units of the raw reward.", at_least=0, flags=Flag.NETWORK
+    )
     temperature_learning_rate: Schedule | None = setting(None, "Its own learning rate.", at_least=0, needs=_LEARNED)
     target_entropy: float | None = setting(None, "The entropy to hold; none means -dim(action).", needs=_LEARNED)
     temperature_loss: Literal["log", "value"] = setting(
@@ -39,7 +41,9 @@ class SACSettings(ScalarCriticSettings):
     log_std_bound: Literal["clip", "tanh"] = setting("clip", "How the log deviation is kept in that range.")
     tanh_epsilon: float = setting(0, "Added to the tanh's slope in the log-probability; 0 is exact.", at_least=0)
     actor_climbs: Literal["min", "first"] = setting("min", "Which of the twin critics' values the actor climbs.")
-    value_network: bool = setting(False, "Bootstrap from a state-value network's target, as the first SAC did.")
+    value_network: bool = setting(
+        False, "Bootstrap from a state-value network's target, as the first SAC did.", flags=Flag.NETWORK
+    )
     batch_entropy: bool = setting(
         False, "That network's target has the batch's mean entropy, as in Stable-Baselines 2.", needs=("value_network",)
     )

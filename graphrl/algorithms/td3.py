@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from graphrl.algorithms.actor_critic import ScalarCriticSettings
 from graphrl.algorithms.ddpg import DeterministicActor, DeterministicSettings
-from graphrl.backend import tf
 from graphrl.config.fields import default, setting
+from graphrl.core.backend import tf
 from graphrl.graph import context
 from graphrl.graph.losses import td_error
 from graphrl.graph.objective import Batch, Loss, Objective

@@ -8,18 +8,12 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from graphrl.extend import (
-    Batch,
-    ConstrainedProblem,
-    Objective,
-    Policy,
-    PolicyGradient,
-    PolicyGradientSettings,
-    Schedule,
-    default,
-    setting,
-    tf,
-)
+from graphrl.algorithms.base import ConstrainedProblem, Policy
+from graphrl.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings
+from graphrl.config.fields import default, setting
+from graphrl.core.backend import tf
+from graphrl.core.schedules import Schedule
+from graphrl.graph.objective import Batch, Objective
 
 SOLVED = 1e-10  # A squared residual at which the conjugate gradient stops.
 

@@ -6,18 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphrl.extend import (
-    AdvantageAdder,
-    Batch,
-    Objective,
-    PolicyGradient,
-    PolicyGradientSettings,
-    Schedule,
-    Step,
-    default,
-    setting,
-    tf,
-)
+from graphrl.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings
+from graphrl.config.fields import default, setting
+from graphrl.core.backend import tf
+from graphrl.core.schedules import Schedule
+from graphrl.core.specs import Step
+from graphrl.data.advantages import AdvantageAdder
+from graphrl.graph.objective import Batch, Objective
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,11 +6,13 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from graphrl import cells
+from graphrl.config.fields import Flag
 from graphrl.config.layers import Layer
+from graphrl.config.training import common_keys
+from graphrl.core.errors import InputError
 from graphrl.envs.source import FUNCTION, EnvFunction
-from graphrl.errors import InputError
 from graphrl.store import configs
+from graphrl.user_code import notebooks
 
 
 def layer_of(origin: str, algo: Any, env: str | EnvFunction | None, settings: Mapping[str, Any]) -> Layer:
@@ -29,7 +31,7 @@ def spelled(key: str, value: Any) -> Any:
     if key == "encoders" and isinstance(value, Mapping):
         return {part: spelled("encoder", encoder) for part, encoder in value.items()}
     if key == "wrappers" and isinstance(value, list | tuple):
-        return [cells.reference_to(one) if callable(one) else one for one in value]
-    if key in configs.CODE_KEYS and callable(value):
-        return cells.reference_to(value)
+        return [notebooks.reference_to(one) if callable(one) else one for one in value]
+    if key in common_keys(Flag.CODE) and callable(value):
+        return notebooks.reference_to(value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value

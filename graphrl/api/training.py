@@ -8,16 +8,17 @@ from typing import Any
 from graphrl.api.arguments import layer_of
 from graphrl.config.layers import Layer
 from graphrl.envs.source import EnvFunction
-from graphrl.results import Callback, Run
-from graphrl.store import trust
 from graphrl.store.folder import PathLike
+from graphrl.store.results import Run
 from graphrl.training import launch
-from graphrl.training.check import Finding
+from graphrl.training.callback import Callback
+from graphrl.training.check_device import check_all
+from graphrl.training.check_env import Finding
 from graphrl.training.progress import Progress, say
 from graphrl.training.resolve import resolve
-from graphrl.training.self_test import check_all
 from graphrl.training.verify import Verification
 from graphrl.training.verify import verify as repeat
+from graphrl.user_code import trust
 
 
 def train(

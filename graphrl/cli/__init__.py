@@ -5,9 +5,9 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from graphrl import backend
-from graphrl.cli.arguments import STUDIES, parse
-from graphrl.errors import InputError, RunError
+from graphrl.cli.arguments import EXPERIMENTS, parse
+from graphrl.core import backend
+from graphrl.core.errors import InputError, RunError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,8 +20,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = parse(sys.argv[1:] if argv is None else list(argv))
         # Late, so that --help waits for nothing, and a run not for matplotlib.
-        commands = importlib.import_module(f"graphrl.cli.{'studies' if args.command in STUDIES else 'commands'}")
-        from graphrl.store import trust
+        commands = importlib.import_module(
+            f"graphrl.cli.{'experiments' if args.command in EXPERIMENTS else 'commands'}"
+        )
+        from graphrl.user_code import trust
 
         with trust.granted(getattr(args, "trust_code", False)):
             status: int = getattr(commands, f"run_{args.command}")(args)

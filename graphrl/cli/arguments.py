@@ -8,9 +8,9 @@ from typing import NoReturn
 from graphrl.cli.flags import COMMANDS
 from graphrl.config import foreign_names
 from graphrl.config.layers import Layer
-from graphrl.errors import InputError, suggestion
+from graphrl.core.errors import InputError, suggestion
 
-STUDIES = ("reproduce", "sweep", "plot")  # The commands that deal with many runs.
+EXPERIMENTS = ("reproduce", "sweep", "plot")  # The commands that deal with many runs.
 
 _SETTING_FLAGS = ("algo", "env", "seed", "total_timesteps", "num_envs", "workers", "init_from", "dataset", "device")
 

@@ -9,18 +9,19 @@ from argparse import Namespace
 
 from tqdm import tqdm
 
-from graphrl import catalog, sources
+from graphrl.algorithms import registry
 from graphrl.cli.arguments import program, setting_layers
 from graphrl.cli.next_steps import NextSteps
 from graphrl.config.fields import fields_of, plain
 from graphrl.config.layers import Layer
 from graphrl.config.presets import presets
-from graphrl.config.reader import dump
-from graphrl.errors import InputError
+from graphrl.config.yaml_files import dump
+from graphrl.core.errors import InputError
 from graphrl.keypoints.methods import METHODS
-from graphrl.results import Callback
+from graphrl.training.callback import Callback
 from graphrl.training.progress import Progress
 from graphrl.training.resolve import resolve
+from graphrl.user_code import references
 
 
 def _watchers(args: Namespace) -> list[Callback]:
@@ -29,7 +30,7 @@ def _watchers(args: Namespace) -> list[Callback]:
 
 def _callback(name: str) -> Callback:
     if not (
-        isinstance(found := sources.load(name) if ":" in name or name.endswith(".py") else None, type)
+        isinstance(found := references.load(name) if ":" in name or name.endswith(".py") else None, type)
         and issubclass(found, Callback)
     ):
         raise InputError(
@@ -125,7 +126,7 @@ def run_collect(args: Namespace) -> int:
 
 def run_export(args: Namespace) -> int:
     from graphrl.inference.export import format_for, write_export
-    from graphrl.runtime.formats import FORMATS
+    from graphrl.runtime.export_formats import FORMATS
 
     args.format = format_for(args.to, args.format)
     description = write_export(args.path, args.to, best=args.best, format=args.format)
@@ -138,25 +139,25 @@ def run_export(args: Namespace) -> int:
 
 
 def run_import(args: Namespace) -> int:
-    from graphrl.legacy import importing
+    from graphrl.importers import importing
     from graphrl.store.folder import RunFolder
 
     run = importing.run_import(args.path, args.env, args.out, [Layer.from_assignments(args.set)])
     folder, path = RunFolder(run), shlex.quote(str(run.path))
     record, algo = folder.manifest()["imported"], folder.read_config().values["algo"]
-    form = "a policy alone" if algo == catalog.POLICY_ONLY else algo
+    form = "a policy alone" if algo == registry.POLICY_ONLY else algo
     print(f"The {record['algorithm']} agent of {record['library']} is in {run.path}, as {form}.")
     print(f"Read: {', '.join(record['sha256'])}.")
     if record["left_behind"]:
         print(f"Left behind: {'; '.join(record['left_behind'])}.")
     print(f"  Score it:    {program()} evaluate {path}")
-    if algo != catalog.POLICY_ONLY:
+    if algo != registry.POLICY_ONLY:
         print(f"  Train it on: {program()} --init-from {path} -n 100000")
     return 0
 
 
 def run_translate(args: Namespace) -> int:
-    from graphrl.legacy import translating
+    from graphrl.importers import translating
 
     options = {name: getattr(args, name) for name in ("library", "algo", "env", "accept_loss")}
     text = translating.translate(args.path, args.to, **options).read_text(encoding="utf-8")
@@ -171,7 +172,7 @@ def run_keypoints(args: Namespace) -> int:
 
 
 def run_check(args: Namespace) -> int:
-    from graphrl.training.self_test import check_all
+    from graphrl.training.check_device import check_all
 
     device, args.device, levels = args.device, None, set()
     for finding in check_all(setting_layers(args), device):
@@ -182,11 +183,11 @@ def run_check(args: Namespace) -> int:
 
 def run_list(args: Namespace) -> int:
     if args.algo:
-        for key, field in fields_of(catalog.find(args.algo).settings_class).items():
+        for key, field in fields_of(registry.find(args.algo).settings_class).items():
             value = args.algo if key == "algo" else plain(field.default)
             print(f"{dump({key: value}).strip():36} # {field.doc}")
         return 0
-    for name, cls in (catalog.BUILT_IN | METHODS).items():
+    for name, cls in (registry.BUILT_IN | METHODS).items():
         use = (
             f"Actions: {', '.join(kinds)}."
             if (kinds := getattr(cls, "action_kinds", ()))

@@ -8,8 +8,9 @@ from pathlib import Path
 from graphrl.cli.arguments import program
 from graphrl.config.settings import NO_ENV, Settings
 from graphrl.keypoints.methods import METHODS
-from graphrl.results import Callback, Run
-from graphrl.training.picture import PICTURE
+from graphrl.keypoints.picture import PICTURE
+from graphrl.store.results import Run
+from graphrl.training.callback import Callback
 from graphrl.training.progress import say
 
 

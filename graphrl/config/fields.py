@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 import inspect
 import itertools
@@ -19,8 +20,27 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from graphrl.config import wrappers
-from graphrl.errors import suggestion
-from graphrl.schedules import Schedule
+from graphrl.core.errors import suggestion
+from graphrl.core.schedules import Schedule
+
+
+class Flag(enum.Flag):
+    """Marks the settings that some part of graphrl treats as a group. `keys_with` lists a group."""
+
+    NONE = 0
+    RESUMABLE = enum.auto()  # It may change when a run is resumed.
+    INCIDENTAL = enum.auto()  # Plots group runs that differ only in such settings.
+    MONITORING = enum.auto()  # The run's length, evaluations, logs and saves. Presets apply even to standalone configs.
+    PER_RUN = enum.auto()  # Like MONITORING, it is not inherited from an imported agent.
+    AUTOMATIC = enum.auto()  # Its default leaves the choice to graphrl, and config.yaml records what was chosen.
+    ENV = enum.auto()  # It shapes the environment.
+    NETWORK = enum.auto()  # It shapes the networks or their inputs, so an imported agent's file decides it.
+    INHERITED = enum.auto()  # Like ENV and NETWORK, it passes from an imported agent to any other algorithm.
+    CODE = enum.auto()  # It may be FILE.py:Name or module:Name.
+    PATH = enum.auto()  # It names a file or folder.
+    WEIGHTS = enum.auto()  # It names trained weights, of which the run keeps a copy.
+    SWITCH = enum.auto()  # While it is on, a config's `with_KEY` mapping applies.
+    REPORTING = MONITORING | RESUMABLE | INCIDENTAL
 
 
 @dataclass(frozen=True)
@@ -38,6 +58,7 @@ class Field:
     or_needs: tuple[str, ...] = ()  # Or if one of these is on, where the algorithm has it.
     unless: str = ""  # And only if this one is off.
     replaced_by: tuple[str, ...] = ()  # And only if one of these, each of which takes over a part of it, is not given.
+    flags: Flag = Flag.NONE
     type: Any = None
 
     @property
@@ -127,12 +148,18 @@ def _fields_of(cls: type) -> Mapping[str, Field]:
                 continue  # Inherited. With several bases, this one's copy need not be the one that counts.
             if "field" in field.metadata:
                 declared = field.metadata["field"]
+                declared = dataclasses.replace(declared, flags=declared.flags | found.get(name, declared).flags)
             else:
                 value = field.default_factory() if callable(field.default_factory) else field.default
                 changes = field.metadata.get("changes", {"default": value})
                 declared = dataclasses.replace(found.get(name, Field(None)), **changes)
             found[name] = dataclasses.replace(declared, type=hints[name])
     return found
+
+
+def keys_with(flags: Flag, *classes: type) -> list[str]:
+    """Return the keys of the settings in `classes` that have any of the `flags`."""
+    return list({key: None for cls in classes for key, field in fields_of(cls).items() if field.flags & flags})
 
 
 def changed(settings: object, keys: Iterable[str]) -> list[str]:

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from graphrl.config import foreign_names
 from graphrl.config.fields import block_on, fields_of
-from graphrl.config.reader import parse_text
-from graphrl.errors import InputError, suggestion
+from graphrl.config.yaml_files import parse_text
+from graphrl.core.errors import InputError, suggestion
 
 S = TypeVar("S")
 

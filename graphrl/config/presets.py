@@ -10,15 +10,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from graphrl import sources
+from graphrl.config.fields import Flag
 from graphrl.config.layers import Layer
-from graphrl.config.reader import read_file
-from graphrl.errors import InputError
+from graphrl.config.training import common_keys
+from graphrl.config.yaml_files import read_file
+from graphrl.core.errors import InputError
+from graphrl.user_code import references
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-SWITCHES = ("workers", "keypoints")
-_WATCHING = ("eval_", "log_freq", "checkpoint_", "total_timesteps")
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def _read(algo: str) -> list[Preset]:
 def unfold(layer: Layer, switched_on: Collection[str]) -> list[Layer]:
     """A config's own settings, and then each of its `with_SWITCH` mappings whose switch is on."""
     values, more = dict(layer.values), []
-    for switch in SWITCHES:
+    for switch in common_keys(Flag.SWITCH):
         if not isinstance(part := values.pop(f"with_{switch}", {}), dict):
             raise InputError(f"{layer.origin}: with_{switch} must be a mapping of settings, such as {{num_envs: 4}}.")
         more += [part] * (switch in switched_on)
@@ -56,7 +56,7 @@ def unfold(layer: Layer, switched_on: Collection[str]) -> list[Layer]:
 
 def automatic_layers(algo: str, env: str, switched_on: Collection[str]) -> list[Layer]:
     """The presets that apply without being asked for: ALGO/workers if there are any, and then the environment's."""
-    known, env = presets(algo), env if sources.split_file(env) else env.rpartition(":")[2]
+    known, env = presets(algo), env if references.split_file(env) else env.rpartition(":")[2]
     layers = [preset.layer for preset in known if "workers" in switched_on and preset.name == f"{algo}/workers"]
     for preset in known:
         if any(fnmatch.fnmatchcase(env, pattern) for pattern in preset.envs):
@@ -74,5 +74,5 @@ def take_standalone(config: Layer) -> bool:
 def only_watching(layer: Layer) -> Layer:
     """What a preset still decides under such a config: the run's length, and its evaluations, logs and saves."""
     return dataclasses.replace(
-        layer, values={k: v for k, v in layer.values.items() if k.startswith(_WATCHING) and k != "eval_epsilon"}
+        layer, values={k: v for k, v in layer.values.items() if k.partition(".")[0] in common_keys(Flag.MONITORING)}
     )

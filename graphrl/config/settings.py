@@ -3,23 +3,14 @@
 import math
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from graphrl.config.fields import block_on, changed, fields_of, plain, setting
-from graphrl.config.options import (
-    CollectorOptions,
-    EnvOptions,
-    InferenceOptions,
-    NoisyLayerOptions,
-    RunOptions,
-    TuningOptions,
-    UpdateOptions,
-)
+from graphrl.config.fields import Flag, block_on, changed, fields_of, plain, setting
 from graphrl.config.wrappers import Wrappers
-from graphrl.errors import InputError
-from graphrl.schedules import Schedule
+from graphrl.core.errors import InputError
+from graphrl.core.schedules import Schedule
 
 Activation = Literal[
     "relu", "tanh", "elu", "gelu", "silu", "leaky_relu", "leaky_relu_0.01", "selu", "sigmoid", "softplus"
@@ -27,6 +18,8 @@ Activation = Literal[
 Initializer = Literal["fan_in", "xavier", "kaiming", "orthogonal"]
 
 NO_ENV = "none"
+_RESOURCE = Flag.RESUMABLE | Flag.INCIDENTAL
+_TUNED = Flag.AUTOMATIC | Flag.PER_RUN | Flag.INCIDENTAL
 _OWN_LAYERS = ("critic_hidden_sizes", "value_hidden_sizes", "policy_hidden_sizes", "advantage_hidden_sizes")
 _WITH_HIDDEN_LAYERS = {"needs": ("hidden_sizes",), "or_needs": _OWN_LAYERS}
 _WITH_ADAM, _WITH_RMSPROP = {"needs": ("optimizer", "adam")}, {"needs": ("optimizer", "rmsprop")}
@@ -36,37 +29,75 @@ _WITH_ADAM, _WITH_RMSPROP = {"needs": ("optimizer", "adam")}, {"needs": ("optimi
 class Settings:
     """What every run has. Step counts are environment transitions, summed over all environments."""
 
-    algo: str = setting("sac", "The algorithm's name, or FILE.py:Class.")
-    env: str = setting("Pendulum-v1", "A gymnasium id, gym:ID, module:ID, FILE.py:ID or FILE.py:Class.")
-    env_kwargs: dict[str, Any] = setting({}, "Arguments for the environment's constructor.")
+    algo: str = setting("sac", "The algorithm's name, or FILE.py:Class.", flags=Flag.CODE | Flag.NETWORK)
+    env: str = setting(
+        "Pendulum-v1",
+        "A gymnasium id, gym:ID, module:ID, FILE.py:ID or FILE.py:Class.",
+        flags=Flag.CODE | Flag.INHERITED | Flag.INCIDENTAL,
+    )
+    env_kwargs: dict[str, Any] = setting({}, "Arguments for the environment's constructor.", flags=Flag.ENV)
     env_backend: Literal["auto", "python", "native", "envpool"] = setting(
-        "auto", "What steps the environments: Python, their own native batch, or EnvPool."
+        "auto",
+        "What steps the environments: Python, their own native batch, or EnvPool.",
+        flags=Flag.ENV | Flag.AUTOMATIC,
     )
-    env_python: str | None = setting(None, "Another Python interpreter, which runs the environments.")
-    wrappers: Wrappers = setting([], "Classes to wrap the environment in, innermost first, with their arguments.")
-    include_files: tuple[str, ...] = setting([], "Files, folders or patterns beside your code that travel with it.")
-    max_episode_steps: int | None = setting(None, "A time limit in place of the environment's own.", at_least=1)
+    env_python: str | None = setting(
+        None, "Another Python interpreter, which runs the environments.", flags=Flag.ENV | Flag.RESUMABLE
+    )
+    wrappers: Wrappers = setting(
+        [], "Classes to wrap the environment in, innermost first, with their arguments.", flags=Flag.ENV
+    )
+    include_files: tuple[str, ...] = setting(
+        [], "Files, folders or patterns beside your code that travel with it.", flags=Flag.INCIDENTAL
+    )
+    max_episode_steps: int | None = setting(
+        None, "A time limit in place of the environment's own.", at_least=1, flags=Flag.ENV
+    )
     frame_stack: int = setting(
-        1, "Observe this many of the latest observations, along a new first axis.", at_least=1, at_most=10_000
+        1,
+        "Observe this many of the latest observations, along a new first axis.",
+        at_least=1,
+        at_most=10_000,
+        flags=Flag.ENV,
     )
-    atari_preprocessing: bool = setting(False, "No-op starts, a frame skip of 4, and grey 84x84 frames.")
-    seed: int = setting(0, "The source of all randomness in the run.", at_least=0)
-    total_timesteps: int = setting(1_000_000, "How long to train.", at_least=1)
-    init_from: str | None = setting(None, "A run, a checkpoint or an .npz file whose weights this run starts from.")
+    atari_preprocessing: bool = setting(
+        False, "No-op starts, a frame skip of 4, and grey 84x84 frames.", flags=Flag.ENV
+    )
+    seed: int = setting(0, "The source of all randomness in the run.", at_least=0, flags=Flag.PER_RUN | Flag.INCIDENTAL)
+    total_timesteps: int = setting(1_000_000, "How long to train.", at_least=1, flags=Flag.MONITORING | Flag.RESUMABLE)
+    init_from: str | None = setting(
+        None, "A run, a checkpoint or an .npz file whose weights this run starts from.", flags=Flag.PATH | Flag.WEIGHTS
+    )
 
-    device: str = setting("auto", "Where the learner runs: auto, cpu, gpu or gpu:N.")
-    tf32: bool = setting(False, "On a GPU that has it, multiply float32 with 10 bits of precision, which is faster.")
-    learner_path: Literal["auto", "plain", "xla"] = setting("auto", "Plain ops, or an XLA-compiled loop of updates.")
-    intra_op_threads: int | None = setting(None, "Threads within one op; none picks by the path.", at_least=1)
-    inter_op_threads: int | None = setting(None, "Ops that run at once; none picks by the path.", at_least=1)
+    device: str = setting("auto", "Where the learner runs: auto, cpu, gpu or gpu:N.", flags=_RESOURCE | Flag.PER_RUN)
+    tf32: bool = setting(
+        False, "On a GPU that has it, multiply float32 with 10 bits of precision, which is faster.", flags=Flag.PER_RUN
+    )
+    learner_path: Literal["auto", "plain", "xla"] = setting(
+        "auto", "Plain ops, or an XLA-compiled loop of updates.", flags=_TUNED
+    )
+    intra_op_threads: int | None = setting(
+        None, "Threads within one op; none picks by the path.", at_least=1, flags=_TUNED
+    )
+    inter_op_threads: int | None = setting(
+        None, "Ops that run at once; none picks by the path.", at_least=1, flags=_TUNED | Flag.RESUMABLE
+    )
 
-    log_freq: int = setting(1000, "Steps between rows of progress.csv; 0 writes only the last.", at_least=0)
-    tensorboard: bool = setting(True, "Write TensorBoard events.")
-    checkpoint_freq: int = setting(100_000, "Steps between checkpoints; 0 turns these off.", at_least=0)
-    checkpoint_minutes: float = setting(10, "Minutes between checkpoints; 0 turns these off.", at_least=0)
-    keep_checkpoints: int = setting(2, "How many of the newest stay.", at_least=2)
+    log_freq: int = setting(
+        1000, "Steps between rows of progress.csv; 0 writes only the last.", at_least=0, flags=Flag.REPORTING
+    )
+    tensorboard: bool = setting(True, "Write TensorBoard events.", flags=Flag.REPORTING)
+    checkpoint_freq: int = setting(
+        100_000, "Steps between checkpoints; 0 turns these off.", at_least=0, flags=Flag.REPORTING
+    )
+    checkpoint_minutes: float = setting(
+        10, "Minutes between checkpoints; 0 turns these off.", at_least=0, flags=Flag.REPORTING
+    )
+    keep_checkpoints: int = setting(2, "How many of the newest stay.", at_least=2, flags=Flag.REPORTING)
 
-    learning_rate: Schedule = setting(3e-4, "The step size, for each loss without one of its own.", at_least=0)
+    learning_rate: Schedule = setting(
+        3e-4, "The step size, for each loss without one of its own.", at_least=0, flags=Flag.INHERITED
+    )
     optimizer: Literal["adam", "rmsprop", "sgd"] = setting("adam", "What turns each loss's gradient into a step.")
     optimizer_convention: Literal["pytorch", "tf1"] = setting(
         "pytorch", "Whose epsilon, and whose first mean square in RMSProp.", needs=("optimizer", "adam", "rmsprop")
@@ -115,20 +146,17 @@ class Settings:
         return ()
 
     @property
-    def run_options(self) -> RunOptions:
-        return RunOptions(data=self.env)
+    def data_source(self) -> str:
+        """The environment or dataset that the run learns from."""
+        return self.env
 
     @property
-    def update_options(self) -> UpdateOptions:
-        return UpdateOptions()
+    def worker_count(self) -> int:
+        return 0
 
     @property
-    def tuning_options(self) -> TuningOptions:
-        return TuningOptions()
-
-    @property
-    def env_options(self) -> EnvOptions:
-        return EnvOptions()
+    def uses_ray(self) -> bool:
+        return False
 
     def plain(self) -> dict[str, Any]:
         """Every setting that has an effect, as a config file spells it."""
@@ -145,28 +173,52 @@ class Settings:
 class AgentSettings(Settings):
     """What every agent has: evaluations, rewards and networks."""
 
-    eval_freq: int = setting(10_000, "Steps between evaluations; 0 evaluates only at the end.", at_least=0)
-    eval_episodes: int = setting(10, "Episodes in an evaluation; 0 turns evaluation off.", at_least=0)
-    eval_env: str | None = setting(None, "Another environment to evaluate in, with the same spaces.")
-    eval_env_kwargs: dict[str, Any] = setting({}, "Its arguments; without eval_env they are laid over env_kwargs.")
+    eval_freq: int = setting(
+        10_000, "Steps between evaluations; 0 evaluates only at the end.", at_least=0, flags=Flag.REPORTING
+    )
+    eval_episodes: int = setting(
+        10, "Episodes in an evaluation; 0 turns evaluation off.", at_least=0, flags=Flag.REPORTING
+    )
+    eval_env: str | None = setting(
+        None, "Another environment to evaluate in, with the same spaces.", flags=Flag.MONITORING | Flag.CODE
+    )
+    eval_env_kwargs: dict[str, Any] = setting(
+        {}, "Its arguments; without eval_env they are laid over env_kwargs.", flags=Flag.MONITORING
+    )
     eval_max_episode_steps: int | None = setting(
-        None, "The evaluation's time limit; none takes the usual one, or 10,000 if there is none.", at_least=1
+        None,
+        "The evaluation's time limit; none takes the usual one, or 10,000 if there is none.",
+        at_least=1,
+        flags=Flag.MONITORING,
     )
-    log_info: tuple[str, ...] = setting([], "Keys of an episode's last info to log, as is_success is unasked.")
+    log_info: tuple[str, ...] = setting(
+        [], "Keys of an episode's last info to log, as is_success is unasked.", flags=Flag.REPORTING
+    )
 
-    gamma: float = setting(0.99, "The discount per step.", at_least=0, at_most=1)
-    normalize_obs: bool = setting(False, "Standardize real observations by running statistics.")
+    gamma: float = setting(0.99, "The discount per step.", at_least=0, at_most=1, flags=Flag.INHERITED)
+    normalize_obs: bool = setting(False, "Standardize real observations by running statistics.", flags=Flag.NETWORK)
     obs_clip: float | None = setting(
-        None, "Clip real observations to this size, after that; none is 10 with normalize_obs.", above=0
+        None,
+        "Clip real observations to this size, after that; none is 10 with normalize_obs.",
+        above=0,
+        flags=Flag.NETWORK,
     )
-    reward_clip: float | None = setting(None, "Clip each training reward to this size, before scaling.", above=0)
+    reward_clip: float | None = setting(
+        None, "Clip each training reward to this size, before scaling.", above=0, flags=Flag.INHERITED
+    )
     reward_scale: float = setting(1, "Multiply each training reward by this.", above=0, unless="normalize_reward")
 
     encoder: str = setting(
-        "auto", "What reads observations: auto, flat, small_cnn, nature_cnn, conv1d or FILE.py:Name."
+        "auto",
+        "What reads observations: auto, flat, small_cnn, nature_cnn, conv1d or FILE.py:Name.",
+        flags=Flag.NETWORK | Flag.CODE,
     )
-    encoders: dict[str, Any] = setting({}, "Other encoders for single keys of a Dict observation.")
-    keypoints: str | None = setting(None, "A folder that the keypoints command wrote; its frozen model reads images.")
+    encoders: dict[str, Any] = setting({}, "Other encoders for single keys of a Dict observation.", flags=Flag.NETWORK)
+    keypoints: str | None = setting(
+        None,
+        "A folder that the keypoints command wrote; its frozen model reads images.",
+        flags=Flag.PATH | Flag.WEIGHTS | Flag.SWITCH,
+    )
     keypoint_encoder: Literal["cnn", "gnn"] = setting("cnn", "What reads the keypoints.", needs=("keypoints",))
     keypoint_threshold: float = setting(
         0.2, "A keypoint's mask is where its heatmap passes this.", above=0, below=1, needs=("keypoints",)
@@ -174,15 +226,25 @@ class AgentSettings(Settings):
     message_steps: int = setting(
         1, "Rounds of messages between keypoints.", at_least=0, needs=("keypoint_encoder", "gnn")
     )
-    hidden_sizes: tuple[int, ...] = setting((256, 256), "The widths of the hidden layers.", at_least=1, at_most=100_000)
+    hidden_sizes: tuple[int, ...] = setting(
+        (256, 256), "The widths of the hidden layers.", at_least=1, at_most=100_000, flags=Flag.NETWORK
+    )
     activation: Activation = setting(
-        "relu", "The hidden layers' activation; leaky_relu has a slope of 0.2.", **_WITH_HIDDEN_LAYERS
+        "relu",
+        "The hidden layers' activation; leaky_relu has a slope of 0.2.",
+        flags=Flag.NETWORK,
+        **_WITH_HIDDEN_LAYERS,
     )
     norm: Literal["none", "layer", "layer_tf1", "batch"] = setting(
-        "none", "Normalization before each hidden activation; layer_tf1 has an epsilon of 1e-12.", **_WITH_HIDDEN_LAYERS
+        "none",
+        "Normalization before each hidden activation; layer_tf1 has an epsilon of 1e-12.",
+        flags=Flag.NETWORK,
+        **_WITH_HIDDEN_LAYERS,
     )
     acting_path: Literal["auto", "session"] = setting(
-        "auto", "Whether small policies act by NumPy calls derived from their graph, or all in the session."
+        "auto",
+        "Whether small policies act by NumPy calls derived from their graph, or all in the session.",
+        flags=_TUNED,
     )
     precision: Literal["float32", "bfloat16"] = setting(
         "float32", "The hidden layers' arithmetic. Weights and losses stay float32.", **_WITH_HIDDEN_LAYERS
@@ -206,16 +268,14 @@ class AgentSettings(Settings):
         return self.log_info
 
     @property
-    def inference_options(self) -> InferenceOptions:
-        return InferenceOptions()
+    def evaluation_epsilon(self) -> float:
+        """The share of random actions in evaluations."""
+        return 0
 
     @property
-    def noisy_layer_options(self) -> NoisyLayerOptions:
-        return NoisyLayerOptions()
-
-    def _tuning_for(self, rows: int) -> TuningOptions:
-        """For minibatches of this many steps. On a CPU, XLA widens bfloat16 to float32 again."""
-        return TuningOptions(rows=rows, suits_xla=self.precision == "float32")
+    def image_encoder(self) -> tuple[str, str] | None:
+        """The setting that names a pretrained encoder for images, and that encoder's class as `module:Name`."""
+        return ("keypoints", "graphrl.keypoints.encoder:KeypointEncoder") if self.keypoints else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -224,26 +284,44 @@ class OnlineSettings(AgentSettings):
 
     num_envs: int = setting(1, "Environments that step together, on each worker.", at_least=1, at_most=100_000)
     env_processes: int | None = setting(
-        None, "Processes that share those environments; 0 starts none, and none picks by the cores.", at_least=0
+        None,
+        "Processes that share those environments; 0 starts none, and none picks by the cores.",
+        at_least=0,
+        flags=_RESOURCE | Flag.AUTOMATIC,
     )
-    restore_env: bool = setting(True, "Restore episodes on resume. Turn it off for real hardware.")
-    normalize_reward: bool = setting(False, "Divide rewards by the running deviation of the discounted return.")
+    restore_env: bool = setting(True, "Restore episodes on resume. Turn it off for real hardware.", flags=_RESOURCE)
+    normalize_reward: bool = setting(
+        False, "Divide rewards by the running deviation of the discounted return.", flags=Flag.NETWORK
+    )
     terminal_on_time_limit: bool = setting(False, "Learn as if a time limit were a termination, as older code did.")
     terminal_on_life_loss: bool = setting(
         False, "A lost life ends the agent's episode; scores stay those of whole games.", needs=("atari_preprocessing",)
     )
-    workers: int = setting(0, "Ray actors with environments of their own; 0 uses no Ray.", at_least=0, at_most=10_000)
+    workers: int = setting(
+        0, "Ray actors with environments of their own; 0 uses no Ray.", at_least=0, at_most=10_000, flags=Flag.SWITCH
+    )
     worker_backend: Literal["ray", "in_process"] = setting(
-        "ray", "in_process runs the same workers without Ray, for debugging.", needs=("workers",)
+        "ray", "in_process runs the same workers without Ray, for debugging.", needs=("workers",), flags=_RESOURCE
     )
     worker_timeout: float = setting(
-        600, "Seconds after which a silent worker is replaced.", above=0, needs=("worker_backend", "ray")
+        600,
+        "Seconds after which a silent worker is replaced.",
+        above=0,
+        needs=("worker_backend", "ray"),
+        flags=_RESOURCE,
     )
     worker_restarts: int = setting(
-        3, "How often in a row one worker may be replaced.", at_least=0, needs=("worker_backend", "ray")
+        3,
+        "How often in a row one worker may be replaced.",
+        at_least=0,
+        needs=("worker_backend", "ray"),
+        flags=_RESOURCE,
     )
     worker_resources: dict[str, Any] = setting(
-        {}, "What each worker asks Ray for, as in {CPU: 2, GPU: 0.25}.", needs=("worker_backend", "ray")
+        {},
+        "What each worker asks Ray for, as in {CPU: 2, GPU: 0.25}.",
+        needs=("worker_backend", "ray"),
+        flags=_RESOURCE,
     )
 
     def __post_init__(self) -> None:
@@ -263,20 +341,9 @@ class OnlineSettings(AgentSettings):
         return self.num_envs * max(self.workers, 1)
 
     @property
-    def run_options(self) -> RunOptions:
-        uses_ray = self.workers > 0 and self.worker_backend == "ray"
-        return replace(super().run_options, acts=True, workers=self.workers, uses_ray=uses_ray)
+    def worker_count(self) -> int:
+        return self.workers
 
     @property
-    def update_options(self) -> UpdateOptions:
-        return replace(super().update_options, normalize_reward=self.normalize_reward)
-
-    @property
-    def env_options(self) -> EnvOptions:
-        return EnvOptions(
-            restorable=self.restore_env, processes=self.env_processes, life_loss_terminates=self.terminal_on_life_loss
-        )
-
-    @property
-    def collector_options(self) -> CollectorOptions:
-        return CollectorOptions()
+    def uses_ray(self) -> bool:
+        return self.workers > 0 and self.worker_backend == "ray"

@@ -1,25 +1,13 @@
 """The settings of each kind of training: from rollouts, from a dataset, and from a replay."""
 
-from dataclasses import dataclass, replace
+import functools
+from dataclasses import dataclass
 from typing import Literal
 
-from graphrl.config.fields import changed, default, setting
-from graphrl.config.options import (
-    CollectorOptions,
-    EnvOptions,
-    InferenceOptions,
-    NoisyLayerOptions,
-    RunOptions,
-    TuningOptions,
-    UpdateOptions,
-)
-from graphrl.config.settings import NO_ENV, Activation, AgentSettings, Initializer, OnlineSettings
-from graphrl.errors import InputError
-from graphrl.schedules import Schedule
-from graphrl.specs import NORMALIZED_LIMIT
-
-# A call into XLA copies every variable in and out. From this many updates in a row on, it wins on one thread.
-LONG_BURST = 16
+from graphrl.config.fields import Flag, changed, default, keys_with, setting
+from graphrl.config.settings import NO_ENV, Activation, AgentSettings, Initializer, OnlineSettings, Settings
+from graphrl.core.errors import InputError
+from graphrl.core.schedules import Schedule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +24,10 @@ class RolloutSettings(OnlineSettings):
         "gradients", "What workers send: each minibatch's gradient, or their rollouts.", needs=("workers",)
     )
     balance_minibatches: bool = setting(
-        True, "Each minibatch has equally many steps of each worker, where its size allows.", needs=("workers",)
+        True,
+        "Each minibatch has equally many steps of each worker, where its size allows.",
+        needs=("workers",),
+        flags=Flag.AUTOMATIC,
     )
     rollout_steps: int = setting(2048, "Steps of each environment between updates.", at_least=1)
     batch_size: int | None = setting(64, "Steps in one minibatch; none takes the whole rollout.", at_least=1)
@@ -83,17 +74,6 @@ class RolloutSettings(OnlineSettings):
     def averages_gradients(self) -> bool:
         return self.workers > 0 and self.worker_mode == "gradients"
 
-    @property
-    def collector_options(self) -> CollectorOptions:
-        return CollectorOptions(rollout_steps=self.rollout_steps)
-
-    @property
-    def tuning_options(self) -> TuningOptions:
-        options = self._tuning_for(self.minibatch_steps // (self.workers if self.averages_gradients else 1))
-        # An unrolled LSTM takes long to compile, and XLA compiles for each size of a batch.
-        fits = not self.lstm_size and (self.shares_evenly or not self.averages_gradients)
-        return replace(options, on_workers=self.averages_gradients, suits_xla=options.suits_xla and fits)
-
 
 @dataclass(frozen=True, kw_only=True)
 class OffPolicySettings(AgentSettings):
@@ -109,12 +89,9 @@ class OffPolicySettings(AgentSettings):
             raise InputError("Batch norm needs a batch_size of at least 2. Raise it, or set norm to layer.")
 
     @property
-    def update_options(self) -> UpdateOptions:
-        return replace(super().update_options, tau=self.tau, target_period=self.target_period)
-
-    @property
-    def tuning_options(self) -> TuningOptions:
-        return self._tuning_for(self.batch_size)
+    def targets_first(self) -> bool:
+        """Whether the target networks move at the start of an update instead of its end."""
+        return False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,7 +99,9 @@ class OfflineSettings(OffPolicySettings):
     """What algorithms that learn from a dataset have. Their step counts are updates."""
 
     env: str = default(NO_ENV)
-    dataset: str | None = setting(None, "An .npz or HDF5 file, or a local Minari dataset's folder or id.")
+    dataset: str | None = setting(
+        None, "An .npz or HDF5 file, or a local Minari dataset's folder or id.", flags=Flag.PATH | Flag.RESUMABLE
+    )
     behaviour: Literal["auto", "logged", "probabilities"] = setting(
         "auto", "What stands for the data's policy: its actions, or its stored or counted probabilities."
     )
@@ -136,8 +115,8 @@ class OfflineSettings(OffPolicySettings):
                 raise InputError(f"{key} has no effect without an environment. Add --env, or leave it out.")
 
     @property
-    def run_options(self) -> RunOptions:
-        return replace(super().run_options, data=self.dataset or self.env)
+    def data_source(self) -> str:
+        return self.dataset or self.env
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,7 +124,9 @@ class ReplaySettings(OffPolicySettings, OnlineSettings):
     """What algorithms that learn from a replay have."""
 
     buffer_size: int = setting(1_000_000, "The replay's capacity in steps.", at_least=1)
-    checkpoint_replay: bool = setting(True, "Save the replay in checkpoints; without it a resume is not exact.")
+    checkpoint_replay: bool = setting(
+        True, "Save the replay in checkpoints; without it a resume is not exact.", flags=Flag.REPORTING
+    )
     store_keypoints: bool = setting(
         False, "Store the frozen keypoint model's outputs in the replay, in place of frames.", needs=("keypoints",)
     )
@@ -203,47 +184,15 @@ class ReplaySettings(OffPolicySettings, OnlineSettings):
             )
 
     @property
-    def run_options(self) -> RunOptions:
-        return replace(
-            super().run_options,
-            warm_up_steps=self.learning_starts,
-            repeatable=self.worker_mode != "free_running",
-            checkpoint_replay=self.checkpoint_replay,
-        )
-
-    @property
-    def update_options(self) -> UpdateOptions:
-        limit = NORMALIZED_LIMIT * self.n_step  # An item's reward is a sum of that many.
-        return replace(super().update_options, reward_limit=limit if self.normalize_reward else None)
-
-    @property
-    def tuning_options(self) -> TuningOptions:
-        long_bursts = self.train_after_episode or self.gradient_steps >= LONG_BURST
-        return replace(super().tuning_options, long_bursts=long_bursts)
-
-    @property
-    def collector_options(self) -> CollectorOptions:
-        # A run that starts from trained weights has better ways to fill its replay than acting at random.
+    def warm_up_random_steps(self) -> int:
+        """`random_steps`, resolved. Trained weights fill the replay better than random actions do."""
         usual = 0 if self.init_from else self.learning_starts
-        return CollectorOptions(
-            random_steps=usual if self.random_steps is None else self.random_steps,
-            action_repeat=self.action_repeat,
-            exploit_envs=self.exploit_envs,
-            ladder=self.exploration_ladder,
-            hindsight=self.hindsight,
-        )
+        return usual if self.random_steps is None else self.random_steps
 
     @property
-    def env_options(self) -> EnvOptions:
-        return replace(super().env_options, has_goals=self.hindsight > 0)
-
-    @property
-    def inference_options(self) -> InferenceOptions:
-        return replace(super().inference_options, action_repeat=self.action_repeat, noisy=self.noisy_evaluation)
-
-    @property
-    def noisy_layer_options(self) -> NoisyLayerOptions:
-        return NoisyLayerOptions(layers=self.noisy_layers, sigma=self.noisy_sigma if self.noisy_layers else 0)
+    def stores_frozen_outputs(self) -> bool:
+        """Whether the replay holds the outputs of the `image_encoder`'s frozen stage in place of images."""
+        return self.store_keypoints
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -261,7 +210,34 @@ class SequenceSettings(ReplaySettings):
         if (self.sequence_period or 0) > self.sequence_length:
             raise InputError("A sequence_period above sequence_length would leave steps out. Lower sequence_period.")
 
+
+@dataclass(frozen=True, kw_only=True)
+class FrameSettings(Settings):
+    """The settings of self-supervised models that learn from frames alone. Their step counts are updates."""
+
+    env: str = default(NO_ENV)
+    batch_size: int = setting(32, "Items in one update.", at_least=1)
+    dataset: str | None = setting(
+        None, "Logged steps whose frames are used, in place of random play.", flags=Flag.PATH | Flag.RESUMABLE
+    )
+    frames: int = setting(10_000, "How many to gather by random play.", at_least=2, unless="dataset")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.env == NO_ENV) == (self.dataset is None):
+            raise InputError(f"{self.algo} learns from random play or from logged steps. Give --env or --dataset.")
+        if self.dataset and (self.frame_stack > 1 or self.atari_preprocessing or self.max_episode_steps):
+            raise InputError(
+                "A dataset's frames are taken as they are. Leave out frame_stack, atari_preprocessing and "
+                "max_episode_steps."
+            )
+
     @property
-    def tuning_options(self) -> TuningOptions:
-        # An unrolled LSTM takes long to compile.
-        return replace(self._tuning_for(self.batch_size * self.sequence_length), suits_xla=False)
+    def data_source(self) -> str:
+        return self.dataset or self.env
+
+
+@functools.cache
+def common_keys(flags: Flag) -> list[str]:
+    """Return the keys with any of the `flags` in any kind of training, for a config whose algorithm is not loaded."""
+    return keys_with(flags, ReplaySettings, RolloutSettings, OfflineSettings, FrameSettings)

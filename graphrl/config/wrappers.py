@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NewType
 
-from graphrl import cells
+from graphrl.user_code import notebooks
 
 Wrappers = NewType("Wrappers", tuple[Any, ...])
 
@@ -25,7 +25,7 @@ def parse(value: Any, arguments_of: Callable[[Any], dict[str, Any]]) -> Wrappers
 
 def _name(wrapper: Any) -> str:
     if callable(wrapper):
-        return cells.reference_to(wrapper)
+        return notebooks.reference_to(wrapper)
     if not isinstance(wrapper, str) or (wrapper.count(":") > 1 and "," in wrapper):
         raise ValueError(_SHAPE)
     name = wrapper.strip()

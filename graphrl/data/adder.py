@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from graphrl.specs import Arrays, Columns, Step
-from graphrl.state import Stateful
+from graphrl.core.specs import Arrays, Columns, Step
+from graphrl.core.state import Stateful
 
 
 class Adder(Stateful, ABC):

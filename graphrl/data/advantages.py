@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from graphrl.core.specs import Arrays, Step
 from graphrl.data.rollout import RolloutAdder
-from graphrl.specs import Arrays, Step
 
 
 def advantages(

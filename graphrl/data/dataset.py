@@ -8,13 +8,13 @@ from typing import NoReturn
 
 import numpy as np
 
-from graphrl import memory
+from graphrl.core import resources
+from graphrl.core.errors import InputError
+from graphrl.core.obs_checks import clashing_names, lost_in_float32
+from graphrl.core.specs import ActionSpec, Arrays, Columns, ObsPart, Specs, is_image
 from graphrl.data import dataset_files
-from graphrl.errors import InputError
-from graphrl.misreads import clashing_names, lost_in_float32
-from graphrl.specs import ActionSpec, Arrays, Columns, ObsPart, Specs, is_image
 from graphrl.store import limits
-from graphrl.store.migrations import DATASET
+from graphrl.store.migrations import DATASET, TODAY, InputRules
 
 
 def field_of(part: ObsPart) -> str:
@@ -33,9 +33,9 @@ class Dataset:
         specs: Specs | None,
         fit: Callable[[Specs], Specs] = lambda specs: specs,
         *,
-        reading: int = dataset_files.NEWEST,
+        rules: InputRules = TODAY,
     ) -> None:
-        self._name, self._arrays = name, dataset_files.read(name, reading)
+        self._name, self._arrays = name, dataset_files.read(name, rules)
         self._arrays = DATASET.upgrade(self._arrays, self._number("format", 1), name)
         self._count = len(np.atleast_1d(self._arrays.get("actions", ())))
         specs = specs or self._stored_specs()
@@ -48,7 +48,7 @@ class Dataset:
         timeouts = self._flags("timeouts") if "timeouts" in self._arrays else np.zeros(self._count, bool)
         self.terminated = self._flags("dones") & ~timeouts if "dones" in self._arrays else self._flags("terminals")
         self.obs = {part.name: self._obs(part, "") for part in self.specs.obs}
-        if reading == dataset_files.NEWEST:
+        if rules.strict:
             self._refuse_misreads()
 
         rows = np.arange(self._count)
@@ -64,10 +64,6 @@ class Dataset:
         if self.specs.action.kind == "Discrete":
             self.action_probs = self._stored_probs() if "action_probs" in self._arrays else self._counted_probs()
         self._arrays = {key: array for key, array in self._arrays.items() if key.startswith("extras/")}
-
-    def as_under_format_1(self) -> Dataset:
-        """What a run trained on that began before fields were found under other names."""
-        return Dataset(self._name, self.specs, reading=1)
 
     def extras(self, columns: Columns) -> Arrays:
         """What the data's policy gave for these extras at each step."""
@@ -221,7 +217,7 @@ class Dataset:
             return None
         table = np.concatenate([obs.reshape(self._count, -1) for obs in self.obs.values()], axis=1)
         states = np.unique(table, axis=0, return_inverse=True)[1].ravel()
-        memory.require(
+        resources.require(
             12 * int(states.max() + 1) * self.specs.action.choices[0], "Counting actions", "Use fewer of them."
         )
         counts = np.zeros((states.max() + 1, *self.specs.action.choices), np.float32)

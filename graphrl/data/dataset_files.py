@@ -15,14 +15,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from graphrl import memory
+from graphrl.core import resources
+from graphrl.core.errors import InputError, import_extra
+from graphrl.core.specs import Arrays
 from graphrl.data import episode_ends
-from graphrl.errors import InputError, import_extra
-from graphrl.specs import Arrays
 from graphrl.store import limits
-from graphrl.store.migrations import DATASET
+from graphrl.store.migrations import DATASET, TODAY, InputRules
 
-NEWEST = 3  # Of the ways to read a file.
 HDF5_SUFFIXES = (".h5", ".hdf5")
 FIELDS = (
     "observations", "actions", "rewards", "terminals", "timeouts",
@@ -39,22 +38,19 @@ _SPELLINGS = {
     "dones": r"dones?",
     "timeouts": r"timeout|truncateds?|truncations?",
 }
-_NEWEST_SPELLINGS = _SPELLINGS | {"terminals": _SPELLINGS["terminals"] + "|is_terminal"}
+_STRICT_SPELLINGS = _SPELLINGS | {"terminals": _SPELLINGS["terminals"] + "|is_terminal"}
 
 
-def read(name: str, reading: int = NEWEST) -> Arrays:
-    """The known fields of a file, a Minari dataset's folder, or a local Minari dataset's id.
-
-    A run goes on with the `reading` that it began with: 1 knew no other libraries' names, and 2 no other marks of ends.
-    """
+def read(name: str, rules: InputRules = TODAY) -> Arrays:
+    """The known fields of a file, a Minari dataset's folder, or a local Minari dataset's id."""
     path = Path(name).expanduser()
     with _explained(name):
         if (dataset := _minari(name)) is not None:
             return _read_minari(dataset, name)
         if not path.is_file():
             raise InputError(f"There is no dataset {name}. Name an .npz or HDF5 file, or a local Minari dataset.")
-        arrays, others = _read_file(path, reading)
-        return episode_ends.settle(arrays, others, path) if reading == NEWEST else arrays
+        arrays, others = _read_file(path, rules)
+        return episode_ends.settle(arrays, others, path) if rules.strict else arrays
 
 
 def minari_spaces(name: str) -> tuple[Any, Any] | None:
@@ -88,26 +84,27 @@ def _explained(name: str) -> Iterator[None]:
         raise InputError(f"Cannot read the dataset {name}: {error}. Check that it is whole.") from None
 
 
-def _fields(path: Path, keys: list[str], reading: int) -> dict[str, str]:
+def _fields(path: Path, keys: list[str], rules: InputRules) -> dict[str, str]:
     """By key in the file, the field that it holds. A field's own name goes before any other for it."""
-    respell = reading > 1
     roots = {key.partition("/")[0] for key in keys}
     names = {root: root for root in roots if root in FIELDS}
-    spellings = _NEWEST_SPELLINGS if reading == NEWEST else _SPELLINGS
-    for field, pattern in spellings.items() if respell else ():
+    spellings = _STRICT_SPELLINGS if rules.strict else _SPELLINGS
+    for field, pattern in spellings.items() if rules.aliases else ():
         if field in names.values() or (field == "dones" and "terminals" in names.values()):
             continue
         if len(found := sorted(root for root in roots if re.fullmatch(pattern, root.lower()))) > 1:
             raise InputError(f"{path} has {' and '.join(found)}, and either may be its {field}. Rename one to that.")
         names |= dict.fromkeys(found, field)
-    for field, word in (("next_observations", "next"), ("timeouts", "trunc|time_?(out|limit)")) if respell else ():
+    for field, word in (
+        (("next_observations", "next"), ("timeouts", "trunc|time_?(out|limit)")) if rules.aliases else ()
+    ):
         for root in sorted(roots - names.keys()) if field not in names.values() else ():
             if re.search(word, root.lower()) and not re.search("action|reward", root.lower()):
                 raise InputError(f"{path} has {root}, but no {field}. Rename it to that, or leave it out.")
     return {key: names[root] + key[len(root) :] for key in keys if (root := key.partition("/")[0]) in names}
 
 
-def _read_file(path: Path, reading: int) -> tuple[Arrays, Arrays]:
+def _read_file(path: Path, rules: InputRules) -> tuple[Arrays, Arrays]:
     import h5py
 
     if h5py.is_hdf5(path):
@@ -115,18 +112,20 @@ def _read_file(path: Path, reading: int) -> tuple[Arrays, Arrays]:
             keys: list[str] = []
             file.visit(keys.append)
             sizes = {key: file[key].nbytes for key in keys if isinstance(file[key], h5py.Dataset)}
-            return _load(path, sizes, lambda key: np.asarray(file[key]), reading)
+            return _load(path, sizes, lambda key: np.asarray(file[key]), rules)
     with path.open("rb") as handle:
         if (start := handle.read(2)) != b"PK":
             raise InputError(f"{path} is {'neither .npz nor HDF5' if start else 'empty'}. Save it with numpy.savez.")
     with np.load(path, allow_pickle=False) as archive:
         sizes = {one.filename.removesuffix(".npy"): one.file_size for one in archive.zip.infolist()}
-        return _load(path, sizes, lambda key: np.asarray(archive[key]), reading)
+        return _load(path, sizes, lambda key: np.asarray(archive[key]), rules)
 
 
-def _load(path: Path, sizes: dict[str, int], load: Callable[[str], np.ndarray], reading: int) -> tuple[Arrays, Arrays]:
+def _load(
+    path: Path, sizes: dict[str, int], load: Callable[[str], np.ndarray], rules: InputRules
+) -> tuple[Arrays, Arrays]:
     """The fields, and by their own names the other arrays that have a number or an id for each step, or fewer."""
-    fields, arrays, others = _fields(path, list(sizes), reading), {}, {}
+    fields, arrays, others = _fields(path, list(sizes), rules), {}, {}
     if sizes.get("specs", 0) > limits.FREE_BYTES:
         raise InputError(f"The specs of {path} are not as collect wrote them. Remove that array.")
     _require(sum(sizes[key] for key in fields), path)
@@ -144,7 +143,7 @@ def _load(path: Path, sizes: dict[str, int], load: Callable[[str], np.ndarray], 
 
 
 def _require(size: int, path: object) -> None:
-    memory.require(size, f"The dataset {path}", "Use a part of it, or a larger machine.")
+    resources.require(size, f"The dataset {path}", "Use a part of it, or a larger machine.")
 
 
 def _read_minari(dataset: Any, name: str) -> Arrays:

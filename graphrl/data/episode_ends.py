@@ -7,8 +7,8 @@ import re
 
 import numpy as np
 
-from graphrl.errors import InputError
-from graphrl.specs import Arrays
+from graphrl.core.errors import InputError
+from graphrl.core.specs import Arrays
 
 _EPISODE = r"(ep|eps|episodes?|traj|trajs|trajectory|trajectories|paths?|rollouts?)_?"
 _LASTS = rf"{_EPISODE}(terminals?|ends?|dones?|overs?|boundary|boundaries|lasts?)|(is_)?(last|end)s?|dones?|is_done"

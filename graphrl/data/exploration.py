@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from graphrl.errors import InputError
-from graphrl.schedules import Schedule
-from graphrl.specs import ActionSpec, Arrays
-from graphrl.state import Stateful
+from graphrl.core.errors import InputError
+from graphrl.core.schedules import Schedule
+from graphrl.core.specs import ActionSpec, Arrays
+from graphrl.core.state import Stateful
 
 LADDER_SPAN = 10.0  # The largest noise scale or temperature on a ladder, over the smallest.
 
@@ -30,7 +30,7 @@ class Exploration(Stateful):
     """Takes the policy's own sample. Subclasses add noise to it.
 
     On a ladder, `rungs` has a number for each environment, from 0 for the most exploration to 1 for the least.
-    Attributes that change are saved in checkpoints: see `tracking.Tracked`.
+    Attributes that change are saved in checkpoints: see `tracking.AutoState`.
     """
 
     rungs: np.ndarray | None = None

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from graphrl.specs import Arrays, Column
-from graphrl.state import Rows, State
+from graphrl.core.specs import Arrays, Column
+from graphrl.core.state import Rows, State
 
 RECENT_ITEMS = 10_000
 BYTES_OVERHEAD = 56  # A bytes object's header, and the allocator's.

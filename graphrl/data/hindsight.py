@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from graphrl.specs import Arrays
-from graphrl.state import State, Stateful
+from graphrl.core.specs import Arrays
+from graphrl.core.state import State, Stateful
 
 ACHIEVED, DESIRED = "obs.achieved_goal", "obs.desired_goal"
 

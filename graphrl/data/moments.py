@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from graphrl.specs import Arrays, ObsSpecs
-from graphrl.state import State, Stateful
+from graphrl.core.specs import Arrays, ObsSpecs
+from graphrl.core.state import State, Stateful
 
 PIECE = 1 << 20  # Numbers.
 

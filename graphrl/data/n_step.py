@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from graphrl.core.specs import Arrays, Column, Columns, Specs, Step
 from graphrl.data.adder import Adder
-from graphrl.specs import Arrays, Column, Columns, Specs, Step
 
 
 def transition_columns(specs: Specs) -> dict[str, Column]:

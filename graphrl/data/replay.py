@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from graphrl.core.specs import Arrays, Column
+from graphrl.core.state import State, Stateful
 from graphrl.data import frames
 from graphrl.data.sum_tree import SumTree
-from graphrl.specs import Arrays, Column
-from graphrl.state import State, Stateful
 
 Gather = Callable[[np.ndarray], Arrays]  # From slots to their batches.
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.specs import Arrays, Column, Columns, Specs, Step
-from graphrl.state import State, Stateful
+from graphrl.core.specs import Arrays, Column, Columns, Specs, Step
+from graphrl.core.state import State, Stateful
 
 
 class RolloutAdder(Stateful, ABC):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from graphrl.core.specs import Arrays, Column, Columns, Specs, Step
+from graphrl.core.state import State, Stateful
 from graphrl.data.adder import Adder
-from graphrl.specs import Arrays, Column, Columns, Specs, Step
-from graphrl.state import State, Stateful
 
 
 @dataclass

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphrl.specs import Arrays, Step
-from graphrl.state import Stateful
+from graphrl.core.specs import Arrays, Step
+from graphrl.core.state import Stateful
 
 _GROUPS = ("obs", "next_obs", "extras")
 

@@ -13,13 +13,13 @@ import numpy as np
 
 from graphrl.algorithms.base import Algorithm
 from graphrl.config.training import ReplaySettings
+from graphrl.core.state import State
 from graphrl.data.adder import Adder
-from graphrl.distributed.team_loop import TeamLoop
 from graphrl.distributed.worker import Worker, WorkerSpec, episodes_of
+from graphrl.distributed.worker_loop import WorkerLoop
 from graphrl.envs.source import EnvSource
 from graphrl.loops.collector import Episode
 from graphrl.loops.replay import ReplayLearning, ReplayModel, frozen_outputs, gather, learner_and_adder
-from graphrl.state import State
 
 NOT_REPEATABLE = "Free-running workers deliver in an order that timing decides, so the run is not repeatable."
 
@@ -61,7 +61,7 @@ class ReplayWorker(Worker[Algorithm[ReplaySettings]]):
             self.adder.abandon(self.collector.restarted)
 
 
-class ApeXLoop(TeamLoop, ReplayLearning):
+class ApeXLoop(WorkerLoop, ReplayLearning):
     """What both modes share. A boundary follows the updates for each delivery."""
 
     state_keys = {

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.errors import RunError, byte_size
+from graphrl.core.errors import RunError, byte_size
 from graphrl.store import archive
 
 MAX_BYTES, MAX_TREE_BYTES = 1 << 32, 1 << 28
@@ -115,7 +115,7 @@ class Connection:
         self.socket.close()
 
 
-class Door:
+class Listener:
     """The worker's end, before the driver has come."""
 
     def __init__(self, host: str) -> None:
@@ -148,7 +148,7 @@ class Door:
 
 
 def enter(address: tuple[str, int], secret: bytes) -> Connection:
-    """The driver's side of `Door.admit`. Raises an OSError if there is no way through."""
+    """The driver's side of `Listener.admit`. Raises an OSError if there is no way through."""
     with socket.create_connection(address, CONNECT_SECONDS) as connected:
         connected.sendall(secret[:_HALF])
         shown = b""

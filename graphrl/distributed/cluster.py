@@ -19,9 +19,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from graphrl import cards
-from graphrl.distributed import janitor
-from graphrl.errors import InputError
+from graphrl.core import gpus
+from graphrl.core.errors import InputError
+from graphrl.distributed import cluster_cleanup
 
 REAL_HOME = "GRAPHRL_REAL_HOME"
 JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"  # `ray job submit` sets it for its entrypoint.
@@ -85,16 +85,16 @@ def connected(address: str | None, workers: int, needs: Mapping[str, float] | No
             _forget_token()
             scratch = Path(stack.enter_context(_scratch_folder()))
             if not address:
-                command = [sys.executable, "-P", janitor.__file__, str(scratch)]
+                command = [sys.executable, "-P", cluster_cleanup.__file__, str(scratch)]
                 stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
-                stack.callback(janitor.clear_up, str(scratch))  # The janitor may have been ended too.
+                stack.callback(cluster_cleanup.clear_up, str(scratch))  # The janitor may have been ended too.
             stack.callback(ray.shutdown)
             with _keeping_sigterm():
                 _join(address) if address else _start(scratch, offer)
         yield
 
 
-class Pulse:
+class HealthCheck:
     """Tells when the cluster's head or this machine's raylet has ended. Ray itself would block then, or end this
     process without a word, so it is not asked."""
 
@@ -149,12 +149,12 @@ def _offer(workers: int, needs: Mapping[str, float]) -> dict[str, Any]:
             f"worker_resources asks for {min(others)}, which only a cluster of your own can have. Add --address, or "
             "leave it out."
         )
-    gpus = math.ceil(workers / int(1 / share + 1e-6) if 0 < (share := needs.get("GPU", 0)) < 1 else workers * share)
-    if gpus and gpus > len(present := cards.visible()):
+    wanted = math.ceil(workers / int(1 / share + 1e-6) if 0 < (share := needs.get("GPU", 0)) < 1 else workers * share)
+    if wanted and wanted > len(present := gpus.visible()):
         raise InputError(
-            f"The workers ask for {gpus} GPUs, and this machine has {len(present)}. Lower worker_resources."
+            f"The workers ask for {wanted} GPUs, and this machine has {len(present)}. Lower worker_resources."
         )
-    return {"num_cpus": math.ceil(workers * needs.get("CPU", 1)), "num_gpus": gpus}
+    return {"num_cpus": math.ceil(workers * needs.get("CPU", 1)), "num_gpus": wanted}
 
 
 def _start(scratch: Path, offer: Mapping[str, Any]) -> None:
@@ -168,7 +168,7 @@ def _start(scratch: Path, offer: Mapping[str, Any]) -> None:
     was_open, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
     try:
         # Without SPT_NOENV, Ray's agents write their titles over the variables that the janitor knows them by.
-        marks = {janitor.MARK: str(scratch), "SPT_NOENV": "1"}
+        marks = {cluster_cleanup.MARK: str(scratch), "SPT_NOENV": "1"}
         # At Ray's own niceness of 15, any other busy program on the machine would starve the workers.
         shares = {"OMP_NUM_THREADS": "1", _NICENESS: os.environ.get(_NICENESS, "0")}
         with _environment(local_environment(scratch) | marks | shares):

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from graphrl.errors import InputError
+from graphrl.core.errors import InputError
 
 Resources = Mapping[str, float]
 

@@ -10,10 +10,12 @@ import numpy as np
 
 from graphrl.algorithms.base import LossNames, OnPolicyAlgorithm
 from graphrl.config.training import RolloutSettings
+from graphrl.core.specs import Arrays
+from graphrl.core.state import State
 from graphrl.data.rollout import Rollout, RolloutAdder
-from graphrl.distributed.team import Args
-from graphrl.distributed.team_loop import TeamLoop
 from graphrl.distributed.worker import Worker, WorkerSpec, episodes_of
+from graphrl.distributed.worker_loop import WorkerLoop
+from graphrl.distributed.worker_pool import Args
 from graphrl.envs.source import EnvSource
 from graphrl.loops.collector import Episode
 from graphrl.loops.rollout import (
@@ -26,8 +28,6 @@ from graphrl.loops.rollout import (
     one_of,
 )
 from graphrl.runtime.learner import Learner, Measure, Place
-from graphrl.specs import Arrays
-from graphrl.state import State
 
 ADVICE_AFTER_SECONDS = 30  # A shorter run is mostly its start.
 
@@ -82,7 +82,7 @@ class RolloutWorker(Worker[OnPolicyAlgorithm[RolloutSettings]]):
         return self._learner.measure(kind, minibatch(self._items, rows, moments), steps, Place(*place), vector)
 
 
-class RolloutTeamLoop(TeamLoop, RolloutLearning):
+class RolloutWorkersLoop(WorkerLoop, RolloutLearning):
     """`worker_mode: rollouts`. The learner joins the workers' rollouts and does every update itself."""
 
     def __init__(self, model: RolloutModel, source: EnvSource, address: str | None) -> None:
@@ -111,7 +111,7 @@ class RolloutTeamLoop(TeamLoop, RolloutLearning):
         return True
 
 
-class GradientAveragingLoop(RolloutTeamLoop):
+class GradientAveragingLoop(RolloutWorkersLoop):
     """`worker_mode: gradients`. Rollouts stay on the workers. They are told the iteration's minibatches, and for each
     of those, one round trip carries the weights out and the gradients back."""
 

@@ -9,16 +9,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from graphrl import generators
 from graphrl.algorithms.base import OnlineAgent
 from graphrl.config.settings import OnlineSettings
-from graphrl.distributed.increments import Extents, shortened
+from graphrl.core import global_rngs
+from graphrl.core.state import State, Stateful
+from graphrl.distributed.state_deltas import Extents, shortened
 from graphrl.envs.source import EnvSource
 from graphrl.loops.collector import Collector, Episode
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.model import Model
-from graphrl.state import State, Stateful
-from graphrl.tracking import Tracked
+from graphrl.user_code.auto_state import AutoState
 
 A = TypeVar("A", bound=OnlineAgent[Any])
 
@@ -34,7 +34,7 @@ class Worker(Stateful, ABC, Generic[A]):
         algorithm.settings = settings
         self.model = Model(algorithm)
         self.actor = Actor(self.model)
-        self._adder_state = Tracked(self.build())
+        self._adder_state = AutoState(self.build())
         self.model.start()
         self.collector = Collector(self.model, self.actor, source, index)
 
@@ -50,7 +50,7 @@ class Worker(Stateful, ABC, Generic[A]):
         try:
             return self.collect(*args), shortened(self.get_state(), known)
         finally:
-            generators.give_back()
+            global_rngs.give_back()
 
     def restore(self, state: State | None) -> tuple[list[str], State]:
         """Returns what could not be restored, and the state that results. With None, the worker stays new."""
@@ -58,8 +58,8 @@ class Worker(Stateful, ABC, Generic[A]):
             self.set_state(state)
         return self.collector.restore_warnings() + self._adder_state.warnings, self.get_state()
 
-    def stretches(self, final: bool) -> list[State]:
-        return self.collector.witness.take(final)
+    def segments(self, final: bool) -> list[State]:
+        return self.collector.segment_recorder.take(final)
 
     def release_envs(self) -> None:
         self.collector.release()

@@ -14,4 +14,4 @@ _BUILT_IN = {
 }
 
 for _name, (_entry_point, _limit) in _BUILT_IN.items():
-    gym.register(f"graphrl/{_name}", f"graphrl.envs.{_entry_point}", max_episode_steps=_limit)
+    gym.register(f"graphrl/{_name}", f"graphrl.envs.builtin.{_entry_point}", max_episode_steps=_limit)

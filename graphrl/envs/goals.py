@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.envs.adapted import judge_goals, outline
-from graphrl.envs.guest import wire
-from graphrl.errors import InputError
-from graphrl.specs import Specs
+from graphrl.core.errors import InputError
+from graphrl.core.specs import Specs
+from graphrl.envs.gym_compat.adapted import judge_goals, outline
+from graphrl.envs.gym_compat.standalone import wire
 
 KEYS = ("achieved_goal", "desired_goal")
 

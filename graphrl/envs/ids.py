@@ -9,9 +9,9 @@ from typing import Any
 
 import gymnasium as gym
 
-from graphrl import own_files, sources
-from graphrl.envs.guest.factory import find_function, is_registered
-from graphrl.errors import InputError, import_extra, install_hint, suggestion
+from graphrl.core.errors import InputError, import_extra, install_hint, suggestion
+from graphrl.envs.gym_compat.standalone.factory import find_function, is_registered
+from graphrl.user_code import references, snapshots
 
 _LUNAR_LANDER = "the physics world is now rebuilt at each reset, which makes runs repeatable; rewards are the same"
 _RETIRED = {
@@ -47,8 +47,8 @@ _OLD_GYM = "For the original, install the old gym and use gym:{}, with env_pytho
 def look_up(name: str) -> dict[str, Any]:
     """The fields of an `EnvSource` that pin the name down. Ids of libraries are left to their own registries."""
     where, _, env_id = name.rpartition(":")
-    if parts := sources.split_file(name):
-        module = sources.import_file(parts[0])
+    if parts := references.split_file(name):
+        module = references.import_file(parts[0])
         if function := find_function(module, f"{parts[0]}:{env_id}"):
             return {"module": module, "function": function}
         if env_id in gym.registry or is_old_gyms(name):
@@ -59,7 +59,7 @@ def look_up(name: str) -> dict[str, Any]:
     if where == "gym" and "gym" not in sys.modules and not importlib.util.find_spec("gym"):
         raise InputError(f"{name} needs the old gym. Install it, or set env_python to an interpreter that has it.")
     if where:
-        if function := find_function(sources.import_module(where), name):
+        if function := find_function(references.import_module(where), name):
             return {"function": function}
         return {} if is_old_gyms(name) else {"registration": gym.registry.get(env_id)}
     return {"registration": gym.registry.get(name)}
@@ -124,7 +124,7 @@ def advice(env_id: str, error: Exception) -> str:
 def construction_advice(name: str, error: Exception, check: str = "env and env_kwargs") -> str:
     reason = str(error).partition(" was raised from the environment creator")[0].rstrip(".")
     cause = f"{type(error).__name__}{': ' * bool(reason)}{reason}"
-    return f"Cannot make {name}: {cause}. Check {check}.{own_files.advice(error)}"
+    return f"Cannot make {name}: {cause}. Check {check}.{snapshots.advice(error)}"
 
 
 def extra_of(env_id: str) -> str | None:

@@ -8,17 +8,18 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from graphrl import generators, own_files
-from graphrl.envs.adapted import counters, has_own_state, outline, running_score
+from graphrl.core import global_rngs
+from graphrl.core.errors import InputError
+from graphrl.core.specs import Specs
+from graphrl.core.state import State
 from graphrl.envs.goals import Goals
-from graphrl.envs.guest import wire
-from graphrl.envs.guest.adapter import RefusalError, close, reset_result, step_result
-from graphrl.envs.guest.factory import globals_seed
+from graphrl.envs.gym_compat.adapted import counters, has_own_state, outline, running_score
+from graphrl.envs.gym_compat.standalone import wire
+from graphrl.envs.gym_compat.standalone.adapter import RefusalError, close, reset_result, step_result
+from graphrl.envs.gym_compat.standalone.factory import globals_seed
 from graphrl.envs.making import generators_of, make
 from graphrl.envs.source import EnvSource
-from graphrl.errors import InputError
-from graphrl.specs import Specs
-from graphrl.state import State
+from graphrl.user_code import snapshots
 
 
 class Instance:
@@ -27,7 +28,7 @@ class Instance:
     def __init__(self, source: EnvSource, specs: Specs, birth: int) -> None:
         self._source, self._birth = source, birth
         self.env, self.limit, _ = make(source, birth)
-        self._globals = generators.GlobalGenerators(0, generators_of(source, self.env)) if source.foreign else None
+        self._globals = global_rngs.GlobalGenerators(0, generators_of(source, self.env)) if source.foreign else None
         self.info: Any = {}
         self._first_counters: dict[str, int] | None = None
         try:
@@ -62,7 +63,7 @@ class Instance:
         try:
             self.obs, self.info = reset_result(self.env.reset(seed=seed), self.env.observation_space)
         except FileNotFoundError as error:
-            raise InputError(f"{self._source.name} lacks a file: {error}.{own_files.advice(error)}") from error
+            raise InputError(f"{self._source.name} lacks a file: {error}.{snapshots.advice(error)}") from error
         self._lives = self.info.get("lives", 0)
         if self._first_counters is None and self._globals:
             self._first_counters = counters(self.env)
@@ -102,7 +103,7 @@ class Instance:
         try:
             close(self.env)
         finally:
-            generators.give_back()
+            global_rngs.give_back()
 
     def get_state(self) -> State:
         """The environment's own state if it has one. Otherwise, the counters by which a replay of it is checked."""

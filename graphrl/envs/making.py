@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from graphrl import generators, homes, sources
+from graphrl.core import global_rngs
+from graphrl.core.errors import ConstructionError, InputError, import_extra
 from graphrl.envs import ids
-from graphrl.envs.adapted import Adapted, modern
-from graphrl.envs.guest import adapter, factory, shared_generators
-from graphrl.envs.guest.adapter import RefusalError
-from graphrl.envs.remote import Remote
+from graphrl.envs.gym_compat.adapted import Adapted, modern
+from graphrl.envs.gym_compat.remote import Remote
+from graphrl.envs.gym_compat.standalone import adapter, factory, shared_generators
+from graphrl.envs.gym_compat.standalone.adapter import RefusalError
 from graphrl.envs.source import FUNCTION, Env, EnvSource
-from graphrl.errors import ConstructionError, InputError, import_extra
+from graphrl.user_code import import_isolation, references
 
 
 class Made(NamedTuple):
@@ -50,8 +51,8 @@ def constructing(source: EnvSource, seed: int) -> Iterator[None]:
     """Inside, a user's code finds the modules beside its file, and the global generators follow from `seed`."""
     with contextlib.ExitStack() as stack:
         if source.foreign:
-            stack.enter_context(generators.seeded(factory.globals_seed(seed)))
-            stack.enter_context(homes.inside(getattr(source.module, "__file__", None)))
+            stack.enter_context(global_rngs.seeded(factory.globals_seed(seed)))
+            stack.enter_context(import_isolation.inside(getattr(source.module, "__file__", None)))
         yield
 
 
@@ -66,9 +67,9 @@ def generators_of(source: EnvSource, env: Any = None) -> list[Any]:
 
 
 def _start_remote(source: EnvSource, python: str, seed: int) -> Remote:
-    wrappers = [(sources.located(name), arguments) for name, arguments in source.wrappers[: source.remote_wrappers]]
+    wrappers = [(references.located(name), arguments) for name, arguments in source.wrappers[: source.remote_wrappers]]
     options = {"renders": source.renders, "atari": source.atari, "wrapped": bool(source.wrappers)}
-    recipe = sources.located(source.name), source.kwargs, wrappers, source.limit, seed, options
+    recipe = references.located(source.name), source.kwargs, wrappers, source.limit, seed, options
     return Remote(python, source.name, *recipe)
 
 
@@ -88,7 +89,7 @@ def _construct(source: EnvSource) -> Any:
     try:
         if source.function:
             return factory.call(source.function, kwargs, source.renders)
-        with sources.under_its_own_name(source.module):  # An entry point may name the file so.
+        with references.under_its_own_name(source.module):  # An entry point may name the file so.
             if is_old:
                 return factory.make_registered(sys.modules["gym"], env_id, kwargs, source.renders)
             with _quiet_mujoco(ids.extra_of(env_id) == "mujoco" and "xml_file" not in kwargs):

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.errors import InputError, RunError
-from graphrl.specs import Arrays, ObsPart
+from graphrl.core.errors import InputError, RunError
+from graphrl.core.specs import Arrays, ObsPart
 
 Tell = Callable[[str, str], object]  # Takes a warning's topic and its text.
 

@@ -12,10 +12,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from graphrl.envs import guest
-from graphrl.envs.guest.channel import Channel
-from graphrl.errors import ConstructionError, EnvDiedError, InputError, RunError
-from graphrl.shipping import Parcel
+from graphrl.core.errors import ConstructionError, EnvDiedError, InputError, RunError
+from graphrl.envs.gym_compat import standalone
+from graphrl.envs.gym_compat.standalone.channel import Channel
+from graphrl.user_code.shipping import Shipment
 
 T = TypeVar("T")
 
@@ -31,9 +31,9 @@ import importlib.util as util
 package, descriptors, sys.path[:], sys.argv[1:] = sys.argv[1], sys.argv[2:5], sys.argv[5:] or sys.path, []
 if not util.find_spec("numpy"):
     sys.exit("NumPy is not installed for " + sys.executable + ".")
-spec = util.spec_from_file_location("graphrl_guest", package)
+spec = util.spec_from_file_location("graphrl_standalone", package)
 sys.modules[spec.name] = util.module_from_spec(spec)
-from graphrl_guest.server import serve
+from graphrl_standalone.server import serve
 serve(*map(int, descriptors))
 """
 
@@ -49,7 +49,7 @@ class EnvProcess:
         self._subject, self._is_ours = f"{name} under {python}" if python else name, python is None
         (their_in, our_out), (our_in, their_out), memory = os.pipe(), os.pipe(), _shared_memory()
         self._channel, self._busy, theirs = Channel(our_in, our_out, memory), False, (their_in, their_out, memory)
-        arguments = [str(Path(guest.__file__)), *map(str, theirs), *([] if python else sys.path)]
+        arguments = [str(Path(standalone.__file__)), *map(str, theirs), *([] if python else sys.path)]
         try:
             self._child = subprocess.Popen(
                 [python or sys.executable, "-c", _CHILD, *arguments],
@@ -69,7 +69,7 @@ class EnvProcess:
 
     def serve(self, make: Callable[[], object]) -> None:
         """Ask a process of this interpreter to serve what `make` returns. Call `receive` next."""
-        self.send(f"{__name__}:{_unpack_and_call.__name__}", Parcel.pack(make))
+        self.send(f"{__name__}:{_unpack_and_call.__name__}", Shipment.pack(make))
 
     def call(self, method: str, *arguments: Any) -> Any:
         self.send(method, *arguments)
@@ -127,7 +127,7 @@ def call_apart(name: str, function: Callable[[], T], seconds: float) -> T:
         return result
 
 
-def _unpack_and_call(parcel: Parcel) -> object:
+def _unpack_and_call(parcel: Shipment) -> object:
     return parcel.unpack()()
 
 

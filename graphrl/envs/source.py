@@ -11,11 +11,12 @@ from typing import Any, Literal
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from graphrl import sources
-from graphrl.config.settings import AgentSettings, Settings
+from graphrl.config.settings import AgentSettings, OnlineSettings, Settings
+from graphrl.config.training import ReplaySettings
 from graphrl.config.wrappers import named_wrappers
+from graphrl.core.errors import InputError
 from graphrl.envs import ids
-from graphrl.errors import InputError
+from graphrl.user_code import references
 
 Env = gym.Env[Any, Any]
 EnvFunction = Callable[..., Any]  # It gives an environment, or takes `num_envs` and gives a gymnasium VectorEnv.
@@ -23,10 +24,6 @@ Backend = Literal["auto", "python", "native", "envpool"]
 
 FUNCTION = "<function>"  # Stands in a config for an environment that was given as a Python function.
 ENDLESS_EVALUATION_LIMIT = 10_000
-# With `env`, these settings decide what an agent meets.
-ENV_KEYS = (
-    "env_kwargs", "env_backend", "env_python", "wrappers", "max_episode_steps", "frame_stack", "atari_preprocessing",
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ class EnvSource:
     registration: EnvSpec | None = None
     module: ModuleType | None = None  # The user's file that has it. A worker imports it on unpickling this.
     carries_over: bool = False  # An instance's earlier episodes show in its later ones.
-    strict: bool = True  # What would be misread is refused. Runs from before 0.3.0 go on with a warning.
+    strict: bool = True  # What would be misread is refused. Otherwise it gets a warning.
     whole_images: frozenset[str] = frozenset()  # Those whose channels are no stack of frames.
     warned: set[str] = field(default_factory=set, compare=False)  # The topics that the user has been told about.
 
@@ -62,20 +59,21 @@ class EnvSource:
     def for_training(cls, settings: Settings, function: EnvFunction | None = None) -> EnvSource:
         if function and settings.env_python:
             raise InputError("env_python cannot run a function of this program's. Give env as FILE.py:Name or an id.")
+        online = settings if isinstance(settings, OnlineSettings) else None
         return cls(
             settings.env,
             settings.env_kwargs,
             function,
             settings.max_episode_steps,
-            restorable=settings.env_options.restorable,
+            restorable=bool(online and online.restore_env),
             frame_stack=settings.frame_stack,
             atari=settings.atari_preprocessing,
-            life_loss_terminates=settings.env_options.life_loss_terminates,
-            has_goals=settings.env_options.has_goals,
+            life_loss_terminates=bool(online and online.terminal_on_life_loss),
+            has_goals=isinstance(settings, ReplaySettings) and settings.hindsight > 0,
             wrappers=tuple(named_wrappers(settings.wrappers)),
             python=settings.env_python,
             backend=settings.env_backend,
-            processes=settings.env_options.processes,
+            processes=online.env_processes if online else 0,
         )
 
     @classmethod
@@ -103,7 +101,7 @@ class EnvSource:
         return bool(self.function or self.wrappers or self.python or not ids.is_standard(self.name))
 
     @property
-    def is_witnessed(self) -> bool:
+    def is_audited(self) -> bool:
         """Whether a run must replay some of its episodes to call itself exact."""
         return self.foreign and self.restorable
 
@@ -120,7 +118,7 @@ class EnvSource:
         """The same recipe with what it names looked up now. Later edits to the user's file do not reach it, and it
         works in a process that has neither the file nor this one's registered environments."""
         wrappers = tuple(
-            (sources.load(name) if isinstance(name, str) and i >= self.remote_wrappers else name, arguments)
+            (references.load(name) if isinstance(name, str) and i >= self.remote_wrappers else name, arguments)
             for i, (name, arguments) in enumerate(self.wrappers)
         )
         found: dict[str, Any] = {}

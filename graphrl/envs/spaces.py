@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import batch_space
 
+from graphrl.core.errors import InputError
+from graphrl.core.specs import ActionKind, ActionSpec, ObsPart, Specs, is_image
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.backends import describe
-from graphrl.errors import InputError
-from graphrl.specs import ActionKind, ActionSpec, ObsPart, Specs, is_image
 
 
 def read_specs(source: EnvSource) -> Specs:

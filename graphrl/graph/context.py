@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from graphrl.backend import tf
+from graphrl.core.backend import tf
 
 _PHILOX = 1
 
@@ -55,8 +55,8 @@ class Key:
         return tf.cast(tf.bitwise.bitwise_and(bits, 2**23 - 1), tf.float32) * 2**-23 + 2**-24
 
 
-class CodeHost(Protocol):
-    """What makes a user's TensorFlow 1 code work in a pass: `tf1.host.Host`."""
+class OpInterceptor(Protocol):
+    """What makes a user's TensorFlow 1 code work in a pass: `tf1.interceptor.Interceptor`."""
 
     def running(self) -> contextlib.AbstractContextManager[None]: ...
 
@@ -71,7 +71,7 @@ class ForwardPass:
     key: tf.Tensor | None = None  # int64 [2]: a seed and a counter. Without a key, all noise is 0.
     few_rows: bool = False  # Float32 on a CPU, with so few rows that an op's overhead outweighs its arithmetic.
     shard: Shard | None = None
-    host: CodeHost | None = None
+    interceptor: OpInterceptor | None = None
     graph: tf.Graph = field(default_factory=lambda: tf.get_default_graph())
     draws: int = 0
     updates: dict[str, tuple[tf.Variable, tf.Tensor]] = field(default_factory=dict)  # By variable name.
@@ -80,7 +80,7 @@ class ForwardPass:
     def active(self) -> Iterator[ForwardPass]:
         token = _current.set(self)
         try:
-            with self.host.running() if self.host else contextlib.nullcontext():
+            with self.interceptor.running() if self.interceptor else contextlib.nullcontext():
                 yield self
         finally:
             _current.reset(token)
@@ -108,7 +108,11 @@ def is_current(forward: ForwardPass) -> bool:
 def use(training: bool | None) -> contextlib.AbstractContextManager[None]:
     """Around a call of a user's network. If it is known not to train, its assignments and penalties do not count."""
     forward = _current.get(None)
-    return forward.host.discarded() if forward and forward.host and training is False else contextlib.nullcontext()
+    return (
+        forward.interceptor.discarded()
+        if forward and forward.interceptor and training is False
+        else contextlib.nullcontext()
+    )
 
 
 def normal(shape: Any) -> tf.Tensor:

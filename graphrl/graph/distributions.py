@@ -6,9 +6,9 @@ import functools
 import math
 from typing import Any, NamedTuple
 
-from graphrl.backend import tf
+from graphrl.core.backend import tf
+from graphrl.core.specs import ActionSpec
 from graphrl.graph import context
-from graphrl.specs import ActionSpec
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 

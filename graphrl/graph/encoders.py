@@ -7,14 +7,14 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from graphrl import sources
-from graphrl.backend import tf
 from graphrl.config.settings import AgentSettings
-from graphrl.errors import InputError
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError
+from graphrl.core.specs import Arrays, ObsPart, image_layout
 from graphrl.graph import layers
 from graphrl.graph.initializers import HIDDEN_GAIN
 from graphrl.graph.observations import channels_last
-from graphrl.specs import Arrays, ObsPart, image_layout
+from graphrl.user_code import references
 
 NATURE_SIDE = 64  # From this size on, `auto` picks the Nature CNN.
 NATURE_SMALLEST_SIDE = 36
@@ -127,7 +127,7 @@ def _make(name: str, part: ObsPart, settings: AgentSettings) -> Encoder:
         "conv1d": (part.kind == "real" and len(part.shape) == 2, "a Box of the shape (time, channels)"),
     }
     if name not in needs:
-        if ":" not in name or not callable(found := sources.load(name)):
+        if ":" not in name or not callable(found := references.load(name)):
             raise InputError(f"There is no encoder {name!r}. Use auto, flat, {', '.join(needs)} or FILE.py:Name.")
         is_class = isinstance(found, type) and issubclass(found, Encoder)
         return found(settings, part.shape) if is_class else _Function(settings, part.shape, found)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from graphrl.backend import tf
+from graphrl.core.backend import tf
 from graphrl.graph.context import Key
 from graphrl.graph.variables import Init
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphrl.backend import tf
+from graphrl.core.backend import tf
 from graphrl.graph import context, initializers
 from graphrl.graph.variables import Init, name_of, scope, variable
 

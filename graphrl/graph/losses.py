@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from graphrl.backend import tf
+from graphrl.core.backend import tf
 
 SQUASH_SLOPE = 1e-3
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from graphrl.backend import tf
 from graphrl.config.settings import AgentSettings
-from graphrl.errors import InputError
+from graphrl.config.training import ReplaySettings
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError
+from graphrl.core.specs import Arrays
 from graphrl.graph import context, encoders, layers
 from graphrl.graph.initializers import HIDDEN_GAIN
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import safe_name, scope
-from graphrl.specs import Arrays
 
 FROZEN = "main/frozen"  # Under main, so that it travels with the weights. It has no target.
 
@@ -21,7 +22,10 @@ class Networks:
     the one in which batch norm reads the batch; every other use reads the moving statistics."""
 
     def __init__(self, settings: AgentSettings, chosen: dict[str, encoders.Encoder]) -> None:
-        self._settings, self._encoders, self._noisy = settings, chosen, settings.noisy_layer_options
+        self._settings, self._encoders = settings, chosen
+        self.noisy_layers, self._noisy_sigma = 0, 0.0
+        if isinstance(settings, ReplaySettings) and settings.noisy_layers:
+            self.noisy_layers, self._noisy_sigma = settings.noisy_layers, settings.noisy_sigma
         self._built_noisy = self._built_training = self._encoded_training = False
 
     @property
@@ -41,7 +45,7 @@ class Networks:
     def refuse_unused(self) -> None:
         """Once the losses are built: two settings work only if the algorithm says which networks they are for."""
         s = self._settings
-        if self._noisy.layers and not self._built_noisy:
+        if self.noisy_layers and not self._built_noisy:
             raise InputError(f"noisy_layers has no effect: {s.algo} never passes noisy=True to nets. Leave it out.")
         if s.norm == "batch" and not self._built_training:
             raise InputError(f"Batch norm has no effect: {s.algo} never passes training=True to nets. Use layer norm.")
@@ -87,7 +91,7 @@ class Networks:
         sizes = s.hidden_sizes if sizes is None else sizes
         self._built_training |= training
         for i, size in enumerate(sizes):
-            sigma = self._sigma(noisy and len(sizes) - i <= self._noisy.layers)
+            sigma = self._sigma(noisy and len(sizes) - i <= self.noisy_layers)
             x = tf.cast(x, s.precision)
             if 0 < i <= len(joined) and joined[i - 1] is not None:
                 x = tf.concat([x, tf.cast(joined[i - 1], s.precision)], axis=1)
@@ -114,4 +118,4 @@ class Networks:
 
     def _sigma(self, noisy: bool) -> float:
         self._built_noisy |= noisy
-        return self._noisy.sigma if noisy else 0
+        return self._noisy_sigma if noisy else 0

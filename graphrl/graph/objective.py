@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import ClassVar, Generic, Literal, TypeVar
 
-from graphrl.backend import tf
 from graphrl.config.settings import Settings
+from graphrl.config.training import OffPolicySettings
+from graphrl.core.backend import tf
+from graphrl.core.specs import Arrays, ObsSpecs
 from graphrl.graph import observations
 from graphrl.graph.optimizers import Optimizer
-from graphrl.specs import Arrays, ObsSpecs
 
 S = TypeVar("S", bound=Settings)
 Tensors = dict[str, "tf.Tensor"]
@@ -56,7 +57,7 @@ class Objective:
 
 
 class Trainable(ABC, Generic[S]):
-    """An agent or a keypoint model. It never applies a gradient or runs a graph.
+    """An agent or a `FrameModel`. It never applies a gradient or runs a graph.
 
     Networks live under `main/`. `target/x` tracks `main/x`, by Polyak averaging or by copying.
     """
@@ -75,7 +76,7 @@ class Trainable(ABC, Generic[S]):
     @property
     def target_period(self) -> int:
         """Updates between moves of the target networks."""
-        return self.settings.update_options.target_period
+        return self.settings.target_period if isinstance(self.settings, OffPolicySettings) else 1
 
     def warning(self, stats: Mapping[str, float | None]) -> str | None:
         """What the user should be told about a row of logged statistics. Each text is shown once."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from graphrl.backend import tf
+from graphrl.core.backend import tf
+from graphrl.core.specs import NORMALIZED_LIMIT, ObsPart, image_axes
 from graphrl.graph.variables import safe_name, scope, variable
-from graphrl.specs import NORMALIZED_LIMIT, ObsPart, image_axes
 
 Obs = dict[str, "tf.Tensor"]  # Float parts, by name. Images are [B, H, W, C] in [0, 1], and categories one-hot.
 

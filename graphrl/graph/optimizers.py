@@ -7,9 +7,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
-from graphrl.backend import tf
 from graphrl.config.settings import Settings
-from graphrl.errors import InputError
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError
 from graphrl.graph.variables import name_of, scope, variable
 
 Convention = Literal["pytorch", "tf1"]

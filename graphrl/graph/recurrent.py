@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphrl.backend import tf
+from graphrl.core.backend import tf
 from graphrl.graph import initializers
 from graphrl.graph.layers import matmul
 from graphrl.graph.variables import scope, variable

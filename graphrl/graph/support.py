@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from graphrl.backend import tf
-from graphrl.errors import InputError
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError
 from graphrl.graph.losses import project
 
 TOLERATED_CLIPPED_MASS = 0.2

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from graphrl.backend import tf
+from graphrl.core.backend import tf
 from graphrl.graph import context
 
 Init = Callable[[list[int], context.Key], Any]  # From a shape and a random key to the first value.

@@ -8,18 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from graphrl import seeding
+from graphrl.core import seeding
+from graphrl.core.errors import InputError
 from graphrl.data import dataset_files
 from graphrl.data.dataset import field_of
 from graphrl.data.rollout import stack
 from graphrl.envs.source import EnvFunction
-from graphrl.errors import InputError
 from graphrl.inference.evaluate import source_for
 from graphrl.inference.restored import restore_agent
-from graphrl.loops.player import Player
-from graphrl.results import Evaluation
-from graphrl.store import files, trust
+from graphrl.loops.evaluator import Evaluator
+from graphrl.store import files
 from graphrl.store.folder import PathLike
+from graphrl.store.results import Evaluation
+from graphrl.user_code import trust
 
 
 def collect(
@@ -62,8 +63,8 @@ def collect(
         if epsilon and not spec.bounded:
             raise InputError("Random actions need finite action bounds. Set epsilon to 0.")
         seeds = seeding.stream(agent.settings.seed, "collected episodes", seed)
-        player = Player(agent.actor, source_for(agent, env), seeds, epsilon)
-        steps = stack(list(player.steps(episodes)))
+        evaluator = Evaluator(agent.actor, source_for(agent, env), seeds, epsilon)
+        steps = stack(list(evaluator.steps(episodes)))
 
     arrays = {
         "actions": spec.to_env(steps.action[:, 0]),
@@ -85,4 +86,4 @@ def collect(
             dataset_files.write(file, arrays, hdf5=target.suffix != ".npz")
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror}. Pick another --to.") from None
-    return player.evaluation(agent.step)
+    return evaluator.evaluation(agent.step)

@@ -7,17 +7,17 @@ import dataclasses
 import logging
 from pathlib import Path
 
-from graphrl import seeding
+from graphrl.core import seeding
+from graphrl.core.errors import InputError
 from graphrl.envs.source import EnvFunction, EnvSource
 from graphrl.envs.spaces import check_spaces
 from graphrl.envs.vector.backends import resolved
-from graphrl.errors import InputError
 from graphrl.inference.restored import RestoredAgent, restore_agent
 from graphrl.inference.video import Video
-from graphrl.loops.player import Player
-from graphrl.results import Evaluation
-from graphrl.store import trust
+from graphrl.loops.evaluator import Evaluator
 from graphrl.store.folder import PathLike
+from graphrl.store.results import Evaluation
+from graphrl.user_code import trust
 
 
 def evaluate(
@@ -50,13 +50,15 @@ def evaluate(
         agent = restore_agent(path, best=best, own_env=not env)
     with contextlib.closing(agent), film or contextlib.nullcontext():
         source, seeds = source_for(agent, env), seeding.stream(agent.settings.seed, "fresh episodes", seed)
-        player = Player(agent.actor, dataclasses.replace(source, renders=bool(film)), seeds, stochastic=stochastic)
+        evaluator = Evaluator(
+            agent.actor, dataclasses.replace(source, renders=bool(film)), seeds, stochastic=stochastic
+        )
         if stochastic and not agent.actor.is_stochastic:
             logging.getLogger("graphrl").warning(
                 "This policy has no distribution to sample, so it acts as it always does."
             )
-        player.play(episodes, film.watch if film else None)
-        return player.evaluation(agent.step)
+        evaluator.play(episodes, film.watch if film else None)
+        return evaluator.evaluation(agent.step)
 
 
 def source_for(agent: RestoredAgent, env: str | EnvFunction | None) -> EnvSource:

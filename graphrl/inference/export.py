@@ -13,18 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.errors import InputError, RunError
+from graphrl.core.errors import InputError, RunError
+from graphrl.core.obs_checks import clashing_names
+from graphrl.core.specs import Arrays, ObsPart
+from graphrl.core.version import __version__
 from graphrl.graph.variables import variable
 from graphrl.inference.restored import Restored, restore
-from graphrl.misreads import clashing_names
-from graphrl.runtime.formats import FORMATS, Format
+from graphrl.runtime.export_formats import FORMATS, Format
 from graphrl.runtime.model import Model
 from graphrl.runtime.serving import input_name
-from graphrl.specs import Arrays, ObsPart
-from graphrl.store import trust
 from graphrl.store.folder import PathLike
 from graphrl.store.migrations import EXPORT
-from graphrl.version import __version__
+from graphrl.user_code import trust
 
 CHECKED_OBSERVATIONS = 64
 

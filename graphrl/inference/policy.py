@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.backend import tf
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError, suggestion
+from graphrl.core.specs import Arrays, Specs
 from graphrl.envs.observations import ObsReader, warning_once
-from graphrl.errors import InputError, suggestion
 from graphrl.graph.objective import Tensors
 from graphrl.inference.restored import restore
-from graphrl.specs import Arrays, Specs
-from graphrl.store import trust
 from graphrl.store.folder import PathLike
+from graphrl.user_code import trust
 
 _PARAMETERS = ("probabilities", "mean", "std")
 

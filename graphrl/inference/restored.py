@@ -9,17 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from graphrl import catalog, seeding
+from graphrl.algorithms import registry
+from graphrl.config.fields import Flag
 from graphrl.config.settings import AgentSettings, Settings
-from graphrl.errors import InputError
+from graphrl.config.training import FrameSettings, common_keys
+from graphrl.core import seeding
+from graphrl.core.errors import InputError
+from graphrl.core.specs import Arrays, ObsSpecs, Specs
+from graphrl.core.state import State
 from graphrl.graph.objective import Tensors
-from graphrl.keypoints.methods import METHODS
 from graphrl.runtime import serving
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.model import Model
-from graphrl.specs import Arrays, ObsSpecs, Specs
-from graphrl.state import State
-from graphrl.store import archive, trust
+from graphrl.store import archive
 from graphrl.store.checkpoints import POLICY_BRANCHES
 from graphrl.store.folder import PathLike, RunFolder
 
@@ -74,12 +76,12 @@ class Restored(ABC):
 
 class RestoredAgent(Restored):
     def __init__(self, settings: Settings, checkpoint: State) -> None:
-        catalog.find_agent(settings.algo)  # Refuses a keypoint model.
-        model = Model(catalog.instance(settings, Specs.from_plain(checkpoint["specs"])))
+        registry.find_agent(settings.algo)
+        model = Model(registry.instance(settings, Specs.from_plain(checkpoint["specs"])))
         self.settings: AgentSettings = model.algorithm.settings
         self.actor = Actor(model)
         super().__init__(model, checkpoint)
-        self.state_size, self.action_repeat = self.actor.state_size, self.actor.options.action_repeat
+        self.state_size, self.action_repeat = self.actor.state_size, self.actor.action_repeat
         self.has_values, self.feedback_size = model.algorithm.has_critic, self.actor.feedback_size
         self._key = np.array([seeding.graph_seed(settings.seed, "predict"), 0], np.int64)
 
@@ -105,36 +107,38 @@ class RestoredAgent(Restored):
         return signatures.inputs | {"given_action": given}, internals | signatures.outputs()
 
 
-class RestoredKeypoints(Restored):
-    """`predict` and exports give the keypoints where an agent's give the action."""
+class RestoredFrameModel(Restored):
+    """`predict` and exports give the model's output where an agent's give the action."""
 
     def __init__(self, settings: Settings, checkpoint: State) -> None:
-        model = Model(METHODS[settings.algo](settings, ObsSpecs.from_plain(checkpoint["specs"])))
-        inputs, points, value = self._own = self.signatures(model)
-        self._points, self._value = model.function(inputs, points), model.function(inputs, value)
+        model = Model(registry.find(settings.algo)(settings, ObsSpecs.from_plain(checkpoint["specs"])))
+        inputs, output, value = self._own = self.signatures(model)
+        self._output, self._value = model.function(inputs, output), model.function(inputs, value)
         super().__init__(model, checkpoint)
 
     def act(self, inputs: Arrays, *, deterministic: bool = True) -> Arrays:
-        return self._points(inputs)
+        return self._output(inputs)
 
     def values(self, inputs: Arrays) -> np.ndarray:
         return self._value(inputs)["value"]
 
     def signatures(self, model: Model[Any]) -> serving.Signatures:
-        return serving.keypoint_signatures(model)
+        return serving.frame_model_signatures(model)
 
     def tensors(self) -> tuple[Tensors, Tensors]:
         return self._own.inputs, self._own.outputs()
 
 
 def restore(path: PathLike, *, best: bool = False) -> Restored:
-    settings, checkpoint = _read(path, best, trust.OF_NETWORKS)
-    return (RestoredKeypoints if settings.algo in METHODS else RestoredAgent)(settings, checkpoint)
+    settings, checkpoint = _read(path, best, common_keys(Flag.NETWORK))
+    return (RestoredFrameModel if isinstance(settings, FrameSettings) else RestoredAgent)(settings, checkpoint)
 
 
 def restore_agent(path: PathLike, *, best: bool = False, own_env: bool = True) -> RestoredAgent:
     """For playing, in the run's `own_env` or in another."""
-    return RestoredAgent(*_read(path, best, None if own_env else (*trust.OF_NETWORKS, "wrappers", "env_python")))
+    return RestoredAgent(
+        *_read(path, best, None if own_env else (*common_keys(Flag.NETWORK), "wrappers", "env_python"))
+    )
 
 
 def _read(path: PathLike, best: bool, used: Collection[str] | None) -> tuple[Settings, State]:
@@ -145,6 +149,6 @@ def _read(path: PathLike, best: bool, used: Collection[str] | None) -> tuple[Set
         checkpoint, folder = archive.read(file, (*POLICY_BRANCHES, "settings")), RunFolder(file.absolute().parents[1])
         if "settings" not in checkpoint and not folder.config.is_file():
             raise InputError(f"{path} does not hold its settings. Put it back into its run's checkpoints folder.")
-        return catalog.stored_settings(folder.config_of(checkpoint), used), checkpoint
+        return registry.stored_settings(folder.config_of(checkpoint), used), checkpoint
     folder = RunFolder.open(path)
-    return catalog.stored_settings(folder.read_config(), used), folder.checkpoints.policy(best=best)
+    return registry.stored_settings(folder.read_config(), used), folder.checkpoints.policy(best=best)

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from graphrl.core.errors import InputError, import_extra
 from graphrl.envs.vector import VectorEnv
-from graphrl.errors import InputError, import_extra
 
 MIN_SIDE = 240  # Smaller frames are enlarged by a whole factor.
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphrl.backend import tf
 from graphrl.config.layers import Layer, build
 from graphrl.config.settings import AgentSettings
-from graphrl.errors import InputError
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError
+from graphrl.core.specs import Arrays, ObsSpecs
 from graphrl.graph import layers
 from graphrl.graph.encoders import Encoder, convolutions, flatten
 from graphrl.keypoints.geometry import heatmaps, soft_argmax
 from graphrl.keypoints.methods import METHODS
-from graphrl.specs import Arrays, ObsSpecs
 from graphrl.store import configs
-from graphrl.store.trained import read_trained
+from graphrl.store.pretrained import read_trained
 
 NODE_SIZE, OUTPUT_SIZE = 32, 128
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphrl.backend import tf
+from graphrl.core.backend import tf
 
 
 def _centres(cells: int) -> np.ndarray:

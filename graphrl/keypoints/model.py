@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 from typing import ClassVar, NamedTuple, TypeVar
 
-from graphrl.backend import tf
+import numpy as np
+
+from graphrl.core.backend import tf
+from graphrl.core.specs import Arrays, image_axes
 from graphrl.graph import layers
-from graphrl.graph.objective import Batch, Trainable
+from graphrl.graph.frame_model import FrameModel
+from graphrl.graph.objective import Batch
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope, variable
+from graphrl.keypoints import picture
 from graphrl.keypoints.geometry import blurred_softmax, cell_centres, heatmaps, soft_argmax
 from graphrl.keypoints.settings import KeypointSettings
-from graphrl.specs import Arrays
 
 S = TypeVar("S", bound=KeypointSettings)
 Stack = Sequence[tuple[int, int, int]]  # Each convolution's filters, window and stride.
@@ -27,21 +32,11 @@ class Detection(NamedTuple):
     maps: tf.Tensor  # [B, H', W', K]: the logits of each keypoint's position.
 
 
-class KeypointModel(Trainable[S]):
-    """Its batches have a frame in `obs`, and in `next_obs` another one of the same episode."""
+class KeypointModel(FrameModel[S]):
+    """The base of the models that place keypoints on a frame."""
 
     settings_class: ClassVar[type[KeypointSettings]]
-    learns_from = "frames"
     scheduled = ("soft_heatmaps",)
-
-    @property
-    def has_convolutions(self) -> bool:
-        return True
-
-    @property
-    def max_gap(self) -> int:
-        """The most steps between those two frames. At 0 the model has no use for the second."""
-        return 0
 
     @abstractmethod
     def detect(self, frame: tf.Tensor, *, training: bool = False) -> Detection:
@@ -54,6 +49,16 @@ class KeypointModel(Trainable[S]):
         with scope("main"):
             return frame - variable("background", frame.shape[1:], 0.0, trainable=False)
 
+    def weights_from_data(self, images: np.ndarray) -> Arrays:
+        """The background is each pixel's median over 1,000 random frames."""
+        if not self.settings.subtract_background:
+            return {}
+        median = np.median(images[np.random.default_rng(0).permutation(len(images))[:1000]], axis=0)
+        return {BACKGROUND: median[None].transpose(image_axes(images.shape[1:])) / 255}
+
+    def draw(self, images: np.ndarray, outputs: np.ndarray, folder: Path) -> None:
+        picture.draw(images, outputs, folder / picture.PICTURE)
+
     def adapt_weights(self, theirs: Arrays, ours: Arrays) -> Arrays:
         return {name: value for name, value in ours.items() if name == BACKGROUND or "/position/" in name} | theirs
 
@@ -65,7 +70,7 @@ class KeypointModel(Trainable[S]):
             layers.dense("position", tf.constant(cell_centres(*x.shape[1:3])), x.shape[3]), x.shape[1:]
         )
 
-    def pixels(self, obs: Obs) -> tf.Tensor:
+    def output(self, obs: Obs) -> tf.Tensor:
         """[B, K, 2]: the keypoints as (row, column), in which whole numbers are the centres of pixels."""
         points = soft_argmax(self.detect(self.foreground(frame := obs["obs"])).maps)
         return (points + 1) * [side / 2 for side in frame.shape[1:3]] - 0.5

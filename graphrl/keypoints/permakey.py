@@ -8,8 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from graphrl.backend import tf
 from graphrl.config.fields import setting
+from graphrl.core.backend import tf
+from graphrl.core.specs import Arrays
 from graphrl.graph import context, layers
 from graphrl.graph.encoders import flatten
 from graphrl.graph.initializers import HIDDEN_GAIN, kernel_and_bias
@@ -17,7 +18,6 @@ from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.variables import scope, variable
 from graphrl.keypoints.model import DOUBLE, Detection, KeypointModel, enlarged, squared_error
 from graphrl.keypoints.settings import KeypointSettings
-from graphrl.specs import Arrays
 
 PIXEL_VARIANCE = 0.01  # Of the VAE's likelihood. At 1, a small object would not be worth its code.
 FIRST_LOG_STD = -4  # Of its code. At 0, noise would drown a new code, and the decoder would learn to do without.

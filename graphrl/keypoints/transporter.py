@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
-from graphrl.backend import tf
 from graphrl.config.fields import setting
+from graphrl.core.backend import tf
 from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.variables import scope
 from graphrl.keypoints.model import DOUBLE, Detection, KeypointModel, squared_error

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+from graphrl.core.state import State, Stateful
 from graphrl.data.moments import Normalizer
 from graphrl.graph.objective import Trainable
 from graphrl.loops.collector import Collector, Episode
@@ -14,7 +15,6 @@ from graphrl.runtime import devices
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.learner import Learner
 from graphrl.runtime.model import Model
-from graphrl.state import State, Stateful
 
 
 class StoppedError(Exception):
@@ -26,7 +26,7 @@ class Loop(Stateful, ABC):
 
     state_keys = {"steps": "steps", "model": "model", "learner": "learner", "normalizer": "normalizer"}
 
-    actor: Actor | None = None  # A keypoint model has none.
+    actor: Actor | None = None  # A FrameModel has none.
     data_sha256: str | None = None  # Of a fixed set of data that it learns from.
 
     def __init__(self, model: Model[Trainable[Any]], learner: Learner, normalizer: Normalizer) -> None:
@@ -70,8 +70,8 @@ class Loop(Stateful, ABC):
     def reclaim_envs(self) -> None:
         """Make them again, in the state that they had."""
 
-    def stretches(self, *, final: bool) -> list[State]:
-        """What `Witness.take` gives."""
+    def segments(self, *, final: bool) -> list[State]:
+        """What `SegmentRecorder.take` gives."""
         return []
 
     def replay_bytes(self) -> int:
@@ -91,8 +91,8 @@ class CollectingLoop(Loop):
         super().set_state(state)
         self._take_up_restored()
 
-    def stretches(self, *, final: bool) -> list[State]:
-        return self.collector.witness.take(final)
+    def segments(self, *, final: bool) -> list[State]:
+        return self.collector.segment_recorder.take(final)
 
     def release_envs(self) -> None:
         self.collector.release()

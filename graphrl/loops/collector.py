@@ -8,9 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphrl import generators, seeding
 from graphrl.algorithms.base import OnlineAgent
 from graphrl.config.settings import AgentSettings, OnlineSettings
+from graphrl.config.training import ReplaySettings, RolloutSettings
+from graphrl.core import global_rngs, seeding
+from graphrl.core.errors import InputError
+from graphrl.core.specs import Arrays, Step
+from graphrl.core.state import State, Stateful
 from graphrl.data.exploration import Exploration, uniform_actions
 from graphrl.data.hindsight import Hindsight
 from graphrl.data.moments import PendingMoments
@@ -18,14 +22,11 @@ from graphrl.data.rollout import mapped
 from graphrl.data.step_queue import StepQueue
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector import VectorEnv, make_vector_env
-from graphrl.errors import InputError
-from graphrl.loops.witness import Witness
+from graphrl.loops.segment_recorder import SegmentRecorder
 from graphrl.runtime.actor import Actor
-from graphrl.runtime.lean.program import Program
 from graphrl.runtime.model import Model
-from graphrl.specs import Arrays, Step
-from graphrl.state import State, Stateful
-from graphrl.tracking import Tracked
+from graphrl.runtime.numpy_policy.program import Program
+from graphrl.user_code.auto_state import AutoState
 
 STEPS_PER_READING = 16  # How often a run of steps times its acting.
 REPLAY_SPAN = 1000  # Steps after which a `StepQueue` that feeds a replay drops its surplus.
@@ -71,40 +72,40 @@ class Collector(Stateful):
 
     def __init__(self, model: Model[OnlineAgent[Any]], actor: Actor, source: EnvSource, worker: int = 0) -> None:
         s: OnlineSettings = model.algorithm.settings
-        specs, options = actor.specs, s.collector_options
+        specs, replay = actor.specs, s if isinstance(s, ReplaySettings) else None
         self._settings, self._actor, self._action_spec = s, actor, specs.action
         self._clock, self._lap = model.clock, model.clock.lap
         # For a user's exploration and adder.
         globals_seed, self._globals = seeding.graph_seed(s.seed, "global generators", worker), None
         if not type(model.algorithm).__module__.startswith("graphrl."):
-            self._globals = generators.GlobalGenerators(globals_seed, without_entropy=True)
-        with generators.seeded(globals_seed + 1, without_entropy=True):
+            self._globals = global_rngs.GlobalGenerators(globals_seed, without_entropy=True)
+        with global_rngs.seeded(globals_seed + 1, without_entropy=True):
             self.exploration = model.algorithm.exploration()
         self._rng = seeding.stream(s.seed, "exploration", worker)
         self.exploration.check_policy(specs.action, actor.extras)
         first = worker * s.num_envs
         self._source, self._first, self._restored = source, first, False
         self.envs = self._make_envs()
-        self.witness = Witness(s, source, first)
+        self.segment_recorder = SegmentRecorder(s, source, first)
         self.recurrent_state = actor.first_state(s.num_envs)
         self.pending_moments = PendingMoments(
             specs, s.num_envs, obs=s.normalize_obs, reward=s.normalize_reward, gamma=s.gamma
         )
         self.episodes: list[Episode] = []
         self.any_done, self.begun = False, 0  # In the latest `step`, and in the latest `steps`.
-        span = options.rollout_steps or REPLAY_SPAN
-        self._queue = StepQueue(s.num_envs, span, cut=not options.rollout_steps) if self.envs.skips else None
+        span = s.rollout_steps if isinstance(s, RolloutSettings) else REPLAY_SPAN
+        self._queue = StepQueue(s.num_envs, span, cut=replay is not None) if self.envs.skips else None
         goals = seeding.stream(s.seed, "hindsight", worker)
-        self.hindsight = Hindsight(s.num_envs, options.hindsight, goals) if options.hindsight else None
+        self.hindsight = Hindsight(s.num_envs, replay.hindsight, goals) if replay and replay.hindsight else None
         # Indices run through all workers' environments. The last ones only exploit.
-        indices, exploring = first + np.arange(s.num_envs), s.all_envs - options.exploit_envs
+        indices, exploring = first + np.arange(s.num_envs), s.all_envs - (replay.exploit_envs if replay else 0)
         self._exploits = indices >= exploring
-        if options.ladder:
+        if replay and replay.exploration_ladder:
             self.exploration.rungs = indices / (exploring - 1)
-        self._exploration_state = Tracked(self.exploration, self._rng)
+        self._exploration_state = AutoState(self.exploration, self._rng)
         self._needs_greedy = self.exploration.rungs is not None or bool(self._exploits.any())
         self._key = [seeding.graph_seed(s.seed, "acting", worker), 0]  # The noise's seed, and its counter.
-        self._random_steps, self._repeat = options.random_steps, options.action_repeat
+        self._random_steps, self._repeat = replay.warm_up_random_steps if replay else 0, actor.action_repeat
         self._held = np.zeros((s.num_envs, *specs.action.column.shape), specs.action.column.dtype)
         self._hold_for = np.zeros(s.num_envs, np.int64)
         self._takes_sample = type(self.exploration) is Exploration and not self._needs_greedy
@@ -161,8 +162,8 @@ class Collector(Stateful):
             action = self._held.copy()
 
         self._lap("acting")
-        is_witnessed = steps_before >= self.witness.start
-        result = self.witness.step(self.envs, action, steps_before) if is_witnessed else self.envs.step(action)
+        is_audited = steps_before >= self.segment_recorder.start
+        result = self.segment_recorder.step(self.envs, action, steps_before) if is_audited else self.envs.step(action)
         reward, terminated, done, next_obs, _, self.any_done, finished, skipped = result
         self._lap("environment")
         if self._globals:
@@ -184,7 +185,7 @@ class Collector(Stateful):
 
         `begun` counts them, also if one fails.
         """
-        can_run = self.envs.can_run and first < self.witness.start
+        can_run = self.envs.can_run and first < self.segment_recorder.start
         if self.leaves_extras and can_run and not self._actor.state_size and self.acts_in_numpy:
             return self._run_policy(first, stride, most)
         self.begun = 1
@@ -267,22 +268,21 @@ class Collector(Stateful):
 
     def close(self) -> None:
         self.envs.close()
-        generators.give_back()
+        global_rngs.give_back()
 
     def get_state(self) -> State:
         return super().get_state() | {"noise_key": np.array(self._key, np.int64)}
 
     def set_state(self, state: State) -> None:
-        kept = self._globals and self._globals.get_state()  # For a checkpoint that has none.
-        super().set_state(state | {"global_generators": state["global_generators"] or kept})
+        super().set_state(state)
         self._key = [int(part) for part in self._key]
-        self.witness.interrupt()
+        self.segment_recorder.interrupt()
         self._take_up_restored()
 
     def _take_up_restored(self) -> None:
         self._restored = True
         if self.restarted.any():  # A user's reset may ignore its mask.
-            self.witness.interrupt()
+            self.segment_recorder.interrupt()
             self._begin_episodes(self.restarted)
             self.pending_moments.returns[self.restarted] = 0
             if self.hindsight:

@@ -1,18 +1,17 @@
-"""Training a keypoint model on pairs of frames."""
+"""Training a `FrameModel` on pairs of frames."""
 
 from __future__ import annotations
 
-from graphrl import seeding
+from graphrl.config.training import FrameSettings
+from graphrl.core import seeding
+from graphrl.core.state import State
 from graphrl.data.moments import Normalizer
-from graphrl.keypoints.frames import Frames
-from graphrl.keypoints.model import BACKGROUND, KeypointModel
-from graphrl.keypoints.settings import KeypointSettings
+from graphrl.graph.frame_model import FrameModel
 from graphrl.loops.base import Loop
 from graphrl.loops.collector import Episode
+from graphrl.loops.frame_pairs import Frames
 from graphrl.runtime.learner import Learner
 from graphrl.runtime.model import Model
-from graphrl.specs import image_axes
-from graphrl.state import State
 
 
 class FrameLoop(Loop):
@@ -20,15 +19,14 @@ class FrameLoop(Loop):
 
     state_keys = {"rng": "_rng", "data_sha256": "data_sha256"}
 
-    def __init__(self, model: Model[KeypointModel[KeypointSettings]], frames: Frames) -> None:
+    def __init__(self, model: Model[FrameModel[FrameSettings]], frames: Frames) -> None:
         s, specs = model.algorithm.settings, model.algorithm.specs
         learner = Learner(model, specs.obs_columns() | specs.obs_columns("next_"), s.batch_size)
         learner.build_update()
         super().__init__(model, learner, Normalizer(specs, obs=False, reward=False))
         self._frames, self.data_sha256, self._rng = frames, frames.sha256(), seeding.stream(s.seed, "pairs")
-        if s.subtract_background:
-            median = frames.median()[None].transpose(image_axes(frames.images.shape[1:]))
-            model.write({BACKGROUND: median.reshape(model.variables[BACKGROUND].shape) / 255})
+        for name, value in model.algorithm.weights_from_data(frames.images).items():
+            model.write({name: value.reshape(model.variables[name].shape)})
         self._batch_size, self._max_gap = s.batch_size, model.algorithm.max_gap
 
     def advance(self) -> list[Episode]:

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
-
 import numpy as np
 
-from graphrl import seeding
 from graphrl.algorithms.base import OfflineAlgorithm
 from graphrl.config.training import OfflineSettings
+from graphrl.core import seeding
+from graphrl.core.errors import InputError
+from graphrl.core.specs import Column
+from graphrl.core.state import State
 from graphrl.data.dataset import Dataset
 from graphrl.data.moments import Normalizer
 from graphrl.data.n_step import transition_columns
-from graphrl.errors import InputError
 from graphrl.loops.base import Loop
 from graphrl.loops.collector import Episode, training_reward
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.learner import Learner
 from graphrl.runtime.model import Model
-from graphrl.specs import Column
-from graphrl.state import State
 
 
 class OfflineLoop(Loop):
@@ -66,11 +64,6 @@ class OfflineLoop(Loop):
         return []
 
     def set_state(self, state: State) -> None:
-        if state["data_sha256"] != self.data_sha256:
-            with contextlib.suppress(InputError):
-                self._dataset = self._dataset.as_under_format_1()
-                self.data_sha256 = self._dataset.sha256(*self._extras.values())
-                self.inexact.append("It goes on without the dataset's next observations, which format 1 passed over.")
         if state["data_sha256"] != self.data_sha256:
             raise InputError(
                 f"{self.settings.dataset} is not the dataset that the run trained on. Name that one with --dataset."

@@ -6,26 +6,26 @@ import contextlib
 
 import numpy as np
 
-from graphrl import memory, seeding
 from graphrl.algorithms.base import Algorithm
 from graphrl.config.training import ReplaySettings
+from graphrl.core import resources, seeding
+from graphrl.core.errors import InputError, refuse_names
+from graphrl.core.specs import Arrays, Column, Columns
+from graphrl.core.state import State
 from graphrl.data.adder import Adder
 from graphrl.data.frames import frame_count
 from graphrl.data.moments import Normalizer
 from graphrl.data.n_step import NStepAdder, transition_columns
 from graphrl.data.replay import PrioritizedReplay, Replay, item_bytes, stored_bytes
 from graphrl.envs.source import EnvSource
-from graphrl.errors import InputError, refuse_names
 from graphrl.loops.base import CollectingLoop, Loop, next_multiple
 from graphrl.loops.collector import Collector, Episode
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.batch_sources import ReplaySource
-from graphrl.runtime.frozen import FrozenOutputs
+from graphrl.runtime.frozen_outputs import FrozenOutputs
 from graphrl.runtime.learner import Learner
 from graphrl.runtime.model import Model
-from graphrl.specs import Arrays, Column, Columns
-from graphrl.state import State
-from graphrl.tracking import Tracked
+from graphrl.user_code.auto_state import AutoState
 
 ReplayModel = Model[Algorithm[ReplaySettings]]
 
@@ -47,7 +47,7 @@ def gather(collector: Collector, adder: Adder, steps_before: int, steps_after: i
 
 
 def frozen_outputs(actor: Actor, settings: ReplaySettings) -> FrozenOutputs:
-    return FrozenOutputs(actor.frozen if settings.store_keypoints else {})
+    return FrozenOutputs(actor.frozen if settings.stores_frozen_outputs else {})
 
 
 def learner_and_adder(
@@ -85,7 +85,9 @@ class ReplayLearning(Loop):
         columns, steps_per_item = self._frozen.columns(self.adder.columns), self.adder.steps_per_item
         whole = {p.name: frame_count(p.column) for p in self.actor.specs.obs if p.name in source.whole_images}
         self._step_bytes = (1 + s.hindsight) * stored_bytes(columns, steps_per_item, whole) // steps_per_item
-        memory.require(s.buffer_size * self._step_bytes, f"A replay of {s.buffer_size:,} steps", "Lower buffer_size.")
+        resources.require(
+            s.buffer_size * self._step_bytes, f"A replay of {s.buffer_size:,} steps", "Lower buffer_size."
+        )
         batch_bytes = s.batch_size * item_bytes(columns)
         most = MAX_PRIORITIZED_UPDATES_PER_CALL if s.prioritized else MAX_UPDATES_PER_CALL
         self._per_call = self._per_resident_call = min(most, max(1, MAX_BYTES_PER_CALL // batch_bytes))
@@ -157,7 +159,7 @@ class ReplayLoop(CollectingLoop, ReplayLearning):
 
     def __init__(self, model: ReplayModel, source: EnvSource) -> None:
         super().__init__(model, source)
-        self.collector, self._adder_state = Collector(model, self.actor, source), Tracked(self.adder)
+        self.collector, self._adder_state = Collector(model, self.actor, source), AutoState(self.adder)
         self.resources.callback(self.collector.close)
         s = self.settings
         # Whether an update depends on the steps before it only through the items that it happens to draw.

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from graphrl import seeding
 from graphrl.algorithms.base import ConstrainedProblem, LossNames, OnPolicyAlgorithm
 from graphrl.config.training import RolloutSettings
+from graphrl.core import seeding
+from graphrl.core.errors import InputError, refuse_names
+from graphrl.core.specs import NORMALIZED_LIMIT, Arrays
+from graphrl.core.state import State
 from graphrl.data.moments import Normalizer
 from graphrl.data.rollout import Rollout, RolloutAdder, make_items, rollout_columns, values_of
 from graphrl.envs.source import EnvSource
-from graphrl.errors import InputError, refuse_names
 from graphrl.graph.observations import normalizer_scope
 from graphrl.loops.base import CollectingLoop, Loop
 from graphrl.loops.collector import Collector, Episode
@@ -21,9 +23,7 @@ from graphrl.runtime.actor import Actor
 from graphrl.runtime.batch_sources import SLOTS, RolloutSource
 from graphrl.runtime.learner import Learner, Measure, Place
 from graphrl.runtime.model import Model
-from graphrl.specs import NORMALIZED_LIMIT, Arrays
-from graphrl.state import State
-from graphrl.tracking import Tracked
+from graphrl.user_code.auto_state import AutoState
 
 RolloutModel = Model[OnPolicyAlgorithm[RolloutSettings]]
 ColumnMoments = dict[str, tuple[Any, Any]]  # By column, its mean and deviation in a minibatch.
@@ -122,8 +122,8 @@ class RolloutLearning(Loop):
         self._items_per_minibatch = s.minibatch_steps // (sequence_length or 1)
         self._rng = seeding.stream(s.seed, "minibatches")
         self._rollout_stats: dict[str, float | None] = {}
-        self._algorithm_state = Tracked(self.algorithm, fixed=("settings", "specs", "nets"))
-        self._adder_state = Tracked(self.adder)
+        self._algorithm_state = AutoState(self.algorithm, fixed=("settings", "specs", "nets"))
+        self._adder_state = AutoState(self.adder)
 
     def _build(self, model: RolloutModel, learner: Learner) -> None:
         learner.source = self._source

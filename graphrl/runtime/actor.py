@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from graphrl.algorithms.base import Agent
-from graphrl.backend import tf
 from graphrl.config.settings import AgentSettings, OnlineSettings
-from graphrl.errors import InputError, refuse_names
+from graphrl.config.training import ReplaySettings
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError, refuse_names
+from graphrl.core.specs import Arrays, Column, Columns
 from graphrl.graph.objective import Tensors
 from graphrl.runtime import devices
 from graphrl.runtime.frame_stacks import DeviceStack
 from graphrl.runtime.function import Function
-from graphrl.runtime.lean.function import MAX_ROWS, LeanFunction
-from graphrl.runtime.lean.program import needed_ops
 from graphrl.runtime.model import Model
-from graphrl.specs import Arrays, Column, Columns
+from graphrl.runtime.numpy_policy.function import MAX_ROWS, PolicyFunction
+from graphrl.runtime.numpy_policy.program import needed_ops
 
 # What the exploration and the batches already have under these names.
 _TAKEN = (
@@ -37,14 +38,14 @@ class Actor:
     value:   `value`.
     sample:  as `explore`, without the extras.
     extras_of: those, given the sample as `action`. It is None unless they follow from that.
-    frozen:  for each image that a keypoint model reads, that model's `output`.
+    frozen:  for each image that a pretrained encoder reads, the `output` of its frozen stage.
     """
 
     def __init__(self, model: Model[Agent[Any]], *, few_rows: bool = True) -> None:
         """Without `few_rows` it uses only the ops that every device and converter knows."""
         algorithm = model.algorithm
         settings: AgentSettings = algorithm.settings
-        self.specs, self.state_size, self.options = algorithm.specs, algorithm.state_size, settings.inference_options
+        self.specs, self.state_size, self.settings = algorithm.specs, algorithm.state_size, settings
         self.feedback_size = algorithm.feedback_size
         # bfloat16 amplifies SparseMatMul's rounding, so exports would disagree with the live policy.
         few_rows = few_rows and model.device == devices.CPU and settings.precision == "float32"
@@ -70,12 +71,12 @@ class Actor:
                 extras = {name: tf.identity(x) for name, x in noisy.extras.items()}  # A feed cannot be fetched.
             self.extras = _extra_columns(extras, (*_TAKEN, *algorithm.scheduled))
 
-        self.is_stochastic = noisy.sample is not None or bool(settings.noisy_layer_options.layers)
+        self.is_stochastic = noisy.sample is not None or bool(algorithm.nets.noisy_layers)
         greedy, noisy_greedy = {"action": noise_free.greedy}, {"action": noisy.greedy}
         explore = {"sample": noisy.greedy if noisy.sample is None else noisy.sample, **extras}
         if self.state_size:
             greedy["state"], noisy_greedy["state"], explore["state"] = noise_free.state, noisy.state, noisy.state
-        lean = functools.partial(LeanFunction, model, allowed=settings.acting_path == "auto")
+        lean = functools.partial(PolicyFunction, model, allowed=settings.acting_path == "auto")
         self.greedy = lean(feeds, greedy)
         self.noisy = lean(feeds | {"key": key}, noisy_greedy)
         self.explore = lean(feeds | {"key": key}, explore)
@@ -83,16 +84,20 @@ class Actor:
         self.sample = lean(feeds | {"key": key}, {name: explore[name] for name in explore if name not in extras})
         self.frozen = {
             name: model.function({name: feeds[name]}, {"output": obs[name]}, writes=False)
-            for name in algorithm.keypoint_parts
+            for name in algorithm.pretrained_parts
         }
         self.extras_of: Function | None = None
         given = feeds | {"action": explore["sample"]}
         if extras and not algorithm.has_users_code and key.op not in needed_ops(given.values(), extras.values()):
             self.extras_of = model.function(given, extras, writes=False)
 
-    def for_consecutive_steps(self, function: LeanFunction, rows: int) -> Callable[[dict[str, Any]], Arrays]:
+    @property
+    def action_repeat(self) -> int:
+        return self.settings.action_repeat if isinstance(self.settings, ReplaySettings) else 1
+
+    def for_consecutive_steps(self, function: PolicyFunction, rows: int) -> Callable[[dict[str, Any]], Arrays]:
         """One of its functions, for a caller whose observations follow each other. Only new frames are then sent."""
-        if not self._stacks or function.is_lean(rows):
+        if not self._stacks or function.uses_numpy(rows):
             return function.for_rows(rows)
         stacks, feeds = self._stacks, {name: x for name, x in function.feeds.items() if name not in self._stacks}
         feeds |= {name: x for stack in stacks.values() for name, x in stack.feeds.items()}

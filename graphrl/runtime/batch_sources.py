@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.backend import tf
+from graphrl.core.backend import tf
+from graphrl.core.specs import Arrays, Column, Columns
 from graphrl.data import frames
 from graphrl.data.replay import Replay
 from graphrl.graph.objective import Tensors
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.mirror import BYTES_PER_WRITE, Mirror, frame_table
 from graphrl.runtime.model import Model
-from graphrl.specs import Arrays, Column, Columns
 
 SLOTS = "/slots"
 RECENT_FRAMES = 20_000  # A replay's frame is sent again only if this many others have come since.

@@ -10,27 +10,27 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from graphrl import backend, cards
-from graphrl.backend import tf
 from graphrl.config.settings import Settings
-from graphrl.errors import InputError, install_hint
+from graphrl.core import backend, gpus
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError, install_hint
 
 CPU = "/cpu:0"
 
 
 def pick(device: str) -> str:
     """TensorFlow's name for a value of the `device` setting."""
-    gpus = 0 if device == "cpu" else len(tf.config.list_physical_devices("GPU"))
-    if device in ("cpu", "auto") and not gpus:
+    count = 0 if device == "cpu" else len(tf.config.list_physical_devices("GPU"))
+    if device in ("cpu", "auto") and not count:
         return CPU
     index = int(device.partition(":")[2] or 0)
-    if not gpus:
+    if not count:
         raise InputError(
             f"device is {device}, but TensorFlow finds no GPU. Use --device cpu. If the machine has an NVIDIA GPU, "
             f"it needs the gpu extra. {install_hint('gpu')}{_why_no_gpu()}"
         )
-    if index >= gpus:
-        raise InputError(f"device is {device}, but the GPUs here are gpu:0 to gpu:{gpus - 1}. Pick one of those.")
+    if index >= count:
+        raise InputError(f"device is {device}, but the GPUs here are gpu:0 to gpu:{count - 1}. Pick one of those.")
     return f"/gpu:{index}"
 
 
@@ -58,7 +58,7 @@ def describe(device: str) -> dict[str, Any] | None:
     card, build = tf.config.list_physical_devices("GPU")[_index(device)], tf.sysconfig.get_build_info()
     return {
         "model": tf.config.experimental.get_device_details(card).get("device_name"),
-        "driver": cards.driver_version(),
+        "driver": gpus.driver_version(),
         "cuda": build.get("cuda_version"),
         "cudnn": build.get("cudnn_version"),
     }
@@ -69,7 +69,7 @@ def arithmetic(settings: Settings, device: str) -> Iterator[None]:
     """On a GPU, deterministic ops, and TF32 only if it is asked for. Both switches are the whole process's."""
     with contextlib.ExitStack() as undo:
         if _is_gpu(device):
-            from graphrl.backend.internals import config
+            from graphrl.core.tf_internals import config
 
             undo.callback(config.enable_tensor_float_32_execution, config.tensor_float_32_execution_enabled())
             config.enable_tensor_float_32_execution(settings.tf32)

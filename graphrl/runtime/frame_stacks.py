@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.backend import tf
+from graphrl.core.backend import tf
+from graphrl.core.specs import Arrays, ObsPart
 from graphrl.data.frames import same_rows
 from graphrl.runtime.model import Model
-from graphrl.specs import Arrays, ObsPart
 
 
 class DeviceStack:

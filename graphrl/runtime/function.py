@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.backend import tf
+from graphrl.core.backend import tf
+from graphrl.core.specs import Arrays
 from graphrl.runtime.subnormals import flushing
-from graphrl.specs import Arrays
 
 
 @dataclass

@@ -13,17 +13,17 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from graphrl.algorithms.base import LossNames
-from graphrl.backend import tf
-from graphrl.errors import InputError, RunError, refuse_names
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError, RunError, refuse_names
+from graphrl.core.schedules import Schedule
+from graphrl.core.specs import Arrays, Columns
+from graphrl.core.state import State, Stateful
 from graphrl.graph import variables
 from graphrl.graph.context import Shard
 from graphrl.graph.objective import Tensors, Trainable
 from graphrl.runtime.batch_sources import SLOTS, BatchSource
 from graphrl.runtime.model import Model
 from graphrl.runtime.update import Backward, UpdateRule, gradients_of
-from graphrl.schedules import Schedule
-from graphrl.specs import Arrays, Columns
-from graphrl.state import State, Stateful
 
 Measure = Literal["slope", "curvature", "outcome"]
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.backend import tf
+from graphrl.core.backend import tf
+from graphrl.core.specs import Arrays, Column, Columns
 from graphrl.data.frames import frame_bytes, frame_count
 from graphrl.graph.objective import Tensors
 from graphrl.graph.variables import safe_name
 from graphrl.runtime.model import Model
-from graphrl.specs import Arrays, Column, Columns
 
 BYTES_PER_WRITE = 32_000_000
 HEADROOM_BYTES = 2_000_000_000  # Large data must leave this much of the device's memory to the updates.
@@ -77,7 +77,7 @@ class Table:
 
     def write(self, padded: Tensors, place: tf.Tensor) -> None:
         """Inside XLA: lay the fed rows over their place, and leave the rows under the padding as they are."""
-        from graphrl.backend.internals import xla
+        from graphrl.core.tf_internals import xla
 
         for key, var in self.variables.items():
             corner, shape = tf.stack([place[0], 0]), tf.shape(padded[key], out_type=tf.int64)

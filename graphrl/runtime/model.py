@@ -10,22 +10,23 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from graphrl import memory, seeding
-from graphrl.backend import tf, version_2_graphs
 from graphrl.config.settings import Settings
+from graphrl.core import resources, seeding
+from graphrl.core.backend import tf, version_2_graphs
+from graphrl.core.errors import InputError
+from graphrl.core.specs import Arrays, Column
+from graphrl.core.state import State, Stateful
 from graphrl.data.moments import Normalizer
-from graphrl.errors import InputError
 from graphrl.graph import observations, variables
 from graphrl.graph.context import ForwardPass, Shard
 from graphrl.graph.objective import Tensors, Trainable
 from graphrl.runtime import devices
 from graphrl.runtime.function import Changes, Function
 from graphrl.runtime.stopwatch import Stopwatch
-from graphrl.specs import Arrays, Column
-from graphrl.state import State, Stateful
+from graphrl.store import migrations
 
 if TYPE_CHECKING:
-    from graphrl.graph.tf1.host import Host
+    from graphrl.tf1_compat.interceptor import Interceptor
 
 A_co = TypeVar("A_co", bound=Trainable[Any], covariant=True)
 
@@ -39,7 +40,7 @@ class Model(Stateful, Generic[A_co]):
         self.settings: Settings = algorithm.settings
         self.device, self.graph = device, tf.Graph()
         self.clock, self.changes = Stopwatch(), Changes()
-        self.doubts: list[str] = []  # Why the user's code in the graph is not known to repeat.
+        self.inexact_reasons: list[str] = []  # Why the user's code in the graph is not known to repeat.
         self._scratch: list[tf.Variable] = []
         self._writers: dict[tuple[str, ...], Function] = {}
 
@@ -54,18 +55,18 @@ class Model(Stateful, Generic[A_co]):
             yield
 
     @functools.cached_property
-    def host(self) -> Host | None:
+    def interceptor(self) -> Interceptor | None:
         """Only a user's code needs one."""
         if not self.algorithm.has_users_code:
             return None
-        from graphrl.graph.tf1.host import Host
+        from graphrl.tf1_compat.interceptor import Interceptor
 
-        return Host(self.doubts)
+        return Interceptor(self.inexact_reasons)
 
     def forward_pass(
         self, key: tf.Tensor | None = None, *, few_rows: bool = False, shard: Shard | None = None
     ) -> ForwardPass:
-        return ForwardPass(seeding.graph_seed(self.settings.seed, "weights"), key, few_rows, shard, self.host)
+        return ForwardPass(seeding.graph_seed(self.settings.seed, "weights"), key, few_rows, shard, self.interceptor)
 
     @staticmethod
     def placeholders(columns: Mapping[str, Column], *leading: int | None) -> dict[str, tf.Tensor]:
@@ -99,7 +100,7 @@ class Model(Stateful, Generic[A_co]):
             self.variables = {variables.name_of(var): var for var in tf.global_variables()}
             size = 4 * sum(var.shape.num_elements() for var in self.variables.values())
             # Gradients, first values and checkpoints each take as much again for a while.
-            memory.require(2 * size, "A network of these sizes, with its optimizer,", "Lower hidden_sizes.")
+            resources.require(2 * size, "A network of these sizes, with its optimizer,", "Lower hidden_sizes.")
             main = variables.under("main")
             self.weight_count = sum(var.shape.num_elements() for var in main)
             flat = tf.placeholder(tf.float32, [self.weight_count], "flat_weights")
@@ -159,10 +160,12 @@ class Model(Stateful, Generic[A_co]):
         return {name: np.asarray(value) for name, value in self._get_state({}).items()}
 
     def set_state(self, state: State) -> None:
-        # Under format 1, each use of a network had its own copy of a tf.Variable, which kept its first value.
-        untrained = [name.partition("/")[2] for name in self.host.variables.plain] if self.host else []
-        for name in self.variables.keys() - state.keys():
-            if not any(f"/{path}/" in f"{name}/" for path in untrained):
-                raise InputError(f"The checkpoint has no variable {name}. Put the network's code back as it was.")
-            self.doubts.append("The checkpoint lacks the networks' tf.Variables, which have their first values.")
+        missing = self.variables.keys() - state.keys()
+        unsaved = migrations.unsaved_variables(missing, self.interceptor.variables.plain if self.interceptor else ())
+        for name in missing - unsaved:
+            raise InputError(f"The checkpoint has no variable {name}. Put the network's code back as it was.")
+        if unsaved:
+            self.inexact_reasons.append(
+                "The checkpoint lacks the networks' tf.Variables, which have their first values."
+            )
         self.write({name: state[name] for name in self.variables if name in state})

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from graphrl.algorithms.base import Agent
-from graphrl.backend import tf
+from graphrl.core.backend import tf
+from graphrl.core.specs import ActionSpec
 from graphrl.graph.distributions import select
+from graphrl.graph.frame_model import FrameModel
 from graphrl.graph.objective import Tensors
 from graphrl.graph.variables import safe_name
-from graphrl.keypoints.model import KeypointModel
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.model import Model
-from graphrl.specs import ActionSpec
 
 
 class Signatures(NamedTuple):
@@ -52,12 +52,12 @@ def agent_internals(model: Model[Agent[Any]], inputs: Tensors) -> tuple[tf.Tenso
         return given, {name: x for name, x in extras.items() if name != "log_prob"} | found
 
 
-def keypoint_signatures(model: Model[KeypointModel[Any]]) -> Signatures:
-    """The export format has the keypoints under the name `action`, and a `value` of 0."""
+def frame_model_signatures(model: Model[FrameModel[Any]]) -> Signatures:
+    """The export format has the model's output under the name `action`, and a `value` of 0."""
     with model.building(), model.forward_pass().active():
         feeds = model.placeholders(model.algorithm.specs.obs_columns(), None)
-        pixels = model.algorithm.pixels(model.algorithm.prepare_obs(feeds))
-        return Signatures(feeds, {"action": pixels}, {"value": tf.zeros(tf.shape(pixels)[:1])})
+        output = model.algorithm.output(model.algorithm.prepare_obs(feeds))
+        return Signatures(feeds, {"action": output}, {"value": tf.zeros(tf.shape(output)[:1])})
 
 
 def input_name(name: str) -> str:

@@ -2,7 +2,7 @@
 
 from time import perf_counter
 
-from graphrl.state import Stateful
+from graphrl.core.state import Stateful
 
 # `sampling` includes replay inserts, priorities and advantages. `other` is logging, evaluating and saving.
 PHASES = ("environment", "acting", "sampling", "updating", "waiting", "other")

@@ -10,8 +10,9 @@ import functools
 from typing import Any, Generic, TypeVar
 
 from graphrl.algorithms.base import Agent
-from graphrl.backend import tf
-from graphrl.config.settings import Settings
+from graphrl.config.settings import AgentSettings, Settings
+from graphrl.config.training import OffPolicySettings, ReplaySettings, RolloutSettings, SequenceSettings
+from graphrl.core.backend import tf
 from graphrl.graph.objective import Trainable
 from graphrl.runtime import devices
 from graphrl.runtime.actor import Actor
@@ -26,6 +27,8 @@ XLA_BELOW, XLA_FOR_BURSTS_BELOW = 4_000_000, 12_000_000
 ONE_THREAD_BELOW = 5_000_000
 # Below this, a CPU ends an update in about the time that a GPU needs to launch its several hundred kernels.
 CPU_BELOW = 80_000_000
+# A call into XLA copies every variable in and out. From this many updates in a row on, it wins on one thread.
+LONG_BURST = 16
 
 
 class Tuner(Generic[S]):
@@ -48,7 +51,7 @@ class Tuner(Generic[S]):
 
     @property
     def _work(self) -> float:
-        return float("inf") if self._weights is None else self._weights * self._settings.tuning_options.rows
+        return float("inf") if self._weights is None else self._weights * _minibatch_rows(self._settings)
 
     @property
     def wants_gpu(self) -> bool:
@@ -65,7 +68,7 @@ class Tuner(Generic[S]):
         if s.learner_path != "auto" and s.intra_op_threads and s.inter_op_threads:
             return s
         # Workers that compute the gradients do so on the CPU, and the path is theirs.
-        on_gpu = not s.tuning_options.on_workers and self.device() != devices.CPU
+        on_gpu = not (isinstance(s, RolloutSettings) and s.averages_gradients) and self.device() != devices.CPU
         path = self._path(on_gpu) if s.learner_path == "auto" else s.learner_path
         threads = 1 if on_gpu or self._work < (XLA_FOR_BURSTS_BELOW if path == "xla" else ONE_THREAD_BELOW) else 2
         return dataclasses.replace(
@@ -77,8 +80,25 @@ class Tuner(Generic[S]):
 
     def _path(self, on_gpu: bool) -> Any:
         """On a GPU, launches cost more than arithmetic. But a user's code may have ops that XLA lacks."""
-        algorithm, options = self._algorithm, self._settings.tuning_options
+        algorithm, s = self._algorithm, self._settings
         if on_gpu and not algorithm.has_users_code:
             return "xla"
-        small = self._work < (XLA_FOR_BURSTS_BELOW if options.long_bursts else XLA_BELOW)
-        return "xla" if small and options.suits_xla and not algorithm.has_convolutions else "plain"
+        long_bursts = isinstance(s, ReplaySettings) and (s.train_after_episode or s.gradient_steps >= LONG_BURST)
+        small = self._work < (XLA_FOR_BURSTS_BELOW if long_bursts else XLA_BELOW)
+        return "xla" if small and _suits_xla(s) and not algorithm.has_convolutions else "plain"
+
+
+def _minibatch_rows(s: Settings) -> int:
+    """Return the steps in one minibatch, or in a worker's share of it."""
+    if isinstance(s, RolloutSettings):
+        return s.minibatch_steps // (s.workers if s.averages_gradients else 1)
+    if isinstance(s, SequenceSettings):
+        return s.batch_size * s.sequence_length
+    return s.batch_size if isinstance(s, OffPolicySettings) else 1
+
+
+def _suits_xla(s: Settings) -> bool:
+    """On a CPU, XLA widens bfloat16 to float32, takes long to compile an LSTM, and compiles for each batch size."""
+    if isinstance(s, RolloutSettings) and (s.lstm_size or (s.averages_gradients and not s.shares_evenly)):
+        return False
+    return not isinstance(s, SequenceSettings) and not (isinstance(s, AgentSettings) and s.precision != "float32")

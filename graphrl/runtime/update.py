@@ -11,10 +11,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from graphrl import seeding
-from graphrl.backend import tf
 from graphrl.config.fields import changed
-from graphrl.errors import InputError
+from graphrl.config.settings import OnlineSettings
+from graphrl.config.training import OffPolicySettings, ReplaySettings
+from graphrl.core import seeding
+from graphrl.core.backend import tf
+from graphrl.core.errors import InputError
+from graphrl.core.specs import NORMALIZED_LIMIT
 from graphrl.graph import observations, optimizers, variables
 from graphrl.graph.context import ForwardPass, Shard
 from graphrl.graph.objective import Loss, Objective, Tensors, Trainable
@@ -51,22 +54,22 @@ class UpdateRule:
 
     def __init__(self, model: Model[Trainable[Any]], example: Tensors) -> None:
         self._model, self._algorithm, self._settings = model, model.algorithm, model.settings
-        self._options = model.settings.update_options
+        self._off_policy = model.settings if isinstance(model.settings, OffPolicySettings) else None
         self._counter = tf.get_variable(
             "updates", initializer=tf.constant(0, tf.int64), trainable=False, use_resource=True
         )
         scheduled = {name: tf.constant(0.0) for name in self._algorithm.scheduled}
         objective, _ = self.forward(example, scheduled)
         self.review = None
-        if model.host:
-            from graphrl.graph.tf1.review import Review
+        if model.interceptor:
+            from graphrl.tf1_compat.objective_checks import Review
 
-            on_workers = bool(self._settings.run_options.workers)
-            self.review = Review(model.host, lambda: self.forward(example, scheduled)[0], on_workers=on_workers)
+            on_workers = bool(self._settings.worker_count)
+            self.review = Review(model.interceptor, lambda: self.forward(example, scheduled)[0], on_workers=on_workers)
         outputs = [objective.priority, *objective.stats.values(), *(loss.value for loss in objective.losses.values())]
         self.columns_read = {name for name, x in example.items() if x.consumers() or any(x is y for y in outputs)}
         self._losses, self._targets = objective.losses, variables.target_pairs()
-        if self._targets and self._options.tau is None:
+        if self._targets and not self._off_policy:
             raise InputError(
                 f"{self._settings.algo} builds networks under target/, but on-policy training has no target networks. "
                 "Hand what the acting policy computed to the batch through Policy.extras."
@@ -118,9 +121,10 @@ class UpdateRule:
         key = tf.stack([seed, self._counter if updates is None else updates])
         with self._model.forward_pass(key, shard=shard).active() as forward:
             columns = {**columns, **{name: scheduled[name] for name in self._algorithm.scheduled}}
-            if self._options.normalize_reward:
+            if isinstance(self._settings, OnlineSettings) and self._settings.normalize_reward:
                 _, std = observations.normalizer_variables("return", [])
-                if (limit := self._options.reward_limit) and "reward" in columns:
+                if isinstance(self._settings, ReplaySettings) and "reward" in columns:
+                    limit = NORMALIZED_LIMIT * self._settings.n_step  # An item's reward is a sum of that many.
                     columns["reward"] = tf.clip_by_value(columns["reward"] / std, -limit, limit)
             objective = self._algorithm.objective(self._algorithm.prepare_batch(columns))
         self._algorithm.refuse_unused_settings()
@@ -172,7 +176,7 @@ class UpdateRule:
     def step(self, backward: Callable[[Sequence[str]], Backward], scheduled: Tensors, losses: Sequence[str]) -> Tensors:
         """One whole update. Returns `stats`, as in `pack`, and `priority` if the batch gives one."""
         number = self._counter + 1
-        targets_first = self._options.targets_first
+        targets_first = self._off_policy and self._off_policy.targets_first
         with tf.control_dependencies([self._move_targets(number)] if targets_first else []):
             outputs = self._branch(
                 number, list(losses), [], lambda due: self._apply_in_stages(backward, due, scheduled)
@@ -263,7 +267,7 @@ class UpdateRule:
         return [(f"{name}_grad_norm", [name]) for name in losses]
 
     def _move_targets(self, number: tf.Tensor) -> tf.Tensor:
-        tau, period = self._options.tau, self._algorithm.target_period
+        tau, period = self._off_policy.tau if self._off_policy else None, self._algorithm.target_period
         if tau is None or not self._targets:
             return tf.identity(number)
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.errors import InputError
-from graphrl.state import Rows, State
+from graphrl.core.errors import InputError
+from graphrl.core.state import Rows, State
 from graphrl.store import limits
 from graphrl.store.files import replacing
 from graphrl.store.migrations import CHECKPOINT

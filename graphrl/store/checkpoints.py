@@ -7,8 +7,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from graphrl.errors import InputError, RunError, byte_size
-from graphrl.state import State
+from graphrl.core.errors import InputError, RunError, byte_size
+from graphrl.core.state import State
 from graphrl.store import archive
 from graphrl.store.files import PARTIAL
 

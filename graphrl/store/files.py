@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from graphrl.errors import InputError
+from graphrl.core.errors import InputError
 from graphrl.store.migrations import Format
 
 PARTIAL = ".partial"

@@ -14,20 +14,30 @@ from typing import Any
 
 import filelock
 
-from graphrl import own_files, sources
+from graphrl.config import named_files
+from graphrl.config.fields import Flag
 from graphrl.config.layers import Layer
 from graphrl.config.settings import Settings
-from graphrl.errors import InputError
-from graphrl.state import State
-from graphrl.store import configs, files, manifest, trust
+from graphrl.config.training import common_keys
+from graphrl.core.errors import InputError
+from graphrl.core.state import State
+from graphrl.store import configs, files, manifest
 from graphrl.store.checkpoints import Checkpoints
-from graphrl.store.migrations import RUN_FOLDER
+from graphrl.store.migrations import RUN_FOLDER, InputRules
+from graphrl.user_code import references, snapshots, trust
 
 PathLike = str | os.PathLike[str]
 
 _LOCK = ".lock"
+
+
+def weights_copy(key: str) -> str:
+    """Return the file name of the run's copy of the weights that a setting names."""
+    return "initial.npz" if key == "init_from" else f"{key}.npz"
+
+
 # What a process leaves that is killed before it has written its config.
-_OF_A_BEGINNING = {_LOCK, "code", "initial.npz", "keypoints.npz", "manifest.json", "config.yaml"}
+_OF_A_BEGINNING = {_LOCK, "code", "manifest.json", "config.yaml", *map(weights_copy, common_keys(Flag.WEIGHTS))}
 
 
 class RunFolder:
@@ -98,44 +108,43 @@ class RunFolder:
         unmatched = set(settings.include_files)
 
         def copy_code(place: str, reference: Any) -> Any:
-            if not (parts := sources.split_file(reference)):
+            if not (parts := references.split_file(reference)):
                 return reference
-            copy = own_files.copy(parts[0], self.path / "code" / place, settings.include_files)
-            unmatched.difference_update([one for one in unmatched if own_files.matching(copy.parent, one)])
+            copy = snapshots.copy(parts[0], self.path / "code" / place, settings.include_files)
+            unmatched.difference_update([one for one in unmatched if snapshots.matching(copy.parent, one)])
             return f"{copy}:{parts[1]}"
 
-        stored = configs.map_code(settings.plain(), copy_code)
+        stored = named_files.map_code(settings.plain(), copy_code)
         for pattern in sorted(unmatched):
             raise InputError(
                 f"include_files has {pattern}, which is beside no FILE.py that the settings name. Give its path from "
                 "that file's folder, or leave it out."
             )
-        trust.remember(stored)
-        trust.remember(settings.plain())
+        trust.remember(named_files.code_names(stored) + named_files.code_names(settings.plain()))
         record = {**manifest.conditions(settings, environment), **manifest.invocation(), **more}
+        record["input_rules"] = InputRules()._asdict()
         self.write_manifest(record | {"exact": True, "inexact_because": [], "resumes": [], "files": self._digests()})
         self.write_config(stored)
 
     def changed_originals(self) -> list[Path]:
         """The user's files that are no longer as the run has kept them."""
-        markers = sorted((self.path / "code").rglob(own_files.ORIGIN))
-        return [path for marker in markers for path in own_files.changes(marker)[0]]
+        markers = sorted((self.path / "code").rglob(snapshots.ORIGIN))
+        return [path for marker in markers for path in snapshots.changes(marker)[0]]
 
     @property
-    def is_strict(self) -> bool:
-        """Whether it began under the checks of 0.3.0. An older run goes on reading its inputs as it did."""
-        return bool(self.manifest().get("versions", {}).get("graphrl") != "0.1.0")  # So 0.2.0 called itself too.
+    def input_rules(self) -> InputRules:
+        return InputRules(**self.manifest()["input_rules"])
 
     def read_config(self) -> Layer:
         return configs.read_layer(self.config)
 
     def config_of(self, checkpoint: State) -> Layer:
-        """The config as it was when this checkpoint was written. One of format 1 does not tell."""
+        """Return the config that the checkpoint holds, or config.yaml if it holds none."""
         if "settings" not in checkpoint:
             return self.read_config()
         return configs.layer_of(checkpoint["settings"], self.config)
 
-    def write_config(self, values: configs.Values) -> None:
+    def write_config(self, values: named_files.Values) -> None:
         """Files in the folder are named relative to it, and all others by their whole paths."""
 
         def relocate(path: Path) -> str:
@@ -143,13 +152,13 @@ class RunFolder:
             return path.resolve().relative_to(self.path.resolve()).as_posix() if inside else str(path.resolve())
 
         unedited = self.config.name not in self.edited_files()
-        configs.write(self.config, configs.with_paths(values, Path(), relocate))
+        configs.write(self.config, named_files.with_paths(values, Path(), relocate))
         if unedited and "files" in (record := self.manifest()):
             record["files"][self.config.name] = _sha256(self.config)
             self.write_manifest(record)
 
     def _digests(self) -> dict[str, str]:
-        paths = [*own_files.copies_in(self.path / "code"), *filter(Path.exists, [self.config])]
+        paths = [*snapshots.copies_in(self.path / "code"), *filter(Path.exists, [self.config])]
         return {path.relative_to(self.path).as_posix(): _sha256(path) for path in paths}
 
     def edited_files(self) -> list[str]:

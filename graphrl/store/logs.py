@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.errors import InputError
-from graphrl.state import State
+from graphrl.core.errors import InputError
+from graphrl.core.state import State
 from graphrl.store import files
 
 Row = dict[str, str]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from graphrl.config.settings import Settings
-from graphrl.version import __version__
+from graphrl.core.version import __version__
 
 _PACKAGES = ("tensorflow", "numpy", "gymnasium", "ray", "mujoco", "box2d", "box2d-py", "ale-py", "envpool")
 _SWITCHES = ("TF_ENABLE_ONEDNN_OPTS", "TF_XLA_FLAGS", "XLA_FLAGS", "ONEDNN_MAX_CPU_ISA")

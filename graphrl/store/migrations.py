@@ -7,10 +7,10 @@ they are released, and they spell out their names, because the code that wrote t
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
-from graphrl.errors import InputError
+from graphrl.core.errors import InputError
 
 Tree = dict[str, Any]
 
@@ -32,6 +32,32 @@ class Format:
         return content
 
 
+class InputRules(NamedTuple):
+    """How a run reads its environment and its dataset. The manifest keeps the rules that the run began with."""
+
+    strict: bool = True  # Misreads are refused, episode ends go by any usual name, and namesakes are told apart.
+    aliases: bool = True  # A dataset's fields may have other libraries' names.
+
+
+TODAY = InputRules()
+
+
+def _add_input_rules(manifest: Tree) -> Tree:
+    """Version 1 was written by two releases that both call themselves 0.1.0. Only the later recorded `environment`."""
+    is_strict = manifest.get("versions", {}).get("graphrl") != "0.1.0"
+    return manifest | {"input_rules": {"strict": is_strict, "aliases": "environment" in manifest}}
+
+
+def unsaved_variables(missing: Iterable[str], plain: Iterable[str]) -> set[str]:
+    """Return those of the `missing` variables that a checkpoint of version 1 could not hold.
+
+    There, each use of a user's network had its own copy of a `plain` tf.Variable, which kept its initial value. This
+    is no step of CHECKPOINT, because only the built graph knows these variables.
+    """
+    paths = [name.partition("/")[2] for name in plain]
+    return {name for name in missing if any(f"/{path}/" in f"{name}/" for path in paths)}
+
+
 def _name_methods_and_keep_paths(config: Tree) -> Tree:
     """Version 1 named a keypoint method by the path of its class. Its agents acted in the session, and its
     minibatches took no notice of workers. A config that a run wrote, with all automatic choices made, keeps to both."""
@@ -51,11 +77,11 @@ def _name_methods_and_keep_paths(config: Tree) -> Tree:
 def _name_state_keys(state: Tree) -> Tree:
     """Version 1 stored each part under the name of its Python attribute, and gave keypoint models an action space.
 
-    It held only the declared state of an exploration. `unsaved: None` says that nothing is known of the rest.
+    It held only the declared state of an exploration, and not the run's settings, for which config.yaml stands in.
     """
 
-    def tracked(declared: Tree, unsaved: list[str] | None) -> Tree:
-        return {"declared": declared, "own": declared, "attributes": {}, "unsaved": unsaved}
+    def tracked(declared: Tree) -> Tree:
+        return {"declared": declared, "own": declared, "attributes": {}, "unsaved": []}
 
     def rename(part: Tree, **new_names: str) -> None:
         part.update({new: part.pop(old) for old, new in new_names.items() if old in part})
@@ -64,7 +90,7 @@ def _name_state_keys(state: Tree) -> Tree:
         del state["specs"]["action"]
     if "_explained_variance" in state:
         state["rollout_stats"] = {"explained_variance": state.pop("_explained_variance")}
-        state["algorithm"], state["adder"] = tracked({}, []), tracked({}, [])
+        state["algorithm"], state["adder"] = tracked({}), tracked({})
     rename(state, _rng="rng", _dataset_sha256="data_sha256", _frames_sha256="data_sha256")
     rename(state, _next_burst="next_burst", _owed="updates_owed", _round="round")
     rename(state, _ages="staleness", _reported="last_report", _workers_waited="workers_waited")
@@ -85,13 +111,13 @@ def _name_state_keys(state: Tree) -> Tree:
     for actor in [state] if "collector" in state else state.get("team", {}).get("workers", []):
         rename(actor.get("adder", {}), _open="starts", _returns="returns", _ages="lengths", _head="head")
         if "declared" not in actor.setdefault("adder", {}):
-            actor["adder"] = tracked(actor["adder"], [])
+            actor["adder"] = tracked(actor["adder"])
         collector = actor["collector"]
         rename(collector, memory="recurrent_state", tally="pending_moments", _exploration="exploration", _rng="rng")
         rename(collector, _key="noise_key", _held="held_action", _hold_for="held_steps_left")
         collector["global_generators"] = None
         rename(collector["exploration"], _level="level")
-        collector["exploration"] = tracked(collector["exploration"], None)
+        collector["exploration"] = tracked(collector["exploration"])
         for env in collector["envs"]["envs"]:
             rename(env, _seeds="seeds")
     return state
@@ -112,12 +138,12 @@ def _add_step_queues(state: Tree) -> Tree:
     return state
 
 
-RUN_FOLDER = Format()  # Its steps get manifest.json.
+RUN_FOLDER = Format(_add_input_rules)  # Its steps get manifest.json.
 CONFIG = Format(_name_methods_and_keep_paths, _keep_python_environments)
 # Its steps get the tree in state.json, in which arrays are still references.
 CHECKPOINT = Format(_name_state_keys, _add_step_queues)
 DATASET = Format()
 EXPORT = Format()  # Only other programs read one, apart from a Saver's variables.
 RECIPE = Format()
-ORDER = Format()
+JOB = Format()
 RESULT = Format()

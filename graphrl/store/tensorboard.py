@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.backend import tf
-from graphrl.specs import Arrays
+from graphrl.core.backend import tf
+from graphrl.core.specs import Arrays
 
 _GROUPS = {"_loss": "loss", "_learning_rate": "learning_rate", "_grad_norm": "grad_norm"}
 
 
-class Board:
+class TensorBoardWriter:
     """`tf.summary.FileWriter` writes in a thread of its own, where a full disk would end in a traceback."""
 
     def __init__(self, folder: Path, graph: tf.Graph, step: int) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.backend import tf
+from graphrl.core import backend
+from graphrl.core.backend import tf
 from graphrl.store import limits
 from graphrl.store.limits import UnreadableError
 
@@ -39,7 +40,7 @@ def from_members(members: dict[str, bytes]) -> dict[str, np.ndarray]:
 
 
 def graph_nodes(saved_model: bytes) -> dict[str, Any]:
-    tf.GraphDef  # noqa: B018  # Loads TensorFlow quietly.
-    from graphrl.backend.internals import SavedModel
+    backend.load()
+    from graphrl.core.tf_internals import SavedModel
 
     return {node.name: node for node in SavedModel.FromString(saved_model).meta_graphs[0].graph_def.node}

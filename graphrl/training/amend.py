@@ -4,21 +4,13 @@ import dataclasses
 import logging
 from typing import Any
 
-from graphrl.config.fields import plain
+from graphrl.config.fields import Flag, keys_with, plain
 from graphrl.config.layers import Layer, build
 from graphrl.config.settings import Settings
-from graphrl.errors import InputError
-from graphrl.schedules import Schedule
+from graphrl.core.errors import InputError
+from graphrl.core.schedules import Schedule
 
 log = logging.getLogger("graphrl")
-
-# These leave the weights' course as it is, apart from the device and env_python, which the manifest records.
-FREE = (
-    "total_timesteps", "device", "log_freq", "tensorboard", "eval_freq", "eval_episodes",
-    "checkpoint_freq", "checkpoint_minutes", "checkpoint_replay", "keep_checkpoints", "restore_env",
-    "worker_backend", "worker_timeout", "worker_restarts", "dataset", "env_processes", "inter_op_threads",
-    "env_python", "log_info", "worker_resources",
-)  # fmt: skip
 
 
 def amend(settings: Settings, changes: Layer, step: int, edited: Settings | None = None) -> Settings:
@@ -29,11 +21,12 @@ def amend(settings: Settings, changes: Layer, step: int, edited: Settings | None
     edited = edited or settings
     wanted = build(type(edited), [Layer("config.yaml", edited.plain()), changes])
     amended: dict[str, Any] = {}
+    resumable = keys_with(Flag.RESUMABLE, type(settings))
     for key in wanted.plain():
         old, new = vars(settings)[key], vars(wanted)[key]
         if old == new:
             continue
-        if key in FREE:
+        if key in resumable:
             amended[key] = new
         elif isinstance(new, Schedule):
             amended[key] = _joined(key, old or settings.learning_rate, new, step, wanted.total_timesteps)
@@ -44,7 +37,7 @@ def amend(settings: Settings, changes: Layer, step: int, edited: Settings | None
             )
         else:
             raise InputError(
-                f"{key} cannot change in the middle of a run. Schedules can, and so can {', '.join(FREE)}. "
+                f"{key} cannot change in the middle of a run. Schedules can, and so can {', '.join(resumable)}. "
                 "For anything else, start a new run from this one with init_from."
             )
     result = dataclasses.replace(settings, **amended)

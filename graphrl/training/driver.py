@@ -13,18 +13,20 @@ from typing import Any
 
 import numpy as np
 
-from graphrl import generators, seeding
-from graphrl.config.reader import read_file
 from graphrl.config.settings import Settings
-from graphrl.errors import InputError, RunError
+from graphrl.config.training import ReplaySettings
+from graphrl.config.yaml_files import read_file
+from graphrl.core import global_rngs, seeding
+from graphrl.core.errors import InputError, RunError
+from graphrl.core.state import State, Stateful
 from graphrl.loops.base import Loop, StoppedError, next_multiple
-from graphrl.loops.player import Player
-from graphrl.results import Callback, Run, Status, summary_of
-from graphrl.state import State, Stateful
+from graphrl.loops.evaluator import Evaluator
 from graphrl.store import archive, files
 from graphrl.store.folder import RunFolder
+from graphrl.store.results import Run, Status, summary_of
 from graphrl.training.audit import Audit
-from graphrl.training.columns import overriding
+from graphrl.training.callback import Callback
+from graphrl.training.extra_columns import overriding
 from graphrl.training.plan import Plan
 from graphrl.training.recorder import Recorder
 from graphrl.training.signals import HungError, StopSignals
@@ -141,7 +143,7 @@ class Driver(Stateful):
         eval_freq = self._plan.evaluation.freq if self._plan.evaluation else 0
         while True:
             if loop.steps >= due or time.monotonic() >= next_tick:  # Most boundaries cost only this line.
-                generators.give_back()
+                global_rngs.give_back()
                 if (
                     min(next_multiple(recorder.logged_at, s.log_freq), s.total_timesteps)
                     <= loop.steps
@@ -173,7 +175,7 @@ class Driver(Stateful):
             if episodes:
                 recorder.record_episodes(episodes)
                 for callback, episode in itertools.product(self._episode_watchers, episodes):
-                    generators.give_back()
+                    global_rngs.give_back()
                     if callback.on_episode(episode.step, episode.score, episode.length):
                         self._pause, due = True, 0
             if loop.inexact:
@@ -182,12 +184,12 @@ class Driver(Stateful):
     def _conclude_audit(self, outcome: Status) -> None:
         """After a signal, workers may be gone, and the evidence is left to the resume."""
         with contextlib.suppress(StoppedError):
-            if self._audit and not (outcome == "interrupted" and self._settings.run_options.workers):
+            if self._audit and not (outcome == "interrupted" and self._settings.worker_count):
                 self._note(self._audit.conclude())
 
-    def _note(self, doubt: str | None) -> None:
-        if doubt:
-            self._loop.inexact.append(doubt)
+    def _note(self, inexact_reason: str | None) -> None:
+        if inexact_reason:
+            self._loop.inexact.append(inexact_reason)
             self._record_inexact()
 
     def _record_inexact(self) -> None:
@@ -219,17 +221,17 @@ class Driver(Stateful):
 
         self._check_weights()
         seeds = seeding.stream(s.seed, "evaluation")  # The same episodes each time, so that scores can be compared.
-        player = Player(loop.actor, planned.source, seeds)
-        if self._plan.trial.one_seat:
+        evaluator = Evaluator(loop.actor, planned.source, seeds)
+        if self._plan.determinism.single_instance:
             self._is_whole = False
             loop.release_envs()
         try:
-            player.play(planned.episodes, lambda env, episode: loop.check())
+            evaluator.play(planned.episodes, lambda env, episode: loop.check())
         except Exception:
             self._reclaim_envs()
             raise
         self._reclaim_envs()
-        evaluation = player.evaluation(loop.steps)
+        evaluation = evaluator.evaluation(loop.steps)
         if evaluation.mean >= self._best_return:  # Of two with the same score, the later has learned more.
             parts = {"model": loop.model.get_state(), "normalizer": loop.normalizer.get_state()}
             self._folder.checkpoints.save_best({"steps": loop.steps, **self._about(), **parts}, at_pause=is_pause)
@@ -243,10 +245,10 @@ class Driver(Stateful):
             self._pause |= bool(callback.on_evaluation(evaluation))
 
     def _reclaim_envs(self) -> None:
-        if self._plan.trial.one_seat:
+        if self._plan.determinism.single_instance:
             self._loop.reclaim_envs()
             self._is_whole = True
-            generators.give_back()
+            global_rngs.give_back()
             if self._loop.steps >= self._settings.total_timesteps:  # Nothing more will be trained.
                 self._loop.inexact.clear()
             if self._loop.inexact:
@@ -257,7 +259,8 @@ class Driver(Stateful):
             self._check_weights()
             self._recorder.record_hash()
             s = self._settings
-            self._folder.checkpoints.save(self._checkpoint(replay=s.run_options.checkpoint_replay), s.keep_checkpoints)
+            with_replay = isinstance(s, ReplaySettings) and s.checkpoint_replay
+            self._folder.checkpoints.save(self._checkpoint(replay=with_replay), s.keep_checkpoints)
             self._saved = (self._loop.steps, self._evaluated_at)
 
     def _checkpoint(self, *, replay: bool) -> State:
@@ -274,7 +277,7 @@ class Driver(Stateful):
             raise RunError("The last update made weights NaN or infinite. Lower learning_rate or set max_grad_norm.")
 
     def _summarize(self, status: Status) -> Run:
-        generators.give_back()
+        global_rngs.give_back()
         loop, (mean, std) = self._loop, self._last_evaluation
         sha256 = None if status in ("running", "failed") else loop.model.weights_sha256()
         loop.model.clock.lap("other")

@@ -9,20 +9,24 @@ import numbers
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from graphrl import backend, catalog
+from graphrl.algorithms import registry
+from graphrl.config import named_files
 from graphrl.config.layers import Layer
-from graphrl.config.settings import Settings
+from graphrl.config.settings import OnlineSettings, Settings
+from graphrl.core import backend
+from graphrl.core.errors import InputError, RunError
+from graphrl.core.state import State
 from graphrl.envs.source import FUNCTION, EnvFunction
-from graphrl.errors import InputError, RunError
 from graphrl.loops.base import Loop
-from graphrl.results import Callback, Run, open_run
-from graphrl.state import State
-from graphrl.store import files, manifest, trust
+from graphrl.store import files, manifest
 from graphrl.store.folder import PathLike, RunFolder
+from graphrl.store.results import Run, open_run
 from graphrl.training import requeue, warm_start
 from graphrl.training.amend import amend, warn_of_spent_schedules
+from graphrl.training.callback import Callback
 from graphrl.training.driver import Driver
 from graphrl.training.plan import Plan, make_plan
+from graphrl.user_code import trust
 
 log = logging.getLogger("graphrl")
 
@@ -73,7 +77,7 @@ def _begin(folder: RunFolder, plan: Plan[Settings], *, tuned: bool) -> Plan[Sett
     origins = requeue.origins(plan.settings)
     plan = dataclasses.replace(plan, settings=warm_start.keep_copies(plan.settings, folder))
     plan = plan.tuned() if tuned else plan
-    folder.begin(plan.settings, plan.trial.conditions, origins=origins, specs=plan.specs.plain())
+    folder.begin(plan.settings, plan.determinism.conditions, origins=origins, specs=plan.specs.plain())
     return plan
 
 
@@ -99,20 +103,24 @@ def resume(
             )
         step = checkpoint["steps"] if checkpoint else 0
         _check_stop(stop_at, 0 if may_be_there else step)
-        then, now = (catalog.stored_settings(one) for one in (folder.config_of(checkpoint or {}), folder.read_config()))
-        plan = make_plan(amend(then, changes, step, now), env_function, address, strict=folder.is_strict)
-        trust.remember(plan.settings.plain())
+        then, now = (
+            registry.stored_settings(one) for one in (folder.config_of(checkpoint or {}), folder.read_config())
+        )
+        plan = make_plan(amend(then, changes, step, now), env_function, address, rules=folder.input_rules)
+        trust.remember(named_files.code_names(plan.settings.plain()))
         for original in folder.changed_originals():
             log.warning("%s has been edited since the run began. The run goes on with its own copy.", original)
         if checkpoint and plan.specs.from_plain(checkpoint["specs"]) != plan.specs:
             raise InputError(f"The spaces of {plan.settings.env} have changed since the checkpoint. Change them back.")
         if step >= plan.settings.total_timesteps:
             log.warning("The run has reached its total of %s steps. To train on, give a larger -n.", f"{step:,}")
-        replaced = env_function and plan.settings.env != FUNCTION and plan.settings.run_options.acts
-        doubts = [f"A function took the place of the run's environment, {plan.settings.env}."] if replaced else []
-        if checkpoint and "settings" not in checkpoint and folder.config.name in folder.edited_files():
-            doubts.append("config.yaml has been edited, and this checkpoint does not tell what it said before.")
-        return _drive(folder, plan.tuned(), checkpoint, stop_at, callbacks, resumed=True, doubts=doubts)
+        replaced = env_function and plan.settings.env != FUNCTION and isinstance(plan.settings, OnlineSettings)
+        inexact_reasons = (
+            [f"A function took the place of the run's environment, {plan.settings.env}."] if replaced else []
+        )
+        return _drive(
+            folder, plan.tuned(), checkpoint, stop_at, callbacks, resumed=True, inexact_reasons=inexact_reasons
+        )
 
 
 @contextlib.contextmanager
@@ -140,11 +148,11 @@ def _drive(
     callbacks: Sequence[Callback],
     *,
     resumed: bool = False,
-    doubts: Sequence[str] = (),
+    inexact_reasons: Sequence[str] = (),
 ) -> Run:
     with contextlib.closing(plan.build_loop()) as loop:
         for warning in (
-            *(loop.model.host.warnings if loop.model.host else ()),
+            *(loop.model.interceptor.warnings if loop.model.interceptor else ()),
             *loop.model.algorithm.building_warnings(),
         ):
             log.warning("%s", warning)
@@ -156,7 +164,7 @@ def _drive(
             checkpoint.clear()  # Lets go of the file, whose space would stay taken after it is pruned.
         if resumed:
             folder.write_config(plan.settings.plain())
-        loop.inexact += doubts
+        loop.inexact += inexact_reasons
         _update_manifest(folder, plan, loop, resumed=resumed)
         run = driver.run(stop_at)
     driver.signals.pass_on()
@@ -168,7 +176,11 @@ def _update_manifest(folder: RunFolder, plan: Plan[Settings], loop: Loop, *, res
     if loop.steps == 0:
         record |= now | {"exact": True, "inexact_because": []}
     known = [entry["reason"] for entry in record["inexact_because"]]
-    loop.inexact += [doubt for doubt in (plan.trial.doubt, *loop.model.doubts) if doubt and doubt not in known]
+    loop.inexact += [
+        inexact_reason
+        for inexact_reason in (plan.determinism.inexact_reason, *loop.model.inexact_reasons)
+        if inexact_reason and inexact_reason not in known
+    ]
     if not backend.prepare():
         loop.inexact.append(_THREADS_NOT_FIXED)
     if changed := manifest.differences(record, now):

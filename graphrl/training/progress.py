@@ -12,7 +12,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from graphrl.config.settings import Settings
-from graphrl.results import Callback, Evaluation, Run
+from graphrl.store.results import Evaluation, Run
+from graphrl.training.callback import Callback
 
 LINE_SECONDS = 10
 _NOTHING = {"text/plain": ""}
@@ -61,7 +62,7 @@ class Progress(Callback):
 
     def on_start(self, path: Path, settings: Settings, step: int, last_step: int) -> None:
         say(
-            f"{'Resuming' if step else 'Training'} {settings.algo.rpartition(':')[2]} on {settings.run_options.data} "
+            f"{'Resuming' if step else 'Training'} {settings.algo.rpartition(':')[2]} on {settings.data_source} "
             f"with seed {settings.seed}, from step {step:,} to {last_step:,}, in {path}",
         )
         self._last_step, self._printed_at = last_step, time.monotonic()

@@ -9,14 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from graphrl.errors import InputError
+from graphrl.core.errors import InputError
+from graphrl.core.state import State, Stateful
 from graphrl.loops.base import Loop
 from graphrl.loops.collector import Episode
-from graphrl.results import Callback, Evaluation
-from graphrl.state import State, Stateful
 from graphrl.store.logs import Log, spelled
-from graphrl.store.tensorboard import Board
-from graphrl.training.columns import EPISODE_COLUMNS, Cell, ExtraColumns, means
+from graphrl.store.results import Evaluation
+from graphrl.store.tensorboard import TensorBoardWriter
+from graphrl.training.callback import Callback
+from graphrl.training.extra_columns import EPISODE_COLUMNS, Cell, ExtraColumns, means
 
 RECENT_EPISODES = 100
 FLUSH_EPISODES = 1000  # Where rows of progress are rare.
@@ -43,7 +44,7 @@ class Recorder(Stateful):
         self._clock_zero, self._time_of_row = time.monotonic(), 0.0
         self._progress_columns = list(self._row())
         self._logs: dict[str, Log] = {}
-        self._board: Board | None = None
+        self._tensorboard: TensorBoardWriter | None = None
 
     def open(self, state: State | None, evaluated_at: int) -> None:
         if state is not None:
@@ -60,7 +61,7 @@ class Recorder(Stateful):
         if state is None:
             self.record_hash()
         if self._loop.model.settings.tensorboard:
-            self._board = Board(self._folder, self._loop.model.graph, self._loop.steps)
+            self._tensorboard = TensorBoardWriter(self._folder, self._loop.model.graph, self._loop.steps)
         self._clock_zero = time.monotonic() - (state["wall_time"] if state else 0)
         self._clock.restart()
 
@@ -106,8 +107,10 @@ class Recorder(Stateful):
         if self._episodes:
             self._extra.warn_of_unseen()
         self.flush()
-        if self._board:
-            self._board.scalars(self.logged_at, {name: row[name] for name in row if name not in ("step", "wall_time")})
+        if self._tensorboard:
+            self._tensorboard.scalars(
+                self.logged_at, {name: row[name] for name in row if name not in ("step", "wall_time")}
+            )
         return row
 
     def _row(self) -> dict[str, float | None]:
@@ -139,11 +142,11 @@ class Recorder(Stateful):
 
     def show_evaluation(self, evaluation: Evaluation, more: list[dict[str, Cell]]) -> None:
         self.flush()
-        if self._board:
+        if self._tensorboard:
             returns = {"eval_return_mean": evaluation.mean, "eval_return_std": evaluation.std}
-            self._board.scalars(evaluation.step, returns | means(more, "eval"))
+            self._tensorboard.scalars(evaluation.step, returns | means(more, "eval"))
             arrays = {"eval/returns": np.array(evaluation.returns), **self._loop.model.read("main")}
-            self._board.histograms(evaluation.step, arrays)
+            self._tensorboard.histograms(evaluation.step, arrays)
 
     def flush(self) -> None:
         for log in self._logs.values():
@@ -156,8 +159,8 @@ class Recorder(Stateful):
     def close(self) -> None:
         with contextlib.suppress(OSError, InputError):  # A run that ends well has flushed already.
             self.flush()
-        if self._board:
-            self._board.close()
+        if self._tensorboard:
+            self._tensorboard.close()
 
 
 def _cells(columns: dict[str, Cell]) -> dict[str, Cell]:

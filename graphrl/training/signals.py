@@ -8,7 +8,7 @@ import traceback
 from types import FrameType
 from typing import Any
 
-from graphrl.envs.guest.lifeline import STOP_SIGNALS
+from graphrl.envs.gym_compat.standalone.parent_watchdog import STOP_SIGNALS
 
 PATIENCE_SECONDS = 10.0  # Slurm kills a job 30 seconds after it has asked it to end.
 

@@ -7,12 +7,14 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from graphrl import backend, catalog
+from graphrl.algorithms import registry
 from graphrl.config.layers import Layer
 from graphrl.config.settings import Settings
+from graphrl.config.training import ReplaySettings
+from graphrl.core import backend
+from graphrl.core.errors import InputError
 from graphrl.distributed.apex import NOT_REPEATABLE
 from graphrl.envs.source import EnvFunction
-from graphrl.errors import InputError
 from graphrl.loops.base import Loop
 from graphrl.store import manifest
 from graphrl.store.folder import PathLike, RunFolder
@@ -59,11 +61,11 @@ def verify(
     folder.refuse_if_imported()
     hashes = _recorded_hashes(folder, stop_at)
     backend.prepare()
-    settings = catalog.stored_settings(folder.read_config())
-    if not settings.run_options.repeatable:
+    settings = registry.stored_settings(folder.read_config())
+    if isinstance(settings, ReplaySettings) and settings.worker_mode == "free_running":
         return Verification(False, 0, 0, (NOT_REPEATABLE,))
     places = {key: value for key, value in {"device": device, "dataset": dataset}.items() if value}
-    plan = make_plan(amend(settings, Layer("verify", places), 0), env_function, address, strict=folder.is_strict)
+    plan = make_plan(amend(settings, Layer("verify", places), 0), env_function, address, rules=folder.input_rules)
     with contextlib.closing(plan.build_loop()) as loop:
         warm_start.apply(loop)
         for step, sha256 in hashes:
@@ -92,7 +94,11 @@ def _known_causes(folder: RunFolder, plan: Plan[Settings], loop: Loop) -> list[s
     causes += [f"{name} has been edited" for name in folder.edited_files()]
     recorded = {entry["reason"]: f"at step {entry['step']:,}: {entry['reason']}" for entry in record["inexact_because"]}
     causes += recorded.values()
-    causes += [doubt for doubt in (plan.trial.doubt, *loop.model.doubts) if doubt and doubt not in recorded]
+    causes += [
+        inexact_reason
+        for inexact_reason in (plan.determinism.inexact_reason, *loop.model.inexact_reasons)
+        if inexact_reason and inexact_reason not in recorded
+    ]
     if loop.data_sha256 and (saved := folder.checkpoints.newest(["data_sha256"])):
         causes += ["the dataset has changed"] * (saved["data_sha256"] != loop.data_sha256)
     return causes

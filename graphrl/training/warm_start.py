@@ -6,26 +6,26 @@ from typing import Any
 
 import numpy as np
 
+from graphrl.config import named_files
+from graphrl.config.fields import Flag
 from graphrl.config.settings import Settings
+from graphrl.core.errors import InputError
+from graphrl.core.state import State
 from graphrl.data.moments import Moments
-from graphrl.errors import InputError
 from graphrl.graph.observations import normalizer_scope
 from graphrl.loops.base import Loop
-from graphrl.state import State
-from graphrl.store import archive, configs
-from graphrl.store.folder import RunFolder
-from graphrl.store.trained import read_trained
+from graphrl.store import archive
+from graphrl.store.folder import RunFolder, weights_copy
+from graphrl.store.pretrained import read_trained
 
 ASSUMED_COUNT = 100_000  # Of the steps behind a normalizer of which only the mean and deviation are known.
-
-_COPIES = {"init_from": "initial.npz", "keypoints": "keypoints.npz"}
 
 
 def keep_copies(settings: Settings, folder: RunFolder) -> Settings:
     """Copy the other runs' weights that the settings name into the new run, which then no longer needs those."""
     copies: dict[str, Any] = {}
-    for key, name in configs.references(settings.plain(), _COPIES).items():
-        copies[key] = str(folder.path / _COPIES[key])
+    for key, name in named_files.given(settings.plain(), Flag.WEIGHTS).items():
+        copies[key] = str(folder.path / weights_copy(key))
         archive.write(Path(copies[key]), read_trained(name))
     return dataclasses.replace(settings, **copies)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from graphrl.backend import tf
+from graphrl.core.backend import tf
 from graphrl.graph import variables
 from graphrl.graph.objective import Batch
 

@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import graphrl
-from graphrl import InputError, catalog, extend
+from graphrl import InputError, extend
+from graphrl.algorithms import registry
 from graphrl.extend import dense
 
 import sample_algorithms
@@ -257,4 +258,4 @@ def test_a_mistake_is_named_and_leaves_no_folder(cls, settings, message, define)
 
 
 def test_a_built_in_class_is_stored_by_its_name():
-    assert [catalog.canonical(name) for name in ("graphrl.extend:A2C", "SAC")] == ["a2c", "sac"]
+    assert [registry.canonical(name) for name in ("graphrl.extend:A2C", "SAC")] == ["a2c", "sac"]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from graphrl.config.layers import Layer
-from graphrl.legacy.translation import ALGORITHMS
+from graphrl.importers.zoo_settings import ALGORITHMS
 from graphrl.training.plan import make_plan
 from graphrl.training.resolve import resolve
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphrl
-from graphrl.backend import tf
+from graphrl.core.backend import tf
 
 import support
 

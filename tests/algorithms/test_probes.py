@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import graphrl
-from graphrl import catalog
+from graphrl.algorithms import registry
 
 import support
 from sample_envs import Counter
@@ -24,7 +24,7 @@ def learned(algo, env, **settings):
 
 
 def test_every_algorithm_is_in_the_suite():
-    assert set(SUITE) == set(catalog.BUILT_IN)
+    assert set(SUITE) == set(registry.BUILT_IN)
 
 
 @pytest.mark.parametrize("algo", support.first(["sac", "dqn", "ppo"], SUITE))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import graphrl
-from graphrl.backend import tf
+from graphrl.core.backend import tf
 from graphrl.graph.losses import project, squash, unsquash
 from graphrl.inference.restored import restore
 

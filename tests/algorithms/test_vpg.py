@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from graphrl.specs import Step
+from graphrl.core.specs import Step
 
 import support
 

@@ -11,10 +11,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphrl
-from graphrl.config.reader import dump
-from graphrl.studies import charts, recipes, report
-from graphrl.studies.outcome import Outcome, SeedResult
-from graphrl.studies.statistics import estimate
+from graphrl.config.yaml_files import dump
+from graphrl.experiments import charts, recipes, report
+from graphrl.experiments.outcome import Outcome, SeedResult
+from graphrl.experiments.statistics import estimate
 
 import support
 

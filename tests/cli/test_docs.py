@@ -16,8 +16,8 @@ from graphrl import extend
 from graphrl.cli import commands, main
 from graphrl.config.fields import fields_of
 from graphrl.config.layers import Layer
+from graphrl.experiments import sweep
 from graphrl.inference.policy import TrainedPolicy
-from graphrl.studies import sweep
 from graphrl.training.resolve import resolve
 
 import support

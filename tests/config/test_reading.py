@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphrl import InputError, catalog
+from graphrl import InputError
+from graphrl.algorithms import registry
 from graphrl.config.layers import Layer
 from graphrl.config.presets import presets
-from graphrl.config.reader import dump, parse_text
+from graphrl.config.yaml_files import dump, parse_text
 from graphrl.store import configs
 from graphrl.training.resolve import resolve
 
@@ -118,12 +119,12 @@ def test_any_text_parses_or_is_refused_politely(text):
 
 @pytest.mark.parametrize(
     "name",
-    [preset.name for algo in catalog.NAMED for preset in presets(algo) if preset.envs or algo in catalog.BUILT_IN],
+    [preset.name for algo in registry.NAMED for preset in presets(algo) if preset.envs or algo in registry.BUILT_IN],
 )
 def test_each_preset_resolves_and_survives_being_stored(name):
     settings = resolve([], name)
     configs.write(Path("config.yaml"), settings.plain())
-    assert catalog.stored_settings(configs.read_layer(Path("config.yaml"))) == resolve([], "config.yaml") == settings
+    assert registry.stored_settings(configs.read_layer(Path("config.yaml"))) == resolve([], "config.yaml") == settings
     assert resolve([Layer("flags", {"total_timesteps": 7})], "config.yaml").total_timesteps == 7
 
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from graphrl.core.specs import ActionSpec, Column, ObsPart, Specs, Step
 from graphrl.data.n_step import NStepAdder
 from graphrl.data.replay import PrioritizedReplay, Replay, stored_bytes
-from graphrl.specs import ActionSpec, Column, ObsPart, Specs, Step
 from graphrl.store import archive
 
 SHAPES = [(8, 9), (8, 9, 3), (3, 8, 9), (4, 8, 9), (8, 9, 4), (8, 9, 1), (2, 8, 9, 3), (2, 3, 8, 9)]

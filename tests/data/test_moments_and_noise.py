@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from graphrl.core.schedules import Schedule
+from graphrl.core.specs import ActionSpec, Specs
 from graphrl.data.exploration import GaussianNoise, OrnsteinUhlenbeckNoise
 from graphrl.data.moments import Moments, Normalizer, PendingMoments
-from graphrl.schedules import Schedule
-from graphrl.specs import ActionSpec, Specs
 
 
 @given(st.lists(st.integers(1, 20), min_size=2, max_size=6))

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from graphrl.core.specs import ActionSpec, ObsPart, Specs, Step
 from graphrl.data.n_step import NStepAdder
-from graphrl.specs import ActionSpec, ObsPart, Specs, Step
 
 SPECS = Specs((ObsPart((), "real", ()),), ActionSpec("Discrete", (), "int64", (0,), (999,)))
 

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from graphrl.core.specs import Column
 from graphrl.data.replay import PrioritizedReplay, Replay
 from graphrl.data.sum_tree import SumTree
-from graphrl.specs import Column
 
 COLUMNS = {"x": Column((), "int64"), "twice": Column((2,), "int64")}
 

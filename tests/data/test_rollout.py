@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from graphrl.core.specs import Step
 from graphrl.data.advantages import AdvantageAdder
 from graphrl.data.rollout import make_items, values_of
-from graphrl.specs import Step
 
 
 @given(st.integers(1, 12), st.integers(1, 3), st.sampled_from([0, 0.7, 1]), st.integers(0, 1000))

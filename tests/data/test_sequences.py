@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from graphrl.core.specs import ActionSpec, ObsPart, Specs, Step
 from graphrl.data.sequences import SequenceAdder
-from graphrl.specs import ActionSpec, ObsPart, Specs, Step
 
 SPECS = Specs((ObsPart((), "real", ()),), ActionSpec("Discrete", (), "int64", (0,), (9999,)))
 EPISODES = st.lists(st.tuples(st.integers(1, 14), st.booleans()), min_size=1, max_size=3)

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from graphrl.core.specs import Step
 from graphrl.data.step_queue import StepQueue
-from graphrl.specs import Step
 
 
 @given(st.integers(1, 4), st.integers(1, 20), st.booleans(), st.integers(0, 1000))

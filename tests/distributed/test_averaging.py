@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from graphrl.config.layers import Layer
-from graphrl.distributed.team import WorkerLostError
+from graphrl.distributed.worker_pool import WorkerLostError
 from graphrl.loops.rollout import make_learner
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.learner import Place

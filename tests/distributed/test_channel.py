@@ -28,7 +28,7 @@ TREES = st.recursive(
 @contextlib.contextmanager
 def ends(before=lambda address: ()):
     """The driver's and the worker's."""
-    door = channel.Door("127.0.0.1")
+    door = channel.Listener("127.0.0.1")
     with ThreadPoolExecutor(1) as thread, contextlib.ExitStack() as stack:
         admitted = thread.submit(door.admit)
         for stranger in before(door.address):

@@ -7,8 +7,8 @@ from unittest import mock
 import pytest
 
 from graphrl import InputError, RunError
-from graphrl.distributed import cluster, placement, ray_team
-from graphrl.distributed.team import WorkerLostError
+from graphrl.distributed import cluster, placement, ray_pool
+from graphrl.distributed.worker_pool import WorkerLostError
 
 import support
 
@@ -79,11 +79,11 @@ def test_a_private_cluster_has_a_token_and_a_private_home_on_every_system(monkey
         assert (seen["RAY_AUTH_MODE"], seen["num_cpus"], seen["RAY_worker_niceness"]) == ("token", 6, "0")
 
 
-@pytest.mark.parametrize("name", [*ray_team._LOSSES, *ray_team._FAILURES, "RaySystemError"])
+@pytest.mark.parametrize("name", [*ray_pool._LOSSES, *ray_pool._FAILURES, "RaySystemError"])
 def test_each_of_rays_errors_becomes_a_sentence(name):
     kind = getattr(importlib.import_module("ray.exceptions"), name)
     error = Exception.__new__(
         type("Raised", (kind,), {"__str__": lambda _: "Why.\nTraceback", "actor_init_failed": False})
     )
-    found = ray_team.explained(error)
-    assert isinstance(found, WorkerLostError if name in ray_team._LOSSES else RunError) and "\n" not in str(found)
+    found = ray_pool.explained(error)
+    assert isinstance(found, WorkerLostError if name in ray_pool._LOSSES else RunError) and "\n" not in str(found)

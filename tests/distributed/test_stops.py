@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import graphrl
 from graphrl import RunError
-from graphrl.distributed.team import InProcessTeam
+from graphrl.distributed.worker_pool import InProcessWorkerPool
 from graphrl.envs.vector.records import extended
 from graphrl.loops.base import StoppedError
 from graphrl.store.folder import RunFolder
@@ -26,7 +26,7 @@ faults = runpy.run_path(str(support.ROOT / "benchmarks" / "faults.py"))
 @pytest.mark.parametrize("error", [RunError("Ray has ended."), StoppedError()])
 @pytest.mark.parametrize(("algo", "call"), [("ppo", 100), ("trpo", 90), ("ddpg", 6)])
 def test_a_wait_that_is_cut_short_saves_the_boundary_before_it(algo, call, error, monkeypatch):
-    calls, result = iter(range(1, 10**6)), InProcessTeam._result
+    calls, result = iter(range(1, 10**6)), InProcessWorkerPool._result
 
     def failing(team, handle):
         if next(calls) == call:
@@ -34,7 +34,7 @@ def test_a_wait_that_is_cut_short_saves_the_boundary_before_it(algo, call, error
         return result(team, handle)
 
     with monkeypatch.context() as patch, contextlib.suppress(RunError):
-        patch.setattr(InProcessTeam, "_result", failing)
+        patch.setattr(InProcessWorkerPool, "_result", failing)
         support.train(algo, out="run", **WORKERS)
     assert 0 < RunFolder("run").checkpoints.newest()["steps"] == support.summary("run")["steps"] < 400
     resumed, whole = graphrl.resume("run", quiet=True), support.train(algo, **WORKERS)
@@ -43,14 +43,14 @@ def test_a_wait_that_is_cut_short_saves_the_boundary_before_it(algo, call, error
 
 
 def test_a_turn_sends_only_its_own_actions(monkeypatch):
-    sizes, result = [], InProcessTeam._result
+    sizes, result = [], InProcessWorkerPool._result
 
     def measuring(team, handle):
         env = (answer := result(team, handle))[1]["collector"]["envs"]["envs"][0]
         sizes.append(len(env.get("actions", ())) + len(env.get("further_actions", ())))
         return answer
 
-    monkeypatch.setattr(InProcessTeam, "_result", measuring)
+    monkeypatch.setattr(InProcessWorkerPool, "_result", measuring)
     plan = support.plan("ppo", max_episode_steps=10**5, num_envs=1, worker_mode="rollouts", **WORKERS)
     with contextlib.closing(plan.build_loop()) as loop:
         kept = support.advance(loop, 320).get_state()["team"]["workers"][1]["collector"]["envs"]["envs"][0]["actions"]

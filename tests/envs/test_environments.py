@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 import graphrl
 from graphrl import InputError
+from graphrl.core.specs import ActionSpec
 from graphrl.envs import ids
 from graphrl.envs.source import EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.envs.vector import make_vector_env, python
-from graphrl.specs import ActionSpec
 
 import support
 from sample_envs import Counter, KeepsOwnState, Sampled, Unseeded

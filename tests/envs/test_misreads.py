@@ -11,7 +11,7 @@ from gymnasium.wrappers import ClipReward, NormalizeObservation, NormalizeReward
 
 import graphrl
 from graphrl import InputError
-from graphrl.envs.guest import adapter
+from graphrl.envs.gym_compat.standalone import adapter
 
 import support
 
@@ -82,13 +82,13 @@ def frozen():
     ],
 )
 def test_what_is_read_well_passes(env):
-    assert support.plan("ppo", env).trial.doubt is None
+    assert support.plan("ppo", env).trial.inexact_reason is None
 
 
 def test_a_run_of_an_earlier_release_goes_on_as_it_began(monkeypatch, caplog):
     env = MISREAD["axes"][0]
     with monkeypatch.context() as then:
-        then.setattr("graphrl.envs.suspicions.refusing_misreads", lambda tell: tell)
+        then.setattr("graphrl.envs.env_checker.refusing_misreads", lambda tell: tell)
         then.setattr("graphrl.store.manifest.__version__", "0.1.0")
         run = support.train("a2c", env, stop_at=20)
     assert json.loads(Path(run, "manifest.json").read_text())["versions"]["graphrl"] == "0.1.0"

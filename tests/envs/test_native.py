@@ -16,8 +16,9 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers.vector import DictInfoToList
 
 import graphrl
-from graphrl import InputError, RunError, seeding
-from graphrl.config.reader import read_file
+from graphrl import InputError, RunError
+from graphrl.config.yaml_files import read_file
+from graphrl.core import seeding
 from graphrl.envs.source import EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.envs.vector import atari, batch, make_vector_env

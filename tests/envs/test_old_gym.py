@@ -16,10 +16,11 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import graphrl
-from graphrl import InputError, RunError, seeding
+from graphrl import InputError, RunError
 from graphrl.cli import main
 from graphrl.config.presets import automatic_layers
-from graphrl.envs.guest import wire
+from graphrl.core import seeding
+from graphrl.envs.gym_compat.standalone import wire
 from graphrl.envs.source import EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.envs.vector import make_vector_env

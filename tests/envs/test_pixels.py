@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 import graphrl
 from graphrl import InputError
-from graphrl.backend import tf
+from graphrl.core.backend import tf
 from graphrl.envs.source import EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.envs.vector import make_vector_env

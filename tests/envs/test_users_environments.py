@@ -13,13 +13,14 @@ import pytest
 from gymnasium import spaces
 
 import graphrl
-from graphrl import InputError, RunError, sources
+from graphrl import InputError, RunError
 from graphrl.cli import main
 from graphrl.config.layers import Layer
 from graphrl.extend import Callback
-from graphrl.shipping import Parcel
 from graphrl.store.folder import RunFolder
 from graphrl.training.resolve import resolve
+from graphrl.user_code import references
+from graphrl.user_code.shipping import Shipment
 
 import support
 from sample_envs import Counter, FourValueStep, SeedlessReset, Unseeded
@@ -294,7 +295,7 @@ def test_classes_without_a_base_are_seeded_by_their_method_and_may_put_anything_
 def test_what_a_file_draws_on_import_is_the_same_in_every_run():
     for name in "ab":
         Path(f"{name}.py").write_text("import numpy as np\nX = np.random.default_rng().random(), np.random.random()")
-    assert sources.load("a.py:X") == sources.load("b.py:X")
+    assert references.load("a.py:X") == references.load("b.py:X")
 
 
 @pytest.mark.parametrize(
@@ -381,7 +382,7 @@ def test_data_beside_the_source_serves_resume_evaluate_verify_and_other_machines
         name: support.train("ddpg", f"mine/env.py:{name}", name, stop_at=50, include_files=listed)
         for name, listed in (("computed", []), ("named", ["data"]))
     }
-    parcel = Parcel.pack(support.plan("ddpg", "mine/env.py:named").source)
+    parcel = Shipment.pack(support.plan("ddpg", "mine/env.py:named").source)
     assert graphrl.evaluate(runs["computed"], episodes=1).mean == 9 and graphrl.resume(runs["computed"]).exact
     Path("mine/data/pay.csv").write_text("7")
     assert graphrl.evaluate(runs["named"], episodes=1).mean == 6

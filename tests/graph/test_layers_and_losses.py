@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from graphrl.backend import tf
+from graphrl.core.backend import tf
 from graphrl.graph import context, layers, variables
 from graphrl.graph.distributions import tanh_gaussian
 from graphrl.graph.losses import regression, td_error

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from graphrl import InputError
-from graphrl.backend import tf
 from graphrl.config.layers import Layer
+from graphrl.core.backend import tf
 from graphrl.graph import optimizers
 from graphrl.graph.variables import variable
 from graphrl.training.resolve import resolve

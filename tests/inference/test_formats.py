@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import graphrl
 from graphrl.cli import flags, main
-from graphrl.runtime.formats import FORMATS
+from graphrl.runtime.export_formats import FORMATS
 
 import support
 from sample_envs import Sampled

@@ -8,18 +8,18 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphrl
-from graphrl.backend import tf
 from graphrl.cli import main
 from graphrl.config.layers import Layer
+from graphrl.core.backend import tf
 from graphrl.envs.making import make
 from graphrl.envs.source import FUNCTION
 from graphrl.extend import Batch
 from graphrl.inference.restored import restore
 from graphrl.keypoints.encoder import masked_means
-from graphrl.keypoints.frames import Frames
 from graphrl.keypoints.geometry import blurred_softmax, heatmaps, soft_argmax
 from graphrl.keypoints.methods import METHODS
 from graphrl.keypoints.transporter import transport
+from graphrl.loops.frame_pairs import Frames
 from graphrl.store.folder import RunFolder
 from graphrl.training.plan import make_plan
 from graphrl.training.resolve import resolve

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 import graphrl
 from graphrl import RunError
-from graphrl.backend import tf
+from graphrl.core.backend import tf
+from graphrl.core.specs import Column, ObsPart
 from graphrl.data import frames
 from graphrl.data.replay import Replay
 from graphrl.runtime import mirror
@@ -21,7 +22,6 @@ from graphrl.runtime.batch_sources import SLOTS, ReplaySource
 from graphrl.runtime.function import Function
 from graphrl.runtime.model import Model
 from graphrl.runtime.tuning import Tuner
-from graphrl.specs import Column, ObsPart
 from graphrl.store.folder import RunFolder
 
 import support

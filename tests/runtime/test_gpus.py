@@ -9,15 +9,16 @@ from unittest import mock
 import pytest
 
 import graphrl
-from graphrl import InputError, backend, cards
-from graphrl.backend import tf
-from graphrl.backend.internals import config
+from graphrl import InputError
 from graphrl.cli import main
+from graphrl.core import backend, gpus
+from graphrl.core.backend import tf
+from graphrl.core.tf_internals import config
 from graphrl.distributed import placement
+from graphrl.experiments import scheduler
 from graphrl.runtime import devices
 from graphrl.store.folder import RunFolder
-from graphrl.studies import pool
-from graphrl.training import launch, self_test
+from graphrl.training import check_device, launch
 
 import support
 
@@ -89,7 +90,7 @@ def test_a_command_opens_only_its_own_card_and_lets_its_memory_grow(monkeypatch)
 
     monkeypatch.setattr(backend, "_is_ours", True)
     monkeypatch.setattr(tf.config, "set_visible_devices", hide := mock.Mock())
-    monkeypatch.setattr("graphrl.backend.layers.install", lambda module: None)
+    monkeypatch.setattr("graphrl.tf1_compat.layers.install", lambda module: None)
     backend._load.__wrapped__()
     hide.assert_called_once_with([], "GPU")
     assert devices.placement("/gpu:1") == "/gpu:0"
@@ -100,7 +101,7 @@ def test_a_command_opens_only_its_own_card_and_lets_its_memory_grow(monkeypatch)
 def test_the_cards_that_a_process_may_use(listed, names, models, monkeypatch):
     if listed is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", listed)
-    assert cards.visible() == names.split()
+    assert gpus.visible() == names.split()
 
 
 def test_a_studys_runs_are_spread_over_the_cards_and_ask_a_cluster_for_what_they_use(models, monkeypatch):
@@ -109,8 +110,8 @@ def test_a_studys_runs_are_spread_over_the_cards_and_ask_a_cluster_for_what_they
     folders = [Path(str(i)) for i in range(len(wishes))]
     for folder, wish in zip(folders, wishes, strict=True):
         launch.lay_out(settings := support.plan("sac", **wish).settings, folder)
-        pool.Order.of(settings).write(folder)
-    runs = pool._LocalRuns(None)
+        scheduler.Job.of(settings).write(folder)
+    runs = scheduler._LocalRuns(None)
     monkeypatch.setattr(
         subprocess, "Popen", start := mock.Mock(side_effect=lambda *_, **__: mock.Mock(poll=lambda: None))
     )
@@ -122,23 +123,23 @@ def test_a_studys_runs_are_spread_over_the_cards_and_ask_a_cluster_for_what_they
     tasks, nodes = mock.Mock(), [{"CPU": 16.0}, {"CPU": 4.0, "GPU": 2.0}]
     monkeypatch.setattr(placement, "_machines", lambda: nodes)
     for folder in folders[:3]:
-        pool._submit(tasks, None, folder)
+        scheduler._submit(tasks, None, folder)
     nodes.pop()
-    pool._submit(tasks, None, folders[2])
+    scheduler._submit(tasks, None, folders[2])
     asked = [(*call.args[1].values(), call.args[-1]) for call in tasks.submit.call_args_list]
     assert asked == [(1, 1, True), (1, 0, False), (4, 1, True), (9, 0, False)]
 
 
-@pytest.mark.parametrize("kind", support.first(["a dataset"], self_test.KINDS))
+@pytest.mark.parametrize("kind", support.first(["a dataset"], check_device.KINDS))
 def test_the_self_test_passes_a_device_that_works(kind, models, monkeypatch, capsys):
-    monkeypatch.setattr(self_test, "KINDS", {kind: self_test.KINDS[kind]})
+    monkeypatch.setattr(check_device, "KINDS", {kind: check_device.KINDS[kind]})
     assert main(["check", "--device", "gpu:2"]) == 0
     assert "/gpu:2, model T4, driver 550.54" in (printed := capsys.readouterr().out) and "repeats bit for" in printed
 
 
 @pytest.mark.parametrize(("moves", "text"), [([1, 1, 1.0001], "does not repeat"), ([1, 1.1, 1.1], "by 1.0e-01")])
 def test_the_self_test_finds_a_device_that_does_not(moves, text, models, monkeypatch, capsys):
-    monkeypatch.setattr(self_test, "KINDS", {"plain ops": {"algo": "sac"}})
-    monkeypatch.setattr(self_test, "_move", lambda settings, left=iter(moves): next(left))  # noqa: B008
+    monkeypatch.setattr(check_device, "KINDS", {"plain ops": {"algo": "sac"}})
+    monkeypatch.setattr(check_device, "_move", lambda settings, left=iter(moves): next(left))  # noqa: B008
     assert main(["check", "--device", "gpu"]) == 1 and text in capsys.readouterr().out
     assert main(["check"]) == 2

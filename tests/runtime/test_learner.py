@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from graphrl import RunError
-from graphrl.backend import tf
+from graphrl.core.backend import tf
+from graphrl.core.specs import Column
 from graphrl.data.n_step import transition_columns
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.learner import Learner, Place
-from graphrl.specs import Column
 
 import support
 from shared_graphs import HOST_ONLY

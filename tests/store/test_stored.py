@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 import graphrl
-from graphrl import catalog
-from graphrl.backend import tf
+from graphrl.algorithms import registry
 from graphrl.cli import main
-from graphrl.config.reader import read_file
+from graphrl.config.yaml_files import read_file
+from graphrl.core.backend import tf
+from graphrl.experiments import groups, recipes
+from graphrl.experiments.outcome import Outcome
 from graphrl.store import archive, configs, migrations
 from graphrl.store.folder import RunFolder
-from graphrl.studies import groups, recipes
-from graphrl.studies.outcome import Outcome
 
 import support
 
@@ -63,7 +63,7 @@ def keys_in(tree):
 def test_every_stored_checkpoint_and_config_comes_back_in_the_newest_format():
     for path in STORED.parent.rglob("*/checkpoints/*.npz"):
         assert not [key for key in keys_in(archive.read(path)) if key.startswith("_")], path
-    assert {configs.read(path)["algo"] for path in STORED.parent.rglob("config.yaml")} <= set(catalog.NAMED)
+    assert {configs.read(path)["algo"] for path in STORED.parent.rglob("config.yaml")} <= set(registry.NAMED)
     assert list(archive.read(STORED / "keypoints/checkpoints/step-000000003000.npz")["specs"]) == ["obs"]
     assert (STORED.parent / f"format-{max(migrations.CHECKPOINT.version, migrations.CONFIG.version)}").is_dir()
 

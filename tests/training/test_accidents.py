@@ -19,16 +19,17 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import graphrl
-from graphrl import InputError, RunError, memory
+from graphrl import InputError, RunError
 from graphrl.cli import main
+from graphrl.core import resources
 from graphrl.data import moments
+from graphrl.experiments import curves
 from graphrl.extend import Callback
-from graphrl.results import Evaluation
 from graphrl.store import archive
 from graphrl.store.folder import RunFolder
 from graphrl.store.logs import Log, read_rows
-from graphrl.store.tensorboard import Board
-from graphrl.studies import curves
+from graphrl.store.results import Evaluation
+from graphrl.store.tensorboard import TensorBoardWriter
 from graphrl.training import signals
 
 import support
@@ -153,7 +154,7 @@ def test_a_failing_callback_leaves_a_checkpoint_of_the_step_that_was_reached(hoo
 
 def test_the_run_is_saved_before_its_last_evaluation(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr("graphrl.loops.player.Player.play", lambda *_: sys.exit())  # As good as a crash.
+        patch.setattr("graphrl.loops.evaluator.Player.play", lambda *_: sys.exit())  # As good as a crash.
         train("run", eval_freq=200)
     assert RunFolder("run").checkpoints.newest()["steps"] == 200
     assert_same(graphrl.resume("run", quiet=True), train(eval_freq=200))
@@ -172,7 +173,7 @@ def test_rows_that_a_full_disk_refused_come_back_from_the_checkpoint(monkeypatch
 
 
 def test_returns_that_differ_only_by_rounding_make_a_histogram():
-    board = Board(Path(), graphrl.extend.tf.Graph(), 0)
+    board = TensorBoardWriter(Path(), graphrl.extend.tf.Graph(), 0)
     board.histograms(1, {"returns": np.array([0.1 + 0.2 + 0.3, 0.6]), "zeros": np.zeros(3)})
     *_, event = graphrl.extend.tf.train.summary_iterator(str(next(Path().glob("events*"))))
     assert [sum(value.histo.bucket) for value in event.summary.value] == [2, 3]
@@ -327,7 +328,7 @@ def test_a_study_notices_a_change_in_a_module_beside_its_environment(jobs_in_thi
     ],
 )
 def test_what_cannot_fit_in_memory_is_refused_at_the_start(algo, settings, message, monkeypatch, own_graphs):
-    monkeypatch.setattr(memory, "available_bytes", lambda: 64 * 10**9)
+    monkeypatch.setattr(resources, "available_bytes", lambda: 64 * 10**9)
     with pytest.raises(InputError, match=message):
         support.train(algo, out="run", **settings)
     assert not Path("run").exists()
@@ -342,8 +343,8 @@ def test_the_limit_of_a_group_above_the_processs_own_counts(line, file, monkeypa
     (Path(file).parent / "step").mkdir(parents=True)
     (Path(file).parent / "step" / Path(file).name).write_text("max\n")
     Path(file).write_text("1000\n")
-    monkeypatch.setattr(memory, "CGROUPS", Path())
-    monkeypatch.setattr(memory, "OWN_CGROUPS", Path("own"))
+    monkeypatch.setattr(resources, "CGROUPS", Path())
+    monkeypatch.setattr(resources, "OWN_CGROUPS", Path("own"))
     with pytest.raises(InputError, match=r"The dataset logged\.npz needs"):
         support.plan("cql", "CartPole-v1", dataset=dataset)
 

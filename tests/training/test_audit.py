@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 
 import graphrl
-from graphrl import InputError, generators
+from graphrl import InputError
+from graphrl.core import global_rngs
 from graphrl.extend import DDPG, Exploration
-from graphrl.loops import witness
+from graphrl.loops import segment_recorder
 from graphrl.store.folder import RunFolder
 from graphrl.training import audit
 
@@ -110,15 +111,15 @@ def test_a_constructor_finds_a_modules_generator_as_it_is(each):
 
 def test_a_run_that_cannot_afford_the_evidence_does_not_claim_it(monkeypatch):
     monkeypatch.setattr(audit, "LEAST_SECONDS", 0)
-    monkeypatch.setattr(witness, "cost", lambda stretch: 1e6)
+    monkeypatch.setattr(segment_recorder, "cost", lambda stretch: 1e6)
     assert "not known to repeat" in reasons(support.train("ppo", Walk))
 
 
 def test_few_steps_are_witnessed_but_the_first_and_the_last_ones():
     loop = support.plan("ppo", Walk, total_timesteps=40_000, rollout_steps=4000, batch_size=4000).build_loop()
-    stretches = support.advance(loop, 40_000).stretches(final=True)
-    assert (stretches[0]["step"], len(stretches[0]["actions"])) == (0, 320) and stretches[-1]["step"] > 39_500
-    assert sum(len(one["actions"]) for one in stretches) < 2000
+    segments = support.advance(loop, 40_000).segments(final=True)
+    assert (segments[0]["step"], len(segments[0]["actions"])) == (0, 320) and segments[-1]["step"] > 39_500
+    assert sum(len(one["actions"]) for one in segments) < 2000
 
 
 GENERATORS = {
@@ -182,12 +183,12 @@ def test_an_explorations_own_generator_follows_the_seed_and_a_late_attribute_res
 
 def test_two_threads_take_turns_at_the_global_generators():
     def draw(seed, into):
-        owner = generators.GlobalGenerators(seed)
+        owner = global_rngs.GlobalGenerators(seed)
         for _ in range(50):
             owner.take()
             time.sleep(1e-4)
             into.append((random.random(), np.random.rand()))
-            generators.give_back()
+            global_rngs.give_back()
 
     alone, together = [[], []], [[], []]
     threads = [threading.Thread(target=draw, args=pair) for pair in enumerate(together)]

@@ -11,8 +11,8 @@ import pytest
 
 import graphrl
 from graphrl import InputError
-from graphrl.backend import tf
 from graphrl.cli import main
+from graphrl.core.backend import tf
 
 import support
 from sample_envs import Unseeded

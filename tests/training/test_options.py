@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import graphrl
-from graphrl import InputError, catalog
+from graphrl import InputError
+from graphrl.algorithms import registry
 from graphrl.config.layers import Layer
 from graphrl.config.presets import presets
 from graphrl.training.plan import make_plan
@@ -66,7 +67,7 @@ def test_a_run_on_pixels_in_a_dict_resumes_exactly():
     assert graphrl.resume(paused, env=env).weights_sha256 == whole.weights_sha256
 
 
-@pytest.mark.parametrize("name", [preset.name for algo in catalog.BUILT_IN for preset in presets(algo)])
+@pytest.mark.parametrize("name", [preset.name for algo in registry.BUILT_IN for preset in presets(algo)])
 def test_a_preset_starts(name):
     """With its own networks, up to its first update. Only what takes memory, processes or a long graph is cut."""
     algo = name.partition("/")[0]

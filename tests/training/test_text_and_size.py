@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 
 import graphrl
 from graphrl import InputError
-from graphrl.config.reader import read_file
+from graphrl.config.yaml_files import read_file
+from graphrl.experiments import charts
 from graphrl.store import limits
 from graphrl.store.logs import Log, read_columns, spelled
-from graphrl.studies import charts
 
 import support
 from sample_envs import Counter

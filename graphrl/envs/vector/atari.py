@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from graphrl.core.errors import ConstructionError
+from graphrl.core.specs import Arrays, Specs
+from graphrl.core.state import State
 from graphrl.envs import ids
 from graphrl.envs.observations import Tell
 from graphrl.envs.source import EnvSource
@@ -14,9 +17,6 @@ from graphrl.envs.vector.base import NOT_DETERMINISTIC, RawStep, VectorEnv
 from graphrl.envs.vector.batch import info_of
 from graphrl.envs.vector.records import MAX_RECORDED_ACTIONS, ActionRecords
 from graphrl.envs.vector.threads import thread_options, without_preemption
-from graphrl.errors import ConstructionError
-from graphrl.specs import Arrays, Specs
-from graphrl.state import State
 
 # The env_kwargs that it has in common with ALE's single environment.
 KWARGS = ("repeat_action_probability", "full_action_space", "max_num_frames_per_episode")

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from graphrl.core.errors import EnvDiedError
+from graphrl.core.state import State
 from graphrl.envs.vector.base import EnvStep
 from graphrl.envs.vector.python import PythonVectorEnv
-from graphrl.errors import EnvDiedError
-from graphrl.state import State
 
 T = TypeVar("T")
 

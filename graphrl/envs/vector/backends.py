@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from graphrl import memory
+from graphrl.core import resources
+from graphrl.core.errors import InputError
+from graphrl.core.specs import Specs
 from graphrl.envs import ids
-from graphrl.envs.guest.adapter import close
+from graphrl.envs.gym_compat.standalone.adapter import close
 from graphrl.envs.making import make
 from graphrl.envs.observations import Tell
 from graphrl.envs.source import Backend, EnvSource
@@ -25,8 +27,6 @@ from graphrl.envs.vector.base import VectorEnv
 from graphrl.envs.vector.batch import BatchVectorEnv
 from graphrl.envs.vector.envpool import EnvPoolVectorEnv
 from graphrl.envs.vector.python import PythonVectorEnv
-from graphrl.errors import InputError
-from graphrl.specs import Specs
 
 ENVS_PER_PROCESS = 4  # With fewer, a step's round trip costs more than the process saves.
 
@@ -52,7 +52,7 @@ def make_vector_env(
     By default its threads and processes may take every core. Their number changes no result.
     """
     source = resolved(source)
-    cores = cores or (1 if os.environ.get("OMP_NUM_THREADS") == "1" else memory.cores())
+    cores = cores or (1 if os.environ.get("OMP_NUM_THREADS") == "1" else resources.cores())
     if source.backend != "python":
         return native_class(source)(source, specs, seeds, tell, cores)
     if source.processes is None:

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphrl.core.errors import RunError
+from graphrl.core.specs import Arrays, Specs
+from graphrl.core.state import State, Stateful
 from graphrl.envs.observations import finite
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.records import ActionRecords
-from graphrl.errors import RunError
-from graphrl.specs import Arrays, Specs
-from graphrl.state import State, Stateful
 
 _STEPS_PER_SUM, _SECONDS_PER_RUN = 256, 0.05
 BAD_ACTION = "The policy gave a NaN or infinite action. Lower learning_rate or set max_grad_norm."

@@ -15,17 +15,18 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
-from graphrl import generators, sources
-from graphrl.envs import ids, suspicions
-from graphrl.envs.guest import adapter, factory, wire
+from graphrl.core import global_rngs
+from graphrl.core.errors import ConstructionError, InputError, RunError
+from graphrl.core.specs import Arrays, Specs
+from graphrl.core.state import State
+from graphrl.envs import env_checker, ids
+from graphrl.envs.gym_compat.standalone import adapter, factory, wire
 from graphrl.envs.making import constructing, generators_of
 from graphrl.envs.observations import Tell, finite
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.base import NOT_DETERMINISTIC, EnvStep, RawStep, VectorEnv, non_finite_reward
 from graphrl.envs.vector.records import ActionRecords
-from graphrl.errors import ConstructionError, InputError, RunError
-from graphrl.specs import Arrays, Specs
-from graphrl.state import State
+from graphrl.user_code import references
 
 MAX_REPLAY_SECONDS, MAX_RECORD_BYTES = 60, 256_000_000
 
@@ -39,8 +40,8 @@ class BatchVectorEnv(VectorEnv):
     ) -> None:
         super().__init__(source, specs, seeds)
         self._tell, self._cores, self._open = tell, cores, contextlib.ExitStack()
-        self._globals = generators.GlobalGenerators(0, generators_of(source)) if source.foreign else None
-        self._reader: suspicions.WatchingReader | None = None
+        self._globals = global_rngs.GlobalGenerators(0, generators_of(source)) if source.foreign else None
+        self._reader: env_checker.WatchingReader | None = None
         spec = specs.action
         dtype = spec.dtype if self._is_box else np.result_type(*map(np.min_scalar_type, spec.low + spec.high))
         most = MAX_RECORD_BYTES // (self.count * spec.size * np.dtype(dtype).itemsize)
@@ -62,7 +63,7 @@ class BatchVectorEnv(VectorEnv):
                 assert source.registration
                 kwargs |= {"max_episode_steps": source.limit} if source.limit else {}
                 kwargs |= {"render_mode": "rgb_array"} if source.renders else {}
-                with sources.under_its_own_name(source.module):  # An entry point may name the file so.
+                with references.under_its_own_name(source.module):  # An entry point may name the file so.
                     return gym.make_vec(source.registration, vectorization_mode="vector_entry_point", **kwargs)
         except Exception as error:
             raise ConstructionError(ids.construction_advice(source.name, error)) from error
@@ -91,7 +92,7 @@ class BatchVectorEnv(VectorEnv):
         self._read_conventions()
         if self._reader is None:
             space, outline = self._batch.single_observation_space, adapter.outline(self._batch)
-            self._reader = suspicions.WatchingReader(self._source, self._specs, space, outline, self._tell)
+            self._reader = env_checker.WatchingReader(self._source, self._specs, space, outline, self._tell)
         if self._globals:
             self._globals.seed(factory.globals_seed(seed))
         self._begin(self._everyone, self._read(*self._first_reset(seed), self.count))
@@ -215,7 +216,7 @@ class BatchVectorEnv(VectorEnv):
         try:
             self._open.close()
         finally:
-            generators.give_back()
+            global_rngs.give_back()
 
     @property
     def env(self) -> Any:

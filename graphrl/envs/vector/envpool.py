@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from graphrl.core.errors import ConstructionError, InputError, import_extra, suggestion
+from graphrl.core.specs import Arrays
 from graphrl.envs import ids
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.base import RawStep
 from graphrl.envs.vector.batch import BatchVectorEnv
 from graphrl.envs.vector.threads import thread_options, without_preemption
-from graphrl.errors import ConstructionError, InputError, import_extra, suggestion
-from graphrl.specs import Arrays
 
 _OURS = ("num_envs", "batch_size", "seed", "env_seed", "max_num_players")  # Arguments that graphrl decides.
 # Raw scores and whole games, as under atari_preprocessing.

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphrl.envs import suspicions
-from graphrl.envs.adapted import outline
+from graphrl.core.specs import Arrays, Specs
+from graphrl.core.state import State
+from graphrl.envs import env_checker
+from graphrl.envs.gym_compat.adapted import outline
 from graphrl.envs.instance import Instance
 from graphrl.envs.observations import Tell
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.base import Infos, RawStep, non_finite_reward
-from graphrl.specs import Arrays, Specs
-from graphrl.state import State
 
 
 class Restored(NamedTuple):
@@ -36,7 +36,7 @@ class EnvGroup:
         with contextlib.ExitStack() as stack:
             self.instances = [stack.enter_context(contextlib.closing(Instance(source, specs, b))) for b in births]
             env = self.instances[0].env
-            self._reader = suspicions.WatchingReader(source, specs, env.observation_space, outline(env), tell)
+            self._reader = env_checker.WatchingReader(source, specs, env.observation_space, outline(env), tell)
             self._open = stack.pop_all()
 
     def facts(self) -> tuple[int | None, bool]:

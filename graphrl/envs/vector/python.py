@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from graphrl.core.specs import Arrays, Specs
+from graphrl.core.state import State
 from graphrl.envs.observations import Tell
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.base import NOT_DETERMINISTIC, Infos, RawStep, VectorEnv
 from graphrl.envs.vector.group import EnvGroup
 from graphrl.envs.vector.records import MAX_RECORDED_ACTIONS, ActionRecords
 from graphrl.envs.vector.subprocesses import ProcessGroup
-from graphrl.specs import Arrays, Specs
-from graphrl.state import State
 
 
 class PythonVectorEnv(VectorEnv):

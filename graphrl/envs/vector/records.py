@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.specs import ActionSpec
+from graphrl.core.specs import ActionSpec
 
 MAX_RECORDED_ACTIONS = 200_000  # Of one environment.
 

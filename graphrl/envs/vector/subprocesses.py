@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from graphrl.core.specs import Arrays, Specs
+from graphrl.core.state import State
 from graphrl.envs.process import EnvProcess
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.base import Infos, RawStep
 from graphrl.envs.vector.group import EnvGroup, Restored
-from graphrl.specs import Arrays, Specs
-from graphrl.state import State
 
 
 class ProcessGroup:

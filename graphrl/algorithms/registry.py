@@ -1,0 +1,120 @@
+"""From the name of an algorithm or keypoint method to its class."""
+
+from collections.abc import Collection
+from typing import Any
+
+from graphrl.algorithms.a2c import A2C
+from graphrl.algorithms.base import Agent, Algorithm, OfflineAlgorithm, OnPolicyAlgorithm
+from graphrl.algorithms.c51 import C51
+from graphrl.algorithms.cql import CQL
+from graphrl.algorithms.d4pg import D4PG
+from graphrl.algorithms.ddpg import DDPG
+from graphrl.algorithms.dqn import DQN
+from graphrl.algorithms.drqn import DRQN
+from graphrl.algorithms.policy_only import PolicyOnly
+from graphrl.algorithms.ppo import PPO
+from graphrl.algorithms.sac import SAC
+from graphrl.algorithms.td3 import TD3
+from graphrl.algorithms.trpo import TRPO
+from graphrl.algorithms.vpg import VPG
+from graphrl.config import named_files
+from graphrl.config.fields import Flag, keys_with
+from graphrl.config.layers import Layer, build
+from graphrl.config.settings import Settings
+from graphrl.core import global_rngs, seeding
+from graphrl.core.errors import InputError, suggestion
+from graphrl.core.specs import ActionSpec, ObsSpecs
+from graphrl.graph.objective import Trainable
+from graphrl.keypoints.methods import METHODS
+from graphrl.user_code import error_hints, references, trust
+
+BUILT_IN: dict[str, type[Agent[Any]]] = {
+    "sac": SAC,
+    "td3": TD3,
+    "ddpg": DDPG,
+    "d4pg": D4PG,
+    "dqn": DQN,
+    "c51": C51,
+    "drqn": DRQN,
+    "cql": CQL,
+    "ppo": PPO,
+    "a2c": A2C,
+    "vpg": VPG,
+    "trpo": TRPO,
+}
+POLICY_ONLY = "policy"  # What an imported agent is whose algorithm graphrl lacks.
+NAMED: dict[str, type[Trainable[Any]]] = {**BUILT_IN, **METHODS, POLICY_ONLY: PolicyOnly}
+
+_BASES: tuple[type[Agent[Any]], ...] = (Algorithm, OnPolicyAlgorithm, OfflineAlgorithm)
+
+
+def fitting(action: ActionSpec) -> list[str]:
+    return [name for name, cls in BUILT_IN.items() if cls.fits(action)]
+
+
+def built_in_keys(flags: Flag) -> list[str]:
+    """Return the keys that have any of the `flags` in any built-in algorithm."""
+    return keys_with(flags, *(cls.settings_class for cls in NAMED.values()))
+
+
+def find(name: str) -> type[Trainable[Any]]:
+    if name.lower() in NAMED:
+        return NAMED[name.lower()]
+    if ":" not in name and not references.split_file(name):
+        raise InputError(
+            f"There is no algorithm {name!r}.{suggestion(name, BUILT_IN)} "
+            f"Choose from {', '.join(BUILT_IN)}, or name your own as FILE.py:Class."
+        )
+    found = references.load(name)
+    if found not in NAMED.values():
+        _check(name, found)
+    return found
+
+
+def find_agent(name: str) -> type[Agent[Any]]:
+    if not issubclass(found := find(name), Agent):
+        raise InputError(f"{name} is no agent: it learns keypoints. Name an agent's algorithm or run.")
+    return found
+
+
+def instance(settings: Settings, specs: ObsSpecs) -> Any:
+    """Of the algorithm that the settings name. What its constructor draws follows from the seed."""
+    with (
+        global_rngs.seeded(seeding.graph_seed(settings.seed, "algorithm"), without_entropy=True),
+        error_hints.explained(),
+    ):
+        return find(settings.algo)(settings, specs)
+
+
+def canonical(name: str) -> str:
+    """The name as a run stores it. A built-in class is never stored by its module's path, which may change."""
+    found = find(name)
+    return next((short for short, cls in NAMED.items() if cls is found), name)
+
+
+def stored_settings(config: Layer, keys: Collection[str] | None = None) -> Settings:
+    """Of a run's own config. No preset takes part, so changes to presets never reach a stored run.
+
+    The code that it names must be trusted: all of it, or that of the `keys` which are going to be used.
+    """
+    trust.check(named_files.code_names({"algo": (algo := str(config.values.get("algo")))}), config.origin)
+    settings = build(find(algo).settings_class, [config])
+    trust.check(named_files.code_names(settings.plain(), keys), config.origin)
+    return settings
+
+
+def _check(name: str, found: Any) -> None:
+    """A user's class has one of the three bases, and the settings that its kind of training reads."""
+    bases = [base for base in _BASES if isinstance(found, type) and issubclass(found, base)]
+    if len(bases) != 1:
+        raise InputError(
+            f"{name} is not an algorithm. Subclass one of Algorithm, OnPolicyAlgorithm and OfflineAlgorithm from "
+            "graphrl.extend."
+        )
+    if not issubclass(found.settings_class, needed := bases[0].settings_class):
+        raise InputError(
+            f"{name} is an {bases[0].__name__}, so its settings_class must be {needed.__name__} or a subclass of it. "
+            "Change the settings_class or the base class."
+        )
+    if lacking := sorted(found.__abstractmethods__) + ["action_kinds"] * (not hasattr(found, "action_kinds")):
+        raise InputError(f"{name} is incomplete. Give it {', '.join(lacking)}.")

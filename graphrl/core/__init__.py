@@ -1,0 +1,1 @@
+"""What every other package builds on: specs, state, seeding, schedules, errors, and the lazy TensorFlow import."""

@@ -1,0 +1,1 @@
+"""Environments of older versions of gym, in this process or under another interpreter."""

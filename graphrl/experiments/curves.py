@@ -1,0 +1,95 @@
+"""Learning curves: reading one from a run's logs, and joining those of several runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from graphrl.core.errors import InputError
+from graphrl.experiments.statistics import Average, average, interval
+from graphrl.store.folder import RunFolder
+from graphrl.store.logs import read_rows
+
+EVALUATION = "eval_return"  # Stands beside the columns of progress.csv for the means of eval.csv.
+MAX_POINTS = 250
+
+
+class Curve(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+
+
+class Band(NamedTuple):
+    """Several runs' average at each `x`, its interval, and how many runs reach there."""
+
+    x: np.ndarray
+    y: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    runs: np.ndarray
+
+
+def columns(folder: Path) -> list[str]:
+    rows = read_rows(folder / "progress.csv")
+    return [EVALUATION, *(rows[0] if rows else ())]
+
+
+def read(folder: Path, column: str) -> Curve:
+    """A column against steps, as far as it has been written. A run that lacks it gives an empty curve."""
+    if column != EVALUATION:
+        return _pairs(folder / "progress.csv", column)
+    steps, returns = _pairs(folder / "eval.csv", "return")
+    distinct, which = np.unique(steps, return_inverse=True)
+    return Curve(distinct, np.bincount(which, returns) / np.bincount(which))
+
+
+def training_returns(folder: Path, window: int, points: int) -> Curve:
+    """The mean of the last `window` episodes, at even steps up to the end of the last one."""
+    steps, returns = _pairs(folder / "episodes.csv", "return")
+    if not len(steps):
+        return Curve(steps, returns)
+    marks = np.unique(np.linspace(steps[0], steps[-1], points).round())
+    ends = np.searchsorted(steps, marks, side="right")
+    return Curve(marks, np.array([returns[max(0, end - window) : end].mean() for end in ends]))
+
+
+def held(curve: Curve, until: float) -> Curve:
+    """A mean of the last episodes still stands after the last one has ended, so runs of one length end together."""
+    return Curve(np.append(curve.x, until), np.append(curve.y, curve.y[-1])) if until > curve.x[-1] else curve
+
+
+def against_time(folder: Path, curve: Curve) -> Curve:
+    """The same curve over seconds of training. Past the last logged row, the run's mean pace is taken to hold."""
+    steps, seconds = read(folder, "wall_time")
+    if not len(steps):
+        return Curve(steps, seconds)
+    inside = np.interp(curve.x, [0, *steps], [0, *seconds])
+    return Curve(np.where(curve.x > steps[-1], curve.x * seconds[-1] / steps[-1], inside), curve.y)
+
+
+def smoothed(curve: Curve, window: int) -> Curve:
+    """Each point as the mean of itself and those before it."""
+    return Curve(curve.x, np.array([curve.y[max(0, i + 1 - window) : i + 1].mean() for i in range(len(curve.y))]))
+
+
+def join(curves: Sequence[Curve], kind: Average = "mean") -> Band:
+    """No curve is drawn out beyond its own ends, so an unfinished run counts only as far as it has come."""
+    x = np.unique(np.concatenate([curve.x for curve in curves]))
+    if len(x) > MAX_POINTS:
+        x = np.unique([*np.linspace(x[0], x[-1], MAX_POINTS), *(curve.x[end] for curve in curves for end in (0, -1))])
+    table = np.array([np.interp(x, *curve, left=np.nan, right=np.nan) for curve in curves]).T
+    points = [(at, row[~np.isnan(row)]) for at, row in zip(x, table, strict=True)]
+    rows = [(at, average(ys, kind), *interval(ys, kind), len(ys)) for at, ys in points if len(ys)]
+    return Band(*np.array(rows).T)
+
+
+def _pairs(path: Path, column: str) -> Curve:
+    rows = read_rows(path, finished=RunFolder(path.parent).has_finished())
+    try:
+        pairs = [(float(row["step"]), float(row[column])) for row in rows if row.get(column)]
+    except (KeyError, TypeError, ValueError):
+        raise InputError(f"{path} is damaged. Restore it from a copy of the run, or leave the run out.") from None
+    return Curve(*np.reshape(pairs, (-1, 2)).T)

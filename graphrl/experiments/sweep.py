@@ -1,0 +1,211 @@
+"""A grid of settings, each on several seeds, and their ranking."""
+
+from __future__ import annotations
+
+import csv
+import dataclasses
+import hashlib
+import io
+import itertools
+import json
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphrl.config import named_files
+from graphrl.config.layers import Layer
+from graphrl.config.settings import Settings
+from graphrl.config.yaml_files import parse_text
+from graphrl.core.errors import InputError
+from graphrl.experiments import job, report, scheduler
+from graphrl.experiments.statistics import estimate
+from graphrl.store import files
+from graphrl.store.folder import PathLike, RunFolder, folder_name
+from graphrl.store.logs import spelled
+from graphrl.training.plan import make_plan
+from graphrl.training.resolve import resolve
+from graphrl.user_code import notebooks, references
+
+log = logging.getLogger("graphrl")
+
+MAX_RUNS = 10_000
+_MAX_NAME = 100
+
+Grid = dict[str, list[Any]]
+
+
+@dataclass(frozen=True)
+class Rank:
+    """One combination of a sweep's settings.
+
+    Attributes:
+        label: The combination as text.
+        settings: Its values, by setting.
+        runs: The folder of each seed's run.
+        scores: The last evaluation of each seed that has not failed.
+        failed: How many seeds failed.
+    """
+
+    label: str
+    settings: dict[str, Any]
+    runs: list[Path]
+    scores: list[float]
+    failed: int
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """What `sweep` returns. It prints as a table, and stands for its folder wherever a path is expected.
+
+    Attributes:
+        path: The sweep's folder, which has the table as `ranking.csv`.
+        ranks: A `Rank` for each combination, the best mean score first.
+    """
+
+    path: Path
+    ranks: list[Rank]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        rows = [
+            [
+                str(place),
+                rank.label,
+                report.with_interval(estimate(rank.scores)) if rank.scores else "",
+                "; ".join([*map(report.number, rank.scores), *["failed"] * rank.failed]),
+            ]
+            for place, rank in enumerate(self.ranks, 1)
+        ]
+        return report.text_table(("rank", "settings", "last evaluation (95% interval)", "each seed"), rows)
+
+
+def parse_grid(texts: Sequence[str]) -> Grid:
+    """Each text is KEY=A,B,C, with values as in a config. KEY=[A,B,C] is the same, except for layer sizes."""
+    grid: Grid = {}
+    for text in texts:
+        key, _, listed = (part.strip() for part in text.partition("="))
+        values = parse_text(f"[{listed}]", f"--grid {key}")
+        if len(values) == 1 and isinstance(values[0], list):
+            nested = all(isinstance(value, list) for value in values[0])
+            values = values if key.endswith("sizes") and not nested else values[0]
+        if not values:
+            raise InputError(f"--grid {text}: write it as KEY=A,B, such as --grid gamma=0.98,0.99.")
+        if key in grid:
+            raise InputError(f"--grid {text}: the key stands twice. Remove one of the two.")
+        grid[key] = values
+    return grid
+
+
+class Sweep:
+    """Every point of the grid is checked before any folder is made."""
+
+    def __init__(
+        self, layers: Sequence[Layer], config: str | None, grid: Grid, seeds: int, out: PathLike | None
+    ) -> None:
+        for key, values in grid.items():
+            if key == "seed":
+                raise InputError("The grid has seed. Give the number of seeds with --seeds, and the first with --seed.")
+            if not values or len({_label({key: value}) for value in values}) < len(values):
+                raise InputError(f"On the grid, {key} has no value, or one stands twice. Give each once.")
+        if fixed := [key for layer in layers for key in layer.values if key in grid]:
+            raise InputError(f"{fixed[0]} is both fixed and on the grid. Give it in one place.")
+        points = list(itertools.islice(itertools.product(*grid.values()), MAX_RUNS + 1))
+        if len(points) * seeds > MAX_RUNS:
+            raise InputError(f"The sweep has more than {MAX_RUNS:,} runs. Thin the grid out, or lower --seeds.")
+        self._settings: dict[str, list[Settings]] = {}
+        self._points: dict[str, dict[str, Any]] = {}
+        for point in (dict(zip(grid, values, strict=True)) for values in points):
+            first = resolve([*layers, Layer("--grid", point)], config, under=job.ONE_CORE)
+            if not first.evaluates:
+                raise InputError(
+                    "A sweep ranks by evaluation, which needs an environment and eval_episodes. Give both."
+                )
+            named_files.map_code(first.plain(), _refuse_unsaved)
+            make_plan(first)
+            self._points[_label(point)] = point
+            self._settings[_label(point)] = [dataclasses.replace(first, seed=first.seed + i) for i in range(seeds)]
+        self.out = Path(out).expanduser() if out else _default_folder(layers, config, grid, first)
+
+    def run(self, watcher: scheduler.Watcher, *, jobs: int | None, address: str | None, stop_at: int | None) -> Ranking:
+        """Carry out what is not done yet."""
+        by_seed = itertools.zip_longest(*([(label, one) for one in runs] for label, runs in self._settings.items()))
+        planned = {self._folder(label, one): one for same_seed in by_seed for label, one in same_seed}
+        job.place({folder: (settings, job.Job.of(settings)) for folder, settings in planned.items()})
+        failures = dict(scheduler.run_all(list(planned), watcher, jobs=jobs, address=address, stop_at=stop_at))
+
+        if len({job.Job.read(folder).done for folder in planned if not failures.get(folder)}) > 1:
+            log.warning("The ranking compares finished runs with paused ones. Run it without --stop-at to finish all.")
+        ranks = []
+        for label, runs in self._settings.items():
+            folders = [folder for one in runs if not failures.get(folder := self._folder(label, one))]
+            last = [RunFolder(folder).summary().get("eval_return_mean") for folder in folders]
+            scores = [score for score in last if score is not None]
+            ranks.append(
+                Rank(
+                    label,
+                    self._points[label],
+                    [self._folder(label, one) for one in runs],
+                    scores,
+                    len(runs) - len(folders),
+                )
+            )
+        ranks.sort(key=lambda rank: (not rank.scores, -sum(rank.scores) / max(len(rank.scores), 1)))
+        self._write(ranks)
+        return Ranking(self.out, ranks)
+
+    def _folder(self, label: str, settings: Settings) -> Path:
+        name = re.sub(r"[^\w.=,+-]+", "_", label.replace(", ", ","))
+        if name != label.replace(", ", ",") or len(name) > _MAX_NAME:  # Two labels must never share a name.
+            name = f"{name[:_MAX_NAME].rstrip('_')}-{_digest(label)}"
+        return self.out / name / f"seed-{settings.seed}"
+
+    def _write(self, ranks: Sequence[Rank]) -> None:
+        table = csv.writer(text := io.StringIO(), lineterminator="\n")
+        table.writerow(["rank", "settings", "mean", "low", "high", "seeds", "failed"])
+        for place, rank in enumerate(ranks, 1):
+            table.writerow(
+                [
+                    place,
+                    spelled(rank.label),
+                    *(estimate(rank.scores) if rank.scores else [""] * 3),
+                    len(rank.scores),
+                    rank.failed,
+                ]
+            )
+        files.write_text(self.out / "ranking.csv", text.getvalue())
+
+
+def _refuse_unsaved(_: str, name: Any) -> None:
+    if str(name).startswith("__main__:"):
+        raise InputError(f"A sweep's runs are other processes, which cannot find {name}. Put it into a file.")
+
+
+def _label(point: dict[str, Any]) -> str:
+    def text(value: Any) -> str:
+        if isinstance(value, np.ndarray | np.generic):
+            return text(value.tolist())
+        if (parts := references.split_file(value)) and parts[0].name == notebooks.FILE:
+            return parts[1]
+        return (
+            value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=lambda x: x.__name__)
+        )
+
+    return ", ".join(f"{key}={text(value)}" for key, value in point.items()) or "all"
+
+
+def _default_folder(layers: Sequence[Layer], config: str | None, grid: Grid, example: Settings) -> Path:
+    """The same command finds its folder again, also with more seeds or more values on the same grid."""
+    fixed = {key: str(value) for layer in layers for key, value in layer.values.items() if key != "seed"}
+    stem = "sweep" if {"algo", "env"} & set(grid) else f"sweep-{folder_name(example)}"
+    return Path("runs", f"{stem}-{_digest(json.dumps([fixed, config, list(grid)], sort_keys=True))}")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:6]

@@ -1,0 +1,94 @@
+"""Writing a config from an entry of an RL Zoo's hyperparameters."""
+
+from __future__ import annotations
+
+import textwrap
+from pathlib import Path
+
+from graphrl.algorithms import registry
+from graphrl.config import named_files
+from graphrl.config.fields import block_on, fields_of
+from graphrl.config.layers import Layer, build
+from graphrl.config.yaml_files import dump
+from graphrl.core.errors import InputError
+from graphrl.importers import sb2, sb3, zoo_entries
+from graphrl.importers.zoo_settings import ALGORITHMS, Translation
+from graphrl.store import files
+from graphrl.store.folder import PathLike
+from graphrl.store.migrations import CONFIG
+from graphrl.user_code import trust
+
+LIBRARIES = {"sb2": sb2.LIBRARY, "sb3": sb3.LIBRARY}
+
+
+def translate(
+    path: PathLike,
+    to: PathLike,
+    *,
+    library: str,
+    algo: str,
+    env: str,
+    accept_loss: bool = False,
+    trust_code: bool = False,
+) -> Path:
+    """Write a config from an RL Zoo's hyperparameters. Comments at its top list what differs from the original.
+
+    Args:
+        path: One of the Zoo's hyperparameter files, or a saved `config.yml`.
+        to: The config to write.
+        library: `sb2` or `sb3`.
+        algo: The library's name of the algorithm, such as `ppo2`.
+        env: The environment, which also picks the file's entry.
+        accept_loss: Leave out the features that graphrl lacks, instead of refusing the entry.
+        trust_code: Keep wrappers from other packages, which training with the config will import.
+
+    Returns:
+        The config's path.
+    """
+    if library not in LIBRARIES:
+        raise InputError(f"library is {library!r}, but must be {' or '.join(LIBRARIES)}.")
+    with trust.granted(trust_code):
+        text = config_text(Path(path).expanduser(), library, algo, env, accept_loss=accept_loss)
+    _write(target := Path(to).expanduser(), text)
+    return target
+
+
+def config_text(path: Path, library: str, algorithm: str, env: str, *, accept_loss: bool = False) -> str:
+    name, entry = zoo_entries.read_entry(path, env)
+    if "her" in (algorithm.lower(), path.stem) and "model_class" in entry:  # It stands over another algorithm.
+        algorithm, entry = str(entry["model_class"]), {"n_sampled_goal": 4, **entry}
+    if (algo := ALGORITHMS.get(algorithm.lower())) is None:
+        raise InputError(f"graphrl cannot translate {algorithm}. It has {', '.join(sorted(set(ALGORITHMS.values())))}.")
+    if ALGORITHMS.get(path.stem, algo) != algo:
+        raise InputError(f"{path} is for {path.stem}, and --algo is {algorithm}. Name the file of that algorithm.")
+    origin = f"{path.name}'s entry {name}" if name else path.name
+    try:
+        found = Translation(library, algo, entry, env)
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from None
+    if found.losses and not accept_loss:
+        raise InputError(
+            f"{origin} cannot be translated without changing the algorithm: {'; '.join(found.losses)}. "
+            "To leave that out, add --accept-loss."
+        )
+    values, cls = {"algo": algo, "env": env, **found.values}, registry.find(algo).settings_class
+    settings, fields = build(cls, [Layer(origin, values, lenient=True)]), fields_of(cls)
+    trust.check(named_files.code_names(settings.plain(), ["wrappers"]), origin)
+    values = {key: values[key] for key in fields if key in values and not block_on(key, fields, vars(settings))}
+    comments = [
+        f"Translated from {origin}, on the preset {algo}/{library}: the defaults of {LIBRARIES[library]}.",
+        *found.notes,
+    ]
+    comments += [f"LEFT OUT: {loss}." for loss in found.losses]
+    head = "".join(textwrap.fill(text, 120, initial_indent="# ", subsequent_indent="#   ") + "\n" for text in comments)
+    return head + dump({"format": CONFIG.version, "standalone": True, **values})
+
+
+def _write(path: Path, text: str) -> None:
+    if path.exists():
+        raise InputError(f"{path} exists already. Pick another --to, or remove it.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        files.write_text(path, text)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Pick another --to.") from None

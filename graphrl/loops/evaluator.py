@@ -1,0 +1,78 @@
+"""Playing the greedy policy, in an environment of its own."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from graphrl.config.training import ReplaySettings
+from graphrl.core.specs import Step
+from graphrl.data.exploration import uniform_actions
+from graphrl.envs.source import EnvSource
+from graphrl.envs.vector import Outcome, VectorEnv, make_vector_env
+from graphrl.runtime.actor import Actor
+from graphrl.store.results import Evaluation
+
+Watcher = Callable[[VectorEnv, int], None]  # Called before each step with the environment and the episode's index.
+
+
+class Evaluator:
+    """Takes a random action in a share `epsilon` of its steps, which by default is the `eval_epsilon` setting.
+
+    If it is `stochastic`, the policy's own samples take the place of its greedy actions.
+    """
+
+    def __init__(
+        self,
+        actor: Actor,
+        source: EnvSource,
+        seeds: np.random.Generator,
+        epsilon: float | None = None,
+        *,
+        stochastic: bool = False,
+    ) -> None:
+        self._specs, self._actor, self._source, self._seeds = actor.specs, actor, source, seeds
+        self._epsilon = actor.settings.evaluation_epsilon if epsilon is None else epsilon
+        self._repeat = actor.action_repeat
+        self._noisy = isinstance(actor.settings, ReplaySettings) and actor.settings.noisy_evaluation
+        self._stochastic = stochastic
+        self.outcomes: list[Outcome] = []
+
+    def steps(self, episodes: int, watch: Watcher | None = None) -> Iterator[Step]:
+        """Each step, with its raw reward and, among its extras, the `greedy` action."""
+        rng, state = self._seeds.spawn(1)[0], self._actor.first_state(1)
+        key = np.array([rng.integers(1 << 62), 0]) if self._stochastic or self._noisy else np.zeros(2, np.int64)
+        with contextlib.closing(make_vector_env(self._source, self._specs, [self._seeds])) as envs:
+            while len(self.outcomes) < episodes:
+                if watch:
+                    watch(envs, len(self.outcomes))
+                obs = envs.obs
+                key[1] += 1
+                if self._stochastic:
+                    outputs = self._actor.explore({**obs, "state": state, "key": key})
+                    outputs["action"] = outputs["sample"]
+                elif self._noisy:
+                    outputs = self._actor.noisy({**obs, "state": state, "key": key})
+                else:
+                    outputs = self._actor.greedy({**obs, "state": state})
+                if envs.lengths[0] % self._repeat == 0:
+                    at_random = self._epsilon and rng.random() < self._epsilon
+                    action = uniform_actions(self._specs.action, 1, rng) if at_random else outputs["action"]
+                step = envs.step(action)
+                yield Step(
+                    obs, action, step.reward, step.terminated, step.done, step.next_obs, {"greedy": outputs["action"]}
+                )
+                self.outcomes += step.finished
+                state = self._actor.after_step(outputs.get("state", state), action, step.reward)
+                state = self._actor.first_state(1) if step.any_done else state
+
+    def play(self, episodes: int, watch: Watcher | None = None) -> None:
+        for _ in self.steps(episodes, watch):
+            pass
+
+    def evaluation(self, step: int) -> Evaluation:
+        """Of the episodes so far, which were played with the weights of this step."""
+        returns, lengths, infos = zip(*self.outcomes, strict=True)
+        return Evaluation(step, returns, lengths, infos)

@@ -1,0 +1,151 @@
+"""Objects that users name as `FILE.py:Name` or `module:Name`."""
+
+import contextlib
+import hashlib
+import importlib
+import importlib.machinery
+import importlib.util
+import sys
+import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from graphrl.core import global_rngs
+from graphrl.core.errors import InputError, suggestion
+from graphrl.user_code import error_hints, import_isolation, snapshots, tensorflow_hook
+from graphrl.user_code.import_isolation import USER_PREFIX
+
+_given: dict[str, Any] = {}
+_importing = ContextVar("importing", default=False)
+
+
+def split_file(reference: object) -> tuple[Path, str] | None:
+    """The file and the name in a `FILE.py:Name` reference, or None for any other value."""
+    if not isinstance(reference, str):
+        return None
+    if reference.endswith(".py"):
+        raise InputError(f"{reference} names a file but nothing in it. Write it as {reference}:Name.")
+    file, _, name = reference.rpartition(":")
+    return (Path(file).expanduser(), name) if file.endswith(".py") else None
+
+
+def located(reference: str) -> str:
+    """The reference with the whole path of the file that is to be imported for it."""
+    return f"{_find(parts[0])}:{parts[1]}" if (parts := split_file(reference)) else reference
+
+
+def give(reference: str, thing: Any) -> None:
+    """Let the reference stand for an object of this process, which may not be importable by it."""
+    _given[reference] = thing
+
+
+def offer(reference: str, thing: Any) -> None:
+    """The same, unless its module has something of that name."""
+    module, _, name = reference.rpartition(":")
+    if not hasattr(sys.modules.get(module), name):
+        give(reference, thing)
+
+
+def load(reference: str) -> Any:
+    if reference in _given:
+        return _given[reference]
+    if "#" in reference.rpartition(":")[2]:
+        raise InputError(f"{reference} was made inside a program, and has no file. Open the run in that program.")
+    if parts := split_file(reference):
+        module, name = import_file(parts[0]), parts[1]
+    else:
+        module_name, _, name = reference.rpartition(":")
+        module = import_module(module_name)
+    if not hasattr(module, name):
+        raise InputError(f"{reference}: there is no {name!r} in it.{suggestion(name, vars(module))}")
+    return getattr(module, name)
+
+
+def import_module(name: str) -> ModuleType:
+    """An installed module, or else one in the working folder."""
+    if name in sys.modules:
+        return sys.modules[name]
+    if (folder := str(Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+    importlib.invalidate_caches()
+    try:
+        with _importing_users_code():
+            return importlib.import_module(name)
+    except InputError:
+        raise
+    except Exception as error:
+        missing = isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}.")
+        cure = "Install it, or name a file as FILE.py:Name." if missing or not name else error_hints.cure_for(error)
+        raise InputError(f"Cannot import {name!r}: {str(error).rstrip('.')}. {cure or 'Mend it.'}") from None
+
+
+def import_file(file: Path) -> ModuleType:
+    file = _find(file)
+    name = f"{USER_PREFIX}{hashlib.sha256(bytes(file) + file.read_bytes()).hexdigest()[:12]}"
+    import_isolation.forget_if_edited(file.parent)
+    if name in sys.modules:
+        return sys.modules[name]
+    spec = spec_for(name, file)
+    assert spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        del sys.modules[name]
+        cause, place = f"{type(error).__name__}: {str(error).rstrip('.')}", error_hints.place(error)
+        cause += f" ({place.removeprefix(f'{file}, ')})" if place else ""
+        cure = error_hints.cure_for(error) or f"Mend the file.{snapshots.advice(error)}"
+        raise InputError(f"{file} does not import: {cause}. {cure}") from error
+    return module
+
+
+def spec_for(name: str, file: Path) -> importlib.machinery.ModuleSpec:
+    spec = importlib.util.spec_from_file_location(name, file, loader=_Loader(name, str(file)))
+    assert spec
+    return spec
+
+
+@contextlib.contextmanager
+def under_its_own_name(module: ModuleType | None) -> Iterator[None]:
+    """Lets a user's file be imported by its name for a while, without running it a second time."""
+    name = Path(getattr(module, "__file__", "")).stem
+    if module is None or name in sys.modules:
+        yield
+        return
+    sys.modules[name] = module
+    try:
+        yield
+    finally:
+        del sys.modules[name]
+
+
+def _find(file: Path) -> Path:
+    if not file.is_file():
+        raise InputError(f"There is no file {file}. Check the path.")
+    return snapshots.runnable(file.resolve())
+
+
+class _Loader(import_isolation.Loader):
+    def exec_module(self, module: ModuleType) -> None:
+        if is_named := self.name.startswith(USER_PREFIX):
+            import_isolation.register(Path(self.path).resolve())
+        with _importing_users_code(), import_isolation.inside(self.path if is_named else None):
+            super().exec_module(module)
+
+
+@contextlib.contextmanager
+def _importing_users_code() -> Iterator[None]:
+    """What a module draws at its top level is the same in every process, and TensorFlow starts quietly."""
+    if _importing.get():
+        yield
+        return
+    token = _importing.set(True)
+    try:
+        with global_rngs.seeded(0, without_entropy=True), tensorflow_hook.watching_imports(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message=".*Overriding environment")  # A run's copy of the same file.
+            yield
+    finally:
+        _importing.reset(token)

@@ -1,0 +1,179 @@
+"""`reproduce`, `sweep` and `plot` as a user runs them."""
+
+import csv
+import json
+import signal
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+
+from graphrl.cli import main
+from graphrl.experiments import job, run_job
+from graphrl.experiments.groups import find_runs, group
+from graphrl.experiments.sweep import parse_grid
+from graphrl.user_code import trust
+
+import support
+
+COUNTER = f"{support.SAMPLE_ENVS}:Counter"  # Each episode has 4 steps, and a return of 15.
+SMALL = {key: value for key, value in support.small("ppo").items() if key not in ("eval_freq", "eval_episodes")}
+del SMALL["device"], SMALL["intra_op_threads"], SMALL["inter_op_threads"]
+
+
+def write_recipe(figure, **settings):
+    trust.remember({"env": settings.get("env", COUNTER)})
+    recipe = {"seeds": 3, "published": {"mean": figure}, "protocol": {"window": 2}, "differences": ["It is tiny."]}
+    Path("mine.yaml").write_text(json.dumps(recipe | {"settings": SMALL | {"algo": "ppo", "env": COUNTER} | settings}))
+
+
+def test_reproduce_picks_up_judges_and_reports(jobs_in_this_process, capsys):
+    write_recipe(15)
+    assert main(["reproduce", "mine.yaml", "--seeds", "1", "--stop-at", "100", "--device", "cpu"]) == 0
+    assert "unfinished, at step 100" in capsys.readouterr().out
+    assert main(["reproduce", "mine.yaml", "--seeds", "1"]) == 0
+    assert "fewer than 3 seeds" in capsys.readouterr().out
+    assert main(["reproduce", "mine.yaml"]) == 0
+    assert "Runs in runs/reproduce: 1 of 3 done" in capsys.readouterr().out
+
+    folder = Path("runs/reproduce/mine")
+    text, seeds = (folder / "report.md").read_text(), json.loads((folder / "result.json").read_text())["seeds"]
+    assert "| mine | 15.0 | 15.0 (15.0 to 15.0) | 15.0; 15.0; 15.0 | matches |" in text and "- It is tiny." in text
+    assert (folder / "curves.png").read_bytes().startswith(b"\x89PNG")
+    assert seeds[0]["weights_sha256"] == support.train("ppo", COUNTER).weights_sha256 != seeds[1]["weights_sha256"]
+
+    write_recipe(20)  # Another figure needs no new runs, and fewer seeds cannot escape the verdict.
+    assert main(["reproduce", "mine.yaml", "--seeds", "1"]) == 1 and "worse" in capsys.readouterr().out
+    write_recipe(20, gamma=0.5)
+    assert main(["reproduce", "mine.yaml", "--seed", "3"]) == 2 and "gamma was 0.99" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "threads"), [("--seeds 2", 2), support.thorough("--seeds 3", 1), ("--seeds 1 --jobs 1", 1)]
+)
+def test_large_networks_get_the_cores_that_are_spare(flags, threads, jobs_in_this_process, monkeypatch):
+    monkeypatch.setattr("graphrl.core.resources.cores", lambda: 4)
+    write_recipe(15, hidden_sizes=[512, 512], batch_size=32, total_timesteps=4)
+    assert main(["reproduce", "mine.yaml", *flags.split()]) == 0
+    assert f"inter_op_threads: {threads}" in Path("runs/reproduce/mine/seed-0/config.yaml").read_text()
+
+
+def test_a_killed_seed_withholds_the_verdict_until_it_is_run_again(jobs_in_this_process, monkeypatch, capsys):
+    def start(self, folder):
+        if folder.name == "seed-3":
+            return lambda: -signal.SIGKILL
+        run_job.carry_out(folder, None)
+        return lambda: 0
+
+    write_recipe(15, total_timesteps=8)
+    with monkeypatch.context() as patch:
+        patch.setattr("graphrl.experiments.scheduler._LocalRuns.start", start)
+        assert main(["reproduce", "mine.yaml", "--seeds", "4"]) == 1
+    main(["reproduce", "mine.yaml"])
+    assert "15.0; failed | none: a seed failed" in Path("runs/reproduce/mine/report.md").read_text()
+    assert main(["reproduce", "mine.yaml", "--seeds", "4"]) == 0 and "matches" in capsys.readouterr().out
+
+
+def test_a_pause_adds_no_point_that_could_be_the_best(jobs_in_this_process):
+    settings = SMALL | {"algo": "ppo", "env": COUNTER, "total_timesteps": 50, "eval_freq": 20}
+    Path("mine.yaml").write_text(json.dumps({"protocol": {"point": "best", "window": 1}, "settings": settings}))
+    command = ["reproduce", "mine.yaml", "--seeds", "1"]
+    assert main([*command, "--stop-at", "30"]) == main(command) == 0
+    (seed,) = json.loads(Path("runs/reproduce/mine/result.json").read_text())["seeds"]
+    assert [step for step, _ in seed["curve"]] == [20, 40, 50]
+
+
+def test_a_run_that_ends_before_its_episodes_fails(jobs_in_this_process, capsys):
+    settings = SMALL | {"algo": "ppo", "env": COUNTER, "total_timesteps": 8}
+    Path("mine.yaml").write_text(json.dumps({"seeds": 1, "protocol": {"train_episodes": 3}, "settings": settings}))
+    assert main(["reproduce", "mine.yaml"]) == 1 and "before its 3 train_episodes" in capsys.readouterr().out
+
+
+def test_a_protocol_can_count_episodes_after_the_warm_up_across_a_pause(jobs_in_this_process):
+    settings = support.small("td3", env=COUNTER, learning_starts=10) | {"algo": "td3"}
+    protocol = {"returns": "training", "train_episodes": 5}
+    Path("mine.yaml").write_text(json.dumps({"seeds": 1, "protocol": protocol, "settings": settings}))
+    assert main(["reproduce", "mine.yaml", "--stop-at", "18"]) == main(["reproduce", "mine.yaml"]) == 0
+    folder = Path("runs/reproduce/mine/seed-0")
+    assert support.summary(folder)["steps"] == 28 and job.Job.read(folder).done
+
+
+def test_a_sweep_ranks_goes_on_past_a_failure_and_is_plotted(jobs_in_this_process, capsys):
+    kwargs = "env_kwargs={rewards: [1]},{rewards: [1, 2]},{rewards: [.inf]}"
+    command = ["sweep", "--algo", "ppo", "--env", COUNTER, *support.flags(SMALL), "--grid", kwargs, "--seeds", "2"]
+    assert main([*command, "--seed", "7", "--out", "sweep"]) == 1
+    assert "NaN or infinite reward" in capsys.readouterr().out
+    ranking = csv.DictReader(Path("sweep/ranking.csv").read_text().splitlines())
+    ranks = [(row["mean"], row["seeds"], row["failed"]) for row in ranking]
+    assert ranks == [("3.0", "2", "0"), ("1.0", "2", "0"), ("", "0", "2")]
+
+    assert main(["plot", "sweep", "--to", "a/curves.svg", "--y", "eval_return", "--y", "entropy", "--x", "time"]) == 0
+    (groups,) = group(find_runs(["sweep"])).values()
+    assert [[run.name for run in runs] for runs in groups.values()] == [["seed-7", "seed-8"]] * 3
+    assert 'env_kwargs={"rewards": [1, 2]} (2 runs)' in Path("a/curves.svg").read_text()
+    for tail, message in {"--y entrpy": "'entropy'", "--by gama": "'gamma'", "--to x.txt": ".png"}.items():
+        assert main(["plot", "sweep", "--to", "b.png", *tail.split()]) == 2 and message in capsys.readouterr().err
+    support.python(
+        "from graphrl.cli import main\n"
+        "assert main('plot sweep --to b.png --average iqm --smooth 2'.split()) == 0\n"
+        "assert not {'tensorflow', 'ray'} & set(sys.modules)"
+    )
+
+
+def test_edited_code_is_neither_mixed_into_a_sweep_nor_into_a_curve(jobs_in_this_process, capsys):
+    command = ["sweep", "--algo", "ppo", "--env", "env.py:E", *support.flags(SMALL), "--seeds", "1", "--out", "sweep"]
+    for name in ("Counter", "KeepsOwnState"):
+        Path("env.py").write_text(f"from sample_envs import {name} as E")
+        support.train("ppo", "env.py:E", out=f"plain/{name}", total_timesteps=8)
+        assert main(command) == (0 if name == "Counter" else 2)
+    assert main([*command[:-1], "second", "--stop-at", "8"]) == 0
+    assert len(group(find_runs(["sweep", "second"]))) == 2
+    assert "Your code has changed" in capsys.readouterr().err and len(group(find_runs(["plain"]))) == 2
+
+
+def test_runs_can_be_grouped_by_one_setting():
+    configs = {"a": "algo: sac\ntau: 1\nseed: 0", "b": "algo: sac\ntau: 1\nseed: 1", "c": "algo: ppo\nn_epochs: 2"}
+    for name, text in configs.items():
+        Path(name).mkdir()
+        Path(name, "config.yaml").write_text(f"env: Pendulum-v1\n{text}")
+    groups = group([Path(name) for name in configs], by=["tau"])
+    assert groups == {"Pendulum-v1": {"tau=1": [Path("a"), Path("b")], "without tau": [Path("c")]}}
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, support.thorough(signal.SIGKILL)])
+def test_a_stopped_sweep_leaves_saved_runs_and_no_process(ending):
+    settings = SMALL | {"total_timesteps": 10**7}
+    command = ["sweep", "--algo", "ppo", *support.flags(settings), "--seeds", "1", "--out", "sweep"]
+    with subprocess.Popen([*support.RUN, *command]) as driver:
+        try:
+            support.wait_for(lambda: support.rows("sweep/all/seed-0", "progress"), driver)
+            (child,) = psutil.Process(driver.pid).children()
+        finally:
+            driver.send_signal(ending)
+    assert driver.returncode == (130 if ending == signal.SIGINT else -ending)
+    support.wait_for(lambda: support.gone(child), seconds=30)
+    assert support.summary("sweep/all/seed-0")["status"] == "interrupted"
+
+
+def test_the_grid_is_read_as_a_config_is():
+    grid = parse_grid(["tau=1e-3, 0.5", "norm=[layer,none]", "hidden_sizes=[8,8],[16]"])
+    assert parse_grid(["hidden_sizes=[64,32]"]) == {"hidden_sizes": [[64, 32]]}
+    assert grid == {"tau": [1e-3, 0.5], "norm": ["layer", "none"], "hidden_sizes": [[8, 8], [16]]}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--grid gamma", "KEY=A,B"),
+        ("--grid gamma=0.9,2", "gamma is 2, but must be"),
+        ("--grid gamma=0.9,0.9", "stands twice"),
+        ("--grid seed=1,2", "--seeds"),
+        ("--grid gamma=0.9,1 --set gamma=1", "both fixed and on the grid"),
+        ("--grid log_std_init=0,-1", "log_std_init has no effect"),
+        ("--grid env=CartPole-v1,Pendulum-v0", "Pendulum-v1"),
+    ],
+)
+def test_a_wrong_grid_is_refused_before_anything_runs(arguments, message, capsys):
+    assert main(["sweep", "--algo", "ppo", *arguments.split()]) == 2
+    assert message in capsys.readouterr().err and not Path("runs").exists()

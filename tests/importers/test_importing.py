@@ -1,0 +1,248 @@
+"""Agents of other libraries act here as they do there. tests/foreign has the agents, and the scripts that made them."""
+
+import hashlib
+import shutil
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import graphrl
+from graphrl import InputError
+from graphrl.cli import main
+from graphrl.envs.making import make
+from graphrl.envs.source import EnvSource
+from graphrl.importers import agent_files, importing, sb2, sb2_names
+from graphrl.store.folder import RunFolder
+from graphrl.store.limits import UnreadableError
+
+import support
+from foreign import tasks
+from sample_envs import Counter, Sampled
+
+FOREIGN = support.ROOT / "tests" / "foreign"
+AGENTS = {
+    f"{library.name}-{path.stem}": path for library in FOREIGN.glob("[bs]*/") for path in sorted(library.iterdir())
+}
+
+
+def env_of(task):
+    return lambda: Sampled(*tasks.spaces_of(task, gym.spaces))
+
+
+def expected_of(name):
+    return np.load(FOREIGN / "expected" / f"{name}.npz")
+
+
+def imported(name, path=None, **settings):
+    return graphrl.import_agent(path or AGENTS[name], env_of(str(expected_of(name)["task"])), **settings)
+
+
+def refusal(path, task, **settings):
+    with pytest.raises(InputError) as error:
+        graphrl.import_agent(path, env_of(task), "run", **settings)
+    assert not Path("run").exists()
+    return str(error.value)
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (FOREIGN / "expected").iterdir()))
+def test_actions_and_values_are_the_librarys_own(name):
+    expected, policy = expected_of(name), graphrl.load(imported(name))
+    obs = tasks.observations(tasks.spaces_of(str(expected["task"]), gym.spaces)[0])
+    np.testing.assert_allclose(policy.predict(obs)[0], expected["action"], atol=1e-4, rtol=0)
+    if "value" in expected:
+        np.testing.assert_allclose(policy.value(obs), expected["value"], atol=1e-4, rtol=1e-5)
+    else:
+        with pytest.raises(InputError, match="without its critics"):
+            policy.value(obs)
+
+
+TRAINING = ["sb2-ppo2-shared", "sb3-ppo-normalized", "sb2-sac", "baselines-deepq", "sb2-ddpg-normalized", "sb3-td3"]
+
+
+@pytest.mark.parametrize("name", support.first(["sb2-ppo2-shared", "sb3-ppo-normalized", "sb3-td3"], TRAINING))
+def test_a_run_trains_on_from_every_imported_weight_without_being_told_the_networks(name):
+    old, env = imported(name), env_of(str(expected_of(name)["task"]))
+    algo, first = RunFolder(old).read_config().values["algo"], support.weights(old)
+    settings = {key: value for key, value in support.small(algo, total_timesteps=70).items() if key != "hidden_sizes"}
+    paused = graphrl.train(env=env, init_from=old, stop_at=1, quiet=True, **settings)
+    assert all(np.array_equal(support.weights(paused)[key], value) for key, value in first.items())
+    new = graphrl.resume(paused, env=env, quiet=True)
+    moved = {key for key, value in first.items() if not np.array_equal(support.weights(new)[key], value)}
+    assert new.exact and {key for key in first if key.endswith("kernel")} <= moved
+
+
+def test_the_commands_work_on_an_import_and_its_folder_says_where_it_is_from(capsys):
+    Path("task.py").write_text(
+        "from foreign import tasks\nimport gymnasium\nEnv = lambda: tasks.make_env('vector-uneven', gymnasium)"
+    )
+    assert main(["import", str(AGENTS["sb3-tqc"]), "--env", "task.py:Env", "--out", "run"]) == 0
+    assert "tqc agent of Stable-Baselines3" in capsys.readouterr().out
+    record = RunFolder("run").manifest()["imported"]
+    assert record["sha256"] == {"agent.zip": hashlib.sha256((AGENTS["sb3-tqc"] / "agent.zip").read_bytes()).hexdigest()}
+    assert record["left_behind"][0] == "the critics (8 arrays)"
+    for command in (
+        "evaluate run --episodes 1 --stochastic --best",
+        "export run --to out",
+        "collect run --to a.npz --episodes 1",
+    ):
+        assert main(command.split()) == 0
+    for command, text in {
+        "resume run": "--init-from",
+        "verify run": "--init-from",
+        "--init-from run": "policy alone",
+    }.items():
+        assert main(command.split()) == 2 and text in capsys.readouterr().err
+
+
+def test_a_stochastic_evaluation_samples_and_repeats(caplog):
+    run = support.train(
+        "ppo", "graphrl/MatchSign-v0", env_kwargs={"actions": "Discrete"}, total_timesteps=640, learning_rate=0.003
+    )
+    greedy, sampled, again = (graphrl.evaluate(run, episodes=200, stochastic=flag) for flag in (False, True, True))
+    assert greedy.mean == 1 and 0 < sampled.mean < 1 and sampled == again and not caplog.text
+    graphrl.evaluate(support.train("dqn", "CartPole-v1", total_timesteps=1), episodes=1, stochastic=True)
+    assert "no distribution to sample" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "text"),
+    [
+        ("sb3-td3", "index-uneven", "made for the observations Box(5), and the environment has Discrete(6)"),
+        ("sb3-td3", "vector-even", "made for actions from [-1.0, 0.0] to [3.0, 0.5]"),
+        ("sb2-acer", "vector-choices", "made for the actions Discrete(3)"),
+        ("sb3-sac", "dict-uneven", "made for the observations Dict("),
+        ("baselines-ppo2-copy", "index-even", "reads 5 numbers, and the environment gives 6"),
+        (
+            "baselines-ppo2-shared",
+            "vector-choices",
+            "it has 3 discrete actions, and the environment has 5 in a MultiDiscrete",
+        ),
+        ("spinning-up-sac", "vector-choice", "it has 2 continuous actions"),
+    ],
+)
+def test_an_agent_for_other_spaces_is_refused(name, task, text):
+    assert text in refusal(AGENTS[name], task)
+
+
+def test_what_the_file_decides_cannot_be_set_and_what_it_leaves_open_gets_a_warning(caplog):
+    assert "hidden_sizes cannot be set" in refusal(AGENTS["sb3-td3"], "vector-uneven", hidden_sizes=[3])
+    imported("baselines-ppo2-shared")
+    assert len(caplog.messages) == 1 and "--set activation" in caplog.text
+    run = imported("baselines-ppo2-shared", activation="relu")
+    assert len(caplog.messages) == 1 and RunFolder(run).read_config().values["activation"] == "relu"
+
+
+ZOO_CONFIG = "!!python/object/apply:collections.OrderedDict\n- - [gamma, 0.9]\n  - [learning_rate, lin_0.01]\n"
+
+
+def in_a_zoo(name, config):
+    """The Zoos' layout: the agent has its environment's name, and so has a folder beside it."""
+    Path("zoo/Task-v0").mkdir(parents=True)
+    for file in AGENTS[name].iterdir():
+        shutil.copy(file, f"zoo/Task-v0{file.suffix}" if file.stem == "agent" else "zoo/Task-v0")
+    Path("zoo/Task-v0/config.yml").write_text(ZOO_CONFIG + config)
+    return "zoo"
+
+
+def test_a_zoos_config_brings_the_time_feature_and_the_settings_for_training_on():
+    config = "  - [env_wrapper, utils.wrappers.TimeFeatureWrapper]\n"
+    space, actions = tasks.spaces_of("vector-uneven", gym.spaces)
+
+    def env():
+        return gym.wrappers.TimeLimit(Sampled(gym.spaces.Box(-9, 9, (4,)), actions), 8)
+
+    run = graphrl.import_agent(in_a_zoo("sb2-td3", config), env)
+    values = RunFolder(run).read_config().values
+    assert (values["gamma"], values["learning_rate"], values["wrappers"]) == (
+        0.9,
+        0.001,
+        ["graphrl.wrappers:TimeFeature"],
+    )
+    graphrl.collect(run, "steps.npz", episodes=1, env=env)
+    assert np.load("steps.npz")["observations"][:3, 4].tolist() == [1, 7 / 8, 6 / 8] and space.shape == (5,)
+
+
+def test_frames_are_joined_as_vecframestack_joins_them():
+    env = make(
+        EnvSource("", function=Counter, wrappers=(("graphrl.wrappers:JoinFrames", {"count": 3, "blank": [7]}),))
+    ).env
+    assert [env.reset()[0].tolist(), env.step([0])[0].tolist(), env.reset()[0].tolist()] == [
+        [7, 7, 0],
+        [7, 0, 1],
+        [7, 7, 0],
+    ]
+
+
+def test_an_atari_game_is_served_at_each_life():
+    env = make(EnvSource("ALE/Breakout-v5", atari=True, wrappers=(("graphrl.wrappers:PressFire", {}),))).env
+    env.reset(seed=0)
+    assert any(env.step(0)[2] for _ in range(1000))  # Without FIRE, the ball never comes.
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "text"),
+    [
+        ("sb2-td3", "  - [normalize, true]\n", "no vecnormalize.pkl or obs_rms.pkl"),
+        ("sb2-td3", "  - [env_wrapper, os.system]\n", "imports no code on a file's word"),
+        ("sb2-td3", "  - [frame_stack, 2]\n", "the environment has Box(10)"),
+    ],
+)
+def test_a_config_that_cannot_be_followed_is_refused(name, config, text):
+    assert text in refusal(in_a_zoo(name, config), "vector-uneven")
+
+
+def test_a_normalizer_is_found_under_a_callbacks_name_is_missed_where_it_lacks_and_is_not_taken_from_another(caplog):
+    def normalizes(name, path, **settings):
+        return RunFolder(imported(name, path, **settings)).read_config().values["normalize_obs"]
+
+    Path("mine").mkdir()
+    shutil.copy(AGENTS["sb3-ppo-normalized"] / "agent.zip", "mine/rl_model_9_steps.zip")
+    assert "trained under VecNormalize" in refusal("mine", "parts-bits")
+    shutil.copy(AGENTS["sb3-ppo-normalized"] / "vecnormalize.pkl", "mine/rl_model_vecnormalize_9_steps.pkl")
+    assert normalizes("sb3-ppo-normalized", "mine")
+    shutil.copy(AGENTS["sb2-ppo2-normalized"] / "vecnormalize.pkl", "mine")
+    for name in ("sb3-ppo-sizes", "sb3-td3"):
+        shutil.copy(AGENTS[name] / "agent.zip", f"mine/{name}.zip")
+    assert not normalizes("sb3-ppo-sizes", "mine/sb3-ppo-sizes.zip")  # Its file tells.
+    assert not normalizes("sb3-td3", "mine/sb3-td3.zip", normalize_obs=False) and not caplog.text
+    assert normalizes("sb3-td3", "mine/sb3-td3.zip") and "several agents and one normalizer" in caplog.text
+
+
+def test_a_cnns_last_layer_is_told_from_the_hidden_layer_of_the_same_name():
+    found = agent_files.read(AGENTS["sb2-ppo2-cnn"] / "agent.zip").agent
+    arrays = {}
+    for scope in ("model/pi", "model/values_fn"):
+        for name, layer in zip(("c1", "c2", "c3", "fc1"), found.cnns["main/shared"][""], strict=True):
+            arrays |= {f"{scope}/{name}/w": layer.kernel, f"{scope}/{name}/b": layer.bias}
+    for scope, output in (("model/pi", "dense"), ("model/values_fn/qf1", "qf1"), ("model/values_fn/qf2", "qf2")):
+        for name, shape in {"fc0": (512, 3), "fc1": (3, 2), output: (2, 1)}.items():
+            arrays |= {f"{scope}/{name}/kernel": np.zeros(shape), f"{scope}/{name}/bias": np.zeros(shape[1])}
+    data = agent_files.read(AGENTS["sb2-td3"] / "agent.zip").agent.hyperparameters
+    assert sb2.read(data, arrays).settings["hidden_sizes"] == [3, 2]
+
+
+def test_a_folder_must_hold_one_agent_or_one_with_the_environments_name():
+    Path("many").mkdir()
+    assert "holds no agent's file" in refusal("many", "vector-uneven")
+    for name in ("A-v0", "B-v0"):
+        shutil.copy(AGENTS["sb3-td3"] / "agent.zip", f"many/{name}.zip")
+    assert "holds 2 agents, such as A-v0.zip, B-v0.zip" in refusal("many", "vector-uneven")
+    gym.register("B-v1", env_of("vector-uneven"))
+    assert list(RunFolder(graphrl.import_agent("many", "B-v1")).manifest()["imported"]["sha256"]) == ["B-v0.zip"]
+    assert imported("sb3-td3", "many/A-v0").status == "imported"
+
+
+def test_a_list_without_names_is_refused_where_its_shapes_allow_two_readings():
+    arrays = [np.zeros(shape) for size in (4, 4, 1, 2, 2) for shape in ((4, size), (size,))]
+    assert "model/shared_fc1/w" in sb2_names.named("ppo2", arrays, {"policy_kwargs": {"net_arch": [4, 4]}})
+    assert "model/vf_fc0/w" in sb2_names.named("ppo2", arrays, {"policy_kwargs": {"layers": [4]}})
+    with pytest.raises(UnreadableError):
+        sb2_names.named("ppo2", arrays, {})
+
+
+def test_an_agent_whose_rate_was_a_function_trains_on_at_a_tenth_of_the_librarys_default():
+    found = agent_files.read(support.ROOT / "tests/foreign/sb3/ppo-sizes/agent.zip")
+    found.agent.hyperparameters["learning_rate"] = object()
+    assert importing._course(found, "ppo")["learning_rate"] == pytest.approx(3e-5)
