@@ -35,6 +35,9 @@ RUN = [sys.executable, str(ROOT / "run.py")]
 SAMPLE_ENVS = ROOT / "tests" / "sample_envs.py"
 HAS_BOX2D = sys.version_info < (3, 14) or bool(importlib.util.find_spec("Box2D"))
 
+# Only a power cut shows whether a file has reached the disk, and waiting for that is a fifth of a small run's time.
+os.fsync = lambda descriptor: None
+
 
 def sample_algorithm(name):
     return f"sample_algorithms:{name}"
