@@ -1,6 +1,6 @@
 """Reinforcement learning on static TensorFlow graphs.
 
-What `__all__` lists here and in `graphrl.extend` is public and stays. The rest is internal.
+The names in `__all__`, here and in `graphrl.extend` and `graphrl.wrappers`, are public. Everything else is internal.
 """
 
 import importlib
@@ -25,11 +25,11 @@ __all__ = [
     "open_run", "plot", "reproduce", "resume", "sweep", "train", "translate", "verify",
 ]  # fmt: skip
 
-_HOMES = {
+_MODULES = {
     **dict.fromkeys(("train", "resume", "verify", "check"), "api.training"),
     "open_run": "store.results",
     "load": "inference.policy",
-    **{name: f"inference.{name}" for name in ("evaluate", "export", "collect")},  # Without the training loops.
+    **{name: f"inference.{name}" for name in ("evaluate", "export", "collect")},
     **dict.fromkeys(("plot", "sweep", "reproduce"), "api.experiments"),
     "import_agent": "importers.importing",
     "translate": "importers.translating",
@@ -37,10 +37,10 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """The functions load on first use, so that importing graphrl changes nothing in the process."""
+    """Import each function on first use, so that `import graphrl` has no side effects."""
     if name not in __all__:
         raise AttributeError(f"module 'graphrl' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"graphrl.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"graphrl.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""What a user's own algorithm, network, optimizer, exploration, adder or callback needs."""
+"""The public building blocks for a custom algorithm, network, optimizer, exploration, adder or callback."""
 
 from graphrl.algorithms.a2c import A2C
 from graphrl.algorithms.base import Algorithm, ConstrainedProblem, OfflineAlgorithm, OnPolicyAlgorithm, Policy

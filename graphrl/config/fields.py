@@ -1,6 +1,4 @@
-"""Declaring a setting, and turning what a user typed into its type."""
-
-from __future__ import annotations
+"""Declaring settings, and parsing the values that users give them."""
 
 import dataclasses
 import enum
@@ -20,7 +18,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from graphrl.config import wrappers
-from graphrl.core.errors import suggestion
+from graphrl.core.errors import quoted, suggestion
 from graphrl.core.schedules import Schedule
 
 
@@ -28,24 +26,24 @@ class Flag(enum.Flag):
     """Marks the settings that some part of graphrl treats as a group. `keys_with` lists a group."""
 
     NONE = 0
-    RESUMABLE = enum.auto()  # It may change when a run is resumed.
-    INCIDENTAL = enum.auto()  # Plots group runs that differ only in such settings.
-    MONITORING = enum.auto()  # The run's length, evaluations, logs and saves. Presets apply even to standalone configs.
-    PER_RUN = enum.auto()  # Like MONITORING, it is not inherited from an imported agent.
-    AUTOMATIC = enum.auto()  # Its default leaves the choice to graphrl, and config.yaml records what was chosen.
-    ENV = enum.auto()  # It shapes the environment.
-    NETWORK = enum.auto()  # It shapes the networks or their inputs, so an imported agent's file decides it.
-    INHERITED = enum.auto()  # Like ENV and NETWORK, it passes from an imported agent to any other algorithm.
-    CODE = enum.auto()  # It may be FILE.py:Name or module:Name.
-    PATH = enum.auto()  # It names a file or folder.
-    WEIGHTS = enum.auto()  # It names trained weights, of which the run keeps a copy.
-    SWITCH = enum.auto()  # While it is on, a config's `with_KEY` mapping applies.
+    RESUMABLE = enum.auto()  # May change when a run is resumed.
+    INCIDENTAL = enum.auto()  # Runs that differ only in such settings are plotted as one group.
+    MONITORING = enum.auto()  # Run length, evaluation, logs and checkpoints. Presets set it even in standalone configs.
+    PER_RUN = enum.auto()  # Like MONITORING, is not inherited from an imported agent.
+    AUTOMATIC = enum.auto()  # By default graphrl chooses the value, and config.yaml records the choice.
+    ENV = enum.auto()  # Configures the environment.
+    NETWORK = enum.auto()  # Configures the networks or their inputs, so an imported agent's file decides it.
+    INHERITED = enum.auto()  # Like ENV and NETWORK, passes from an imported agent to any other algorithm.
+    CODE = enum.auto()  # May be FILE.py:Name or module:Name.
+    PATH = enum.auto()  # Names a file or folder.
+    WEIGHTS = enum.auto()  # Names trained weights, which the run copies into its folder.
+    SWITCH = enum.auto()  # Turning it on applies a config's `with_KEY` mapping.
     REPORTING = MONITORING | RESUMABLE | INCIDENTAL
 
 
 @dataclass(frozen=True)
 class Field:
-    """All that is known about one setting."""
+    """The declaration of one setting: its default, documentation, limits, dependencies and flags."""
 
     default: Any
     doc: str = ""
@@ -53,11 +51,11 @@ class Field:
     above: float = -math.inf
     at_most: float = math.inf
     below: float = math.inf
-    # The setting has an effect only if the one named first is on, or has one of the values that follow.
+    # (key, *values): the setting has an effect only if `key` has one of the values, or is on if none are listed.
     needs: tuple[Any, ...] = ()
-    or_needs: tuple[str, ...] = ()  # Or if one of these is on, where the algorithm has it.
-    unless: str = ""  # And only if this one is off.
-    replaced_by: tuple[str, ...] = ()  # And only if one of these, each of which takes over a part of it, is not given.
+    or_needs: tuple[str, ...] = ()  # `needs` is waived if one of these settings exists and is on.
+    unless: str = ""  # The setting has no effect while this one is on.
+    replaced_by: tuple[str, ...] = ()  # The setting has no effect once all of these are set.
     flags: Flag = Flag.NONE
     type: Any = None
 
@@ -72,7 +70,7 @@ class Field:
         return next((typing.get_args(kind) for kind in kinds if typing.get_origin(kind) is Literal), ())
 
     def parse(self, value: Any, total_timesteps: int = 0) -> Any:
-        """The typed value. Raises a ValueError that says what was expected."""
+        """Convert a value to the setting's type, or raise a ValueError that says what was expected."""
         parsed = _convert(self.type, value, total_timesteps)
         items = [point[1] for point in parsed.points] if isinstance(parsed, Schedule) else parsed
         for item in items if isinstance(items, list | tuple) else [items]:
@@ -83,28 +81,29 @@ class Field:
         return parsed
 
 
-class Block(NamedTuple):
-    """Why a setting has no effect: the settings that are to blame, what they do, and how to undo it."""
+class NoEffect(NamedTuple):
+    """The reason why a setting has no effect: the settings responsible, a description, and how to change that."""
 
     keys: tuple[str, ...]
     cause: str
     cure: str
 
 
-def block_on(key: str, fields: Mapping[str, Field], values: Mapping[str, Any]) -> Block | None:
+def block_on(key: str, fields: Mapping[str, Field], values: Mapping[str, Any]) -> NoEffect | None:
+    """Return the reason why the setting `key` has no effect under these values, or None if it has one."""
     field = fields[key]
     if field.needs and not any(map(values.get, field.or_needs)):
         switch, *wanted = field.needs
-        if deeper := block_on(switch, fields, values):
-            return deeper
+        if reason := block_on(switch, fields, values):
+            return reason
         if not (values[switch] in wanted if wanted else values[switch]):
             cure = f"Set {switch} to {' or '.join(wanted)}" if wanted else f"Turn {switch} on"
-            return Block((switch,), f"{switch} is {plain(values[switch])}", cure)
+            return NoEffect((switch,), f"{switch} is {plain(values[switch])}", cure)
     if values.get(field.unless):
-        return Block((field.unless,), f"{field.unless} is {plain(values[field.unless])}", f"Turn {field.unless} off")
-    parts = tuple(part for part in field.replaced_by if not block_on(part, fields, values))
-    if parts and all(values[part] is not None for part in parts):
-        return Block(parts, f"{' and '.join(parts)} are given", "Leave one of those out")
+        return NoEffect((field.unless,), f"{field.unless} is {plain(values[field.unless])}", f"Turn {field.unless} off")
+    overrides = tuple(other for other in field.replaced_by if not block_on(other, fields, values))
+    if overrides and all(values[other] is not None for other in overrides):
+        return NoEffect(overrides, f"{' and '.join(overrides)} are given", "Leave one of those out")
     return None
 
 
@@ -112,29 +111,30 @@ def setting(default: Any, doc: str, **limits: Any) -> Any:
     """Declare a field of a settings dataclass.
 
     Args:
-        default: Its default, spelled as in a config.
-        doc: The line that the `list` command shows for it.
-        **limits: Any of `at_least`, `above`, `at_most` and `below`, which its numbers must meet.
+        default: The default value, written as in a config file.
+        doc: The one-line description that the `list` command shows.
+        **limits: Any of `at_least`, `above`, `at_most` and `below`, which bound the setting's numbers.
     """
     return dataclasses.field(metadata={"field": Field(default, doc, **limits)})
 
 
 def default(value: Any) -> Any:
-    """Give an inherited setting another default.
+    """Override the default of an inherited setting.
 
     Args:
-        value: The new default, spelled as in a config.
+        value: The new default, written as in a config file.
     """
     return dataclasses.field(metadata={"changes": {"default": value}})
 
 
-def replaced_by(*parts: str) -> Any:
-    """Say that an inherited setting has no effect once all of these are given."""
-    return dataclasses.field(metadata={"changes": {"replaced_by": parts}})
+def replaced_by(*keys: str) -> Any:
+    """Declare that an inherited setting has no effect once all of the given settings are set."""
+    return dataclasses.field(metadata={"changes": {"replaced_by": keys}})
 
 
 def fields_of(cls: type) -> Mapping[str, Field]:
-    return _fields_of(cls)  # A cache's own signature does not take classes, in mypy's eyes.
+    """Return the declarations of all the settings of a class, by key."""
+    return _fields_of(cls)  # mypy does not accept a class as the argument of a cached function.
 
 
 @functools.cache
@@ -145,7 +145,8 @@ def _fields_of(cls: type) -> Mapping[str, Field]:
             if typing.get_origin(hints[name]) is typing.ClassVar:
                 continue
             if name not in inspect.get_annotations(base) and name in found:
-                continue  # Inherited. With several bases, this one's copy need not be the one that counts.
+                # The field is inherited. With several bases, this base's copy may not be the one that applies.
+                continue
             if "field" in field.metadata:
                 declared = field.metadata["field"]
                 declared = dataclasses.replace(declared, flags=declared.flags | found.get(name, declared).flags)
@@ -163,13 +164,13 @@ def keys_with(flags: Flag, *classes: type) -> list[str]:
 
 
 def changed(settings: object, keys: Iterable[str]) -> list[str]:
-    """Those of the `keys` that are not at their defaults."""
+    """Return those of the `keys` whose values differ from their defaults."""
     fields = fields_of(type(settings))
     return [key for key in keys if vars(settings)[key] != fields[key].parse(fields[key].default)]
 
 
 def with_defaults(cls: type, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's stored settings, along with the defaults of those that came into `cls` after they were stored."""
+    """Return a run's stored settings, plus the defaults of any settings that `cls` has gained since."""
     fields = fields_of(cls)
     values = {key: plain(field.parse(field.default, stored.get("total_timesteps", 1))) for key, field in fields.items()}
     added = [key for key in fields if key not in stored and not block_on(key, fields, {**values, **stored})]
@@ -177,7 +178,7 @@ def with_defaults(cls: type, stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def plain(value: Any) -> Any:
-    """A typed value as a config file spells it."""
+    """Convert a parsed value back to the form that a config file holds."""
     if isinstance(value, Schedule):
         return value.plain()
     return list(value) if isinstance(value, tuple) else value
@@ -195,12 +196,9 @@ def _convert(kind: Any, value: Any, total: int) -> Any:
             raise ValueError(f"must be one of {', '.join(options)}.{suggestion(word, options)}")
         return word
     if kind is wrappers.Wrappers:
-        return wrappers.parse(value, _mapping)
+        return wrappers.parse(value, _parse_mapping)
     if origin is tuple and options[0] is str:
-        names = value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
-        if value is not None and not all(isinstance(name, str) and name.strip() for name in names):
-            raise ValueError("must be a list of names, such as [cost, distance].")
-        return () if value is None else tuple(dict.fromkeys(name.strip() for name in names))
+        return () if value is None else _parse_names(value)
     if origin is tuple:
         items = re.split(r"\s*[,x ]\s*", value.strip("() ")) if isinstance(value, str) else value
         items = items if isinstance(items, list | tuple | np.ndarray) else [items]
@@ -209,18 +207,26 @@ def _convert(kind: Any, value: Any, total: int) -> Any:
         except ValueError as error:
             raise ValueError(f"must be a list such as [64, 64], in which each entry {error}") from None
     if kind is Schedule:
-        return _schedule(value, total)
-    return {bool: _flag, int: _whole, float: _real, str: _text, dict: _mapping}[origin or kind](value)
+        return _parse_schedule(value, total)
+    parsers = {bool: _parse_bool, int: _parse_int, float: _parse_float, str: _parse_str, dict: _parse_mapping}
+    return parsers[origin or kind](value)
 
 
-def _flag(value: Any) -> bool:
+def _parse_names(value: Any) -> tuple[str, ...]:
+    names = value.split(",") if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) and name.strip() for name in names):
+        raise ValueError("must be a list of names, such as [cost, distance].")
+    return tuple(dict.fromkeys(name.strip() for name in names))
+
+
+def _parse_bool(value: Any) -> bool:
     words = {"true": True, "1": True, "false": False, "0": False}
     if str(value).lower() not in words:
         raise ValueError("must be true or false.")
     return words[str(value).lower()]
 
 
-def _real(value: Any) -> float:
+def _parse_float(value: Any) -> float:
     try:
         if not isinstance(value, bool) and math.isfinite(number := float(value)):
             return number
@@ -229,21 +235,21 @@ def _real(value: Any) -> float:
     raise ValueError("must be a finite number, such as 0.5, 1e-4 or 1_000_000.")
 
 
-def _whole(value: Any) -> int:
-    number = _real(value)
+def _parse_int(value: Any) -> int:
+    number = _parse_float(value)
     if not number.is_integer():
         raise ValueError("must be a whole number.")
     exact = isinstance(value, numbers.Integral) or (isinstance(value, str) and value.isdigit())
     return int(value) if exact else int(number)
 
 
-def _text(value: Any) -> str:
+def _parse_str(value: Any) -> str:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value).strip():
         raise ValueError("must be a name or a path.")
     return str(os.fspath(value)).strip()
 
 
-def _mapping(value: Any) -> dict[str, Any]:
+def _parse_mapping(value: Any) -> dict[str, Any]:
     if not isinstance(value, Mapping | None) or any(not isinstance(key, str) or ":" in key for key in value or {}):
         raise ValueError("must be a mapping such as {name: 1}, with a space after each colon.")
     return _storable(value or {})
@@ -261,20 +267,21 @@ def _storable(value: Any) -> Any:
     return value
 
 
-def _schedule(value: Any, total: int) -> Schedule:
+def _parse_schedule(value: Any, total: int) -> Schedule:
     if isinstance(value, Schedule):
         return value
     if not isinstance(value, list | tuple):
-        return Schedule(((0, _real(value)),))
+        return Schedule(((0, _parse_float(value)),))
     if not value or any(not isinstance(point, list | tuple) or len(point) != 2 for point in value):
         raise ValueError("must be a number, or [step, value] points such as [[0, 1e-3], [100%, 0]].")
 
     def position(step: Any) -> float:
-        is_share = isinstance(step, str) and step.strip().endswith("%")
-        return _real(step.strip()[:-1]) * total / 100 if is_share else _whole(step)
+        is_percentage = isinstance(step, str) and step.strip().endswith("%")
+        return _parse_float(step.strip()[:-1]) * total / 100 if is_percentage else _parse_int(step)
 
     steps = [position(step) for step, _ in value]
     if steps[0] < 0 or any(a >= b for a, b in itertools.pairwise(steps)):
-        raise ValueError(f"must have steps that rise from 0 or more, but they are {[round(step) for step in steps]}.")
-    # In a very short run two percentages can round to one step; the later point stands.
-    return Schedule(tuple({round(step): _real(point[1]) for step, point in zip(steps, value, strict=True)}.items()))
+        raise ValueError(f"must have steps that rise from 0 or more, but they are {quoted(list(map(round, steps)))}.")
+    # In a very short run, two percentages can round to the same step. The later point wins.
+    points = {round(step): _parse_float(point[1]) for step, point in zip(steps, value, strict=True)}
+    return Schedule(tuple(points.items()))

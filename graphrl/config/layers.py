@@ -1,46 +1,70 @@
-"""Merging the sources of settings, of which later ones win."""
+"""Merging settings from several sources, where a later source overrides an earlier one."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from graphrl.config import foreign_names
-from graphrl.config.fields import block_on, fields_of
+from graphrl.config.fields import Field, block_on, fields_of
 from graphrl.config.yaml_files import parse_text
-from graphrl.core.errors import InputError, suggestion
+from graphrl.core.errors import InputError, quoted, shorten, suggestion
 
 S = TypeVar("S")
 
 
 @dataclass(frozen=True)
 class Layer:
-    """Settings from one source, which `origin` names in messages."""
+    """The settings from one source. `origin` names the source in error messages."""
 
     origin: str
     values: dict[str, Any]
-    lenient: bool = False  # Of its settings, those that come to have no effect are dropped instead of refused.
+    lenient: bool = False  # Settings that end up with no effect are dropped instead of refused.
 
     @classmethod
     def from_assignments(cls, assignments: Sequence[str]) -> Layer:
-        """The layer of the `--set KEY=VALUE` flags."""
+        """Parse the `--set KEY=VALUE` flags."""
         values: dict[str, Any] = {}
         for assignment in assignments:
             key, equals, text = assignment.partition("=")
             key = key.strip()
             if not equals or not text.strip():
-                raise InputError(f"--set {assignment}: write it as KEY=VALUE, such as --set gamma=0.98.")
+                raise InputError(f"--set {shorten(assignment)}: write it as KEY=VALUE, such as --set gamma=0.98.")
             if key in values:
-                raise InputError(f"--set: {key!r} is set twice. Remove one of the two.")
-            values[key] = parse_text(text, f"--set {key}")
+                raise InputError(f"--set: {quoted(key)} is set twice. Remove one of the two.")
+            values[key] = parse_text(text, f"--set {shorten(key)}")
         return cls("--set", values)
 
 
 def build(cls: type[S], layers: Sequence[Layer]) -> S:
-    """The settings that result from laying `layers` over the defaults of `cls`."""
+    """Apply the layers in order over the defaults of `cls`, and return the parsed and validated settings."""
     fields = fields_of(cls)
     layers = [Layer("the defaults", {key: field.default for key, field in fields.items()}), *layers]
+    raw, source = _merge(layers, fields)
+
+    def parse(key: str, total: int = 0) -> Any:
+        try:
+            return fields[key].parse(raw[key], total)
+        except ValueError as error:
+            raise InputError(f"{layers[source[key]].origin}: {key} is {quoted(raw[key])}, but {error}") from None
+
+    total = parse("total_timesteps")
+    values = {key: parse(key, total) for key in fields}
+    for key, field in fields.items():
+        reason, layer = block_on(key, fields, values), layers[source[key]]
+        if reason and values[key] != (default := field.parse(field.default, total)):
+            turned_off_later = any(source[other] > source[key] for other in reason.keys)
+            if not (turned_off_later or layer.lenient):
+                raise InputError(
+                    f"{layer.origin}: {key} has no effect while {reason.cause}. {reason.cure}, or leave {key} out."
+                )
+            values[key] = default
+    return cls(**values)
+
+
+def _merge(layers: Sequence[Layer], fields: Mapping[str, Field]) -> tuple[dict[str, Any], dict[str, int]]:
+    """Return each setting's unparsed value, and the index of the last layer that set it."""
     raw: dict[str, Any] = {}
     source: dict[str, int] = {}
     for index, layer in enumerate(layers):
@@ -49,37 +73,19 @@ def build(cls: type[S], layers: Sequence[Layer]) -> S:
             if key not in fields or (dot and not isinstance(raw[key], dict)):
                 hint = foreign_names.answer(key, fields) or suggestion(name, fields)
                 hint = hint or " The list command shows each algorithm's settings."
-                raise InputError(f"{layer.origin}: this algorithm has no setting {name!r}.{hint}")
-            # An encoder's key may hold dots itself.
-            path = entry.split(".") if key.endswith("kwargs") else [entry]
-            raw[key], source[key] = (
-                _with_entry(raw[key], path, value, f"{layer.origin}: {name}") if dot else value,
-                index,
-            )
-
-    def parse(key: str, total: int = 0) -> Any:
-        try:
-            return fields[key].parse(raw[key], total)
-        except ValueError as error:
-            shown = repr(raw[key])
-            shown = shown if len(shown) < 80 else shown[:77] + "..."
-            raise InputError(f"{layers[source[key]].origin}: {key} is {shown}, but {error}") from None
-
-    total = parse("total_timesteps")
-    values = {key: parse(key, total) for key in fields}
-    for key, field in fields.items():
-        block, layer = block_on(key, fields, values), layers[source[key]]
-        if block and values[key] != (idle := field.parse(field.default, total)):
-            if all(source[key] >= source[other] for other in block.keys) and not layer.lenient:
-                raise InputError(
-                    f"{layer.origin}: {key} has no effect while {block.cause}. {block.cure}, or leave {key} out."
-                )
-            values[key] = idle  # It came from a preset, or a later source turned the feature off on purpose.
-    return cls(**values)
+                raise InputError(f"{layer.origin}: this algorithm has no setting {quoted(name)}.{hint}")
+            if dot:
+                path = entry.split(".") if key.endswith("kwargs") else [entry]  # A key of `encoders` may contain dots.
+                value = _with_entry(raw[key], path, value, f"{layer.origin}: {shorten(name)}")
+            raw[key], source[key] = value, index
+    return raw, source
 
 
 def _with_entry(mapping: Any, path: Sequence[str], value: Any, subject: str) -> dict[str, Any]:
+    """Return a copy of a nested mapping with the entry at `path` set to `value`."""
     if not isinstance(mapping, dict | None) or not path[0]:
-        raise InputError(f"{subject} sets an entry of {mapping!r}, which is no mapping with such a key. Set it whole.")
-    key, *deeper = path
-    return {**(mapping or {}), key: _with_entry((mapping or {}).get(key), deeper, value, subject) if deeper else value}
+        raise InputError(
+            f"{subject} sets an entry of {quoted(mapping)}, which is no mapping with such a key. Set the whole value."
+        )
+    mapping, (key, *rest) = mapping or {}, path
+    return {**mapping, key: _with_entry(mapping.get(key), rest, value, subject) if rest else value}

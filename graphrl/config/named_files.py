@@ -1,7 +1,5 @@
 """Finding and rewriting the code and the files that a config's settings name."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -10,7 +8,7 @@ from graphrl.config.fields import Flag
 from graphrl.config.training import common_keys
 from graphrl.user_code import references
 
-Values = dict[str, Any]  # Settings as a config file spells them.
+Values = dict[str, Any]  # Settings in the form that a config file holds.
 
 
 def given(values: Values, flag: Flag) -> dict[str, str]:
@@ -19,7 +17,10 @@ def given(values: Values, flag: Flag) -> dict[str, str]:
 
 
 def map_code(values: Values, change: Callable[[str, Any], Any]) -> Values:
-    """The settings, with `change(place, name)` for each name that may be FILE.py:Name. Each has its own `place`."""
+    """Return the settings with each name that may be FILE.py:Name replaced by `change(slot, name)`.
+
+    The slot is unique to the name, such as `env` or `wrappers/0`.
+    """
     changes = {key: change(key, name) for key, name in given(values, Flag.CODE).items()}
     if isinstance(encoders := values.get("encoders"), dict):
         changes["encoders"] = {key: change(f"encoders/{i}", name) for i, (key, name) in enumerate(encoders.items())}
@@ -33,29 +34,30 @@ def map_code(values: Values, change: Callable[[str, Any], Any]) -> Values:
     return values | changes
 
 
-def with_paths(values: Values, base: Path, spell: Callable[[Path], str]) -> Values:
-    """The settings, in which each file that exists as seen from `base` is written as `spell` has it."""
+def with_paths(values: Values, base: Path, to_text: Callable[[Path], str]) -> Values:
+    """Return the settings with each file that exists relative to `base` rewritten as `to_text(base / file)`."""
 
-    def respelled(value: Any, *, is_path: bool = False) -> Any:
-        file, name = (
-            (Path(value), "") if is_path and isinstance(value, str) else references.split_file(value) or (None, "")
-        )
-        if file is None or not (found := base / file.expanduser()).exists():
-            return value
-        return f"{spell(found)}:{name}" if name else spell(found)
+    def rewrite_path(value: Any) -> Any:
+        if isinstance(value, str) and (found := base / Path(value).expanduser()).exists():
+            return to_text(found)
+        return value
 
-    paths = {key: respelled(name, is_path=True) for key, name in given(values, Flag.PATH).items()}
-    return map_code(values, lambda _, name: respelled(name)) | paths
+    def rewrite_code(_: str, value: Any) -> Any:
+        parts = references.split_file(value)
+        return f"{to_text(base / parts[0])}:{parts[1]}" if parts and (base / parts[0]).exists() else value
+
+    paths = {key: rewrite_path(value) for key, value in given(values, Flag.PATH).items()}
+    return map_code(values, rewrite_code) | paths
 
 
 def code_names(values: Values, keys: Collection[str] | None = None) -> list[tuple[str, str]]:
     """Return (key, name) for each piece of code that the settings name, or that those in `keys` name."""
     found = [("env_python", str(values["env_python"]))] if values.get("env_python") else []
 
-    def note(place: str, name: Any) -> Any:
+    def collect(slot: str, name: Any) -> Any:
         if ":" in str(name):
-            found.append((place.partition("/")[0], str(name).strip()))
+            found.append((slot.partition("/")[0], str(name).strip()))
         return name
 
-    map_code(values, note)
+    map_code(values, collect)
     return [(key, name) for key, name in found if keys is None or key in keys]

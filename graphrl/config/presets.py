@@ -1,7 +1,5 @@
 """The config files that ship with graphrl: configs/ALGO/NAME.yaml."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 import fnmatch
@@ -14,7 +12,7 @@ from graphrl.config.fields import Flag
 from graphrl.config.layers import Layer
 from graphrl.config.training import common_keys
 from graphrl.config.yaml_files import read_file
-from graphrl.core.errors import InputError
+from graphrl.core.errors import InputError, quoted
 from graphrl.user_code import references
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -24,12 +22,12 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 @dataclass(frozen=True)
 class Preset:
     name: str  # ALGO/NAME
-    envs: list[str]  # Patterns of the environment ids for which it is used without being asked for.
+    envs: list[str]  # Patterns of the environment ids to which the preset applies automatically.
     layer: Layer
 
 
 def presets(algo: str) -> list[Preset]:
-    """Copies, which the caller may change."""
+    """Return copies of the algorithm's presets, which the caller may change."""
     return copy.deepcopy(_read(algo))
 
 
@@ -45,17 +43,18 @@ def _read(algo: str) -> list[Preset]:
 
 
 def unfold(layer: Layer, switched_on: Collection[str]) -> list[Layer]:
-    """A config's own settings, and then each of its `with_SWITCH` mappings whose switch is on."""
-    values, more = dict(layer.values), []
+    """Split a config into its own settings, followed by each `with_SWITCH` mapping whose switch is on."""
+    values, conditional = dict(layer.values), []
     for switch in common_keys(Flag.SWITCH):
         if not isinstance(part := values.pop(f"with_{switch}", {}), dict):
             raise InputError(f"{layer.origin}: with_{switch} must be a mapping of settings, such as {{num_envs: 4}}.")
-        more += [part] * (switch in switched_on)
-    return [dataclasses.replace(layer, values=part) for part in (values, *more)]
+        if switch in switched_on:
+            conditional.append(part)
+    return [dataclasses.replace(layer, values=part) for part in (values, *conditional)]
 
 
 def automatic_layers(algo: str, env: str, switched_on: Collection[str]) -> list[Layer]:
-    """The presets that apply without being asked for: ALGO/workers if there are any, and then the environment's."""
+    """Return the presets that apply automatically: ALGO/workers if there are workers, then the environment's."""
     known, env = presets(algo), env if references.split_file(env) else env.rpartition(":")[2]
     layers = [preset.layer for preset in known if "workers" in switched_on and preset.name == f"{algo}/workers"]
     for preset in known:
@@ -65,14 +64,13 @@ def automatic_layers(algo: str, env: str, switched_on: Collection[str]) -> list[
 
 
 def take_standalone(config: Layer) -> bool:
-    """Remove the key by which a config says that no other preset is to change what it learns."""
+    """Remove and return a config's `standalone` key, which turns off the automatic presets."""
     if not isinstance(standalone := config.values.pop("standalone", False), bool):
-        raise InputError(f"{config.origin}: standalone is {standalone!r}, but must be true or false.")
+        raise InputError(f"{config.origin}: standalone is {quoted(standalone)}, but must be true or false.")
     return standalone
 
 
 def only_watching(layer: Layer) -> Layer:
-    """What a preset still decides under such a config: the run's length, and its evaluations, logs and saves."""
-    return dataclasses.replace(
-        layer, values={k: v for k, v in layer.values.items() if k.partition(".")[0] in common_keys(Flag.MONITORING)}
-    )
+    """Keep the part of a preset that applies to a standalone config: run length, evaluation, logs and checkpoints."""
+    kept = {key: value for key, value in layer.values.items() if key.partition(".")[0] in common_keys(Flag.MONITORING)}
+    return dataclasses.replace(layer, values=kept)

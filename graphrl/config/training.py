@@ -1,10 +1,10 @@
-"""The settings of each kind of training: from rollouts, from a dataset, and from a replay."""
+"""The settings of each kind of training: from rollouts, from a dataset, from a replay buffer, and from frames."""
 
 import functools
 from dataclasses import dataclass
 from typing import Literal
 
-from graphrl.config.fields import Flag, changed, default, keys_with, setting
+from graphrl.config.fields import Flag, default, keys_with, setting
 from graphrl.config.settings import NO_ENV, Activation, AgentSettings, Initializer, OnlineSettings, Settings
 from graphrl.core.errors import InputError
 from graphrl.core.schedules import Schedule
@@ -12,7 +12,7 @@ from graphrl.core.schedules import Schedule
 
 @dataclass(frozen=True, kw_only=True)
 class RolloutSettings(OnlineSettings):
-    """What algorithms that learn from fresh rollouts have."""
+    """The settings of on-policy algorithms, which learn from fresh rollouts."""
 
     env: str = default("CartPole-v1")
     adam_epsilon: float = default(1e-5)
@@ -21,25 +21,27 @@ class RolloutSettings(OnlineSettings):
     activation: Activation = default("tanh")
     initializer: Initializer = default("orthogonal")
     worker_mode: Literal["gradients", "rollouts"] = setting(
-        "gradients", "What workers send: each minibatch's gradient, or their rollouts.", needs=("workers",)
+        "gradients", "What workers send to the learner: minibatch gradients, or rollouts.", needs=("workers",)
     )
     balance_minibatches: bool = setting(
         True,
-        "Each minibatch has equally many steps of each worker, where its size allows.",
+        "Take equally many steps from each worker for a minibatch, if its size allows.",
         needs=("workers",),
         flags=Flag.AUTOMATIC,
     )
-    rollout_steps: int = setting(2048, "Steps of each environment between updates.", at_least=1)
-    batch_size: int | None = setting(64, "Steps in one minibatch; none takes the whole rollout.", at_least=1)
+    rollout_steps: int = setting(2048, "Steps per environment in each rollout.", at_least=1)
+    batch_size: int | None = setting(64, "The minibatch size in steps; none uses the whole rollout.", at_least=1)
     n_epochs: int = setting(10, "Passes over each rollout.", at_least=1)
-    gae_lambda: float = setting(0.95, "The advantage estimate's lambda.", at_least=0, at_most=1)
+    gae_lambda: float = setting(0.95, "The lambda of generalized advantage estimation.", at_least=0, at_most=1)
     normalize_advantage: bool = setting(True, "Standardize the advantages of each minibatch.")
     unbiased_advantage_std: bool = setting(
-        False, "Their variance divides by n - 1, as PyTorch's does.", needs=("normalize_advantage",)
+        False, "Divide the advantages' variance by n - 1, as PyTorch does.", needs=("normalize_advantage",)
     )
-    schedule_before_rollout: bool = setting(False, "Updates read their schedules at the rollout's start, not its end.")
-    lstm_size: int = setting(0, "The width of an LSTM before the hidden layers; 0 has none.", at_least=0)
-    sequence_length: int = setting(16, "The steps through which its gradient flows.", at_least=1, needs=("lstm_size",))
+    schedule_before_rollout: bool = setting(False, "Evaluate schedules at the start of the rollout, not its end.")
+    lstm_size: int = setting(0, "The width of an LSTM before the hidden layers; 0 disables it.", at_least=0)
+    sequence_length: int = setting(
+        16, "The steps of backpropagation through the LSTM.", at_least=1, needs=("lstm_size",)
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,8 +52,8 @@ class RolloutSettings(OnlineSettings):
             )
         if self.norm == "batch":
             raise InputError(
-                "Batch norm would train another policy than the one that acted, so that the first ratio is not 1. "
-                "Set norm to layer or none."
+                "Batch norm makes the trained policy differ from the one that acted, so the first ratio of their "
+                "probabilities is not 1. Set norm to layer or none."
             )
         for key, steps in (("rollout_steps", self.rollout_steps), ("batch_size", self.minibatch_steps)):
             if self.lstm_size and steps % self.sequence_length:
@@ -66,7 +68,7 @@ class RolloutSettings(OnlineSettings):
 
     @property
     def shares_evenly(self) -> bool:
-        """Whether each worker has the same number of each minibatch's items."""
+        """Whether every worker contributes the same number of items to each minibatch."""
         items = self.minibatch_steps // (self.sequence_length if self.lstm_size else 1)
         return self.workers <= 1 or (self.balance_minibatches and items % self.workers == 0)
 
@@ -77,11 +79,11 @@ class RolloutSettings(OnlineSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class OffPolicySettings(AgentSettings):
-    """What algorithms that sample stored steps and keep target networks have."""
+    """The settings of algorithms that sample stored transitions and keep target networks."""
 
-    batch_size: int = setting(256, "Items in one update.", at_least=1)
-    tau: float = setting(0.005, "The Polyak coefficient of the target networks; 1 copies.", above=0, at_most=1)
-    target_period: int = setting(1, "Updates between moves of the targets.", at_least=1)
+    batch_size: int = setting(256, "The minibatch size of each update.", at_least=1)
+    tau: float = setting(0.005, "The Polyak coefficient of the target networks; 1 is a hard copy.", above=0, at_most=1)
+    target_period: int = setting(1, "Gradient updates between target network updates.", at_least=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -90,29 +92,26 @@ class OffPolicySettings(AgentSettings):
 
     @property
     def targets_first(self) -> bool:
-        """Whether the target networks move at the start of an update instead of its end."""
+        """Whether the target networks are updated at the start of an update instead of its end."""
         return False
 
 
 @dataclass(frozen=True, kw_only=True)
 class OfflineSettings(OffPolicySettings):
-    """What algorithms that learn from a dataset have. Their step counts are updates."""
+    """The settings of algorithms that learn from a dataset. Their step counts are updates."""
 
     env: str = default(NO_ENV)
     dataset: str | None = setting(
         None, "An .npz or HDF5 file, or a local Minari dataset's folder or id.", flags=Flag.PATH | Flag.RESUMABLE
     )
     behaviour: Literal["auto", "logged", "probabilities"] = setting(
-        "auto", "What stands for the data's policy: its actions, or its stored or counted probabilities."
+        "auto", "Represent the behaviour policy by the logged actions, or by stored or counted probabilities."
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for key in (
-            () if self.has_eval_env else changed(self, ("eval_freq", "eval_episodes", "eval_env_kwargs", "log_info"))
-        ):
-            if getattr(self, key):
-                raise InputError(f"{key} has no effect without an environment. Add --env, or leave it out.")
+        if not self.has_eval_env:
+            self._refuse_without_env(["eval_freq", "eval_episodes", "eval_env_kwargs", "log_info"])
 
     @property
     def data_source(self) -> str:
@@ -121,46 +120,62 @@ class OfflineSettings(OffPolicySettings):
 
 @dataclass(frozen=True, kw_only=True)
 class ReplaySettings(OffPolicySettings, OnlineSettings):
-    """What algorithms that learn from a replay have."""
+    """The settings of algorithms that learn from a replay buffer."""
 
-    buffer_size: int = setting(1_000_000, "The replay's capacity in steps.", at_least=1)
+    buffer_size: int = setting(1_000_000, "The capacity of the replay buffer in steps.", at_least=1)
     checkpoint_replay: bool = setting(
-        True, "Save the replay in checkpoints; without it a resume is not exact.", flags=Flag.REPORTING
+        True, "Save the replay buffer in checkpoints, which an exact resume needs.", flags=Flag.REPORTING
     )
     store_keypoints: bool = setting(
-        False, "Store the frozen keypoint model's outputs in the replay, in place of frames.", needs=("keypoints",)
+        False, "Store the keypoint model's outputs in the replay buffer instead of frames.", needs=("keypoints",)
     )
     learning_starts: int = setting(1000, "Steps before the first update.", at_least=0)
     random_steps: int | None = setting(
-        None, "Steps of uniformly random actions; none is learning_starts, or 0 with init_from.", at_least=0
+        None, "Initial steps with random actions; none means learning_starts, or 0 with init_from.", at_least=0
     )
-    train_freq: int = setting(1, "Steps between bursts of updates.", at_least=1)
-    gradient_steps: int = setting(1, "Updates in each burst.", at_least=1, unless="samples_per_insert")
-    train_after_episode: bool = setting(False, "Hold the bursts back until an episode ends.", unless="workers")
-    samples_per_insert: float | None = setting(None, "Sizes the bursts so that each item is drawn this often.", above=0)
-    n_step: int = setting(1, "Rewards summed before bootstrapping.", at_least=1, at_most=1000)
-    hindsight: int = setting(0, "Goals in hindsight that each step is also stored with; 0 has none.", at_least=0)
-    action_repeat: int = setting(1, "Hold each action for this many steps; each is stored.", at_least=1)
-    prioritized: bool = setting(False, "Draw items in proportion to their TD error.")
-    priority_alpha: float = setting(0.6, "The priority's exponent.", at_least=0, at_most=1, needs=("prioritized",))
+    train_freq: int = setting(1, "Steps between rounds of updates.", at_least=1)
+    gradient_steps: int = setting(1, "Updates in each round.", at_least=1, unless="samples_per_insert")
+    train_after_episode: bool = setting(False, "Delay updates until the episode ends.", unless="workers")
+    samples_per_insert: float | None = setting(
+        None, "Set the update rate so that each stored item is sampled this often on average.", above=0
+    )
+    n_step: int = setting(1, "The number of rewards in an n-step return.", at_least=1, at_most=1000)
+    hindsight: int = setting(0, "Hindsight (HER) goals to store for each step; 0 disables it.", at_least=0)
+    action_repeat: int = setting(1, "Repeat each action for this many steps, and store every step.", at_least=1)
+    prioritized: bool = setting(False, "Use prioritized replay, which samples by TD error.")
+    priority_alpha: float = setting(
+        0.6, "The exponent of the priorities.", at_least=0, at_most=1, needs=("prioritized",)
+    )
     priority_beta: Schedule = setting(
-        [[0, 0.4], ["100%", 1]], "The importance weights' exponent.", at_least=0, at_most=1, needs=("prioritized",)
+        [[0, 0.4], ["100%", 1]],
+        "The exponent of the importance weights.",
+        at_least=0,
+        at_most=1,
+        needs=("prioritized",),
     )
-    priority_epsilon: float = setting(1e-6, "Added to each absolute error.", above=0, needs=("prioritized",))
+    priority_epsilon: float = setting(1e-6, "Added to each absolute TD error.", above=0, needs=("prioritized",))
     worker_mode: Literal["pipelined", "free_running"] = setting(
-        "pipelined", "Rounds in lockstep, which repeat exactly, or never waiting for a slow worker.", needs=("workers",)
+        "pipelined", "pipelined is reproducible; free_running never waits for a slow worker.", needs=("workers",)
     )
     block_steps: int = setting(
-        50,
-        "Steps of each environment in a worker's block; it gets new weights for each.",
-        at_least=1,
-        needs=("workers",),
+        50, "Steps per environment that a worker collects before it gets new weights.", at_least=1, needs=("workers",)
     )
-    exploration_ladder: bool = setting(False, "Give each environment its own, log-spaced amount of exploration.")
-    exploit_envs: int = setting(0, "How many of all the environments do not explore at all.", at_least=0)
-    noisy_layers: int = setting(0, "How many of the acting network's last hidden layers are noisy.", at_least=0)
-    noisy_sigma: float = setting(0.5, "Their first noise scale, times sqrt(fan in).", above=0, needs=("noisy_layers",))
-    noisy_evaluation: bool = setting(False, "Leave their noise on in evaluations.", needs=("noisy_layers",))
+    exploration_ladder: bool = setting(
+        False, "Give each environment its own log-spaced exploration level, as in Ape-X."
+    )
+    exploit_envs: int = setting(0, "The number of environments, over all workers, that never explore.", at_least=0)
+    noisy_layers: int = setting(
+        0, "Make this many of the acting network's last hidden layers noisy (NoisyNet).", at_least=0
+    )
+    noisy_sigma: float = setting(
+        0.5,
+        "The initial noise scale of noisy layers, before dividing by sqrt(fan in).",
+        above=0,
+        needs=("noisy_layers",),
+    )
+    noisy_evaluation: bool = setting(
+        False, "Keep the noise of noisy layers on during evaluation.", needs=("noisy_layers",)
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -174,9 +189,7 @@ class ReplaySettings(OffPolicySettings, OnlineSettings):
         if self.exploit_envs >= self.all_envs:
             raise InputError(f"exploit_envs={self.exploit_envs} leaves no environment to explore. Raise num_envs.")
         if self.exploration_ladder and self.all_envs - self.exploit_envs < 2:
-            raise InputError(
-                "Of exploring environments, a ladder needs 2. Raise num_envs, or turn exploration_ladder off."
-            )
+            raise InputError("exploration_ladder needs 2 or more exploring environments. Raise num_envs, or unset it.")
         if self.noisy_layers > len(self.hidden_sizes):
             raise InputError(
                 f"noisy_layers={self.noisy_layers}, but there are {len(self.hidden_sizes)} hidden layers. "
@@ -185,25 +198,26 @@ class ReplaySettings(OffPolicySettings, OnlineSettings):
 
     @property
     def warm_up_random_steps(self) -> int:
-        """`random_steps`, resolved. Trained weights fill the replay better than random actions do."""
-        usual = 0 if self.init_from else self.learning_starts
-        return usual if self.random_steps is None else self.random_steps
+        """`random_steps` or its default. Pretrained weights fill the replay buffer better than random actions do."""
+        if self.random_steps is not None:
+            return self.random_steps
+        return 0 if self.init_from else self.learning_starts
 
     @property
     def stores_frozen_outputs(self) -> bool:
-        """Whether the replay holds the outputs of the `image_encoder`'s frozen stage in place of images."""
+        """Whether the replay buffer holds the outputs of the `image_encoder`'s frozen stage instead of images."""
         return self.store_keypoints
 
 
 @dataclass(frozen=True, kw_only=True)
 class SequenceSettings(ReplaySettings):
-    """What algorithms that replay sequences have. Their `batch_size` counts sequences."""
+    """The settings of algorithms that replay sequences. Their `batch_size` counts sequences."""
 
-    sequence_length: int = setting(8, "The trained steps in a sequence.", at_least=1)
+    sequence_length: int = setting(8, "The steps of a sequence that are trained on.", at_least=1)
     sequence_period: int | None = setting(
-        None, "Steps between the starts of sequences; none is their length.", at_least=1
+        None, "Steps between the starts of sequences; none means sequence_length.", at_least=1
     )
-    burn_in: int = setting(0, "Steps before the trained ones that only warm the recurrent state.", at_least=0)
+    burn_in: int = setting(0, "Extra steps before a sequence that only warm up the recurrent state.", at_least=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -216,20 +230,19 @@ class FrameSettings(Settings):
     """The settings of self-supervised models that learn from frames alone. Their step counts are updates."""
 
     env: str = default(NO_ENV)
-    batch_size: int = setting(32, "Items in one update.", at_least=1)
+    batch_size: int = setting(32, "The minibatch size of each update.", at_least=1)
     dataset: str | None = setting(
-        None, "Logged steps whose frames are used, in place of random play.", flags=Flag.PATH | Flag.RESUMABLE
+        None, "Take frames from this dataset instead of random play.", flags=Flag.PATH | Flag.RESUMABLE
     )
-    frames: int = setting(10_000, "How many to gather by random play.", at_least=2, unless="dataset")
+    frames: int = setting(10_000, "The number of frames to collect by random play.", at_least=2, unless="dataset")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.env == NO_ENV) == (self.dataset is None):
-            raise InputError(f"{self.algo} learns from random play or from logged steps. Give --env or --dataset.")
+            raise InputError(f"{self.algo} learns from random play or from logged steps. Pass --env or --dataset.")
         if self.dataset and (self.frame_stack > 1 or self.atari_preprocessing or self.max_episode_steps):
             raise InputError(
-                "A dataset's frames are taken as they are. Leave out frame_stack, atari_preprocessing and "
-                "max_episode_steps."
+                "A dataset's frames are used unchanged. Remove frame_stack, atari_preprocessing and max_episode_steps."
             )
 
     @property

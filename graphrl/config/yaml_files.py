@@ -1,4 +1,4 @@
-"""YAML as people type it: `1e-4` is a number, a repeated key is a mistake, and no tag builds an object."""
+"""Reading and writing config YAML: `1e-4` is a number, a repeated key is an error, and no tag builds an object."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import yaml
 
 from graphrl.config.foreign_names import TRANSLATE
-from graphrl.core.errors import InputError
+from graphrl.core.errors import InputError, quoted, shorten
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -36,7 +36,7 @@ class _Loader(yaml.SafeLoader):
 
     def __init__(self, text: str | bytes) -> None:
         super().__init__(text)
-        if isinstance(text, bytes):  # A file that was pasted from a web page.
+        if isinstance(text, bytes):  # A file pasted from a web page may be indented with no-break spaces.
             self.buffer = self.buffer.replace("\N{NO-BREAK SPACE}", " ")
         self.depth = self.values = 0
         self.sizes: dict[int, int] = {}
@@ -46,7 +46,7 @@ class _Loader(yaml.SafeLoader):
 
     def refuse_tag(self, node: Any) -> Any:
         cure = f"It marks an RL Zoo's config.yml. {TRANSLATE}" if "OrderedDict" in node.tag else "Use plain values"
-        self.refuse(f"the tag {node.tag} is not allowed. {cure}", node)
+        self.refuse(f"the tag {shorten(node.tag)} is not allowed. {cure}", node)
 
     def fetch_flow_collection_start(self, TokenClass: Any) -> None:  # noqa: N803
         if self.flow_level > MAX_DEPTH:  # The scanner looks far ahead of the composer's own check.
@@ -60,7 +60,8 @@ class _Loader(yaml.SafeLoader):
             self.refuse("the values are nested too deeply", event)
         node = super().compose_node(parent, index)
         self.depth -= 1
-        if isinstance(event, yaml.AliasEvent):  # An alias counts as all that it stands for; a cycle is endless.
+        # An alias counts as everything that it expands to, and a cycle as infinite.
+        if isinstance(event, yaml.AliasEvent):
             self.values += self.sizes.get(id(node), MAX_VALUES)
         else:
             self.values += 1 + len(getattr(event, "value", "")) // CHARACTERS_PER_VALUE
@@ -74,13 +75,13 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value:
             if str(key.value) in seen:
-                self.refuse(f"{key.value!r} is set twice. Remove one of the two", key)
+                self.refuse(f"{quoted(key.value)} is set twice. Remove one of the two", key)
             seen.add(str(key.value))
         return node
 
 
 class ZooLoader(_Loader):
-    """The RL Zoos save their configs with Python's tags. These become plain values, and still build no object."""
+    """Reads the Python tags in an RL Zoo config as plain values, still without building any object."""
 
     def refuse_tag(self, node: Any) -> Any:
         if node.tag == _TAG + "python/object/apply:collections.OrderedDict":
@@ -104,28 +105,29 @@ class _Dumper(yaml.SafeDumper):
 
 
 def parse_text(text: str | bytes, origin: str, loader: type[_Loader] = _Loader) -> Any:
+    """Parse YAML, or raise an InputError that names `origin` and the line."""
     try:
         return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
         has_lines = isinstance(text, bytes) or "\n" in text
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark and has_lines else ""
         problem = "a tab is not allowed here. Use spaces" if "'\\t'" in str(error.problem) else error.problem
-        raise InputError(f"{origin}{line}: {problem}.") from None
+        raise InputError(f"{origin}{line}: {shorten(str(problem), 300)}.") from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"{origin} is not plain text at position {error.position:,}. Save it as UTF-8.") from None
     except (yaml.YAMLError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{origin} is not valid YAML: {str(error).splitlines()[0]}.") from None
+        raise InputError(f"{origin} is not valid YAML: {shorten(str(error).splitlines()[0], 300)}.") from None
 
 
 def read_file(path: Path, loader: type[_Loader] = _Loader) -> dict[str, Any]:
-    """The mapping in a YAML file."""
+    """Return the mapping in a YAML file."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if len(data) > MAX_BYTES:
-        raise InputError(f"{path} is over 1 MB, which no config is. Check that it is the file you meant.")
+        raise InputError(f"{path} is over 1 MB, which is too large for a config. Check that it is the file you meant.")
     values = parse_text(data, str(path), loader)
     if not isinstance(values, dict | None):
         raise InputError(f"{path} must hold lines of the form 'key: value', with a space after the colon.")
@@ -133,7 +135,7 @@ def read_file(path: Path, loader: type[_Loader] = _Loader) -> dict[str, Any]:
 
 
 def dump(values: dict[str, Any]) -> str:
-    """YAML that `read_file` reads back unchanged, one setting to a line."""
+    """Return YAML with one setting per line, which `read_file` reads back unchanged."""
     lines = (
         yaml.dump({key: value}, Dumper=_Dumper, default_flow_style=True, sort_keys=False, width=MAX_BYTES)
         for key, value in values.items()

@@ -14,32 +14,34 @@ from typing import TYPE_CHECKING, Any
 
 __all__ = ["tf"]
 
+_is_ours = False
+
 
 @functools.cache
 def prepare() -> bool:
-    """Set the process up for TensorFlow, and return whether sessions will get the thread counts they ask for.
+    """Set TensorFlow's environment variables, and return whether sessions will get the thread counts they ask for.
 
-    TensorFlow's intra-op pool belongs to the process and is sized by whoever uses it first, and an XLA loop's
-    results depend on that size. The override gives each session its own pool, but is read only once.
+    TensorFlow's intra-op pool is shared by the process and sized by its first user, and the results of an XLA loop
+    depend on that size. The override gives each session its own pool, but TensorFlow reads it only once.
     """
-    in_time = os.environ.get("TF_OVERRIDE_GLOBAL_THREADPOOL") == "1" or not _pool_exists()
+    in_time = os.environ.get("TF_OVERRIDE_GLOBAL_THREADPOOL") == "1" or not _thread_pool_exists()
     if in_time:
         os.environ["TF_OVERRIDE_GLOBAL_THREADPOOL"] = "1"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # A card's allocator reads its options once, and tf.cond or tf.function may make it before any session does.
+    # The GPU allocator reads its options once, and tf.cond or tf.function may create it before any session does.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if sys.platform == "linux" and platform.machine() == "x86_64" and "tensorflow" not in sys.modules:
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Its matrix products use AVX-512; Eigen's stop at AVX.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # oneDNN multiplies with AVX-512; Eigen stops at AVX.
     _keep_freed_memory()
     return in_time
 
 
-_is_ours = False
-
-
 def own_the_process() -> None:
-    """Tell that no other program shares this process. TensorFlow's eager context, which graph building starts, is then
-    kept from opening every card, and each session opens the one that it uses. That cannot be undone."""
+    """Hide all GPUs from TensorFlow's eager context, so that each session opens only the GPU that it uses.
+
+    Building a graph starts the eager context, which would open every GPU. This cannot be undone, so call it only where
+    no user's program shares the process. It has no effect once TensorFlow has been imported.
+    """
     global _is_ours
     _is_ours = _is_ours or "tensorflow" not in sys.modules
 
@@ -48,18 +50,19 @@ def gpus_are_for_sessions() -> bool:
     return _is_ours
 
 
-def _pool_exists() -> bool:
+def _thread_pool_exists() -> bool:
+    """Return whether TensorFlow may already have started its global thread pool."""
     if "tensorflow" not in sys.modules:
         return False
     try:
         names = [(task / "comm").read_text() for task in Path("/proc/self/task").iterdir()]
     except OSError:
-        return True  # No way to tell, so claim nothing.
+        return True  # Without /proc, assume the worst.
     return any(name.startswith("tf_") for name in names)
 
 
 def _keep_freed_memory() -> None:
-    """Stop glibc from handing each update's buffers back to the kernel, only to fault them in again."""
+    """Stop glibc from returning each update's buffers to the kernel, only to page-fault them in again."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # Parameter numbers from malloc.h.
         libc = ctypes.CDLL(None)
@@ -69,7 +72,7 @@ def _keep_freed_memory() -> None:
 
 @contextlib.contextmanager
 def stderr_only_on_failure() -> Iterator[None]:
-    """TensorFlow's libraries write to descriptor 2 before they read their log level."""
+    """Hide file descriptor 2 unless the block raises. TensorFlow writes there before it reads its log level."""
     with tempfile.TemporaryFile() as sink:
         stderr = os.dup(2)
         os.dup2(sink.fileno(), 2)
@@ -85,10 +88,13 @@ def stderr_only_on_failure() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _hurried() -> Iterator[None]:
-    """TensorFlow's import would load all of Keras ahead of time, unless told that it is missing; it is then loaded on
-    first use. And the cycle collector would go over the new modules again and again, to find nothing."""
-    keras, collecting = "keras.src.optimizers", gc.isenabled()
+def _fast_import() -> Iterator[None]:
+    """Speed up TensorFlow's import by deferring Keras and pausing the garbage collector.
+
+    TensorFlow imports all of Keras up front unless Keras appears to be missing; it is then loaded on first use. The
+    garbage collector would scan the new modules repeatedly and find nothing.
+    """
+    keras, gc_was_enabled = "keras.src.optimizers", gc.isenabled()
     modules: dict[str, Any] = sys.modules
     modules.setdefault(keras, None)
     gc.disable()
@@ -97,21 +103,22 @@ def _hurried() -> Iterator[None]:
     finally:
         if modules.get(keras) is None:
             modules.pop(keras, None)
-        if collecting:
+        if gc_was_enabled:
             gc.enable()
 
 
 @functools.cache
 def load() -> Any:
+    """Import and return `tensorflow.compat.v1`, quietly and with graphrl's `tf.layers` installed."""
     prepare()
-    first = "tensorflow" not in sys.modules
-    with stderr_only_on_failure(), _hurried():
+    is_first_import = "tensorflow" not in sys.modules
+    with stderr_only_on_failure(), _fast_import():
         import tensorflow.compat.v1 as module
 
         module.config.list_physical_devices()  # The search for CUDA is noisy too.
     if _is_ours:
         module.config.set_visible_devices([], "GPU")
-    if first:
+    if is_first_import:
         module.get_logger().setLevel("ERROR")  # Each v1 symbol would announce that it is deprecated.
     from graphrl.tf1_compat import layers
 
@@ -121,7 +128,7 @@ def load() -> Any:
 
 @contextlib.contextmanager
 def version_2_graphs() -> Iterator[None]:
-    """TF1 code often begins with `tf.disable_v2_behavior()`. graphrl's graphs need two things that it turns off."""
+    """Enable TF2 shapes and control flow, which graphrl needs and a user's `tf.disable_v2_behavior()` turns off."""
     load()
     from graphrl.core.tf_internals import control_flow_util, tensor_shape
 
@@ -133,7 +140,7 @@ def version_2_graphs() -> Iterator[None]:
         tensor_shape._TENSORSHAPE_V2_OVERRIDE, control_flow_util.ENABLE_CONTROL_FLOW_V2 = before
 
 
-class _Lazy:
+class _LazyTensorFlow:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):  # Pickling and introspection must not trigger the import.
             raise AttributeError(name)
@@ -143,4 +150,4 @@ class _Lazy:
 if TYPE_CHECKING:
     import tensorflow.compat.v1 as tf
 else:
-    tf = _Lazy()
+    tf = _LazyTensorFlow()

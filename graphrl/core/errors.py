@@ -1,4 +1,4 @@
-"""The failures that graphrl explains in a sentence instead of a traceback."""
+"""The errors that graphrl reports as a message instead of a traceback, and helpers for writing such messages."""
 
 import difflib
 import importlib
@@ -11,29 +11,39 @@ class InputError(ValueError):
 
 
 class ConstructionError(InputError):
-    """An environment's own code failed to make it."""
+    """An environment's constructor raised an error."""
 
 
 class RunError(RuntimeError):
-    """A run that had started cannot go on. The command line exits with 1."""
+    """A run that had started cannot continue. The command line exits with 1."""
 
 
 class EnvDiedError(RunError):
-    """The process that held an environment has ended."""
+    """The process that ran an environment has died."""
+
+
+def shorten(text: str, limit: int = 80) -> str:
+    """Cut a user's value to a length that a message can quote."""
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def quoted(value: object) -> str:
+    return shorten(repr(value))
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the valid name nearest to `name`, or nothing if none is near."""
-    spellings = {word.lower(): word for word in valid}
+    """Return " Did you mean ...?" with the valid name closest to `name`, or "" if none is close."""
+    by_lowercase = {word.lower(): word for word in valid}
     typed = name[:200].lower()
-    nearest = difflib.get_close_matches(typed, spellings, n=1, cutoff=0.75)
-    nearest = nearest or [word for word in spellings if sorted(word) == sorted(typed)]  # Swapped letters.
-    nearest = nearest or sorted((word for word in spellings if len(typed) > 3 and word.startswith(typed)), key=len)
-    return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
+    similar = difflib.get_close_matches(typed, by_lowercase, n=1, cutoff=0.75)
+    anagrams = [word for word in by_lowercase if sorted(word) == sorted(typed)]
+    completions = [word for word in by_lowercase if len(typed) > 3 and word.startswith(typed)]
+    closest = similar or anagrams or sorted(completions, key=len)
+    return f" Did you mean {by_lowercase[closest[0]]!r}?" if closest else ""
 
 
 def last_line(error: BaseException) -> str:
-    """What an error comes down to, as a clause. One from another process begins with its traceback."""
+    """Return the last line of the error's message. An error from another process begins with its traceback."""
     return (str(error).strip().splitlines() or [type(error).__name__])[-1].rstrip(".")
 
 
@@ -42,7 +52,7 @@ def install_hint(extra: str) -> str:
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
-    """Import an optional dependency, or say which extra brings it."""
+    """Import an optional dependency, or raise an InputError that names the extra which installs it."""
     try:
         return importlib.import_module(module)
     except ImportError:
@@ -50,12 +60,11 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
 
 
 def byte_size(count: float) -> str:
-    """A size as messages print it."""
     return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count / 1e6:,.1f} MB"
 
 
 def refuse_names(what: str, names: Iterable[str], taken: Container[str]) -> None:
-    """Of two columns with one name, one would silently stand in for the other."""
+    """Raise if a new batch column has a name that is `taken`, because one column would silently replace the other."""
     for name in names:
         if name in taken:
             raise InputError(f"{what} {name!r}, but the batch uses that name for something else. Rename it.")

@@ -1,4 +1,4 @@
-"""The machine's NVIDIA cards, as far as they can be known without TensorFlow."""
+"""Listing the machine's NVIDIA GPUs without importing TensorFlow."""
 
 import itertools
 import os
@@ -6,17 +6,17 @@ import subprocess
 
 
 def visible() -> list[str]:
-    """The names by which CUDA_VISIBLE_DEVICES can pick each card that this process may use."""
+    """Return an id for each GPU that this process may use, in the form that CUDA_VISIBLE_DEVICES takes."""
     if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
-        return _ask("uuid")
+        return _query_nvidia_smi("uuid")
     return list(itertools.takewhile(lambda name: name not in ("", "-1"), map(str.strip, listed.split(","))))
 
 
 def driver_version() -> str | None:
-    return next(iter(_ask("driver_version")), None)
+    return next(iter(_query_nvidia_smi("driver_version")), None)
 
 
-def _ask(field: str) -> list[str]:
+def _query_nvidia_smi(field: str) -> list[str]:
     command = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"]
     try:
         return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout.split()

@@ -1,4 +1,4 @@
-"""How much memory and how many cores this process may take."""
+"""The memory and the CPU cores that this process may use."""
 
 import contextlib
 import os
@@ -13,9 +13,9 @@ CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def available_bytes() -> int:
-    """The machine's free memory, or where that is lower, what the limits of a container or a cluster's job leave."""
-    held = psutil.Process().memory_info().rss
-    return min([int(psutil.virtual_memory().available), *(max(limit - held, 0) for limit in _limits())])
+    """Return the free memory, capped by what the cgroup limits of a container or a cluster job leave."""
+    used = psutil.Process().memory_info().rss
+    return min([int(psutil.virtual_memory().available), *(max(limit - used, 0) for limit in _cgroup_limits())])
 
 
 def cores() -> int:
@@ -23,13 +23,16 @@ def cores() -> int:
 
 
 def require(needed: int, what: str, cure: str) -> None:
+    """Raise an InputError if fewer than `needed` bytes of memory are free."""
     if needed > (available := available_bytes()):
         raise InputError(f"{what} needs {byte_size(needed)}, and {byte_size(available)} of memory is free. {cure}")
 
 
-def _limits() -> Iterator[int]:
-    """Of this process's group and of each one above it, in both versions of cgroups."""
-    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+def _cgroup_limits() -> Iterator[int]:
+    """Yield the memory limits of this process's cgroup and its ancestors, under cgroups v1 or v2."""
+    if not OWN_CGROUPS.exists():
+        return
+    for line in OWN_CGROUPS.read_text().splitlines():
         _, controllers, group = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
             continue

@@ -27,14 +27,15 @@ class Schedule:
         return self.points[-1][0]
 
     def continued_by(self, other: Schedule, step: int) -> Schedule:
-        """This schedule up to `step` or its own last point, whichever is later, and `other` from there on.
+        """Return a schedule that follows this one up to `step`, and `other` from there on.
 
-        No segment is cut, so every value up to the join stays the same to the last bit.
+        If this schedule's last point is later than `step`, the join is there instead. No segment is cut, so every value
+        up to the join stays the same bit for bit.
         """
         join = max(step, self.last_step)
         points = dict(self.points) | {join: self(join), join + 1: other(join + 1)}
         return Schedule((*points.items(), *(point for point in other.points if point[0] > join + 1)))
 
     def plain(self) -> float | list[list[float]]:
-        """The schedule as a config file spells it."""
+        """Return the schedule as it is written in a config file."""
         return self.points[0][1] if len(self.points) == 1 else [list(point) for point in self.points]

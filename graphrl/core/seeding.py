@@ -6,13 +6,13 @@ import numpy as np
 
 
 def stream(seed: int, purpose: str, *indices: int) -> np.random.Generator:
-    """The generator for one purpose, and within it for one environment or worker.
+    """Return the generator for one purpose, and with `indices` for one environment or worker.
 
-    Streams are found by name rather than spawned in turn, so adding one never shifts another.
+    Streams are keyed by name instead of spawned in order, so adding one never changes another.
     """
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), *indices)))
 
 
 def graph_seed(seed: int, purpose: str, *indices: int) -> int:
-    """A seed for the graph's stateless random ops, with room to add an offset within an int64."""
+    """Return a seed for the graph's stateless random ops. It leaves room to add an offset within an int64."""
     return int(stream(seed, purpose, *indices).integers(1 << 62))

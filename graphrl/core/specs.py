@@ -1,10 +1,11 @@
-"""What observations, actions and stored columns look like, without reference to gymnasium or TensorFlow."""
+"""The shapes and types of observations, actions and batch columns, independent of gymnasium and TensorFlow."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
 import math
+import re
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -13,18 +14,31 @@ import numpy as np
 Arrays = dict[str, np.ndarray]
 ActionKind = Literal["Box", "Discrete", "MultiDiscrete", "MultiBinary"]
 SMALLEST_IMAGE_SIDE = 8
-NORMALIZED_LIMIT = 10.0  # Normalized observations and rewards are clipped to this size.
+NORMALIZED_LIMIT = 10.0  # Normalized observations and rewards are clipped to plus or minus this.
+
+
+def safe_name(name: str) -> str:
+    """Escape the characters that a key of a Dict observation may contain but a TensorFlow name may not."""
+    return re.sub(r"[^A-Za-z0-9_./-]", lambda match: f"_{ord(match[0]):x}", name)
+
+
+def input_name(name: str) -> str:
+    """Return the name of an export's input. It must be an identifier, because signatures take keyword arguments."""
+    return re.sub("[./-]", "_", safe_name(name))
 
 
 def image_layout(shape: tuple[int, ...]) -> str | None:
-    """The axes that an image of this shape would have: height, width, channels, and a stack of frames."""
+    """Guess the axes of an image of this shape, as letters: Height, Width, Channels and frame Stack."""
     if len(shape) not in (2, 3, 4):
         return None
-    return "HW" if len(shape) == 2 else "S" * (len(shape) - 3) + ("CHW" if shape[-3] < shape[-1] else "HWC")
+    if len(shape) == 2:
+        return "HW"
+    frame = "CHW" if shape[-3] < shape[-1] else "HWC"
+    return "S" + frame if len(shape) == 4 else frame
 
 
 def image_axes(shape: tuple[int, ...]) -> list[int]:
-    """The order of a batch's axes that puts the height and width of such images before their stack and channels."""
+    """Return the permutation that moves height and width before stack and channels in a batch of such images."""
     layout = f"B{image_layout(shape)}"
     return [layout.index(axis) for axis in "BHWSC" if axis in layout]
 
@@ -39,11 +53,11 @@ class Column(NamedTuple):
 
     shape: tuple[int, ...]
     dtype: str = "float32"
-    frame: tuple[int, ...] = ()  # Of images: the shape of one frame, of which an entry may hold several.
-    frames_last: bool = False  # They are stacked along the last axis.
+    frame: tuple[int, ...] = ()  # For images, the shape of one frame. An entry may hold several frames.
+    frames_last: bool = False  # Whether the frames are stacked along the last axis.
 
     def over(self, steps: int) -> Column:
-        """The column of a sequence of such entries."""
+        """Return the column for a sequence of `steps` such entries."""
         return self._replace(shape=(steps, *self.shape))
 
 
@@ -52,13 +66,13 @@ Columns = dict[str, Column]
 
 @dataclass(frozen=True)
 class ObsPart:
-    """One array of an observation. A Dict or Tuple space has a part for each leaf, found by `path`."""
+    """One array of an observation. A Dict or Tuple space has one part for each leaf, and `path` holds its keys."""
 
     path: tuple[str | int, ...]
     kind: Literal["real", "image", "binary", "category"]
     shape: tuple[int, ...]
-    sizes: tuple[int, ...] = ()  # For categories: each entry's number of values, and its first value.
-    starts: tuple[int, ...] = ()
+    sizes: tuple[int, ...] = ()  # For categories: the number of values of each entry.
+    starts: tuple[int, ...] = ()  # For categories: the first value of each entry.
 
     @functools.cached_property
     def name(self) -> str:
@@ -70,7 +84,7 @@ class ObsPart:
 
     @functools.cached_property
     def category_ranges(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each entry's first value, and the one after its last."""
+        """The half-open range of each categorical entry, as (starts, stops)."""
         return np.array(self.starts), np.add(self.starts, self.sizes)
 
     @property
@@ -86,10 +100,11 @@ class ObsPart:
             return Column(self.shape, self.dtype, self.shape[1:])
         if layout == "HW" or self.shape[layout.index("C")] == 3:
             return Column(self.shape, self.dtype, self.shape)
-        # Channels that are not red, green and blue are taken for grey frames.
+        # Unless there are three (RGB), the channels are treated as stacked grayscale frames.
         return Column(self.shape, self.dtype, self.shape[:2] if layout == "HWC" else self.shape[1:], layout == "HWC")
 
     def pick(self, obs: Any) -> Any:
+        """Return this part of a nested observation or space."""
         for key in self.path:
             obs = obs[key]
         return obs
@@ -104,7 +119,7 @@ class ActionSpec:
     dtype: str
     low: tuple[float, ...]  # Per entry, both inclusive.
     high: tuple[float, ...]
-    unit: bool = False  # The agent acts in [-1, 1], which is stretched over the bounds.
+    unit: bool = False  # The agent acts in [-1, 1], which is rescaled to the bounds.
 
     @property
     def size(self) -> int:
@@ -129,42 +144,42 @@ class ActionSpec:
 
     @property
     def reach(self) -> np.ndarray:
-        """Half of each entry's range, or 1 where it has only one value."""
+        """Half of each entry's range, or 1 where low equals high."""
         low, high = self.bounds
         return np.where(high > low, high / 2 - low / 2, 1).astype(np.float32)
 
     @functools.cached_property
-    def _row_of_bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """NumPy is quicker where one row needs no broadcasting."""
+    def _batched_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The bounds as [1, D], because NumPy is faster when a batch of one action needs no broadcasting."""
         return self.bounds[0][None], self.bounds[1][None]
 
     @functools.cached_property
-    def _halves(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """Half of each bound, if the agent's actions need stretching."""
+    def _half_bounds(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Half of each bound, or None if the agent's actions need no rescaling."""
         low, high = self.bounds
         return (low / 2, high / 2) if self.unit and (set(self.low), set(self.high)) != ({-1}, {1}) else None
 
     def to_env(self, action: np.ndarray) -> np.ndarray:
-        """Turn a batch of the agent's actions into the environment's."""
-        low, high = self._row_of_bounds
+        """Convert a batch of the agent's actions to the environment's range, shape and dtype."""
+        low, high = self._batched_bounds
         if self.kind != "Box":
             action = action + low[0] if any(self.low) else action.astype(low.dtype)
         else:
-            if self._halves:  # In this form -1 and 1 give the bounds exactly.
-                action = (1 - action) * self._halves[0] + (1 + action) * self._halves[1]
+            if self._half_bounds:  # In this form -1 and 1 give the bounds exactly.
+                action = (1 - action) * self._half_bounds[0] + (1 + action) * self._half_bounds[1]
             action = np.minimum(np.maximum(action, low), high)
         if action.dtype != low.dtype or action.shape[1:] != self.shape:
             action = action.astype(self.dtype, copy=False).reshape(len(action), *self.shape)
         return action
 
     def for_agent(self, *, unit: bool) -> ActionSpec:
-        """The space as an agent uses it. `unit` applies only to a Box."""
+        """Return the spec for an agent that does or does not act in [-1, 1]. `unit` applies only to a Box."""
         return dataclasses.replace(self, unit=unit and self.kind == "Box")
 
 
 @dataclass(frozen=True)
 class ObsSpecs:
-    """All that a model needs to know about what it reads."""
+    """The specs of an observation, which is all that a model without actions needs."""
 
     obs: tuple[ObsPart, ...]
 
@@ -172,14 +187,15 @@ class ObsSpecs:
         return {prefix + part.name: part.column for part in self.obs}
 
     def frames(self, stack: int) -> tuple[ObsPart, ...]:
-        """The parts of one frame, where each observation is a stack of this many."""
+        """Return the parts of a single frame, given that each observation is a stack of `stack` frames."""
         if stack == 1:
             return self.obs
-        return tuple(
-            dataclasses.replace(part, shape=part.shape[1:], sizes=part.sizes[:count], starts=part.starts[:count])
-            for part in self.obs
-            for count in [len(part.sizes) // stack]
-        )
+
+        def unstacked(part: ObsPart) -> ObsPart:
+            count = len(part.sizes) // stack
+            return dataclasses.replace(part, shape=part.shape[1:], sizes=part.sizes[:count], starts=part.starts[:count])
+
+        return tuple(map(unstacked, self.obs))
 
     def plain(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -191,7 +207,7 @@ class ObsSpecs:
 
 @dataclass(frozen=True)
 class Specs(ObsSpecs):
-    """All that an agent needs to know about its environment."""
+    """The specs of an environment's observations and actions."""
 
     action: ActionSpec
 
@@ -206,7 +222,7 @@ def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
 
 @dataclass(slots=True)
 class Step:
-    """One step of N environments. `next_obs` is what the action led to, also where a new episode has begun since."""
+    """One step of N environments. `next_obs` is what the action led to, even if the environment was then reset."""
 
     obs: Arrays
     action: np.ndarray
@@ -214,4 +230,4 @@ class Step:
     terminated: np.ndarray
     done: np.ndarray  # Terminated, or cut off by a time limit.
     next_obs: Arrays
-    extras: Arrays  # What else the policy computed, and a recurrent one's "state" and "next_state".
+    extras: Arrays  # The policy's other outputs, including "state" and "next_state" if it is recurrent.

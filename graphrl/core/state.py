@@ -1,4 +1,4 @@
-"""Explicit state: whatever changes in a run gives and takes a tree of arrays and plain values."""
+"""Explicit state: everything that changes in a run is saved and restored as a tree of arrays and plain values."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ State = dict[str, Any]
 
 @dataclass(frozen=True)
 class Rows:
-    """A uint8 array of shape [len(rows), width] that is never put together in memory. It is read back as one."""
+    """A uint8 array of shape [len(rows), width] that is saved row by row, without a copy, and loaded as an array."""
 
     rows: list[bytes]
     width: int
@@ -21,13 +21,14 @@ class Rows:
 
 
 class Stateful:
-    """Saves and restores the attributes that `state_keys` names, along with those of its base classes.
+    """A base class that saves and restores the attributes listed in `state_keys`, including inherited ones.
 
-    `state_keys` maps each key in a checkpoint to an attribute. The keys are part of the checkpoint's format, so a
-    change to them needs a step in `store/migrations.py`; the attributes can be renamed freely.
+    `state_keys` maps each checkpoint key to an attribute's name. The keys are part of the checkpoint format, so
+    changing one needs a step in `store/migrations.py`. The attributes can be renamed freely.
 
-    They may hold arrays, plain values, generators, other stateful parts, or lists and dicts of those. `get_state`
-    shares memory with the live object, so that saving a replay copies nothing: use the tree before the next step.
+    An attribute may hold arrays, plain values, generators, other Stateful objects, or lists and dicts of those. The
+    result of `get_state` shares memory with the object, so that saving a replay buffer copies nothing. Use it before
+    the next step.
     """
 
     state_keys: ClassVar[Mapping[str, str]] = {}
@@ -46,6 +47,7 @@ class Stateful:
 
 
 def capture(value: Any) -> Any:
+    """Return the state tree of an attribute's value."""
     if isinstance(value, Stateful):
         return value.get_state()
     if isinstance(value, np.random.Generator):
@@ -58,6 +60,7 @@ def capture(value: Any) -> Any:
 
 
 def restore(live: Any, saved: Any) -> Any:
+    """Return an attribute's restored value. Stateful objects and generators in `live` are restored in place."""
     if isinstance(live, Stateful):
         if saved is not None:  # None leaves the part in its initial state.
             live.set_state(saved)

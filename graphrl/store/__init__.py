@@ -1,1 +1,1 @@
-"""A run's folder and the formats of its files. Nothing here knows an algorithm."""
+"""A run's folder and the formats of its files. Nothing here depends on an algorithm."""

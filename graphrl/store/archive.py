@@ -1,9 +1,7 @@
-"""A state tree in one file: an uncompressed zip of state.json and one .npy for each array.
+"""The checkpoint file: a state tree as an uncompressed zip of state.json and one .npy for each array.
 
-The zip's CRC-32 of each member is the checksum. Nothing is pickled, and arrays are streamed, not copied.
+The CRC-32 of each zip member serves as the checksum. Nothing is pickled, and arrays are streamed, not copied.
 """
-
-from __future__ import annotations
 
 import json
 import struct
@@ -20,17 +18,17 @@ from graphrl.store import limits
 from graphrl.store.files import replacing
 from graphrl.store.migrations import CHECKPOINT
 
-MAP_ABOVE_BYTES = 1 << 24
+MEMMAP_ABOVE_BYTES = 1 << 24
 
 
 class DamagedError(InputError):
-    """The file is not the one that was written."""
+    """A checkpoint file is corrupt or truncated."""
 
 
 def write(path: Path, tree: State) -> None:
-    description, arrays = split(tree)
+    json_tree, arrays = split(tree)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr("state.json", json.dumps({"format": CHECKPOINT.version, "state": description}))
+        archive.writestr("state.json", json.dumps({"format": CHECKPOINT.version, "state": json_tree}))
         for name, array in arrays.items():
             with archive.open(name, "w", force_zip64=True) as member:
                 if isinstance(array, Rows):
@@ -42,7 +40,7 @@ def write(path: Path, tree: State) -> None:
 
 
 def read(path: Path, only: Sequence[str] | None = None) -> State:
-    """The tree, or `only` some of its top branches. Large arrays are mapped from the file, read-only."""
+    """Return the tree, or `only` some of its top-level keys. Large arrays are memory-mapped, read-only."""
     try:
         with zipfile.ZipFile(path) as archive:
             if "state.json" not in archive.namelist():
@@ -51,8 +49,7 @@ def read(path: Path, only: Sequence[str] | None = None) -> State:
             content = json.loads(archive.read("state.json"))
             state = CHECKPOINT.upgrade(content.get("state"), content["format"], path)
             branches = {key: value for key, value in state.items() if only is None or key in only}
-            tree: State = join(branches, lambda name: _read_array(path, archive, name))
-            return tree
+            return join(branches, lambda name: _read_array(path, archive, name))
     except InputError:
         raise
     except (PermissionError, FileNotFoundError) as error:
@@ -64,7 +61,7 @@ def read(path: Path, only: Sequence[str] | None = None) -> State:
 def _read_array(path: Path, archive: zipfile.ZipFile, name: str) -> np.ndarray:
     info = archive.getinfo(name)
     with archive.open(info) as member:
-        if info.file_size <= MAP_ABOVE_BYTES:
+        if info.file_size <= MEMMAP_ABOVE_BYTES:
             array = np.lib.format.read_array(member, allow_pickle=False)
         else:
             np.lib.format.read_magic(member)
@@ -75,19 +72,22 @@ def _read_array(path: Path, archive: zipfile.ZipFile, name: str) -> np.ndarray:
                 file.seek(info.header_offset + 26)
                 start = info.header_offset + 30 + sum(struct.unpack("<HH", file.read(4))) + member.tell()
             array = np.asarray(np.memmap(path, dtype, "r", start, shape, "F" if fortran else "C"))
-        while member.read(MAP_ABOVE_BYTES):  # The checksum is compared at the member's end.
+        while member.read(MEMMAP_ABOVE_BYTES):  # zipfile verifies the checksum at the member's end.
             pass
     return array
 
 
 def split(tree: State) -> tuple[Any, dict[str, Any]]:
-    """The tree as JSON values, in which arrays are the names of members, and those arrays."""
+    """Split a tree into JSON values and a dict of arrays, to which the JSON refers by name."""
     arrays: dict[str, Any] = {}
-    return _describe(tree, "", arrays), arrays
+    return _to_json(tree, "", arrays), arrays
 
 
-def _describe(value: Any, where: str, arrays: dict[str, Any]) -> Any:
-    """Not a closure: a recursive one is a reference cycle, which would keep the arrays alive long after the save."""
+def _to_json(value: Any, where: str, arrays: dict[str, Any]) -> Any:
+    """Return `value` as JSON values, and add its arrays to `arrays`.
+
+    As a recursive closure of `split`, this would be a reference cycle that keeps the arrays alive after the save.
+    """
 
     def store(array: np.ndarray | Rows) -> str:
         name = f"{where}.npy" if f"{where}.npy" not in arrays else f"{where}.{len(arrays)}.npy"
@@ -103,12 +103,12 @@ def _describe(value: Any, where: str, arrays: dict[str, Any]) -> Any:
     if isinstance(value, bytes):
         return {"$bytes": store(np.frombuffer(value, np.uint8))}
     if isinstance(value, list | tuple):
-        items = [_describe(item, f"{where}/{i}", arrays) for i, item in enumerate(value)]
+        items = [_to_json(item, f"{where}/{i}", arrays) for i, item in enumerate(value)]
         return items if isinstance(value, list) else {"$tuple": items}
     if isinstance(value, dict):
         if all(isinstance(key, str) and not key.startswith("$") for key in value):
-            return {key: _describe(item, f"{where}/{key}".lstrip("/"), arrays) for key, item in value.items()}
-        return {"$pairs": _describe(list(value.items()), where, arrays)}
+            return {key: _to_json(item, f"{where}/{key}".lstrip("/"), arrays) for key, item in value.items()}
+        return {"$pairs": _to_json(list(value.items()), where, arrays)}
     if isinstance(value, str | int | float | None):
         return value
     raise InputError(
@@ -118,7 +118,7 @@ def _describe(value: Any, where: str, arrays: dict[str, Any]) -> Any:
 
 
 def join(value: Any, load: Callable[[str], np.ndarray]) -> Any:
-    """Undoes `split`."""
+    """Rebuild the tree that `split` took apart. `load` returns an array by its name."""
     if not isinstance(value, dict | list):
         return value
     match value:
@@ -134,6 +134,4 @@ def join(value: Any, load: Callable[[str], np.ndarray]) -> Any:
             return dict(join(pairs, load))
         case dict():
             return {key: join(item, load) for key, item in value.items()}
-        case list():
-            return [join(item, load) for item in value]
-    return value
+    return [join(item, load) for item in value]

@@ -1,7 +1,5 @@
 """A run's checkpoints: the newest few, and the best by evaluation."""
 
-from __future__ import annotations
-
 import logging
 import shutil
 from collections.abc import Sequence
@@ -12,7 +10,7 @@ from graphrl.core.state import State
 from graphrl.store import archive
 from graphrl.store.files import PARTIAL
 
-POLICY_BRANCHES = ("specs", "steps", "model", "normalizer")  # All that is needed to act, or to start a new run.
+POLICY_BRANCHES = ("specs", "steps", "model", "normalizer")  # Enough to act, or to initialize a new run.
 
 log = logging.getLogger("graphrl")
 
@@ -24,11 +22,12 @@ class Checkpoints:
         self._damaged: list[Path] = []
 
     def paths(self) -> list[Path]:
-        """Newest first."""
+        """Return the paths of the periodic checkpoints, newest first."""
         return sorted(self.folder.glob(f"step-{'[0-9]' * 12}.npz"), reverse=True)
 
     def save(self, state: State, keep: int = 2) -> None:
-        for path in self._damaged:  # They must not count among the newest.
+        """Write a checkpoint, and delete all but the newest `keep`."""
+        for path in self._damaged:  # Damaged files must not count among those to keep.
             path.replace(path.with_suffix(".damaged"))
         self._damaged.clear()
         self._write(self.folder / f"step-{state['steps']:012d}.npz", state)
@@ -41,7 +40,7 @@ class Checkpoints:
         self._write(self.best, state)
 
     def undo_pause(self) -> None:
-        """An unbroken run has no evaluation where this one paused, so that one's weights give way again."""
+        """Discard a best checkpoint from the extra evaluation at a pause, which an uninterrupted run would not have."""
         if self._best_before_pause.exists():
             self._best_before_pause.replace(self.best)
 
@@ -53,7 +52,7 @@ class Checkpoints:
             raise RunError(f"Cannot write {path}: {error.strerror}. Free some disk space, then resume.") from None
 
     def newest(self, only: Sequence[str] | None = None) -> State | None:
-        """The newest checkpoint that is whole, or None if none has been written."""
+        """Return the newest checkpoint that is not damaged, or None if none has been written."""
         for path in self.paths():
             try:
                 return archive.read(path, only)
@@ -68,15 +67,16 @@ class Checkpoints:
         return None
 
     def policy(self, *, best: bool) -> State:
-        state = archive.read(self.best, POLICY_BRANCHES) if best and self.best.exists() else None
-        state = state if best else self.newest(POLICY_BRANCHES)
-        if state is None:
-            missing = "has not been evaluated yet, so it has no best checkpoint" if best else "has no checkpoint yet"
-            raise InputError(f"The run in {self.folder.parent} {missing}. Let it train on, or resume it.")
-        return state
+        """Return the `POLICY_BRANCHES` of the best or the newest checkpoint."""
+        if best and self.best.exists():
+            return archive.read(self.best, POLICY_BRANCHES)
+        if not best and (state := self.newest(POLICY_BRANCHES)) is not None:
+            return state
+        missing = "has not been evaluated yet, so it has no best checkpoint" if best else "has no checkpoint yet"
+        raise InputError(f"The run in {self.folder.parent} {missing}. Let it train longer, or resume it.")
 
     def make_room(self, size: int, keep: int) -> None:
-        """Clear away unfinished writes, and make sure that checkpoints of this size will fit."""
+        """Delete unfinished writes, and raise if the disk has no room for checkpoints of `size` bytes."""
         for path in self.folder.glob("*" + PARTIAL):
             path.unlink()
         needed = (keep + 1) * size - sum(path.stat().st_size for path in self.paths())  # One more while it is written.

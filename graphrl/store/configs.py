@@ -1,6 +1,4 @@
-"""Config files: their version, and the other files that their settings refer to."""
-
-from __future__ import annotations
+"""Reading and writing config files, with their format version."""
 
 from pathlib import Path
 
@@ -8,13 +6,13 @@ from graphrl.config.layers import Layer
 from graphrl.config.named_files import Values, with_paths
 from graphrl.config.yaml_files import dump, read_file
 from graphrl.store import files
-from graphrl.store.migrations import CONFIG
+from graphrl.store.migrations import CONFIG, UNVERSIONED
 
 
 def upgraded(values: Values, origin: object) -> Values:
-    """A config's content in the newest format. One that does not state its `format` has the first."""
+    """Return a config's settings in the newest format, without the key `format`."""
     settings = {key: value for key, value in values.items() if key != "format"}
-    return CONFIG.upgrade(settings, values.get("format", 1), origin)
+    return CONFIG.upgrade(settings, values.get("format", UNVERSIONED), origin)
 
 
 def read(path: Path) -> Values:
@@ -26,12 +24,12 @@ def write(path: Path, values: Values) -> None:
 
 
 def read_layer(path: Path) -> Layer:
-    """A config file's settings. The files that they name are looked for beside it first."""
-    return layer_of(read_file(path), path)
+    """Read a config file as a layer. Files that it names are looked for beside it first."""
+    return to_layer(read_file(path), path)
 
 
-def layer_of(content: Values, path: Path) -> Layer:
-    """What `read_layer` would give if the file had this content."""
+def to_layer(content: Values, path: Path) -> Layer:
+    """Return the layer that `read_layer` would return if the file at `path` had this content."""
     values = with_paths(upgraded(content, path), path.parent, str)
     if isinstance(python := values.get("env_python"), str) and "/" in python and (path.parent / python).exists():
         values["env_python"] = str(path.parent / python)

@@ -1,4 +1,4 @@
-"""Writing files so that a crash leaves the old content or the new, and nothing in between."""
+"""Atomic file writes, so that a crash leaves either the old content or the new, and reading JSON files."""
 
 import contextlib
 import errno
@@ -16,6 +16,7 @@ PARTIAL = ".partial"
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Yield a temporary file that replaces `path` when the block ends without an error."""
     partial = path.with_name(path.name + PARTIAL)
     try:
         with partial.open("w+b") as file:
@@ -25,7 +26,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-    if os.name == "posix":  # The rename lasts only once its folder is on disk.
+    if os.name == "posix":  # The rename is durable only once the folder has been synced.
         folder = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
@@ -34,12 +35,12 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 def disk_failure(error: BaseException, folder: Path) -> str | None:
-    """A sentence, if the error is a full disk's, or one of writing in this folder."""
+    """Return a message if the error comes from a full disk or from writing in `folder`, or else None."""
     if not isinstance(error, OSError):
         return None
-    is_here = isinstance(error.filename, str) and Path(error.filename).parent == folder
-    if is_here or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
-        return f"Cannot write {error.filename or folder}: {error.strerror}. Free some disk space, or mend that file."
+    is_in_folder = isinstance(error.filename, str) and Path(error.filename).parent == folder
+    if is_in_folder or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+        return f"Cannot write {error.filename or folder}: {error.strerror}. Free some disk space, or fix that file."
     return None
 
 
@@ -60,6 +61,6 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def read_versioned(path: Path, kind: Format) -> dict[str, Any]:
-    """A JSON file's content in the newest version of its format, without the key `format`."""
+    """Return a JSON file's content in the newest version of its format, without the key `format`."""
     content = read_json(path)
     return kind.upgrade(content, content.pop("format", None), path)

@@ -1,4 +1,4 @@
-"""A run's folder."""
+"""`RunFolder`, which creates, locks, reads and writes the files of one run."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ from graphrl.config.fields import Flag
 from graphrl.config.layers import Layer
 from graphrl.config.settings import Settings
 from graphrl.config.training import common_keys
-from graphrl.core.errors import InputError
+from graphrl.core.errors import InputError, quoted
 from graphrl.core.state import State
 from graphrl.store import configs, files, manifest
 from graphrl.store.checkpoints import Checkpoints
-from graphrl.store.migrations import RUN_FOLDER, InputRules
+from graphrl.store.migrations import RUN_FOLDER, TODAY, InputRules
 from graphrl.user_code import references, snapshots, trust
 
 PathLike = str | os.PathLike[str]
@@ -36,18 +36,19 @@ def weights_copy(key: str) -> str:
     return "initial.npz" if key == "init_from" else f"{key}.npz"
 
 
-# What a process leaves that is killed before it has written its config.
-_OF_A_BEGINNING = {_LOCK, "code", "manifest.json", "config.yaml", *map(weights_copy, common_keys(Flag.WEIGHTS))}
+# What a process may leave behind if it is killed before it has written config.yaml.
+_STARTUP_LEFTOVERS = {_LOCK, "code", "manifest.json", "config.yaml", *map(weights_copy, common_keys(Flag.WEIGHTS))}
 
 
 class RunFolder:
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).expanduser()
         self.config, self.checkpoints = self.path / "config.yaml", Checkpoints(self.path / "checkpoints")
-        self.has_steps = False  # This process has trained in it.
+        self.has_steps = False  # Whether this process has taken a training step in it.
 
     @classmethod
     def open(cls, path: PathLike) -> RunFolder:
+        """Return an existing run's folder, or raise if `path` is not one."""
         folder = cls(path)
         if not folder.config.is_file():
             raise InputError(
@@ -59,9 +60,9 @@ class RunFolder:
     @classmethod
     @contextlib.contextmanager
     def create(cls, out: PathLike | None, settings: Settings) -> Iterator[RunFolder]:
-        """A new, locked folder. If the run fails before its first step, the folder goes again."""
+        """Create and lock a new run's folder. It is removed again if the run fails before its first step."""
         try:
-            folder = cls(_new_name(settings) if out is None else out)
+            folder = cls(_create_default_folder(settings) if out is None else out)
             existed = out is not None and folder.path.exists()
             folder.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -70,7 +71,7 @@ class RunFolder:
             ) from None
         folder._refuse_if_used()
         with folder.locked():
-            folder._refuse_if_used()  # Another process may have come and gone in between.
+            folder._refuse_if_used()  # Another process may have used the folder before the lock was taken.
             try:
                 yield folder
             except Exception:
@@ -85,19 +86,19 @@ class RunFolder:
         if self.config.exists():
             raise InputError(f"{self.path} already holds a run. Continue it with resume, or pick another --out.")
         names = {entry.name.removesuffix(files.PARTIAL) for entry in self.path.iterdir()}
-        if names - (_OF_A_BEGINNING if _LOCK in names else set()):
+        if names - (_STARTUP_LEFTOVERS if _LOCK in names else set()):
             raise InputError(f"{self.path} is not empty. Pick another --out.")
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """The operating system drops the lock with its process, so a crash leaves none behind."""
+        """Lock the folder against other processes. The OS releases the lock if this process crashes."""
         lock = filelock.FileLock(self.path / _LOCK, timeout=0)
         try:
             lock.acquire()
         except filelock.Timeout:
             raise InputError(f"Another process is running in {self.path}. Stop it, or wait until it ends.") from None
         except OSError as error:
-            raise InputError(f"Cannot write in {self.path}: {error.strerror}. Use a folder that is yours.") from None
+            raise InputError(f"Cannot write in {self.path}: {error.strerror}. Use a writable folder.") from None
         try:
             yield
         finally:
@@ -105,29 +106,34 @@ class RunFolder:
 
     def begin(self, settings: Settings, environment: dict[str, Any], **more: Any) -> None:
         """Write all that a resume from step 0 needs. The config comes last, because it marks the folder as a run."""
-        unmatched = set(settings.include_files)
-
-        def copy_code(place: str, reference: Any) -> Any:
-            if not (parts := references.split_file(reference)):
-                return reference
-            copy = snapshots.copy(parts[0], self.path / "code" / place, settings.include_files)
-            unmatched.difference_update([one for one in unmatched if snapshots.matching(copy.parent, one)])
-            return f"{copy}:{parts[1]}"
-
-        stored = named_files.map_code(settings.plain(), copy_code)
-        for pattern in sorted(unmatched):
-            raise InputError(
-                f"include_files has {pattern}, which is beside no FILE.py that the settings name. Give its path from "
-                "that file's folder, or leave it out."
-            )
+        stored = self._copy_code(settings)
         trust.remember(named_files.code_names(stored) + named_files.code_names(settings.plain()))
         record = {**manifest.conditions(settings, environment), **manifest.invocation(), **more}
-        record["input_rules"] = InputRules()._asdict()
+        record["input_rules"] = TODAY._asdict()
         self.write_manifest(record | {"exact": True, "inexact_because": [], "resumes": [], "files": self._digests()})
         self.write_config(stored)
 
+    def _copy_code(self, settings: Settings) -> named_files.Values:
+        """Copy the user's files into code/, and return the settings with the copies in place of the originals."""
+        unmatched = set(settings.include_files)
+
+        def copy(slot: str, reference: Any) -> Any:
+            if not (parts := references.split_file(reference)):
+                return reference
+            file = snapshots.copy(parts[0], self.path / "code" / slot, settings.include_files)
+            unmatched.difference_update([pattern for pattern in unmatched if snapshots.matching(file.parent, pattern)])
+            return f"{file}:{parts[1]}"
+
+        stored = named_files.map_code(settings.plain(), copy)
+        if unmatched:
+            raise InputError(
+                f"include_files has {quoted(min(unmatched))}, which is beside no FILE.py that the settings name. Write "
+                "its path relative to that file's folder, or leave it out."
+            )
+        return stored
+
     def changed_originals(self) -> list[Path]:
-        """The user's files that are no longer as the run has kept them."""
+        """Return the user's files that now differ from the run's copies of them."""
         markers = sorted((self.path / "code").rglob(snapshots.ORIGIN))
         return [path for marker in markers for path in snapshots.changes(marker)[0]]
 
@@ -142,35 +148,36 @@ class RunFolder:
         """Return the config that the checkpoint holds, or config.yaml if it holds none."""
         if "settings" not in checkpoint:
             return self.read_config()
-        return configs.layer_of(checkpoint["settings"], self.config)
+        return configs.to_layer(checkpoint["settings"], self.config)
 
     def write_config(self, values: named_files.Values) -> None:
-        """Files in the folder are named relative to it, and all others by their whole paths."""
+        """Write config.yaml, with relative paths for files inside the folder and absolute paths for all others."""
 
         def relocate(path: Path) -> str:
-            inside = path.resolve().is_relative_to(self.path.resolve())
-            return path.resolve().relative_to(self.path.resolve()).as_posix() if inside else str(path.resolve())
+            path, root = path.resolve(), self.path.resolve()
+            return path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
 
         unedited = self.config.name not in self.edited_files()
         configs.write(self.config, named_files.with_paths(values, Path(), relocate))
-        if unedited and "files" in (record := self.manifest()):
+        if unedited:
+            record = self.manifest()
             record["files"][self.config.name] = _sha256(self.config)
             self.write_manifest(record)
 
     def _digests(self) -> dict[str, str]:
-        paths = [*snapshots.copies_in(self.path / "code"), *filter(Path.exists, [self.config])]
+        paths = [*snapshots.files_in(self.path / "code"), *filter(Path.exists, [self.config])]
         return {path.relative_to(self.path).as_posix(): _sha256(path) for path in paths}
 
     def edited_files(self) -> list[str]:
-        """Of the config and the copies of the user's code, those that are not as graphrl wrote them."""
+        """Return the names of the config and the code copies that have changed since graphrl wrote them."""
         now = self._digests()
-        return [name for name, digest in self.manifest().get("files", {}).items() if now.get(name) != digest]
+        return [name for name, digest in self.manifest()["files"].items() if now.get(name) != digest]
 
     def manifest(self) -> dict[str, Any]:
         return files.read_versioned(self.path / "manifest.json", RUN_FOLDER)
 
     def summary(self) -> dict[str, Any]:
-        """Empty if the run has not begun to train."""
+        """Return the content of summary.json, which is empty until training begins."""
         path = self.path / "summary.json"
         return files.read_json(path) if path.exists() else {}
 
@@ -183,7 +190,7 @@ class RunFolder:
     def refuse_if_imported(self) -> None:
         if "imported" in self.manifest():
             raise InputError(
-                f"{self.path} holds an imported agent, which graphrl did not train. To train it on, start a new run "
+                f"{self.path} holds an imported agent, which graphrl did not train. To fine-tune it, start a new run "
                 f"with --init-from {self.path}."
             )
 
@@ -196,14 +203,14 @@ def _sha256(path: Path) -> str:
 
 
 def folder_name(settings: Settings) -> str:
-    """ALGO-ENV."""
+    """Return ALGO-ENV, in characters that are safe in a file name."""
     return "-".join(
         re.sub(r"[^\w.-]+", "_", name.rpartition(":")[2]).strip("_") for name in (settings.algo, settings.env)
     )
 
 
-def _new_name(settings: Settings) -> Path:
-    """Claims runs/ALGO-ENV-N, with the first N that is free."""
+def _create_default_folder(settings: Settings) -> Path:
+    """Create and return runs/ALGO-ENV-N, with the first N that is free."""
     Path("runs").mkdir(exist_ok=True)
     for number in itertools.count(1):
         with contextlib.suppress(FileExistsError):

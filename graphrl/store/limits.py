@@ -1,6 +1,4 @@
-"""How much a foreign file may ask of this process, and reading within that."""
-
-from __future__ import annotations
+"""Size limits for untrusted files, and readers that enforce them."""
 
 import io
 import json
@@ -11,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-MAX_BYTES = 1 << 30  # Of a file, of what an archive unpacks to, and of all the arrays in a file.
+MAX_BYTES = 1 << 30  # Applies to a file, to an unpacked archive, and to all the arrays in a file.
 MAX_OPCODES = 500_000
 MAX_DEPTH = 50
 MAX_MEMBERS = 10_000
 MAX_JSON_VALUES = 1_000_000
-# Weights hardly compress, so an archive unpacks to at most these bytes and this many times its own size.
+# Weights hardly compress, so an archive may unpack to at most FREE_BYTES plus MAX_RATIO times its own size.
 FREE_BYTES, MAX_RATIO = 64 << 20, 10
 
 
 class UnreadableError(Exception):
-    """Why a file cannot be read, as a clause. Whoever catches it adds the file's name."""
+    """A file cannot be read. The message is a clause, to which the caller adds the file's name."""
 
 
 def read_file(path: Path) -> bytes:
@@ -37,6 +35,7 @@ def read_json(content: bytes) -> Any:
 
 
 def check_ratio(archive: zipfile.ZipFile, size: int) -> None:
+    """Raise if an archive of `size` bytes would unpack to far more, as a zip bomb does."""
     if sum(member.file_size for member in archive.infolist()) > FREE_BYTES + MAX_RATIO * size:
         raise UnreadableError(
             f"it unpacks to more than the limit of {FREE_BYTES >> 20} MiB and {MAX_RATIO} times its size"
@@ -44,10 +43,10 @@ def check_ratio(archive: zipfile.ZipFile, size: int) -> None:
 
 
 def unzipped(content: bytes) -> dict[str, bytes]:
-    """An archive's files, in memory. `zipfile` gives no more of a member than the size that it declares."""
+    """Return an archive's files by name. The limits hold because `zipfile` stops at a member's declared size."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         members = [member for member in archive.infolist() if not member.is_dir()]
-        if archive.infolist() and archive.infolist()[0].header_offset:  # What was found is an archive inside it.
+        if archive.infolist() and archive.infolist()[0].header_offset:  # zipfile found a nested archive instead.
             raise UnreadableError("it is damaged: its end is missing")
         if len(members) > MAX_MEMBERS or sum(member.file_size for member in members) > MAX_BYTES:
             raise UnreadableError(
@@ -60,12 +59,9 @@ def unzipped(content: bytes) -> dict[str, bytes]:
 
 
 def array_from(content: Any, dtype: np.dtype[Any], shape: Any, *, fortran: bool = False) -> np.ndarray:
-    """A view of the bytes, which must be numbers and fill the shape."""
-    if (
-        dtype.kind not in "biuf"
-        or len(shape) > 8
-        or not all(type(size) is int and 0 <= size < MAX_BYTES for size in shape)
-    ):
+    """Return a view of the bytes as an array, or raise unless they are numbers that fill the shape."""
+    is_valid_shape = len(shape) <= 8 and all(type(size) is int and 0 <= size < MAX_BYTES for size in shape)
+    if dtype.kind not in "biuf" or not is_valid_shape:
         raise UnreadableError("it holds an array of something other than numbers")
     if math.prod(shape) * dtype.itemsize != len(content):
         raise UnreadableError("an array in it has more or fewer bytes than its shape says")
@@ -73,7 +69,7 @@ def array_from(content: Any, dtype: np.dtype[Any], shape: Any, *, fortran: bool 
 
 
 def read_npz(content: bytes) -> dict[str, np.ndarray]:
-    """`np.load` would set aside the memory that a header asks for before it looks at the data."""
+    """Read an .npz file. `np.load` would allocate whatever size a header claims before it reads the data."""
     arrays = {}
     for name, member in unzipped(content).items():
         major, _ = np.lib.format.read_magic(stream := io.BytesIO(member))

@@ -1,4 +1,4 @@
-"""What a run's numbers can depend on beside its settings."""
+"""The parts of manifest.json that describe a run's software and hardware, which its results can depend on."""
 
 import contextlib
 import os
@@ -14,11 +14,14 @@ from graphrl.config.settings import Settings
 from graphrl.core.version import __version__
 
 _PACKAGES = ("tensorflow", "numpy", "gymnasium", "ray", "mujoco", "box2d", "box2d-py", "ale-py", "envpool")
-_SWITCHES = ("TF_ENABLE_ONEDNN_OPTS", "TF_XLA_FLAGS", "XLA_FLAGS", "ONEDNN_MAX_CPU_ISA")
+_ENVIRONMENT_VARIABLES = ("TF_ENABLE_ONEDNN_OPTS", "TF_XLA_FLAGS", "XLA_FLAGS", "ONEDNN_MAX_CPU_ISA")
 
 
 def conditions(settings: Settings, environment: dict[str, Any], device: str | None = None) -> dict[str, Any]:
-    """`environment` is what its trial showed. The device is None until TensorFlow has looked for one."""
+    """Return the versions and hardware in use, with what the determinism check found out about the `environment`.
+
+    The device is None until TensorFlow has looked for one.
+    """
     versions = {"graphrl": __version__, "python": platform.python_version()}
     for package in _PACKAGES:
         with contextlib.suppress(metadata.PackageNotFoundError):
@@ -30,7 +33,7 @@ def conditions(settings: Settings, environment: dict[str, Any], device: str | No
         "device": device,
         "threads": {"intra_op": settings.intra_op_threads, "inter_op": settings.inter_op_threads},
         "environment": environment,
-        "switches": {name: os.environ.get(name) for name in _SWITCHES},
+        "switches": {name: os.environ.get(name) for name in _ENVIRONMENT_VARIABLES},
     }
 
 
@@ -40,7 +43,7 @@ def invocation() -> dict[str, Any]:
 
 
 def differences(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    """A line for each of the conditions `now` that can change a result, and that the manifest `then` has otherwise."""
+    """Describe each condition that can change a result and differs between the manifest `then` and `now`."""
     lines = []
     for key, value in now.items():
         if isinstance(value, dict) and isinstance(then.get(key), dict):
@@ -48,7 +51,7 @@ def differences(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
         elif key == "fingerprint" and then.get(key, value) != value:
             lines.append("the environment is not the one that the run began with, or behaves differently")
         elif key == "device" and str(then.get(key))[:4] == str(value)[:4]:
-            continue  # Another card of the same model gives the same results.
+            continue  # Another GPU of the same model gives the same results.
         elif key in then and then[key] != value and key != "inter_op":
             lines.append(f"{key}: {then[key]} then, {value} now")
     return lines

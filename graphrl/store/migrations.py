@@ -1,22 +1,22 @@
-"""Every stored format, with the steps that bring an older version of it up to date.
+"""Every stored format, with the steps that upgrade its older versions. No other module knows those versions.
 
-A reader passes what it has parsed through `Format.upgrade`, so the rest of the code knows only the newest version. To
-change a format, append a step to it here, and add files of the new version to tests/stored/. Steps never change once
-they are released, and they spell out their names, because the code that wrote those names is gone.
+A reader passes what it has parsed through `Format.upgrade`. To change a format, append a step to it here, and add files
+of the new version to tests/stored/. A step never changes once it is released. It uses literal key names, because the
+code that wrote those keys is gone.
 """
-
-from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from graphrl.core.errors import InputError
+from graphrl.core.errors import InputError, shorten
 
 Tree = dict[str, Any]
 
+UNVERSIONED = 1  # The version of a config that does not state one.
+
 
 class Format:
-    """The first step takes version 1 to version 2, and so on. A step may change its argument."""
+    """A versioned format. The first step upgrades version 1 to 2, and so on. A step may modify its argument."""
 
     def __init__(self, *steps: Callable[[Tree], Tree]) -> None:
         self._steps, self.version = steps, len(steps) + 1
@@ -24,8 +24,8 @@ class Format:
     def upgrade(self, content: Tree, version: object, origin: object) -> Tree:
         if not isinstance(version, int) or not 1 <= version <= self.version:
             raise InputError(
-                f"{origin} has format version {version}, and this graphrl reads up to version {self.version}. "
-                "Upgrade graphrl."
+                f"{origin} has format version {shorten(str(version))}, and this graphrl reads up to version "
+                f"{self.version}. Upgrade graphrl."
             )
         for step in self._steps[version - 1 :]:
             content = step(content)
@@ -33,34 +33,43 @@ class Format:
 
 
 class InputRules(NamedTuple):
-    """How a run reads its environment and its dataset. The manifest keeps the rules that the run began with."""
+    """The rules by which a run reads its environment and dataset. A resumed run keeps those that it began with."""
 
-    strict: bool = True  # Misreads are refused, episode ends go by any usual name, and namesakes are told apart.
+    # Refuse inputs that would be misread, accept any usual name for a dataset's episode ends, and tell apart classes of
+    # the same name that a factory made.
+    strict: bool = True
     aliases: bool = True  # A dataset's fields may have other libraries' names.
 
 
 TODAY = InputRules()
 
 
-def _add_input_rules(manifest: Tree) -> Tree:
-    """Version 1 was written by two releases that both call themselves 0.1.0. Only the later recorded `environment`."""
+def _manifest_1_to_2(manifest: Tree) -> Tree:
+    """Upgrade a manifest to version 2, which records the run's `InputRules` and always has `files`.
+
+    Three releases wrote version 1. The first two both report themselves as 0.1.0, and only the second of them recorded
+    `environment`.
+    """
     is_strict = manifest.get("versions", {}).get("graphrl") != "0.1.0"
-    return manifest | {"input_rules": {"strict": is_strict, "aliases": "environment" in manifest}}
+    return {"files": {}} | manifest | {"input_rules": {"strict": is_strict, "aliases": "environment" in manifest}}
 
 
 def unsaved_variables(missing: Iterable[str], plain: Iterable[str]) -> set[str]:
     """Return those of the `missing` variables that a checkpoint of version 1 could not hold.
 
-    There, each use of a user's network had its own copy of a `plain` tf.Variable, which kept its initial value. This
-    is no step of CHECKPOINT, because only the built graph knows these variables.
+    In that version, each use of a user's network had its own copy of a `plain` tf.Variable, which kept its initial
+    value. This is not a step of CHECKPOINT, because only the built graph knows these variables.
     """
     paths = [name.partition("/")[2] for name in plain]
     return {name for name in missing if any(f"/{path}/" in f"{name}/" for path in paths)}
 
 
-def _name_methods_and_keep_paths(config: Tree) -> Tree:
-    """Version 1 named a keypoint method by the path of its class. Its agents acted in the session, and its
-    minibatches took no notice of workers. A config that a run wrote, with all automatic choices made, keeps to both."""
+def _config_1_to_2(config: Tree) -> Tree:
+    """Upgrade a config to version 2, which names a keypoint method by a short name instead of its class's path.
+
+    Under version 1, agents acted in the session and minibatches were not balanced between workers. A config that a run
+    wrote, which has every automatic choice filled in, keeps both behaviours.
+    """
     if "gamma" in config and all(config.get(key) for key in ("learner_path", "intra_op_threads", "inter_op_threads")):
         config.setdefault("acting_path", "session")
         if config.get("workers") and "rollout_steps" in config:
@@ -74,13 +83,19 @@ def _name_methods_and_keep_paths(config: Tree) -> Tree:
     return config
 
 
-def _name_state_keys(state: Tree) -> Tree:
-    """Version 1 stored each part under the name of its Python attribute, and gave keypoint models an action space.
+def _actors(state: Tree) -> list[Tree]:
+    """Return the branches of a checkpoint that have a collector: the root, or else each worker."""
+    return [state] if "collector" in state else state.get("team", {}).get("workers", [])
 
-    It held only the declared state of an exploration, and not the run's settings, for which config.yaml stands in.
+
+def _checkpoint_1_to_2(state: Tree) -> Tree:
+    """Upgrade a checkpoint to version 2, whose keys come from `state_keys` instead of attribute names.
+
+    Version 1 also gave keypoint models an action space, and held only the declared state of an exploration. It did not
+    hold the run's settings, so config.yaml is used instead.
     """
 
-    def tracked(declared: Tree) -> Tree:
+    def auto_state(declared: Tree) -> Tree:
         return {"declared": declared, "own": declared, "attributes": {}, "unsaved": []}
 
     def rename(part: Tree, **new_names: str) -> None:
@@ -90,7 +105,7 @@ def _name_state_keys(state: Tree) -> Tree:
         del state["specs"]["action"]
     if "_explained_variance" in state:
         state["rollout_stats"] = {"explained_variance": state.pop("_explained_variance")}
-        state["algorithm"], state["adder"] = tracked({}), tracked({})
+        state["algorithm"], state["adder"] = auto_state({}), auto_state({})
     rename(state, _rng="rng", _dataset_sha256="data_sha256", _frames_sha256="data_sha256")
     rename(state, _next_burst="next_burst", _owed="updates_owed", _round="round")
     rename(state, _ages="staleness", _reported="last_report", _workers_waited="workers_waited")
@@ -105,45 +120,47 @@ def _name_state_keys(state: Tree) -> Tree:
     if recorder:
         recorder["recent_columns"] = [{} for _ in recorder["_recent"]]
         state["driver"]["last_success_rate"] = None
-        del recorder["_logs"]  # The logs' sizes. Their rows' steps serve as well.
+        del recorder["_logs"]  # These were the logs' sizes, which the rows' steps now replace.
     rename(recorder, _recent="recent_episodes", _episodes="episode_count")
     rename(recorder, _hashed_at="hashed_at", _time_of_row="logged_wall_time", _clock="clock")
-    for actor in [state] if "collector" in state else state.get("team", {}).get("workers", []):
+    for actor in _actors(state):
         rename(actor.get("adder", {}), _open="starts", _returns="returns", _ages="lengths", _head="head")
         if "declared" not in actor.setdefault("adder", {}):
-            actor["adder"] = tracked(actor["adder"])
+            actor["adder"] = auto_state(actor["adder"])
         collector = actor["collector"]
         rename(collector, memory="recurrent_state", tally="pending_moments", _exploration="exploration", _rng="rng")
         rename(collector, _key="noise_key", _held="held_action", _hold_for="held_steps_left")
         collector["global_generators"] = None
         rename(collector["exploration"], _level="level")
-        collector["exploration"] = tracked(collector["exploration"])
+        collector["exploration"] = auto_state(collector["exploration"])
         for env in collector["envs"]["envs"]:
             rename(env, _seeds="seeds")
     return state
 
 
-def _keep_python_environments(config: Tree) -> Tree:
-    """Version 2 had only Python environments. A config that a run or an import wrote, which names every setting, keeps
-    to them."""
+def _config_2_to_3(config: Tree) -> Tree:
+    """Upgrade a config to version 3, which adds `env_backend`.
+
+    A config that a run or an import wrote, which lists every setting, keeps using Python environments.
+    """
     if {"frame_stack", "init_from", "learner_path", "intra_op_threads", "checkpoint_minutes"} <= config.keys():
         config.setdefault("env_backend", "python")
     return config
 
 
-def _add_step_queues(state: Tree) -> Tree:
-    """Version 2 had no queue of steps in a collector, and those that came from version 1 had no hindsight."""
-    for actor in [state] if "collector" in state else state.get("team", {}).get("workers", []):
+def _checkpoint_2_to_3(state: Tree) -> Tree:
+    """Upgrade a checkpoint to version 3, in which every collector has a step queue and a hindsight entry."""
+    for actor in _actors(state):
         actor["collector"] = {"hindsight": None, "queue": None, **actor["collector"]}
     return state
 
 
-RUN_FOLDER = Format(_add_input_rules)  # Its steps get manifest.json.
-CONFIG = Format(_name_methods_and_keep_paths, _keep_python_environments)
-# Its steps get the tree in state.json, in which arrays are still references.
-CHECKPOINT = Format(_name_state_keys, _add_step_queues)
+RUN_FOLDER = Format(_manifest_1_to_2)  # The steps receive manifest.json.
+CONFIG = Format(_config_1_to_2, _config_2_to_3)
+# The steps receive the tree in state.json, in which arrays are still references.
+CHECKPOINT = Format(_checkpoint_1_to_2, _checkpoint_2_to_3)
 DATASET = Format()
-EXPORT = Format()  # Only other programs read one, apart from a Saver's variables.
+EXPORT = Format()  # graphrl reads nothing of an export but a Saver's variables.
 RECIPE = Format()
 JOB = Format()
 RESULT = Format()

@@ -1,4 +1,4 @@
-"""Reading weights that were trained elsewhere: by another run, or by a program that gave them graphrl's names."""
+"""Reading pretrained weights, from another run or from a file that uses graphrl's variable names."""
 
 import re
 import zipfile
@@ -16,10 +16,10 @@ from graphrl.store.folder import RunFolder
 
 
 def read_trained(name: str) -> State:
-    """The weights under `main`, as `model`. Of a plain .npz or a Saver's checkpoint, that is all.
+    """Return a state tree whose `model` holds the weights under `main/`.
 
-    A run, its checkpoint or a kept copy has `normalizer` too. They may also have `settings`: their
-    run's config file as it was, in whichever format that had.
+    For a plain .npz file or a Saver's checkpoint, that is the only key. A run or one of its checkpoints also gives
+    `normalizer`, and may give `settings`: the content of its config file, not yet upgraded.
     """
     path = Path(name).expanduser()
     if (prefix := _saver_prefix(path)) or _is_plain_npz(path):
@@ -33,7 +33,7 @@ def read_trained(name: str) -> State:
 
 
 def _saver_prefix(path: Path) -> Path | None:
-    """A checkpoint is named by its prefix, by one of its files, or by a folder that holds no other."""
+    """Return the prefix of a Saver's checkpoint, given that prefix, one of its files, or a folder with only it."""
     if path.is_dir() and not (path / "config.yaml").exists():
         found = sorted(path.glob("*.index"))
         if len(found) > 1:
@@ -60,9 +60,10 @@ def _named_arrays(path: Path, *, is_saver: bool) -> Arrays:
     weights = {name: x for name, x in named.items() if re.match(f"(?!{tf_checkpoints.OPTIMIZER_STATE})main/", name)}
     if not weights:
         raise InputError(
-            f"{path} has no weights under main/, only such as {next(iter(named), 'none')}. Give them the names that "
+            f"{path} has no weights under main/, only such as {next(iter(named), 'none')}. Use the names that "
             "get_weights shows, or use the import command for another library's agent."
         )
-    for name in (name for name, value in weights.items() if not np.isfinite(value).all()):
-        raise InputError(f"{name} in {path} holds a NaN or an infinity. Use weights from before that.")
+    for name, value in weights.items():
+        if not np.isfinite(value).all():
+            raise InputError(f"{name} in {path} holds a NaN or an infinity. Use weights from an earlier step.")
     return {name: value.astype(np.float32) for name, value in weights.items()}

@@ -1,6 +1,4 @@
-"""What a run tells its caller: along the way, and at its end."""
-
-from __future__ import annotations
+"""`Run` and `Evaluation`, the results that the Python API returns."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -19,9 +17,10 @@ Status = Literal["running", "finished", "paused", "interrupted", "failed", "impo
 
 @dataclass(frozen=True)
 class Run:
-    """What `train` and `open_run` return. It stands for its folder wherever a path is expected.
+    """A run's results, which `train` and `open_run` return. It can be passed wherever its folder's path is expected.
 
-    Its logs are read anew each time, as dicts of NumPy arrays that `pandas.DataFrame` takes. An empty cell is NaN.
+    The logs are read from disk on each access, as dicts of NumPy arrays that `pandas.DataFrame` accepts. An empty cell
+    is NaN.
 
     Attributes:
         path: The run's folder.
@@ -29,13 +28,13 @@ class Run:
         steps: The environment steps so far.
         updates: The gradient updates so far.
         eval_return_mean: The mean return of the last evaluation, or None.
-        eval_return_std: The standard deviation of its returns.
+        eval_return_std: The standard deviation of the last evaluation's returns, or None.
         weights_sha256: The hash of all variables under `main/`.
         exact: Whether the run is still known to repeat bit for bit.
-        wall_time: The seconds of training.
-        seconds: How those divide among environment, acting, sampling, updating, waiting and other.
-        success_rate: The share of successes in the last 100 training episodes, if the environment tells `is_success`.
-        eval_success_rate: The same share in the last evaluation.
+        wall_time: The training time in seconds.
+        seconds: That time, split into environment, acting, sampling, updating, waiting and other.
+        success_rate: The success rate of the last 100 training episodes, if the environment reports `is_success`.
+        eval_success_rate: The success rate of the last evaluation.
     """
 
     path: Path
@@ -66,7 +65,7 @@ class Run:
 
     @property
     def evaluations(self) -> dict[str, np.ndarray]:
-        """The same for each evaluation episode. Those of one evaluation share their `step`."""
+        """The columns of `eval.csv`, with a row for each episode. The episodes of one evaluation share a `step`."""
         return self._columns("eval.csv")
 
     @property
@@ -79,7 +78,7 @@ class Run:
 
 
 def open_run(path: PathLike) -> Run:
-    """Read a run's results, also while it trains. This loads neither TensorFlow nor the run's code.
+    """Read a run's results, even while it trains. This loads neither TensorFlow nor the run's code.
 
     Args:
         path: The run's folder.
@@ -90,13 +89,13 @@ def open_run(path: PathLike) -> Run:
 
 
 def summary_of(run: Run) -> dict[str, Any]:
-    """The content of summary.json."""
+    """Return the content of summary.json."""
     return {name: value for name, value in asdict(run).items() if name != "path"}
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """What `evaluate` returns, and what a callback's `on_evaluation` is given.
+    """The episodes of one evaluation, which `evaluate` returns and a callback's `on_evaluation` receives.
 
     Attributes:
         step: The training step that the weights are from.
@@ -122,6 +121,6 @@ class Evaluation:
 
     @property
     def success_rate(self) -> float | None:
-        """The share of episodes whose last `info` has a true `is_success`, or None if none has that key."""
+        """The fraction of episodes whose last `info` has a true `is_success`, or None if none has that key."""
         flags = [info[SUCCESS] for info in self.infos if info.get(SUCCESS) is not None]
         return sum(float(np.mean(flag)) for flag in flags) / len(self.infos) if flags else None

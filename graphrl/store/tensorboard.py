@@ -1,4 +1,4 @@
-"""TensorBoard events. They are written as protocol buffers, so they add nothing to the graph."""
+"""Writing TensorBoard events directly as protocol buffers, so that they add no ops to the graph."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _GROUPS = {"_loss": "loss", "_learning_rate": "learning_rate", "_grad_norm": "gr
 
 
 class TensorBoardWriter:
-    """`tf.summary.FileWriter` writes in a thread of its own, where a full disk would end in a traceback."""
+    """A synchronous event writer. In the thread of `tf.summary.FileWriter`, a full disk would cause a traceback."""
 
     def __init__(self, folder: Path, graph: tf.Graph, step: int) -> None:
         self._path = folder / f"events.out.tfevents.{time.time():.6f}.{socket.gethostname()}"
@@ -40,7 +40,7 @@ class TensorBoardWriter:
         self._write(step, summary=tf.Summary(value=entries))
 
     def close(self) -> None:
-        with contextlib.suppress(tf.errors.OpError):  # Each event was flushed, or its failure has been told.
+        with contextlib.suppress(tf.errors.OpError):  # Every event was flushed, or its failure was reported.
             self._writer.close()
 
     def _write(self, step: int, **content: Any) -> None:
@@ -57,7 +57,7 @@ class TensorBoardWriter:
 
 
 def _tag(name: str) -> str:
-    """TensorBoard groups charts by what stands before the slash."""
+    """Return a column's tag. TensorBoard groups charts by the part before the slash."""
     name = name.encode(errors="backslashreplace").decode()
     for suffix, group in _GROUPS.items():
         if name.endswith(suffix):
@@ -68,8 +68,8 @@ def _tag(name: str) -> str:
 
 def _histogram(array: np.ndarray) -> tf.HistogramProto:
     values = array.astype(np.float64).ravel()
-    room = 1e-6 * max(np.abs(values).max(), 1e-6)  # Values that differ only by rounding leave none for 30 bins.
-    counts, edges = np.histogram(values, bins=30, range=(values.min() - room, values.max() + room))
+    margin = 1e-6 * max(np.abs(values).max(), 1e-6)  # Nearly equal values would leave no room for 30 bins.
+    counts, edges = np.histogram(values, bins=30, range=(values.min() - margin, values.max() + margin))
     return tf.HistogramProto(
         min=values.min(), max=values.max(), num=values.size, sum=values.sum(), sum_squares=np.square(values).sum(),
         bucket_limit=edges[1:].tolist(), bucket=counts.tolist(),

@@ -1,4 +1,4 @@
-"""What to tell a user whose TF1 code fails on today's TensorFlow, and where in that code it happened."""
+"""Hints for errors that a user's TF1 code hits on current TensorFlow, and the line of that code at fault."""
 
 import contextlib
 import re
@@ -14,7 +14,7 @@ PLACEHOLDER = (
     "graphrl feeds the graph itself. Take `training` as an argument in place of a flag, use a number for a rate, and "
     "read the inputs from the function's arguments."
 )
-_CURES = {
+_HINTS = {
     r"contrib": (
         "tf.contrib is gone. Use tf.layers.dense, conv2d, flatten and batch_normalization for its layers, "
         "tf.glorot_uniform_initializer() for xavier_initializer, and `lambda w: scale * tf.nn.l2_loss(w)` for "
@@ -32,9 +32,9 @@ _CURES = {
 _LIBRARIES = ("graphrl", "tensorflow", "keras", "tf_keras", "numpy", *sys.stdlib_module_names)
 
 
-def cure_for(error: BaseException) -> str | None:
-    """None for an error that is not known to come from TensorFlow's changes."""
-    return next((cure for pattern, cure in _CURES.items() if re.search(pattern, str(error))), None)
+def hint_for(error: BaseException) -> str | None:
+    """Return how to fix an error that is known to come from changes in TensorFlow, or None for any other."""
+    return next((hint for pattern, hint in _HINTS.items() if re.search(pattern, str(error))), None)
 
 
 def is_users(frame: FrameType) -> bool:
@@ -43,7 +43,7 @@ def is_users(frame: FrameType) -> bool:
 
 
 def place(error: BaseException | None = None) -> str | None:
-    """The innermost line of a user's code in the error's traceback, or without an error in the present call."""
+    """Return the innermost line of user code in the error's traceback, or without an error, in the call stack."""
     frames: Iterable[tuple[FrameType, int]] = traceback.walk_stack(sys._getframe())
     if error:
         frames = reversed(list(traceback.walk_tb(error.__traceback__)))
@@ -52,14 +52,14 @@ def place(error: BaseException | None = None) -> str | None:
 
 @contextlib.contextmanager
 def explained() -> Iterator[None]:
-    """An error with a known cure becomes a sentence. Any other is a fault in the code, whose traceback is wanted."""
+    """Turn an error with a known fix into an InputError. Any other error is a bug, so it keeps its traceback."""
     try:
         yield
     except Exception as error:
         if isinstance(error, InputError) and not str(error).startswith("in user code"):
             raise
-        if isinstance(error.__context__, InputError):  # AutoGraph, as in tf.map_fn, raises its own in its place.
+        if isinstance(error.__context__, InputError):  # AutoGraph, as in tf.map_fn, replaces the original error.
             raise error.__context__ from None
-        if (cure := cure_for(error)) is None or not (where := place(error)):
+        if (hint := hint_for(error)) is None or not (where := place(error)):
             raise
-        raise InputError(f"{where}: {str(error).splitlines()[0].rstrip('.')}. {cure}".strip()) from error
+        raise InputError(f"{where}: {str(error).splitlines()[0].rstrip('.')}. {hint}".strip()) from error

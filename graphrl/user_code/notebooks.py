@@ -1,10 +1,8 @@
-"""Saving a class or function of a notebook or a main script as a file, so that a run can keep it like any other.
+"""Saving a class or function from a notebook or a main script to a file, so that a run can keep a copy of it.
 
-The file has its definition, and those of the imports, constants, functions and classes that it uses. A pickle would
-be simpler, but would open only under the same version of Python.
+The file holds the definition, and the imports, constants, functions and classes that it uses. A pickle would be
+simpler, but would open only under the same version of Python.
 """
-
-from __future__ import annotations
 
 import ast
 import dis
@@ -26,47 +24,52 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.core.errors import InputError
+from graphrl.core.errors import InputError, quoted
 from graphrl.user_code import references
 from graphrl.user_code.import_isolation import USER_PREFIX
 
 FILE = "cells.py"
 
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
-_OF_EVERY_CLASS = ("__dict__", "__weakref__", "__module__", "__slotnames__", "__parameters__", "_abc_impl")
+_IMPLICIT_CLASS_ATTRIBUTES = ("__dict__", "__weakref__", "__module__", "__slotnames__", "__parameters__", "_abc_impl")
 
 
 class UnsavableError(Exception):
-    """Why, as a clause."""
+    """An object cannot be saved to a file. The message is a clause that gives the reason."""
 
 
-def save(thing: Any) -> str:
-    """Returns FILE.py:Name. The same code gets the same path again, by which a sweep or `resume=True` knows it."""
-    if "." in thing.__qualname__:
+def save(obj: Any) -> str:
+    """Save the object and return FILE.py:Name. Equal code gets the same path, so sweeps and resumes recognize it."""
+    if "." in obj.__qualname__:
         raise UnsavableError("it is defined inside a function or a class")
-    module = _Module()
-    module.add(thing.__name__, thing)
+    module = _ModuleBuilder()
+    module.add(obj.__name__, obj)
     text = "\n\n\n".join(['"""Saved by graphrl from a notebook or a script."""', *module.statements()]) + "\n"
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "graphrl").expanduser()
     file = cache / hashlib.sha256(text.encode()).hexdigest()[:12] / FILE
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("wb", dir=file.parent, delete=False) as draft:  # Others may be reading it.
+        # Another process may be reading the file, so replace it atomically.
+        with tempfile.NamedTemporaryFile("wb", dir=file.parent, delete=False) as draft:
             draft.write(text.encode())
         Path(draft.name).replace(file)
         copies = vars(references.import_file(file))
     except (OSError, InputError) as error:
         raise UnsavableError(str(error).rstrip(".")) from None
     for name, value in module.values.items():
-        if not (value is copies.get(name) if name in module.imported else _same(value, copies.get(name))):
+        if not (value is copies.get(name) if name in module.imported else _matches(value, copies.get(name))):
             raise UnsavableError(f"{name} is no longer what its source says")
-    return f"{file}:{thing.__name__}"
+    return f"{file}:{obj.__name__}"
 
 
-class _Module:
+class _ModuleBuilder:
+    """Collects the statements of `__main__` that an object depends on."""
+
     def __init__(self) -> None:
         self._main = vars(sys.modules["__main__"])
-        cells = self._main.get("_ih") or [_text_of(self._main.get("__file__", ""))]  # IPython keeps its inputs there.
+        cells = self._main.get("_ih") or [
+            _read_source(self._main.get("__file__", ""))
+        ]  # IPython keeps its inputs there.
         self._nodes = [node for cell in cells for node in _top_level(cell)]
         self._imports = [ast.unparse(node) for node in self._nodes if _is_future(node)]
         self._definitions: list[str] = []
@@ -74,7 +77,8 @@ class _Module:
         self.imported: set[str] = set()
 
     def statements(self) -> list[str]:
-        return [*filter(None, ["\n".join(dict.fromkeys(self._imports))]), *self._definitions]
+        imports = "\n".join(dict.fromkeys(self._imports))
+        return [imports, *self._definitions] if imports else self._definitions
 
     def add(self, name: str, value: Any) -> None:
         if name in self.values:
@@ -83,7 +87,8 @@ class _Module:
         if isinstance(value, type | FunctionType) and value.__module__ == "__main__":
             self._define(name, value)
         elif (literal := _literal(value)) is not None:
-            self._imports += ["import numpy as _numpy"] * ("_numpy." in literal)
+            if "_numpy." in literal:
+                self._imports.append("import numpy as _numpy")
             self._definitions.append(f"{name} = {literal}")
         elif self._import(name):
             self.imported.add(name)
@@ -91,6 +96,7 @@ class _Module:
             raise UnsavableError(f"it uses {name}, which is neither plain data nor imported nor defined in a cell")
 
     def _import(self, name: str) -> bool:
+        """Add the import statements that bind `name`, and return whether there are any."""
         imports = [node for node in self._nodes if isinstance(node, ast.Import | ast.ImportFrom)]
         found = [(node, alias) for node in imports for alias in node.names if _bound_by(alias) == name]
         found = found or [(node, alias) for node in imports for alias in node.names if alias.name == "*"]
@@ -107,32 +113,34 @@ class _Module:
         own = [
             node
             for code in (function.__code__ for function in _functions(value))
-            for node in _top_level(_text_of(code.co_filename))
+            for node in _top_level(_read_source(code.co_filename))
             if any(getattr(part, "lineno", 0) == code.co_firstlineno for part in ast.walk(node))
         ]
         for nodes in (own, self._nodes):
             if found := [node for node in nodes if isinstance(node, _DEFINITIONS) and node.name == value.__name__]:
                 break
         else:
-            raise UnsavableError(f"the source of {name} is not to be found")
+            raise UnsavableError(f"the source of {name} cannot be found")
         source = ast.unparse(found[-1])
         for used in sorted(set(_global_names(symtable.symtable(source, FILE, "exec")))):
             if used in self._main and used != value.__name__ and not used.startswith("__"):
                 self.add(used, self._main[used])
-        self._definitions.append(source + f"\n{name} = {value.__name__}" * (name != value.__name__))
+        self._definitions.append(source if name == value.__name__ else f"{source}\n{name} = {value.__name__}")
 
 
-def _text_of(file: str) -> str:
+def _read_source(file: str) -> str:
     return "".join(linecache.getlines(file))
 
 
 def _top_level(text: str) -> list[ast.stmt]:
-    """The statements that run in the module's own scope, also under an `if`, a `with` or a `try`."""
+    """Return the statements in module scope, including those under an `if`, a `with` or a `try`."""
 
     def within(node: ast.AST) -> Iterator[ast.stmt]:
         for child in ast.iter_child_nodes(node):
-            yield from [child] if isinstance(child, ast.stmt) else []
-            yield from [] if isinstance(child, (*_DEFINITIONS, ast.expr)) else within(child)
+            if isinstance(child, ast.stmt):
+                yield child
+            if not isinstance(child, (*_DEFINITIONS, ast.expr)):
+                yield from within(child)
 
     try:
         return list(within(ast.parse(text)))
@@ -155,11 +163,12 @@ def _global_names(table: symtable.SymbolTable) -> Iterator[str]:
 
 
 def _literal(value: Any) -> str | None:
+    """Return source code that evaluates to the value, or None if it is not plain data."""
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf" and np.isfinite(value).all():
         array = f"_numpy.array({value.ravel().tolist()!r}, {value.dtype.name!r}).reshape({value.shape})"
-        return array + "[()]" * isinstance(value, np.generic)
+        return f"{array}[()]" if isinstance(value, np.generic) else array
     try:
-        return repr(value) if _same(value, ast.literal_eval(repr(value))) else None
+        return repr(value) if _matches(value, ast.literal_eval(repr(value))) else None
     except (ValueError, SyntaxError):
         return None
 
@@ -169,84 +178,84 @@ def _functions(value: Any) -> list[FunctionType]:
     return [inspect.unwrap(member) for member in members if isinstance(member, FunctionType)]
 
 
-def _essence(code: CodeType) -> list[Any]:
-    """Its names, constants and operators. The other bytecode depends on the layout and on the imports."""
+def _code_summary(code: CodeType) -> list[Any]:
+    """Return the code's names, constants and operators. The rest of its bytecode varies with layout and imports."""
     operators = [(op.opname, op.arg) for op in dis.get_instructions(code) if re.search("_OP$|^UNARY", op.opname)]
     return [*code.co_names, *(x for x in code.co_consts if not isinstance(x, str) or "\n" not in x), *operators]
 
 
-def _same(live: Any, copy: Any) -> bool:
-    """A cell may have been run before a constant that it read was changed, and then the file would differ."""
+def _matches(live: Any, copy: Any) -> bool:
+    """Return whether the saved copy matches the live object. A cell may have read a constant that changed later."""
     if isinstance(live, type) and live.__module__ == "__main__":
         members = [name for name, member in vars(live).items() if isinstance(member, FunctionType) or name[:2] != "__"]
-        return isinstance(copy, type) and all(_same(vars(live)[name], vars(copy).get(name)) for name in members)
+        return isinstance(copy, type) and all(_matches(vars(live)[name], vars(copy).get(name)) for name in members)
     if type(live) is not type(copy):
-        return type(live).__module__ == "__main__"  # An instance of a class that is compared by itself.
+        return type(live).__module__ == "__main__"  # The instance's class is compared separately.
     if isinstance(live, staticmethod | classmethod | property | functools.cached_property):
-        return _same(*([getattr(x, name, None) for name in ("__func__", "fget", "fset", "func")] for x in (live, copy)))
+        return _matches(
+            *([getattr(x, name, None) for name in ("__func__", "fget", "fset", "func")] for x in (live, copy))
+        )
     if isinstance(live, FunctionType):
-        return _same(*((f.__code__, f.__defaults__, f.__kwdefaults__) for f in (live, copy)))
+        return _matches(*((f.__code__, f.__defaults__, f.__kwdefaults__) for f in (live, copy)))
     if isinstance(live, CodeType):
-        return _same(_essence(live), _essence(copy))
+        return _matches(_code_summary(live), _code_summary(copy))
     if isinstance(live, list | tuple | dict):
         one, other = (list(x.items()) if isinstance(x, dict) else x for x in (live, copy))
-        return len(one) == len(other) and all(map(_same, one, other))
+        return len(one) == len(other) and all(map(_matches, one, other))
     if isinstance(live, int | float | str | bytes | set | np.ndarray | np.generic):
         return bool(np.array_equal(np.asarray(live), copy))
     return live is copy or not (inspect.ismodule(live) or isinstance(live, type))
 
 
-def reference_to(thing: Any) -> str:
-    """A name for a class or function. In this process it stands for that very object."""
-    if not getattr(thing, "__name__", "").isidentifier():
-        raise InputError(f"{thing!r} has no name. Give a class, or a function that is defined with def.")
-    plain = f"{thing.__module__}:{thing.__name__}"
-    is_importable = _is_importable(thing)
-    if thing.__module__.startswith(USER_PREFIX) and is_importable:
-        return f"{sys.modules[thing.__module__].__file__}:{thing.__name__}"
-    # What a factory makes has the name of all else that it makes.
-    reference = plain if is_importable else f"{plain}#{hashlib.sha256(_traits(thing, [])).hexdigest()[:10]}"
-    if thing.__module__ == "__main__":
+def reference_to(obj: Any) -> str:
+    """Return a name that settings can hold for a class or function. In this process, it loads that same object."""
+    if not getattr(obj, "__name__", "").isidentifier():
+        raise InputError(f"{quoted(obj)} has no name. Pass a class, or a function defined with def.")
+    plain = f"{obj.__module__}:{obj.__name__}"
+    is_importable = _is_importable(obj)
+    if obj.__module__.startswith(USER_PREFIX) and is_importable:
+        return f"{sys.modules[obj.__module__].__file__}:{obj.__name__}"
+    # Everything that one factory makes has the same name, so a hash tells them apart.
+    reference = plain if is_importable else f"{plain}#{hashlib.sha256(_fingerprint(obj, [])).hexdigest()[:10]}"
+    if obj.__module__ == "__main__":
         try:
-            reference = save(thing)
+            reference = save(obj)
         except UnsavableError as error:
-            _warn_once(
-                f"{thing.__name__} cannot be saved with the run, because {error}. Only this program can open it."
-            )
-    if "#" in reference:
-        references.offer(plain, thing)  # So runs of 0.2.0 have named it.
-    references.give(reference, thing)
+            _warn_once(f"{obj.__name__} cannot be saved with the run, because {error}. Only this program can open it.")
+    if "#" in reference and not hasattr(sys.modules.get(obj.__module__), obj.__name__):
+        references.register(plain, obj)  # A run without `InputRules.strict` has stored the name without its hash.
+    references.register(reference, obj)
     return reference
 
 
-def _is_importable(thing: Any) -> bool:
-    return getattr(sys.modules.get(thing.__module__), thing.__name__, None) is thing
+def _is_importable(obj: Any) -> bool:
+    return getattr(sys.modules.get(obj.__module__), obj.__name__, None) is obj
 
 
-def _traits(value: Any, within: list[Any]) -> bytes:
-    """What tells a class or function from its namesakes, and is the same in every process where that is possible."""
-    if any(value is outer for outer in within):
+def _fingerprint(value: Any, ancestors: list[Any]) -> bytes:
+    """Return bytes that tell apart objects of the same name, and are equal across processes where possible."""
+    if any(value is outer for outer in ancestors):
         return b"itself"
     parts: Any
     if isinstance(value, type | FunctionType) and _is_importable(value):
         return f"{value.__module__}:{value.__name__}".encode()
     if isinstance(value, type):
-        parts = value.__bases__, {name: x for name, x in vars(value).items() if name not in _OF_EVERY_CLASS}
+        parts = value.__bases__, {name: x for name, x in vars(value).items() if name not in _IMPLICIT_CLASS_ATTRIBUTES}
     elif isinstance(value, FunctionType):
-        held = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
-        parts = value.__code__, value.__defaults__, value.__kwdefaults__, held
+        captured = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
+        parts = value.__code__, value.__defaults__, value.__kwdefaults__, captured
     elif isinstance(value, staticmethod | classmethod | property):
         parts = [getattr(value, name, None) for name in ("__func__", "fget")]
     elif isinstance(value, CodeType):
-        parts = value.co_code, _essence(value)
+        parts = value.co_code, _code_summary(value)
     elif isinstance(value, list | tuple | dict):
         parts = list(value.items()) if isinstance(value, dict) else value
     else:
         try:
             return pickle.dumps(value)
-        except Exception:  # Each kind of object refuses in its own way.
+        except Exception:  # Pickling can fail with any type of error.
             return str(value.__name__ if isinstance(value, ModuleType) else id(value)).encode()
-    return hashlib.sha256(b"|".join(_traits(part, [*within, value]) for part in parts)).digest()
+    return hashlib.sha256(b"|".join(_fingerprint(part, [*ancestors, value]) for part in parts)).digest()
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Objects that users name as `FILE.py:Name` or `module:Name`."""
+"""Loading the objects that users name as `FILE.py:Name` or `module:Name`."""
 
 import contextlib
 import hashlib
@@ -14,16 +14,16 @@ from types import ModuleType
 from typing import Any
 
 from graphrl.core import global_rngs
-from graphrl.core.errors import InputError, suggestion
+from graphrl.core.errors import InputError, quoted, shorten, suggestion
 from graphrl.user_code import error_hints, import_isolation, snapshots, tensorflow_hook
 from graphrl.user_code.import_isolation import USER_PREFIX
 
-_given: dict[str, Any] = {}
+_registered: dict[str, Any] = {}
 _importing = ContextVar("importing", default=False)
 
 
 def split_file(reference: object) -> tuple[Path, str] | None:
-    """The file and the name in a `FILE.py:Name` reference, or None for any other value."""
+    """Return the file and the name in a `FILE.py:Name` reference, or None for any other value."""
     if not isinstance(reference, str):
         return None
     if reference.endswith(".py"):
@@ -33,25 +33,18 @@ def split_file(reference: object) -> tuple[Path, str] | None:
 
 
 def located(reference: str) -> str:
-    """The reference with the whole path of the file that is to be imported for it."""
-    return f"{_find(parts[0])}:{parts[1]}" if (parts := split_file(reference)) else reference
+    """Return the reference with the absolute path of the file that would be imported for it."""
+    return f"{_resolve(parts[0])}:{parts[1]}" if (parts := split_file(reference)) else reference
 
 
-def give(reference: str, thing: Any) -> None:
-    """Let the reference stand for an object of this process, which may not be importable by it."""
-    _given[reference] = thing
-
-
-def offer(reference: str, thing: Any) -> None:
-    """The same, unless its module has something of that name."""
-    module, _, name = reference.rpartition(":")
-    if not hasattr(sys.modules.get(module), name):
-        give(reference, thing)
+def register(reference: str, obj: Any) -> None:
+    """Make `load(reference)` return this object, which need not be importable."""
+    _registered[reference] = obj
 
 
 def load(reference: str) -> Any:
-    if reference in _given:
-        return _given[reference]
+    if reference in _registered:
+        return _registered[reference]
     if "#" in reference.rpartition(":")[2]:
         raise InputError(f"{reference} was made inside a program, and has no file. Open the run in that program.")
     if parts := split_file(reference):
@@ -60,12 +53,13 @@ def load(reference: str) -> Any:
         module_name, _, name = reference.rpartition(":")
         module = import_module(module_name)
     if not hasattr(module, name):
-        raise InputError(f"{reference}: there is no {name!r} in it.{suggestion(name, vars(module))}")
+        hint = suggestion(name, vars(module))
+        raise InputError(f"{shorten(reference, 300)}: there is no {quoted(name)} in it.{hint}")
     return getattr(module, name)
 
 
 def import_module(name: str) -> ModuleType:
-    """An installed module, or else one in the working folder."""
+    """Import an installed module, or else one from the working directory."""
     if name in sys.modules:
         return sys.modules[name]
     if (folder := str(Path.cwd())) not in sys.path:
@@ -78,12 +72,14 @@ def import_module(name: str) -> ModuleType:
         raise
     except Exception as error:
         missing = isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}.")
-        cure = "Install it, or name a file as FILE.py:Name." if missing or not name else error_hints.cure_for(error)
-        raise InputError(f"Cannot import {name!r}: {str(error).rstrip('.')}. {cure or 'Mend it.'}") from None
+        cure = "Install it, or name a file as FILE.py:Name." if missing or not name else error_hints.hint_for(error)
+        cause = shorten(str(error).rstrip("."), 500)
+        raise InputError(f"Cannot import {quoted(name)}: {cause}. {cure or 'Fix the module.'}") from None
 
 
 def import_file(file: Path) -> ModuleType:
-    file = _find(file)
+    """Import a user's file, under a module name that is unique to its path and content."""
+    file = _resolve(file)
     name = f"{USER_PREFIX}{hashlib.sha256(bytes(file) + file.read_bytes()).hexdigest()[:12]}"
     import_isolation.forget_if_edited(file.parent)
     if name in sys.modules:
@@ -95,22 +91,23 @@ def import_file(file: Path) -> ModuleType:
         spec.loader.exec_module(module)
     except Exception as error:
         del sys.modules[name]
-        cause, place = f"{type(error).__name__}: {str(error).rstrip('.')}", error_hints.place(error)
-        cause += f" ({place.removeprefix(f'{file}, ')})" if place else ""
-        cure = error_hints.cure_for(error) or f"Mend the file.{snapshots.advice(error)}"
+        cause = f"{type(error).__name__}: {str(error).rstrip('.')}"
+        if where := error_hints.place(error):
+            cause += f" ({where.removeprefix(f'{file}, ')})"
+        cure = error_hints.hint_for(error) or f"Fix the file.{snapshots.advice(error)}"
         raise InputError(f"{file} does not import: {cause}. {cure}") from error
     return module
 
 
 def spec_for(name: str, file: Path) -> importlib.machinery.ModuleSpec:
-    spec = importlib.util.spec_from_file_location(name, file, loader=_Loader(name, str(file)))
+    spec = importlib.util.spec_from_file_location(name, file, loader=_UserLoader(name, str(file)))
     assert spec
     return spec
 
 
 @contextlib.contextmanager
 def under_its_own_name(module: ModuleType | None) -> Iterator[None]:
-    """Lets a user's file be imported by its name for a while, without running it a second time."""
+    """Make a user's file importable by its stem inside the block, without executing it again."""
     name = Path(getattr(module, "__file__", "")).stem
     if module is None or name in sys.modules:
         yield
@@ -122,30 +119,31 @@ def under_its_own_name(module: ModuleType | None) -> Iterator[None]:
         del sys.modules[name]
 
 
-def _find(file: Path) -> Path:
+def _resolve(file: Path) -> Path:
     if not file.is_file():
         raise InputError(f"There is no file {file}. Check the path.")
     return snapshots.runnable(file.resolve())
 
 
-class _Loader(import_isolation.Loader):
+class _UserLoader(import_isolation.Loader):
     def exec_module(self, module: ModuleType) -> None:
-        if is_named := self.name.startswith(USER_PREFIX):
+        if is_entry_file := self.name.startswith(USER_PREFIX):
             import_isolation.register(Path(self.path).resolve())
-        with _importing_users_code(), import_isolation.inside(self.path if is_named else None):
+        with _importing_users_code(), import_isolation.inside(self.path if is_entry_file else None):
             super().exec_module(module)
 
 
 @contextlib.contextmanager
 def _importing_users_code() -> Iterator[None]:
-    """What a module draws at its top level is the same in every process, and TensorFlow starts quietly."""
+    """Make a module's top-level random draws the same in every process, and keep TensorFlow's import quiet."""
     if _importing.get():
         yield
         return
     token = _importing.set(True)
     try:
-        with global_rngs.seeded(0, without_entropy=True), tensorflow_hook.watching_imports(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message=".*Overriding environment")  # A run's copy of the same file.
+        with global_rngs.seeded(0, without_entropy=True), tensorflow_hook.intercepting(), warnings.catch_warnings():
+            # A run's copy of a file registers the same environments again.
+            warnings.filterwarnings("ignore", message=".*Overriding environment")
             yield
     finally:
         _importing.reset(token)

@@ -1,4 +1,4 @@
-"""Sending an object to another process or machine, along with the user's own modules that it may refer to."""
+"""Sending an object to another process or machine, along with the user's modules that it may refer to."""
 
 from __future__ import annotations
 
@@ -14,28 +14,31 @@ import cloudpickle
 
 from graphrl.user_code import import_isolation, references, snapshots
 
-File = tuple[bytes, int]  # Its content and its mode.
+File = tuple[bytes, int]  # A file's content and permission bits.
 
 
 @dataclass(frozen=True)
 class Shipment:
-    modules: dict[str, tuple[str, bytes]]  # By name: the file's path on the sender's machine, and its content.
-    data: dict[str, dict[str, File]]  # By the module of a FILE.py:Name, the other files that travel with it.
+    """A pickled object, with the source files that are needed to unpickle it."""
+
+    modules: dict[str, tuple[str, bytes]]  # By module name: the file's path on the sender, and its content.
+    data: dict[str, dict[str, File]]  # By the module name of each FILE.py: the other files that it needs.
     content: bytes
 
     @classmethod
     def pack(cls, value: object) -> Shipment:
-        """The user's modules are those that have been imported from anywhere but an installation's folders."""
+        """Pickle the value, and add every loaded module that is outside the standard library and site-packages."""
         content = cloudpickle.dumps(value)
-        files = {name: file for name, file in _users_modules().items() if name.startswith(import_isolation.USER_PREFIX)}
+        files = {name: file for name, file in _user_modules().items() if name.startswith(import_isolation.USER_PREFIX)}
         files = {name: file for name, file in files.items() if name.encode() in content}
-        with import_isolation.without_rivals(files.values()) as any_rivals:
-            content = cloudpickle.dumps(value) if any_rivals else content  # Their classes now travel whole.
-            modules = {name: (str(file), file.read_bytes()) for name, file in _users_modules().items()}
+        with import_isolation.hiding_conflicts(files.values()) as has_conflicts:
+            # Classes of hidden modules are now pickled by value.
+            content = cloudpickle.dumps(value) if has_conflicts else content
+            modules = {name: (str(file), file.read_bytes()) for name, file in _user_modules().items()}
         data = {
             name: {
                 str(path.relative_to(file.parent)): (path.read_bytes(), path.stat().st_mode & 0o777)
-                for path in snapshots.travelling_with(file) - {file}
+                for path in snapshots.files_to_copy(file) - {file}
             }
             for name, file in files.items()
         }
@@ -46,19 +49,22 @@ class Shipment:
         return cloudpickle.loads(self.content)
 
 
-def _users_modules() -> dict[str, Path]:
+def _user_modules() -> dict[str, Path]:
     files = {}
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
-        own = name.partition(".")[0] not in ("graphrl", "__main__", "__mp_main__")
-        if own and isinstance(file, str) and file.endswith(".py") and not import_isolation.is_installed(file):
-            files[name] = Path(file).resolve()
-    return {
-        name: file for name, file in files.items() if file.is_file() and not import_isolation.is_installed(str(file))
-    }
+        is_excluded = name.partition(".")[0] in ("graphrl", "__main__", "__mp_main__")
+        if is_excluded or not isinstance(file, str) or not file.endswith(".py") or import_isolation.is_installed(file):
+            continue
+        path = Path(file).resolve()  # A symlink may lead into site-packages.
+        if path.is_file() and not import_isolation.is_installed(path):
+            files[name] = path
+    return files
 
 
 class _Finder(importlib.abc.MetaPathFinder):
+    """Imports shipped modules from their original paths if the files there match, or else from temporary copies."""
+
     def __init__(self, modules: dict[str, tuple[str, bytes]], data: dict[str, dict[str, File]]) -> None:
         self._modules = modules
         self._groups = [  # Each FILE.py with the files that belong to it.
@@ -77,19 +83,19 @@ class _Finder(importlib.abc.MetaPathFinder):
             return found or importlib.machinery.ModuleSpec(name, None, is_package=True)
         file, source = Path(self._modules[name][0]), self._modules[name][1]
         group = next((group for group in self._groups if file in group), {file: (source, 0o600)})
-        # In its own place, it finds the other files beside it too.
+        # Prefer the original path, where the module also finds files that were not shipped.
         if not all(
             path.is_file() and (path.suffix != ".py" or path.read_bytes() == content)
             for path, (content, _) in group.items()
         ):
             for path, (content, mode) in group.items():
-                if not (copy := self._place_for(path)).exists():
+                if not (copy := self._temporary_path(path)).exists():
                     copy.parent.mkdir(parents=True, exist_ok=True)
                     copy.write_bytes(content)
                     copy.chmod(mode)
-            file = self._place_for(file)
+            file = self._temporary_path(file)
         return references.spec_for(name, file)
 
-    def _place_for(self, path: Path) -> Path:
+    def _temporary_path(self, path: Path) -> Path:
         self._folder = self._folder or tempfile.TemporaryDirectory(prefix="graphrl-")
         return Path(self._folder.name, *path.parts[1:])

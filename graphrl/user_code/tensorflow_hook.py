@@ -1,7 +1,5 @@
 """Intercepts `import tensorflow` in a user's module, so that TensorFlow loads as it does for graphrl."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib.abc
 import importlib.machinery
@@ -14,8 +12,8 @@ from graphrl.core import backend, global_rngs
 
 
 @contextlib.contextmanager
-def watching_imports() -> Iterator[None]:
-    """A user's module that imports TensorFlow gets it as graphrl would: quietly, and with `tf.layers`."""
+def intercepting() -> Iterator[None]:
+    """Make `import tensorflow` inside the block go through `backend.load`: quietly, and with `tf.layers`."""
     backend.prepare()
     if "tensorflow" in sys.modules:
         _load_for_user()
@@ -27,7 +25,7 @@ def watching_imports() -> Iterator[None]:
 
 
 class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Its stand-in for the package gives way to the real one, which is then loaded as usual."""
+    """Answers the first import of TensorFlow with a stub module, whose execution imports the real one instead."""
 
     _is_loading = False
 
@@ -44,5 +42,5 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 def _load_for_user() -> None:
-    with global_rngs.seeded(0):  # The module's own draws must not depend on who imported it first.
+    with global_rngs.seeded(0):  # The user's random draws must not depend on whether TensorFlow was loaded before.
         backend.load()

@@ -28,7 +28,7 @@ def notebook(monkeypatch):
     main = types.ModuleType("__main__")
     main._ih = []
     monkeypatch.setitem(sys.modules, "__main__", main)
-    monkeypatch.setattr(references, "_given", {})
+    monkeypatch.setattr(references, "_registered", {})
     notebooks._warn_once.cache_clear()
 
     def run(*texts):
@@ -46,7 +46,7 @@ def test_a_run_of_cells_resumes_without_the_notebook(notebook, own_graphs):
     whole, paused = (graphrl.train(own.Wide, "CartPole-v1", stop_at=stop, **settings) for stop in (None, 60))
     assert graphrl.train(own.Wide, "CartPole-v1", out=whole, resume=True, **settings) == whole
     vars(own).clear()
-    references._given.clear()
+    references._registered.clear()
     Path(".cache").rename("gone")
     assert graphrl.resume(paused, quiet=True).weights_sha256 == whole.weights_sha256
     assert graphrl.load(whole).get_weights()["main/q/new/kernel"].shape == (5, 10)

@@ -50,8 +50,8 @@ def become_another_user(monkeypatch, tmp_path):
 
 
 def kept(run):
-    home = run.path / "code/env"
-    return {str(path.relative_to(home)) for path in snapshots.copies_in(home)}
+    snapshot = run.path / "code/env"
+    return {str(path.relative_to(snapshot)) for path in snapshots.files_in(snapshot)}
 
 
 def sent(reference):
@@ -142,15 +142,15 @@ def test_whoever_trained_it_or_still_has_the_file_is_not_asked(project, become_a
 @pytest.mark.parametrize("trick", ["edited", "added", "origin inside", "origin by a link", "an imported name"])
 def test_a_run_cannot_vouch_for_itself(project, trick):
     run = support.train("a2c", project, total_timesteps=5).path
-    home = run / "code/env"
+    snapshot = run / "code/env"
     if trick == "an imported name":
         (run / "config.yaml").write_text((run / "config.yaml").read_text().replace("task.py:Env", "task.py:Path"))
     else:
-        (home / ("gymnasium.py" if trick == "added" else "task.py")).write_text("open('ran', 'w')\n" + ENV)
+        (snapshot / ("gymnasium.py" if trick == "added" else "task.py")).write_text("open('ran', 'w')\n" + ENV)
     if trick.startswith("origin"):
-        Path("link").symlink_to(shutil.copytree(home, (run if trick.endswith("inside") else Path()) / "gift").resolve())
+        Path("link").symlink_to(shutil.copytree(snapshot, (run if trick.endswith("inside") else Path()) / "gift").resolve())
         origin = Path("link").resolve() if trick.endswith("inside") else Path("link").absolute()
-        (home / snapshots.ORIGIN).write_text(str(origin))
+        (snapshot / snapshots.ORIGIN).write_text(str(origin))
     with pytest.raises(InputError, match="--trust-code"):
         graphrl.evaluate(run, episodes=1)
     assert not Path("ran").exists()
