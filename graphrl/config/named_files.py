@@ -1,5 +1,6 @@
 """Finding and rewriting the code and the files that a config's settings name."""
 
+import os
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from graphrl.config.training import common_keys
 from graphrl.user_code import references
 
 Values = dict[str, Any]  # Settings in the form that a config file holds.
+
+_exists = os.path.exists  # Unlike Path.exists, it does not raise if the name is too long.
 
 
 def given(values: Values, flag: Flag) -> dict[str, str]:
@@ -38,13 +41,13 @@ def with_paths(values: Values, base: Path, to_text: Callable[[Path], str]) -> Va
     """Return the settings with each file that exists relative to `base` rewritten as `to_text(base / file)`."""
 
     def rewrite_path(value: Any) -> Any:
-        if isinstance(value, str) and (found := base / Path(value).expanduser()).exists():
+        if isinstance(value, str) and _exists(found := base / Path(value).expanduser()):
             return to_text(found)
         return value
 
     def rewrite_code(_: str, value: Any) -> Any:
         parts = references.split_file(value)
-        return f"{to_text(base / parts[0])}:{parts[1]}" if parts and (base / parts[0]).exists() else value
+        return f"{to_text(base / parts[0])}:{parts[1]}" if parts and _exists(base / parts[0]) else value
 
     paths = {key: rewrite_path(value) for key, value in given(values, Flag.PATH).items()}
     return map_code(values, rewrite_code) | paths

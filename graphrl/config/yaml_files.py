@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import yaml
 
 from graphrl.config.foreign_names import TRANSLATE
-from graphrl.core.errors import InputError, quoted, shorten
+from graphrl.core.errors import InputError, quoted
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -46,7 +46,7 @@ class _Loader(yaml.SafeLoader):
 
     def refuse_tag(self, node: Any) -> Any:
         cure = f"It marks an RL Zoo's config.yml. {TRANSLATE}" if "OrderedDict" in node.tag else "Use plain values"
-        self.refuse(f"the tag {shorten(node.tag)} is not allowed. {cure}", node)
+        self.refuse(f"the tag {node.tag} is not allowed. {cure}", node)
 
     def fetch_flow_collection_start(self, TokenClass: Any) -> None:  # noqa: N803
         if self.flow_level > MAX_DEPTH:  # The scanner looks far ahead of the composer's own check.
@@ -112,11 +112,11 @@ def parse_text(text: str | bytes, origin: str, loader: type[_Loader] = _Loader) 
         has_lines = isinstance(text, bytes) or "\n" in text
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark and has_lines else ""
         problem = "a tab is not allowed here. Use spaces" if "'\\t'" in str(error.problem) else error.problem
-        raise InputError(f"{origin}{line}: {shorten(str(problem), 300)}.") from None
+        raise InputError(f"{origin}{line}: {problem}.") from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"{origin} is not plain text at position {error.position:,}. Save it as UTF-8.") from None
     except (yaml.YAMLError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{origin} is not valid YAML: {shorten(str(error).splitlines()[0], 300)}.") from None
+        raise InputError(f"{origin} is not valid YAML: {str(error).splitlines()[0]}.") from None
 
 
 def read_file(path: Path, loader: type[_Loader] = _Loader) -> dict[str, Any]:

@@ -2,12 +2,17 @@
 
 import difflib
 import importlib
+import re
 from collections.abc import Container, Iterable
 from types import ModuleType
 
 
 class InputError(ValueError):
     """A setting, file or environment that the user supplied cannot be used. The command line exits with 2."""
+
+    def __str__(self) -> str:
+        """Return the message, without the middle of any absurdly long name or path that it quotes."""
+        return re.sub(r"(\S{100})\S{300,}(\S{100})", r"\1...\2", super().__str__())
 
 
 class ConstructionError(InputError):

@@ -5,6 +5,7 @@ import hashlib
 import importlib
 import importlib.machinery
 import importlib.util
+import os
 import sys
 import warnings
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from graphrl.core import global_rngs
-from graphrl.core.errors import InputError, quoted, shorten, suggestion
+from graphrl.core.errors import InputError, suggestion
 from graphrl.user_code import error_hints, import_isolation, snapshots, tensorflow_hook
 from graphrl.user_code.import_isolation import USER_PREFIX
 
@@ -53,8 +54,7 @@ def load(reference: str) -> Any:
         module_name, _, name = reference.rpartition(":")
         module = import_module(module_name)
     if not hasattr(module, name):
-        hint = suggestion(name, vars(module))
-        raise InputError(f"{shorten(reference, 300)}: there is no {quoted(name)} in it.{hint}")
+        raise InputError(f"{reference}: there is no {name!r} in it.{suggestion(name, vars(module))}")
     return getattr(module, name)
 
 
@@ -73,8 +73,7 @@ def import_module(name: str) -> ModuleType:
     except Exception as error:
         missing = isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}.")
         cure = "Install it, or name a file as FILE.py:Name." if missing or not name else error_hints.hint_for(error)
-        cause = shorten(str(error).rstrip("."), 500)
-        raise InputError(f"Cannot import {quoted(name)}: {cause}. {cure or 'Fix the module.'}") from None
+        raise InputError(f"Cannot import {name!r}: {str(error).rstrip('.')}. {cure or 'Fix the module.'}") from None
 
 
 def import_file(file: Path) -> ModuleType:
@@ -120,7 +119,7 @@ def under_its_own_name(module: ModuleType | None) -> Iterator[None]:
 
 
 def _resolve(file: Path) -> Path:
-    if not file.is_file():
+    if not os.path.isfile(file):  # noqa: PTH113 - Path.is_file raises if the name is too long.
         raise InputError(f"There is no file {file}. Check the path.")
     return snapshots.runnable(file.resolve())
 

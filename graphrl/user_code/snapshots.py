@@ -137,7 +137,10 @@ def _link_missing(origin: Path, folder: Path) -> None:
 def _loaded_from(folder: Path) -> Iterator[Path]:
     """Yield the files of the loaded modules that were imported from the folder."""
     for name, module in list(sys.modules.items()):
-        path = Path(getattr(module, "__dict__", {}).get("__file__") or "")
+        file = str(getattr(module, "__dict__", {}).get("__file__"))
+        if not file.startswith(str(folder)):  # TensorFlow alone has thousands of modules, and Path is slow.
+            continue
+        path = Path(file)
         # Match the module's name as well as its path, because a virtual environment may be in the same folder.
         base = folder.joinpath(*name.split("."))
         named = path.suffix == ".py" and path.with_suffix("") in (base, base / "__init__")
