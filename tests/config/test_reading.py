@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from graphrl import InputError
 from graphrl.algorithms import registry
-from graphrl.config.layers import Layer
+from graphrl.config.layers import Layer, build
 from graphrl.config.presets import presets
 from graphrl.config.yaml_files import dump, parse_text
 from graphrl.store import configs
@@ -25,7 +25,7 @@ def from_flags(*assignments):
 
 
 @pytest.mark.parametrize("text", ["1e6", "1_000_000", "1.0e6", "1E+6", "1000000", "'1e6'", "01000000"])
-def test_a_million_in_any_spelling(text):
+def test_a_million_in_any_notation(text):
     for settings in (from_file(f"algo: sac\nbuffer_size: {text}"), from_flags(f"buffer_size={text}")):
         assert settings.buffer_size == 1_000_000 and type(settings.buffer_size) is int
 
@@ -39,7 +39,7 @@ def test_encodings_and_line_ends(encoding, newline):
 
 
 @pytest.mark.parametrize("text", ["[64, 32]", "64,32", "64x32", "(64, 32)"])
-def test_layer_sizes_in_any_spelling(text):
+def test_layer_sizes_in_any_notation(text):
     assert from_flags(f"hidden_sizes={text}").hidden_sizes == (64, 32)
 
 
@@ -75,6 +75,20 @@ def test_mistakes_are_refused_with_the_file(line, message):
         from_file(f"algo: sac\n{line}\n")
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "gamma: [WORDS]", "device: WORDS", "include_files: [/WORDS]", "wrappers: [WORDS]", "standalone: WORDS",
+        "worker_resources: {CPU: WORDS}\nworkers: 1", "? WORDS\n: 1", "? WORDS\n: 1\n? WORDS\n: 2",
+        "env_kwargs: {a: WORDS}\nenv_kwargs.a.b: 1", "encoder: WORDS.py:A\ngamma: 2",
+    ],
+)  # fmt: skip
+def test_an_error_shortens_a_very_long_value(line):
+    with pytest.raises(InputError) as error:
+        from_file("algo: sac\n" + line.replace("WORDS", "word " * 400))
+    assert len(str(error.value)) < 400
+
+
 def test_later_sources_win():
     assert from_flags().total_timesteps == 20_000  # The preset.
     assert from_flags("env=Other-v0").total_timesteps == 1_000_000  # The default.
@@ -108,7 +122,7 @@ def test_what_is_written_reads_back(value):
 
 
 @given(st.text(alphabet=" \t\n:-[]{},&*!|>'\"%@`#?<=ab01.e_", max_size=30))
-def test_any_text_parses_or_is_refused_politely(text):
+def test_any_text_parses_or_raises_an_input_error(text):
     try:
         settings = from_flags(f"learning_rate={text}")
     except InputError as error:
@@ -124,8 +138,9 @@ def test_any_text_parses_or_is_refused_politely(text):
 def test_each_preset_resolves_and_survives_being_stored(name):
     settings = resolve([], name)
     configs.write(Path("config.yaml"), settings.plain())
-    assert registry.stored_settings(configs.read_layer(Path("config.yaml"))) == resolve([], "config.yaml") == settings
-    assert resolve([Layer("flags", {"total_timesteps": 7})], "config.yaml").total_timesteps == 7
+    stored = configs.read_layer(Path("config.yaml"))
+    assert registry.stored_settings(stored) == resolve([], "config.yaml") == settings
+    assert build(type(settings), [stored, Layer("flags", {"total_timesteps": 7})]).total_timesteps == 7
 
 
 def test_changing_a_preset_that_was_read_changes_no_later_run():

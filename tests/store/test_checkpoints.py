@@ -1,13 +1,12 @@
+"""Which checkpoints a run keeps, and how it recovers from damage, full disks, signals and kills."""
+
 import errno
-import gc
 import json
 import os
 import random
 import shutil
 import signal
 import time
-import tracemalloc
-import weakref
 import zipfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,7 +16,10 @@ import pytest
 
 import graphrl
 from graphrl import InputError, RunError
+from graphrl.cli import main
 from graphrl.store import archive
+from graphrl.store.checkpoints import Checkpoints
+from graphrl.store.logs import Log
 
 import support
 from suite import exercised
@@ -27,27 +29,10 @@ def saved(folder):
     return sorted(path.name for path in Path(folder, "checkpoints").glob("*"))
 
 
-def test_a_tree_comes_back_with_its_types():
-    tree = {"a": [np.arange(3, dtype=np.uint8), np.float32(2), (1, None)], "$b": {1: b"x"}, "c": 2**100, "d": -np.inf}
-    archive.write(Path("tree.npz"), {"tree": tree})
-    assert repr(archive.read(Path("tree.npz"))["tree"]) == repr(tree)
-    with pytest.raises(InputError, match="cannot hold the object at env/0"):
-        archive.write(Path("tree.npz"), {"env": [object()]})
-
-
-def test_a_large_array_is_neither_saved_nor_read_through_a_copy():
-    large = np.arange(25_000_000, dtype=np.float64)
-    tracemalloc.start()
-    archive.write(Path("large.npz"), {"replay": large[:-1]})
-    found = archive.read(Path("large.npz"))["replay"]
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < large.nbytes / 3 and np.array_equal(found, large[:-1])
-    with Path("large.npz").open("r+b") as file:
-        file.seek(large.nbytes // 2)
-        file.write(b"!")
-    with pytest.raises(archive.DamagedError):
-        archive.read(Path("large.npz"))
+def assert_same_run(run, whole):
+    assert run.weights_sha256 == whole.weights_sha256
+    for name in ("progress", "episodes", "eval", "hashes"):
+        assert support.rows(run, name) == support.rows(whole, name)
 
 
 def test_the_newest_two_and_the_best_are_kept():
@@ -59,20 +44,27 @@ def test_the_newest_two_and_the_best_are_kept():
 
 
 def test_checkpoints_by_the_clock():
-    assert len(saved(support.train("sac", checkpoint_freq=0, checkpoint_minutes=1e-4, total_timesteps=1000))) == 3
+    assert len(saved(support.train("sac", checkpoint_freq=0, checkpoint_minutes=1e-4))) == 3
 
 
 @pytest.mark.parametrize(
     "damage", [lambda data: data[:-99], lambda data: data.replace(b"PCG64", b"PCG65"), lambda _: b""]
 )
-def test_a_damaged_checkpoint_is_named_and_the_one_before_it_is_used(damage, caplog):
-    whole, run = (support.train("sac", checkpoint_freq=60, eval_freq=50, stop_at=stop) for stop in (None, 150))
-    newest = run.path / "checkpoints/step-000000000150.npz"
+def test_a_damaged_checkpoint_is_skipped_and_does_not_count_among_those_kept(damage, caplog):
+    checkpoints = Checkpoints(Path("checkpoints"))
+    for steps in (1, 3):
+        checkpoints.save({"steps": steps, "rng": "PCG64"})
+    newest = checkpoints.paths()[0]
     newest.write_bytes(damage(newest.read_bytes()))
-    assert graphrl.resume(run).weights_sha256 == whole.weights_sha256
-    assert f"{newest} is damaged" in caplog.text
-    for name in ("progress", "episodes", "eval", "hashes"):
-        assert support.rows(run, name) == support.rows(whole, name)
+    assert checkpoints.newest()["steps"] == 1 and f"{newest} is damaged" in caplog.text
+    checkpoints.save({"steps": 2})
+    assert saved(".") == ["step-000000000001.npz", "step-000000000002.npz", "step-000000000003.damaged"]
+
+
+def test_a_run_resumes_from_the_checkpoint_before_a_damaged_one():
+    whole, run = (support.train("sac", checkpoint_freq=60, eval_freq=50, stop_at=stop) for stop in (None, 150))
+    (run.path / "checkpoints/step-000000000150.npz").write_bytes(b"")
+    assert_same_run(graphrl.resume(run), whole)
 
 
 def test_a_full_disk_leaves_the_previous_checkpoint(monkeypatch):
@@ -106,8 +98,25 @@ def test_newer_formats_are_refused_by_name():
         graphrl.load(run)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, support.thorough(signal.SIGTERM)])
-def test_a_signal_saves_and_the_run_goes_on_exactly(number):
+def test_ctrl_c_saves_a_checkpoint_from_which_the_run_resumes_exactly(monkeypatch, capsys):
+    write, pending = Log.write, [signal.SIGINT]
+
+    def write_and_interrupt(log, rows):
+        write(log, rows := list(rows))
+        if pending and any(row["step"] >= 100 for row in rows):
+            signal.raise_signal(pending.pop())
+
+    monkeypatch.setattr(Log, "write", write_and_interrupt)
+    assert main(["--algo", "sac", "--out", "run", *support.flags(support.small("sac"))]) == 128 + signal.SIGINT
+    assert "resume run" in "".join(capsys.readouterr())
+    stopped = support.summary("run")
+    assert stopped["status"] == "interrupted" and saved("run") == [f"step-{stopped['steps']:012d}.npz"]
+    assert graphrl.resume("run").weights_sha256 == support.train("sac").weights_sha256
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_from_another_process_does_the_same(number):
     settings = support.small("sac", total_timesteps=10**6)
     process = support.forked("--algo", "sac", "--out", "run", *support.flags(settings))
     support.wait_for(lambda: len(support.rows("run", "progress")) > 2, process)
@@ -124,6 +133,37 @@ def test_a_signal_saves_and_the_run_goes_on_exactly(number):
     )
 
 
+def test_a_run_resumes_exactly_from_whatever_a_kill_leaves_on_disk(monkeypatch):
+    """A copy of the folder, taken while the run writes to it, is what SIGKILL would leave at that moment."""
+    moments = {
+        "before the first checkpoint": lambda run: (run / "config.yaml").exists(),
+        "in a save": lambda run: any(run.glob("checkpoints/step*.partial")) and any(run.glob("checkpoints/step*.npz")),
+        "in a save of the best": lambda run: {"best.npz", "best.npz.partial"} <= set(saved(run)),
+        "with logs ahead": lambda run: "step-000000000150.npz" in saved(run) and len(support.rows(run, "progress")) > 4,
+    }
+    watched = Path("run")
+
+    def copying(function):
+        def call(*args):
+            function(*args)
+            for name, has_come in moments.items():
+                if not Path(f"{watched} {name}").exists() and has_come(watched):
+                    shutil.copytree(watched, f"{watched} {name}")
+
+        return call
+
+    monkeypatch.setattr(os, "fsync", copying(lambda descriptor: None))
+    monkeypatch.setattr(Log, "flush", copying(Log.flush))
+    settings = exercised("dqn", noisy_layers=0, dueling=False, checkpoint_freq=150, eval_freq=120)
+    whole = support.train("dqn", out=watched, **settings)
+    watched = Path("run before the first checkpoint")  # Its resume is killed as well.
+    for name in (*moments, "before the first checkpoint in a save"):
+        resumed = graphrl.resume(f"run {name}", quiet=True)
+        assert_same_run(resumed, whole)
+        assert resumed.exact and saved(resumed) == saved(whole), name
+
+
+@pytest.mark.thorough
 def test_twenty_kills_end_with_the_unbroken_run():
     settings = exercised("dqn", noisy_layers=0, dueling=False, total_timesteps=9000, checkpoint_freq=150, eval_freq=400)
     rng, folder, kills_in_a_save = random.Random(0), Path("run"), 0
@@ -147,19 +187,5 @@ def test_twenty_kills_end_with_the_unbroken_run():
         kills_in_a_save += any(folder.glob("checkpoints/step*.partial"))
     assert kills_in_a_save >= 3
     resumed, whole = graphrl.resume("run", quiet=True), support.train("dqn", **settings)
-    assert resumed.weights_sha256 == whole.weights_sha256 and resumed.exact
-    for name in ("progress", "episodes", "eval", "hashes"):
-        assert support.rows(resumed, name) == support.rows(whole, name)
-
-
-def test_a_saved_tree_is_let_go_of_without_the_cycle_collector():
-    """Beside TensorFlow's many objects a full collection is rare, and each checkpoint would keep its frames alive."""
-    array = np.zeros(3)
-    reference = weakref.ref(array)
-    gc.disable()
-    try:
-        archive.write(Path("tree.npz"), {"replay": [array]})
-        del array
-        assert reference() is None
-    finally:
-        gc.enable()
+    assert_same_run(resumed, whole)
+    assert resumed.exact

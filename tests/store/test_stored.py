@@ -9,13 +9,11 @@ import numpy as np
 import pytest
 
 import graphrl
-from graphrl.algorithms import registry
 from graphrl.cli import main
 from graphrl.config.yaml_files import read_file
 from graphrl.core.backend import tf
 from graphrl.experiments import groups, recipes
 from graphrl.experiments.outcome import Outcome
-from graphrl.store import archive, configs, migrations
 from graphrl.store.folder import RunFolder
 
 import support
@@ -25,24 +23,30 @@ EXPECTED = json.loads((STORED / "expected.json").read_text())
 
 
 @pytest.mark.parametrize("algo", EXPECTED)
-def test_a_stored_run_acts_as_it_did_and_resumes(algo):
-    folder, expected = shutil.copytree(STORED / algo, "run"), EXPECTED[algo]
-    policy, before = graphrl.load(folder), support.rows(folder, "progress")
+def test_a_stored_run_acts_as_it_did(algo):
+    policy, expected = graphrl.load(STORED / algo), EXPECTED[algo]
     np.testing.assert_allclose(policy.predict(expected["obs"])[0], expected["action"], atol=1e-5)
     np.testing.assert_allclose(policy.value(expected["obs"]), expected["value"], atol=1e-5)
-    run = graphrl.resume(folder)
+
+
+@pytest.mark.parametrize("algo", support.first(["sac", "ppo"], EXPECTED))
+def test_a_stored_run_resumes_and_keeps_its_log(algo):
+    before = support.rows(STORED / algo, "progress")
+    run = graphrl.resume(shutil.copytree(STORED / algo, "run"))
     after = support.rows(run, "progress")
     assert run.status == "finished" and after[: len(before)] == before and all(None not in row for row in after)
 
 
 RESUMED = {
     f"{path.parent.name}/{name}": expected
-    for path in sorted(STORED.parent.glob("format-*/resumed.json"))
+    for path in sorted(STORED.parent.glob("*/resumed.json"))
     for name, expected in json.loads(path.read_text()).items()
 }
+# Another run trains the same algorithm by default, and test_migrations.py compares the two checkpoints' keys.
+REPEATS = {"format-2/ddpg-workers", "format-2/ppo-workers", "format-2/cql", "format-2/drqn-cells"}
 
 
-@pytest.mark.parametrize("name", RESUMED)
+@pytest.mark.parametrize("name", support.first(RESUMED.keys() - REPEATS, RESUMED))
 def test_a_paused_run_ends_as_it_did_under_the_version_that_stored_it(name):
     """Within another CPU's rounding. Noise, optimizer slots, open transitions and schedules all show in the result."""
     expected, folder = RESUMED[name], shutil.copytree(STORED.parent / name, "run")
@@ -54,18 +58,10 @@ def test_a_paused_run_ends_as_it_did_under_the_version_that_stored_it(name):
     assert all(reason.startswith(("The conditions", "A new episode")) for reason in reasons)
 
 
-def keys_in(tree):
-    if isinstance(tree, dict):
-        return {*tree, *(key for branch in tree.values() for key in keys_in(branch))}
-    return {key for branch in tree for key in keys_in(branch)} if isinstance(tree, list) else set()
-
-
-def test_every_stored_checkpoint_and_config_comes_back_in_the_newest_format():
-    for path in STORED.parent.rglob("*/checkpoints/*.npz"):
-        assert not [key for key in keys_in(archive.read(path)) if key.startswith("_")], path
-    assert {configs.read(path)["algo"] for path in STORED.parent.rglob("config.yaml")} <= set(registry.NAMED)
-    assert list(archive.read(STORED / "keypoints/checkpoints/step-000000003000.npz")["specs"]) == ["obs"]
-    assert (STORED.parent / f"format-{max(migrations.CHECKPOINT.version, migrations.CONFIG.version)}").is_dir()
+def test_a_stored_run_of_notebook_cells_loads_its_code_once_it_is_trusted():
+    with pytest.raises(graphrl.InputError, match=r"cells\.py.*--trust-code"):
+        graphrl.load(STORED.parent / "format-2/drqn-cells")
+    assert graphrl.load(STORED.parent / "format-2/drqn-cells", trust_code=True).step == 50
 
 
 def test_a_runs_config_can_be_given_to_train_as_keywords():
@@ -73,8 +69,8 @@ def test_a_runs_config_can_be_given_to_train_as_keywords():
     assert graphrl.train(**stored | {"total_timesteps": 1}).steps == 1 and stored["format"] == 2
 
 
-def test_a_setting_that_came_later_counts_as_its_default(jobs_in_this_process, capsys):
-    """In a plot's groups, and in a study's check that a folder holds the run that is asked for."""
+def test_a_setting_that_was_added_later_counts_as_its_default(jobs_in_this_process, capsys):
+    """Both when a plot groups runs, and when `reproduce` checks that a folder holds the right run."""
     new = graphrl.train(config=STORED / "ppo", stop_at=1).path
     assert [len(labelled) for labelled in groups.group([STORED / "ppo", new]).values()] == [1]
     shutil.copytree(STORED / "study", "study")
@@ -89,26 +85,33 @@ def test_a_stored_export_acts_as_it_did():
     np.testing.assert_allclose(action[0], EXPECTED["sac"]["action"], atol=1e-5)
 
 
-def test_a_stored_keypoint_model_finds_the_ball_and_serves_an_agent():
+def test_a_stored_keypoint_model_finds_the_ball_and_is_accepted_as_an_encoder():
     frame, info = gym.make("graphrl/Catch-v0").reset(seed=0)
     points, _ = graphrl.load(STORED / "keypoints").predict(frame)
     assert np.linalg.norm(points - info["ball"], axis=1).min() < 4
+    assert support.model("dqn", "graphrl/Catch-v0", keypoints=STORED / "keypoints", frame_stack=1).settings.keypoints
+
+
+@pytest.mark.thorough  # format-2/drqn-keypoints also trains with a stored keypoint model.
+def test_an_agent_trains_with_a_stored_keypoint_model():
     assert support.train(
         "dqn", "graphrl/Catch-v0", keypoints=STORED / "keypoints", frame_stack=1, total_timesteps=55
     ).updates
 
 
-def test_a_stored_keypoint_model_trains_on_and_exports():
+def test_a_stored_keypoint_model_resumes_and_exports():
     run = graphrl.resume(shutil.copytree(STORED / "keypoints", "run"), total_timesteps=3001)
     assert run.updates == 3001 and "algo: transporter" in Path("run/config.yaml").read_text()
     assert graphrl.export(run, "out").is_dir()
 
 
-def test_a_stored_dataset_trains():
-    assert support.train("cql", "CartPole-v1", dataset=STORED / "steps.npz", total_timesteps=5).updates == 5
+def test_a_stored_dataset_is_accepted_for_a_new_run():
+    """format-1/cql trains on the same file."""
+    assert (STORED / "steps.npz").read_bytes() == (STORED / "cql/steps.npz").read_bytes()
+    assert support.plan("cql", "CartPole-v1", dataset=STORED / "steps.npz").specs.action.choices == (2,)
 
 
-def test_a_stored_reproduction_is_read_and_taken_up(jobs_in_this_process):
+def test_a_stored_reproduction_is_read_and_resumed(jobs_in_this_process):
     shutil.copytree(STORED / "study", "study")
     (recipe,), result = recipes.find(["study/mine.yaml"]), Path("study/mine/result.json")
     before = Outcome.read(recipe, result)

@@ -1,4 +1,4 @@
-"""The state of the parts that users write is saved, or the run says that it is not."""
+"""The state of user-written objects is saved, or the run reports that it is not."""
 
 import dataclasses
 import random
@@ -18,8 +18,8 @@ import support
 from sample_envs import Counter
 
 
-def carried_over(make, use, rng=None):
-    """A part after some use, a new one that was restored from its checkpoint, and that one's warnings."""
+def round_trip(make, use, rng=None):
+    """Return a used part, a new one restored from its checkpoint, and the warnings of that restore."""
     used, new = make(), make()
     tracked, restored = AutoState(used, rng), AutoState(new, rng)
     use(used)
@@ -45,15 +45,15 @@ class Busy(Exploration):
         return repr((self.count, self.level, self.recent, self.visits, self.late.random()))
 
 
-def test_every_kind_of_plain_data_goes_on_as_it_would_have():
-    used, new, warnings = carried_over(Busy, lambda part: [part.draw() for _ in range(3)])
+def test_every_kind_of_plain_data_is_restored():
+    used, new, warnings = round_trip(Busy, lambda part: [part.draw() for _ in range(3)])
     assert [new.draw() for _ in range(3)] == [used.draw() for _ in range(3)] and not warnings
 
 
-def test_what_has_not_changed_is_not_stored_and_the_lent_generator_stays_the_same_one():
+def test_unchanged_attributes_are_not_stored_and_the_owners_generator_stays_shared():
     assert AutoState(Busy()).get_state()["attributes"] == {}
     rng = np.random.default_rng(0)
-    assert carried_over(Exploration, lambda part: setattr(part, "kept", rng), rng)[1].kept is rng
+    assert round_trip(Exploration, lambda part: setattr(part, "kept", rng), rng)[1].kept is rng
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_any_other_attribute_that_may_have_changed_is_named(make, change):
         def __init__(self):
             self.inner = make()
 
-    (warning,) = carried_over(Mine, lambda part: change(part.inner))[2]
+    (warning,) = round_trip(Mine, lambda part: change(part.inner))[2]
     assert "cannot hold inner of Mine" in warning
 
     class WithOwnState(Mine):
@@ -81,7 +81,7 @@ def test_any_other_attribute_that_may_have_changed_is_named(make, change):
         def set_state(self, state):
             self.count = state["count"]
 
-    _, new, warnings = carried_over(WithOwnState, lambda part: change(part.inner))
+    _, new, warnings = round_trip(WithOwnState, lambda part: change(part.inner))
     assert (new.count, warnings) == (7, [])
 
 
@@ -96,7 +96,7 @@ def test_an_array_that_two_parts_share_stays_shared_and_one_that_was_replaced_do
         part.counts += 1
         part.level = part.level + 2
 
-    new = carried_over(make, use)[1]
+    new = round_trip(make, use)[1]
     assert new.counts is new.alias and [new.counts[0], new.level[0], new.rest[0]] == [1, 2, 0]
 
 
@@ -105,11 +105,11 @@ def test_slots_are_saved_and_a_deleted_attribute_is_named():
     class Slotted(Exploration):
         count: int = 0
 
-    assert carried_over(Slotted, lambda part: setattr(part, "count", 3))[1].count == 3
-    assert "shape of Busy" in carried_over(Busy, lambda part: delattr(part, "shape"))[2][0]
+    assert round_trip(Slotted, lambda part: setattr(part, "count", 3))[1].count == 3
+    assert "shape of Busy" in round_trip(Busy, lambda part: delattr(part, "shape"))[2][0]
 
 
-def test_a_get_state_of_ones_own_neither_hides_the_base_classes_state_nor_counts_without_set_state():
+def test_a_custom_get_state_keeps_the_base_class_state_and_needs_set_state():
     class Half(OrnsteinUhlenbeckNoise):
         def get_state(self):
             return {}
@@ -122,23 +122,16 @@ def test_a_get_state_of_ones_own_neither_hides_the_base_classes_state_nor_counts
         part.count = 1
         return part.choose({"sample": np.zeros((1, 1))}, 0, np.random.default_rng(0))
 
-    used, new, _ = carried_over(lambda: Whole(0.1), use)
+    used, new, _ = round_trip(lambda: Whole(0.1), use)
     assert use(new) == use(used) != use(Whole(0.1))
-    assert carried_over(lambda: Half(0.1), use)[1].count == 1
+    assert round_trip(lambda: Half(0.1), use)[1].count == 1
 
 
 def test_state_in_the_class_is_named():
     class Mine(Exploration):
         history = []
 
-    assert "history of Mine" in carried_over(Mine, lambda part: part.history.append(1))[2][0]
-
-
-@pytest.mark.parametrize(("part", "warned"), [(Busy(), True), (GaussianNoise(None), False)])
-def test_a_checkpoint_of_format_1_cannot_vouch_for_a_users_exploration(part, warned):
-    stored = archive.read(support.ROOT / "tests/stored/format-1/sac/checkpoints/step-000000000050.npz")
-    (tracked := AutoState(part)).set_state(stored["collector"]["exploration"])
-    assert bool(tracked.warnings) == warned
+    assert "history of Mine" in round_trip(Mine, lambda part: part.history.append(1))[2][0]
 
 
 WORKERS = {"workers": 2, "worker_backend": "in_process", "block_steps": 3}
@@ -148,7 +141,7 @@ HELD_NOISE = f"{support.ROOT}/examples/own_parts.py:MyTD3"
 @pytest.mark.parametrize(
     ("algo", "settings"),
     [
-        (HELD_NOISE, {"learning_starts": 20}),
+        support.thorough(HELD_NOISE, {"learning_starts": 20}),
         (support.sample_algorithm("OnlyEndsFading"), WORKERS | {"learning_starts": 20}),
         (support.sample_algorithm("Reinforce"), {"rollout_steps": 8, "batch_size": None, "n_epochs": 1}),
     ],

@@ -42,14 +42,14 @@ def _two_folders():
 
 
 def train(env, **settings):
-    return support.train("ddpg", env, total_timesteps=4, **settings)
+    return support.train("a2c", env, total_timesteps=4, **settings)
 
 
 def returns(run):
     return float(support.rows(run, "episodes")[-1]["return"]), run.eval_return_mean
 
 
-def test_each_run_gets_and_keeps_its_own():
+def test_each_run_imports_and_copies_the_modules_of_its_own_folder():
     first, second = train("a/env.py:Env"), train("b/env.py:Env", eval_env="a/env.py:Env", eval_freq=2)
     assert (returns(first), returns(second)) == ((111, 111), (222, 111))
     assert [path.read_text() for path in first.path.rglob("rules.py")] == ["VALUE = 1\n"]
@@ -60,23 +60,21 @@ def test_each_run_gets_and_keeps_its_own():
     assert [graphrl.evaluate(run, episodes=1).mean for run in (first, third, first)] == [111, 113, 111]
 
 
-def test_another_process_gets_each_ones_own():
+def test_a_subprocess_keeps_the_modules_of_two_folders_apart():
     run = train("a/env.py:Env", wrappers=["b/env.py:Adds"], env_processes=1)
     assert returns(run) == (2111, 2111)
 
 
-def test_a_sweep_over_both(jobs_in_this_process):
-    settings = support.flags(support.small("ddpg", total_timesteps=4))
-    assert (
-        main(["sweep", "--algo=ddpg", *settings, "--grid=env=a/env.py:Env,b/env.py:Env", "--seeds=1", "--out=s"]) == 0
-    )
+def test_a_sweep_keeps_the_modules_of_two_folders_apart(jobs_in_this_process):
+    settings = support.flags(support.small("a2c", total_timesteps=4))
+    assert main(["sweep", "--algo=a2c", *settings, "--grid=env=a/env.py:Env,b/env.py:Env", "--seeds=1", "--out=s"]) == 0
     assert sorted(support.summary(path.parent)["eval_return_mean"] for path in Path("s").rglob("eval.csv")) == [
         111,
         222,
     ]
 
 
-def test_the_calling_program_keeps_its_own(monkeypatch):
+def test_the_calling_program_keeps_its_own_module(monkeypatch):
     Path("rules.py").write_text("VALUE = 7\n")
     monkeypatch.syspath_prepend(Path.cwd())
     monkeypatch.delitem(sys.modules, "rules", raising=False)

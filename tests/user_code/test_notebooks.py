@@ -1,5 +1,6 @@
 """Classes and functions of a notebook are saved with the run."""
 
+import shutil
 import sys
 import types
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import graphrl
+from graphrl.store.folder import RunFolder
 from graphrl.user_code import notebooks, references
 
 import support
@@ -24,7 +26,7 @@ CELLS = [
 
 @pytest.fixture
 def notebook(monkeypatch):
-    """Runs cells as IPython does, and gives their names."""
+    """A function that runs cells as IPython does, and returns their module."""
     main = types.ModuleType("__main__")
     main._ih = []
     monkeypatch.setitem(sys.modules, "__main__", main)
@@ -43,13 +45,14 @@ def notebook(monkeypatch):
 def test_a_run_of_cells_resumes_without_the_notebook(notebook, own_graphs):
     own = notebook(*CELLS)
     settings = support.small("dqn", encoder=own.encoder, wrappers=[own.Scale], total_timesteps=80, quiet=True)
-    whole, paused = (graphrl.train(own.Wide, "CartPole-v1", stop_at=stop, **settings) for stop in (None, 60))
-    assert graphrl.train(own.Wide, "CartPole-v1", out=whole, resume=True, **settings) == whole
+    paused = graphrl.train(own.Wide, "CartPole-v1", stop_at=60, **settings)
+    whole = graphrl.train(own.Wide, "CartPole-v1", out=shutil.copytree(paused, "copy"), resume=True, **settings)
+    assert (whole.status, len(RunFolder(whole).manifest()["resumes"])) == ("finished", 1)
     vars(own).clear()
     references._registered.clear()
     Path(".cache").rename("gone")
     assert graphrl.resume(paused, quiet=True).weights_sha256 == whole.weights_sha256
-    assert graphrl.load(whole).get_weights()["main/q/new/kernel"].shape == (5, 10)
+    assert support.weights(whole)["main/q/new/kernel"].shape == (5, 10)
 
 
 def test_a_changed_constant_gives_another_file(notebook):
@@ -90,7 +93,17 @@ def test_a_class_with_settings_of_its_own_is_saved(notebook):
     )
 
 
-def test_imports_keep_their_spelling(notebook):
+def test_a_factorys_classes_get_distinct_names_and_the_last_also_loads_without_its_hash(notebook):
+    def make(size):
+        return type("Made", (), {"size": size, "__module__": "factory"})
+
+    small, large = make(1), make(2)
+    names = [notebooks.reference_to(cls) for cls in (make(1), small, large)]
+    assert names[0] == names[1] != names[2]
+    assert [references.load(name) for name in (*names[1:], "factory:Made")] == [small, large, large]
+
+
+def test_imports_keep_their_form(notebook):
     own = notebook(
         "import os.path\nfrom math import *\nimport json as j", "def f():\n    return os.path.sep, pi, j.dumps(1)"
     )

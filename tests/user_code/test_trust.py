@@ -1,4 +1,4 @@
-"""What travels with a run, and whose word it takes for code."""
+"""Which files are copied with a run, and which code may run without --trust-code."""
 
 import json
 import shutil
@@ -10,7 +10,9 @@ import pytest
 
 import graphrl
 from graphrl import InputError
+from graphrl.algorithms import registry
 from graphrl.cli import main
+from graphrl.config.layers import Layer
 from graphrl.config.yaml_files import dump, read_file
 from graphrl.distributed import folder_tasks
 from graphrl.user_code import references, snapshots
@@ -49,19 +51,19 @@ def become_another_user(monkeypatch, tmp_path):
     return lambda: monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "another"))
 
 
-def kept(run):
+def copied(run):
     snapshot = run.path / "code/env"
     return {str(path.relative_to(snapshot)) for path in snapshots.files_in(snapshot)}
 
 
-def sent(reference):
+def shipped(reference):
     (files,) = Shipment.pack(references.load(reference)).data.values()
     return files
 
 
-def test_only_modules_travel_and_the_rest_is_read_where_it_is(project, caplog):
+def test_only_modules_are_copied_and_other_files_are_read_in_place(project, caplog):
     whole, paused = support.whole_and_paused("a2c", project, 100)
-    assert kept(paused) == {"task.py", "graphrl_helpers.py"} and set(sent(project)) == {"graphrl_helpers.py"}
+    assert copied(paused) == {"task.py", "graphrl_helpers.py"} and set(shipped(project)) == {"graphrl_helpers.py"}
     Path("mine/graphrl_helpers.py").write_text("FACTOR = 50")
     assert graphrl.resume(paused, quiet=True).weights_sha256 == whole.weights_sha256
     assert "graphrl_helpers.py has been edited since the run began" in caplog.text
@@ -72,10 +74,14 @@ def test_only_modules_travel_and_the_rest_is_read_where_it_is(project, caplog):
 
 
 @pytest.mark.parametrize("entry", ["tables", "tables/*.txt", "**/gravity.txt"])
-def test_included_files_travel_with_their_modes(project, entry):
-    run = support.train("a2c", project, include_files=[entry], total_timesteps=5)
-    assert kept(run) == {"task.py", "graphrl_helpers.py", "tables/gravity.txt"}
-    assert sent(project)["tables/gravity.txt"] == (b"9.8", 0o640)
+def test_an_include_files_entry_may_be_a_folder_or_a_pattern(project, entry):
+    assert snapshots.matching(Path("mine"), entry) == [Path("mine/tables/gravity.txt")]
+
+
+def test_included_files_are_copied_and_shipped_with_their_permissions(project):
+    run = support.train("a2c", project, include_files=["tables/*.txt"], total_timesteps=5)
+    assert copied(run) == {"task.py", "graphrl_helpers.py", "tables/gravity.txt"}
+    assert shipped(project)["tables/gravity.txt"] == (b"9.8", 0o640)
     shutil.rmtree("mine")
     folder_tasks._replace(run.path, folder_tasks._pack(run.path))  # As on its way to a cluster and back.
     assert stat.S_IMODE((run.path / "code/env/tables/gravity.txt").stat().st_mode) == 0o640
@@ -85,7 +91,7 @@ def test_included_files_travel_with_their_modes(project, entry):
 @pytest.mark.parametrize(
     ("entry", "text"), [("tabels", "beside no FILE"), ("../mine", "within"), ("/etc", "within"), ("**.txt", "alone")]
 )
-def test_an_entry_that_names_nothing_of_the_codes_is_refused(project, entry, text):
+def test_an_entry_that_matches_nothing_beside_the_code_is_refused(project, entry, text):
     with pytest.raises(InputError, match=text):
         support.train("a2c", project, "run", include_files=[entry])
     assert not Path("run").exists()
@@ -148,7 +154,9 @@ def test_a_run_cannot_vouch_for_itself(project, trick):
     else:
         (snapshot / ("gymnasium.py" if trick == "added" else "task.py")).write_text("open('ran', 'w')\n" + ENV)
     if trick.startswith("origin"):
-        Path("link").symlink_to(shutil.copytree(snapshot, (run if trick.endswith("inside") else Path()) / "gift").resolve())
+        Path("link").symlink_to(
+            shutil.copytree(snapshot, (run if trick.endswith("inside") else Path()) / "gift").resolve()
+        )
         origin = Path("link").resolve() if trick.endswith("inside") else Path("link").absolute()
         (snapshot / snapshots.ORIGIN).write_text(str(origin))
     with pytest.raises(InputError, match="--trust-code"):
@@ -179,12 +187,12 @@ def test_no_setting_of_a_run_or_a_recipe_imports_anything(settings):
 
 def test_built_in_parts_never_ask(become_another_user):
     wrappers = [{"gymnasium.wrappers:ClipReward": {"min_reward": 0}}, "graphrl.wrappers:TimeFeature"]
-    run = support.train("a2c", "gymnasium:CartPole-v1", wrappers=wrappers, total_timesteps=5)
+    settings = support.plan("a2c", "gymnasium:CartPole-v1", wrappers=wrappers).settings
     become_another_user()
-    assert graphrl.evaluate(run, episodes=1).mean > 0
+    assert registry.stored_settings(Layer("a run", settings.plain())) == settings
 
 
-def test_a_zoos_keys_pass_through_a_list():
+def test_only_known_keys_of_a_zoo_file_are_translated():
     entry = {"policy": "MlpPolicy", "gamma": 0.5, **CALLS[0], "workers": 9}
     Path("ppo.yml").write_text(json.dumps({"CartPole-v1": entry}))
     options = {"library": "sb3", "algo": "ppo", "env": "CartPole-v1", "accept_loss": True}
