@@ -1,1 +1,1 @@
-"""The algorithms, one to a file. `graphrl.algorithms.registry` finds them by name."""
+"""The algorithms, one per file. `registry` looks them up by name."""

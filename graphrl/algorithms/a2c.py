@@ -1,7 +1,5 @@
 """Advantage Actor-Critic: the synchronous form of A3C (Mnih et al., 2016, arXiv:1602.01783)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,7 +12,7 @@ from graphrl.graph.objective import Batch, Objective
 
 @dataclass(frozen=True, kw_only=True)
 class A2CSettings(PolicyGradientSettings):
-    """The defaults are Stable-Baselines3's: one RMSProp step on each whole rollout of 5 steps."""
+    """The defaults are Stable-Baselines3's: one RMSProp step per rollout of 5 steps."""
 
     rollout_steps: int = default(5)
     sequence_length: int = default(5)
@@ -38,7 +36,7 @@ class A2C(PolicyGradient[A2CSettings]):
         entropy = pi.entropy()
         policy_loss = -pi.log_prob(batch.action) * batch.advantage - batch.ent_coef * entropy
 
-        # Value:  V(s) -> the return up to the rollout's end, plus the discounted value there
+        # Value:  V(s) -> the n-step return, bootstrapped from the value at the rollout's end
         value_loss = self.settings.vf_coef * tf.square(value - batch.value_target)
 
         return Objective(self.losses(policy_loss, value_loss), stats={"entropy": entropy})

@@ -1,4 +1,4 @@
-"""The actor and critics that the continuous-control algorithms share."""
+"""The actor and critic networks that SAC, TD3, DDPG and D4PG share."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from graphrl.config.training import ReplaySettings
 from graphrl.core.backend import tf
 from graphrl.core.errors import InputError
 from graphrl.core.schedules import Schedule
-from graphrl.graph.context import use
+from graphrl.graph.context import network_call
 from graphrl.graph.losses import regression
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope
@@ -20,25 +20,27 @@ from graphrl.graph.variables import scope
 
 @dataclass(frozen=True, kw_only=True)
 class ActorCriticSettings(ReplaySettings):
-    """What replay algorithms with an actor and a critic have."""
+    """The settings that the off-policy actor-critic algorithms share."""
 
     learning_starts: int = default(5000)
     learning_rate: Schedule = replaced_by("actor_learning_rate", "critic_learning_rate")
-    actor_learning_rate: Schedule | None = setting(None, "The actor's own learning rate.", at_least=0)
-    critic_learning_rate: Schedule | None = setting(None, "The critic's own learning rate.", at_least=0)
-    critic_weight_decay: float | None = setting(None, "The critic's own weight decay.", at_least=0)
+    actor_learning_rate: Schedule | None = setting(None, "Overrides learning_rate for the actor.", at_least=0)
+    critic_learning_rate: Schedule | None = setting(None, "Overrides learning_rate for the critic.", at_least=0)
+    critic_weight_decay: float | None = setting(None, "Overrides weight_decay for the critic.", at_least=0)
     critic_hidden_sizes: tuple[int, ...] | None = setting(
-        None, "The critic's own hidden layers.", at_least=1, flags=Flag.NETWORK
+        None, "Overrides hidden_sizes for the critic.", at_least=1, flags=Flag.NETWORK
     )
-    critic_initializer: Initializer | None = setting(None, "The initializer of the critic's hidden layers.")
+    critic_initializer: Initializer | None = setting(None, "Overrides initializer for the critic's hidden layers.")
     critic_action_from: int = setting(
-        1, "The first of the critic's hidden layers that reads the action.", at_least=1, flags=Flag.NETWORK
+        1, "The first critic hidden layer that takes the action as input.", at_least=1, flags=Flag.NETWORK
     )
-    critic_action_layers: int = setting(1, "How many layers read it, from that one on.", at_least=1, flags=Flag.NETWORK)
-    output_init: float | None = setting(None, "The output layers' kernels start uniform within this.", above=0)
-    critic_action_scale: float = setting(1, "The critic reads actions from minus this to plus this.", above=0)
+    critic_action_layers: int = setting(
+        1, "How many consecutive critic layers take the action as input.", at_least=1, flags=Flag.NETWORK
+    )
+    output_init: float | None = setting(None, "Initialize output weights uniformly within +/- this value.", above=0)
+    critic_action_scale: float = setting(1, "Multiplies the action, in [-1, 1], at the critic's input.", above=0)
     update_order: Literal["together", "critic_first", "targets_first"] = setting(
-        "together", "Whether the critics move before the actor's gradient is taken, or the targets before any."
+        "together", "Update all networks together, the critics before the actor, or the target networks first."
     )
 
     @property
@@ -49,18 +51,20 @@ class ActorCriticSettings(ReplaySettings):
         super().__post_init__()
         layers = len(self.hidden_sizes if self.critic_hidden_sizes is None else self.critic_hidden_sizes)
         if self.critic_initializer and not layers:
-            raise InputError("critic_initializer has no effect on a critic without hidden layers. Leave it out.")
+            raise InputError("critic_initializer has no effect on a critic without hidden layers. Remove it.")
         if (last := self.critic_action_from + self.critic_action_layers - 1) > max(layers, 1):
             raise InputError(
-                f"The critic has {layers} hidden layers, and its layer {last} is to read the action. "
+                f"The critic has {layers} hidden layers, so the action cannot be an input of layer {last}. "
                 "Lower critic_action_layers or critic_action_from."
             )
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScalarCriticSettings(ActorCriticSettings):
-    huber_delta: float | None = setting(None, "Where the critic's loss turns linear; none keeps it squared.", above=0)
-    critic_loss_scale: float = setting(1, "Multiplies that loss, which is half the squared error.", above=0)
+    """The settings of critics that output one Q-value instead of a distribution."""
+
+    huber_delta: float | None = setting(None, "The critic's Huber loss threshold; none uses squared error.", above=0)
+    critic_loss_scale: float = setting(1, "Multiplies the critic loss, which is half the squared error.", above=0)
 
     def critic_loss(self, error: tf.Tensor) -> tf.Tensor:
         loss = regression(error, self.huber_delta)
@@ -71,43 +75,45 @@ S = TypeVar("S", bound=ActorCriticSettings)
 
 
 class ActorCritic(Algorithm[S]):
-    """`net` is "main" or "target" throughout."""
+    """An actor and one or more Q critics for Box actions. The argument `net` is "main" or "target"."""
 
     action_kinds = ("Box",)
 
     @property
     def actor_stage(self) -> int:
+        """The `Loss.stage` of the actor: 1 if it is updated after the critics, and otherwise 0."""
         return int(self.settings.update_order == "critic_first")
 
     def policy_network(self, x: tf.Tensor, training: bool) -> tf.Tensor:
-        """The actor's hidden layers, from the encoded observation to what its output layer reads."""
+        """Build the actor's hidden layers on the encoded observation."""
         return self.nets.hidden(x, noisy=True, training=training)
 
     def value_network(self, x: tf.Tensor, action: tf.Tensor | None, training: bool) -> tf.Tensor:
-        """One critic's hidden layers. `x` is the encoded observation joined with the action, if that is read first.
+        """Build one critic's hidden layers.
 
-        A state's value has no `action`.
+        `x` is the encoded observation, concatenated with the action if the first layer takes it. `action` is None for a
+        state-value network.
         """
         s = self.settings
-        later = range(2, s.critic_action_from + s.critic_action_layers)
-        again = [action if layer >= s.critic_action_from else None for layer in later]
+        later_layers = range(2, s.critic_action_from + s.critic_action_layers)
+        actions = [action if layer >= s.critic_action_from else None for layer in later_layers]
         return self.nets.hidden(
-            x, s.critic_hidden_sizes, training=training, initializer=s.critic_initializer, joined=again
+            x, s.critic_hidden_sizes, training=training, initializer=s.critic_initializer, extra_inputs=actions
         )
 
     def actor_output(self, net: str, obs: Obs, size: int, *, training: bool = False) -> tf.Tensor:
-        """[B, size]."""
-        with scope(f"{net}/actor"), use(training):
+        """Return the output of the actor's last linear layer, [B, size]."""
+        with scope(f"{net}/actor"), network_call(training):
             hidden = self.policy_network(self.nets.encode(obs, training=training), training)
             return self.nets.head("output", hidden, size, gain=0.01, limit=self.settings.output_init)
 
     def critic_outputs(
         self, net: str, obs: Obs, action: tf.Tensor, *, count: int, size: int, training: bool = False
     ) -> list[tf.Tensor]:
-        """[B, size] from each of the first `count` critics."""
+        """Return the [B, size] output of each of the first `count` critics."""
         s, outputs = self.settings, []
         action = action if s.critic_action_scale == 1 else action * s.critic_action_scale
-        with scope(f"{net}/critic"), use(training):
+        with scope(f"{net}/critic"), network_call(training):
             inputs = self.nets.encode(obs, training=training)
             inputs = tf.concat([inputs, action], axis=1) if s.critic_action_from == 1 else inputs
             for i in range(count):
@@ -117,6 +123,6 @@ class ActorCritic(Algorithm[S]):
         return outputs
 
     def q(self, net: str, obs: Obs, action: tf.Tensor, count: int, *, training: bool = False) -> tf.Tensor:
-        """[count, B]: the first `count` critics' values."""
+        """Return the Q-values of the first `count` critics, [count, B]."""
         outputs = self.critic_outputs(net, obs, action, count=count, size=1, training=training)
         return tf.stack([tf.squeeze(output, axis=1) for output in outputs])

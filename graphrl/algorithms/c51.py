@@ -18,13 +18,13 @@ from graphrl.graph.variables import scope
 class C51Settings(DQNSettings):
     double_q: bool = default(False)
     huber_delta: ClassVar[None] = None  # type: ignore[misc]
-    num_atoms: int = setting(51, "The points on which the critic's distribution lies.", at_least=2)
-    v_min: float = setting(-10, "The lowest of them, as a discounted return of training rewards.")
-    v_max: float = setting(10, "The highest of them.")
+    num_atoms: int = setting(51, "The number of atoms in the return distribution.", at_least=2)
+    v_min: float = setting(-10, "The lowest atom, as a discounted return of the training rewards.")
+    v_max: float = setting(10, "The highest atom, in the same units as v_min.")
 
 
 class C51(DQN):
-    """Categorical DQN: it learns each action's distribution of the return, and acts on the means."""
+    """Categorical DQN: learns the return distribution of each action, and acts greedily on the means."""
 
     settings_class = C51Settings
 
@@ -33,7 +33,7 @@ class C51(DQN):
         self.support = Support(settings.v_min, settings.v_max, settings.num_atoms)
 
     def log_probs(self, net: str, obs: dict[str, tf.Tensor], *, training: bool = False) -> tf.Tensor:
-        """[B, A, atoms]."""
+        """Return the log-probabilities of the atoms, [B, A, atoms]."""
         with scope(f"{net}/q"):
             features = self.nets.encode(obs, training=training)
             return tf.nn.log_softmax(self.q_from(features, training=training, size=self.support.num_atoms))
@@ -45,11 +45,11 @@ class C51(DQN):
         # Target:  m = project(r + discount * Z_target(s', a')),  a' = argmax E[Z(s', a')]
         next_probs = tf.exp(self.log_probs("target", batch.next_obs))
         next_q = self.q("main", batch.next_obs) if self.settings.double_q else self.support.mean(next_probs)
-        next_probs = of_action(next_probs, tf.argmax(next_q, axis=1))
+        next_probs = select_distribution(next_probs, tf.argmax(next_q, axis=1))
         target, clipped_mass = self.support.backup(batch.reward, batch.discount, next_probs)
 
         # Loss:  the cross-entropy of m and Z(s, a). As in Rainbow, it is also the priority.
-        log_probs = of_action(self.log_probs("main", batch.obs, training=True), batch.action)
+        log_probs = select_distribution(self.log_probs("main", batch.obs, training=True), batch.action)
         loss = -tf.reduce_sum(target * log_probs, axis=1)
 
         stats = {"q": self.support.mean(tf.exp(log_probs)), "clipped_mass": clipped_mass}
@@ -59,6 +59,6 @@ class C51(DQN):
         return self.support.warning(stats["clipped_mass"])
 
 
-def of_action(values: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
-    """[B, A, atoms] to [B, atoms]."""
+def select_distribution(values: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+    """Select each row's distribution at its action: [B, A, atoms] to [B, atoms]."""
     return tf.reduce_sum(values * tf.one_hot(action, values.shape[1])[:, :, None], axis=1)

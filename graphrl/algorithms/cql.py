@@ -1,7 +1,5 @@
 """Conservative Q-Learning for discrete actions (Kumar et al., 2020, arXiv:2006.04779)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from graphrl.algorithms.base import OfflineAlgorithm
@@ -17,12 +15,12 @@ from graphrl.graph.objective import Batch, Loss, Objective
 @dataclass(frozen=True, kw_only=True)
 class CQLSettings(QSettings, OfflineSettings):
     total_timesteps: int = default(100_000)
-    cql_alpha: float = setting(1, "The penalty's weight; 0 leaves offline DQN.", at_least=0)
-    cql_temperature: float = setting(1, "The temperature of its log-sum-exp.", above=0)
+    cql_alpha: float = setting(1, "The weight of the conservative penalty; 0 gives offline DQN.", at_least=0)
+    cql_temperature: float = setting(1, "The temperature of the penalty's log-sum-exp.", above=0)
 
 
 class CQL(QNetwork[CQLSettings], OfflineAlgorithm[CQLSettings]):
-    """Conservative Q-Learning, offline: DQN that distrusts the actions that its dataset lacks."""
+    """Conservative Q-Learning: offline DQN that penalizes the values of actions outside the dataset."""
 
     settings_class = CQLSettings
 
@@ -34,7 +32,7 @@ class CQL(QNetwork[CQLSettings], OfflineAlgorithm[CQLSettings]):
         q = self.q("main", batch.obs, training=True)
         error = td_error(select(q, batch.action), batch.reward, batch.discount, next_value)
 
-        # Penalty:  push down a soft maximum over all actions, and push up those that the data's policy takes.
+        # Penalty:  push down the log-sum-exp of Q over all actions, and push up Q under the behaviour policy.
         push_down = s.cql_temperature * tf.reduce_logsumexp(q / s.cql_temperature, axis=1)
         push_up = tf.reduce_sum(batch.behaviour * q, axis=1)
 

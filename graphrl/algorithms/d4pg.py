@@ -17,15 +17,15 @@ from graphrl.graph.support import Support
 
 @dataclass(frozen=True, kw_only=True)
 class D4PGSettings(DeterministicSettings):
-    """The support, the steps, the noise and the gradient clip are those of Acme's D4PG."""
+    """The defaults for the atoms, n_step, noise and gradient clipping are those of Acme's D4PG."""
 
     n_step: int = default(5)
     prioritized: bool = default(True)
     noise_std: Schedule = default(0.3)
     max_grad_norm: float | None = default(40)
-    num_atoms: int = setting(51, "The points on which the critic's distribution lies.", at_least=2)
-    v_min: float = setting(-150, "The lowest of them, as a discounted return of training rewards.")
-    v_max: float = setting(150, "The highest of them.")
+    num_atoms: int = setting(51, "The number of atoms in the return distribution.", at_least=2)
+    v_min: float = setting(-150, "The lowest atom, as a discounted return of the training rewards.")
+    v_max: float = setting(150, "The highest atom, in the same units as v_min.")
 
 
 class D4PG(DeterministicActor[D4PGSettings]):
@@ -38,11 +38,11 @@ class D4PG(DeterministicActor[D4PGSettings]):
         self.support = Support(settings.v_min, settings.v_max, settings.num_atoms)
 
     def logits(self, net: str, obs: Obs, action: tf.Tensor, *, training: bool = False) -> tf.Tensor:
-        """[B, atoms]."""
+        """Return the critic's logits over the atoms, [B, atoms]."""
         return self.critic_outputs(net, obs, action, count=1, size=self.settings.num_atoms, training=training)[0]
 
     def q(self, net: str, obs: Obs, action: tf.Tensor, count: int, *, training: bool = False) -> tf.Tensor:
-        """[1, B]: the distribution's mean, which the actor climbs."""
+        """Return the mean of the return distribution, [1, B], which the actor maximizes."""
         return self.support.mean(tf.nn.softmax(self.logits(net, obs, action, training=training)))[None]
 
     def objective(self, batch: Batch) -> Objective:

@@ -19,18 +19,16 @@ from graphrl.graph.observations import Obs
 
 @dataclass(frozen=True, kw_only=True)
 class DeterministicSettings(ActorCriticSettings):
-    noise: Literal["gaussian", "ou"] = setting("gaussian", "Independent or Ornstein-Uhlenbeck exploration noise.")
-    noise_std: Schedule = setting(0.1, "Its scale, on actions in [-1, 1].", at_least=0)
-    ou_theta: float = setting(0.15, "How fast OU noise returns to 0.", at_least=0, at_most=1, needs=("noise", "ou"))
-    ou_dt: float = setting(
-        1, "The time that one step takes in the OU process.", above=0, at_most=1, needs=("noise", "ou")
-    )
-    policy_delay: int = setting(1, "Critic updates for each update of the actor and the targets.", at_least=1)
+    noise: Literal["gaussian", "ou"] = setting("gaussian", "The action noise: Gaussian or Ornstein-Uhlenbeck.")
+    noise_std: Schedule = setting(0.1, "The action noise's standard deviation, for actions in [-1, 1].", at_least=0)
+    ou_theta: float = setting(0.15, "OU noise's mean-reversion rate.", at_least=0, at_most=1, needs=("noise", "ou"))
+    ou_dt: float = setting(1, "The time step of the OU process.", above=0, at_most=1, needs=("noise", "ou"))
+    policy_delay: int = setting(1, "Critic updates per update of the actor and the target networks.", at_least=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.exploration_ladder and not any(std for _, std in self.noise_std.points):
-            raise InputError("exploration_ladder has no effect while noise_std is 0. Raise that, or turn it off.")
+            raise InputError("exploration_ladder has no effect while noise_std is 0. Raise it, or disable the ladder.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +41,7 @@ S = TypeVar("S", bound=DeterministicSettings)
 
 
 class DeterministicActor(ActorCritic[S]):
-    """An actor mu(s) that explores through added noise."""
+    """The base of DDPG, TD3 and D4PG: a deterministic actor mu(s) that explores with action noise."""
 
     def mu(self, net: str, obs: Obs, *, training: bool = False) -> tf.Tensor:
         return tf.tanh(self.actor_output(net, obs, self.specs.action.size, training=training))
@@ -58,7 +56,7 @@ class DeterministicActor(ActorCritic[S]):
         return {"q_value": self.q("main", obs, action, 1)[0]}
 
     def actor_loss(self, obs: Obs) -> Loss:
-        """Climb the first critic:  minimize -Q(s, mu(s))."""
+        """Return the loss -Q(s, mu(s)) under the first critic."""
         q = self.q("main", obs, self.mu("main", obs, training=True), 1)[0]
         return Loss(-q, trains="main/actor", every=self.settings.policy_delay, stage=self.actor_stage)
 

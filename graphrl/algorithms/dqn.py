@@ -1,7 +1,5 @@
 """Deep Q-Network (Mnih et al., 2015, doi:10.1038/nature14236)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
@@ -22,29 +20,31 @@ class DQNSettings(QSettings, ReplaySettings):
     env: str = default("CartPole-v1")
     train_freq: int = default(4)
     buffer_size: int = default(100_000)
-    exploration: Literal["epsilon", "boltzmann"] = setting("epsilon", "Random actions, or a softmax of the values.")
+    exploration: Literal["epsilon", "boltzmann"] = setting("epsilon", "Epsilon-greedy, or a softmax over the Q-values.")
     epsilon: Schedule = setting(
         [[0, 1], ["10%", 0.05]],
-        "The share of random actions.",
+        "The probability of a random action.",
         at_least=0,
         at_most=1,
         needs=("exploration", "epsilon"),
         unless="exploration_ladder",
     )
-    temperature: Schedule = setting(1, "The softmax's temperature.", above=0, needs=("exploration", "boltzmann"))
+    temperature: Schedule = setting(1, "The Boltzmann temperature.", above=0, needs=("exploration", "boltzmann"))
 
 
 S = TypeVar("S", bound=DQNSettings)
 
 
 class ExploringQNetwork(QNetwork[S], Algorithm[S]):
+    """The base of DQN and DRQN: a Q-network with a replay buffer and an exploration strategy."""
+
     def exploration(self) -> Exploration:
         s = self.settings
         return Boltzmann(s.temperature) if s.exploration == "boltzmann" else EpsilonGreedy(s.epsilon)
 
 
 class DQN(ExploringQNetwork[DQNSettings]):
-    """Deep Q-Network, with double Q, a dueling head, noisy layers, n steps and priorities as settings."""
+    """Deep Q-Network, with optional double Q-learning, dueling, noisy layers, n-step returns and prioritized replay."""
 
     settings_class = DQNSettings
 

@@ -12,8 +12,8 @@ from graphrl.core.backend import tf
 from graphrl.core.errors import InputError
 from graphrl.core.schedules import Schedule
 from graphrl.core.specs import Specs
-from graphrl.graph.context import use
-from graphrl.graph.distributions import Categoricals, Gaussian, describe
+from graphrl.graph.context import network_call
+from graphrl.graph.distributions import Categoricals, Gaussian, distribution_outputs
 from graphrl.graph.objective import Loss, Tensors
 from graphrl.graph.observations import Obs
 from graphrl.graph.recurrent import lstm
@@ -23,37 +23,33 @@ from graphrl.graph.variables import scope, variable
 @dataclass(frozen=True, kw_only=True)
 class PolicyGradientSettings(RolloutSettings):
     learning_rate: Schedule = replaced_by("policy_learning_rate", "value_learning_rate")
-    ent_coef: Schedule = setting(0, "The weight of the entropy bonus.", at_least=0)
-    vf_coef: float = setting(0.5, "The weight of the value's squared error.", above=0)
-    policy_learning_rate: Schedule | None = setting(None, "The policy's own learning rate.", at_least=0)
-    value_learning_rate: Schedule | None = setting(None, "The value's own learning rate.", at_least=0)
+    ent_coef: Schedule = setting(0, "The entropy coefficient in the policy loss.", at_least=0)
+    vf_coef: float = setting(0.5, "The coefficient of the value loss, a squared error.", above=0)
+    policy_learning_rate: Schedule | None = setting(None, "Overrides learning_rate for the policy.", at_least=0)
+    value_learning_rate: Schedule | None = setting(None, "Overrides learning_rate for the value.", at_least=0)
     value_hidden_sizes: tuple[int, ...] | None = setting(
         None,
-        "The value's own hidden layers; with shared_network they follow the shared ones.",
+        "The value network's hidden layers; with shared_network they follow the shared ones.",
         at_least=1,
         flags=Flag.NETWORK,
     )
     shared_network: bool = setting(
-        False, "Policy and value share the encoder and the layers of hidden_sizes.", flags=Flag.NETWORK
+        False, "Share the encoder and hidden_sizes layers between policy and value.", flags=Flag.NETWORK
     )
     policy_hidden_sizes: tuple[int, ...] | None = setting(
-        None,
-        "The policy's own hidden layers after the shared ones.",
-        at_least=1,
-        needs=("shared_network",),
-        flags=Flag.NETWORK,
+        None, "The policy's layers after the shared ones.", at_least=1, needs=("shared_network",), flags=Flag.NETWORK
     )
     separate_optimizers: bool = setting(
-        False, "Each loss moves the shared layers by its own optimizer, rate and clipping.", needs=("shared_network",)
+        False, "Each loss trains the shared layers with its own optimizer and clipping.", needs=("shared_network",)
     )
-    log_std_init: float = setting(0, "The first log deviation of a Gaussian policy.")
+    log_std_init: float = setting(0, "The initial log standard deviation of a Gaussian policy.")
 
 
 S = TypeVar("S", bound=PolicyGradientSettings)
 
 
 class PolicyGradient(OnPolicyAlgorithm[S]):
-    """A subclass gives the `objective`. Its batches have the acting policy's `log_prob` of each action."""
+    """The base of PPO, A2C, VPG and TRPO. A subclass defines `objective`; `batch.log_prob` is the acting policy's."""
 
     action_kinds = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
     scheduled: ClassVar[tuple[str, ...]] = ("ent_coef",)
@@ -62,12 +58,13 @@ class PolicyGradient(OnPolicyAlgorithm[S]):
         super().__init__(settings, specs)
         self.clips_jointly = not settings.separate_optimizers
         if settings.log_std_init and specs.action.kind != "Box":
-            raise InputError(f"log_std_init has no effect on {specs.action.kind} actions. Leave it out.")
+            raise InputError(f"log_std_init has no effect on {specs.action.kind} actions. Remove it.")
         if settings.shared_network and type(self).value_network is not PolicyGradient.value_network:
-            raise InputError(f"With shared_network, the value_network of {settings.algo} is never used. Turn it off.")
+            raise InputError(f"The value_network of {settings.algo} is never used. Set shared_network to false.")
 
     @property
     def bodies(self) -> tuple[str, ...]:
+        """The scopes of the networks that have an encoder, and an LSTM if there is one."""
         return ("shared",) if self.settings.shared_network else ("policy", "value")
 
     @property
@@ -75,41 +72,43 @@ class PolicyGradient(OnPolicyAlgorithm[S]):
         return 2 * self.settings.lstm_size * len(self.bodies)
 
     def policy_network(self, x: tf.Tensor, training: bool) -> tf.Tensor:
-        """The policy's hidden layers, or the shared ones: from the encoded observation to the output layer's input."""
+        """Build the policy's hidden layers, or the shared ones, on the encoded observation."""
         return self.nets.hidden(x, training=training)
 
     def value_network(self, x: tf.Tensor, action: tf.Tensor | None, training: bool) -> tf.Tensor:
-        """The value's hidden layers. `action` is None."""
+        """Build the value function's hidden layers. `action` is None."""
         return self.nets.hidden(x, self.settings.value_hidden_sizes, training=training)
 
     def networks(
         self, obs: Obs, state: tf.Tensor | None, first: tf.Tensor | None = None, *, training: bool = False
     ) -> tuple[Gaussian | Categoricals, tf.Tensor, tf.Tensor | None]:
-        """The policy's distribution, the value and the next state. With `first`, [B, T], the rows are sequences."""
+        """Return the action distribution, the value and the next state. With `first`, [B, T], rows form sequences."""
         s, action = self.settings, self.specs.action
-        features, states = [], tf.split(state, len(self.bodies), axis=1) if s.lstm_size else []
+        states = tf.split(state, len(self.bodies), axis=1) if s.lstm_size else []
+        features = {}
         for i, body in enumerate(self.bodies):
-            with scope(f"main/{body}"), use(training):
+            with scope(f"main/{body}"), network_call(training):
                 x = self.nets.encode(obs, training=training)
                 if s.lstm_size:
                     x, states[i] = lstm("lstm", x, states[i], first)
-                features.append(
-                    self.value_network(x, None, training) if body == "value" else self.policy_network(x, training)
-                )
+                if body == "value":
+                    features[body] = self.value_network(x, None, training)
+                else:
+                    features[body] = self.policy_network(x, training)
         if s.shared_network:
-            features *= 2
-            for i, (body, sizes) in enumerate((("policy", s.policy_hidden_sizes), ("value", s.value_hidden_sizes))):
-                with scope(f"main/{body}"):
-                    features[i] = self.nets.hidden(features[i], sizes or (), training=training)
+            for head, sizes in (("policy", s.policy_hidden_sizes), ("value", s.value_hidden_sizes)):
+                with scope(f"main/{head}"):
+                    features[head] = self.nets.hidden(features["shared"], sizes or (), training=training)
         with scope("main/value"):
-            value = tf.squeeze(self.nets.head("output", features[-1], 1), axis=1)
+            value = tf.squeeze(self.nets.head("output", features["value"], 1), axis=1)
         with scope("main/policy"):
             pi: Gaussian | Categoricals
             if action.kind == "Box":
-                mean = self.nets.head("output", features[0], action.size, gain=0.01)
+                mean = self.nets.head("output", features["policy"], action.size, gain=0.01)
                 pi = Gaussian(mean, variable("log_std", [action.size], s.log_std_init))
             else:
-                pi = Categoricals(self.nets.head("output", features[0], sum(action.choices), gain=0.01), action)
+                logits = self.nets.head("output", features["policy"], sum(action.choices), gain=0.01)
+                pi = Categoricals(logits, action)
         return pi, value, tf.concat(states, axis=1) if states else None
 
     def policy(self, obs: Obs, state: tf.Tensor) -> Policy:
@@ -121,10 +120,10 @@ class PolicyGradient(OnPolicyAlgorithm[S]):
         return self.networks(obs, state)[1]
 
     def internals(self, obs: Obs, state: tf.Tensor, action: tf.Tensor) -> Tensors:
-        return describe(self.networks(obs, state)[0], action)
+        return distribution_outputs(self.networks(obs, state)[0], action)
 
     def losses(self, policy_loss: tf.Tensor, value_loss: tf.Tensor) -> dict[str, Loss]:
-        """The two losses, each with the scopes that it trains under these settings."""
+        """Return the two `Loss`es, each with the scopes that it trains under the current settings."""
         s = self.settings
         losses = {"policy": Loss(policy_loss, trains="main/policy"), "value": Loss(value_loss, trains="main/value")}
         if s.separate_optimizers:

@@ -1,4 +1,4 @@
-"""The policy of an imported agent whose algorithm graphrl lacks. It acts, and cannot be trained."""
+"""The policy of an imported agent whose algorithm graphrl does not implement. It can act, but not train."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from graphrl.algorithms.base import Agent, Policy
 from graphrl.config.fields import setting
 from graphrl.config.settings import AgentSettings
 from graphrl.core.backend import tf
-from graphrl.graph.distributions import Categoricals, describe, describe_squashed, tanh_gaussian
+from graphrl.graph.distributions import Categoricals, distribution_outputs, squashed_outputs, tanh_gaussian
 from graphrl.graph.objective import Batch, Objective, Tensors
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope, variable
@@ -18,9 +18,9 @@ from graphrl.graph.variables import scope, variable
 @dataclass(frozen=True, kw_only=True)
 class PolicyOnlySettings(AgentSettings):
     output: Literal["argmax", "softmax", "linear", "tanh", "tanh_gaussian"] = setting(
-        "linear", "What turns the output layer into an action."
+        "linear", "How the output layer becomes an action."
     )
-    output_clip: float | None = setting(None, "Clip the output to this size before the tanh.", above=0)
+    output_clip: float | None = setting(None, "Clip the output to +/- this value before the tanh.", above=0)
 
 
 class PolicyOnly(Agent[PolicyOnlySettings]):
@@ -30,12 +30,15 @@ class PolicyOnly(Agent[PolicyOnlySettings]):
 
     def output(self, obs: Obs) -> tf.Tensor:
         s, action = self.settings, self.specs.action
-        size = sum(action.choices) if action.kind != "Box" else action.size * (1 + (s.output == "tanh_gaussian"))
+        if action.kind != "Box":
+            size = sum(action.choices)
+        else:
+            size = 2 * action.size if s.output == "tanh_gaussian" else action.size
         with scope("main/policy"):
             return self.nets.head("output", self.nets.hidden(self.nets.encode(obs)), size)
 
-    def range(self) -> list[tf.Tensor]:
-        """The middle of the actions, and how far they reach from it."""
+    def action_bounds(self) -> list[tf.Tensor]:
+        """Return the centre and the half-width of the action bounds."""
         with scope("main/policy"):
             return [variable(name, [self.specs.action.size], 0.0, trainable=False) for name in ("middle", "reach")]
 
@@ -50,19 +53,19 @@ class PolicyOnly(Agent[PolicyOnlySettings]):
             return Policy(pi.mode(), pi.sample() if s.output == "softmax" else None)
         if s.output == "linear":
             return Policy(output)
-        middle, reach = self.range()
+        centre, half_width = self.action_bounds()
         if s.output == "tanh":
             output = tf.clip_by_value(output, -s.output_clip, s.output_clip) if s.output_clip else output
-            return Policy(middle + reach * tf.tanh(output))
-        draw = tanh_gaussian(*self.gaussian(output))
-        return Policy(middle + reach * draw.mode, middle + reach * draw.action)
+            return Policy(centre + half_width * tf.tanh(output))
+        sample = tanh_gaussian(*self.gaussian(output))
+        return Policy(centre + half_width * sample.mode, centre + half_width * sample.action)
 
     def internals(self, obs: Obs, state: tf.Tensor, action: tf.Tensor) -> Tensors:
         if self.settings.output == "softmax":
-            return describe(Categoricals(self.output(obs), self.specs.action), action)
+            return distribution_outputs(Categoricals(self.output(obs), self.specs.action), action)
         if self.settings.output == "tanh_gaussian":
-            middle, reach = self.range()
-            return describe_squashed(*self.gaussian(self.output(obs)), (action - middle) / reach, reach)
+            centre, half_width = self.action_bounds()
+            return squashed_outputs(*self.gaussian(self.output(obs)), (action - centre) / half_width, half_width)
         return {}
 
     def value(self, obs: Obs, state: tf.Tensor) -> tf.Tensor:

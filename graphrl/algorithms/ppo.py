@@ -1,7 +1,5 @@
 """Proximal Policy Optimization (Schulman et al., 2017, arXiv:1707.06347)."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -18,18 +16,18 @@ from graphrl.graph.objective import Batch, Objective
 class PPOSettings(PolicyGradientSettings):
     """The defaults are those of OpenAI Baselines' ppo2 for MuJoCo, without normalization and value clipping."""
 
-    clip_range: Schedule = setting(0.2, "How far the probability ratio may move before it stops paying.", at_least=0)
+    clip_range: Schedule = setting(0.2, "Clip the probability ratio to 1 +/- this value.", at_least=0)
     value_clip: float | None = setting(
-        None, "Clip each value to this distance from the rollout's.", above=0, unless="clip_range_for_value"
+        None, "Clip value predictions to the rollout's +/- this value.", above=0, unless="clip_range_for_value"
     )
-    clip_range_for_value: bool = setting(False, "Clip the values by clip_range, which may be a schedule.")
-    target_kl: float | None = setting(None, "Skip the remaining epochs once one's mean KL is above this.", above=0)
-    value_updates: int = setting(1, "Updates of the value for each update of the policy.", at_least=1)
+    clip_range_for_value: bool = setting(False, "Use clip_range, which may be a schedule, as value_clip.")
+    target_kl: float | None = setting(None, "Skip the remaining epochs once the mean KL exceeds this.", above=0)
+    value_updates: int = setting(1, "Value function updates per policy update.", at_least=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.target_kl and self.n_epochs == 1:
-            raise InputError("target_kl has no effect without a second epoch to skip. Raise n_epochs, or leave it out.")
+            raise InputError("target_kl has no effect with a single epoch. Raise n_epochs, or remove target_kl.")
 
 
 class PPO(PolicyGradient[PPOSettings]):
@@ -51,9 +49,10 @@ class PPO(PolicyGradient[PPOSettings]):
 
         # Value:  V(s) -> the lambda-return. With value_clip, moving further than that from the old value gains nothing.
         error = tf.square(value - batch.value_target)
-        if (limit := batch.clip_range if s.clip_range_for_value else s.value_clip) is not None:
-            near = batch.value + tf.clip_by_value(value - batch.value, -limit, limit)
-            error = tf.maximum(error, tf.square(near - batch.value_target))
+        limit = batch.clip_range if s.clip_range_for_value else s.value_clip
+        if limit is not None:
+            clipped_value = batch.value + tf.clip_by_value(value - batch.value, -limit, limit)
+            error = tf.maximum(error, tf.square(clipped_value - batch.value_target))
         value_loss = s.vf_coef * error
 
         stats = {
@@ -64,7 +63,7 @@ class PPO(PolicyGradient[PPOSettings]):
         return Objective(self.losses(policy_loss, value_loss), stats=stats)
 
     def epoch_passes(self) -> list[LossNames]:
-        return [(), *[("value",)] * (self.settings.value_updates - 1)]
+        return [()] + [("value",)] * (self.settings.value_updates - 1)  # All losses once, then the value alone.
 
     @property
     def may_stop_early(self) -> bool:

@@ -1,4 +1,4 @@
-"""The Q-network that the discrete value-based algorithms share."""
+"""The Q-network that DQN, C51, DRQN and CQL share."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from graphrl.config.training import OffPolicySettings
 from graphrl.core.backend import tf
 from graphrl.core.errors import InputError
 from graphrl.core.specs import Specs
-from graphrl.graph.context import use
+from graphrl.graph.context import network_call
 from graphrl.graph.distributions import select
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope
@@ -24,28 +24,24 @@ class QSettings(OffPolicySettings):
     tau: float = default(1)
     target_period: int = default(250)
     max_grad_norm: float | None = default(10)
-    double_q: bool = setting(True, "The online network picks the next action, and the target network values it.")
-    dueling: bool = setting(False, "Q is a state's value plus each action's centred advantage.", flags=Flag.NETWORK)
+    double_q: bool = setting(True, "Double Q-learning: the online network picks the next action.")
+    dueling: bool = setting(False, "Dueling head: Q is a value plus centred advantages.", flags=Flag.NETWORK)
     advantage_hidden_sizes: tuple[int, ...] | None = setting(
-        None, "More hidden layers, which only the actions' outputs read.", at_least=1, flags=Flag.NETWORK
+        None, "Extra hidden layers for the advantage (action) stream.", at_least=1, flags=Flag.NETWORK
     )
     value_hidden_sizes: tuple[int, ...] | None = setting(
-        None,
-        "More hidden layers, which only the state's value reads.",
-        at_least=1,
-        needs=("dueling",),
-        flags=Flag.NETWORK,
+        None, "Extra hidden layers for the value stream.", at_least=1, needs=("dueling",), flags=Flag.NETWORK
     )
     stream_activation: Activation | None = setting(
         None,
-        "The activation of those two, if it is another.",
+        "Overrides activation in the advantage and value streams.",
         needs=("advantage_hidden_sizes",),
         or_needs=("value_hidden_sizes",),
         flags=Flag.NETWORK,
     )
-    huber_delta: float | None = setting(1, "Where the loss turns linear; none keeps it squared.", above=0)
+    huber_delta: float | None = setting(1, "The Huber loss threshold; none uses squared error.", above=0)
     eval_epsilon: float = setting(
-        0, "The share of random actions in evaluations.", at_least=0, at_most=1, flags=Flag.PER_RUN
+        0, "The probability of a random action in evaluation.", at_least=0, at_most=1, flags=Flag.PER_RUN
     )
 
     @property
@@ -57,7 +53,7 @@ S = TypeVar("S", bound=QSettings)
 
 
 class QNetwork(Agent[S]):
-    """`net` is "main" or "target" throughout."""
+    """A Q-network for Discrete actions. The argument `net` is "main" or "target"."""
 
     action_kinds = ("Discrete",)
 
@@ -65,22 +61,22 @@ class QNetwork(Agent[S]):
         super().__init__(settings, specs)
         if hasattr(self, "policy_network") and type(self).value_network is QNetwork.value_network:
             raise InputError(
-                f"{settings.algo} has only a Q-network, so policy_network is never used. Write value_network."
+                f"{settings.algo} has only a Q-network, so policy_network is never used. Define value_network instead."
             )
 
     def value_network(self, x: tf.Tensor, action: tf.Tensor | None, training: bool) -> tf.Tensor:
-        """The hidden layers, from the encoded observation to what the output layers read. `action` is None."""
+        """Build the hidden layers on the encoded observation. `action` is None."""
         return self.nets.hidden(x, noisy=True, training=training)
 
     def q(self, net: str, obs: Obs, *, training: bool = False) -> tf.Tensor:
-        """[B, A]."""
+        """Return the Q-values, [B, A]."""
         with scope(f"{net}/q"):
             return self.q_from(self.nets.encode(obs, training=training), training=training)
 
     def q_from(self, features: tf.Tensor, *, training: bool = False, size: int | None = None) -> tf.Tensor:
-        """[B, A], or with a `size` that many outputs for each action: [B, A, size]."""
+        """Return the Q-values of encoded features, [B, A], or `size` outputs per action, [B, A, size]."""
         s = self.settings
-        with use(training):
+        with network_call(training):
             hidden = self.value_network(features, None, training)
 
         def stream(name: str, sizes: tuple[int, ...] | None, count: int) -> tf.Tensor:
@@ -95,8 +91,8 @@ class QNetwork(Agent[S]):
         return q
 
     def next_value(self, online_q: tf.Tensor, target_q: tf.Tensor) -> tf.Tensor:
-        """Both are the next observation's values. Double Q-learning is van Hasselt et al., 2016, arXiv:1509.06461."""
-        if self.settings.double_q:
+        """Return the bootstrap value, given both networks' Q-values of the next observation."""
+        if self.settings.double_q:  # van Hasselt et al., 2016, arXiv:1509.06461
             return select(target_q, tf.argmax(online_q, axis=-1))
         return tf.reduce_max(target_q, axis=-1)
 

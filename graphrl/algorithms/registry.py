@@ -1,4 +1,4 @@
-"""From the name of an algorithm or keypoint method to its class."""
+"""Looks up the class of an algorithm or keypoint method by its name."""
 
 from collections.abc import Collection
 from typing import Any
@@ -42,13 +42,14 @@ BUILT_IN: dict[str, type[Agent[Any]]] = {
     "vpg": VPG,
     "trpo": TRPO,
 }
-POLICY_ONLY = "policy"  # What an imported agent is whose algorithm graphrl lacks.
+POLICY_ONLY = "policy"  # The `algo` of an imported agent whose algorithm graphrl does not implement.
 NAMED: dict[str, type[Trainable[Any]]] = {**BUILT_IN, **METHODS, POLICY_ONLY: PolicyOnly}
 
 _BASES: tuple[type[Agent[Any]], ...] = (Algorithm, OnPolicyAlgorithm, OfflineAlgorithm)
 
 
 def fitting(action: ActionSpec) -> list[str]:
+    """Return the names of the built-in algorithms that support the action space."""
     return [name for name, cls in BUILT_IN.items() if cls.fits(action)]
 
 
@@ -58,27 +59,28 @@ def built_in_keys(flags: Flag) -> list[str]:
 
 
 def find(name: str) -> type[Trainable[Any]]:
+    """Return the class for a built-in name, `FILE.py:Class` or `module:Class`."""
     if name.lower() in NAMED:
         return NAMED[name.lower()]
     if ":" not in name and not references.split_file(name):
         raise InputError(
             f"There is no algorithm {name!r}.{suggestion(name, BUILT_IN)} "
-            f"Choose from {', '.join(BUILT_IN)}, or name your own as FILE.py:Class."
+            f"Choose from {', '.join(BUILT_IN)}, or pass your own as FILE.py:Class."
         )
     found = references.load(name)
     if found not in NAMED.values():
-        _check(name, found)
+        _check_user_class(name, found)
     return found
 
 
 def find_agent(name: str) -> type[Agent[Any]]:
     if not issubclass(found := find(name), Agent):
-        raise InputError(f"{name} is no agent: it learns keypoints. Name an agent's algorithm or run.")
+        raise InputError(f"{name} is a keypoint model, not an agent. Pass an RL algorithm or one of its runs.")
     return found
 
 
 def instance(settings: Settings, specs: ObsSpecs) -> Any:
-    """Of the algorithm that the settings name. What its constructor draws follows from the seed."""
+    """Construct the algorithm that `settings.algo` names, with the global random generators seeded."""
     with (
         global_rngs.seeded(seeding.graph_seed(settings.seed, "algorithm"), without_entropy=True),
         error_hints.explained(),
@@ -87,34 +89,38 @@ def instance(settings: Settings, specs: ObsSpecs) -> Any:
 
 
 def canonical(name: str) -> str:
-    """The name as a run stores it. A built-in class is never stored by its module's path, which may change."""
+    """Return the name to store in a run's config: a built-in class's short name, since module paths may change."""
     found = find(name)
     return next((short for short, cls in NAMED.items() if cls is found), name)
 
 
 def stored_settings(config: Layer, keys: Collection[str] | None = None) -> Settings:
-    """Of a run's own config. No preset takes part, so changes to presets never reach a stored run.
+    """Build the settings of a stored run from its config alone, so that changes to presets never affect it.
 
-    The code that it names must be trusted: all of it, or that of the `keys` which are going to be used.
+    Raises if the config names untrusted code. With `keys`, only the algorithm and those settings are checked.
     """
-    trust.check(named_files.code_names({"algo": (algo := str(config.values.get("algo")))}), config.origin)
+    algo = str(config.values.get("algo"))
+    trust.check(named_files.code_names({"algo": algo}), config.origin)
     settings = build(find(algo).settings_class, [config])
     trust.check(named_files.code_names(settings.plain(), keys), config.origin)
     return settings
 
 
-def _check(name: str, found: Any) -> None:
-    """A user's class has one of the three bases, and the settings that its kind of training reads."""
+def _check_user_class(name: str, found: Any) -> None:
+    """Raise unless a user's class has one base class of the three, matching settings, and all required members."""
     bases = [base for base in _BASES if isinstance(found, type) and issubclass(found, base)]
     if len(bases) != 1:
         raise InputError(
             f"{name} is not an algorithm. Subclass one of Algorithm, OnPolicyAlgorithm and OfflineAlgorithm from "
             "graphrl.extend."
         )
-    if not issubclass(found.settings_class, needed := bases[0].settings_class):
+    if not issubclass(found.settings_class, required := bases[0].settings_class):
         raise InputError(
-            f"{name} is an {bases[0].__name__}, so its settings_class must be {needed.__name__} or a subclass of it. "
+            f"{name} is an {bases[0].__name__}, so its settings_class must be {required.__name__} or a subclass of it. "
             "Change the settings_class or the base class."
         )
-    if lacking := sorted(found.__abstractmethods__) + ["action_kinds"] * (not hasattr(found, "action_kinds")):
-        raise InputError(f"{name} is incomplete. Give it {', '.join(lacking)}.")
+    missing = sorted(found.__abstractmethods__)
+    if not hasattr(found, "action_kinds"):
+        missing.append("action_kinds")
+    if missing:
+        raise InputError(f"{name} is incomplete. Define {', '.join(missing)}.")

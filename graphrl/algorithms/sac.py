@@ -1,4 +1,4 @@
-"""Soft Actor-Critic (Haarnoja et al., 2018, arXiv:1812.05905), and its first form (arXiv:1801.01290)."""
+"""Soft Actor-Critic (Haarnoja et al., 2018, arXiv:1812.05905), and its first version (arXiv:1801.01290)."""
 
 from __future__ import annotations
 
@@ -12,40 +12,42 @@ from graphrl.config.fields import Flag, replaced_by, setting
 from graphrl.core.backend import tf
 from graphrl.core.errors import InputError
 from graphrl.core.schedules import Schedule
-from graphrl.graph.context import use
-from graphrl.graph.distributions import Draw, describe_squashed, tanh_gaussian
+from graphrl.graph.context import network_call
+from graphrl.graph.distributions import SquashedSample, squashed_outputs, tanh_gaussian
 from graphrl.graph.losses import td_error
 from graphrl.graph.objective import Batch, Loss, Objective, Tensors
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope, variable
 
 LOG_STD_MAX = 2.0
-_LEARNED = ("temperature_mode", "scalar", "state", "state_action")
+_IF_LEARNED = ("temperature_mode", "scalar", "state", "state_action")
 
 
 @dataclass(frozen=True, kw_only=True)
 class SACSettings(ScalarCriticSettings):
     learning_rate: Schedule = replaced_by("actor_learning_rate", "critic_learning_rate", "temperature_learning_rate")
     temperature_mode: Literal["fixed", "scalar", "state", "state_action"] = setting(
-        "scalar", "Keep the temperature fixed, or learn it as one number or as a function.", flags=Flag.NETWORK
+        "scalar", "Fix the entropy coefficient, or learn it as a scalar or a function.", flags=Flag.NETWORK
     )
     temperature: float = setting(
-        1, "The fixed or first temperature, in units of the raw reward.", at_least=0, flags=Flag.NETWORK
+        1, "The fixed or initial entropy coefficient, in units of the raw reward.", at_least=0, flags=Flag.NETWORK
     )
-    temperature_learning_rate: Schedule | None = setting(None, "Its own learning rate.", at_least=0, needs=_LEARNED)
-    target_entropy: float | None = setting(None, "The entropy to hold; none means -dim(action).", needs=_LEARNED)
+    temperature_learning_rate: Schedule | None = setting(
+        None, "Overrides learning_rate for the temperature.", at_least=0, needs=_IF_LEARNED
+    )
+    target_entropy: float | None = setting(None, "The target entropy; none means -dim(action).", needs=_IF_LEARNED)
     temperature_loss: Literal["log", "value"] = setting(
-        "log", "Whether its loss is linear in its logarithm or in itself.", needs=_LEARNED
+        "log", "Whether the temperature loss is linear in log(alpha) or in alpha.", needs=_IF_LEARNED
     )
-    log_std_min: float = setting(-20, "The policy's lowest log deviation; the highest is 2.", below=LOG_STD_MAX)
-    log_std_bound: Literal["clip", "tanh"] = setting("clip", "How the log deviation is kept in that range.")
-    tanh_epsilon: float = setting(0, "Added to the tanh's slope in the log-probability; 0 is exact.", at_least=0)
-    actor_climbs: Literal["min", "first"] = setting("min", "Which of the twin critics' values the actor climbs.")
+    log_std_min: float = setting(-20, "The lower bound of the policy's log std; the upper is 2.", below=LOG_STD_MAX)
+    log_std_bound: Literal["clip", "tanh"] = setting("clip", "How the log std is kept within its bounds.")
+    tanh_epsilon: float = setting(0, "Added to 1 - tanh(u)^2 in the log-probability; 0 is exact.", at_least=0)
+    actor_climbs: Literal["min", "first"] = setting("min", "Maximize the minimum of the two critics, or the first.")
     value_network: bool = setting(
-        False, "Bootstrap from a state-value network's target, as the first SAC did.", flags=Flag.NETWORK
+        False, "Bootstrap from a target state-value network, as the first SAC did.", flags=Flag.NETWORK
     )
     batch_entropy: bool = setting(
-        False, "That network's target has the batch's mean entropy, as in Stable-Baselines 2.", needs=("value_network",)
+        False, "Use the batch's mean entropy in the value target, as Stable-Baselines 2 does.", needs=("value_network",)
     )
 
     def __post_init__(self) -> None:
@@ -55,12 +57,12 @@ class SACSettings(ScalarCriticSettings):
 
 
 class SAC(ActorCritic[SACSettings]):
-    """Soft Actor-Critic: a stochastic actor that is paid for its entropy."""
+    """Soft Actor-Critic: a stochastic actor that maximizes return plus entropy."""
 
     settings_class = SACSettings
 
     def gaussian(self, obs: Obs, *, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
-        """The mean and the log deviation of the action before its tanh."""
+        """Return the mean and log std of the action before the tanh."""
         output = self.actor_output("main", obs, 2 * self.specs.action.size, training=training)
         mean, log_std = tf.split(output, 2, axis=1)
         low = self.settings.log_std_min
@@ -68,11 +70,11 @@ class SAC(ActorCritic[SACSettings]):
             return mean, low + (LOG_STD_MAX - low) / 2 * (tf.tanh(log_std) + 1)
         return mean, tf.clip_by_value(log_std, low, LOG_STD_MAX)
 
-    def pi(self, obs: Obs, *, training: bool = False) -> Draw:
+    def pi(self, obs: Obs, *, training: bool = False) -> SquashedSample:
         return tanh_gaussian(*self.gaussian(obs, training=training), self.settings.tanh_epsilon)
 
     def log_alpha(self, obs: Obs, action: tf.Tensor, *, training: bool = False) -> tf.Tensor:
-        """The logarithm of a learned temperature: one number, or linear in the state or the state and action."""
+        """Return the log of the learned temperature: a scalar, or linear in the state (and action)."""
         s = self.settings
         with scope("main/temperature"):
             log_alpha = variable("bias", [], math.log(s.temperature * s.reward_scale))
@@ -85,14 +87,14 @@ class SAC(ActorCritic[SACSettings]):
 
     def alpha(self, obs: Obs, action: tf.Tensor) -> tf.Tensor:
         s = self.settings
-        if s.temperature_mode == "fixed":  # Scaled with the rewards, so that their balance with entropy stays.
+        if s.temperature_mode == "fixed":  # Scaled like the rewards, to keep their balance with the entropy.
             return tf.constant(s.temperature * s.reward_scale)
-        # Without the stop, the actor would seek out actions whose temperature suits it.
+        # Without stop_gradient, the actor would choose actions for their temperature.
         return tf.stop_gradient(tf.exp(self.log_alpha(obs, action)))
 
     def v(self, net: str, obs: Obs, *, training: bool = False) -> tf.Tensor:
-        """[B]: the state-value network, which shares the critics' encoder."""
-        with scope(f"{net}/critic"), use(training):
+        """Return the state value, [B], from a network that shares the critics' encoder."""
+        with scope(f"{net}/critic"), network_call(training):
             x = self.nets.encode(obs, training=training)
             with scope("v"):
                 hidden = self.value_network(x, None, training)
@@ -107,7 +109,7 @@ class SAC(ActorCritic[SACSettings]):
 
     def internals(self, obs: Obs, state: tf.Tensor, action: tf.Tensor) -> Tensors:
         q = tf.reduce_min(self.q("main", obs, action, 2), axis=0)
-        return {"q_value": q, **describe_squashed(*self.gaussian(obs), action, self.specs.action.reach)}
+        return {"q_value": q, **squashed_outputs(*self.gaussian(obs), action, self.specs.action.reach)}
 
     def objective(self, batch: Batch) -> Objective:
         s = self.settings
@@ -126,12 +128,12 @@ class SAC(ActorCritic[SACSettings]):
         # Actor:  minimize alpha log pi(a | s) - min Q(s, a),  a ~ pi(s)
         pi = self.pi(batch.obs, training=True)
         alpha = self.alpha(batch.obs, pi.action)
-        both = self.q("main", batch.obs, pi.action, 2 if s.actor_climbs == "min" or s.value_network else 1)
-        q_pi = tf.reduce_min(both, axis=0) if s.actor_climbs == "min" else both[0]
+        q_sampled = self.q("main", batch.obs, pi.action, 2 if s.actor_climbs == "min" or s.value_network else 1)
+        q_pi = tf.reduce_min(q_sampled, axis=0) if s.actor_climbs == "min" else q_sampled[0]
 
         if s.value_network:  # V(s) -> min Q(s, a) - alpha log pi(a | s)
             log_prob = tf.reduce_mean(pi.log_prob) if s.batch_entropy else pi.log_prob
-            soft_value = tf.stop_gradient(tf.reduce_min(both, axis=0) - alpha * log_prob)
+            soft_value = tf.stop_gradient(tf.reduce_min(q_sampled, axis=0) - alpha * log_prob)
             critic_loss += s.critic_loss(soft_value - self.v("main", batch.obs, training=True))
 
         losses = {
@@ -141,10 +143,10 @@ class SAC(ActorCritic[SACSettings]):
         if s.temperature_mode != "fixed":
             # Temperature:  falls while the entropy is above its target, and rises while it is below.
             target = -self.specs.action.size if s.target_entropy is None else s.target_entropy
-            surplus = tf.stop_gradient(-pi.log_prob - target)
+            excess_entropy = tf.stop_gradient(-pi.log_prob - target)
             log_alpha = self.log_alpha(batch.obs, tf.stop_gradient(pi.action), training=True)
             weight = log_alpha if s.temperature_loss == "log" else tf.exp(log_alpha)
-            losses["temperature"] = Loss(weight * surplus, trains="main/temperature", stage=self.actor_stage)
+            losses["temperature"] = Loss(weight * excess_entropy, trains="main/temperature", stage=self.actor_stage)
 
         stats = {"q": q, "entropy": -pi.log_prob, "temperature": alpha}
         return Objective(losses, priority=tf.reduce_mean(tf.abs(error), axis=0), stats=stats)

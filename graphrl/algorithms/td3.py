@@ -1,7 +1,5 @@
 """Twin Delayed DDPG (Fujimoto et al., 2018, arXiv:1802.09477)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from graphrl.algorithms.actor_critic import ScalarCriticSettings
@@ -16,12 +14,12 @@ from graphrl.graph.objective import Batch, Loss, Objective
 @dataclass(frozen=True, kw_only=True)
 class TD3Settings(DeterministicSettings, ScalarCriticSettings):
     policy_delay: int = default(2)
-    target_noise: float = setting(0.2, "The deviation of the target's smoothing noise; 0 turns it off.", at_least=0)
-    target_noise_clip: float = setting(0.5, "The largest size of that noise.", above=0, needs=("target_noise",))
+    target_noise: float = setting(0.2, "The std of the target policy smoothing noise; 0 disables it.", at_least=0)
+    target_noise_clip: float = setting(0.5, "Clip smoothing noise to +/- this.", above=0, needs=("target_noise",))
 
 
 class TD3(DeterministicActor[TD3Settings]):
-    """Twin Delayed DDPG: twin critics, a smoothed target and a delayed actor."""
+    """Twin Delayed DDPG: twin critics, target policy smoothing and delayed actor updates."""
 
     settings_class = TD3Settings
 

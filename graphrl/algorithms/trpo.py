@@ -15,32 +15,34 @@ from graphrl.core.backend import tf
 from graphrl.core.schedules import Schedule
 from graphrl.graph.objective import Batch, Objective
 
-SOLVED = 1e-10  # A squared residual at which the conjugate gradient stops.
+CG_TOLERANCE = 1e-10  # The squared residual norm at which conjugate gradient stops.
 
 
 @dataclass(frozen=True, kw_only=True)
 class TRPOSettings(PolicyGradientSettings):
-    """The optimizer, the minibatches and the epochs are the value's. The policy takes one step on each rollout."""
+    """The optimizer, minibatches and epochs apply to the value function. The policy takes one step per rollout."""
 
-    learning_rate: Schedule = setting(1e-3, "The value's step size.", at_least=0, replaced_by=("value_learning_rate",))
+    learning_rate: Schedule = setting(
+        1e-3, "The value's learning rate.", at_least=0, replaced_by=("value_learning_rate",)
+    )
     policy_learning_rate: ClassVar[None] = None  # type: ignore[misc]
     batch_size: int | None = default(128)
     vf_coef: float = default(1)
     max_grad_norm: float | None = default(None)
-    max_kl: float = setting(0.01, "The mean KL divergence that each step of the policy aims at.", above=0)
-    cg_steps: int = setting(10, "Iterations of the conjugate gradient.", at_least=1)
-    cg_damping: float = setting(0.1, "Added to the Fisher matrix's diagonal.", at_least=0)
-    fisher_stride: int = setting(1, "The Fisher matrix is that of every nth step.", at_least=1)
-    line_search_steps: int = setting(10, "Step sizes to try before the policy stays as it is.", at_least=1)
-    line_search_shrink: float = setting(0.8, "Each of them over the one before.", above=0, below=1)
-    kl_tolerance: float = setting(1, "A step may reach this many times max_kl.", at_least=1)
+    max_kl: float = setting(0.01, "The target mean KL divergence of each policy step.", above=0)
+    cg_steps: int = setting(10, "The number of conjugate gradient iterations.", at_least=1)
+    cg_damping: float = setting(0.1, "Added to the diagonal of the Fisher matrix.", at_least=0)
+    fisher_stride: int = setting(1, "Estimate the Fisher matrix from every nth step.", at_least=1)
+    line_search_steps: int = setting(10, "Step sizes to try before the policy update is skipped.", at_least=1)
+    line_search_shrink: float = setting(0.8, "The line search's backtracking factor.", above=0, below=1)
+    kl_tolerance: float = setting(1, "Accept a step whose KL is at most this multiple of max_kl.", at_least=1)
     kl_convention: Literal["paper", "sb3"] = setting(
-        "paper", "KL(old || new), or sb3-contrib's KL(new || old), which is a mean over a Box's dimensions."
+        "paper", "The paper's KL(old || new), or sb3-contrib's KL(new || old) averaged over a Box's dimensions."
     )
 
 
 class TRPO(PolicyGradient[TRPOSettings]):
-    """Trust Region Policy Optimization: the natural gradient's step, as far as a bound on the KL divergence allows."""
+    """Trust Region Policy Optimization: natural-gradient steps under a bound on the KL divergence."""
 
     settings_class = TRPOSettings
 
@@ -83,18 +85,19 @@ class TRPO(PolicyGradient[TRPOSettings]):
         return np.zeros_like(direction)
 
 
-def conjugate_gradient(product: Callable[[np.ndarray], np.ndarray], b: np.ndarray, steps: int) -> np.ndarray:
-    """The x for which `product(x)` comes near `b`."""
-    x, residual, direction, size = np.zeros_like(b), b, b, dot(b, b)
+def conjugate_gradient(matvec: Callable[[np.ndarray], np.ndarray], b: np.ndarray, steps: int) -> np.ndarray:
+    """Approximately solve A x = b, where `matvec(x)` is A x."""
+    x, residual, direction, error = np.zeros_like(b), b, b, dot(b, b)
     for _ in range(steps):
-        image = product(direction)
-        if not (curvature := dot(direction, image)):
+        product = matvec(direction)
+        curvature = dot(direction, product)
+        if not curvature:
             break
-        x, residual = x + size / curvature * direction, residual - size / curvature * image
-        before, size = size, dot(residual, residual)
-        if size < SOLVED:
+        x, residual = x + error / curvature * direction, residual - error / curvature * product
+        previous_error, error = error, dot(residual, residual)
+        if error < CG_TOLERANCE:
             break
-        direction = residual + size / before * direction
+        direction = residual + error / previous_error * direction
     return x
 
 

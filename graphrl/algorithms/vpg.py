@@ -1,7 +1,5 @@
 """Vanilla Policy Gradient: REINFORCE (Williams, 1992) with a learned baseline and generalized advantage estimates."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +15,7 @@ from graphrl.graph.objective import Batch, Objective
 
 @dataclass(frozen=True, kw_only=True)
 class VPGSettings(PolicyGradientSettings):
-    """The course of an iteration is Spinning Up's: whole rollouts, one step of the policy, and many of the value."""
+    """The defaults are Spinning Up's: full-batch updates, one for the policy and many for the value function."""
 
     rollout_steps: int = default(4000)
     batch_size: int | None = default(None)
@@ -26,11 +24,11 @@ class VPGSettings(PolicyGradientSettings):
     learning_rate: Schedule = default(1e-3)
     vf_coef: float = default(1)
     max_grad_norm: float | None = default(None)
-    value_updates: int = setting(80, "Updates of the value for each update of the policy.", at_least=1)
+    value_updates: int = setting(80, "Value function updates per policy update.", at_least=1)
 
 
 class RewardsToGo(AdvantageAdder):
-    """The value learns the discounted sum of the rewards, whatever the advantage's lambda."""
+    """Uses the discounted rewards-to-go as the value target, regardless of `gae_lambda`."""
 
     def compute(self, rollout: Step, value: np.ndarray, next_value: np.ndarray) -> dict[str, np.ndarray]:
         returns = AdvantageAdder(self._gamma, 1).compute(rollout, value, next_value)["value_target"]
@@ -41,7 +39,7 @@ class RewardsToGo(AdvantageAdder):
 
 
 class VPG(PolicyGradient[VPGSettings]):
-    """Vanilla Policy Gradient: one step along the policy gradient for each long rollout."""
+    """Vanilla Policy Gradient: one policy-gradient step per long rollout."""
 
     settings_class = VPGSettings
 
@@ -62,4 +60,4 @@ class VPG(PolicyGradient[VPGSettings]):
         return Objective(self.losses(policy_loss, value_loss), stats={"entropy": entropy})
 
     def epoch_passes(self) -> list[tuple[str, ...]]:
-        return [(), *[("value",)] * (self.settings.value_updates - 1)]
+        return [()] + [("value",)] * (self.settings.value_updates - 1)  # All losses once, then the value alone.

@@ -1,4 +1,4 @@
-"""What a forward pass needs beside its inputs: a source of noise, and a place for updates to statistics."""
+"""The context of a forward pass: its random keys, and the pending updates of moving statistics."""
 
 from __future__ import annotations
 
@@ -15,18 +15,18 @@ _PHILOX = 1
 
 
 class Shard(NamedTuple):
-    """A worker's part of a minibatch."""
+    """A worker's share of a minibatch."""
 
-    rows: tf.Tensor  # int32 [B]: where its items stand in the minibatch.
+    rows: tf.Tensor  # int32 [B]: the indices of the worker's items in the minibatch.
     total: tf.Tensor  # int32 []: the minibatch's size.
 
 
 @dataclass(frozen=True)
 class Key:
-    """A place in Philox's stream.
+    """A key and a counter for the stateless Philox generator.
 
-    XLA and the plain kernels give the same bits, but turn them into floats differently, so that is done here.
-    `tf.random.stateless_normal` would also add dozens of ops to the graph for each draw.
+    XLA and the plain kernels give the same bits but convert them to floats differently, so this class converts them
+    itself. `tf.random.stateless_normal` would also add dozens of ops per draw.
     """
 
     stream: int
@@ -37,50 +37,50 @@ class Key:
         return tf.math.ndtri(self.uniform(shape))
 
     def uniform(self, shape: Any) -> tf.Tensor:
-        """Of a draw with a row for each item, a shard gets the rows that one learner would draw for its items."""
-        whole = self._uniform(shape)
-        if self.shard is None or whole.shape[:1].is_fully_defined():
-            return whole
+        """Draw from (0, 1). For a batch-shaped draw, a shard gets the rows that a single learner would draw."""
+        sample = self._uniform(shape)
+        if self.shard is None or sample.shape[:1].is_fully_defined():
+            return sample
         count = tf.reduce_prod(shape)
-        per_item = -(-count // tf.size(self.shard.rows))
-        own = tf.gather(self._uniform([self.shard.total, per_item]), self.shard.rows)
-        return tf.reshape(tf.reshape(own, [-1])[:count], shape)
+        per_item = -(-count // tf.size(self.shard.rows))  # Rounded up.
+        rows = tf.gather(self._uniform([self.shard.total, per_item]), self.shard.rows)
+        return tf.reshape(tf.reshape(rows, [-1])[:count], shape)
 
     def _uniform(self, shape: Any) -> tf.Tensor:
         key = tf.constant([self.stream], tf.uint64)
         bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
             shape=shape, key=key, counter=self.position, alg=_PHILOX, dtype=tf.int32
         )
-        # The middles of 2^23 equal cells: never 0 or 1, so that logarithms and quantiles stay finite.
+        # The midpoints of 2^23 equal intervals: never 0 or 1, so that logarithms and quantiles stay finite.
         return tf.cast(tf.bitwise.bitwise_and(bits, 2**23 - 1), tf.float32) * 2**-23 + 2**-24
 
 
 class OpInterceptor(Protocol):
-    """What makes a user's TensorFlow 1 code work in a pass: `tf1.interceptor.Interceptor`."""
+    """The interface of `tf1_compat.interceptor.Interceptor`, which makes users' TensorFlow 1 code work in a pass."""
 
-    def running(self) -> contextlib.AbstractContextManager[None]: ...
+    def intercepting(self) -> contextlib.AbstractContextManager[None]: ...
 
-    def discarded(self) -> contextlib.AbstractContextManager[None]: ...
+    def discard_side_effects(self) -> contextlib.AbstractContextManager[None]: ...
 
 
 @dataclass
 class ForwardPass:
-    """One use of the networks. Its noise follows from `key` alone, so it has no hidden state to save."""
+    """One evaluation of the networks. Its noise depends only on `key`, so there is no generator state to save."""
 
     init_seed: int
     key: tf.Tensor | None = None  # int64 [2]: a seed and a counter. Without a key, all noise is 0.
-    few_rows: bool = False  # Float32 on a CPU, with so few rows that an op's overhead outweighs its arithmetic.
+    few_rows: bool = False  # Optimize for tiny float32 batches on a CPU, where op overhead dominates.
     shard: Shard | None = None
     interceptor: OpInterceptor | None = None
     graph: tf.Graph = field(default_factory=lambda: tf.get_default_graph())
-    draws: int = 0
-    updates: dict[str, tuple[tf.Variable, tf.Tensor]] = field(default_factory=dict)  # By variable name.
+    draws: int = 0  # Numbers the random keys, so the order in which ops are built decides their noise.
+    updates: dict[str, tuple[tf.Variable, tf.Tensor]] = field(default_factory=dict)  # New values, by name.
 
     @contextlib.contextmanager
     def active(self) -> Iterator[ForwardPass]:
         token = _current.set(self)
         try:
-            with self.interceptor.running() if self.interceptor else contextlib.nullcontext():
+            with self.interceptor.intercepting() if self.interceptor else contextlib.nullcontext():
                 yield self
         finally:
             _current.reset(token)
@@ -90,7 +90,7 @@ class ForwardPass:
         return Key(self.draws, tf.bitcast(self.key, tf.uint64), self.shard)
 
     def init_key(self, name: str) -> Key:
-        """Keyed by the variable's name, so that first weights do not depend on the order of building."""
+        """Return a variable's initialization key. It depends on the name, and not on the order of building."""
         return Key(zlib.crc32(name.encode()), tf.constant([self.init_seed, 0], tf.uint64))
 
 
@@ -105,18 +105,16 @@ def is_current(forward: ForwardPass) -> bool:
     return _current.get(None) is forward
 
 
-def use(training: bool | None) -> contextlib.AbstractContextManager[None]:
-    """Around a call of a user's network. If it is known not to train, its assignments and penalties do not count."""
+def network_call(training: bool | None) -> contextlib.AbstractContextManager[None]:
+    """Wrap a call of a user's network. With `training=False`, its assignments and penalties are discarded."""
     forward = _current.get(None)
-    return (
-        forward.interceptor.discarded()
-        if forward and forward.interceptor and training is False
-        else contextlib.nullcontext()
-    )
+    if forward and forward.interceptor and training is False:
+        return forward.interceptor.discard_side_effects()
+    return contextlib.nullcontext()
 
 
 def normal(shape: Any) -> tf.Tensor:
-    """Standard normal noise from the run's seed. It is 0 in evaluations and exports.
+    """Return standard normal noise from the run's seed. It is 0 in evaluations and exports.
 
     Args:
         shape: A list of sizes, or a tensor such as `tf.shape(x)`.
@@ -127,7 +125,7 @@ def normal(shape: Any) -> tf.Tensor:
 
 
 def uniform(shape: Any) -> tf.Tensor:
-    """Uniform noise in (0, 1), or 1/2 in a pass without noise."""
+    """Return uniform noise in (0, 1), or 1/2 in a pass without a key."""
     if current().key is None:
         return tf.fill(shape, 0.5)
     return current().next_key().uniform(shape)

@@ -13,34 +13,34 @@ from graphrl.graph import context
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
-class Draw(NamedTuple):
+class SquashedSample(NamedTuple):
     mode: tf.Tensor  # [B, D]
     action: tf.Tensor  # [B, D]
     log_prob: tf.Tensor  # [B], of `action`
 
 
-def tanh_gaussian(mean: tf.Tensor, log_std: tf.Tensor, epsilon: float = 0) -> Draw:
-    """A reparameterized draw of tanh(u), with u ~ N(mean, std). It has a `mode`, an `action` and its `log_prob`.
+def tanh_gaussian(mean: tf.Tensor, log_std: tf.Tensor, epsilon: float = 0) -> SquashedSample:
+    """Return a reparameterized sample of tanh(u), u ~ N(mean, std), with its `mode`, `action` and `log_prob`.
 
     Args:
         mean: The mean of u, [B, D].
-        log_std: The logarithm of its standard deviation.
-        epsilon: Added to the tanh's slope in the log-probability, as Stable-Baselines does. 0 is exact.
+        log_std: The log standard deviation of u.
+        epsilon: Added to 1 - tanh(u)^2 in the log-probability, as Stable-Baselines does. 0 is exact.
     """
     noise = context.normal(tf.shape(mean))
     u = mean + tf.exp(log_std) * noise
     log_slope = tf.log(1 - tf.square(tf.tanh(u)) + epsilon) if epsilon else _log_tanh_slope(u)
     log_prob = tf.reduce_sum(-0.5 * tf.square(noise) - log_std - _LOG_SQRT_2PI - log_slope, axis=1)
-    return Draw(tf.tanh(mean), tf.tanh(u), log_prob)
+    return SquashedSample(tf.tanh(mean), tf.tanh(u), log_prob)
 
 
 def _log_tanh_slope(u: tf.Tensor) -> tf.Tensor:
-    """log(1 - tanh(u)^2), in a form that stays finite where tanh(u) rounds to 1."""
+    """Return log(1 - tanh(u)^2), in a form that stays finite where tanh(u) rounds to 1."""
     return 2 * (math.log(2) - u - tf.nn.softplus(-2 * u))
 
 
 class Gaussian:
-    """Independent normal actions: `mean` is [B, D], and `log_std` is [D] or [B, D]."""
+    """A diagonal Gaussian: `mean` is [B, D], and `log_std` is [D] or [B, D]."""
 
     def __init__(self, mean: tf.Tensor, log_std: tf.Tensor) -> None:
         self._mean, self._log_std = mean, tf.convert_to_tensor(log_std)
@@ -56,38 +56,38 @@ class Gaussian:
         return tf.reduce_sum(-0.5 * tf.square((action - self._mean) / self._std) - (self._log_std + _LOG_SQRT_2PI), 1)
 
     def entropy(self) -> tf.Tensor:
-        """[B], or one number where the deviation is the same in every state."""
+        """Return the entropy: [B], or a scalar if `log_std` does not depend on the state."""
         return tf.reduce_sum(self._log_std + (0.5 + _LOG_SQRT_2PI), axis=-1)
 
     def parameters(self) -> tf.Tensor:
-        """[B, 2D]: the means and the log deviations."""
+        """Return the means and the log stds, [B, 2D]."""
         return tf.concat([self._mean, self._log_std + tf.zeros_like(self._mean)], axis=1)
 
     def kl(self, p: tf.Tensor, q: tf.Tensor) -> tf.Tensor:
-        """[B]: KL(p || q), of two distributions of this kind that are given by their `parameters`."""
+        """Return KL(p || q), [B], where `p` and `q` are results of `parameters`."""
         (mean_p, log_std_p), (mean_q, log_std_q) = tf.split(p, 2, axis=1), tf.split(q, 2, axis=1)
         log_ratio = log_std_p - log_std_q
-        spread = tf.math.expm1(2 * log_ratio) + tf.square((mean_p - mean_q) * tf.exp(-log_std_q))
-        return tf.reduce_sum(0.5 * spread - log_ratio, axis=1)
+        variance_term = tf.math.expm1(2 * log_ratio) + tf.square((mean_p - mean_q) * tf.exp(-log_std_q))
+        return tf.reduce_sum(0.5 * variance_term - log_ratio, axis=1)
 
 
 class Categoricals:
-    """An independent choice for each entry of a Discrete, MultiDiscrete or MultiBinary action."""
+    """Independent categorical distributions, one per entry of a Discrete, MultiDiscrete or MultiBinary action."""
 
     def __init__(self, logits: tf.Tensor, spec: ActionSpec) -> None:
         self._scalar = spec.kind == "Discrete"
         self._log_probs = [tf.nn.log_softmax(part) for part in tf.split(logits, list(spec.choices), axis=1)]
 
-    def _best(self, scores: list[tf.Tensor]) -> tf.Tensor:
+    def _argmax(self, scores: list[tf.Tensor]) -> tf.Tensor:
         choices = [tf.argmax(score, axis=1, output_type=tf.int32) for score in scores]
         return choices[0] if self._scalar else tf.stack(choices, axis=1)
 
     def mode(self) -> tf.Tensor:
-        return self._best(self._log_probs)
+        return self._argmax(self._log_probs)
 
     def sample(self) -> tf.Tensor:
-        """The largest of the log-probabilities plus Gumbel noise is a draw from them."""
-        return self._best([part - tf.log(-tf.log(context.uniform(tf.shape(part)))) for part in self._log_probs])
+        """Sample with the Gumbel-max trick."""
+        return self._argmax([part - tf.log(-tf.log(context.uniform(tf.shape(part)))) for part in self._log_probs])
 
     def log_prob(self, action: tf.Tensor) -> tf.Tensor:
         entries = [action] if self._scalar else tf.unstack(action, axis=1)
@@ -97,31 +97,31 @@ class Categoricals:
         return functools.reduce(tf.add, [-tf.reduce_sum(tf.exp(part) * part, axis=1) for part in self._log_probs])
 
     def parameters(self) -> tf.Tensor:
-        """[B, the number of all choices]: their log-probabilities."""
+        """Return the log-probabilities of all entries' choices, concatenated along axis 1."""
         return tf.concat(self._log_probs, axis=1)
 
     def kl(self, p: tf.Tensor, q: tf.Tensor) -> tf.Tensor:
-        """[B]: KL(p || q), of two distributions of this kind that are given by their `parameters`."""
+        """Return KL(p || q), [B], where `p` and `q` are results of `parameters`."""
         return tf.reduce_sum(tf.exp(p) * (p - q), axis=1)
 
 
-def describe(pi: Gaussian | Categoricals, action: tf.Tensor) -> dict[str, tf.Tensor]:
-    """Its parameters by name, and the action's `log_prob`."""
+def distribution_outputs(pi: Gaussian | Categoricals, action: tf.Tensor) -> dict[str, tf.Tensor]:
+    """Return the distribution's parameters by name, and the `log_prob` of `action`."""
     if isinstance(pi, Categoricals):
         return {"probabilities": tf.exp(pi.parameters()), "log_prob": pi.log_prob(action)}
     mean, log_std = tf.split(pi.parameters(), 2, axis=1)
     return {"mean": mean, "std": tf.exp(log_std), "log_prob": pi.log_prob(action)}
 
 
-def describe_squashed(mean: tf.Tensor, log_std: tf.Tensor, action: tf.Tensor, reach: Any) -> dict[str, tf.Tensor]:
-    """The same of tanh(u), with u ~ N(mean, std). The density is that of `reach` times `action`."""
+def squashed_outputs(mean: tf.Tensor, log_std: tf.Tensor, action: tf.Tensor, scale: Any) -> dict[str, tf.Tensor]:
+    """Return `distribution_outputs` for tanh(u), u ~ N(mean, std), with the density of `scale * action`."""
     u = tf.atanh(tf.clip_by_value(action, -1 + 1e-6, 1 - 1e-6))
-    found = describe(Gaussian(mean, log_std), u)
-    return found | {"log_prob": found["log_prob"] - tf.reduce_sum(_log_tanh_slope(u) + tf.log(reach), axis=1)}
+    outputs = distribution_outputs(Gaussian(mean, log_std), u)
+    return outputs | {"log_prob": outputs["log_prob"] - tf.reduce_sum(_log_tanh_slope(u) + tf.log(scale), axis=1)}
 
 
 def select(values: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
-    """Each row's entry at its action. Unlike a gather's, its gradient is dense, and deterministic on a GPU.
+    """Return each row's value at its action. Unlike `tf.gather`, the gradient is dense, and deterministic on a GPU.
 
     Args:
         values: A value for each action, [..., A].

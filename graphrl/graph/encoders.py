@@ -1,4 +1,4 @@
-"""Encoders: from one part of an observation to [B, F] features."""
+"""Encoders, which turn one part of an observation into [B, F] features."""
 
 from __future__ import annotations
 
@@ -16,38 +16,38 @@ from graphrl.graph.initializers import HIDDEN_GAIN
 from graphrl.graph.observations import channels_last
 from graphrl.user_code import references
 
-NATURE_SIDE = 64  # From this size on, `auto` picks the Nature CNN.
-NATURE_SMALLEST_SIDE = 36
-_TRAINING_NAMES = ("training", "is_training", "is_train", "train", "phase_train", "phase")
+NATURE_AUTO_SIDE = 64  # `auto` picks the Nature CNN for images with at least this many pixels per side.
+NATURE_MIN_SIDE = 36
+_TRAINING_ARGUMENTS = ("training", "is_training", "is_train", "train", "phase_train", "phase")
 
 
 class Encoder:
-    """Reads one leaf of the observation, of the `shape` that the environment gives, in two stages.
+    """Encodes one leaf of the observation in two stages, a frozen and a trained one. `shape` is the leaf's shape.
 
-    The constructor runs before TensorFlow loads. It is the place to refuse a leaf with an `InputError`.
+    The constructor runs before TensorFlow loads. Raise an `InputError` there to reject a leaf.
     """
 
     def __init__(self, settings: AgentSettings, shape: tuple[int, ...]) -> None:
         self.settings, self.shape = settings, shape
 
     def frozen(self, x: tf.Tensor) -> Any:
-        """The first stage, which all networks share and no loss trains. It may return a tuple or dict of tensors."""
+        """Build the first stage, which all networks share and no loss trains. It may return a tuple or a dict."""
         return x
 
     def frozen_weights(self) -> Arrays:
-        """The values of that stage's variables, by their names within it. Asked for only when a run begins."""
+        """Return the frozen stage's weights, by name within its scope. It is called only when a run starts."""
         return {}
 
     def __call__(self, x: Any) -> tf.Tensor:
-        """The second stage, of which each network trains its own. Its result is flattened. It may take `training`."""
+        """Build the second stage, which each network trains. It may take `training`; its result is flattened."""
         return x
 
 
 class Flat(Encoder):
-    pass
+    """Passes the flattened leaf straight to the hidden layers."""
 
 
-class _Function(Encoder):
+class _FunctionEncoder(Encoder):
     def __init__(self, settings: AgentSettings, shape: tuple[int, ...], function: Callable[[Any], Any]) -> None:
         super().__init__(settings, shape)
         self.function = function
@@ -57,16 +57,16 @@ class _Function(Encoder):
 
 
 def training_argument(encoder: Encoder) -> str | None:
-    """The name under which it takes `training`, if it does."""
-    parameters = inspect.signature(encoder.function if isinstance(encoder, _Function) else encoder).parameters
-    return next((name for name in _TRAINING_NAMES if name in parameters), None)
+    """Return the name of the encoder's `training` argument, or None if it has none."""
+    parameters = inspect.signature(encoder.function if isinstance(encoder, _FunctionEncoder) else encoder).parameters
+    return next((name for name in _TRAINING_ARGUMENTS if name in parameters), None)
 
 
-def is_users(encoder: Encoder) -> bool:
-    return isinstance(encoder, _Function) or not type(encoder).__module__.startswith("graphrl.")
+def is_user_defined(encoder: Encoder) -> bool:
+    return isinstance(encoder, _FunctionEncoder) or not type(encoder).__module__.startswith("graphrl.")
 
 
-class _Convolutions(Encoder):
+class _BuiltInCNN(Encoder):
     def __init__(self, settings: AgentSettings, part: ObsPart, name: str) -> None:
         super().__init__(settings, part.shape)
         self._name, self._is_image = name, part.kind == "image"
@@ -83,70 +83,70 @@ class _Convolutions(Encoder):
 
 
 def choose(
-    parts: Sequence[ObsPart], settings: AgentSettings, for_images: type[Encoder] | None = None
+    parts: Sequence[ObsPart], settings: AgentSettings, image_encoder: type[Encoder] | None = None
 ) -> dict[str, Encoder]:
-    """Each part's encoder. `for_images` replaces the CNN that `auto` would pick.
+    """Return an encoder for each part. `image_encoder` replaces the CNN that `auto` would pick.
 
-    It needs no TensorFlow, so that a wrong choice is refused at once.
+    This does not load TensorFlow, so that a wrong choice is reported at once.
     """
     keys = [part.key for part in parts if part.path]
     if unknown := set(settings.encoders) - set(keys):
-        have = f"Its keys are {', '.join(keys)}." if keys else "It has none: set encoder instead."
-        raise InputError(f"encoders names {unknown.pop()!r}, which is no key of the observation. {have}")
-    chosen = {}
+        hint = f"Its keys are {', '.join(keys)}." if keys else "It has no keys, so set encoder instead."
+        raise InputError(f"encoders names {unknown.pop()!r}, which is not a key of the observation. {hint}")
+    by_part = {}
     for part in parts:
         name = str(settings.encoders.get(part.key, settings.encoder))
-        if name == "auto" and part.kind == "image" and for_images:
-            chosen[part.name] = for_images(settings, part.shape)
+        if name == "auto" and part.kind == "image" and image_encoder:
+            by_part[part.name] = image_encoder(settings, part.shape)
         else:
-            chosen[part.name] = _make(_automatic(part) if name == "auto" else name, part, settings)
-    return chosen
+            by_part[part.name] = _make(_auto_name(part) if name == "auto" else name, part, settings)
+    return by_part
 
 
-def _side(part: ObsPart) -> int:
-    """An image's shorter side, or 0 for a part that cannot be read as one."""
+def _shorter_side(part: ObsPart) -> int:
+    """Return an image's shorter side, or 0 if the part cannot be read as an image."""
     layout = None if part.kind == "category" else image_layout(part.shape)
     return min(part.shape[layout.index(axis)] for axis in "HW") if layout else 0
 
 
-def _automatic(part: ObsPart) -> str:
+def _auto_name(part: ObsPart) -> str:
     if part.kind != "image":
         return "flat"
-    return "nature_cnn" if _side(part) >= NATURE_SIDE else "small_cnn"
+    return "nature_cnn" if _shorter_side(part) >= NATURE_AUTO_SIDE else "small_cnn"
 
 
 def _make(name: str, part: ObsPart, settings: AgentSettings) -> Encoder:
     if name == "flat":
         return Flat(settings, part.shape)
-    needs = {
-        "small_cnn": (_side(part) > 0, "an image"),
-        "nature_cnn": (
-            _side(part) >= NATURE_SMALLEST_SIDE,
-            f"an image of at least {NATURE_SMALLEST_SIDE} pixels a side",
-        ),
+    side = _shorter_side(part)
+    requirements = {
+        "small_cnn": (side > 0, "an image"),
+        "nature_cnn": (side >= NATURE_MIN_SIDE, f"an image of at least {NATURE_MIN_SIDE} pixels a side"),
         "conv1d": (part.kind == "real" and len(part.shape) == 2, "a Box of the shape (time, channels)"),
     }
-    if name not in needs:
+    if name not in requirements:
         if ":" not in name or not callable(found := references.load(name)):
-            raise InputError(f"There is no encoder {name!r}. Use auto, flat, {', '.join(needs)} or FILE.py:Name.")
+            raise InputError(
+                f"There is no encoder {name!r}. Use auto, flat, {', '.join(requirements)} or FILE.py:Name."
+            )
         is_class = isinstance(found, type) and issubclass(found, Encoder)
-        return found(settings, part.shape) if is_class else _Function(settings, part.shape, found)
-    if not needs[name][0]:
+        return found(settings, part.shape) if is_class else _FunctionEncoder(settings, part.shape, found)
+    is_met, requirement = requirements[name]
+    if not is_met:
         raise InputError(
-            f"The encoder {name} needs {needs[name][1]}, but {part.name} has the shape {part.shape}. "
-            "Pick another, or give each key of a Dict its own with encoders."
+            f"The encoder {name} needs {requirement}, but {part.name} has the shape {part.shape}. "
+            "Choose another encoder, or set encoders to choose one per key of a Dict observation."
         )
-    return _Convolutions(settings, part, name)
+    return _BuiltInCNN(settings, part, name)
 
 
 def convolutions(
     x: tf.Tensor, stack: Sequence[tuple[int, tuple[int, int], int]], padding: str, size: int, settings: AgentSettings
 ) -> tf.Tensor:
-    """Layers of (filters, window, stride), and then a dense one of `size`."""
+    """Build a convolution for each (filters, window, stride) in `stack`, and then a dense layer of `size` units."""
     for i, (filters, window, stride) in enumerate(stack):
-        x = tf.nn.relu(
-            layers.conv2d(f"conv_{i}", x, filters, window, stride, padding, initializer=settings.initializer)
-        )
+        x = layers.conv2d(f"conv_{i}", x, filters, window, stride, padding, initializer=settings.initializer)
+        x = tf.nn.relu(x)
     return tf.nn.relu(layers.dense("dense", flatten(x), size, initializer=settings.initializer, gain=HIDDEN_GAIN))
 
 

@@ -29,7 +29,7 @@ class FrameModel(Trainable[S]):
 
     @property
     def max_gap(self) -> int:
-        """The most steps between the two frames of a pair. At 0 the model does not use the second."""
+        """The largest number of steps between the two frames of a pair; 0 if the model does not use the second."""
         return 0
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""First values of kernels and biases. A kernel's last axis is its outputs, and all others are its inputs."""
+"""Weight initializers. A kernel's last axis is its outputs, and all other axes are its inputs."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def orthogonal(gain: float) -> Init:
 
 
 def kernel_and_bias(name: str, fan_in: int, fan_out: int, gain: float) -> tuple[Init, Init | float]:
-    """The initializers that the `initializer` setting names. `gain` is for the orthogonal and the uniform one."""
+    """Return the kernel and bias initializers called `name`. `gain` scales the orthogonal and uniform ones."""
     if name == "uniform":
         return uniform(gain), 0.0
     if name == "fan_in":

@@ -16,8 +16,11 @@ def activate(name: str, x: tf.Tensor) -> tf.Tensor:
 
 
 def matmul(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """TensorFlow hands each MatMul to oneDNN, whose set-up for one call takes longer than a few rows' product.
-    SparseMatMul, told that nothing is sparse, is the same product without that detour."""
+    """Multiply two matrices, with less overhead if the pass has `few_rows`.
+
+    TensorFlow sends each MatMul to oneDNN, whose set-up takes longer than the product of a few rows. SparseMatMul, with
+    neither input marked sparse, computes the same product without oneDNN.
+    """
     if context.current().few_rows:
         return tf.raw_ops.SparseMatMul(a=x, b=kernel)
     return tf.matmul(x, kernel)
@@ -26,19 +29,19 @@ def matmul(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
 def dense(
     name: str, x: tf.Tensor, size: int, *, initializer: str = "fan_in", gain: float = 1.0, sigma: float = 0.0
 ) -> tf.Tensor:
-    """A linear layer, from [B, F] to [B, size]. With a `sigma` it is noisy (Fortunato et al., 2018, arXiv:1706.10295):
+    """Apply a linear layer, [B, F] to [B, size]. A `sigma` makes it noisy (Fortunato et al., 2018, arXiv:1706.10295):
 
         y = x (W + W_sigma * f(e_in) f(e_out)^T) + b + b_sigma * f(e_out),    f(e) = sign(e) sqrt(|e|)
 
-    One draw serves the whole batch. A pass without noise uses W and b alone. The arithmetic is in the type of `x`.
+    The whole batch shares one noise sample. A pass without noise uses only W and b. It computes in the dtype of `x`.
 
     Args:
-        name: The scope of its variables.
-        x: Its input.
-        size: Its number of outputs.
-        initializer: One of the values of the setting `initializer`.
+        name: The layer's variable scope.
+        x: The input.
+        size: The number of outputs.
+        initializer: Any value of the `initializer` setting.
         gain: The scale of an orthogonal kernel.
-        sigma: The first noise scale, times sqrt(F).
+        sigma: The initial noise scale, times sqrt(F).
     """
     fan_in = x.shape[-1]
     kernel_init, bias_init = initializers.kernel_and_bias(initializer, fan_in, size, gain)
@@ -70,31 +73,30 @@ def conv2d(
     *,
     initializer: str = "fan_in",
 ) -> tf.Tensor:
-    """A convolution without an activation, from [B, H, W, C] to [B, H', W', filters].
+    """Apply a convolution without an activation, [B, H, W, C] to [B, H', W', filters].
 
     Args:
-        name: The scope of its variables.
-        x: Its input.
-        filters: Its number of output channels.
+        name: The layer's variable scope.
+        x: The input.
+        filters: The number of output channels.
         window: The kernel's height and width.
         stride: The step between windows.
         padding: `SAME` or `VALID`.
-        initializer: One of the values of the setting `initializer`.
+        initializer: Any value of the `initializer` setting.
     """
     area = window[0] * window[1]
-    inits = initializers.kernel_and_bias(initializer, area * x.shape[3], area * filters, initializers.HIDDEN_GAIN)
+    fan_in, fan_out = area * x.shape[3], area * filters
+    kernel_init, bias_init = initializers.kernel_and_bias(initializer, fan_in, fan_out, initializers.HIDDEN_GAIN)
     with scope(name):
-        kernel, bias = (
-            variable("kernel", [*window, x.shape[3], filters], inits[0]),
-            variable("bias", [filters], inits[1]),
-        )
+        kernel = variable("kernel", [*window, x.shape[3], filters], kernel_init)
+        bias = variable("bias", [filters], bias_init)
     return convolve(x, kernel, bias, stride, padding)
 
 
 def convolve(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, stride: int, padding: str) -> tf.Tensor:
     if (x.shape[0] or 1) > 1:
         return tf.nn.bias_add(tf.nn.conv2d(x, kernel, stride, padding), bias)
-    # Without AVX-512, oneDNN has only its reference code for a batch of one, which takes 60 times as long as two.
+    # Pad a batch of one to two: without AVX-512, oneDNN falls back to reference code that is 60 times slower.
     rows = tf.shape(x)[0]
     padded = tf.concat([x, tf.stop_gradient(x[: tf.maximum(2 - rows, 0)])], axis=0)  # A Pad would be fused away.
     return tf.nn.bias_add(tf.nn.conv2d(padded, kernel, stride, padding), bias)[:rows]
@@ -107,8 +109,7 @@ def layer_norm(name: str, x: tf.Tensor, epsilon: float = NORM_EPSILON) -> tf.Ten
 
 
 def batch_norm(name: str, x: tf.Tensor, *, training: bool) -> tf.Tensor:
-    """In training, standardize [B, ..., F] by the minibatch's statistics and update the moving ones. At inference, use
-    the moving statistics."""
+    """Normalize [B, ..., F] by the batch's statistics in training, and by their moving averages otherwise."""
     with scope(name):
         size = [x.shape[-1]]
         moving = variable("mean", size, 0.0, trainable=False), variable("variance", size, 1.0, trainable=False)

@@ -1,4 +1,4 @@
-"""Pieces of losses. They return one value per sample, so that replay can weight and rank them."""
+"""Building blocks of losses. They return one value per sample, so that prioritized replay can weight and rank them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def td_error(
     next_value: tf.Tensor,
     transform: Callable[[tf.Tensor], tf.Tensor] | None = None,
 ) -> tf.Tensor:
-    """The error reward + discount * next_value - q, in which only `q` receives a gradient.
+    """Return reward + discount * next_value - q. Only `q` receives a gradient.
 
     Args:
         q: The estimate, [B], or [C, B] for C critics.
@@ -33,7 +33,7 @@ def td_error(
 
 
 def regression(error: tf.Tensor, huber_delta: float | None) -> tf.Tensor:
-    """Half the squared error, or the Huber loss.
+    """Return half the squared error, or the Huber loss.
 
     Args:
         error: A tensor of any shape, which the result keeps.
@@ -46,27 +46,12 @@ def regression(error: tf.Tensor, huber_delta: float | None) -> tf.Tensor:
 
 
 def squash(x: tf.Tensor) -> tf.Tensor:
-    """h(x) = sign(x) (sqrt(|x| + 1) - 1) + 0.001 x  (Pohlen et al., 2018, arXiv:1805.11593)."""
+    """Rescale values: h(x) = sign(x) (sqrt(|x| + 1) - 1) + 0.001 x  (Pohlen et al., 2018, arXiv:1805.11593)."""
     return x / (tf.sqrt(tf.abs(x) + 1) + 1) + SQUASH_SLOPE * x
 
 
 def unsquash(y: tf.Tensor) -> tf.Tensor:
-    """The inverse of `squash`, written without the subtractions that cost the usual form its float32 digits."""
+    """Invert `squash`, without the subtractions that make the usual formula lose precision in float32."""
     linear = 1 + 2 * SQUASH_SLOPE
     root = 2 * tf.abs(y) / (linear + tf.sqrt(linear**2 + 4 * SQUASH_SLOPE * tf.abs(y)))  # sqrt(|x| + 1) - 1
     return tf.sign(y) * root * (root + 2)
-
-
-def project(returns: tf.Tensor, probs: tf.Tensor, v_min: float, v_max: float) -> tf.Tensor:
-    """Move the mass `probs` at `returns`, both [B, N], onto N even atoms (Bellemare et al., 2017, arXiv:1707.06887).
-
-    Each return shares its mass between the atom below and the one above. Taking `upper` as `lower + 1`, rather than
-    as a ceiling, keeps the mass of a return that lies exactly on an atom.
-    """
-    count, rows = probs.shape[1], tf.shape(probs)[0]
-    position = tf.clip_by_value((returns - v_min) * ((count - 1) / (v_max - v_min)), 0, count - 1)
-    lower = tf.minimum(tf.floor(position), count - 2)
-    upper_mass = probs * (position - lower)
-    slots = tf.cast(lower, tf.int32) + count * tf.range(rows)[:, None]
-    masses, places = tf.concat([probs - upper_mass, upper_mass], axis=1), tf.concat([slots, slots + 1], axis=1)
-    return tf.reshape(tf.math.unsorted_segment_sum(masses, places, rows * count), [-1, count])

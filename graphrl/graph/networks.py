@@ -1,4 +1,4 @@
-"""Networks, shaped by the settings."""
+"""`Networks`, an algorithm's `nets`: encoders, hidden layers and output layers that follow the settings."""
 
 from __future__ import annotations
 
@@ -14,15 +14,18 @@ from graphrl.graph.initializers import HIDDEN_GAIN
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import safe_name, scope
 
-FROZEN = "main/frozen"  # Under main, so that it travels with the weights. It has no target.
+FROZEN = "main/frozen"  # Under main, so that workers get it with the weights. It has no target network.
 
 
 class Networks:
-    """Builds in the current variable scope. `training` marks the use of a network that its loss trains, which is
-    the one in which batch norm reads the batch; every other use reads the moving statistics."""
+    """Builds layers in the current variable scope.
 
-    def __init__(self, settings: AgentSettings, chosen: dict[str, encoders.Encoder]) -> None:
-        self._settings, self._encoders = settings, chosen
+    Pass `training=True` in the call of a network that its own loss trains. Batch norm uses the batch's statistics in
+    that call, and the moving averages in all others.
+    """
+
+    def __init__(self, settings: AgentSettings, by_part: dict[str, encoders.Encoder]) -> None:
+        self._settings, self._encoders = settings, by_part
         self.noisy_layers, self._noisy_sigma = 0, 0.0
         if isinstance(settings, ReplaySettings) and settings.noisy_layers:
             self.noisy_layers, self._noisy_sigma = settings.noisy_layers, settings.noisy_sigma
@@ -35,40 +38,41 @@ class Networks:
 
     @property
     def has_users_code(self) -> bool:
-        return any(map(encoders.is_users, self._encoders.values()))
+        return any(map(encoders.is_user_defined, self._encoders.values()))
 
     @property
-    def encoders_never_train(self) -> bool:
-        """Once the losses are built: whether an encoder asks for `training`, and has never been told so."""
+    def training_flag_unused(self) -> bool:
+        """Whether an encoder takes `training` but was never passed True. Valid once the losses are built."""
         return not self._encoded_training and any(map(encoders.training_argument, self._encoders.values()))
 
-    def refuse_unused(self) -> None:
-        """Once the losses are built: two settings work only if the algorithm says which networks they are for."""
+    def check_settings_used(self) -> None:
+        """Raise if noisy layers or batch norm are on, but no network used them. Call it once the losses are built."""
         s = self._settings
         if self.noisy_layers and not self._built_noisy:
-            raise InputError(f"noisy_layers has no effect: {s.algo} never passes noisy=True to nets. Leave it out.")
+            raise InputError(f"noisy_layers has no effect: {s.algo} never passes noisy=True to nets. Remove it.")
         if s.norm == "batch" and not self._built_training:
             raise InputError(f"Batch norm has no effect: {s.algo} never passes training=True to nets. Use layer norm.")
 
     def freeze(self, obs: Obs) -> Obs:
-        """An observation after its encoders' frozen stages, which is what algorithms are given."""
+        """Apply the encoders' frozen stages. Algorithms receive the result as `obs`."""
         frozen = {}
         for name, part in obs.items():
-            with scope(f"{FROZEN}/{name}", trainable=False), context.use(False):
+            with scope(f"{FROZEN}/{name}", trainable=False), context.network_call(False):
                 frozen[name] = self._encoders[name].frozen(part)
         return frozen
 
     def frozen_weights(self) -> dict[str, Arrays]:
-        """What the encoders bring for those stages, by scope."""
+        """Return the weights of the encoders' frozen stages, by scope."""
         return {safe_name(f"{FROZEN}/{name}"): encoder.frozen_weights() for name, encoder in self._encoders.items()}
 
     def encode(self, obs: Obs, *, training: bool | None = None) -> tf.Tensor:
-        """All parts of an observation, each through its encoder, as one [B, F] tensor."""
+        """Encode each part of the observation, and concatenate the features to [B, F]."""
         features = []
         self._encoded_training |= bool(training)
         for name, encoder in self._encoders.items():
-            options = {flag: bool(training)} if (flag := encoders.training_argument(encoder)) else {}
-            with scope(f"encoder/{name}"), context.use(training):
+            flag = encoders.training_argument(encoder)
+            options = {flag: bool(training)} if flag else {}
+            with scope(f"encoder/{name}"), context.network_call(training):
                 features.append(encoders.flatten(encoder(obs[name], **options)))
         return features[0] if len(features) == 1 else tf.concat(features, axis=1)
 
@@ -81,11 +85,11 @@ class Networks:
         training: bool = False,
         initializer: str | None = None,
         activation: str | None = None,
-        joined: Sequence[tf.Tensor | None] = (),
+        extra_inputs: Sequence[tf.Tensor | None] = (),
     ) -> tf.Tensor:
-        """The hidden layers of an MLP. If it is `noisy`, the last `noisy_layers` of them are.
+        """Build the hidden layers of an MLP. With `noisy`, the last `noisy_layers` of them are noisy.
 
-        The second layer also reads the first of `joined`, the third the next, and so on.
+        `extra_inputs[0]` is concatenated to the second layer's input, `extra_inputs[1]` to the third's, and so on.
         """
         s = self._settings
         sizes = s.hidden_sizes if sizes is None else sizes
@@ -93,8 +97,8 @@ class Networks:
         for i, size in enumerate(sizes):
             sigma = self._sigma(noisy and len(sizes) - i <= self.noisy_layers)
             x = tf.cast(x, s.precision)
-            if 0 < i <= len(joined) and joined[i - 1] is not None:
-                x = tf.concat([x, tf.cast(joined[i - 1], s.precision)], axis=1)
+            if 0 < i <= len(extra_inputs) and extra_inputs[i - 1] is not None:
+                x = tf.concat([x, tf.cast(extra_inputs[i - 1], s.precision)], axis=1)
             x = layers.dense(
                 f"hidden_{i}", x, size, initializer=initializer or s.initializer, gain=HIDDEN_GAIN, sigma=sigma
             )
@@ -109,9 +113,9 @@ class Networks:
     def head(
         self, name: str, x: tf.Tensor, size: int, *, gain: float = 1.0, noisy: bool = False, limit: float | None = None
     ) -> tf.Tensor:
-        """An output layer. `gain` scales its first weights under the orthogonal initializer.
+        """Build an output layer. `gain` scales the orthogonal initializer.
 
-        With a `limit` they are uniform within that, whatever the initializer.
+        With a `limit`, the initial weights are uniform in [-limit, limit] instead.
         """
         initializer, gain = ("uniform", limit) if limit else (self._settings.initializer, gain)
         return layers.dense(name, x, size, initializer=initializer, gain=gain, sigma=self._sigma(noisy))

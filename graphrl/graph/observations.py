@@ -1,4 +1,4 @@
-"""From raw observations to what networks read. It happens in the graph, so exports and workers have it too."""
+"""Observation preprocessing. It is part of the graph, so exports and workers include it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def normalizer_scope(name: str) -> str:
 
 
 def normalizer_variables(name: str, shape: Sequence[int]) -> tuple[tf.Variable, tf.Variable]:
-    """The mean and deviation that the host keeps up to date. Under `main`, they travel with the flat weights."""
+    """Return the running mean and std, which the host updates. They are under `main`, so workers get them too."""
     with scope(normalizer_scope(name)):
         return variable("mean", shape, 0.0, trainable=False), variable("std", shape, 1.0, trainable=False)
 
@@ -36,7 +36,7 @@ def prepare(
 def _prepare_part(x: tf.Tensor, part: ObsPart, normalize: bool, limit: float | None) -> tf.Tensor:
     if part.kind == "category":
         indices = tf.reshape(x, [-1, len(part.sizes)]) - part.starts
-        entries = tf.unstack(tf.cast(indices, tf.int32), axis=1)  # TFLite unstacks no int64.
+        entries = tf.unstack(tf.cast(indices, tf.int32), axis=1)  # TFLite cannot unstack int64.
         return tf.concat([tf.one_hot(entry, size) for entry, size in zip(entries, part.sizes, strict=True)], axis=1)
     if x.shape.rank != 1 + len(part.shape):
         x = tf.reshape(x, [-1, *part.shape])
@@ -49,7 +49,7 @@ def _prepare_part(x: tf.Tensor, part: ObsPart, normalize: bool, limit: float | N
 
 
 def channels_last(images: tf.Tensor) -> tf.Tensor:
-    """A batch of images in any layout as [B, H, W, C], in which stacked frames are channels too."""
+    """Convert a batch of images in any layout to [B, H, W, C]. Stacked frames become channels."""
     order = image_axes(tuple(images.shape[1:]))
     if order != sorted(order):
         images = tf.transpose(images, order)

@@ -1,4 +1,4 @@
-"""Optimizers, with named state. Where TensorFlow 1 and PyTorch differ, `convention` picks one of them."""
+"""Optimizers with named state variables. `convention` picks TensorFlow 1's or PyTorch's variant where they differ."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ SETTINGS = (
 
 
 class Optimizer(ABC):
-    """Turns one loss's gradients into a step of its `variables`. All its state is in graph variables, and is saved."""
+    """Applies one loss's gradients to `variables`. All its state is in graph variables, which checkpoints save."""
 
-    scope_name: ClassVar[str] = "optimizer"  # The state of the loss L lies under `scope_name/L`.
+    scope_name: ClassVar[str] = "optimizer"  # The state of the loss L is under `scope_name/L`.
     variables: list[tf.Variable]
 
     def bound_to(self, loss: str, variables: Sequence[tf.Variable]) -> Optimizer:
-        """A copy that moves these variables, so that one instance can be given to several losses."""
+        """Return a copy that trains `variables`, so that several losses can be given the same instance."""
         bound = copy.copy(self)
         bound.variables = list(variables)
         with scope(f"{self.scope_name}/{loss}", trainable=False):
@@ -34,15 +34,15 @@ class Optimizer(ABC):
         return bound
 
     def slots(self, name: str, first: float = 0.0) -> list[tf.Variable]:
-        """For use in `build`: a state variable in the shape of each of `variables`."""
+        """Create a state variable for each of `variables`, with the initial value `first`. Call it from `build`."""
         return [variable(f"{name_of(var)}/{name}", var.shape.as_list(), first) for var in self.variables]
 
     def build(self) -> None:  # noqa: B027
-        """Make the state. It is made once, here, so that `apply` can be built in any loop or branch."""
+        """Create the state variables. This is separate so that `apply` can be built inside a loop or a branch."""
 
     @abstractmethod
     def apply(self, gradients: Sequence[tf.Tensor], rate: tf.Tensor) -> tf.Operation:
-        """One step, given a gradient for each of `variables` and the fed learning rate."""
+        """Return the op for one step, given a gradient for each of `variables` and the learning rate."""
 
 
 class Adam(Optimizer):
@@ -104,7 +104,7 @@ class RMSProp(Optimizer):
 
 
 class SGD(Optimizer):
-    """m = momentum * m + g;  x -= rate * m. TensorFlow 1 and PyTorch agree on it."""
+    """SGD with momentum, the same in TensorFlow 1 and PyTorch:  m = momentum * m + g;  x -= rate * m."""
 
     scope_name = "sgd"
 

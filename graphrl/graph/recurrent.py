@@ -9,12 +9,12 @@ from graphrl.graph.variables import scope, variable
 
 
 def lstm(name: str, x: tf.Tensor, state: tf.Tensor, first: tf.Tensor | None = None) -> tuple[tf.Tensor, tf.Tensor]:
-    """An LSTM. It returns an output for each row of `x`, and the last state.
+    """Apply an LSTM, and return an output for each row of `x` and the final state.
 
     Args:
-        name: The scope of its variables.
-        x: [B, F] for one step, or [B * T, F] for sequences, one after the other.
-        state: [B, 2H], the output and the cell.
+        name: The layer's variable scope.
+        x: [B, F] for one step, or [B * T, F] for B consecutive sequences.
+        state: [B, 2H], the hidden state and the cell state.
         first: [B, T] for sequences: 1 where a step begins an episode, which clears the state.
     """
     size = state.shape[1] // 2
@@ -37,14 +37,14 @@ def lstm(name: str, x: tf.Tensor, state: tf.Tensor, first: tf.Tensor | None = No
 
 
 def _step(gates: tf.Tensor, cell: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    write, forget, read, candidate = tf.split(gates, 4, axis=1)
-    # The 1 makes a new network keep its cell, so that early gradients reach back in time.
-    cell = tf.sigmoid(forget + 1) * cell + tf.sigmoid(write) * tf.tanh(candidate)
-    return tf.sigmoid(read) * tf.tanh(cell), cell
+    input_gate, forget_gate, output_gate, candidate = tf.split(gates, 4, axis=1)
+    # A forget bias of 1 makes a new network keep its cell state, so that early gradients reach back in time.
+    cell = tf.sigmoid(forget_gate + 1) * cell + tf.sigmoid(input_gate) * tf.tanh(candidate)
+    return tf.sigmoid(output_gate) * tf.tanh(cell), cell
 
 
 def time_slice(parts: dict[str, tf.Tensor], length: int, start: int, stop: int) -> dict[str, tf.Tensor]:
-    """Of rows that are sequences of `length` steps, those of the steps from `start` up to `stop`."""
+    """Keep the steps `start:stop` of each sequence, in [B * length, ...] tensors."""
     return tf.nest.map_structure(
         lambda x: tf.reshape(tf.reshape(x, [-1, length, *x.shape[1:]])[:, start:stop], [-1, *x.shape[1:]]), parts
     )

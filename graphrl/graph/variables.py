@@ -1,4 +1,4 @@
-"""Variables: making them, finding them by scope, flattening them, and moving targets."""
+"""Creating variables, finding them by scope, flattening them, and updating target networks."""
 
 from __future__ import annotations
 
@@ -11,19 +11,19 @@ from typing import Any
 from graphrl.core.backend import tf
 from graphrl.graph import context
 
-Init = Callable[[list[int], context.Key], Any]  # From a shape and a random key to the first value.
+Init = Callable[[list[int], context.Key], Any]  # Maps a shape and a random key to the initial value.
 
-_stand_ins: ContextVar[dict[str, tf.Tensor] | None] = ContextVar("stand_ins", default=None)
+_substitutes: ContextVar[dict[str, tf.Tensor] | None] = ContextVar("substitutes", default=None)
 
 
-class FirstValue:
-    """The initializer of one of graphrl's own variables."""
+class BuiltInInitializer:
+    """The initializer of a variable from `variable`. `tf1_compat` tells users' variables apart by this class."""
 
     def __init__(self, name: str, shape: list[int], init: Init | float) -> None:
         self._name, self._shape, self._init = name, shape, init
 
     def __call__(self, *_: Any, **__: Any) -> tf.Tensor:
-        if self._name.startswith("target/"):  # It starts as a copy of main, so a draw would only slow the start.
+        if self._name.startswith("target/"):  # It is overwritten by a copy of main, so skip the random draw.
             return tf.zeros(self._shape)
         if callable(self._init):
             return self._init(self._shape, context.current().init_key(self._name))
@@ -31,58 +31,59 @@ class FirstValue:
 
 
 def scope(name: str, *, trainable: bool = True) -> Any:
-    """A variable scope, for a `with` block, in which asking for a variable a second time gives the same one.
+    """Return a variable scope, for a `with` block, that reuses any variable that already exists.
 
     Args:
         name: A path such as `main/actor`, within the current scope.
-        trainable: If false, no loss moves the variables in it.
+        trainable: If false, no loss trains the variables in it.
     """
 
-    def untrained(getter: Callable[..., tf.Variable], *args: Any, **options: Any) -> tf.Variable:
+    def non_trainable(getter: Callable[..., tf.Variable], *args: Any, **options: Any) -> tf.Variable:
         return getter(*args, **options | {"trainable": False})
 
-    getter = None if trainable else untrained
+    getter = None if trainable else non_trainable
     return tf.variable_scope(safe_name(name), reuse=tf.AUTO_REUSE, use_resource=True, custom_getter=getter)
 
 
 def safe_name(name: str) -> str:
-    """Users' Dict keys may hold characters that TensorFlow's names may not."""
+    """Escape the characters, as in users' Dict keys, that TensorFlow does not allow in names."""
     return re.sub(r"[^A-Za-z0-9_./-]", lambda match: f"_{ord(match[0]):x}", name)
 
 
 def variable(name: str, shape: Sequence[int], init: Init | float, *, trainable: bool = True) -> tf.Variable:
-    """A float32 variable of the current scope.
+    """Create or reuse a float32 variable in the current scope.
 
     Args:
-        name: Its name within that scope.
-        shape: Its shape.
-        init: The number that it starts at.
-        trainable: If false, no loss moves it.
+        name: The name within that scope.
+        shape: The variable's shape.
+        init: The initial value of every entry.
+        trainable: If false, no loss trains it.
     """
-    initializer = FirstValue(f"{tf.get_variable_scope().name}/{name}", list(shape), init)
-    return standing_for(
-        tf.get_variable(name, list(shape), tf.float32, initializer, trainable=trainable, use_resource=True)
-    )
+    initializer = BuiltInInitializer(f"{tf.get_variable_scope().name}/{name}", list(shape), init)
+    var = tf.get_variable(name, list(shape), tf.float32, initializer, trainable=trainable, use_resource=True)
+    return standing_for(var)
 
 
 def standing_for(var: tf.Variable) -> tf.Variable:
-    """Itself, except within `taking`."""
-    return (_stand_ins.get() or {}).get(name_of(var), var)
+    """Return the tensor that `taking` has substituted for `var`, or else `var` itself."""
+    return (_substitutes.get() or {}).get(name_of(var), var)
 
 
 @contextlib.contextmanager
-def taking(flat: tf.Tensor, these: Sequence[tf.Variable], *, by_assignment: bool) -> Iterator[None]:
-    """What is built inside sees the pieces of a flat vector as these variables' values. It is quicker if the pieces
-    simply stand in for them, but a user's code may need real variables."""
+def taking(flat: tf.Tensor, variables: Sequence[tf.Variable], *, by_assignment: bool) -> Iterator[None]:
+    """Make the ops that are built inside read the values of `variables` from the vector `flat`.
+
+    Substituting tensors is faster, but a user's code may need real variables, which `by_assignment` assigns to.
+    """
     if by_assignment:
-        with tf.control_dependencies(assign_flat(flat, these)):
+        with tf.control_dependencies(assign_flat(flat, variables)):
             yield
         return
-    token = _stand_ins.set(dict(zip(map(name_of, these), unflatten(flat, these), strict=True)))
+    token = _substitutes.set(dict(zip(map(name_of, variables), unflatten(flat, variables), strict=True)))
     try:
         yield
     finally:
-        _stand_ins.reset(token)
+        _substitutes.reset(token)
 
 
 def name_of(var: tf.Variable) -> str:
@@ -90,14 +91,14 @@ def name_of(var: tf.Variable) -> str:
 
 
 def is_under(name: str, scopes: Iterable[str]) -> bool:
-    """Whole path segments are compared: `main/critic` does not take in `main/critic_2`."""
+    """Return whether `name` is in one of the scopes. `main/critic` does not include `main/critic_2`."""
     return any(name == prefix or name.startswith(prefix + "/") for prefix in scopes)
 
 
 def under(*scopes: str, trainable: bool = False) -> list[tf.Variable]:
-    """The variables of some scopes, sorted by name."""
-    pool = tf.trainable_variables() if trainable else tf.global_variables()
-    return sorted((var for var in pool if is_under(name_of(var), scopes)), key=name_of)
+    """Return the variables in the scopes, sorted by name."""
+    candidates = tf.trainable_variables() if trainable else tf.global_variables()
+    return sorted((var for var in candidates if is_under(name_of(var), scopes)), key=name_of)
 
 
 def flatten(tensors: Sequence[tf.Tensor]) -> tf.Tensor:
@@ -109,18 +110,20 @@ def unflatten(flat: tf.Tensor, like: Sequence[tf.Variable]) -> list[tf.Tensor]:
     return [tf.reshape(piece, var.shape) for piece, var in zip(pieces, like, strict=True)]
 
 
-def assign_flat(flat: tf.Tensor, these: Sequence[tf.Variable]) -> list[tf.Operation]:
-    return [var.assign(piece, read_value=False) for var, piece in zip(these, unflatten(flat, these), strict=True)]
+def assign_flat(flat: tf.Tensor, variables: Sequence[tf.Variable]) -> list[tf.Operation]:
+    return [
+        var.assign(piece, read_value=False) for var, piece in zip(variables, unflatten(flat, variables), strict=True)
+    ]
 
 
 def target_pairs() -> list[tuple[tf.Variable, tf.Variable]]:
-    """Each `target/x` with its `main/x`, trained or not: batch-norm statistics must follow too."""
+    """Pair each `target/x` with its `main/x`, including non-trainable ones such as batch-norm statistics."""
     main = {name_of(var).removeprefix("main"): var for var in under("main")}
     return [(var, main[name_of(var).removeprefix("target")]) for var in under("target")]
 
 
 def move_targets(pairs: Sequence[tuple[tf.Variable, tf.Variable]], tau: float) -> tf.Operation:
-    """Polyak averaging: target += tau * (main - target). With a tau of 1 it is an exact copy."""
+    """Return the op for Polyak averaging: target += tau * (main - target). A tau of 1 copies exactly."""
     if tau == 1:
         return tf.group([target.assign(main, read_value=False) for target, main in pairs])
     return tf.group([target.assign_add(tau * (main - target), read_value=False) for target, main in pairs])

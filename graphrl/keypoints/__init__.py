@@ -1,1 +1,1 @@
-"""Object keypoints, learned from frames without labels, and the encoder that puts them in front of an agent."""
+"""Unsupervised object keypoints, and the encoder that feeds them to an agent."""

@@ -1,4 +1,4 @@
-"""A frozen keypoint model in front of an agent. It uses the `Encoder` interface as a user's encoder would."""
+"""The encoder that runs a frozen keypoint model. It uses only the public `Encoder` interface."""
 
 from __future__ import annotations
 
@@ -25,23 +25,26 @@ class KeypointEncoder(Encoder):
         name, trained = settings.keypoints, read_trained(str(settings.keypoints))
         config = configs.upgraded(trained.get("settings", {}), name)
         if config.get("algo") not in METHODS:
-            raise InputError(f"{name} holds no keypoint model. Name a folder that the keypoints command wrote.")
+            raise InputError(f"{name} is not a keypoint model. Pass an output folder of the keypoints command.")
         method, specs = METHODS[config["algo"]], ObsSpecs.from_plain(trained["specs"])
         if specs.obs[0].shape != shape:
             raise InputError(
-                f"The keypoints in {name} were learned on frames of the shape {specs.obs[0].shape}, but {settings.env} "
+                f"The keypoints in {name} were trained on frames of shape {specs.obs[0].shape}, but {settings.env} "
                 f"gives {shape} here. Use the same environment, frame_stack and atari_preprocessing for both."
             )
         self._method = method(build(method.settings_class, [Layer(str(name), config)]), specs)
         self._weights: Arrays = trained["model"]
 
     def frozen(self, x: tf.Tensor) -> tf.Tensor:
-        """For a CNN, the features under the keypoints' masks, [B, H, W, C]. For a graph network, each keypoint's mean
-        feature and its position, [B, 1, K, C + 2]."""
+        """Run the keypoint model.
+
+        For a CNN, return the features under the keypoints' masks, [B, H, W, C]. For a graph network, return each
+        keypoint's mean feature and position, [B, 1, K, C + 2].
+        """
         features, maps = self._method.detect(self._method.foreground(x))
-        points, (height, width) = soft_argmax(maps), features.shape[1:3]
-        heat = heatmaps(points, height, width, self._method.settings.heatmap_std)
-        masks = tf.cast(heat > self.settings.keypoint_threshold, tf.float32)
+        points = soft_argmax(maps)
+        heatmap = heatmaps(points, features.shape[1], features.shape[2], self._method.settings.heatmap_std)
+        masks = tf.cast(heatmap > self.settings.keypoint_threshold, tf.float32)
         if self.settings.keypoint_encoder == "cnn":
             return features * tf.reduce_max(masks, axis=3, keepdims=True)
         return tf.concat([masked_means(features, masks), points], axis=2)[:, None]
@@ -53,29 +56,28 @@ class KeypointEncoder(Encoder):
         if self.settings.keypoint_encoder == "cnn":
             return convolutions(x, [(32, (3, 3), 2)], "SAME", OUTPUT_SIZE, self.settings)
         means, points = tf.split(x[:, 0], [x.shape[3] - 2, 2], axis=2)
-        nodes = tf.concat([means, self._each("position", points)], axis=2)
-        nodes = self._each("node", nodes)
-        for _ in range(self.settings.message_steps):  # With the same weights in each round.
-            nodes = self._each("update", tf.concat([nodes, self._messages(nodes)], axis=2))
+        nodes = tf.concat([means, self._node_layer("position", points)], axis=2)
+        nodes = self._node_layer("node", nodes)
+        for _ in range(self.settings.message_steps):  # All rounds share their weights.
+            nodes = self._node_layer("update", tf.concat([nodes, self._messages(nodes)], axis=2))
         return tf.nn.relu(layers.dense("dense", flatten(nodes), OUTPUT_SIZE, initializer=self.settings.initializer))
 
     def _messages(self, nodes: tf.Tensor) -> tf.Tensor:
-        """What each node gets on average from each of the others. A message is one layer on sender and receiver."""
+        """Return each node's mean message from the other nodes. A message is one layer on sender and receiver."""
         count = nodes.shape[1]
-        sent, received = (self._each(name, nodes, linear=True) for name in ("sender", "receiver"))
-        others = (1 - np.eye(count, dtype=np.float32))[:, :, None] / max(count - 1, 1)
-        return tf.reduce_sum(tf.nn.relu(received[:, :, None] + sent[:, None]) * others, axis=2)
+        sent, received = (self._node_layer(name, nodes, linear=True) for name in ("sender", "receiver"))
+        weights = (1 - np.eye(count, dtype=np.float32))[:, :, None] / max(count - 1, 1)
+        return tf.reduce_sum(tf.nn.relu(received[:, :, None] + sent[:, None]) * weights, axis=2)
 
-    def _each(self, name: str, nodes: tf.Tensor, *, linear: bool = False) -> tf.Tensor:
-        """One layer, for each node of [B, K, F] alike."""
-        x = layers.dense(
-            name, tf.reshape(nodes, [-1, nodes.shape[2]]), NODE_SIZE, initializer=self.settings.initializer
-        )
+    def _node_layer(self, name: str, nodes: tf.Tensor, *, linear: bool = False) -> tf.Tensor:
+        """Apply one dense layer to each node of [B, K, F]."""
+        x = tf.reshape(nodes, [-1, nodes.shape[2]])
+        x = layers.dense(name, x, NODE_SIZE, initializer=self.settings.initializer)
         return tf.reshape(x if linear else tf.nn.relu(x), [-1, nodes.shape[1], NODE_SIZE])
 
 
 def masked_means(features: tf.Tensor, masks: tf.Tensor) -> tf.Tensor:
-    """[B, K, C]: the mean of the features under each mask, or 0 under an empty one."""
+    """Return the mean of the features under each mask, [B, K, C], or 0 for an empty mask."""
     cells = features.shape[1] * features.shape[2]
     features, masks = (tf.reshape(x, [-1, cells, x.shape[3]]) for x in (features, masks))
     return tf.matmul(masks, features, transpose_a=True) / tf.maximum(tf.reduce_sum(masks, axis=1), 1)[:, :, None]

@@ -1,4 +1,4 @@
-"""The ways of learning keypoints, by the names that configs hold."""
+"""The keypoint methods, by their names in configs."""
 
 from typing import Any
 

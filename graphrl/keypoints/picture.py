@@ -1,4 +1,4 @@
-"""Drawing a run's keypoints on some of its frames."""
+"""Draws a model's keypoints on sample frames."""
 
 from pathlib import Path
 
@@ -11,13 +11,13 @@ PICTURE = "keypoints.png"
 ROWS = 2
 
 
-def draw(images: np.ndarray, found: np.ndarray, path: Path) -> None:
+def draw(images: np.ndarray, keypoints: np.ndarray, path: Path) -> None:
     from matplotlib.figure import Figure
 
     columns = len(images) // ROWS
-    shown = [_viewable(image) for image in images]
-    figure = Figure(figsize=(1.6 * columns, 1.6 * ROWS * shown[0].shape[0] / shown[0].shape[1]), layout="constrained")
-    for axes, image, points in zip(figure.subplots(ROWS, columns).flat, shown, found, strict=True):
+    frames = [_displayable(image) for image in images]
+    figure = Figure(figsize=(1.6 * columns, 1.6 * ROWS * frames[0].shape[0] / frames[0].shape[1]), layout="constrained")
+    for axes, image, points in zip(figure.subplots(ROWS, columns).flat, frames, keypoints, strict=True):
         axes.imshow(image, cmap="gray", vmin=0, vmax=255, interpolation="nearest")
         colours = [f"C{i % 10}" for i in range(len(points))]
         axes.scatter(points[:, 1], points[:, 0], s=70, facecolors="none", edgecolors=colours, linewidths=1.5)
@@ -26,8 +26,8 @@ def draw(images: np.ndarray, found: np.ndarray, path: Path) -> None:
         figure.savefig(file, format="png", dpi=100)
 
 
-def _viewable(image: np.ndarray) -> np.ndarray:
-    """[H, W] or [H, W, 3]. Of a stack, the newest frame."""
+def _displayable(image: np.ndarray) -> np.ndarray:
+    """Convert an image to [H, W] or [H, W, 3]. A frame stack gives its newest frame."""
     layout = str(image_layout(image.shape))
     image = image[-1] if "S" in layout else image
     image = np.moveaxis(image, 0, -1) if layout.endswith("CHW") else image

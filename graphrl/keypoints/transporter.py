@@ -9,21 +9,21 @@ from graphrl.config.fields import setting
 from graphrl.core.backend import tf
 from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.variables import scope
-from graphrl.keypoints.model import DOUBLE, Detection, KeypointModel, squared_error
+from graphrl.keypoints.model import UPSAMPLE, Detection, KeypointModel, squared_error
 from graphrl.keypoints.settings import KeypointSettings
 
-# The encoder of the authors' code. That leaves the decoder's width open, so this is the one in PermaKey's comparison.
+# The encoder of the authors' code. It does not fix the decoder's width, so that comes from PermaKey's baseline.
 ENCODER = (16, 7, 1), (16, 3, 1), (32, 3, 2), (32, 3, 1)
-DECODER = (128, 3, 1), (128, 3, 1), (64, 3, DOUBLE), (32, 3, 1)
+DECODER = (128, 3, 1), (128, 3, 1), (64, 3, UPSAMPLE), (32, 3, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TransporterSettings(KeypointSettings):
-    max_gap: int = setting(20, "The most steps between the two frames of a pair.", at_least=1)
+    max_gap: int = setting(20, "The largest number of steps between the two frames of a pair.", at_least=1)
 
 
 class Transporter(KeypointModel[TransporterSettings]):
-    """Keypoints go where features must be moved, to turn one frame of an episode into another."""
+    """Places keypoints where features must be moved to turn one frame of an episode into another."""
 
     settings_class = TransporterSettings
 
@@ -36,35 +36,35 @@ class Transporter(KeypointModel[TransporterSettings]):
 
         def encode() -> tf.Tensor:
             if s.networks == "paper":
-                return self.published(frame, ENCODER, training)[-1]
+                return self.conv_stack(frame, ENCODER, training)[-1]
             x = tf.nn.relu(self.conv("conv_0", frame, s.channels, 4, 2))
             return tf.nn.relu(self.conv("conv_1", x, s.channels, 4, 2))
 
         with scope("main/features"):  # A cell sees only about 10 pixels, so a keypoint must be on what it moves.
             features = encode()
         with scope("main/keypoints"):
-            x = (
-                encode()
-                if s.networks == "paper"
-                else tf.nn.relu(self.placed(self.conv("conv_2", encode(), s.channels, 3)))
-            )
+            x = encode()
+            if s.networks != "paper":
+                x = tf.nn.relu(self.add_position(self.conv("conv_2", x, s.channels, 3)))
             return Detection(features, self.conv("maps", x, s.num_keypoints, 1))
 
     def objective(self, batch: Batch) -> Objective:
-        other, frame = self.foreground(batch.next_obs["obs"]), self.foreground(batch.obs["obs"])
-        source = Detection(*map(tf.stop_gradient, self.detect(other, training=True)))
+        source_frame, frame = self.foreground(batch.next_obs["obs"]), self.foreground(batch.obs["obs"])
+        source = Detection(*map(tf.stop_gradient, self.detect(source_frame, training=True)))
         target = self.detect(frame, training=True)
-        heat_s, heat_t = (self.training_heatmaps(one.maps, batch) for one in (source, target))
+        source_heatmap = self.training_heatmaps(source.maps, batch)
+        target_heatmap = self.training_heatmaps(target.maps, batch)
         with scope("main/decoder"):
-            decoded = self.to_frame(transport(source.features, heat_s, target.features, heat_t), frame, DECODER)
+            features = transport(source.features, source_heatmap, target.features, target_heatmap)
+            decoded = self.decode(features, frame, DECODER)
         return Objective({"frame": Loss(squared_error(decoded, frame), trains="main")})
 
 
-def transport(source: tf.Tensor, heat_s: tf.Tensor, target: tf.Tensor, heat_t: tf.Tensor) -> tf.Tensor:
-    """(1 - H_s)(1 - H_t) F_s + H_t F_t, where a frame's H is 1 - prod_k (1 - H_k): what any keypoint covers."""
+def transport(source: tf.Tensor, source_heatmap: tf.Tensor, target: tf.Tensor, target_heatmap: tf.Tensor) -> tf.Tensor:
+    """Return (1 - H_s)(1 - H_t) F_s + H_t F_t, where H = 1 - prod_k (1 - H_k) is what any keypoint covers."""
 
-    def uncovered(heat: tf.Tensor) -> tf.Tensor:  # The gradient of reduce_prod takes several times as long.
-        return functools.reduce(tf.multiply, tf.split(1 - heat, heat.shape[3], axis=3))
+    def uncovered(heatmap: tf.Tensor) -> tf.Tensor:  # The gradient of reduce_prod takes several times as long.
+        return functools.reduce(tf.multiply, tf.split(1 - heatmap, heatmap.shape[3], axis=3))
 
-    free_s, free_t = uncovered(heat_s), uncovered(heat_t)
+    free_s, free_t = uncovered(source_heatmap), uncovered(target_heatmap)
     return free_s * free_t * source + (1 - free_t) * target

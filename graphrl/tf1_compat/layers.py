@@ -1,6 +1,4 @@
-"""The functions of `tf.layers`, which Keras 3 took away, with TensorFlow 1's arguments, defaults and variable names."""
-
-from __future__ import annotations
+"""The functions of `tf.layers`, which Keras 3 removed, with TensorFlow 1's arguments, defaults and variable names."""
 
 import contextlib
 import math
@@ -41,7 +39,7 @@ def dense(
         y = tf.matmul(x, kernel) if x.shape.rank == 2 else tf.tensordot(x, kernel, 1)
         if use_bias:
             y += _weight("bias", shape[1:], x, bias_initializer, bias_regularizer, bias_constraint, trainable)
-        return _activated(y, activation, activity_regularizer)
+        return _activate(y, activation, activity_regularizer)
 
 
 def _convolution(rank: int) -> Any:
@@ -54,14 +52,14 @@ def _convolution(rank: int) -> Any:
     ) -> Tensor:  # fmt: skip
         x, restore = _channels_last(tf.convert_to_tensor(inputs), data_format)
         with _scope(name, f"conv{rank}d", reuse):
-            shape = [*_each(kernel_size, rank), int(x.shape[-1]), int(filters)]
+            shape = [*_per_axis(kernel_size, rank), int(x.shape[-1]), int(filters)]
             kernel = _weight("kernel", shape, x, kernel_initializer, kernel_regularizer, kernel_constraint, trainable)
             if rank == 1 and padding.lower() == "causal":
-                x, padding = tf.pad(x, [[0, 0], [(shape[0] - 1) * _each(dilation_rate, 1)[0], 0], [0, 0]]), "valid"
-            y = tf.nn.convolution(x, kernel, padding.upper(), _each(strides, rank), _each(dilation_rate, rank))
+                x, padding = tf.pad(x, [[0, 0], [(shape[0] - 1) * _per_axis(dilation_rate, 1)[0], 0], [0, 0]]), "valid"
+            y = tf.nn.convolution(x, kernel, padding.upper(), _per_axis(strides, rank), _per_axis(dilation_rate, rank))
             if use_bias:
                 y += _weight("bias", shape[-1:], x, bias_initializer, bias_regularizer, bias_constraint, trainable)
-            return _activated(restore(y), activation, activity_regularizer)
+            return _activate(restore(y), activation, activity_regularizer)
 
     return convolution
 
@@ -72,7 +70,7 @@ def _pooling(pool: Any) -> Any:
         name: Any = None,
     ) -> Tensor:  # fmt: skip
         x, restore = _channels_last(tf.convert_to_tensor(inputs), data_format)
-        return restore(pool(x, _each(pool_size, 2), _each(strides, 2), padding.upper(), name=name))
+        return restore(pool(x, _per_axis(pool_size, 2), _per_axis(strides, 2), padding.upper(), name=name))
 
     return pooling
 
@@ -92,7 +90,7 @@ def dropout(
     x = tf.convert_to_tensor(inputs)
     if isinstance(noise_shape, list | tuple):
         noise_shape = [tf.shape(x)[i] if size is None else size for i, size in enumerate(noise_shape)]
-    return tf.nn.dropout(x, noise_shape=noise_shape, seed=seed, name=name, rate=rate) if _is_on(training) else x
+    return tf.nn.dropout(x, noise_shape=noise_shape, seed=seed, name=name, rate=rate) if _is_training(training) else x
 
 
 def batch_normalization(
@@ -104,40 +102,39 @@ def batch_normalization(
     renorm_momentum: float = 0.99, fused: Any = None, virtual_batch_size: Any = None, adjustment: Any = None,
 ) -> Tensor:  # fmt: skip
     if renorm or virtual_batch_size or adjustment:
-        raise AttributeError("tf.layers has no renorm, virtual_batch_size or adjustment here. Leave those out.")
+        raise AttributeError("tf.layers has no renorm, virtual_batch_size or adjustment here. Remove those arguments.")
     x = tf.convert_to_tensor(inputs)
     rank = x.shape.rank
-    kept = [i % rank for i in (axis if isinstance(axis, list | tuple) else [axis])]
-    spread = [int(x.shape[i]) if i in kept else 1 for i in range(rank)]
-    shape, others = [spread[kept[0]]] if len(kept) == 1 else spread, [i for i in range(rank) if i not in kept]
+    feature_axes = [i % rank for i in (axis if isinstance(axis, list | tuple) else [axis])]
+    broadcast_shape = [int(x.shape[i]) if i in feature_axes else 1 for i in range(rank)]
+    shape = [broadcast_shape[feature_axes[0]]] if len(feature_axes) == 1 else broadcast_shape
+    reduced_axes = [i for i in range(rank) if i not in feature_axes]
     with _scope(name, "batch_normalization", reuse):
-        gamma = (
-            _weight("gamma", shape, x, gamma_initializer, gamma_regularizer, gamma_constraint, trainable)
-            if scale
-            else 1
-        )
-        beta = (
-            _weight("beta", shape, x, beta_initializer, beta_regularizer, beta_constraint, trainable) if center else 0
-        )
+        gamma, beta = 1, 0
+        if scale:
+            gamma = _weight("gamma", shape, x, gamma_initializer, gamma_regularizer, gamma_constraint, trainable)
+        if center:
+            beta = _weight("beta", shape, x, beta_initializer, beta_regularizer, beta_constraint, trainable)
         mean, variance = moving = [
             _weight(f"moving_{name}", shape, x, initializer, tf.no_regularizer, None, False)
             for name, initializer in (("mean", moving_mean_initializer), ("variance", moving_variance_initializer))
         ]
-        if _is_on(training):
-            mean, variance = (tf.reshape(moment, shape) for moment in tf.nn.moments(x, others))
+        if _is_training(training):
+            mean, variance = (tf.reshape(moment, shape) for moment in tf.nn.moments(x, reduced_axes))
             unbiased = variance
-            if rank == 4 and kept in ([1], [3]) and fused is not False:  # The fused kernel made Bessel's correction.
+            if rank == 4 and feature_axes in ([1], [3]) and fused is not False:  # The fused kernel was unbiased.
                 count = tf.cast(tf.size(x) // shape[0], x.dtype)
                 unbiased = variance * count / tf.maximum(count - 1, 1)
-            for var, moment in zip(moving, (mean, unbiased), strict=True) if trainable else ():
-                tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, tf.assign_sub(var, (1 - momentum) * (var - moment)))
+            if trainable:
+                for var, moment in zip(moving, (mean, unbiased), strict=True):
+                    tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, tf.assign_sub(var, (1 - momentum) * (var - moment)))
         factor = tf.rsqrt(variance + epsilon) * gamma
-        return x * tf.reshape(factor, spread) + tf.reshape(beta - mean * factor, spread)
+        return x * tf.reshape(factor, broadcast_shape) + tf.reshape(beta - mean * factor, broadcast_shape)
 
 
 @contextlib.contextmanager
 def _scope(name: Any, default: str, reuse: Any) -> Iterator[None]:
-    """An unnamed layer is numbered. TensorFlow 1 left the number out for one with `reuse`, which made it the first."""
+    """Number an unnamed layer's scope. As in TensorFlow 1, one with `reuse` gets the first layer's name."""
     with tf.variable_scope(name or (default if reuse else None), default, reuse=reuse or None):
         yield
 
@@ -150,7 +147,7 @@ def _weight(
     return tf.get_variable(name, shape, like.dtype, initializer, regularizer, trainable, constraint=constraint)
 
 
-def _activated(y: Tensor, activation: Any, regularizer: Any) -> Tensor:
+def _activate(y: Tensor, activation: Any, regularizer: Any) -> Tensor:
     activation = tf.keras.activations.get(activation) if isinstance(activation, str) else activation
     y = activation(y) if activation else y
     if regularizer:
@@ -158,21 +155,21 @@ def _activated(y: Tensor, activation: Any, regularizer: Any) -> Tensor:
     return y
 
 
-def _is_on(training: Any) -> bool:
-    """A `placeholder_with_default` is never fed, so it has its default."""
+def _is_training(training: Any) -> bool:
+    """Resolve `training` to a bool. A `placeholder_with_default` is never fed, so it has its default."""
     while tf.is_tensor(training) and getattr(training, "op", None) and training.op.type == "PlaceholderWithDefault":
         training = training.op.inputs[0]
-    if (known := tf.get_static_value(False if training is None else training)) is None:
-        raise AttributeError("tf.layers has no way to follow a tensor as `training`. Pass the function's own argument.")
-    return bool(known)
+    if (value := tf.get_static_value(False if training is None else training)) is None:
+        raise AttributeError("tf.layers has no support for a tensor as `training`. Pass a Python bool.")
+    return bool(value)
 
 
-def _each(size: Any, rank: int) -> list[int]:
-    return [int(one) for one in size] if np.ndim(size) else [int(size)] * rank
+def _per_axis(size: Any, rank: int) -> list[int]:
+    return [int(length) for length in size] if np.ndim(size) else [int(size)] * rank
 
 
 def _channels_last(x: Tensor, data_format: str) -> tuple[Tensor, Any]:
-    """Also the way back. A CPU's kernels know no other order."""
+    """Return `x` in the only layout that CPU kernels support, and a function that converts back."""
     if data_format == "channels_last":
         return x, lambda y: y
     if data_format != "channels_first":
@@ -188,7 +185,10 @@ def __getattr__(name: str) -> Any:
 
 
 def install(v1: ModuleType) -> None:
-    """`tensorflow.compat.v1` is two modules, depending on how it is imported. With the old Keras it has its own."""
+    """Install this module as `tf.layers`, unless legacy Keras provides the original.
+
+    `tensorflow.compat.v1` can be either of two module objects, depending on how it is imported.
+    """
     if os.environ.get("TF_USE_LEGACY_KERAS") not in ("true", "True", "1"):
         for module in (v1, sys.modules["tensorflow._api.v2.compat.v1"], sys.modules["tensorflow.compat.v1"]):
             module.layers = sys.modules["tensorflow.compat.v1.layers"] = sys.modules[__name__]  # type: ignore[attr-defined]

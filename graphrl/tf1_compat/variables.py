@@ -1,4 +1,4 @@
-"""`tf.get_variable` and `tf.Variable`: one variable for all uses of a network, which starts from the seed."""
+"""Hooks for `tf.get_variable` and `tf.Variable`, so that all calls of a network share seeded variables."""
 
 from __future__ import annotations
 
@@ -14,109 +14,116 @@ import numpy as np
 from graphrl.core import global_rngs
 from graphrl.core.backend import tf
 from graphrl.graph import context
-from graphrl.graph.variables import FirstValue, safe_name
+from graphrl.graph.variables import BuiltInInitializer, safe_name
 from graphrl.tf1_compat import keras, tracing
-from graphrl.tf1_compat.random_ops import Noise
-from graphrl.tf1_compat.refusals import here, refuse
+from graphrl.tf1_compat.errors import raise_unsupported, user_location
+from graphrl.tf1_compat.random_ops import RandomOps
 
-UNSEEDED = (
-    "{place} builds on numbers that differ from one call to the next. Draw them with TensorFlow's initializers or with "
-    "np.random's own functions, which graphrl seeds."
+UNSEEDED_REASON = (
+    "{location} uses numbers that differ from one call to the next. Draw them with TensorFlow's initializers or with "
+    "np.random's global functions, which graphrl seeds."
 )
 
 
 def seed_for(name: str) -> int:
-    """For the global generators. A target network gets its main network's."""
+    """Return the seed of the global generators for a scope or variable. A target network gets its main network's."""
     name = f"main{name.removeprefix('target')}" if name.startswith("target") else name
     return (context.current().init_seed + zlib.crc32(name.encode())) % 2**32
 
 
-class Variables:
-    def __init__(self, noise: Noise, inexact_reasons: list[str]) -> None:
-        self._noise, self._doubts = noise, inexact_reasons
-        self.places: dict[str, str] = {}  # Of the variables that users' code made, by name.
-        self.plain: set[str] = set()  # Those that came from `tf.Variable`.
-        self.asked_for: set[str] = set()  # In the latest pass.
-        self._counts = collections.Counter[str]()  # Of each name's `tf.Variable`s in this use of its network.
-        self.making = self._asks_plain = False
-        self._first_values: dict[str, bytes | None] = {}  # Digests, and None once two have been compared.
+class VariableTracker:
+    """Creates the variables of a user's code, and finds them again in later calls of the same network."""
 
-    def begin_use(self, scope: str) -> None:
-        """A network is built again, so the numbers of its `tf.Variable`s start again."""
+    def __init__(self, random_ops: RandomOps, inexact_reasons: list[str]) -> None:
+        self._random_ops, self._inexact_reasons = random_ops, inexact_reasons
+        self.locations: dict[str, str] = {}  # Where the user's code created each variable, by name.
+        self.plain: set[str] = set()  # The names of those that `tf.Variable(...)` created.
+        self.requested: set[str] = set()  # The names that the latest pass asked for.
+        self.creating = False  # Whether the ops being built belong to a variable or its initializer.
+        self._in_constructor = False  # Whether the next `get` comes from `tf.Variable(...)`.
+        self._counts = collections.Counter[str]()  # The `tf.Variable`s of each name in this call of their network.
+        self._initial_digests: dict[str, bytes | None] = {}  # None once two calls have been compared.
+
+    def restart_numbering(self, scope: str) -> None:
+        """Number the `tf.Variable`s of a scope from 0 again, because its network is being called again."""
         for name in [name for name in self._counts if not scope or name.startswith(f"{scope}/")]:
             del self._counts[name]
 
     def get(self, getter: Callable[..., tf.Variable], name: str, **options: Any) -> Any:
-        """The custom getter, but for the regularizer."""
-        is_own, known = isinstance(options["initializer"], FirstValue), name in self.places
-        is_plain, self._asks_plain = self._asks_plain, False
-        if known and is_plain != (name in self.plain):
-            refuse(f"both tf.Variable and tf.get_variable make {name}. Rename one of them.")
+        """Create or reuse a variable. This is the `custom_getter`, except that `Interceptor` handles regularizers."""
+        is_built_in, exists = isinstance(options["initializer"], BuiltInInitializer), name in self.locations
+        via_constructor, self._in_constructor = self._in_constructor, False
+        if exists and via_constructor != (name in self.plain):
+            raise_unsupported(f"both tf.Variable and tf.get_variable create {name}. Rename one of them.")
         if options.get("constraint") or options.get("partitioner"):
-            refuse(f"{name} has a constraint or a partitioner, which graphrl does not apply. Clip it where it is used.")
-        if not is_own and not known:
-            self.places[name] = here()
-            self.plain |= {name} if is_plain else set()
-        self.asked_for.add(name)
+            raise_unsupported(f"{name} has an unsupported constraint or partitioner. Clip it where it is used.")
+        if not is_built_in and not exists:
+            self.locations[name] = user_location()
+            if via_constructor:
+                self.plain.add(name)
+        self.requested.add(name)
         options["initializer"] = keras.with_fresh_seeds(options["initializer"])
-        before, self.making = self.making, True
+        before, self.creating = self.creating, True
         try:
-            with global_rngs.seeded(seed_for(name)), self._noise.first_value_of(name):
-                if not is_own and not tf.get_default_graph().building_function:
-                    self._compare(name, options)
-                if tf.is_tensor(first := options["initializer"]) and not known:
-                    options["initializer"] = self._from_tensor(name, first)
+            with global_rngs.seeded(seed_for(name)), self._random_ops.initializing(name):
+                if not is_built_in and not tf.get_default_graph().building_function:
+                    self._check_reproducible(name, options)
+                if tf.is_tensor(options["initializer"]) and not exists:
+                    options["initializer"] = self._redraw(name, options["initializer"])
                 var = getter(name, **options | {"use_resource": True})
         finally:
-            self.making = before
-        if not known and var.dtype != tf.float32 and name.startswith(("main/", "target/")):
-            refuse(f"{name} is {var.dtype.name}, and a network's variables must be float32. Cast it where it is used.")
+            self.creating = before
+        if not exists and var.dtype != tf.float32 and name.startswith(("main/", "target/")):
+            raise_unsupported(f"{name} is {var.dtype.name}, but must be float32. Cast it where it is used.")
         return var
 
     def create(self, next_creator: Callable[..., tf.Variable], **options: Any) -> Any:
-        """The variable creator. A `tf.Variable` is numbered among those of its name, and so is found again by the next
-        use of the network."""
-        if self.making:
+        """Turn `tf.Variable(...)` into `tf.get_variable`, with a numbered name that the next call repeats."""
+        if self.creating:
             return next_creator(**options)
-        own = {"regularizer": tf.no_regularizer, "constraint": options.get("constraint"), **keras.weight_being_made()}
+        extra = {"regularizer": tf.no_regularizer, "constraint": options.get("constraint")}
+        extra |= keras.current_weight_options()
         base = safe_name(options.get("name") or "Variable")
-        count = self._counts[path := f"{tf.get_variable_scope().name}/{base}"]
+        path = f"{tf.get_variable_scope().name}/{base}"
+        suffix = f"_{self._counts[path]}" if self._counts[path] else ""
         self._counts[path] += 1
-        suffix, first = f"_{count}" if count else "", own.pop("first_value", options["initial_value"])
-        if callable(first):
+        initial = extra.pop("initial_value", options["initial_value"])
+        if callable(initial):
             with global_rngs.seeded(seed_for(path + suffix)):
-                first = first()
-        first = tf.convert_to_tensor(first, options.get("dtype"))
-        trainable, self._asks_plain = options.get("trainable") is not False, True
-        return tf.get_variable(base + suffix, None, first.dtype, first, trainable=trainable, **own)
+                initial = initial()
+        initial = tf.convert_to_tensor(initial, options.get("dtype"))
+        trainable = options.get("trainable") is not False
+        self._in_constructor = True
+        return tf.get_variable(base + suffix, None, initial.dtype, initial, trainable=trainable, **extra)
 
-    def _from_tensor(self, name: str, first: tf.Tensor) -> tf.Tensor:
-        first = self._noise.redrawn(tf.convert_to_tensor(first))
-        if any(op.type == "Placeholder" for op in tracing.ancestors([first])):
-            refuse(f"the first value of {name} depends on an input. Take sizes from x.shape, not from tf.shape(x).")
-        return first
+    def _redraw(self, name: str, initial: tf.Tensor) -> tf.Tensor:
+        initial = self._random_ops.redraw(tf.convert_to_tensor(initial))
+        if any(op.type == "Placeholder" for op in tracing.ancestors([initial])):
+            raise_unsupported(f"{name}'s initial value depends on an input. Take sizes from x.shape, not tf.shape(x).")
+        return initial
 
-    def _compare(self, name: str, options: dict[str, Any]) -> None:
-        """The first two calls must offer the same first value, or else no seed decides it."""
-        if self._first_values.get(name, b"") is None:
+    def _check_reproducible(self, name: str, options: dict[str, Any]) -> None:
+        """Mark the run as inexact if the first two calls give a variable different initial values."""
+        if self._initial_digests.get(name, b"") is None:
             return
-        first, shape = options["initializer"], options["shape"]
-        if tf.is_tensor(first):
-            digest = tracing.structure(tf.convert_to_tensor(first), self._noise.draws)
-        elif callable(first):
-            digest = self._digest_of(name, first, shape, options["dtype"])
+        initial, shape = options["initializer"], options["shape"]
+        if tf.is_tensor(initial):
+            digest = tracing.fingerprint(tf.convert_to_tensor(initial), self._random_ops.draws)
+        elif callable(initial):
+            digest = self._digest_of(name, initial, shape, options["dtype"])
         else:
-            digest = b"" if first is None else hashlib.sha256(np.asarray(first).tobytes()).digest()
-        if (earlier := self._first_values.get(name)) not in (None, digest):
-            self._doubts.append(UNSEEDED.format(place=self.places[name]))
-        self._first_values[name] = digest if earlier is None else None
+            digest = b"" if initial is None else hashlib.sha256(np.asarray(initial).tobytes()).digest()
+        earlier = self._initial_digests.get(name)
+        if earlier not in (None, digest):
+            self._inexact_reasons.append(UNSEEDED_REASON.format(location=self.locations[name]))
+        self._initial_digests[name] = digest if earlier is None else None
 
     def _digest_of(self, name: str, initializer: Any, shape: Any, dtype: Any) -> bytes:
         initializer = initializer() if isinstance(initializer, type) else initializer
         if shape is not None:
             initializer = functools.partial(initializer, tf.TensorShape(shape).as_list(), dtype=dtype)
         try:
-            with tf.Graph().as_default(), global_rngs.seeded(seed_for(name)), self._noise.first_value_of(name):
-                return tracing.structure(tf.convert_to_tensor(initializer()))
-        except (TypeError, ValueError):  # It needs the graph that it is for. If it is faulty, the getter says so.
+            with tf.Graph().as_default(), global_rngs.seeded(seed_for(name)), self._random_ops.initializing(name):
+                return tracing.fingerprint(tf.convert_to_tensor(initializer()))
+        except (TypeError, ValueError):  # It may need its own graph. If it is really faulty, the getter will raise.
             return b""
