@@ -1,9 +1,9 @@
-"""graphrl beside Stable-Baselines 2 and 3, update for update: the same weights, steps, minibatches and noise.
+"""Compare graphrl with Stable-Baselines 2 and 3, given the same initial weights, actions, minibatches and noise.
 
     python benchmarks/lockstep.py                  # compare graphrl with the recorded runs
     python benchmarks/lockstep.py --record 'sb2-*' # first install the library, and record these runs again
 
-The figure is the distance between the two sides' last weights, over the distance that the original's moved.
+The difference is the distance between the two final weight vectors, divided by how far the original's weights moved.
 """
 
 import argparse
@@ -50,13 +50,13 @@ PAIRS = {
 }
 
 
-def limit(name: str) -> float:
-    """The conjugate gradient magnifies rounding."""
+def tolerance(name: str) -> float:
+    """Return the largest acceptable difference. TRPO's conjugate gradient magnifies rounding errors."""
     return 1e-2 if PAIRS[name]["algo"] == "trpo" else 1e-3
 
 
 def record(name: str, python: str) -> None:
-    """The library saves its agents as it always does, and graphrl's import gives their weights graphrl's names."""
+    """Run the original library, and store its weights under graphrl's names by importing the agents that it saved."""
     pair = PAIRS[name]
     specs = read_specs(EnvSource(FUNCTION, function=lambda: TASK.make(gym, pair["discrete"], 0)))
     with tempfile.TemporaryDirectory() as scratch:
@@ -66,15 +66,17 @@ def record(name: str, python: str) -> None:
             for path in Path(scratch).glob("*.zip")
         }
         arrays = dict(np.load(Path(scratch, "notes.npz")))
-    first = {key: [value.shape, root_mean_square(value)] for key, value in saved["default"].items()}
-    arrays["about"] = json.dumps(json.loads(str(arrays["about"])) | {"first_weights": first, "pair": ran_by(pair)})
+    initial = {key: [value.shape, root_mean_square(value)] for key, value in saved["default"].items()}
+    arrays["about"] = json.dumps(
+        json.loads(str(arrays["about"])) | {"first_weights": initial, "pair": recorded_options(pair)}
+    )
     arrays |= {f"{when}/{key}": value for when in ("before", "after") for key, value in saved[when].items()}
     arrays |= {f"after/target{key[4:]}": value for key, value in saved.get("targets", {}).items()}
     np.savez_compressed(FOLDER / f"{name}.npz", **arrays)
 
 
-def ran_by(pair: dict[str, Any]) -> dict[str, Any]:
-    """The part of a pair that its record depends on."""
+def recorded_options(pair: dict[str, Any]) -> dict[str, Any]:
+    """Return the options of a pair that its recording depends on."""
     return {key: value for key, value in pair.items() if key != "control"}
 
 
@@ -83,7 +85,7 @@ def root_mean_square(array: np.ndarray) -> float:
 
 
 def settings_for(name: str, entry: dict[str, Any], **changes: Any) -> Settings:
-    """What `translate` makes of the entry."""
+    """Return the settings that the `translate` command produces for an RL Zoo entry."""
     with tempfile.TemporaryDirectory() as scratch:
         (zoo := Path(scratch, "zoo.yml")).write_text(dump({"default": entry}))
         config = Path(scratch, "config.yaml")
@@ -93,12 +95,13 @@ def settings_for(name: str, entry: dict[str, Any], **changes: Any) -> Settings:
 
 @contextlib.contextmanager
 def replaying(recorded: Arrays, settings: Any) -> Iterator[None]:
-    """Within it, graphrl takes the recorded actions, and its updates draw the given noise."""
-    actions = recorded["actions"].astype(np.float32 if recorded["actions"].dtype.kind == "f" else np.int32)
-    actions = actions if actions.dtype.kind == "f" else actions.reshape(len(actions), -1)
+    """Make graphrl take the recorded actions, and use the task's fixed noise in its updates."""
+    actions = recorded["actions"]
+    is_box = actions.dtype.kind == "f"
+    actions = actions.astype(np.float32) if is_box else actions.astype(np.int32).reshape(len(actions), -1)
 
     def count() -> tf.Tensor:
-        """A pass's key is a seed and the count of updates, or of steps."""
+        """Return the number of updates or steps, which is the second word of a forward pass's key."""
         return tf.unstack(context.current().key)[1]
 
     def sample(pi: Any) -> tf.Tensor:
@@ -120,27 +123,29 @@ def replaying(recorded: Arrays, settings: Any) -> Iterator[None]:
             stack.enter_context(mock.patch.object(distributions.Gaussian, "sample", sample))
             stack.enter_context(mock.patch.object(distributions.Categoricals, "sample", sample))
         else:
-            taken = mock.Mock(side_effect=actions)
-            stack.enter_context(mock.patch.object(collector, "uniform_actions", taken))
-            stack.enter_context(mock.patch.object(collector.Collector, "_explore", taken))
+            next_action = mock.Mock(side_effect=actions)
+            stack.enter_context(mock.patch.object(collector, "uniform_actions", next_action))
+            stack.enter_context(mock.patch.object(collector.Collector, "_explore", next_action))
             stack.enter_context(mock.patch.object(context, "normal", normal))
         yield
 
 
 def train(name: str, recorded: Arrays, **changes: Any) -> Arrays:
-    """graphrl's own loop, from the original's first weights and on its minibatches. Returns the last weights."""
+    """Run graphrl's loop from the original's initial weights and on its minibatches, and return the final weights."""
     pair, rows = PAIRS[name], iter(recorded["rows"].astype(np.int64))
     settings = settings_for(name, pair["entry"], **changes)
     indices = itertools.count()
     plan = make_plan(settings, lambda: TASK.make(gym, pair["discrete"], next(indices)))
-    indices = itertools.count()
-    with replaying(recorded, settings), contextlib.closing(plan.build_loop()) as made:
-        loop: Any = made
-        loop.model.write(part(recorded, "before"))
+    indices = itertools.count()  # Planning created environments too, so number the loop's from 0 again.
+    with replaying(recorded, settings), contextlib.closing(plan.build_loop()) as built:
+        loop: Any = built
+        loop.model.write(weights_at(recorded, "before"))
         loop.model.copy_targets({})
         if loop.normalizer.moments:
-            loop.normalizer.moments["obs"].merge(TASK.SETTLED, TASK.OBS_MEAN, TASK.OBS_VARIANCE * TASK.SETTLED)
-            loop.normalizer.moments["return"].merge(TASK.SETTLED, 0, TASK.RETURN_VARIANCE * TASK.SETTLED)
+            loop.normalizer.moments["obs"].merge(
+                TASK.FROZEN_COUNT, TASK.OBS_MEAN, TASK.OBS_VARIANCE * TASK.FROZEN_COUNT
+            )
+            loop.normalizer.moments["return"].merge(TASK.FROZEN_COUNT, 0, TASK.RETURN_VARIANCE * TASK.FROZEN_COUNT)
             loop.model.write_normalizer(loop.normalizer)
         if hasattr(loop, "replay"):
             loop.replay.rng = SimpleNamespace(
@@ -157,22 +162,26 @@ def train(name: str, recorded: Arrays, **changes: Any) -> Arrays:
         return loop.model.read("main", "target")
 
 
-def part(recorded: Arrays, when: str) -> Arrays:
+def weights_at(recorded: Arrays, when: str) -> Arrays:
     return {key.partition("/")[2]: value for key, value in recorded.items() if key.startswith(when + "/")}
 
 
 def difference(name: str, **changes: Any) -> tuple[float, float]:
-    """Over all networks and targets together, and in the one network or target where it is largest."""
+    """Return the difference over all networks and targets, and the largest difference of any one of them."""
     recorded = dict(np.load(FOLDER / f"{name}.npz"))
-    assert json.loads(str(recorded["about"]))["pair"] == ran_by(PAIRS[name]), f"Record {name} again."
-    ours, before, after = train(name, recorded, **changes), part(recorded, "before"), part(recorded, "after")
+    assert json.loads(str(recorded["about"]))["pair"] == recorded_options(PAIRS[name]), f"Record {name} again."
+    ours, before, after = (
+        train(name, recorded, **changes),
+        weights_at(recorded, "before"),
+        weights_at(recorded, "after"),
+    )
     assert {key for key in ours if "/normalizer/" not in key} <= after.keys()
 
     def ratio(scope: str) -> float:
         keys = [key for key in after if key in ours and key.startswith(scope)]
-        apart = sum(np.sum(np.square(ours[key] - after[key])) for key in keys)
-        moved = sum(np.sum(np.square(before["main/" + key.partition("/")[2]] - after[key])) for key in keys)
-        return float(np.sqrt(apart / moved))
+        squared_distance = sum(np.sum(np.square(ours[key] - after[key])) for key in keys)
+        squared_movement = sum(np.sum(np.square(before["main/" + key.partition("/")[2]] - after[key])) for key in keys)
+        return float(np.sqrt(squared_distance / squared_movement))
 
     return ratio(""), max(ratio("/".join(key.split("/")[:2])) for key in after if key in ours)
 
@@ -190,10 +199,10 @@ def main() -> int:
 
             record(name, python_for(PAIRS[name]["library"], args.peers))
         control = PAIRS[name]["control"]
-        (whole, worst), (changed, _) = difference(name), difference(name, **control)
-        shown = ", ".join(f"`{line}`" for line in dump(control).splitlines())
-        print(f"| `{name}` | {whole:.1e} | {worst:.1e} | {shown} | {changed:.1e} |", flush=True)
-        failed |= not whole <= limit(name) < changed
+        (overall, worst), (with_control, _) = difference(name), difference(name, **control)
+        control_text = ", ".join(f"`{line}`" for line in dump(control).splitlines())
+        print(f"| `{name}` | {overall:.1e} | {worst:.1e} | {control_text} | {with_control:.1e} |", flush=True)
+        failed |= not overall <= tolerance(name) < with_control
     return failed
 
 

@@ -1,6 +1,8 @@
-# Each pair is LIBRARY-ALGORITHM, perhaps with a variant. `entry` is as in the library's Zoo, and goes to both sides.
-# It departs from the defaults to keep the records small, and to bring schedules and targets into the first updates.
-# `steps` are those that make 50 updates, or 3 of TRPO's. `control` is the one convention that the negative control changes.
+# Each pair is named LIBRARY-ALGORITHM[-VARIANT].
+# entry:   an RL Zoo entry, which both sides get. It departs from the defaults to keep the recordings small, and so that
+#          schedules and target updates take effect within the first updates.
+# steps:   the environment steps that make 50 updates, or 3 for TRPO.
+# control: the one convention that the negative control changes.
 sb2-ppo2:
   steps: 640
   entry: &ppo2 {n_timesteps: 640, n_envs: 4, n_steps: 32, nminibatches: 2, noptepochs: 5, learning_rate: lin_3e-3, cliprange: lin_0.2, policy_kwargs: &small {layers: [16, 16]}}
