@@ -28,7 +28,7 @@ from graphrl.extend import (
 
 
 class Echo:
-    """Its policy's extra is ten times the observation, and it logs how far a batch's extra is from that."""
+    """Adds an extra that is ten times the observation, and logs how far the batch's copy is from that."""
 
     def policy(self, obs, state):
         policy = super().policy(obs, state)
@@ -169,7 +169,7 @@ class NoisyLoss(A2C):
 
 
 class Fading(Exploration):
-    """Made for one environment, so it ignores the mask."""
+    """Scales the action down in each episode. It ignores the mask of `reset`, so it needs a single environment."""
 
     size = 1.0
 

@@ -5,25 +5,25 @@ import numpy as np
 from graphrl.extend import DQN, PPO, Algorithm, Encoder, GaussianNoise, Loss, Objective, Policy, td_error, tf
 
 
-def product(x, **options):
+def linear(x, **options):
     return tf.matmul(x, tf.get_variable("w", [x.shape[-1].value, 8], **options))
 
 
 def default_initializer(x):
     with tf.variable_scope("body"):
-        return product(x)
+        return linear(x)
 
 
 def truncated(x):
-    return product(x, initializer=tf.truncated_normal_initializer(stddev=0.5))
+    return linear(x, initializer=tf.truncated_normal_initializer(stddev=0.5))
 
 
 def orthogonal(x):
-    return product(x, initializer=tf.orthogonal_initializer())
+    return linear(x, initializer=tf.orthogonal_initializer())
 
 
 def from_numpy(x):
-    return product(x, initializer=lambda shape, dtype, partition_info=None: np.random.randn(*shape).astype("f"))
+    return linear(x, initializer=lambda shape, dtype, partition_info=None: np.random.randn(*shape).astype("f"))
 
 
 def from_tensor(x):
@@ -47,11 +47,11 @@ def fixed_projection(x):
 
 
 def own_seed(x):
-    return product(x, initializer=tf.glorot_uniform_initializer(seed=3))
+    return linear(x, initializer=tf.glorot_uniform_initializer(seed=3))
 
 
 def unseeded_initializer(x):
-    return product(x, initializer=tf.constant_initializer(np.random.default_rng().normal(size=(x.shape[1], 8))))
+    return linear(x, initializer=tf.constant_initializer(np.random.default_rng().normal(size=(x.shape[1], 8))))
 
 
 def unseeded_constant(x):
@@ -66,26 +66,26 @@ def l2(w):
     return 3 * tf.nn.l2_loss(w)
 
 
-def by_argument(x):
-    return product(x, regularizer=l2)
+def regularizer_argument(x):
+    return linear(x, regularizer=l2)
 
 
-def by_scope(x):
+def regularizer_scope(x):
     with tf.variable_scope(tf.get_variable_scope(), regularizer=l2):
-        return product(x)
+        return linear(x)
 
 
-def by_collection(x):
-    y = product(x)
+def regularizer_collection(x):
+    y = linear(x)
     tf.add_to_collection(tf.GraphKeys.REGULARIZATION_LOSSES, l2(tf.get_variable("w")))
     return y
 
 
 def unregularized(x):
-    return product(x)
+    return linear(x)
 
 
-class UsesItTwice(DQN):
+class CallsNetworkTwice(DQN):
     """Its objective calls the main network twice, and does not say which call trains."""
 
     def q(self, net, obs, *, training=False):
@@ -93,29 +93,29 @@ class UsesItTwice(DQN):
             return self.nets.head("output", self.nets.encode(obs), 2)
 
 
-class AddsThemItself(DQN):
+class AddsOwnPenalty(DQN):
     def objective(self, batch):
         loss = super().objective(batch).losses["q"]
         return Objective({"q": Loss(loss.value + tf.losses.get_regularization_loss("main"), loss.trains)})
 
 
 def always_dropout(x):
-    return tf.nn.dropout(product(x), keep_prob=0.5)
+    return tf.nn.dropout(linear(x), keep_prob=0.5)
 
 
 def normal_noise(x):
-    return product(x) + tf.random_normal(tf.shape(x)[:1])[:, None]
+    return linear(x) + tf.random_normal(tf.shape(x)[:1])[:, None]
 
 
 def dropout_in_training(x, training):
-    return tf.layers.dropout(product(x), 0.5, training=training)
+    return tf.layers.dropout(linear(x), 0.5, training=training)
 
 
 def batch_norm(x, training=False):
     return tf.layers.batch_normalization(x, momentum=0.5, training=training)
 
 
-def batch_norm_by_hand(x, training):
+def batch_norm_by_hand(x, is_training):
     with tf.variable_scope("batch_normalization"):
         mean = tf.get_variable("moving_mean", x.shape[1:], initializer=tf.zeros_initializer(), trainable=False)
 
@@ -124,10 +124,10 @@ def batch_norm_by_hand(x, training):
         with tf.control_dependencies([tf.assign(mean, 0.5 * mean + 0.5 * found)]):
             return x - found
 
-    return tf.cond(tf.constant(training), from_batch, lambda: x - mean)
+    return tf.cond(tf.constant(is_training), from_batch, lambda: x - mean)
 
 
-def of_2019(x, training=False):
+def typical_network(x, training=False):
     x = tf.layers.dense(x, 32, kernel_regularizer=lambda w: 1e-4 * tf.nn.l2_loss(w))
     x = tf.nn.relu(tf.layers.batch_normalization(x, momentum=0.9, training=training))
     return tf.layers.dropout(x, 0.1, training=training) * tf.Variable(tf.random_uniform([32], 0.5, 1.5))
@@ -188,7 +188,7 @@ class OutsideMain(DQN):
         return super().objective(batch)
 
 
-class Keeps(Encoder):
+class VariableInConstructor(Encoder):
     def __init__(self, settings, shape):
         self.w = tf.Variable(tf.ones([shape[0], 8]))
 
@@ -244,7 +244,7 @@ def counts_in_integers(x):
 
 
 def constrained(x):
-    return product(x, constraint=tf.nn.relu)
+    return linear(x, constraint=tf.nn.relu)
 
 
 def local_variable(x):
@@ -274,18 +274,14 @@ def shared_keras_initializer(x):
     )
 
 
-def by_keras(x):
-    return product(x) + 0 * tf.keras.layers.Dense(
+def regularizer_keras(x):
+    return linear(x) + 0 * tf.keras.layers.Dense(
         1, kernel_initializer="zeros", bias_initializer="ones", bias_regularizer=l2
     )(x)
 
 
-def old_flag(x, is_training=False):
-    return batch_norm(x, is_training)
-
-
 def batch_statistics(x, training):
-    return product(x - tf.nn.moments(x, [0])[0] if training else x)
+    return linear(x - tf.nn.moments(x, [0])[0] if training else x)
 
 
 def always_training(x):
@@ -300,7 +296,7 @@ def keras_dropout(x):
     return tf.keras.layers.Dropout(0.5)(x)
 
 
-class Remembers(Encoder):
+class CachedVariable(Encoder):
     w = None
 
     def __call__(self, x):
@@ -312,5 +308,5 @@ class Template(Encoder):
     template = None
 
     def __call__(self, x):
-        self.template = self.template or tf.make_template("body", product)
+        self.template = self.template or tf.make_template("body", linear)
         return self.template(x)

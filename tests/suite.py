@@ -1,4 +1,4 @@
-"""The shared suite's table. An algorithm joins every shared test with one line here."""
+"""The settings of each algorithm in the shared tests. A line in `SUITE` adds an algorithm to all of them."""
 
 from dataclasses import dataclass, field
 
@@ -14,7 +14,7 @@ _SUPPORT = {"v_min": 0, "v_max": 20, "num_atoms": 21, "n_step": 2}
 class Entry:
     env: str
     actions: str  # The probes' action space.
-    exercise: dict  # Settings that turn on whatever holds state.
+    exercise: dict  # Settings that enable every stateful component.
     probe: dict = field(default_factory=dict)  # Settings under which its values are the plain discounted returns.
 
 
@@ -41,8 +41,8 @@ ON_WORKERS = [algo for algo in SUITE if support.known(algo, {"workers": 2})]
 
 
 def exercised(algo, **overrides):
-    """Several environments, normalization and a falling learning rate, on top of the algorithm's own line."""
+    """Return the algorithm's `exercise` settings, with several environments, normalization and a decaying rate."""
     shared = {"env": SUITE[algo].env, "num_envs": 3, "normalize_obs": True, "normalize_reward": True}
-    course = {"total_timesteps": 420, "max_episode_steps": 23, "learning_rate": [[0, 1e-3], ["100%", 1e-4]]}
+    schedule = {"total_timesteps": 420, "max_episode_steps": 23, "learning_rate": [[0, 1e-3], ["100%", 1e-4]]}
     shared |= {"dataset": support.logged_steps(gym.make(SUITE[algo].env))}
-    return support.known(algo, shared | course | SUITE[algo].exercise | overrides)
+    return support.known(algo, shared | schedule | SUITE[algo].exercise | overrides)

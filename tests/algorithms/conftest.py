@@ -9,7 +9,7 @@ import support
 
 
 class Bench:
-    """An algorithm's objective on a given batch, with given weights and all others 0. All noise is 0 too."""
+    """An algorithm's objective on a given batch, with given weights and all others 0. Noise is 0 unless `noisy`."""
 
     def __init__(self, algo, env, batch, weights, *, noisy=False, **settings):
         self.model = model = support.model(algo, env, **{"hidden_sizes": [], **settings})
@@ -18,6 +18,7 @@ class Bench:
             tensors |= {name: {"obs": tensors[name]} for name in ("obs", "next_obs") if name in tensors}
             self.tensors = tensors
             self.objective = model.algorithm.objective(Batch(**{"state": None, "first": None} | tensors))
+        self.trains = {name: loss.scopes for name, loss in self.objective.losses.items()}
         model.start(finalize=False)
         model.write({name: np.zeros_like(value) for name, value in model.get_state().items()})
         model.write({name: np.reshape(value, model.variables[name].shape) for name, value in weights.items()})
@@ -28,8 +29,14 @@ class Bench:
     def loss(self, name):
         return self(self.objective.losses[name].value)
 
+    def act(self):
+        """Return the greedy actions and the values for the batch's observations."""
+        algorithm, obs = self.model.algorithm, self.tensors["obs"]
+        with self.model.building(), self.model.forward_pass().active():
+            return self([algorithm.policy(obs, None).greedy, algorithm.value(obs, None)])
+
     def reached_by(self, name):
-        """The scopes, two levels deep, to which a loss sends any gradient."""
+        """Return the scopes, two levels deep, to which a loss sends any gradient."""
         with self.model.building():
             pool = tf.trainable_variables()
             found = tf.gradients(self.objective.losses[name].value, pool)

@@ -22,7 +22,10 @@ def test_the_loss_is_the_cross_entropy_with_the_projected_target(double_q, targe
     assert_allclose(c51.loss("q"), [-np.dot(target, np.log(ONLINE[0])), -math.log(0.25)], rtol=1e-5)
     assert_allclose(c51(c51.objective.priority), c51.loss("q"))
     assert_allclose(c51(c51.objective.stats["clipped_mass"]), [0, 1], rtol=1e-6)
-    assert c51.reached_by("q") == {"main/q"}
+    assert c51.reached_by("q") == {"main/q"} and c51.trains == {"q": ("main/q",)}
+    assert_allclose(c51.act(), [[0, 0], [1.6, 1.6]], rtol=1e-5)
+    assert "pile up" in c51.model.algorithm.warning({"clipped_mass": 0.21})
+    assert not any(c51.model.algorithm.warning({"clipped_mass": mass}) for mass in (None, 0, 0.19))
 
 
 def test_a_dueling_head_centres_each_atoms_logit_over_the_actions(bench):
@@ -32,8 +35,9 @@ def test_a_dueling_head_centres_each_atoms_logit_over_the_actions(bench):
     assert_allclose(c51(c51.objective.stats["q"]), probs @ [0, 1, 2] / probs.sum(axis=1), rtol=1e-5)
 
 
-@pytest.mark.parametrize("seed", support.first([0], range(3)))
-def test_it_learns_the_distribution_of_two_valued(seed):
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", range(3))
+def test_it_learns_a_two_valued_return(seed):
     settings = {"v_min": -2, "v_max": 2, "num_atoms": 5, "gamma": 0.5, "total_timesteps": 6000, "batch_size": 64}
     settings |= {"learning_rate": [[0, 1e-2], ["100%", 0]], "target_period": 20, "buffer_size": 6000, "epsilon": 1}
     run = support.train("c51", "graphrl/TwoValued-v0", env_kwargs={"actions": "Discrete"}, seed=seed, **settings)

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from graphrl.data.exploration import GaussianNoise, OrnsteinUhlenbeckNoise
+
 from sample_envs import Counter
 
 BATCH = {
@@ -27,6 +29,13 @@ SAC = CRITICS | {"main/actor/output/bias": [HALF, 0]}
 DETERMINISTIC = CRITICS | {"main/actor/output/bias": [HALF], "target/actor/output/bias": [QUARTER]}
 
 
+def assert_acts(agent, values):
+    action, value = agent.act()
+    assert_allclose(action, [[0.5], [0.5]], rtol=1e-5)
+    assert_allclose(value, values, rtol=1e-5)
+    assert agent.trains == {name: (f"main/{name}",) for name in agent.trains}
+
+
 def test_sac(bench):
     sac = bench("sac", Counter, BATCH, SAC | {"main/temperature/bias": math.log(0.2)})
     target = 1 + 0.5 * (min(6, 3 + 4 * 0.5) - 0.2 * LOG_PROB)
@@ -34,6 +43,8 @@ def test_sac(bench):
     assert_allclose(sac(sac.objective.priority), [target - 2, 2.5], rtol=1e-5)
     assert_allclose(sac.loss("actor"), [0.2 * LOG_PROB - min(2, 2), 0.2 * LOG_PROB - min(3, 2)], rtol=1e-5)
     assert_allclose(sac.loss("temperature"), [math.log(0.2) * (-LOG_PROB + 1)] * 2, rtol=1e-5)
+    assert_allclose(sac(sac.objective.stats["entropy"]), [-LOG_PROB] * 2, rtol=1e-5)
+    assert_acts(sac, values=[min(2, 2), min(3, 2)])
 
 
 def test_sac_with_a_fixed_temperature_and_the_first_critic(bench):
@@ -45,11 +56,23 @@ def test_sac_with_a_fixed_temperature_and_the_first_critic(bench):
 
 @pytest.mark.parametrize(("mode", "slope", "logs"), [("state", [1], [1, 2]), ("state_action", [1, -2], [0, 1])])
 def test_sac_temperature_functions(bench, mode, slope, logs):
-    sac = bench("sac", Counter, BATCH, SAC | {"main/temperature/slope": slope}, temperature_mode=mode)
+    sac = bench(
+        "sac", Counter, BATCH, SAC | {"main/temperature/slope": slope}, temperature_mode=mode, target_entropy=-3
+    )
+    assert_allclose(sac.loss("temperature"), np.multiply(logs, -LOG_PROB + 3), atol=1e-5)
     assert_allclose(sac(sac.objective.stats["temperature"]), np.exp(logs), rtol=1e-5)
     assert sac.reached_by("critic") == {"main/critic"}
     assert sac.reached_by("actor") == {"main/actor", "main/critic"}  # Only the first is in its `trains`.
     assert sac.reached_by("temperature") == {"main/temperature"}
+
+
+def test_sacs_value_network_bootstraps_and_gets_each_states_own_entropy(bench):
+    batch = {"obs": [[0.0], [1.0]], "next_obs": [[0.0]] * 2, "action": [[0.0]] * 2, "reward": [1.0] * 2}
+    weights = {"main/actor/output/kernel": [0, 1], "target/critic/v/output/bias": 4}  # The log stds are 0 and 1.
+    sac = bench("sac", Counter, batch | {"discount": [0.5, 0]}, weights, value_network=True)
+    entropy = 0.5 * np.log(2 * np.pi) + np.array([0, 1])
+    assert_allclose(sac.loss("critic"), np.array([3**2, 1]) + entropy**2 / 2, rtol=1e-5)
+    assert sac.reached_by("critic") == {"main/critic"}
 
 
 def test_td3(bench):
@@ -58,17 +81,19 @@ def test_td3(bench):
     assert_allclose(td3.loss("critic"), [(target - 2) ** 2, (1**2 + 4**2) / 2], rtol=1e-5)
     assert_allclose(td3.loss("actor"), [-2, -3], rtol=1e-5)
     assert td3.reached_by("critic") == {"main/critic"}
+    assert_acts(td3, values=[2, 3])
+    assert type(td3.model.algorithm.exploration()) is GaussianNoise
 
 
 @pytest.mark.parametrize(
-    ("settings", "reach"), [({"target_noise_clip": 0.25}, [0, 0.5]), ({"target_noise_clip": 9}, [-1, 1])]
+    ("settings", "extremes"), [({"target_noise_clip": 0.25}, [0, 0.5]), ({"target_noise_clip": 9}, [-1, 1])]
 )
-def test_td3_smoothing_is_clipped_twice(bench, settings, reach):
+def test_td3_smoothing_is_clipped_twice(bench, settings, extremes):
     batch = {name: [column[0]] * 200 for name, column in BATCH.items()}
     weights = {"target/actor/output/bias": [QUARTER]} | {f"target/critic/q{i}/output/kernel": [0, 1] for i in (1, 2)}
     td3 = bench("td3", Counter, batch, weights, noisy=True, target_noise=5, **settings)
     next_action = 2 * (td3(td3.objective.priority) - 1)
-    assert_allclose([next_action.min(), next_action.max()], reach, atol=1e-5)
+    assert_allclose([next_action.min(), next_action.max()], extremes, atol=1e-5)
 
 
 def test_ddpg_with_the_huber_loss(bench):
@@ -77,3 +102,5 @@ def test_ddpg_with_the_huber_loss(bench):
     assert_allclose(ddpg.loss("critic"), [(1 + 0.5 * (6 + 8 * 0.25) - 2) - 0.5, 0.5], rtol=1e-5)
     assert_allclose(ddpg.loss("actor"), [-2, -3], rtol=1e-5)
     assert ddpg.reached_by("critic") == {"main/critic"}
+    assert_acts(ddpg, values=[2, 3])
+    assert type(ddpg.model.algorithm.exploration()) is OrnsteinUhlenbeckNoise

@@ -1,8 +1,9 @@
-"""graphrl's loop beside the runs of Stable-Baselines 2 and 3 that benchmarks/lockstep.py recorded."""
+"""Compares graphrl's updates with the runs of Stable-Baselines 2 and 3 that benchmarks/lockstep.py recorded."""
 
 import json
 import runpy
 from types import SimpleNamespace
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -10,51 +11,64 @@ import pytest
 
 from graphrl.config.layers import Layer
 from graphrl.importers.zoo_settings import ALGORITHMS
+from graphrl.runtime.learner import Learner
+from graphrl.runtime.model import Model
 from graphrl.training.plan import make_plan
 from graphrl.training.resolve import resolve
 
 import support
 
 lockstep = SimpleNamespace(**runpy.run_path(str(support.ROOT / "benchmarks" / "lockstep.py")))
-PLAIN = [name for name in lockstep.PAIRS if name.count("-") == 1]
+WITHOUT_VARIANTS = [name for name in lockstep.PAIRS if name.count("-") == 1]
+ON_XLA = {"sb3-dqn"}
+REDUNDANT = {"sb2-ppo2", "sb3-ppo-normalized", "sb3-a2c", "sb3-ddpg"}  # Other pairs use each of their conventions.
+ONE_THREAD = {"intra_op_threads": 1, "inter_op_threads": 1}  # Choosing them would build a second graph.
+PLAIN, XLA = ONE_THREAD | {"learner_path": "plain"}, ONE_THREAD | {"learner_path": "xla"}
 
 
-def about(name):
+def metadata(name):
     return json.loads(str(np.load(lockstep.FOLDER / f"{name}.npz")["about"]))
 
 
-@pytest.mark.parametrize("name", lockstep.PAIRS)
-def test_the_updates_are_the_originals(name, own_graphs):
-    assert lockstep.difference(name, learner_path="plain")[0] <= lockstep.limit(name)
+@pytest.mark.parametrize("name", support.first(lockstep.PAIRS.keys() - ON_XLA - REDUNDANT, lockstep.PAIRS))
+def test_the_plain_path_matches_the_original(name, own_graphs):
+    assert lockstep.difference(name, **PLAIN)[0] <= lockstep.tolerance(name)
 
 
-@pytest.mark.parametrize(
-    "name", support.first(["sb2-ppo2", "sb2-trpo", "sb2-sac", "sb3-dqn", "sb3-td3"], lockstep.PAIRS)
-)
-def test_control_with_one_other_convention_they_are_not(name, own_graphs):
-    assert lockstep.difference(name, learner_path="plain", **lockstep.PAIRS[name]["control"])[0] > lockstep.limit(name)
+@pytest.mark.parametrize("name", support.first(ON_XLA, lockstep.PAIRS))
+def test_the_xla_path_matches_the_original(name, own_graphs):
+    with mock.patch.object(Model, "start", side_effect=Model.start, autospec=True) as start:
+        assert lockstep.difference(name, **XLA)[0] <= lockstep.tolerance(name)
+
+    # No plain op applies a gradient, so the weights were trained by a call that TensorFlow must compile or fail.
+    ops = start.call_args.args[0].graph.get_operations()
+    assert not [op.name for op in ops if op.type in ("AssignSubVariableOp", "ResourceApplyAdam")]
+    assert any("_XlaMustCompile" in op.node_def.attr and op.get_attr("_XlaMustCompile") for op in ops)
 
 
-@pytest.mark.parametrize("name", support.first([], lockstep.PAIRS))
-def test_so_are_those_of_the_compiled_loop(name, own_graphs):
-    assert lockstep.difference(name, learner_path="xla")[0] <= lockstep.limit(name)
+@pytest.mark.parametrize("name", support.first(["sb3-dqn"], lockstep.PAIRS))
+def test_with_one_convention_changed_it_does_not_match(name, own_graphs):
+    control = lockstep.PAIRS[name]["control"]
+    assert lockstep.difference(name, **PLAIN, **control)[0] > lockstep.tolerance(name)
 
 
-@pytest.mark.parametrize("name", PLAIN)
+@pytest.mark.parametrize("name", WITHOUT_VARIANTS)
 def test_a_preset_has_the_defaults_of_the_librarys_constructor(name):
     pair = lockstep.PAIRS[name]
     preset = resolve([Layer("test", {"env": "Task-v0"})], f"{ALGORITHMS[pair['algo']]}/{pair['library']}")
-    idle = ("_init_setup_model", "param_noise_adaption_interval", "critic_l2_reg")
-    defaults = {key: value for key, value in about(name)["defaults"].items() if key not in idle}
+    ignored = ("_init_setup_model", "param_noise_adaption_interval", "critic_l2_reg")
+    defaults = {key: value for key, value in metadata(name)["defaults"].items() if key not in ignored}
     for entry in ({}, defaults):
         assert lockstep.settings_for(name, entry, env="Task-v0", restore_env=True, device="auto") == preset
 
 
-@pytest.mark.parametrize("name", support.first(["sb2-ppo2", "sb2-dqn", "sb2-sac", "sb2-ddpg", "sb3-td3"], PLAIN))
-def test_a_preset_has_the_librarys_networks_and_first_weights(name):
-    settings = lockstep.settings_for(name, {}, learner_path="plain")
-    loop = make_plan(settings, lambda: lockstep.TASK.make(gym, lockstep.PAIRS[name]["discrete"], 0)).build_loop()
-    ours, theirs = loop.model.read("main"), about(name)["first_weights"]
+@pytest.mark.parametrize("name", support.first(["sb2-ppo2", "sb2-dqn", "sb2-ddpg"], WITHOUT_VARIANTS))
+def test_a_preset_has_the_librarys_networks_and_initial_weights(name, own_graphs):
+    settings = lockstep.settings_for(name, {}, **PLAIN)
+    plan = make_plan(settings, lambda: lockstep.TASK.make(gym, lockstep.PAIRS[name]["discrete"], 0))
+    with mock.patch.object(Learner, "build_update"):  # Nothing is trained.
+        loop = plan.build_loop()
+    ours, theirs = loop.model.read("main"), metadata(name)["first_weights"]
     assert {key: list(value.shape) for key, value in ours.items()} == {key: shape for key, (shape, _) in theirs.items()}
     for key, (_, size) in theirs.items():
         if ours[key].size >= 64 or not size:  # A draw of n numbers is off by about 1 / sqrt(n).

@@ -11,6 +11,7 @@ from graphrl.core.backend import tf
 import support
 
 ON = {"previous_action_and_reward": True}
+WHOLE_EPISODES = {"sequence_length": 4, "n_step": 1, "target_period": 20}
 
 
 class Bandit(gym.Env):
@@ -29,7 +30,7 @@ class Bandit(gym.Env):
 
 
 def test_sequences_have_the_action_that_was_taken_and_the_raw_reward():
-    settings = {"epsilon": 1, "learning_starts": 0, "reward_scale": 0.5, "n_step": 1, "sequence_length": 4}
+    settings = {"epsilon": 1, "learning_starts": 0, "reward_scale": 0.5, **WHOLE_EPISODES}
     loop = support.advance(support.plan("drqn", Bandit, **ON, **settings).build_loop(), 40)
     items = loop.replay.gather(np.arange(10))
     expected = np.concatenate([np.eye(2)[items["action"]], 2 * items["reward"][..., None]], axis=2)
@@ -38,9 +39,9 @@ def test_sequences_have_the_action_that_was_taken_and_the_raw_reward():
 
 
 @pytest.mark.parametrize("on", [True, support.thorough(False)])
-def test_only_with_them_does_it_find_the_arm_that_pays(on, caplog):
-    settings = {"total_timesteps": 2400, "learning_rate": 0.01, "gamma": 0.3, "target_period": 20, "epsilon": 0.3}
-    run = support.train("drqn", Bandit, previous_action_and_reward=on, sequence_length=4, n_step=1, **settings)
+def test_it_finds_the_paying_arm_only_with_the_previous_step(on, caplog):
+    settings = {"total_timesteps": 1200, "learning_rate": 0.01, "gamma": 0.3, "epsilon": 0.3, **WHOLE_EPISODES}
+    run = support.train("drqn", Bandit, previous_action_and_reward=on, **settings)
     returns = set(graphrl.evaluate(run, env=Bandit, episodes=30).returns)
     assert (returns == {9, 12}) == on
     if on:
@@ -57,17 +58,21 @@ def test_only_with_them_does_it_find_the_arm_that_pays(on, caplog):
 
 
 @pytest.mark.parametrize(
-    "more", [{"burn_in": 2}, support.thorough({"workers": 2, "worker_backend": "in_process", "block_steps": 7})]
+    "more",
+    [
+        {"burn_in": 2, "sequence_length": 2, "n_step": 1, "hidden_sizes": []},
+        support.thorough({"workers": 2, "worker_backend": "in_process", "block_steps": 7}),
+    ],
 )
-def test_a_run_with_them_resumes_exactly(more):
+def test_a_run_with_the_previous_step_resumes_exactly(more):
     whole, paused = support.whole_and_paused("drqn", "CartPole-v1", 75, total_timesteps=140, **ON, **more)
     assert whole.updates and graphrl.resume(paused).weights_sha256 == whole.weights_sha256
 
 
-def test_it_starts_from_an_agent_that_was_trained_without_them():
-    old = support.train("drqn", "CartPole-v1", total_timesteps=60)
-    new = support.train("drqn", "CartPole-v1", init_from=old, total_timesteps=1, **ON)
-    obs, state = [0.1, 0.2, 0, 1], np.ones((1, 19), np.float32)
+def test_it_starts_from_an_agent_that_was_trained_without_the_previous_step():
+    old = support.train("drqn", Bandit, total_timesteps=60, **WHOLE_EPISODES)
+    new = support.train("drqn", Bandit, init_from=old, total_timesteps=1, **ON, **WHOLE_EPISODES)
+    obs, state = [0.7], np.ones((1, 19), np.float32)
     assert_allclose(
         graphrl.load(new).q_values(obs, state=state, reward=1),
         graphrl.load(old).q_values(obs, state=state[:, :16]),

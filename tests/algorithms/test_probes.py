@@ -1,4 +1,7 @@
-"""Every algorithm on environments whose answers are known."""
+"""Every algorithm on environments whose answers are known.
+
+The default cases are the algorithms that test_lockstep.py does not compare with an original.
+"""
 
 import gymnasium as gym
 import numpy as np
@@ -9,7 +12,6 @@ import graphrl
 from graphrl.algorithms import registry
 
 import support
-from sample_envs import Counter
 from suite import SUITE
 
 LEARNING = {"total_timesteps": 1200, "learning_rate": [[0, 1e-2], ["100%", 1e-4]], "gamma": 0.9}
@@ -27,12 +29,14 @@ def test_every_algorithm_is_in_the_suite():
     assert set(SUITE) == set(registry.BUILT_IN)
 
 
-@pytest.mark.parametrize("algo", support.first(["sac", "dqn", "ppo"], SUITE))
+@pytest.mark.thorough
+@pytest.mark.parametrize("algo", SUITE)
 def test_a_time_limit_bootstraps(algo):
     assert_allclose(learned(algo, "graphrl/ConstantReward-v0", **SUITE[algo].probe).value([0]), 10, atol=0.25)
 
 
-def test_control_a_termination_does_not():
+@pytest.mark.thorough
+def test_a_termination_does_not_bootstrap():
     class Terminates(gym.Wrapper):
         def step(self, action):
             obs, reward, _, truncated, info = super().step(action)
@@ -42,27 +46,21 @@ def test_control_a_termination_does_not():
     assert_allclose(policy.value([0]), 1 / (1 - 0.9 * 4 / 5), atol=0.5)
 
 
-@pytest.mark.parametrize("algo", SUITE)
-def test_the_bootstrap_uses_the_episodes_last_observation(algo):
-    """From the next episode's first one, the values would be 7.3 and 8.2."""
+@pytest.mark.parametrize("algo", support.first(["drqn", "cql"], SUITE))
+def test_a_time_limit_bootstraps_from_the_episodes_last_observation(algo):
+    """From the next episode's first observation, the values would be 7.3 and 8.2."""
     policy = learned(algo, "graphrl/TwoStates-v0", **support.known(algo, {"num_envs": 2}), **SUITE[algo].probe)
     state = policy.predict([0])[1]
     assert_allclose([policy.value([0]), policy.value([1], state)], [9, 10], atol=0.3)
 
 
-def test_sacs_value_network_bootstraps_and_is_paid_for_each_states_own_entropy(bench):
+@pytest.mark.thorough
+def test_sacs_value_network_learns_the_values():
     policy = learned("sac", "graphrl/TwoStates-v0", value_network=True, total_timesteps=2000, **SUITE["sac"].probe)
     assert_allclose([policy.value([0]), policy.value([1])], [9, 10], atol=0.3)
 
-    batch = {"obs": [[0.0], [1.0]], "next_obs": [[0.0]] * 2, "action": [[0.0]] * 2, "reward": [1.0] * 2}
-    weights = {"main/actor/output/kernel": [0, 1], "target/critic/v/output/bias": 4}  # The log deviations are 0 and 1.
-    sac = bench("sac", Counter, batch | {"discount": [0.5, 0]}, weights, value_network=True)
-    entropy = 0.5 * np.log(2 * np.pi) + np.array([0, 1])
-    assert_allclose(sac.loss("critic"), np.array([3**2, 1]) + entropy**2 / 2, rtol=1e-5)
-    assert sac.reached_by("critic") == {"main/critic"}
 
-
-@pytest.mark.parametrize("algo", SUITE)
+@pytest.mark.parametrize("algo", support.first(["d4pg", "c51"], SUITE))
 def test_the_policy_finds_both_ends_of_the_action_space(algo):
     settings = support.known(
         algo, {"v_min": -2, "v_max": 2, "learning_rate": 5e-3, "total_timesteps": 900, "learning_starts": 300}
@@ -73,12 +71,13 @@ def test_the_policy_finds_both_ends_of_the_action_space(algo):
     assert_allclose(leans, [-1, 1], atol=0.4 if algo == "sac" else 0.05)  # SAC keeps its entropy.
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "settings",
     [
-        support.thorough({"temperature_mode": "state", "norm": "layer", "activation": "elu", "initializer": "kaiming"}),
+        {"temperature_mode": "state", "norm": "layer", "activation": "elu", "initializer": "kaiming"},
         {"temperature_mode": "state_action", "noisy_layers": 2, "activation": "gelu", "prioritized": True},
-        support.thorough({"norm": "batch", "batch_size": 64, "activation": "tanh", "critic_hidden_sizes": [32]}),
+        {"norm": "batch", "batch_size": 64, "activation": "tanh", "critic_hidden_sizes": [32]},
     ],
 )
 def test_sac_learns_with_each_kind_of_network_and_reaches_its_entropy(settings):

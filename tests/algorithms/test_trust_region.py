@@ -16,6 +16,8 @@ from sample_envs import Counter
 FISHER, GRADIENT = np.array([[4.0, 1], [1, 2]]), np.array([1.0, -2])
 NATURAL = -np.linalg.solve(FISHER, GRADIENT)
 FULL_STEP = NATURAL * math.sqrt(2 * 0.01 / (NATURAL @ FISHER @ NATURAL))
+LINEAR = {"env": "CartPole-v1", "hidden_sizes": [], "fisher_stride": 5, "cg_steps": 3}
+WORKERS = {"workers": 2, "worker_backend": "in_process"}
 
 
 def searched(after, gradient=GRADIENT, **settings):
@@ -44,7 +46,7 @@ def test_the_line_search_shrinks_the_natural_step_until_the_kl_allows_it(excess,
     assert_allclose(step, share * FULL_STEP)
 
 
-def test_no_step_is_taken_that_loses_or_is_not_finite_or_has_no_gradient():
+def test_no_step_is_taken_if_the_loss_rises_or_is_nan_or_has_no_gradient():
     assert not searched(lambda step: (1e-9, 0)).any() and not searched(lambda step: (math.nan, math.nan)).any()
     assert not searched(lambda step: (-1, 0), np.zeros(2)).any()
 
@@ -57,7 +59,7 @@ def test_the_losses_and_the_kl_of_a_gaussian(bench):
     assert_allclose(trpo.loss("value"), [4])
 
 
-@pytest.mark.parametrize("settings", [{}, {"workers": 2, "worker_backend": "in_process"}])
+@pytest.mark.parametrize("settings", [{}, WORKERS])
 def test_the_curvature_is_the_fisher_matrix_of_all_rollouts(settings, monkeypatch):
     """Without hidden layers and at uniform probabilities, the biases' block is diag(p) - p p^T."""
     seen = []
@@ -70,7 +72,7 @@ def test_the_curvature_is_the_fisher_matrix_of_all_rollouts(settings, monkeypatc
         return np.arange(len(g))
 
     monkeypatch.setattr(TRPO, "search", search)
-    loop = support.plan("trpo", "CartPole-v1", hidden_sizes=[], **settings).build_loop()
+    loop = support.plan("trpo", **LINEAR, **settings).build_loop()
     loop.model.write({"main/policy/output/kernel": np.zeros((4, 2))})
     while not seen:
         loop.advance()
@@ -79,10 +81,15 @@ def test_the_curvature_is_the_fisher_matrix_of_all_rollouts(settings, monkeypatc
 
 
 @pytest.mark.parametrize(
-    "more", [{}, support.thorough({"env": "CartPole-v1", "lstm_size": 4, "sequence_length": 4, "shared_network": True})]
+    "more",
+    [
+        {},
+        support.thorough({"workers": 3, "hidden_sizes": [16], "env": "Pendulum-v1"}),
+        support.thorough({"hidden_sizes": [16], "lstm_size": 4, "sequence_length": 4, "shared_network": True}),
+    ],
 )
 def test_averaging_over_workers_gives_one_learners_step(more):
-    settings = {"workers": 3, "worker_backend": "in_process", "fisher_stride": 5, "cg_steps": 3, **more}
+    settings = LINEAR | WORKERS | more
     loops = [support.plan("trpo", worker_mode=mode, **settings).build_loop() for mode in ("gradients", "rollouts")]
     start = loops[0].model.get_weights()
     averaged, alone = (support.advance(loop, 1).model.get_weights() for loop in loops)

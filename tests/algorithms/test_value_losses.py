@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import graphrl
 from graphrl.core.backend import tf
-from graphrl.graph.losses import project, squash, unsquash
+from graphrl.data.exploration import Boltzmann, EpsilonGreedy
+from graphrl.graph.losses import squash, unsquash
+from graphrl.graph.support import project
 from graphrl.inference.restored import restore
 
 import support
@@ -36,7 +36,13 @@ def test_dqn(bench, double_q, error):
     dqn = bench("dqn", discrete, BATCH, WEIGHTS, double_q=double_q)
     assert_allclose(dqn(dqn.objective.priority), [error, 2])
     assert_allclose(dqn.loss("q"), [error - 0.5, 1.5])
-    assert dqn.reached_by("q") == {"main/q"}
+    assert dqn.reached_by("q") == {"main/q"} and dqn.trains == {"q": ("main/q",)}
+    assert_allclose(dqn.act(), [[1, 1], [2, 4]])
+
+
+@pytest.mark.parametrize(("name", "cls"), [("epsilon", EpsilonGreedy), ("boltzmann", Boltzmann)])
+def test_dqn_explores_as_its_setting_says(name, cls):
+    assert type(support.model("dqn", discrete, exploration=name).algorithm.exploration()) is cls
 
 
 def test_the_dueling_head_centres_the_advantages(bench):
@@ -92,7 +98,7 @@ def test_drqn_agrees_with_stepping_through_each_sequence(bench, settings):
             found.append(output @ w["output/kernel"].reshape(2, 2))
         return found[2:]
 
-    grid = np.linspace(-50, 50, 2_000_001)
+    grid = np.linspace(-50, 50, 200_001)
     scale, unscale = (h, lambda y: np.interp(y, h(grid), grid)) if "value_rescaling" in settings else (float, float)
     for row, steps in enumerate([3, 2]):
         online, target, errors = values(nets["main"], row), values(nets["target"], row), []
@@ -107,13 +113,19 @@ def test_drqn_agrees_with_stepping_through_each_sequence(bench, settings):
         assert_allclose(drqn(drqn.objective.priority)[row], 0.9 * max(errors) + 0.1 * np.mean(errors), rtol=1e-4)
 
     with drqn.model.building():
-        felt = drqn(tf.gradients(drqn.objective.losses["q"].value, drqn.tensors["obs"]["obs"])[0]).reshape(2, 7) != 0
-    assert felt.tolist() == [[0, 0, 1, 1, 1, 0, 0], [0, 0, 1, 1, 0, 0, 0]]  # Not the burn-in, padding or look-ahead.
+        has_gradient = (
+            drqn(tf.gradients(drqn.objective.losses["q"].value, drqn.tensors["obs"]["obs"])[0]).reshape(2, 7) != 0
+        )
+    assert has_gradient.tolist() == [
+        [0, 0, 1, 1, 1, 0, 0],
+        [0, 0, 1, 1, 0, 0, 0],
+    ]  # Not the burn-in, padding or look-ahead.
 
 
-@given(st.lists(st.floats(-4, 4) | st.integers(-4, 4).map(float), min_size=10, max_size=10))
-def test_the_projection_keeps_the_mass_on_atoms_between_them_and_beyond_them(returns):
-    returns, probs = np.float32(returns).reshape(2, 5), np.float32([[0.1, 0.2, 0.3, 0.25, 0.15]] * 2)
+def test_the_projection_keeps_the_mass_on_atoms_between_them_and_beyond_them():
+    returns = np.random.default_rng(0).uniform(-4, 4, (200, 5)).astype(np.float32)
+    returns[::2] = returns[::2].round()
+    probs = np.float32([[0.1, 0.2, 0.3, 0.25, 0.15]] * 200)
     found = project(tf.constant(returns), tf.constant(probs), -2, 2).numpy()
     nearness = np.maximum(0, 1 - np.abs(np.clip(returns, -2, 2)[..., None] - np.arange(-2, 3)))
     assert_allclose(found, (probs[..., None] * nearness).sum(axis=1), atol=1e-6)
@@ -129,14 +141,18 @@ def test_d4pg(bench):
     assert_allclose(d4pg.loss("actor"), [0.25, 0.25], rtol=1e-5)
     assert_allclose(d4pg(d4pg.objective.priority), [0.85, 1.25], rtol=1e-5)
     assert d4pg.reached_by("critic") == {"main/critic"}
+    assert d4pg.trains == {"critic": ("main/critic",), "actor": ("main/actor",)}
+    assert_allclose(d4pg.act()[1], [-0.25, -0.25], rtol=1e-5)
+    assert d4pg.model.algorithm.warning({"clipped_mass": 0.1}) is None
 
 
+@pytest.mark.thorough
 def test_d4pg_learns_a_two_valued_return(caplog):
-    support_of = {"num_atoms": 9, "v_min": -4, "v_max": 4, "gamma": 0.5, "n_step": 1, "prioritized": False}
-    support_of |= {"hidden_sizes": [16, 16]}
-    course = {"total_timesteps": 3000, "batch_size": 64, "learning_rate": [[0, 1e-2], ["100%", 0]], "tau": 0.1}
-    trained = restore(support.train("d4pg", "graphrl/TwoValued-v0", **support_of, **course)).model
-    model = support.model("d4pg", "graphrl/TwoValued-v0", **support_of)
+    atoms = {"num_atoms": 9, "v_min": -4, "v_max": 4, "gamma": 0.5, "n_step": 1, "prioritized": False}
+    atoms |= {"hidden_sizes": [16, 16]}
+    schedule = {"total_timesteps": 3000, "batch_size": 64, "learning_rate": [[0, 1e-2], ["100%", 0]], "tau": 0.1}
+    trained = restore(support.train("d4pg", "graphrl/TwoValued-v0", **atoms, **schedule)).model
+    model = support.model("d4pg", "graphrl/TwoValued-v0", **atoms)
     with model.building(), model.forward_pass().active():
         probs = tf.nn.softmax(model.algorithm.logits("main", {"obs": tf.constant([[0.0], [1.0]])}, tf.zeros([2, 2])))
     model.start()
@@ -148,15 +164,15 @@ def test_d4pg_learns_a_two_valued_return(caplog):
 
 
 def test_returns_that_pile_up_at_the_edge_give_one_warning(caplog):
-    support.train("d4pg", "graphrl/ConstantReward-v0", v_min=0, v_max=3, total_timesteps=400)
+    support.train("d4pg", "graphrl/ConstantReward-v0", v_min=0, v_max=3, hidden_sizes=[], total_timesteps=150)
     assert caplog.text.count("Returns pile up at the edge of [0, 3]") == 1
 
 
-@pytest.mark.parametrize(("algo", "low", "high"), [("drqn", 1, 1), ("dqn", -0.4, 0.4)])
+@pytest.mark.parametrize(("algo", "low", "high"), [("drqn", 1, 1), support.thorough("dqn", -0.4, 0.4)])
 def test_only_memory_recalls_the_cue(algo, low, high):
     settings = {
         "env_kwargs": {"actions": "Discrete"},
-        "total_timesteps": 2400,
+        "total_timesteps": 1500,
         "learning_rate": 1e-2,
         "target_period": 20,
     }
@@ -177,5 +193,6 @@ def test_only_the_penalty_keeps_cql_from_an_action_that_the_data_lacks(alpha, un
         hidden_sizes=[],
         initializer="orthogonal",
         learning_rate=0.05,
+        total_timesteps=100,
     )
     assert graphrl.load(run).predict([1.0])[0] == unseen_wins

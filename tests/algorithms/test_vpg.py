@@ -16,6 +16,7 @@ def test_the_value_learns_the_rewards_to_go_whatever_the_lambda():
 
 
 def test_a_rollout_makes_one_step_of_the_policy_and_many_of_the_value():
-    loop = support.advance(support.plan("vpg", batch_size=None, n_epochs=1, value_updates=5).build_loop(), 32)
+    plan = support.plan("vpg", hidden_sizes=[], batch_size=None, n_epochs=1, value_updates=5)
+    loop = support.advance(plan.build_loop(), 32)
     powers = [loop.model.read("adam")[f"adam/{loss}/beta1_power"] for loss in ("policy", "value")]
     assert_allclose(powers, [0.9**2, 0.9**6], 1e-6)

@@ -10,6 +10,8 @@ from graphrl.graph.distributions import tanh_gaussian
 from graphrl.graph.losses import regression, td_error
 from graphrl.graph.optimizers import Adam
 
+import support
+
 
 @pytest.fixture
 def run():
@@ -61,6 +63,22 @@ def test_the_tanh_density_is_finite_at_saturation(run):
 def test_uniform_initializers_fill_their_range(run, name, limit):
     layers.dense("d", tf.zeros([1, 100]), 50, initializer=name)
     assert 0.99 * limit < np.abs(run(variables.under("d/kernel")[0])).max() <= limit
+    assert np.abs(run(variables.under("d/bias")[0])).max() == pytest.approx(limit if name == "fan_in" else 0, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "at_minus_1"),
+    [("relu", 0), ("elu", math.expm1(-1)), ("gelu", -0.158655), ("leaky_relu", -0.2), ("leaky_relu_0.01", -0.01)],
+)
+def test_the_activations(name, at_minus_1):
+    assert layers.activate(name, tf.constant(-1.0)).numpy() == pytest.approx(at_minus_1, abs=1e-5)
+
+
+@pytest.mark.parametrize(("count", "noisy"), [(1, ["hidden_1"]), (2, ["hidden_0", "hidden_1"])])
+def test_the_last_hidden_layers_are_the_noisy_ones(run, count, noisy):
+    nets = support.model("sac", hidden_sizes=[2, 2], noisy_layers=count).algorithm.nets
+    nets.hidden(tf.zeros([1, 2]), noisy=True)
+    assert [var.op.name.split("/")[0] for var in tf.global_variables() if "kernel_sigma" in var.name] == noisy
 
 
 @pytest.mark.parametrize("size", [3, 9])
@@ -69,14 +87,14 @@ def test_the_orthogonal_initializer_has_its_gain(run, size):
     assert_allclose(np.linalg.svd(run(variables.under("d/kernel")[0]))[1], 2, rtol=1e-5)
 
 
-def test_a_noisy_layer_adds_a_rank_one_kernel_and_is_calm_without_a_key(run):
+def test_a_noisy_layer_adds_a_rank_one_kernel_and_has_no_noise_without_a_key(run):
     x = tf.concat([tf.eye(4), tf.zeros([1, 4])], axis=0)
     noisy = layers.dense("d", x, 3, sigma=0.5)
     with context.ForwardPass(0).active():
-        calm = layers.dense("d", x, 3, sigma=0.5)
+        noise_free = layers.dense("d", x, 3, sigma=0.5)
     with context.ForwardPass(0, context.current().key).active():
         e = run(context.normal([7]))
-    f, change = np.sign(e) * np.sqrt(np.abs(e)), run(noisy - calm)
+    f, change = np.sign(e) * np.sqrt(np.abs(e)), run(noisy - noise_free)
     assert_allclose(change, 0.25 * np.outer([*(f[:4] + 1), 1], f[4:]), atol=1e-6)
 
 
@@ -99,8 +117,7 @@ def test_adam_is_the_papers_algorithm_with_its_epsilon(run):
     assert_allclose(run(var), w, rtol=1e-4)
 
 
-@pytest.mark.parametrize("rows", [1, 2, 3])
-def test_the_shortcuts_for_few_rows_change_no_result(rows):
+def test_the_shortcuts_for_few_rows_change_no_result():
     x = np.random.default_rng(0).random((3, 6, 6, 2), np.float32)
     with tf.Graph().as_default(), tf.Session() as session, variables.scope("main"):
 
@@ -111,5 +128,6 @@ def test_the_shortcuts_for_few_rows_change_no_result(rows):
         any_size = tf.placeholder(tf.float32, [None, 6, 6, 2])
         outputs = network(any_size, True), network(tf.constant(x), False)
         session.run(tf.global_variables_initializer())
-        found, expected = session.run(outputs, {any_size: x[:rows]})
-    assert_allclose(found, expected[:rows], atol=1e-6)
+        for rows in (1, 2, 3):
+            found, expected = session.run(outputs, {any_size: x[:rows]})
+            assert_allclose(found, expected[:rows], atol=1e-6)

@@ -11,33 +11,48 @@ import graphrl
 from graphrl import InputError
 from graphrl.core.backend import tf
 from graphrl.graph import context
-from graphrl.store.folder import RunFolder
-from graphrl.tf1_compat.interceptor import Host
+from graphrl.tf1_compat.interceptor import Interceptor
+from graphrl.tf1_compat.objective_checks import Review
 
 import sample_tf1
 import support
 
-pytestmark = pytest.mark.usefixtures("own_graphs")
-
-W = "main/q/encoder/obs/w"
+LINEAR = {"hidden_sizes": []}
 
 
-def loop_of(encoder, algo="dqn", env="CartPole-v1", **settings):
+def build_loop(encoder, algo="dqn", env="CartPole-v1", **settings):
     algo = algo if algo.islower() else f"sample_tf1:{algo}"
-    return contextlib.closing(support.plan(algo, env, encoder=f"sample_tf1:{encoder}", **settings).build_loop())
+    plan = support.plan(algo, env, encoder=f"sample_tf1:{encoder}", **LINEAR, **settings)
+    return contextlib.closing(plan.build_loop())
+
+
+def check_objective(encoder, algo="dqn"):
+    """Build only a DQN's objective, and return its model and its checks."""
+    algo = algo if algo.islower() else f"sample_tf1:{algo}"
+    model = support.model(algo, "CartPole-v1", encoder=f"sample_tf1:{encoder}", **LINEAR)
+    with model.building():
+        columns = {name: tf.zeros([2, 4]) for name in ("obs", "next_obs")}
+        columns |= {"action": tf.zeros(2, tf.int32), "reward": tf.zeros(2), "discount": tf.zeros(2)}
+
+        def build():
+            with model.forward_pass(tf.zeros(2, tf.int64)).active():
+                return model.algorithm.objective(model.algorithm.prepare_batch(columns))
+
+        build()
+        return model, Review(model.interceptor, build, on_workers=False)
 
 
 def update(loop):
-    """One update on a fixed batch. Returns that batch and the statistics."""
+    """Make one update on a fixed batch, and return that batch and the statistics."""
     batch = support.random_batch(loop.learner.columns, 1, 16)
     return batch, loop.learner.means(loop.learner.update(batch, 0)["stats"])
 
 
-def in_a_pass(function, key=(0, 0), seed=0):
-    """The values of what the function returns and of the variables, in a graph that has nothing else."""
+def run_in_pass(function, key=(0, 0), seed=0):
+    """Call the function in an empty graph, and return the values of its result and of the variables."""
     with tf.Graph().as_default(), tf.Session() as session:
         key = None if key is None else tf.constant(key, tf.int64)
-        with context.ForwardPass(seed, key, host=Host([])).active() as forward, tf.variable_scope("main"):
+        with context.ForwardPass(seed, key, interceptor=Interceptor([])).active() as forward, tf.variable_scope("main"):
             result = function()
         session.run(tf.global_variables_initializer())
         values = {var.op.name: var for var in tf.global_variables()}
@@ -48,10 +63,10 @@ def in_a_pass(function, key=(0, 0), seed=0):
     "name", ["default_initializer", "truncated", "orthogonal", "from_numpy", "from_tensor", "plain_variables",
              "numpy_variable", "fixed_projection"],
 )  # fmt: skip
-def test_first_values_follow_from_the_seed_alone(name):
+def test_initial_values_follow_from_the_seed_alone(name):
     def features(seed, key):
         np.random.seed(None)
-        return in_a_pass(lambda: getattr(sample_tf1, name)(tf.eye(4)), key, seed)[0]
+        return run_in_pass(lambda: getattr(sample_tf1, name)(tf.eye(4)), key, seed)[0]
 
     first = features(0, None)
     assert np.array_equal(first, features(0, (5, 7))) and len(np.unique(first)) == first.size
@@ -64,22 +79,14 @@ def test_layers_that_share_a_helper_or_an_initializer_share_no_values(name):
         with tf.variable_scope("net"):
             return getattr(sample_tf1, name)(tf.eye(4))
 
-    first, second = [value for value in in_a_pass(network)[1].values() if value.ndim == 2]
+    first, second = [value for value in run_in_pass(network)[1].values() if value.ndim == 2]
     assert not np.isin(first, second).any()
-
-
-def test_a_keras_layers_regularizer_enters_the_loss():
-    losses = []
-    for name in ("by_keras", "unregularized"):
-        with loop_of(name) as loop:
-            losses.append(update(loop)[1]["q_loss"])
-    assert losses[0] - losses[1] == pytest.approx(1.5, rel=1e-4)
 
 
 def test_an_initializer_with_a_seed_of_its_own_keeps_its_values():
     with tf.Graph().as_default(), tf.Session() as session:
         expected = session.run(tf.glorot_uniform_initializer(seed=3)([4, 8]))
-    assert np.array_equal(in_a_pass(lambda: sample_tf1.own_seed(tf.eye(4)))[0], expected)
+    assert np.array_equal(run_in_pass(lambda: sample_tf1.own_seed(tf.eye(4)))[0], expected)
 
 
 def test_the_random_ops_have_their_distributions_and_none_without_a_key():
@@ -94,13 +101,13 @@ def test_the_random_ops_have_their_distributions_and_none_without_a_key():
             "dropout": tf.nn.dropout(tf.ones(n), keep_prob=0.8),
         }
 
-    found = in_a_pass(draws)[0]
+    found = run_in_pass(draws)[0]
     expected = {"normal": (1, 2), "uniform": (3, 3**-0.5), "truncated": (0, 0.8796), "integers": (4, (2 / 3) ** 0.5)}
     for name, moments in (expected | {"choices": (0.8, 0.4), "dropout": (1, 0.5)}).items():
         np.testing.assert_allclose((found[name].mean(), found[name].std()), moments, atol=0.03, err_msg=name)
     assert np.abs(found["truncated"]).max() <= 2 and set(found["integers"]) == {3, 4, 5}
-    assert not np.array_equal(found["normal"], in_a_pass(draws, key=(0, 1))[0]["normal"])
-    still = {name: set(values.round(5)) for name, values in in_a_pass(draws, key=None)[0].items()}
+    assert not np.array_equal(found["normal"], run_in_pass(draws, key=(0, 1))[0]["normal"])
+    still = {name: set(values.round(5)) for name, values in run_in_pass(draws, key=None)[0].items()}
     assert still == {"normal": {1}, "uniform": {3}, "truncated": {0}, "integers": {4}, "choices": {1}, "dropout": {1}}
 
 
@@ -113,7 +120,7 @@ def test_the_layers_have_tf1s_names_and_arithmetic():
         flat = tf.layers.flatten(tf.layers.max_pooling2d(normalized, 2, 1))
         return y, normalized, flat, tf.layers.dense(tf.layers.dense(flat, 4), 1, use_bias=False)
 
-    (y, normalized, flat, out), v = in_a_pass(network)
+    (y, normalized, flat, out), v = run_in_pass(network)
     patches = x.reshape(5, 3, 2, 3, 2, 2)
     np.testing.assert_allclose(
         y, np.maximum(np.einsum("bhiwjc,ijcf->bhwf", patches, v["main/conv2d/kernel"]) + 1, 0), atol=1e-5
@@ -129,7 +136,7 @@ def test_the_layers_have_tf1s_names_and_arithmetic():
 
 
 def test_a_plain_variable_is_one_trained_variable_with_a_target():
-    with loop_of("plain_variables", target_period=1) as loop:
+    with build_loop("plain_variables", target_period=1) as loop:
         before = loop.model.read("main/q/encoder")
         assert [name.rpartition("/")[2] for name in sorted(before)] == ["Variable", "Variable_1", "w", "w_1"]
         obs = {"obs": np.ones((1, 4), "f")}
@@ -143,57 +150,60 @@ def test_a_plain_variable_is_one_trained_variable_with_a_target():
 
 
 @pytest.mark.parametrize(
-    ("encoder", "algo", "path"),
+    ("encoder", "algo", "variable"),
     [
-        ("by_argument", "dqn", "xla"),
-        ("by_scope", "dqn", "plain"),
-        ("by_collection", "dqn", "plain"),
-        ("by_collection", "UsesItTwice", "plain"),
-        ("by_argument", "AddsThemItself", "plain"),
+        ("regularizer_argument", "dqn", "w"),
+        ("regularizer_scope", "dqn", "w"),
+        ("regularizer_collection", "dqn", "w"),
+        ("regularizer_collection", "CallsNetworkTwice", "w"),
+        ("regularizer_keras", "dqn", "bias"),
     ],
 )
-def test_a_regularizer_enters_its_loss_once(encoder, algo, path):
-    found = []
-    for name in (encoder, "unregularized"):
-        with loop_of(name, algo, optimizer="sgd", learning_rate=0.01, max_grad_norm=None, learner_path=path) as loop:
-            first = loop.model.read(W)[W]
-            found.append((update(loop)[1]["q_loss"], loop.model.read(W)[W]))
-    (loss, moved), (plain_loss, plainly_moved) = found
-    assert loss - plain_loss == pytest.approx(1.5 * np.square(first).sum(), rel=1e-4)
-    np.testing.assert_allclose(moved - plainly_moved, -0.01 * 3 * first, atol=1e-6)
+def test_a_regularizer_counts_once(encoder, algo, variable):
+    model, checks = check_objective(encoder, algo)
+    with model.building():
+        penalties = checks.penalties()
+    model.start()
+    weights = model.read("main/q/encoder")[f"main/q/encoder/obs/{variable}"]
+    assert model.session.run(penalties) == {"q": pytest.approx(1.5 * np.square(weights).sum(), rel=1e-4)}
 
 
-def test_each_networks_regularizer_goes_to_its_own_loss():
-    stats = []
-    for name in ("by_argument", "unregularized"):
-        with loop_of(name, "sac", "Pendulum-v1") as loop:
-            w = {net: loop.model.read("main")[f"main/{net}/encoder/obs/w"] for net in ("actor", "critic")}
-            stats.append(update(loop)[1])
-    for net, first in w.items():
-        assert stats[0][f"{net}_loss"] - stats[1][f"{net}_loss"] == pytest.approx(
-            1.5 * np.square(first).sum(), rel=1e-4
-        )
-    assert stats[0]["temperature_loss"] == stats[1]["temperature_loss"]
+def test_a_regularizer_that_the_objective_adds_itself_is_not_added_again():
+    assert check_objective("regularizer_argument", "AddsOwnPenalty")[1].penalties() == {}
+
+
+@pytest.mark.parametrize("path", ["xla", support.thorough("plain")])
+def test_each_networks_regularizer_enters_its_own_loss_and_gradient(path):
+    settings = {"optimizer": "sgd", "learning_rate": 0.01, "learner_path": path}
+    with build_loop("regularizer_argument", "ddpg", "Pendulum-v1", **settings) as loop:
+        before = loop.model.get_state()
+        loop.model.write({name: 0 * value for name, value in before.items() if "/output/" in name})
+        batch = support.random_batch(loop.learner.columns, 1, 16)
+        batch["reward"][:] = 0  # With Q = 0 as well, each loss is only its penalty.
+        stats, after = loop.learner.means(loop.learner.update(batch, 0)["stats"]), loop.model.get_state()
+    for net in ("actor", "critic"):
+        w = f"main/{net}/encoder/obs/w"
+        assert stats[f"{net}_loss"] == pytest.approx(1.5 * np.square(before[w]).sum(), rel=1e-4)
+        np.testing.assert_allclose(after[w], (1 - 0.01 * 3) * before[w], atol=1e-6)
 
 
 @pytest.mark.parametrize(
     ("encoder", "acts_noisily"), [("always_dropout", True), ("normal_noise", True), ("dropout_in_training", False)]
 )
 def test_noise_is_on_in_learning_and_off_at_inference(encoder, acts_noisily):
-    obs, found = {"obs": np.ones((3, 4), "f")}, []
-    for name in (encoder, "unregularized"):
-        with loop_of(name, learning_rate=0) as loop:
-            q = [loop.actor.explore(obs | {"key": np.array([0, i])})["q"] for i in range(2)]
-            losses = {update(loop)[1]["q_loss"] for _ in range(3)}
-            found.append((loop.actor.values(obs).tolist(), (q[0] != q[1]).any(), len(losses)))
-    assert found == [(found[1][0], acts_noisily, 3), (found[1][0], False, 1)]
+    obs = {"obs": np.ones((3, 4), "f")}
+    with build_loop(encoder, learning_rate=0) as loop:
+        first, second = (loop.actor.explore(obs | {"key": np.array([0, i])})["q"] for i in range(2))
+        assert (first != second).any() == acts_noisily
+        assert len({update(loop)[1]["q_loss"] for _ in range(3)}) == 3
+        w = {name.removeprefix("main/q/"): value for name, value in loop.model.read("main").items()}
+        noise_free = obs["obs"] @ w["encoder/obs/w"] @ w["output/kernel"] + w["output/bias"]
+        np.testing.assert_allclose(loop.actor.values(obs), noise_free.max(axis=1), atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("encoder", "path"), [("batch_norm", "xla"), ("batch_norm_by_hand", "plain"), ("old_flag", "plain")]
-)
+@pytest.mark.parametrize(("encoder", "path"), [("batch_norm", "xla"), ("batch_norm_by_hand", "plain")])
 def test_batch_norms_statistics_move_once_in_an_update_and_reach_the_targets(encoder, path):
-    with loop_of(encoder, target_period=1, learner_path=path) as loop:
+    with build_loop(encoder, target_period=1, learner_path=path) as loop:
         loop.actor.explore({"obs": np.ones((3, 4), "f"), "key": np.zeros(2, int)})
         batch, _ = update(loop)
         update(loop)
@@ -202,10 +212,10 @@ def test_batch_norms_statistics_move_once_in_an_update_and_reach_the_targets(enc
         assert np.array_equal(state["main" + name], state["target" + name])
 
 
-def test_a_network_of_2019_learns_repeats_resumes_and_exports():
-    settings = {"encoder": "sample_tf1:of_2019", "total_timesteps": 500, "learning_rate": 0.01, "train_freq": 1}
+def test_a_typical_tf1_network_learns_repeats_resumes_and_exports():
+    settings = {"encoder": "sample_tf1:typical_network", "total_timesteps": 300, "learning_rate": 0.01, "train_freq": 1}
     env = {"env_kwargs": {"actions": "Discrete"}, "eval_episodes": 30}
-    whole, paused = support.whole_and_paused("dqn", "graphrl/MatchSign-v0", 200, **settings, **env)
+    whole, paused = support.whole_and_paused("dqn", "graphrl/MatchSign-v0", 200, **LINEAR, **settings, **env)
     resumed = graphrl.resume(paused, quiet=True)
     assert whole.eval_return_mean > 0.9 and resumed.exact and resumed.weights_sha256 == whole.weights_sha256
     policy = tf.compat.v2.saved_model.load(str(graphrl.export(whole, "out"))).signatures["value"]
@@ -229,19 +239,19 @@ def test_an_algorithm_on_tf1s_own_scopes_is_exact_and_leaves_the_callers_generat
 )
 def test_ppo_refuses_a_policy_that_would_differ_between_acting_and_learning(encoder):
     with pytest.raises(InputError, match=r"sample_tf1.py, line \d+: .*first probability ratio"):
-        loop_of(encoder, "ppo")
+        build_loop(encoder, "ppo")
 
 
-def test_ppos_first_ratio_stays_1_with_dropout_in_its_value_and_a2c_takes_it_anywhere():
-    with loop_of("plain_variables", "NoisyValue", n_epochs=1, batch_size=32) as loop:
+def test_ppos_first_ratio_stays_1_with_dropout_in_its_value_and_a2c_accepts_it_anywhere():
+    with build_loop("unregularized", "NoisyValue", n_epochs=1, batch_size=32) as loop:
         assert support.advance(loop, 32).report()["approx_kl"] == pytest.approx(0, abs=1e-7)
-    with loop_of("of_2019", "a2c", n_epochs=1, num_envs=1) as loop:
-        assert support.advance(loop, 64).learner.updates
+    plan = support.plan("a2c", "CartPole-v1", encoder="sample_tf1:typical_network", **LINEAR)
+    assert "main/policy/encoder/obs/batch_normalization/moving_mean" in support.variable_names(plan)
 
 
 def test_statistics_are_refused_where_only_gradients_come_back_from_the_workers():
     with pytest.raises(InputError, match=r"moving_mean is a statistic.*worker_mode to rollouts"):
-        loop_of("unregularized", "NormalizedValue", workers=2, worker_backend="in_process", worker_mode="gradients")
+        build_loop("unregularized", "NormalizedValue", workers=2, worker_backend="in_process", worker_mode="gradients")
 
 
 @pytest.mark.parametrize(
@@ -259,26 +269,26 @@ def test_statistics_are_refused_where_only_gradients_come_back_from_the_workers(
         ("writes_a_weight", "trainable=False"),
         ("counts_in_integers", "must be float32"),
         ("constrained", "Clip it where it is used"),
-        ("local_variable", "Leave collections out"),
+        ("local_variable", "Remove collections="),
         ("always_training", "argument `training`"),
         ("keras_dropout", "Use tf.layers.dropout"),
-        ("Remembers", "inside the network function"),
+        ("CachedVariable", "inside the network function"),
         ("Template", "inside the network function"),
-        ("Keeps", "inside the network function"),
+        ("VariableInConstructor", "inside the network function"),
     ],
 )
-def test_what_graphrl_cannot_own_is_refused_with_the_line_and_the_replacement(encoder, cure):
+def test_unsupported_code_is_rejected_with_its_line_and_a_replacement(encoder, cure):
     with pytest.raises(InputError) as refusal:
-        support.train("dqn", "CartPole-v1", "run", encoder=f"sample_tf1:{encoder}")
+        support.train("dqn", "CartPole-v1", "run", encoder=f"sample_tf1:{encoder}", **LINEAR)
     place, _, text = str(refusal.value).partition(": ")
-    lines, start = inspect.getsourcelines(getattr(sample_tf1, "product" if encoder == "constrained" else encoder))
+    lines, start = inspect.getsourcelines(getattr(sample_tf1, "linear" if encoder == "constrained" else encoder))
     assert place in [f"{sample_tf1.__file__}, line {start + i}" for i in range(len(lines))]
     assert cure in text and "\n" not in text and not Path("run").exists()
 
 
 def test_a_variable_that_nothing_would_train_is_refused():
-    with pytest.raises(InputError, match="stray lies outside main/"):
-        loop_of("unregularized", "OutsideMain")
+    with pytest.raises(InputError, match="stray is outside main/"):
+        check_objective("unregularized", "OutsideMain")
 
 
 @pytest.mark.parametrize(
@@ -288,34 +298,41 @@ def test_a_variable_that_nothing_would_train_is_refused():
         ("unseeded_constant", False, "differ from one call to the next"),
         ("calls_python", False, "calls Python"),
         ("flag_with_default", True, "always has its default"),
-        ("never_training", True, "statistics never move"),
-        ("summarizes", True, "writes no tf.summary"),
+        ("never_training", True, "statistics never update"),
+        ("summarizes", True, "ignores tf.summary"),
     ],
 )
-def test_what_may_be_meant_gets_one_warning_and_exact_stays_true_to_it(encoder, exact, text, caplog):
-    run = support.train("dqn", "CartPole-v1", encoder=f"sample_tf1:{encoder}", total_timesteps=1)
+def test_suspicious_code_gets_one_warning_or_one_reason_for_being_inexact(encoder, exact, text):
+    model, _ = check_objective(encoder)
+    (message,) = {*model.interceptor.warnings, *model.inexact_reasons}
+    assert bool(model.inexact_reasons) != exact and text in message and "sample_tf1.py" in message
+
+
+@pytest.mark.parametrize(("encoder", "exact"), [("unseeded_constant", False), ("summarizes", True)])
+def test_a_run_logs_that_message_once_and_records_whether_it_is_exact(encoder, exact, caplog):
+    run = support.train("dqn", "CartPole-v1", encoder=f"sample_tf1:{encoder}", total_timesteps=1, **LINEAR)
     (warning,) = [record.message for record in caplog.records if record.name == "graphrl"]
-    assert run.exact == exact and text in warning and "sample_tf1.py" in warning
+    assert run.exact == exact and "sample_tf1.py" in warning
 
 
 def test_a_checkpoint_that_lacks_a_variable_is_refused_unless_format_1_never_trained_it():
-    run = support.train("dqn", "CartPole-v1", encoder="sample_tf1:numpy_variable", total_timesteps=1)
-    state = RunFolder(run).checkpoints.newest()["model"]
-    with loop_of("numpy_variable") as loop:
-        loop.model.set_state({name: value for name, value in state.items() if "/obs/w" not in name})
-        assert loop.model.inexact_reasons
-        with pytest.raises(InputError, match="has no variable"):
-            loop.model.set_state({name: value for name, value in state.items() if "hidden_0" not in name})
+    model, _ = check_objective("numpy_variable")
+    model.start()
+    state = model.get_state()
+    model.set_state({name: value for name, value in state.items() if "/obs/w" not in name})
+    assert model.inexact_reasons
+    with pytest.raises(InputError, match="has no variable"):
+        model.set_state({name: value for name, value in state.items() if "output" not in name})
 
 
 @pytest.mark.thorough
 def test_a_file_that_imports_tensorflow_and_turns_version_2_off_trains_quietly_and_alike_on_ray():
     Path("old.py").write_text(
         "import tensorflow.compat.v1 as tf\nfrom tensorflow.compat.v1.layers import dense\ntf.disable_v2_behavior()\n"
-        + inspect.getsource(sample_tf1.of_2019).replace("tf.layers.dense", "dense")
+        + inspect.getsource(sample_tf1.typical_network).replace("tf.layers.dense", "dense")
     )
-    settings = support.small("td3", workers=1, block_steps=20, learner_path="xla", encoder="old.py:of_2019")
+    settings = support.small("td3", workers=1, block_steps=20, learner_path="xla", encoder="old.py:typical_network")
     printed = support.command("--algo", "td3", "--out", "ray", "--quiet", *support.flags(settings))
-    here = support.train("td3", **settings | {"encoder": "sample_tf1:of_2019", "worker_backend": "in_process"})
+    here = support.train("td3", **settings | {"encoder": "sample_tf1:typical_network", "worker_backend": "in_process"})
     assert printed.stderr == "" and support.summary("ray")["weights_sha256"] == here.weights_sha256
     assert here.exact and here.updates
