@@ -62,7 +62,7 @@ def test_a_shared_network_learns_from_the_value_loss_but_policy_loss_leaves_it_o
     with after_one_rollout("Pendulum-v1", **settings) as loop:
         report, state = loop.report(), loop.model.get_state()
     assert report["value_loss"] > 10 and abs(report["policy_loss"]) < 1e-5
-    assert np.abs(state["adam/policy/main/shared/hidden_0/bias/m"]).sum() > 1  # The policy's loss alone gives 1e-4.
+    assert np.abs(state["adam/policy/main/shared/hidden_0/bias/m"]).sum() > 1  # The policy's loss alone gives less.
 
 
 def test_separate_optimizers_each_take_a_whole_step_in_the_shared_layers():
