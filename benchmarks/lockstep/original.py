@@ -142,9 +142,7 @@ def main(pair: Dict[str, Any], folder: Path) -> None:
         copy_targets_to_networks(unpatched)
         unpatched.save(str(folder / "targets.zip"))
     signature = inspect.signature(type(model)).parameters.values()
-    defaults = {
-        parameter.name: parameter.default for parameter in signature if isinstance(parameter.default, (int, float, str))
-    }
+    defaults = {arg.name: arg.default for arg in signature if isinstance(arg.default, (int, float, str))}
     about = json.dumps({"version": library.__version__, "defaults": defaults})
     np.savez(
         folder / "notes.npz", about=about, actions=recording["actions"], rows=np.array(recording["rows"], np.int16)
