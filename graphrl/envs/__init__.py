@@ -1,8 +1,8 @@
-"""Making and stepping environments. Importing this package registers the built-in ones."""
+"""Creating and stepping environments. Importing this package registers the built-in ones."""
 
 import gymnasium as gym
 
-_BUILT_IN = {
+_BUILT_IN = {  # The entry point and the time limit of each id.
     "ConstantReward-v0": ("probes:ConstantReward", 5),
     "TwoStates-v0": ("probes:TwoStates", 5),
     "MatchSign-v0": ("probes:MatchSign", None),

@@ -1,4 +1,4 @@
-"""What an environment may mean, but what is more often a mistake. Training and `check` both tell of it."""
+"""Warnings about environment behaviour that is legal but usually a mistake. Training and `check` both give them."""
 
 from __future__ import annotations
 
@@ -10,73 +10,92 @@ from gymnasium import spaces
 
 from graphrl.core.obs_checks import LEAST_LEVELS, clashing_names, lost_in_float32
 from graphrl.core.specs import SMALLEST_IMAGE_SIDE, Arrays, ObsPart, Specs, image_layout
-from graphrl.envs.observations import ObsReader, Tell, refusing_misreads, warning_once
+from graphrl.envs.observations import ObsReader, WarnFn, raise_on_misreads, warning_once
 from graphrl.envs.source import EnvSource
 
-Suspicion = tuple[str, str]  # A topic, and a text.
+Issue = tuple[str, str]  # A warning's topic and text.
 
-WATCHED_STEPS = 256  # Of a user's environment.
-LEVELS_AFTER = {32: 1, WATCHED_STEPS: LEAST_LEVELS}  # By steps, how many values of float32 a range must have reached.
+CHECKED_STEPS = 256  # How many steps of a user's environment are checked.
+# After this many steps, the observed range of a value must span this many distinct float32 values.
+_FLOAT32_LEVELS = {32: 1, CHECKED_STEPS: LEAST_LEVELS}
 
 _MASK_KEYS = ("action_mask", "action_masks")
+_MASKS_IGNORED = (
+    "masks",
+    "The environment offers action masks, which graphrl does not apply: the agent may pick any action. Make sure "
+    "that step accepts a masked action.",
+)
 
 
-class WatchingReader(ObsReader):
-    """Reads the observations of a source's environments, and can look the first ones over.
+class CheckingObsReader(ObsReader):
+    """An `ObsReader` that also checks the environment and its first observations for likely mistakes.
 
-    `space` is that of one frame, and `outline` is the environment's. Unless there is a `tell`, it logs each warning
-    that has not been given for this source.
+    `space` is the observation space before frame stacking, and `properties` comes from `outline`. Without `warn`,
+    each warning is logged once for each source.
     """
 
-    def __init__(self, source: EnvSource, specs: Specs, space: Any, outline: dict[str, Any], tell: Tell | None) -> None:
-        tell = tell or warning_once(source.warned)
-        super().__init__(
-            specs.frames(source.frame_stack), source.name, refusing_misreads(tell) if source.strict else tell
-        )
+    def __init__(
+        self, source: EnvSource, specs: Specs, space: Any, properties: dict[str, Any], warn: WarnFn | None
+    ) -> None:
+        warn = warn or warning_once(source.warned)
+        if source.strict:
+            warn = raise_on_misreads(warn)
+        super().__init__(specs.frames(source.frame_stack), source.name, warn)
+        self._space, self._checks_done = space, 0
         self._ranges: dict[ObsPart, tuple[np.ndarray, np.ndarray]] = {}
-        self.watch, self._looks = self._note_range if source.foreign else None, 0
-        self._space, self.looks_left = space, source.watched_steps or (WATCHED_STEPS if source.foreign else 1)
-        if source.backend == "envpool":  # Its Box2D spaces have wrong bounds, which are not the user's to mend.
-            self.looks_left = 0
-        for suspicion in _of_environment(outline, self._parts, space):
-            self.tell(*suspicion)
+        self.on_raw_values = self._update_range if source.foreign else None
+        self.checks_left = source.watched_steps or (CHECKED_STEPS if source.foreign else 1)
+        if source.backend == "envpool":  # Its Box2D spaces have wrong bounds, which the user cannot fix.
+            self.checks_left = 0
+        for issue in _env_issues(properties, self._parts, space):
+            self.warn(*issue)
 
-    def look_over(self, obs: Arrays, info: Any) -> Arrays:
-        if self.looks_left:
-            self.looks_left -= 1
-            for suspicion in _of_step(info or {}, self._parts, self._space, obs):
-                self.tell(*suspicion)
-            self._looks += 1
-            levels = LEVELS_AFTER.get(self._looks)
+    def check(self, obs: Arrays, info: Any) -> Arrays:
+        """Check one step's observations while `checks_left` lasts, and return them unchanged."""
+        if not self.checks_left:
+            return obs
+        self.checks_left -= 1
+        self._checks_done += 1
+        if any(key in (info or {}) for key in _MASK_KEYS):
+            self.warn(*_MASKS_IGNORED)
+        for part in self._parts:
+            if part.dtype == "float32":
+                for issue in _value_issues(part.name, obs[part.name], part.pick(self._space)):
+                    self.warn(*issue)
+        if levels := _FLOAT32_LEVELS.get(self._checks_done):
             for part, (low, high) in self._ranges.items():
-                if levels and (loss := lost_in_float32(part, low, high, observed=True, levels=levels)):
-                    self.tell(f"misread float32 {part.name}", loss)
-            self.watch = self.watch if self.looks_left else None
+                if text := lost_in_float32(part, low, high, observed=True, levels=levels):
+                    self.warn(f"misread float32 {part.name}", text)
+        if not self.checks_left:
+            self.on_raw_values = None
         return obs
 
-    def _note_range(self, part: ObsPart, given: Any) -> None:
-        if (values := np.asarray(given)).dtype.itemsize >= 4 and values.dtype != np.float32:
-            rows = values.astype(float).reshape(len(values), -1)
-            rows = np.vstack([rows, *self._ranges.get(part, ())])
+    def _update_range(self, part: ObsPart, raw: Any) -> None:
+        """Track the minimum and maximum of values whose dtype is more precise than float32."""
+        values = np.asarray(raw)
+        if values.dtype.itemsize >= 4 and values.dtype != np.float32:
+            rows = np.vstack([values.astype(float).reshape(len(values), -1), *self._ranges.get(part, ())])
             self._ranges[part] = rows.min(axis=0), rows.max(axis=0)
 
 
-def _of_environment(found: dict[str, Any], parts: Sequence[ObsPart], whole: Any) -> Iterator[Suspicion]:
-    for setting in found["normalizers"]:
+def _env_issues(properties: dict[str, Any], parts: Sequence[ObsPart], obs_space: Any) -> Iterator[Issue]:
+    """Yield the issues that the wrappers and the observation space reveal without a step."""
+    for setting in properties["normalizers"]:
         yield (
             f"misread {setting}",
-            "The environment has a Normalize wrapper, whose running statistics would reach no evaluation, checkpoint "
-            f"or export. Take the wrapper off, and set {setting}=true.",
+            "The environment has a Normalize wrapper, whose running statistics would be missing from evaluations, "
+            f"checkpoints and exports. Remove the wrapper, and set {setting}=true.",
         )
     if clash := clashing_names(parts):
         yield "misread names", clash
     for part in parts:
-        if isinstance(space := part.pick(whole), spaces.Box) and (loss := lost_in_float32(part, space.low, space.high)):
-            yield f"misread float32 {part.name}", loss
-    if found["masks"] or any(part.path and part.path[-1] in _MASK_KEYS for part in parts):
-        yield _masks()
+        space = part.pick(obs_space)
+        if isinstance(space, spaces.Box) and (text := lost_in_float32(part, space.low, space.high)):
+            yield f"misread float32 {part.name}", text
+    if properties["masks"] or any(part.path and part.path[-1] in _MASK_KEYS for part in parts):
+        yield _MASKS_IGNORED
     for part in parts:
-        space, layout = part.pick(whole), image_layout(part.shape)
+        space, layout = part.pick(obs_space), image_layout(part.shape)
         if part.kind == "real" and layout and len(layout) > 2 and space.dtype == np.uint8:
             height, width = (part.shape[layout.index(axis)] for axis in "HW")
             if min(height, width) < SMALLEST_IMAGE_SIDE and space.high.min() == 255:
@@ -87,17 +106,10 @@ def _of_environment(found: dict[str, Any], parts: Sequence[ObsPart], whole: Any)
                 )
 
 
-def _of_step(info: Any, parts: Sequence[ObsPart], whole: Any, obs: Arrays) -> Iterator[Suspicion]:
-    if any(key in info for key in _MASK_KEYS):
-        yield _masks()
-    for part in parts:
-        if part.dtype == "float32":
-            yield from _of_values(part.name, obs[part.name], part.pick(whole))
-
-
-def _of_values(name: str, values: np.ndarray, space: Any) -> Iterator[Suspicion]:
+def _value_issues(name: str, values: np.ndarray, space: Any) -> Iterator[Issue]:
+    """Yield an issue if float32 observations are out of bounds, or are fractional in an integer space."""
     low, high = (space.low, space.high) if isinstance(space, spaces.Box) else (np.zeros(()), np.ones(()))
-    with np.errstate(over="ignore"):  # As the values are, so that one on a bound is not rounded past it.
+    with np.errstate(over="ignore"):  # The bounds are rounded like the values, so a value on a bound stays inside.
         outside = (values < low.astype(np.float32)) | (values > high.astype(np.float32))
     if outside.any():
         i = np.unravel_index(outside.argmax(), values.shape)
@@ -105,18 +117,10 @@ def _of_values(name: str, values: np.ndarray, space: Any) -> Iterator[Suspicion]
         yield (
             f"outside {name}",
             f"An observation is outside its space: {name} holds {values[i]:g} where the bounds are {low:g} and "
-            f"{high:g}. It is used as it is. Mend one or the other.",
+            f"{high:g}. It is used unchanged. Fix observation_space or the observation.",
         )
     if space.dtype.kind != "f" and (values % 1).any():
         yield (
             f"fractions {name}",
             f"{name} holds fractions, and its space has {space.dtype}. They are kept. Declare a float32 Box.",
         )
-
-
-def _masks() -> Suspicion:
-    return (
-        "masks",
-        "The environment offers action masks, which graphrl does not apply: the agent may pick any action. Make sure "
-        "that step copes with a masked one.",
-    )

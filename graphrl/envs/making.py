@@ -1,4 +1,4 @@
-"""From a recipe to one Python environment."""
+"""Creating one Python environment, with its wrappers, from an `EnvSource`."""
 
 from __future__ import annotations
 
@@ -14,122 +14,130 @@ import gymnasium as gym
 from graphrl.core import global_rngs
 from graphrl.core.errors import ConstructionError, InputError, import_extra
 from graphrl.envs import ids
-from graphrl.envs.gym_compat.adapted import Adapted, modern
-from graphrl.envs.gym_compat.remote import Remote
-from graphrl.envs.gym_compat.standalone import adapter, factory, shared_generators
-from graphrl.envs.gym_compat.standalone.adapter import RefusalError
-from graphrl.envs.source import FUNCTION, Env, EnvSource
+from graphrl.envs.gym_compat.adapted import Adapted, Env, to_gymnasium
+from graphrl.envs.gym_compat.remote import RemoteEnv
+from graphrl.envs.gym_compat.standalone import factory, shared_rngs
+from graphrl.envs.gym_compat.standalone.adapter import UnusableEnvError
+from graphrl.envs.gym_compat.standalone.introspection import layers
+from graphrl.envs.source import FUNCTION, EnvSource
 from graphrl.user_code import import_isolation, references
 
 
-class Made(NamedTuple):
+class EnvWithLimits(NamedTuple):
     env: Env
-    limit: int | None  # The time limit that its user must keep.
-    inner_limit: int | None  # One that it keeps itself, under its wrappers.
+    limit: int | None  # The time limit that the caller must enforce.
+    inner_limit: int | None  # The limit of a TimeLimit wrapper that is still inside `env`.
 
 
-def make(source: EnvSource, seed: int = 0) -> Made:
-    """What a constructor draws from the global generators follows from `seed`. The frames are not yet stacked."""
-    source = source.pinned()
-    wraps = [functools.partial(_wrap, *wrapper) for wrapper in source.wrappers[source.remote_wrappers :]]
-    with constructing(source, seed):
+def make(source: EnvSource, seed: int = 0) -> EnvWithLimits:
+    """Create the environment, without frame stacking. `seed` seeds the global generators for its constructor."""
+    source = source.import_names()
+    wrappers = [functools.partial(_wrap, *wrapper) for wrapper in source.wrappers[source.remote_wrapper_count :]]
+    with construction_context(source, seed):
         env = Adapted(_start_remote(source, source.python, seed)) if source.python else _construct(source)
-        there = env.facts if source.python else {}
+        remote = env.facts if source.python else {}
         try:
             atari = source.atari and not source.python
-            env, own_limit, inner_limit = factory.assemble(env, wraps, source.limit, atari, bool(source.wrappers))
-        except RefusalError as error:
+            env, removed_limit, inner_limit = factory.apply_wrappers(
+                env, wrappers, source.limit, atari, bool(source.wrappers)
+            )
+        except UnusableEnvError as error:
             raise InputError(f"Cannot use {source.name}: {error}") from None
-        env = modern(env)
-    own_limit, inner_limit = own_limit or there.get("own_limit"), there.get("inner_limit") or inner_limit
-    fallback = None if inner_limit or source.atari else source.fallback_limit  # The emulator has a limit of its own.
-    return Made(env, source.limit or own_limit or fallback, inner_limit)
+        env = to_gymnasium(env)
+    removed_limit = removed_limit or remote.get("removed_limit")
+    inner_limit = remote.get("inner_limit") or inner_limit
+    fallback = None if inner_limit or source.atari else source.fallback_limit  # The emulator has its own limit.
+    return EnvWithLimits(env, source.limit or removed_limit or fallback, inner_limit)
 
 
 @contextlib.contextmanager
-def constructing(source: EnvSource, seed: int) -> Iterator[None]:
-    """Inside, a user's code finds the modules beside its file, and the global generators follow from `seed`."""
+def construction_context(source: EnvSource, seed: int) -> Iterator[None]:
+    """Seed the global generators, and let user code import the modules beside its file."""
     with contextlib.ExitStack() as stack:
         if source.foreign:
-            stack.enter_context(global_rngs.seeded(factory.globals_seed(seed)))
+            stack.enter_context(global_rngs.seeded(factory.global_rng_seed(seed)))
             stack.enter_context(import_isolation.inside(getattr(source.module, "__file__", None)))
         yield
 
 
 def generators_of(source: EnvSource, env: Any = None) -> list[Any]:
-    """Those that its instances share. An instance shows more of its code than the recipe does."""
-    roots = [source.function, getattr(source.registration, "entry_point", None), *(one for one, _ in source.wrappers)]
-    layers = adapter.layers(env) if env is not None else []
-    layers += (
-        adapter.layers(layers[-1].end.env) if layers and isinstance(layers[-1], Adapted) and not source.python else []
-    )
-    return shared_generators.find(roots, layers)
+    """Return the random generators that a source's environments share. Passing an `env` reveals more of its code."""
+    wrappers = [wrapper for wrapper, _ in source.wrappers]
+    chain = layers(env) if env is not None else []
+    if chain and isinstance(chain[-1], Adapted) and not source.python:
+        chain += layers(chain[-1].gym_adapter.env)
+    return shared_rngs.find([source.function, getattr(source.registration, "entry_point", None), *wrappers], chain)
 
 
-def _start_remote(source: EnvSource, python: str, seed: int) -> Remote:
-    wrappers = [(references.located(name), arguments) for name, arguments in source.wrappers[: source.remote_wrappers]]
-    options = {"renders": source.renders, "atari": source.atari, "wrapped": bool(source.wrappers)}
-    recipe = references.located(source.name), source.kwargs, wrappers, source.limit, seed, options
-    return Remote(python, source.name, *recipe)
+def _start_remote(source: EnvSource, python: str, seed: int) -> RemoteEnv:
+    wrappers = [(references.located(name), kwargs) for name, kwargs in source.wrappers[: source.remote_wrapper_count]]
+    flags = source.renders, source.atari, bool(source.wrappers)
+    arguments = references.located(source.name), source.kwargs, wrappers, source.limit, seed, *flags
+    return RemoteEnv(python, source.name, arguments)
 
 
 def _construct(source: EnvSource) -> Any:
-    name, kwargs = source.name, copy.deepcopy(source.kwargs)  # The environment may write into them.
+    """Call the source's function, or `make` of gymnasium or the old gym, in this interpreter."""
+    name, kwargs = source.name, copy.deepcopy(source.kwargs)  # The environment may modify its arguments.
     if name == FUNCTION and source.function is None:
         raise InputError("This run's environment was a Python function. Pass it again from Python, as env=.")
     env_id = name.rpartition(":")[2]
     if source.registration:
         gym.registry.setdefault(env_id, source.registration)
-    is_old = not (source.function or source.registration) and ids.is_old_gyms(name)
-    if not is_old and (source.atari or ids.extra_of(env_id) == "atari"):
+    is_old_gym = not (source.function or source.registration) and ids.is_old_gym_id(name)
+    if not is_old_gym and (source.atari or ids.extra_of(env_id) == "atari"):
         ids.import_ale(name)
-        kwargs = {"frameskip": 1, **kwargs} if source.atari and not source.function else kwargs
+        if source.atari and not source.function:
+            kwargs.setdefault("frameskip", 1)  # The preprocessing wrapper skips the frames.
     if source.atari:
         import_extra("cv2", "atari", "Atari preprocessing")
     try:
         if source.function:
             return factory.call(source.function, kwargs, source.renders)
-        with references.under_its_own_name(source.module):  # An entry point may name the file so.
-            if is_old:
+        with references.under_its_own_name(source.module):  # An entry point may refer to the file by that name.
+            if is_old_gym:
                 return factory.make_registered(sys.modules["gym"], env_id, kwargs, source.renders)
-            with _quiet_mujoco(ids.extra_of(env_id) == "mujoco" and "xml_file" not in kwargs):
+            is_stock_mujoco = ids.extra_of(env_id) == "mujoco" and "xml_file" not in kwargs
+            with _silence_mujoco() if is_stock_mujoco else contextlib.nullcontext():
                 kwargs["disable_env_checker"] = True
                 return factory.make_registered(gym, source.registration or env_id, kwargs, source.renders)
     except Exception as error:
-        if isinstance(error, RefusalError) and is_old:
-            raise InputError(f"Cannot make {name}: {error} Check env.") from None
-        cause: Any = error.__cause__ if isinstance(error, RefusalError) else error
-        own = source.function or source.module or is_old
-        raise ConstructionError(ids.construction_advice(name, cause) if own else ids.advice(env_id, cause)) from cause
+        if isinstance(error, UnusableEnvError) and is_old_gym:
+            raise InputError(f"Cannot make {factory.shorten(name)}: {error} Check env.") from None
+        cause: Any = error.__cause__ if isinstance(error, UnusableEnvError) else error
+        if source.function or source.module or is_old_gym:
+            raise ConstructionError(ids.construction_error_message(name, cause)) from cause
+        raise ConstructionError(ids.make_error_message(env_id, cause)) from cause
 
 
 @contextlib.contextmanager
-def _quiet_mujoco(wanted: bool) -> Iterator[None]:
-    """MuJoCo's remarks on gymnasium's own model files would be printed for each instance, and logged to a file."""
-    with contextlib.ExitStack() as stack:
-        if wanted:
-            import mujoco
+def _silence_mujoco() -> Iterator[None]:
+    """Drop MuJoCo's warnings about gymnasium's model files, which each instance would print and log to a file."""
+    import mujoco
 
-            stack.callback(mujoco.set_mju_user_warning, mujoco.get_mju_user_warning())
-            mujoco.set_mju_user_warning(lambda message: None)
+    handler = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda message: None)
+    try:
         yield
+    finally:
+        mujoco.set_mju_user_warning(handler)
 
 
-def _wrap(wrapper: Any, arguments: dict[str, Any], env: Any) -> Any:
-    """An old gym's wrapper gets the environment as it is, and gymnasium's get it adapted."""
+def _wrap(wrapper: Any, kwargs: dict[str, Any], env: Any) -> Any:
+    """Apply one wrapper. A gymnasium wrapper gets `env` adapted to gymnasium's API, and any other gets it unchanged."""
     name, bases = getattr(wrapper, "__name__", wrapper), getattr(wrapper, "__mro__", ())
-    is_old = any(base.__module__.startswith("gym.") for base in bases)
-    if is_old and isinstance(env, gym.Env):
+    is_old_gym = any(base.__module__.startswith("gym.") for base in bases)
+    if is_old_gym and isinstance(env, gym.Env):
         raise InputError(
-            f"The wrapper {name} is of the old gym, but what it wraps is gymnasium's. Put the old wrappers first, "
-            "or let it subclass gymnasium's Wrapper."
+            f"The wrapper {name} belongs to the old gym, but it would wrap a gymnasium environment. List the old "
+            "wrappers first, or subclass gymnasium's Wrapper."
         )
     if gym.Env in bases:
-        env = modern(env, for_wrappers=True)
+        env = to_gymnasium(env, always=True)
     try:
-        wrapped = wrapper(env, **copy.deepcopy(arguments))
+        wrapped = wrapper(env, **copy.deepcopy(kwargs))
     except Exception as error:
-        raise InputError(ids.construction_advice(name, error, "its arguments in wrappers")) from error
+        raise InputError(ids.construction_error_message(name, error, "its arguments in wrappers")) from error
     if not hasattr(wrapped, "step"):
-        raise InputError(f"The wrapper {name} gave {wrapped!r}. It must return an environment.")
+        raise InputError(f"The wrapper {name} returned {wrapped!r}. It must return an environment.")
     return wrapped

@@ -1,4 +1,4 @@
-"""A recipe for environments."""
+"""`EnvSource`: everything that is needed to create a run's environments."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, Literal
 
-import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from graphrl.config.settings import AgentSettings, OnlineSettings, Settings
@@ -18,47 +17,49 @@ from graphrl.core.errors import InputError
 from graphrl.envs import ids
 from graphrl.user_code import references
 
-Env = gym.Env[Any, Any]
-EnvFunction = Callable[..., Any]  # It gives an environment, or takes `num_envs` and gives a gymnasium VectorEnv.
+EnvFunction = Callable[..., Any]  # Returns an environment, or takes `num_envs` and returns a gymnasium VectorEnv.
 Backend = Literal["auto", "python", "native", "envpool"]
 
-FUNCTION = "<function>"  # Stands in a config for an environment that was given as a Python function.
-ENDLESS_EVALUATION_LIMIT = 10_000
+FUNCTION = "<function>"  # The value of `env` in a config when the environment was passed as a Python function.
+ENDLESS_EVALUATION_LIMIT = 10_000  # Evaluation episodes end here if the environment has no time limit.
 
 
 @dataclass(frozen=True)
 class EnvSource:
-    """It is small enough to send to a worker. `vector.make_vector_env` follows it."""
+    """The configuration from which `make_vector_env` creates environments. It is small enough to send to a worker."""
 
-    name: str
+    name: str  # The `env` setting.
     kwargs: dict[str, Any] = field(default_factory=dict)
     function: EnvFunction | None = None
     limit: int | None = None  # Replaces the environment's own time limit.
-    fallback_limit: int | None = None  # Holds where it has none.
-    restorable: bool = True
+    fallback_limit: int | None = None  # Applies if the environment has no time limit.
+    restorable: bool = True  # Checkpoints must be able to restore the running episodes.
     frame_stack: int = 1
-    atari: bool = False
+    atari: bool = False  # Apply the standard Atari preprocessing.
     life_loss_terminates: bool = False
-    has_goals: bool = False  # Its steps will be judged under other goals.
-    wrappers: tuple[tuple[Any, dict[str, Any]], ...] = ()  # Each one's name or class, and its arguments.
-    python: str | None = None
+    has_goals: bool = False  # Hindsight replay will ask for rewards under other goals.
+    wrappers: tuple[tuple[Any, dict[str, Any]], ...] = ()  # Each wrapper's name or class, and its arguments.
+    python: str | None = None  # The `env_python` setting.
     backend: Backend = "python"
-    insists: bool = True  # A back end that cannot serve it is refused. Otherwise `auto` picks another.
-    is_resolved: bool = False  # It is pinned, and its back end is settled.
-    processes: int | None = 0  # None leaves it to `make_vector_env`.
+    backend_required: bool = True  # Raise if `backend` cannot run the environment, instead of falling back to `auto`.
+    processes: int | None = 0  # None lets `make_vector_env` decide.
     renders: bool = False
-    watched_steps: int | None = None  # For how long its observations are looked over, if not as usual.
+    watched_steps: int | None = None  # For how many steps observations are checked, if not the default.
+    strict: bool = True  # Raise on observations that would be misread, instead of warning.
+    warned: set[str] = field(default_factory=set, compare=False)  # The topics of the warnings given so far.
+
+    # Filled in by `import_names` and `resolved`:
     registration: EnvSpec | None = None
-    module: ModuleType | None = None  # The user's file that has it. A worker imports it on unpickling this.
-    carries_over: bool = False  # An instance's earlier episodes show in its later ones.
-    strict: bool = True  # What would be misread is refused. Otherwise it gets a warning.
-    whole_images: frozenset[str] = frozenset()  # Those whose channels are no stack of frames.
-    warned: set[str] = field(default_factory=set, compare=False)  # The topics that the user has been told about.
+    module: ModuleType | None = None  # The user's file that defines it. A worker imports that file when unpickling.
+    is_resolved: bool = False
+    # Filled in from the determinism check:
+    carries_over: bool = False  # Earlier episodes affect later ones, even after a seeded reset.
+    whole_images: frozenset[str] = frozenset()  # The image observations whose channels are not a stack of frames.
 
     @classmethod
     def for_training(cls, settings: Settings, function: EnvFunction | None = None) -> EnvSource:
         if function and settings.env_python:
-            raise InputError("env_python cannot run a function of this program's. Give env as FILE.py:Name or an id.")
+            raise InputError("env_python cannot run a function from this process. Pass env as FILE.py:Name or an id.")
         online = settings if isinstance(settings, OnlineSettings) else None
         return cls(
             settings.env,
@@ -89,39 +90,41 @@ class EnvSource:
             restorable=False,
             life_loss_terminates=False,
             has_goals=False,
-            insists=False,
+            backend_required=False,
             processes=0,
         )
 
     @property
     def foreign(self) -> bool:
-        """Whether it holds code that is not known to draw only from its own generator."""
+        """Whether the environment runs user code, which may draw from generators other than its `np_random`."""
         if self.backend == "envpool":
             return False
         return bool(self.function or self.wrappers or self.python or not ids.is_standard(self.name))
 
     @property
     def is_audited(self) -> bool:
-        """Whether a run must replay some of its episodes to call itself exact."""
+        """Whether a run must replay some episodes before it may report that it is exact."""
         return self.foreign and self.restorable
 
     @property
-    def remote_wrappers(self) -> int:
-        """How many of the wrappers run under `python`: those before the first of gymnasium's or graphrl's own."""
-        here = [
-            not self.python or not isinstance(name, str) or name.startswith(("gymnasium.", "graphrl."))
-            for name, _ in self.wrappers
-        ]
-        return [*here, True].index(True)
+    def remote_wrapper_count(self) -> int:
+        """How many wrappers run under `python`: those before the first class, or name in gymnasium or graphrl."""
+        if not self.python:
+            return 0
+        for i, (wrapper, _) in enumerate(self.wrappers):
+            if not isinstance(wrapper, str) or wrapper.startswith(("gymnasium.", "graphrl.")):
+                return i
+        return len(self.wrappers)
 
-    def pinned(self) -> EnvSource:
-        """The same recipe with what it names looked up now. Later edits to the user's file do not reach it, and it
-        works in a process that has neither the file nor this one's registered environments."""
+    def import_names(self) -> EnvSource:
+        """Return a copy that holds the environment's and wrappers' code instead of their names.
+
+        Later edits to the user's file do not affect the copy. It also works in a process that has neither that file
+        nor this process's registered ids.
+        """
         wrappers = tuple(
-            (references.load(name) if isinstance(name, str) and i >= self.remote_wrappers else name, arguments)
-            for i, (name, arguments) in enumerate(self.wrappers)
+            (references.load(name) if isinstance(name, str) and i >= self.remote_wrapper_count else name, kwargs)
+            for i, (name, kwargs) in enumerate(self.wrappers)
         )
-        found: dict[str, Any] = {}
-        if not (self.python or self.function or self.module or self.registration):
-            found = ids.look_up(self.name)
-        return dataclasses.replace(self, wrappers=wrappers, **found)
+        needs_lookup = not (self.python or self.function or self.module or self.registration)
+        return dataclasses.replace(self, wrappers=wrappers, **(ids.look_up(self.name) if needs_lookup else {}))

@@ -1,4 +1,4 @@
-"""From gymnasium's spaces to specs."""
+"""Converting gymnasium's spaces to `Specs`."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ from graphrl.envs.vector.backends import describe
 
 
 def read_specs(source: EnvSource) -> Specs:
+    """Create one environment, and return the specs of its spaces after frame stacking."""
     observation_space, action_space, _ = describe(source)
     return specs_of(stacked(observation_space, source), action_space)
 
@@ -24,16 +25,19 @@ def specs_of(observation_space: Space[Any], action_space: Space[Any]) -> Specs:
 
 
 def stacked(space: Space[Any], source: EnvSource) -> Space[Any]:
-    """The observation space as the agent sees it."""
+    """Return the observation space after frame stacking."""
     return batch_space(space, source.frame_stack) if source.frame_stack > 1 else space
 
 
 def check_spaces(source: EnvSource, expected: Specs) -> None:
-    found = read_specs(source)
-    action = dataclasses.replace(found.action, unit=expected.action.unit, dtype=expected.action.dtype)
-    if found.obs != expected.obs or action != expected.action:
-        what = "observation" if found.obs != expected.obs else "action"
-        raise InputError(f"{source.name} has another {what} space than the agent was made for. Use one with the same.")
+    """Raise unless the environment has the spaces that an agent was built for."""
+    actual = read_specs(source)
+    action = dataclasses.replace(actual.action, unit=expected.action.unit, dtype=expected.action.dtype)
+    if actual.obs != expected.obs or action != expected.action:
+        what = "observation" if actual.obs != expected.obs else "action"
+        raise InputError(
+            f"{source.name} has another {what} space than the agent was made for. Use an environment with that space."
+        )
 
 
 def _obs_parts(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[ObsPart]:
@@ -74,7 +78,7 @@ def _action_spec(space: Space[Any]) -> ActionSpec:
     else:
         raise InputError(
             f"The action space {space} is not supported. Use gymnasium's Box of floats, Discrete, "
-            "MultiDiscrete or MultiBinary, if need be through a gymnasium.ActionWrapper."
+            "MultiDiscrete or MultiBinary, if necessary through a gymnasium.ActionWrapper."
         )
     return ActionSpec(kind, tuple(space.shape or ()), str(space.dtype), _flat(low), _flat(high))
 

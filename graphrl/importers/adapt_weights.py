@@ -1,7 +1,8 @@
-"""From a foreign agent and its environment's spaces to graphrl's variables."""
+"""Adapting an imported agent's weights to the environment's spaces and to graphrl's variables."""
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -20,63 +21,50 @@ from graphrl.importers.named_arrays import Layer
 from graphrl.store.limits import UnreadableError
 
 CNN_FEATURES = 512
-_CONVOLUTIONS = ((8, 32, 4), (4, 64, 2), (3, 64, 1))  # The Nature CNN's windows, filters and strides.
+_CONVOLUTIONS = ((8, 32, 4), (4, 64, 2), (3, 64, 1))  # The Nature CNN's kernel sizes, filters and strides.
+_POLICY_SCOPES = {"dqn": "main/q", "sac": "main/actor", "td3": "main/actor", "ddpg": "main/actor"}
 
 
-class Fitted(NamedTuple):
+class AdaptedWeights(NamedTuple):
+    """An imported agent as graphrl stores it."""
+
     settings: dict[str, Any]
     variables: Arrays
     normalizer: State
 
 
 class _Input(NamedTuple):
-    """A part of the observation, and how the foreign networks read it."""
+    """A part of the observation, and how the imported networks read it."""
 
     part: ObsPart
     key: str
     is_read: bool
-    is_transposed: bool  # The environment has its channels last, and the networks first.
-    divisor: float
+    is_transposed: bool  # The environment and the networks disagree on whether channels come first or last.
+    divisor: float  # The networks divide the raw values by this.
 
 
-def fit(agent: ForeignAgent, specs: Specs) -> Fitted:
+def fit(agent: ForeignAgent, specs: Specs) -> AdaptedWeights:
+    """Convert the agent for an environment with these specs, or raise `UnreadableError`. It modifies `agent`."""
     if agent.action_space:
         spaces.check_actions(agent.action_space, specs.action)
-    inputs = _inputs(agent, specs.obs)
-    if (
-        agent.algorithm == "ddpg"
-        and "obs_clip" in agent.settings
-        and any(one.part.kind == "image" and one.divisor == 1 for one in inputs)
-    ):
+    inputs = _match_inputs(agent, specs.obs)
+    images = [input_ for input_ in inputs if input_.part.kind == "image"]
+    if agent.algorithm == "ddpg" and "obs_clip" in agent.settings and any(image.divisor == 1 for image in images):
         raise UnreadableError("it clips raw pixels to its observation_range, which graphrl does not do")
-    _fit_actions(agent, specs.action)
-    cnns = next(iter(agent.cnns.values()))
-    encoders = {one.part.key: "nature_cnn" if one.key in cnns else "flat" for one in inputs}
-    settings = agent.settings | (
-        {"encoders": encoders} if specs.obs[0].path else {"encoder": encoders[specs.obs[0].key]}
-    )
-    if not any(one.part.kind == "image" for one in inputs):
-        settings = dict(agent.settings)
-    variables = dict(agent.arrays)
-    for scope, layer in agent.layers.items():
-        actions = specs.action.size if scope.startswith("main/critic/q") and "critic_action_from" not in settings else 0
-        kernel = (
-            _first_kernel(layer.kernel, inputs, cnns, agent, actions) if scope in agent.first_layers else layer.kernel
-        )
-        variables |= {f"{scope}/kernel": kernel, f"{scope}/bias": layer.bias}
-        if layer.norm:
-            norm = scope.replace("/hidden_", "/norm_")
-            variables |= {f"{norm}/gain": layer.norm[0], f"{norm}/offset": layer.norm[1]}
-    for scope, own in agent.cnns.items():
-        for one in (one for one in inputs if one.key in own):
-            for name, layer in _cnn(own[one.key], one, agent.channels_first).items():
-                prefix = f"{scope}/{safe_name(f'encoder/{one.part.name}')}/{name}"
-                variables |= {f"{prefix}/kernel": layer.kernel, f"{prefix}/bias": layer.bias}
-    statistics = _statistics(agent, inputs)
+    _adapt_actions(agent, specs.action)
+
+    settings, cnns = dict(agent.settings), next(iter(agent.cnns.values()))
+    if images:
+        encoders = {input_.part.key: "nature_cnn" if input_.key in cnns else "flat" for input_ in inputs}
+        settings |= {"encoders": encoders} if specs.obs[0].path else {"encoder": encoders[specs.obs[0].key]}
+    variables = _network_variables(agent, inputs, cnns, specs.action)
+
+    statistics = _obs_statistics(agent, inputs)
     settings["normalize_obs"] = bool(statistics)
     if settings["algo"] != POLICY_ONLY:
         settings["normalize_reward"] = agent.return_statistics is not None
-        statistics |= {"return": agent.return_statistics} if agent.return_statistics else {}
+        if agent.return_statistics:
+            statistics["return"] = agent.return_statistics
     moments = {}
     for name, (mean, std, count) in statistics.items():
         variables |= {f"{normalizer_scope(name)}/mean": mean, f"{normalizer_scope(name)}/std": std}
@@ -84,159 +72,175 @@ def fit(agent: ForeignAgent, specs: Specs) -> Fitted:
     variables = {name: np.array(value, np.float32) for name, value in variables.items()}
     if not all(np.isfinite(value).all() for value in variables.values()):
         raise UnreadableError("it holds NaN or infinity")
-    return Fitted(settings, variables, {"moments": moments})
+    return AdaptedWeights(settings, variables, {"moments": moments})
 
 
-def _inputs(agent: ForeignAgent, parts: Sequence[ObsPart]) -> list[_Input]:
+def _network_variables(agent: ForeignAgent, inputs: list[_Input], cnns: Cnns, action: ActionSpec) -> Arrays:
+    """Return the networks' weights by graphrl's variable names."""
+    variables = dict(agent.arrays)
+    for scope, (kernel, bias, norm) in agent.layers.items():
+        if scope in agent.first_layers:
+            reads_action = scope.startswith("main/critic/q") and "critic_action_from" not in agent.settings
+            kernel = _reorder_first_kernel(kernel, inputs, cnns, agent, action.size if reads_action else 0)
+        variables |= {f"{scope}/kernel": kernel, f"{scope}/bias": bias}
+        if norm:
+            norm_scope = scope.replace("/hidden_", "/norm_")
+            variables |= {f"{norm_scope}/gain": norm[0], f"{norm_scope}/offset": norm[1]}
+    for (scope, scope_cnns), input_ in itertools.product(agent.cnns.items(), inputs):
+        if input_.key in scope_cnns:
+            for name, layer in _adapt_cnn(scope_cnns[input_.key], input_, agent.channels_first).items():
+                prefix = f"{scope}/{safe_name(f'encoder/{input_.part.name}')}/{name}"
+                variables |= {f"{prefix}/kernel": layer.kernel, f"{prefix}/bias": layer.bias}
+    return variables
+
+
+def _match_inputs(agent: ForeignAgent, parts: Sequence[ObsPart]) -> list[_Input]:
+    """Match the environment's observation parts to the space that the file records, or raise if they differ."""
     saved, keys = agent.observation_space, [part.key if part.path else "" for part in parts]
-    here = spaces.Space("Dict", parts=dict(zip(keys, map(spaces.of_part, parts), strict=True)))
+    env_space = spaces.Space("Dict", parts=dict(zip(keys, map(spaces.from_obs_part, parts), strict=True)))
     made_for = f"the observations {saved}" if saved else "observations of one array"
-    mismatch = UnreadableError(f"it was made for {made_for}, and the environment has {here.parts.get('', here)}")
-    read = agent.keys or [""]
-    if not set(read) <= set(keys) or (set(keys) - set(read) and (saved is None or saved.parts or "" in read)):
+    mismatch = UnreadableError(
+        f"it was made for {made_for}, and the environment has {env_space.parts.get('', env_space)}"
+    )
+    read_keys = agent.keys or [""]
+    # Only a HER agent may ignore parts: its saved space is the concatenation of the parts that it reads.
+    may_ignore_parts = saved is not None and not saved.parts and "" not in read_keys
+    if set(read_keys) - set(keys) or (set(keys) - set(read_keys) and not may_ignore_parts):
         raise mismatch
     inputs = []
     for part, key in zip(parts, keys, strict=True):
-        theirs = None if saved is None or (key and not saved.parts) else saved.parts.get(key, saved)
-        ours, is_image = here.parts[key], part.kind == "image" if theirs is None else theirs.is_image
-        shape = part.shape
+        recorded = None if saved is None or (key and not saved.parts) else saved.parts.get(key, saved)
+        is_image = part.kind == "image" if recorded is None else recorded.is_image
+        shape = part.shape  # As the networks read it.
         if is_image and len(shape) == 3 and agent.channels_first != (image_layout(shape) == "CHW"):
             shape = (shape[2], *shape[:2]) if agent.channels_first else (*shape[1:], shape[0])
-        as_it_is = (
-            theirs is not None and theirs.shape == part.shape and not any(key in cnns for cnns in agent.cnns.values())
-        )
-        shape = part.shape if as_it_is and not agent.channels_first else shape
-        if theirs and (theirs.kind, theirs.shape, theirs.sizes) != (ours.kind, shape, ours.sizes):
+        has_cnn = any(key in cnns for cnns in agent.cnns.values())
+        if recorded and recorded.shape == part.shape and not has_cnn and not agent.channels_first:
+            shape = part.shape  # The TF1 libraries' MLPs flatten an image in whichever layout it has.
+        actual = env_space.parts[key]
+        if recorded and (recorded.kind, recorded.shape, recorded.sizes) != (actual.kind, shape, actual.sizes):
             raise mismatch
-        inputs.append(
-            _Input(part, key, key in read, shape != part.shape, 255 if is_image and agent.scales_pixels else 1)
-        )
+        divisor = 255 if is_image and agent.scales_pixels else 1
+        inputs.append(_Input(part, key, key in read_keys, shape != part.shape, divisor))
     return inputs
 
 
-def _first_kernel(
-    kernel: np.ndarray, inputs: list[_Input], cnns: Cnns, agent: ForeignAgent, actions: int
+def _reorder_first_kernel(
+    kernel: np.ndarray, inputs: list[_Input], cnns: Cnns, agent: ForeignAgent, action_rows: int
 ) -> np.ndarray:
-    """Its rows in the order of graphrl's features. The last `actions` rows stay where they are."""
-
-    def width(one: _Input) -> int:
-        return cnns[one.key][-1].size if one.key in cnns else sum(one.part.sizes) or math.prod(one.part.shape)
-
-    order = [next(one for one in inputs if one.key == key) for key in agent.keys or [""]]
-    if kernel.ndim != 2 or len(kernel) != sum(map(width, order)) + actions:
-        found = len(kernel) - actions
-        raise UnreadableError(f"its network reads {found} numbers, and the environment gives {sum(map(width, order))}")
-    *pieces, rest = np.split(kernel, np.cumsum(list(map(width, order))))
-    theirs, blocks = {one.key: piece for one, piece in zip(order, pieces, strict=True)}, []
-    for one in inputs:
-        block = theirs[one.key] if one.is_read else np.zeros((width(one), kernel.shape[1]))
-        if one.key in cnns:
+    """Put the rows of a first layer's kernel in the order of graphrl's features. The action's rows stay last."""
+    widths = {
+        key: cnns[key][-1].size if key in cnns else sum(part.sizes) or math.prod(part.shape) for part, key, *_ in inputs
+    }
+    read_keys = agent.keys or [""]
+    ends = np.cumsum([widths[key] for key in read_keys])
+    if kernel.ndim != 2 or len(kernel) != ends[-1] + action_rows:
+        raise UnreadableError(
+            f"its network reads {len(kernel) - action_rows} numbers, and the environment gives {ends[-1]}"
+        )
+    *pieces, action_block = np.split(kernel, ends)
+    rows_by_key, blocks = dict(zip(read_keys, pieces, strict=True)), []
+    for input_ in inputs:
+        block = rows_by_key[input_.key] if input_.is_read else np.zeros((widths[input_.key], kernel.shape[1]))
+        if input_.key in cnns:
             block = np.pad(block, [(0, max(CNN_FEATURES - len(block), 0)), (0, 0)])
-        elif one.part.kind in ("image", "real"):
-            block = block[_feature_order(one, agent.channels_first)] * (
-                (255 if one.part.kind == "image" else 1) / one.divisor
-            )
+        elif input_.part.kind in ("image", "real"):
+            graphrl_divisor = 255 if input_.part.kind == "image" else 1
+            block = block[_feature_order(input_, agent.channels_first)] * (graphrl_divisor / input_.divisor)
         blocks.append(block)
-    return np.concatenate([*blocks, rest])
+    return np.concatenate([*blocks, action_block])
 
 
-def _feature_order(one: _Input, channels_first: bool) -> np.ndarray:
-    """For each feature of graphrl's flat encoder, its place among the foreign network's."""
-    ours = theirs = np.arange(math.prod(one.part.shape)).reshape(one.part.shape)
-    if one.is_transposed:
+def _feature_order(input_: _Input, channels_first: bool) -> np.ndarray:
+    """Return, for each feature of graphrl's flat encoder, its index among the imported network's inputs."""
+    ours = theirs = np.arange(math.prod(input_.part.shape)).reshape(input_.part.shape)
+    if input_.is_transposed:
         theirs = theirs.transpose((2, 0, 1) if channels_first else (1, 2, 0))
-    if one.part.kind == "image":
-        layout = str(image_layout(one.part.shape))
+    if input_.part.kind == "image":
+        layout = str(image_layout(input_.part.shape))
         ours = ours.transpose([layout.index(axis) for axis in "HWSC" if axis in layout])
     return np.argsort(theirs.ravel())[ours.ravel()]
 
 
-def _cnn(layers: list[Layer], one: _Input, channels_first: bool) -> dict[str, Layer]:
-    """One with fewer features gets idle units, whose weights are 0."""
-    layout = image_layout(one.part.shape)
-    if one.part.kind != "image" or layout not in ("HWC", "CHW"):
-        raise UnreadableError(f"it has a CNN, and {one.part.name} is no image of three axes and uint8 from 0 to 255")
-    height, width, channels = (one.part.shape[layout.index(axis)] for axis in "HWC")
+def _adapt_cnn(layers: list[Layer], input_: _Input, channels_first: bool) -> dict[str, Layer]:
+    """Convert a Nature CNN to graphrl's layers. One with fewer than 512 features is padded with zero weights."""
+    part, layout = input_.part, image_layout(input_.part.shape)
+    if part.kind != "image" or layout not in ("HWC", "CHW"):
+        raise UnreadableError(f"it has a CNN, and {part.name} is not an image with three axes and uint8 from 0 to 255")
+    height, width, channels = (part.shape[layout.index(axis)] for axis in "HWC")
     *convolutions, dense = layers
-    wanted = []
-    for window, filters, stride in _CONVOLUTIONS:
-        wanted.append((window, window, channels, filters))
-        height, width, channels = (height - window) // stride + 1, (width - window) // stride + 1, filters
-    if [layer.kernel.shape for layer in convolutions] != wanted or len(dense.kernel) != height * width * channels:
-        raise UnreadableError(f"its CNN is not the Nature CNN on images of the shape {one.part.shape}")
-    if (idle := CNN_FEATURES - dense.size) < 0:
+    expected = []
+    for size, filters, stride in _CONVOLUTIONS:
+        expected.append((size, size, channels, filters))
+        height, width, channels = (height - size) // stride + 1, (width - size) // stride + 1, filters
+    if [layer.kernel.shape for layer in convolutions] != expected or len(dense.kernel) != height * width * channels:
+        raise UnreadableError(f"its CNN is not the Nature CNN on images of the shape {part.shape}")
+    if (padding := CNN_FEATURES - dense.size) < 0:
         raise UnreadableError(f"its CNN has {dense.size} features, and graphrl's has {CNN_FEATURES}")
     kernel = dense.kernel
     if channels_first:
         kernel = kernel.reshape(channels, height, width, -1).transpose(1, 2, 0, 3).reshape(kernel.shape)
-    convolutions[0] = convolutions[0]._replace(kernel=convolutions[0].kernel * (255 / one.divisor))
+    convolutions[0] = convolutions[0]._replace(kernel=convolutions[0].kernel * (255 / input_.divisor))
     named = {f"conv_{i}": layer for i, layer in enumerate(convolutions)}
-    return named | {"dense": Layer(np.pad(kernel, [(0, 0), (0, idle)]), np.pad(dense.bias, (0, idle)))}
+    return named | {"dense": Layer(np.pad(kernel, [(0, 0), (0, padding)]), np.pad(dense.bias, (0, padding)))}
 
 
-def _fit_actions(agent: ForeignAgent, action: ActionSpec) -> None:
-    s, low, high = agent.settings, *action.bounds
-    scope = {"dqn": "main/q", "sac": "main/actor", "td3": "main/actor", "ddpg": "main/actor"}.get(
-        s["algo"], "main/policy"
-    )
+def _adapt_actions(agent: ForeignAgent, action: ActionSpec) -> None:
+    """Check the policy's output layer against the action space, and convert it to graphrl's conventions."""
+    algo, output, (low, high) = agent.settings["algo"], agent.settings.get("output"), action.bounds
+    scope = _POLICY_SCOPES.get(algo, "main/policy")
     kernel, bias, _ = agent.layers[f"{scope}/output"]
     continuous = (
-        scope == "main/actor"
-        or "main/policy/log_std" in agent.arrays
-        or s.get("output", "argmax") not in ("argmax", "softmax")
+        scope == "main/actor" or "main/policy/log_std" in agent.arrays or output not in (None, "argmax", "softmax")
     )
-    count = len(bias) // (2 if s["algo"] == "sac" or s.get("output") == "tanh_gaussian" else 1)
-    wanted = action.size if action.kind in ("Box", "MultiBinary") else sum(action.choices)
-    if (continuous, count) != (action.kind == "Box", wanted) or (s["algo"] == "dqn" and action.kind != "Discrete"):
+    count = len(bias) // (2 if algo == "sac" or output == "tanh_gaussian" else 1)
+    expected = action.size if action.kind in ("Box", "MultiBinary") else sum(action.choices)
+    if (continuous, count) != (action.kind == "Box", expected) or (algo == "dqn" and action.kind != "Discrete"):
         kind = "continuous" if continuous else "discrete"
-        raise UnreadableError(f"it has {count} {kind} actions, and the environment has {wanted} in a {action.kind}")
-    if action.kind == "MultiBinary":  # It has one logit for each entry, and graphrl one for each of the two choices.
+        raise UnreadableError(f"it has {count} {kind} actions, and the environment has {expected} in a {action.kind}")
+    if action.kind == "MultiBinary":  # The libraries have one logit per entry, and graphrl has two.
         kernel, bias = (np.stack([np.zeros_like(x), x], -1).reshape(*x.shape[:-1], -1) for x in (kernel, bias))
         agent.layers[f"{scope}/output"] = Layer(kernel, bias)
-    if agent.reach is not None and not np.allclose([-low, high], agent.reach):
+    if agent.action_scale is not None and not np.allclose([-low, high], agent.action_scale):
         _keep_only_the_actor(agent)
-    if s.get("output", "").startswith("tanh"):
-        middle, reach = (
-            ((high + low) / 2, (high - low) / 2) if agent.reach is None else (0 * low, 0 * low + agent.reach)
-        )
-        agent.arrays |= {"main/policy/middle": middle, "main/policy/reach": reach}
+    if agent.settings.get("output", "").startswith("tanh"):
+        if agent.action_scale is None:
+            middle, scale = (high + low) / 2, (high - low) / 2
+        else:
+            middle, scale = 0 * low, np.full_like(low, agent.action_scale)
+        agent.arrays |= {"main/policy/middle": middle, "main/policy/reach": scale}
 
 
 def _keep_only_the_actor(agent: ForeignAgent) -> None:
-    """graphrl's actors stretch their actions over the bounds, and this one does not."""
-    s = agent.settings
-    output = "tanh_gaussian" if s["algo"] == "sac" and s["log_std_bound"] == "clip" else "tanh"
+    """Turn the agent into a bare policy, because graphrl's actors scale actions to the bounds and this one does not."""
+    settings = agent.settings
+    output = "tanh_gaussian" if settings["algo"] == "sac" and settings["log_std_bound"] == "clip" else "tanh"
     layers = [layer for scope, layer in sorted(agent.layers.items()) if scope.startswith("main/actor/")]
-    if s["algo"] == "sac" and output == "tanh":
+    if settings["algo"] == "sac" and output == "tanh":  # Keep the mean, which is the first half of the outputs.
         layers[-1] = Layer(np.split(layers[-1].kernel, 2, axis=1)[0], np.split(layers[-1].bias, 2)[0])
-    kept: dict[str, Any] = {key: s[key] for key in ("activation", "gamma") if key in s}
-    for part in (s, agent.layers, agent.first_layers, agent.cnns, agent.arrays):
-        part.clear()
-    s |= kept
-    agent.policy_only(Network(layers, {}), output)
-    agent.left_behind.append("the critics, because its actions are not stretched over the environment's bounds")
+    agent.settings = {key: settings[key] for key in ("activation", "gamma") if key in settings}
+    agent.layers, agent.first_layers, agent.cnns, agent.arrays = {}, [], {}, {}
+    agent.set_policy_only(Network(layers, {}), output)
+    agent.left_behind.append("the critics, because its actions are not scaled to the environment's bounds")
 
 
-def _statistics(agent: ForeignAgent, inputs: list[_Input]) -> dict[str, Statistics]:
-    """By part. One normalizer may have served all of a Dict's parts joined, or each frame of a stack."""
+def _obs_statistics(agent: ForeignAgent, inputs: list[_Input]) -> dict[str, Statistics]:
+    """Return the normalizer's statistics by part name. One normalizer over a concatenated Dict is split up."""
     if not agent.statistics:
         return {}
-    given, by_key = dict(agent.statistics), {one.key: one.part for one in inputs}
-    if "" in given and agent.keys:
-        mean, std, count = given.pop("")
-        ends = np.cumsum([math.prod(by_key[key].shape) for key in agent.keys])[:-1]
+    saved, parts = agent.statistics, {input_.key: input_.part for input_ in inputs}
+    if "" in saved and agent.keys:
+        mean, std, count = saved[""]
+        ends = np.cumsum([math.prod(parts[key].shape) for key in agent.keys])[:-1]
         pieces = zip(agent.keys, np.split(mean, ends), np.split(std, ends), strict=True)
-        given = {key: Statistics(mean, std, count) for key, mean, std in pieces}
-    found = {}
-    for one in inputs:
-        part, own = one.part, given.get(one.key)
-        if (own is None) != (part.kind != "real") and one.is_read:
-            raise UnreadableError(
-                f"it normalizes other parts of the observation than graphrl does, such as {part.name}"
-            )
+        saved = {key: Statistics(mean, std, count) for key, mean, std in pieces}
+    result = {}
+    for part, key, is_read, *_ in inputs:
+        if is_read and (key in saved) != (part.kind == "real"):
+            raise UnreadableError(f"it normalizes other observation parts than graphrl does, such as {part.name}")
         if part.kind == "real":
-            mean, std, count = own or Statistics(np.zeros(part.shape), np.ones(part.shape), 0)
+            mean, std, count = saved.get(key) or Statistics(np.zeros(part.shape), np.ones(part.shape), 0)
             if mean.shape != part.shape or std.shape != part.shape or not (std > 0).all():
                 raise UnreadableError(f"its normalizer has the shape {mean.shape}, and {part.name} {part.shape}")
-            found[part.name] = Statistics(mean, std, count)
-    return found
+            result[part.name] = Statistics(mean, std, count)
+    return result

@@ -1,4 +1,4 @@
-"""An agent as it was read from a file: in graphrl's scopes, but not yet fitted to an environment."""
+"""`ForeignAgent`: an agent as read from a file, with graphrl's scopes, but not yet adapted to an environment."""
 
 from __future__ import annotations
 
@@ -13,19 +13,24 @@ from graphrl.importers.named_arrays import Layer
 from graphrl.importers.spaces import Space
 from graphrl.store.limits import UnreadableError
 
-Cnns = dict[
-    str, list[Layer]
-]  # By key of the observation, which is "" if it has none: 3 convolutions and a dense layer.
+# For each observation key ("" unless it is a Dict), a Nature CNN's three convolutions and its dense layer.
+Cnns = dict[str, list[Layer]]
+
+_ACTIVATIONS = ("tanh", "relu", "elu", "gelu", "silu", "selu", "sigmoid", "softplus")
+# PyTorch's LeakyReLU has a different slope from TensorFlow's leaky_relu.
+_ACTIVATION_ALIASES = {"LeakyReLU": "leaky_relu_0.01", "leaky_relu": "leaky_relu", "swish": "silu"}
 
 
 class Network(NamedTuple):
-    """Its layers include the output layer, where it has one."""
+    """Dense layers, including the output layer if there is one, and the CNNs in front of them."""
 
     layers: list[Layer]
     cnns: Cnns
 
 
 class Statistics(NamedTuple):
+    """A normalizer's running statistics."""
+
     mean: np.ndarray
     std: np.ndarray
     count: float  # type: ignore[assignment]
@@ -33,110 +38,123 @@ class Statistics(NamedTuple):
 
 @dataclass
 class ForeignAgent:
+    """Another library's agent. A reader fills in the first fields, and then calls `set_...` to place the networks."""
+
     library: str
     algorithm: str  # The library's name for it.
-    observation_space: Space | None = None  # Where the file records them.
+    observation_space: Space | None = None  # None if the file does not record the spaces.
     action_space: Space | None = None
     hyperparameters: dict[str, Any] = field(default_factory=dict)  # Under the library's names.
-    keys: Sequence[str] | None = None  # Of a Dict observation, in the order in which the networks read them.
-    channels_first: bool = False  # Its networks read images so.
-    scales_pixels: bool = False  # It divides them by 255.
-    statistics: dict[str, Statistics] = field(default_factory=dict)  # By key of the observation, as for `Cnns`.
-    was_normalized: bool | None = None  # Under VecNormalize, where the file tells.
+    keys: Sequence[str] | None = None  # The keys of a Dict observation, in the order in which the networks read them.
+    channels_first: bool = False  # The networks read images as CHW.
+    scales_pixels: bool = False  # The networks divide pixels by 255.
+    statistics: dict[str, Statistics] = field(default_factory=dict)  # By observation key, like `Cnns`.
+    was_normalized: bool | None = None  # Whether it was trained under VecNormalize, if the file shows that.
     return_statistics: Statistics | None = None
-    reach: float | None = None  # Its actions are this times a tanh, whatever the bounds.
-    left_behind: list[str] = field(default_factory=list)
-    assumed: list[str] = field(default_factory=list)  # What the file does not say.
+    action_scale: float | None = None  # If set, actions are this times a tanh, whatever the bounds.
+    left_behind: list[str] = field(default_factory=list)  # What is not imported.
+    assumed: list[str] = field(default_factory=list)  # Guesses about what the file does not record.
 
     settings: dict[str, Any] = field(default_factory=dict)
     layers: dict[str, Layer] = field(default_factory=dict)  # By graphrl's scope.
-    first_layers: list[str] = field(default_factory=list)  # Those that read the encoded observation.
-    cnns: dict[str, Cnns] = field(default_factory=dict)  # By the scope that encodes.
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)  # Other variables.
+    first_layers: list[str] = field(default_factory=list)  # The scopes of those that read the encoded observation.
+    cnns: dict[str, Cnns] = field(default_factory=dict)  # By the scope of the network that they belong to.
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)  # Other variables, by name.
 
-    def policy_gradient(self, algo: str, shared: Network, policy: Network, value: Network, log_std: Any) -> None:
+    def set_policy_and_value(self, algo: str, shared: Network, policy: Network, value: Network, log_std: Any) -> None:
+        """Place the networks of an on-policy algorithm. `log_std` is None for discrete actions."""
         is_shared = bool(shared.layers or shared.cnns)
         self.settings |= {"algo": algo, "shared_network": is_shared}
         if is_shared:
-            self.settings["hidden_sizes"] = self._hidden("main/shared", shared.layers, shared.cnns)
+            self.settings["hidden_sizes"] = self._add_hidden("main/shared", shared.layers, shared.cnns)
         for name, network in (("policy", policy), ("value", value)):
             cnns = None if is_shared else network.cnns
-            sizes = self._whole(f"main/{name}", network.layers, cnns, is_first=not shared.layers)
+            sizes = self._add_network(f"main/{name}", network.layers, cnns, is_first=not shared.layers)
             self.settings["hidden_sizes" if name == "policy" and not is_shared else f"{name}_hidden_sizes"] = sizes
         if self.settings["value_hidden_sizes"] == ([] if is_shared else self.settings["hidden_sizes"]):
             del self.settings["value_hidden_sizes"]
         if log_std is not None:
             self.arrays["main/policy/log_std"] = log_std.ravel()
 
-    def q_network(self, shared: Network, advantage: list[Layer], value: list[Layer]) -> None:
+    def set_q_network(self, shared: Network, advantage: list[Layer], value: list[Layer]) -> None:
+        """Place a DQN's network. It is dueling if there are `value` layers."""
         if not value and "stream_activation" not in self.settings:
             shared, advantage = Network(shared.layers + advantage[:-1], shared.cnns), advantage[-1:]
         self.settings |= {"algo": "dqn", "dueling": bool(value)}
-        self.settings["hidden_sizes"] = self._hidden("main/q", shared.layers, shared.cnns)
-        for name, key, layers in (("output", "advantage", advantage), ("value", "value", value))[: 1 + bool(value)]:
-            scope, output = f"main/q/{name}_stream", f"main/q/{name}"
-            if sizes := self._whole(scope, layers, None, is_first=not shared.layers, output=output):
-                self.settings[f"{key}_hidden_sizes"] = sizes
+        self.settings["hidden_sizes"] = self._add_hidden("main/q", shared.layers, shared.cnns)
+        streams = [("main/q/output", "advantage_hidden_sizes", advantage)]
+        if value:
+            streams.append(("main/q/value", "value_hidden_sizes", value))
+        for output, key, layers in streams:
+            if sizes := self._add_network(f"{output}_stream", layers, None, is_first=not shared.layers, output=output):
+                self.settings[key] = sizes
 
-    def actor_critic(self, algo: str, actor: Network, critics: Sequence[list[Layer]], cnns: Cnns) -> None:
-        self.settings |= {"algo": algo, "hidden_sizes": self._whole("main/actor", actor.layers, actor.cnns)}
+    def set_actor_and_critics(self, algo: str, actor: Network, critics: Sequence[list[Layer]], cnns: Cnns) -> None:
+        """Place the networks of SAC, TD3 or DDPG. `cnns` are those of the critics."""
+        self.settings |= {"algo": algo, "hidden_sizes": self._add_network("main/actor", actor.layers, actor.cnns)}
         self.cnns["main/critic"] = cnns
-        sizes = [self._whole(f"main/critic/q{i}", layers, None) for i, layers in enumerate(critics, 1)]
+        sizes = [self._add_network(f"main/critic/q{i}", layers, None) for i, layers in enumerate(critics, 1)]
         if sizes[0] != self.settings["hidden_sizes"]:
             self.settings["critic_hidden_sizes"] = sizes[0]
 
-    def state_value(self, layers: list[Layer]) -> None:
-        """SAC's, after its critics."""
+    def set_state_value(self, layers: list[Layer]) -> None:
+        """Place the state-value network of the original SAC. Call `set_actor_and_critics` first."""
         self.settings["value_network"] = True
-        if self._whole("main/critic/v", layers, None) != self.settings.get(
-            "critic_hidden_sizes", self.settings["hidden_sizes"]
-        ):
-            raise UnreadableError("its state-value network has other layers than its critics")
+        critic_sizes = self.settings.get("critic_hidden_sizes", self.settings["hidden_sizes"])
+        if self._add_network("main/critic/v", layers, None) != critic_sizes:
+            raise UnreadableError("its state-value network and its critics have different layer sizes")
 
-    def temperature(self, log_alpha: np.ndarray | None, fixed: float) -> None:
-        self.settings["temperature_mode"] = "fixed" if log_alpha is None else "scalar"
+    def set_temperature(self, log_alpha: np.ndarray | None, fixed: Any) -> None:
+        """Set SAC's temperature to the learned `log_alpha`, or to `fixed` if that is None."""
         if log_alpha is None:
-            self.settings["temperature"] = fixed
+            self.settings |= {"temperature_mode": "fixed", "temperature": float(fixed)}
         else:
+            self.settings["temperature_mode"] = "scalar"
             self.arrays["main/temperature/bias"] = log_alpha.reshape(())
 
-    def policy_only(self, network: Network, output: str) -> None:
+    def set_policy_only(self, network: Network, output: str) -> None:
+        """Place a policy whose critics cannot be imported. `output` names how its outputs become actions."""
         self.settings |= {"algo": POLICY_ONLY, "output": output}
-        self.settings["hidden_sizes"] = self._whole("main/policy", network.layers, network.cnns)
+        self.settings["hidden_sizes"] = self._add_network("main/policy", network.layers, network.cnns)
 
-    def _whole(
+    def _add_network(
         self, scope: str, layers: list[Layer], cnns: Cnns | None, *, is_first: bool = True, output: str | None = None
     ) -> list[int]:
-        """Hidden layers and an output layer. Returns the sizes of the former."""
+        """Place hidden layers and an output layer, and return the hidden sizes."""
         if not layers or layers[-1].norm:
-            raise UnreadableError("its network is none that graphrl knows: it lacks an output layer")
-        self.layers[output := output or f"{scope}/output"] = layers[-1]
-        self.first_layers += [output] * (is_first and len(layers) == 1)
-        return self._hidden(scope, layers[:-1], cnns, is_first=is_first)
+            raise UnreadableError("graphrl does not recognize its network, which lacks an output layer")
+        output = output or f"{scope}/output"
+        self.layers[output] = layers[-1]
+        if is_first and len(layers) == 1:
+            self.first_layers.append(output)
+        return self._add_hidden(scope, layers[:-1], cnns, is_first=is_first)
 
-    def _hidden(self, scope: str, layers: list[Layer], cnns: Cnns | None, *, is_first: bool = True) -> list[int]:
+    def _add_hidden(self, scope: str, layers: list[Layer], cnns: Cnns | None, *, is_first: bool = True) -> list[int]:
+        """Place hidden layers, and return their sizes. `is_first` says that no shared layer comes before them."""
         if cnns is not None:
             self.cnns[scope] = cnns
-        self.layers |= {f"{scope}/hidden_{i}": layer for i, layer in enumerate(layers)}
-        self.first_layers += [f"{scope}/hidden_0"] * (is_first and bool(layers))
-        for layer in layers:
+        if is_first and layers:
+            self.first_layers.append(f"{scope}/hidden_0")
+        for i, layer in enumerate(layers):
+            self.layers[f"{scope}/hidden_{i}"] = layer
             norm = "layer_tf1" if layer.norm else "none"
             if self.settings.setdefault("norm", norm) != norm:
-                raise UnreadableError(
-                    "only some of its hidden layers have layer norm, and graphrl has it in all or none"
-                )
+                raise UnreadableError("only some of its hidden layers have layer norm, and graphrl needs all or none")
         return [layer.size for layer in layers]
 
 
-def side_by_side(first: Layer, second: Layer) -> Layer:
-    """One layer with the outputs of two, such as a mean and a log deviation."""
+def concat_outputs(first: Layer, second: Layer) -> Layer:
+    """Merge two layers that read the same input, such as those of a mean and a log standard deviation."""
     return Layer(np.concatenate([first.kernel, second.kernel], axis=1), np.concatenate([first.bias, second.bias]))
 
 
-_ACTIVATIONS = {name: name for name in ("tanh", "relu", "elu", "gelu", "silu", "selu", "sigmoid", "softplus")}
-
-
 def activation_named(name: str) -> str | None:
-    """Of TensorFlow's functions and ops, or of PyTorch's classes, whose LeakyReLU has another slope."""
-    others = {"LeakyReLU": "leaky_relu_0.01", "leaky_relu": "leaky_relu", "swish": "silu"}
-    return others.get(name) or _ACTIVATIONS.get(name.lower())
+    """Return graphrl's name for a TensorFlow function or op or a PyTorch class, or None if there is none."""
+    return name.lower() if name.lower() in _ACTIVATIONS else _ACTIVATION_ALIASES.get(name)
+
+
+def require_activation(name: str) -> str:
+    """Like `activation_named`, but raise if graphrl has no such activation."""
+    if activation := activation_named(name):
+        return activation
+    raise UnreadableError(f"graphrl does not have its activation {name or 'function'}")

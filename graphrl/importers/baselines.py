@@ -1,4 +1,4 @@
-"""OpenAI Baselines' agents. Their files hold variables, and neither spaces nor settings."""
+"""Reading OpenAI Baselines agents. Their files hold only variables, without spaces or settings."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphrl.importers.agent import ForeignAgent, Network, Statistics, activation_named
-from graphrl.importers.named_arrays import Pool
-from graphrl.importers.sb2 import fully_connected
+from graphrl.importers.named_arrays import NamedArrays
 from graphrl.importers.unpickling import names_in
 from graphrl.store.limits import UnreadableError
 
@@ -17,66 +16,70 @@ LIBRARY = "OpenAI Baselines"
 
 
 def read(variables: Mapping[Any, Any], act_params: Any = None) -> ForeignAgent:
-    """deepq's `act_params` hold its network's code, which is looked at only for the name of an activation."""
-    pool = Pool(variables)
-    pool.leave_optimizers()
-    if pool.has("deepq/"):
-        agent = _deepq(pool, act_params)
-    elif pool.has("(ppo2|a2c)_model/"):
-        agent = _on_policy(pool, "ppo2" if pool.has("ppo2") else "a2c")
+    """Build an agent from its variables. deepq's `act_params` are searched only for the name of an activation."""
+    arrays = NamedArrays(variables)
+    arrays.skip_optimizer_state()
+    if arrays.has("deepq/"):
+        agent = _read_deepq(arrays, act_params)
+    elif arrays.has("(ppo2|a2c)_model/"):
+        agent = _read_on_policy(arrays, "ppo2" if arrays.has("ppo2") else "a2c")
     else:
-        raise UnreadableError("it has the variables of neither ppo2, a2c nor deepq")
-    agent.left_behind += pool.finish()
+        raise UnreadableError("its variables are not those of ppo2, a2c or deepq")
+    agent.left_behind += arrays.finish()
     agent.scales_pixels = any(agent.cnns.values())
     return agent
 
 
-def _body(pool: Pool, scope: str) -> Network:
-    return Network(pool.layers(f"{scope}/mlp_fc{{}}".format, scope), pool.tf_cnn(scope))
+def _torso(arrays: NamedArrays, scope: str) -> Network:
+    return Network(arrays.layers(lambda i: f"{scope}/mlp_fc{i}", scope), arrays.nature_cnn(scope))
 
 
-def _on_policy(pool: Pool, algorithm: str) -> ForeignAgent:
+def _read_on_policy(arrays: NamedArrays, algorithm: str) -> ForeignAgent:
     agent, scope = ForeignAgent(LIBRARY, algorithm), f"{algorithm}_model"
-    shared, policy, value = Network([], {}), _body(pool, f"{scope}/pi"), _body(pool, f"{scope}/vf")
+    shared, policy, value = Network([], {}), _torso(arrays, f"{scope}/pi"), _torso(arrays, f"{scope}/vf")
     if not (value.layers or value.cnns):
         shared, policy = policy, Network([], {})
     if shared.layers or policy.layers:
-        agent.assumed.append("The file does not record its activation, so that is taken to be tanh.")
-    policy.layers.append(pool.layer(f"{scope}/pi"))
-    value.layers.append(pool.layer(f"{scope}/vf"))
-    log_std = pool.take(f"{scope}/pi/logstd") if pool.has(f"{scope}/pi/logstd") else None
+        agent.assumed.append("The file does not record its activation, so tanh is assumed.")
+    policy.layers.append(arrays.layer(f"{scope}/pi"))
+    value.layers.append(arrays.layer(f"{scope}/vf"))
+    log_std = arrays.take_optional(f"{scope}/pi/logstd")
     agent.settings["activation"] = "tanh"
-    agent.policy_gradient("ppo" if algorithm == "ppo2" else "a2c", shared, policy, value, log_std)
-    if pool.has("ob_rms/"):
-        agent.statistics[""] = _statistics(pool, "ob_rms")
+    agent.set_policy_and_value("ppo" if algorithm == "ppo2" else "a2c", shared, policy, value, log_std)
+    if arrays.has("ob_rms/"):
+        agent.statistics[""] = _statistics(arrays, "ob_rms")
     elif log_std is not None:
-        agent.assumed.append("The file has no normalizer, so it is taken to have been trained without VecNormalize.")
-    if pool.has("ret_rms/"):
-        agent.return_statistics = _statistics(pool, "ret_rms")
+        agent.assumed.append(
+            "The file has no normalizer, so the agent is assumed to have trained without VecNormalize."
+        )
+    if arrays.has("ret_rms/"):
+        agent.return_statistics = _statistics(arrays, "ret_rms")
     return agent
 
 
-def _statistics(pool: Pool, scope: str) -> Statistics:
-    mean, variance, count = (pool.take(f"{scope}/{name}") for name in ("mean", "std", "count"))  # Its name is wrong.
+def _statistics(arrays: NamedArrays, scope: str) -> Statistics:
+    # The variable that Baselines calls `std` holds the variance.
+    mean, variance, count = (arrays.take(f"{scope}/{name}") for name in ("mean", "std", "count"))
     return Statistics(mean, np.sqrt(variance + 1e-8), float(count))
 
 
-def _deepq(pool: Pool, act_params: Any) -> ForeignAgent:
+def _read_deepq(arrays: NamedArrays, act_params: Any) -> ForeignAgent:
     agent, scope = ForeignAgent(LIBRARY, "deepq"), "deepq/q_func"
-    if pool.has(f"{scope}/convnet/"):
+    if arrays.has(f"{scope}/convnet/"):
         raise UnreadableError("its network is conv_only or cnn_to_mlp, and graphrl imports only the Nature CNN")
-    body, agent.settings["activation"] = _body(pool, scope), "relu"
-    if body.layers:
-        named = {activation_named(path.rpartition(".")[2]) for path in names_in(act_params)} - {None}
-        agent.settings |= {"activation": named.pop() if len(named) == 1 else "tanh", "stream_activation": "relu"}
-        agent.assumed += ["The file does not record its first layers' activation, so that is taken to be tanh."] * (
-            act_params is None
-        )
-    advantage = fully_connected(pool, f"{scope}/action_value") or fully_connected(pool, scope)  # The latter, of 2017.
-    value = fully_connected(pool, f"{scope}/state_value")
-    if len(advantage) == 1 and len(value) <= 1:
-        agent.settings.pop("stream_activation", None)
-    agent.q_network(body, advantage, value)
-    pool.leave(r"deepq/(target|perturbed|adaptive)_q_func/", "the target network, and other copies")
-    pool.leave(r"deepq/(eps|param_noise_\w+|cond(_\d+)?/Variable)$", "the state of its exploration")
+    torso = _torso(arrays, scope)
+    # Files from 2017 have no `action_value` scope.
+    advantage = arrays.fully_connected(f"{scope}/action_value") or arrays.fully_connected(scope)
+    value = arrays.fully_connected(f"{scope}/state_value")
+    agent.settings["activation"] = "relu"
+    if torso.layers:
+        mentioned = {activation_named(path.rpartition(".")[2]) for path in names_in(act_params)} - {None}
+        agent.settings["activation"] = mentioned.pop() if len(mentioned) == 1 else "tanh"
+        if len(advantage) != 1 or len(value) > 1:
+            agent.settings["stream_activation"] = "relu"
+        if act_params is None:
+            agent.assumed.append("The file does not record its first layers' activation, so tanh is assumed.")
+    agent.set_q_network(torso, advantage, value)
+    arrays.skip(r"deepq/(target|perturbed|adaptive)_q_func/", "the target network, and other copies")
+    arrays.skip(r"deepq/(eps|param_noise_\w+|cond(_\d+)?/Variable)$", "the state of its exploration")
     return agent

@@ -1,4 +1,4 @@
-"""Making a run's folder of another library's agent."""
+"""Importing another library's agent as a run folder."""
 
 from __future__ import annotations
 
@@ -26,24 +26,24 @@ from graphrl.envs import ids
 from graphrl.envs.source import FUNCTION, EnvFunction, EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.importers import adapt_weights, agent_files, zoo_entries, zoo_settings
-from graphrl.importers.agent import ForeignAgent, Statistics
-from graphrl.importers.translating import LIBRARIES
+from graphrl.importers.agent import Statistics
 from graphrl.inference.restored import RestoredAgent
 from graphrl.store.folder import PathLike, RunFolder
 from graphrl.store.limits import UnreadableError
 from graphrl.store.results import Run, summary_of
 
-FIRST_REPLAY_STEPS, SMALLEST_REPLAY = 1000, 50_000
-MAX_FRAMES = 1000
+FINE_TUNING_LEARNING_STARTS, MIN_BUFFER_SIZE = 1000, 50_000
+MAX_FRAME_STACK = 1000
 
-_FREE_TO_SET = ("activation", "stream_activation", "obs_clip", "temperature", "normalize_obs")
-_ZOOS = {library: short for short, library in LIBRARIES.items()}
+_OVERRIDABLE = {"activation", "stream_activation", "obs_clip", "temperature", "normalize_obs"}  # Of network settings.
+_TRAINING_ONLY_SCOPES = ("main/temperature/", "main/normalizer/return/", "main/critic/q2/", "main/critic/v/")
+_SPACES_HINT = "Name the environment that it was trained in, and pass the same wrappers and arguments with --set."
 
 log = logging.getLogger("graphrl")
 
 
 def import_agent(path: PathLike, env: str | EnvFunction, out: PathLike | None = None, **settings: Any) -> Run:
-    """Make a run of an agent of Stable-Baselines 2 or 3, OpenAI Baselines or Spinning Up. Nothing in its files is run.
+    """Import an agent of Stable-Baselines 2 or 3, OpenAI Baselines or Spinning Up as a run. No code in it is executed.
 
     Args:
         path: The agent's file, or the folder that holds it.
@@ -55,53 +55,46 @@ def import_agent(path: PathLike, env: str | EnvFunction, out: PathLike | None = 
 
 
 def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, layers: Sequence[Layer]) -> Run:
+    """Import an agent. `layers` hold the user's settings, which override those from the files."""
     if not (isinstance(env, str) or callable(env)):
         raise InputError("env must be a name, or a function that makes an environment.")
     backend.prepare()
     name, function = (FUNCTION, env) if callable(env) else (env, None)
     file = agent_files.locate(Path(path).expanduser(), name.rpartition(":")[2])
-    with refusing(file):
-        found = agent_files.read(file, normalize=not _turns_normalizer_off(layers))
-        surroundings = Layer(f"the files of {file.name}", {"env": name, **_surroundings(found, name)}, lenient=True)
+    with as_input_error(file):
+        saved = agent_files.read(file, normalize=not _disables_normalize_obs(layers))
+        env_values = {"env": name, **_env_settings(saved, name)}
     if not _sets(layers, "wrappers"):
-        _refuse_foreign_wrappers(file, surroundings.values.get("wrappers", ()))
-    of_env = [
-        Layer(one.origin, {k: v for k, v in one.values.items() if k.split(".")[0] in common_keys(Flag.ENV)})
-        for one in layers
-    ]
-    specs = read_specs(EnvSource.for_training(build(OnlineSettings, [surroundings, *of_env]), function))
-    with refusing(file, "Name its own environment, and give that the agent's wrappers and arguments with --set."):
-        fitted = adapt_weights.fit(found.agent, specs)
-    cls = registry.find_agent(fitted.settings["algo"])
-    for layer in layers:
-        for key in (
-            key
-            for key in layer.values
-            if key.split(".")[0] in {*keys_with(Flag.NETWORK, cls.settings_class), "env"} - {*_FREE_TO_SET}
-        ):
-            raise InputError(f"{layer.origin}: {key} cannot be set here, because the agent's file or --env decides it.")
+        _reject_third_party_wrappers(file, env_values.get("wrappers", ()))
+    env_layer = Layer(f"the files of {file.name}", env_values, lenient=True)
+    specs = _read_env_specs(env_layer, layers, function)
+    with as_input_error(file, _SPACES_HINT):
+        weights = adapt_weights.fit(saved.agent, specs)
+
+    algo = weights.settings["algo"]
+    cls = registry.find_agent(algo)
+    _reject_network_settings(layers, cls.settings_class)
+    known = {key: value for key, value in env_values.items() if key in fields_of(cls.settings_class)}
+    file_layers = [dataclasses.replace(env_layer, values=known)]
+    with as_input_error(file):
+        for values in (_fine_tuning_settings(saved, algo), weights.settings):
+            file_layers.append(Layer(f"the file {file.name}", values, lenient=True))
+        build(cls.settings_class, file_layers)  # An error without the user's layers is the file's fault.
+    settings = build(cls.settings_class, [*file_layers, *layers])
+
     specs = dataclasses.replace(specs, action=specs.action.for_agent(unit=cls.unit_actions))
-    state = {"specs": specs.plain(), "steps": 0, "model": fitted.variables, "normalizer": fitted.normalizer}
-    own = [_course(found, fitted.settings["algo"]), fitted.settings]
-    with refusing(file):
-        known = {key: value for key, value in surroundings.values.items() if key in fields_of(cls.settings_class)}
-        below = [
-            dataclasses.replace(surroundings, values=known),
-            *(Layer(f"the file {file.name}", values, lenient=True) for values in own),
-        ]
-        build(cls.settings_class, below)
-    settings = build(cls.settings_class, [*below, *layers])
-    with refusing(file):
-        sha256 = _try_out(settings, specs, state)
-    assumed = [text for text in found.agent.assumed if "activation" not in text or not _sets(layers, "activation")]
+    state = {"specs": specs.plain(), "steps": 0, "model": weights.variables, "normalizer": weights.normalizer}
+    with as_input_error(file):
+        sha256 = _check_against_graph(settings, state)
+    assumed = [text for text in saved.agent.assumed if "activation" not in text or not _sets(layers, "activation")]
     for text in assumed:
-        log.warning("%s%s", text, " If it was another, give it with --set activation=NAME." * ("activation" in text))
-    record = {"library": found.agent.library, "algorithm": found.agent.algorithm, "sha256": found.hashes()}
-    record |= {"left_behind": found.agent.left_behind, "assumed": assumed}
-    return _write(out, settings, state, record, sha256)
+        log.warning("%s%s", text, " If it was another, pass --set activation=NAME." if "activation" in text else "")
+    record = {"library": saved.agent.library, "algorithm": saved.agent.algorithm, "sha256": saved.hashes()}
+    record |= {"left_behind": saved.agent.left_behind, "assumed": assumed}
+    return _write_run(out, settings, state, record, sha256)
 
 
-def _turns_normalizer_off(layers: Sequence[Layer]) -> bool:
+def _disables_normalize_obs(layers: Sequence[Layer]) -> bool:
     return any(str(layer.values.get("normalize_obs")).lower() in ("false", "0") for layer in layers)
 
 
@@ -110,101 +103,108 @@ def _sets(layers: Sequence[Layer], key: str) -> bool:
 
 
 @contextlib.contextmanager
-def refusing(file: Path, cure: str = "See docs/importing.md for what can be imported.") -> Iterator[None]:
-    """A file may hold anything where the readers expect a dict, a shape or a number, so any error is the file's."""
+def as_input_error(file: Path, hint: str = "See docs/importing.md for what can be imported.") -> Iterator[None]:
+    """Report any exception as an `InputError` about `file`, since a damaged file can break a reader anywhere."""
     try:
         with np.errstate(all="ignore"):
             yield
     except UnreadableError as error:
-        raise InputError(f"Cannot import {file}: {error}. {cure}") from None
+        raise InputError(f"Cannot import {file}: {error}. {hint}") from None
     except InputError:
         raise
     except Exception as error:
         cause = " ".join(f"{type(error).__name__}: {str(error)[:200]}".split())
         raise InputError(
-            f"Cannot import {file}: it is damaged, or not as its library writes it ({cause}). Copy or save it again."
+            f"Cannot import {file}: it is damaged, or not in its library's format ({cause}). Copy or save it again."
         ) from None
 
 
-def _surroundings(found: agent_files.Found, env: str) -> dict[str, Any]:
-    """The settings that make the environment what the agent saw."""
-    agent, config = found.agent, found.config
-    cnns = next(iter(agent.cnns.values())) if ids.extra_of(env.rpartition(":")[2]) == "atari" else {}
-    values = zoo_settings.environment(config.get("env_wrapper") or [zoo_settings.ATARI_WRAPPER] * bool(cnns), env)
-    if values.get("atari_preprocessing") and cnns:
-        return values | {"frame_stack": cnns[""][0].kernel.shape[2]}
+def _env_settings(saved: agent_files.SavedAgent, env: str) -> dict[str, Any]:
+    """Return the settings that reproduce the wrappers and frame stacking that the agent was trained with."""
+    agent, config = saved.agent, saved.config
+    atari_cnns = next(iter(agent.cnns.values())) if ids.extra_of(env.rpartition(":")[2]) == "atari" else {}
+    wrappers = config.get("env_wrapper") or (zoo_settings.ATARI_WRAPPER if atari_cnns else None)
+    values = zoo_settings.wrapper_settings(wrappers, env)
+    if values.get("atari_preprocessing") and atari_cnns:
+        return values | {"frame_stack": atari_cnns[""][0].kernel.shape[2]}
     if (count := int(config.get("frame_stack") or 1)) > 1:
-        if count > MAX_FRAMES:
-            raise UnreadableError(f"its frame_stack is {count:,}, and the limit is {MAX_FRAMES:,}")
+        if count > MAX_FRAME_STACK:
+            raise UnreadableError(f"its frame_stack is {count:,}, and the limit is {MAX_FRAME_STACK:,}")
         arguments: dict[str, Any] = {"count": count}
-        if own := agent.statistics.get(""):  # It normalizes first, so that a blank frame stands for the mean.
-            arguments["blank"] = own.mean.tolist()
-            agent.statistics[""] = Statistics(np.tile(own.mean, count), np.tile(own.std, count), own.count)
+        if stats := agent.statistics.get(""):  # The Zoo normalizes before it stacks, so a frame of zeros is the mean.
+            arguments["blank"] = stats.mean.tolist()
+            agent.statistics[""] = Statistics(np.tile(stats.mean, count), np.tile(stats.std, count), stats.count)
         values["wrappers"] = [*values.get("wrappers", ()), {"graphrl.wrappers:JoinFrames": arguments}]
     return values
 
 
-def _refuse_foreign_wrappers(file: Path, wrappers: Sequence[Any]) -> None:
-    """To follow a file's word on which module to import would be to run what it says."""
+def _read_env_specs(file_layer: Layer, user_layers: Sequence[Layer], function: EnvFunction | None) -> Specs:
+    """Read the environment's specs. The user's other settings are left out, since the algorithm is not known yet."""
+    env_layers = [
+        Layer(layer.origin, {key: v for key, v in layer.values.items() if key.split(".")[0] in common_keys(Flag.ENV)})
+        for layer in user_layers
+    ]
+    return read_specs(EnvSource.for_training(build(OnlineSettings, [file_layer, *env_layers]), function))
+
+
+def _reject_third_party_wrappers(file: Path, wrappers: Sequence[Any]) -> None:
+    """Raise on a wrapper outside graphrl, because importing a module that a file names would run the file's code."""
     for name, _ in named_wrappers(wrappers):
         if not name.startswith("graphrl.wrappers:"):
             raise InputError(
-                f"Cannot import {file}: its config.yml names the wrapper {name}, and graphrl imports no code on a "
-                f"file's word. Give its wrappers yourself, as in --set 'wrappers=[{name}]', or none with wrappers=[]."
+                f"Cannot import {file}: its config.yml names the wrapper {name}, and graphrl imports no code that a "
+                f"file names. List the wrappers yourself, as in --set 'wrappers=[{name}]', or none with wrappers=[]."
             )
 
 
-def _course(found: agent_files.Found, algo: str) -> dict[str, Any]:
-    """The settings for training on: those that it was trained with, made gentle."""
-    agent: ForeignAgent = found.agent
-    given = {key: value for key, value in zoo_entries.plain(agent.hyperparameters).items() if key != "policy_kwargs"}
-    given |= {
-        key: value for key, value in found.config.items() if key not in ("policy_kwargs", "policy", "env_wrapper")
-    }
-    values = {"gamma": given["gamma"]} if "gamma" in given else {}
-    zoo, known = _ZOOS.get(agent.library), fields_of(registry.find(algo).settings_class)
-    if zoo and zoo_settings.ALGORITHMS.get(agent.algorithm) == algo:
+def _reject_network_settings(layers: Sequence[Layer], settings_class: type[AgentSettings]) -> None:
+    fixed = {*keys_with(Flag.NETWORK, settings_class), "env"} - _OVERRIDABLE
+    for layer in layers:
+        if keys := [key for key in layer.values if key.split(".")[0] in fixed]:
+            raise InputError(
+                f"{layer.origin}: {keys[0]} cannot be set here, because the agent's file or --env decides it."
+            )
+
+
+def _fine_tuning_settings(saved: agent_files.SavedAgent, algo: str) -> dict[str, Any]:
+    """Return fine-tuning defaults: the original hyperparameters, with a tenth of the learning rate."""
+    agent, fields = saved.agent, fields_of(registry.find(algo).settings_class)
+    entry = zoo_entries.from_saved_attributes(agent.hyperparameters) | saved.config
+    entry = {key: value for key, value in entry.items() if key not in ("policy_kwargs", "policy", "env_wrapper")}
+    values = {"gamma": entry["gamma"]} if "gamma" in entry else {}
+    if agent.library in zoo_settings.ZOOS and zoo_settings.ALGORITHMS.get(agent.algorithm) == algo:
         with contextlib.suppress(InputError):
-            values = {
-                "learning_rate": known["learning_rate"].default,
-                **zoo_settings.Translation(zoo, algo, given).values,
-            }
-    values = {
-        key: value
-        for key, value in values.items()
-        if key in known and key not in registry.built_in_keys(Flag.NETWORK | Flag.ENV)
-    }
-    values.pop("total_timesteps", None)
+            translation = zoo_settings.Translation(zoo_settings.ZOOS[agent.library], algo, entry)
+            values = {"learning_rate": fields["learning_rate"].default, **translation.values}
+    excluded = {*registry.built_in_keys(Flag.NETWORK | Flag.ENV), "total_timesteps"}
+    values = {key: value for key, value in values.items() if key in fields and key not in excluded}
     for key, value in values.items():
-        points = value if isinstance(value, list) and value and isinstance(value[0], list) else None
+        schedule = value if isinstance(value, list) and value and isinstance(value[0], list) else None
         if key.endswith("learning_rate"):  # At the full rate, a new optimizer's first steps can undo a trained policy.
-            values[key] = (points[0][1] if points else value) / 10
-        elif points:
-            values[key] = points[-1][1] or points[0][1] / 2
-    if "learning_starts" in known:
-        values["learning_starts"] = FIRST_REPLAY_STEPS
-        values["buffer_size"] = max(values.get("buffer_size", 0), SMALLEST_REPLAY)
+            values[key] = (schedule[0][1] if schedule else value) / 10
+        elif schedule:  # Its last value, or half its first if it ends at 0.
+            values[key] = schedule[-1][1] or schedule[0][1] / 2
+    if "learning_starts" in fields:
+        values["learning_starts"] = FINE_TUNING_LEARNING_STARTS
+        values["buffer_size"] = max(values.get("buffer_size", 0), MIN_BUFFER_SIZE)
         values.pop("random_steps", None)
     return values
 
 
-def _try_out(settings: AgentSettings, specs: Specs, state: State) -> str:
-    """The arrays must be exactly the variables of graphrl's networks. Returns the hash of their weights."""
+def _check_against_graph(settings: AgentSettings, state: State) -> str:
+    """Build the networks, raise unless the arrays are exactly their variables, and return the hash of the weights."""
     try:
         agent = RestoredAgent(settings, state)
     except InputError as error:
         raise UnreadableError(f"its layers do not fit together: {str(error).partition('. ')[0]}") from None
     with contextlib.closing(agent):
-        unread = [name for name in state["model"] if name not in agent.model.variables]
-        if unread := [name for name in unread if not name.startswith(_FOR_LEARNING)]:
-            raise UnreadableError(f"its layers do not fit together: nothing reads {unread[0]}")
+        for name in state["model"]:
+            if name not in agent.model.variables and not name.startswith(_TRAINING_ONLY_SCOPES):
+                raise UnreadableError(f"its layers do not fit together: nothing reads {name}")
         return agent.model.weights_sha256()
 
 
-_FOR_LEARNING = ("main/temperature/", "main/normalizer/return/", "main/critic/q2/", "main/critic/v/")
-
-
-def _write(out: PathLike | None, settings: AgentSettings, state: State, record: dict[str, Any], sha256: str) -> Run:
+def _write_run(out: PathLike | None, settings: AgentSettings, state: State, record: dict[str, Any], sha256: str) -> Run:
     with RunFolder.create(out, settings) as folder:
         try:
             folder.checkpoints.save(state)
@@ -215,6 +215,6 @@ def _write(out: PathLike | None, settings: AgentSettings, state: State, record: 
             run = Run(folder.path, "imported", 0, 0, None, None, sha256, False, 0.0, {})
             folder.write_summary(summary_of(run))
         except Exception as error:
-            shutil.rmtree(folder.checkpoints.folder, ignore_errors=True)  # So that the folder goes too.
+            shutil.rmtree(folder.checkpoints.folder, ignore_errors=True)  # A folder without checkpoints is removed.
             raise InputError(f"Cannot write {folder.path}: {error}. Pick another --out.") from None
     return run

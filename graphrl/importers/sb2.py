@@ -1,15 +1,14 @@
-"""Stable-Baselines 2's agents."""
+"""Reading Stable-Baselines 2 agents."""
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import numpy as np
 
 from graphrl.importers import sb2_names
-from graphrl.importers.agent import ForeignAgent, Network, Statistics, activation_named, side_by_side
-from graphrl.importers.named_arrays import Layer, Pool, numbered
+from graphrl.importers.agent import ForeignAgent, Network, Statistics, concat_outputs, require_activation
+from graphrl.importers.named_arrays import Layer, NamedArrays
 from graphrl.importers.spaces import read_space
 from graphrl.importers.unpickling import Name, name_of
 from graphrl.store.limits import UnreadableError
@@ -17,121 +16,120 @@ from graphrl.store.limits import UnreadableError
 LIBRARY = "Stable-Baselines 2"
 HER_KEYS = ("observation", "achieved_goal", "desired_goal")
 
-# Each algorithm by the first of these keys that it saves.
-_MARKS = {
+# A file's algorithm is that of the first of these keys that it has.
+_ALGORITHM_BY_KEY = {
     "noptepochs": "ppo2", "optim_epochs": "ppo1", "kfac_clip": "acktr", "replay_ratio": "acer", "max_kl": "trpo",
     "lr_schedule": "a2c", "prioritized_replay": "dqn", "nb_rollout_steps": "ddpg", "ent_coef": "sac", "tau": "td3",
 }  # fmt: skip
-_SHAPE_ONLY = ("net_arch", "layers", "layer_norm", "dueling", "feature_extraction", "act_fun", "reg_weight")
+_KNOWN_POLICY_KWARGS = ("net_arch", "layers", "layer_norm", "dueling", "feature_extraction", "act_fun", "reg_weight")
 _ZOO_POLICIES = ("CustomDQNPolicy", "CustomMlpPolicy", "CustomSACPolicy")  # They change only sizes and layer norm.
 
 
 def read(data: dict[str, Any], parameters: Any) -> ForeignAgent:
-    algorithm = next((name for key, name in _MARKS.items() if key in data), None)
+    """Build an agent from a model's saved attributes and its parameters, which are a dict or a list."""
+    algorithm = next((name for key, name in _ALGORITHM_BY_KEY.items() if key in data), None)
     if algorithm is None or "policy" not in data:
-        raise UnreadableError("it is from no algorithm of Stable-Baselines 2")
-    agent = ForeignAgent(
-        LIBRARY, algorithm, read_space(data["observation_space"]), read_space(data["action_space"]), data
-    )
-    agent.keys = HER_KEYS if "n_sampled_goal" in data else None
-    options = data.get("policy_kwargs") or {}
-    if unknown := [key for key in options if key not in _SHAPE_ONLY]:
-        raise UnreadableError(f"its network has the option {unknown[0]}, which graphrl cannot follow")
-    pool = Pool(sb2_names.named(algorithm, parameters, data) if isinstance(parameters, list) else parameters)
-    on_policy = algorithm not in _READERS
-    _READERS.get(algorithm, _on_policy)(agent, pool, data)
-    pool.leave(r"target/|deepq/target_q_func/", "the target networks")
-    pool.leave(r"oldpi/|copy/|noise|deepq/(perturbed|adaptive)_model/", "copies of the networks")
-    agent.left_behind += pool.finish()
+        raise UnreadableError("it is not from any algorithm of Stable-Baselines 2")
+    spaces = read_space(data["observation_space"]), read_space(data["action_space"])
+    agent = ForeignAgent(LIBRARY, algorithm, *spaces, data, keys=HER_KEYS if "n_sampled_goal" in data else None)
+    policy_kwargs = data.get("policy_kwargs") or {}
+    if unknown := [key for key in policy_kwargs if key not in _KNOWN_POLICY_KWARGS]:
+        raise UnreadableError(f"its network has the option {unknown[0]}, which graphrl does not support")
+    if isinstance(parameters, list):
+        parameters = sb2_names.infer_names(algorithm, parameters, data)
+    arrays = NamedArrays(parameters)
+    _OFF_POLICY_READERS.get(algorithm, _read_on_policy)(agent, arrays)
+    arrays.skip(r"target/|deepq/target_q_func/", "the target networks")
+    arrays.skip(r"oldpi/|copy/|noise|deepq/(perturbed|adaptive)_model/", "copies of the networks")
+    agent.left_behind += arrays.finish()
     agent.scales_pixels = any(agent.cnns.values())
-    agent.settings["activation"] = _activation(agent, data["policy"], options, "tanh" if on_policy else "relu")
+    agent.settings["activation"] = _activation(agent, data["policy"], policy_kwargs)
     return agent
 
 
-def _activation(agent: ForeignAgent, policy: Any, options: dict[str, Any], usual: str) -> str:
-    if "act_fun" in options:
-        if not (found := activation_named(name := name_of(options["act_fun"]))):
-            raise UnreadableError(f"its activation {name or 'function'} is none of graphrl's")
-        return found
+def _activation(agent: ForeignAgent, policy: Any, policy_kwargs: dict[str, Any]) -> str:
+    if "act_fun" in policy_kwargs:
+        return require_activation(name_of(policy_kwargs["act_fun"]))
+    default = "relu" if agent.algorithm in _OFF_POLICY_READERS else "tanh"
     if not (isinstance(policy, Name) and (policy.path.startswith("stable_baselines.") or policy.name in _ZOO_POLICIES)):
-        agent.assumed.append(f"The file only names its custom policy, so the activation is taken to be {usual}.")
-    return usual
+        agent.assumed.append(f"The file only names its custom policy, so the activation is assumed to be {default}.")
+    return default
 
 
-def _on_policy(agent: ForeignAgent, pool: Pool, data: dict[str, Any]) -> None:
-    cnns = pool.tf_cnn("model")
-    shared, policy, value = (pool.layers(f"model/{name}_fc{{}}".format) for name in ("shared", "pi", "vf"))
-    policy.append(pool.layer("model/pi"))
-    if agent.algorithm == "acer":  # Its value is the mean of a Q-head under the policy.
-        pool.leave("model/(vf|q)/", "the critic's output layers")
-        agent.left_behind += ["the critic's hidden layers"] * bool(value)
-        agent.policy_only(Network(shared + policy, cnns), "softmax")
+def _read_on_policy(agent: ForeignAgent, arrays: NamedArrays) -> None:
+    cnns = arrays.nature_cnn("model")
+    shared, policy, value = (arrays.layers(f"model/{name}_fc{{}}".format) for name in ("shared", "pi", "vf"))
+    policy.append(arrays.layer("model/pi"))
+    if agent.algorithm == "acer":  # Its value is the mean of a Q-head under the policy, which graphrl cannot express.
+        arrays.skip("model/(vf|q)/", "the critic's output layers")
+        if value:
+            agent.left_behind.append("the critic's hidden layers")
+        agent.set_policy_only(Network(shared + policy, cnns), "softmax")
         return
-    value.append(pool.layer("model/vf"))
-    pool.leave("model/q/", "a Q-head that was never trained")
-    log_std = pool.take("model/pi/logstd") if pool.has("model/pi/logstd") else None
+    value.append(arrays.layer("model/vf"))
+    arrays.skip("model/q/", "a Q-head that was never trained")
+    log_std = arrays.take_optional("model/pi/logstd")
     algo = {"a2c": "a2c", "acktr": "a2c", "trpo": "trpo"}.get(agent.algorithm, "ppo")
-    agent.policy_gradient(algo, Network(shared, cnns), Network(policy, {}), Network(value, {}), log_std)
-    if algo == "trpo" and agent.settings["shared_network"]:  # Fitting the value moves the shared layers too.
+    agent.set_policy_and_value(algo, Network(shared, cnns), Network(policy, {}), Network(value, {}), log_std)
+    if algo == "trpo" and agent.settings["shared_network"]:  # Its value optimizer also trains the shared layers.
         agent.settings["separate_optimizers"] = True
 
 
-def _dqn(agent: ForeignAgent, pool: Pool, data: dict[str, Any]) -> None:
-    scopes = [f"deepq/model/{name}_value" for name in ("action", "state")]
-    cnns = pool.tf_cnn(scopes[0])
-    agent.q_network(Network([], cnns), *(fully_connected(pool, scope) for scope in scopes))
-    pool.leave(r"deepq/(eps|param_noise_\w+)$", "the state of its exploration")
+def _read_dqn(agent: ForeignAgent, arrays: NamedArrays) -> None:
+    cnns = arrays.nature_cnn("deepq/model/action_value")
+    advantage, value = (arrays.fully_connected(f"deepq/model/{name}_value") for name in ("action", "state"))
+    agent.set_q_network(Network([], cnns), advantage, value)
+    arrays.skip(r"deepq/(eps|param_noise_\w+)$", "the state of its exploration")
 
 
-def fully_connected(pool: Pool, scope: str) -> list[Layer]:
-    return pool.layers(lambda i: f"{scope}/{numbered('fully_connected', i)}", scope)
+def _mlp(arrays: NamedArrays, scope: str, *outputs: str) -> list[Layer]:
+    """Take the hidden layers in a scope, and one output layer, or two that are merged."""
+    heads = [arrays.layer(f"{scope}/{name}") for name in outputs]
+    return [*arrays.layers(lambda i: f"{scope}/fc{i}", scope), concat_outputs(*heads) if len(heads) > 1 else heads[0]]
 
 
-def _mlp(pool: Pool, scope: str, *outputs: str) -> list[Layer]:
-    heads = [pool.layer(f"{scope}/{name}") for name in outputs]
-    return [*pool.layers(f"{scope}/fc{{}}".format, scope), side_by_side(*heads) if heads[1:] else heads[0]]
-
-
-def _twin_critics(agent: ForeignAgent, pool: Pool, data: dict[str, Any]) -> None:
+def _read_sac_or_td3(agent: ForeignAgent, arrays: NamedArrays) -> None:
     is_sac = agent.algorithm == "sac"
-    cnns = pool.tf_cnn("model/pi")  # First, because its last layer has the name of a hidden one.
-    actor = Network(_mlp(pool, "model/pi", *("dense", "dense_1")[: 1 + is_sac]), cnns)
-    critics = [_mlp(pool, f"model/values_fn/{name}", name) for name in ("qf1", "qf2")]
-    agent.actor_critic(agent.algorithm, actor, critics, pool.tf_cnn("model/values_fn"))
+    cnns = arrays.nature_cnn("model/pi")  # Take it first: its last layer, fc1, has the same name as a hidden layer.
+    outputs = ("dense", "dense_1") if is_sac else ("dense",)
+    actor = Network(_mlp(arrays, "model/pi", *outputs), cnns)
+    critics = [_mlp(arrays, f"model/values_fn/{name}", name) for name in ("qf1", "qf2")]
+    agent.set_actor_and_critics(agent.algorithm, actor, critics, arrays.nature_cnn("model/values_fn"))
     if is_sac:
-        agent.state_value(_mlp(pool, "model/values_fn/vf", "vf"))
-        learned = pool.take("model/log_ent_coef") if pool.has("model/log_ent_coef") else None
-        agent.temperature(learned, 0 if learned is not None else float(data["ent_coef"]))
+        agent.set_state_value(_mlp(arrays, "model/values_fn/vf", "vf"))
+        agent.set_temperature(arrays.take_optional("model/log_ent_coef"), agent.hyperparameters["ent_coef"])
 
 
-def _ddpg(agent: ForeignAgent, pool: Pool, data: dict[str, Any]) -> None:
-    actors, cnns = pool.tf_cnn("model/pi"), pool.tf_cnn("model/qf")
-    actor, critic = Network(_mlp(pool, "model/pi", "pi"), actors), _mlp(pool, "model/qf", "qf_output")
+def _read_ddpg(agent: ForeignAgent, arrays: NamedArrays) -> None:
+    data = agent.hyperparameters
+    actor_cnns, critic_cnns = arrays.nature_cnn("model/pi"), arrays.nature_cnn("model/qf")
+    actor, critic = Network(_mlp(arrays, "model/pi", "pi"), actor_cnns), _mlp(arrays, "model/qf", "qf_output")
     low, high = map(float, data["observation_range"])
     if low != -high:
         raise UnreadableError("its observation_range is not symmetric about 0")
-    agent.settings |= {"obs_clip": high} if np.isfinite(high) else {}
+    if np.isfinite(high):
+        agent.settings["obs_clip"] = high
     if data.get("normalize_observations"):
-        agent.statistics[""] = _statistics(pool, "obs_rms")
+        agent.statistics[""] = _statistics(arrays, "obs_rms")
         agent.settings.setdefault("obs_clip", 1e30)
-    if data.get("normalize_returns") and pool.has(".*ret_rms/"):
-        mean, std, _ = _statistics(pool, "ret_rms")
+    if data.get("normalize_returns") and arrays.has(".*ret_rms/"):  # Fold the denormalization into the output layer.
+        mean, std, _ = _statistics(arrays, "ret_rms")
         critic[-1] = Layer(critic[-1].kernel * std, critic[-1].bias * std + mean)
     if len(critic) < 3:
         agent.left_behind.append("the critic, whose output layer reads the action")
-        agent.policy_only(actor, "tanh")
+        agent.set_policy_only(actor, "tanh")
         return
-    agent.actor_critic("ddpg", actor, [critic], cnns)
+    agent.set_actor_and_critics("ddpg", actor, [critic], critic_cnns)
     agent.settings["critic_action_from"] = 2
 
 
-def _statistics(pool: Pool, name: str) -> Statistics:
-    scope = f"input/{name}" if pool.has(re.escape(f"input/{name}/")) else name
-    if not pool.has(f"{scope}/"):
+def _statistics(arrays: NamedArrays, name: str) -> Statistics:
+    scope = f"input/{name}" if arrays.has(f"input/{name}/") else name
+    if not arrays.has(f"{scope}/"):
         raise UnreadableError("it normalizes its observations, but was saved without their statistics")
-    total, squares, count = (pool.take(f"{scope}/{part}") for part in ("runningsum", "runningsumsq", "count"))
-    mean = (total / count).astype(np.float32)  # Its own arithmetic, whose rounding shows where the spread is small.
+    total, squares, count = (arrays.take(f"{scope}/{part}") for part in sb2_names.RUNNING_SUMS)
+    mean = (total / count).astype(np.float32)  # Round as the library does. It matters where the variance is small.
     return Statistics(mean, np.sqrt(np.maximum((squares / count).astype(np.float32) - mean**2, 0.01)), float(count))
 
 
-_READERS = {"dqn": _dqn, "sac": _twin_critics, "td3": _twin_critics, "ddpg": _ddpg}
+_OFF_POLICY_READERS = {"dqn": _read_dqn, "sac": _read_sac_or_td3, "td3": _read_sac_or_td3, "ddpg": _read_ddpg}

@@ -1,4 +1,4 @@
-"""Spinning Up's TensorFlow 1 saves. Their graph is only looked at, never loaded into a session."""
+"""Reading Spinning Up's TensorFlow 1 saves. Their graph is only inspected, and never loaded into a session."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from graphrl.core.backend import tf
-from graphrl.importers.agent import ForeignAgent, Network, activation_named, side_by_side
-from graphrl.importers.named_arrays import Layer, Pool, numbered
+from graphrl.importers.agent import ForeignAgent, Network, concat_outputs, require_activation
+from graphrl.importers.named_arrays import Layer, NamedArrays, numbered
 from graphrl.store import limits, tf_checkpoints
 from graphrl.store.limits import UnreadableError
 
@@ -17,102 +17,99 @@ LIBRARY = "Spinning Up"
 
 
 def read(folder: Path) -> ForeignAgent:
-    """`folder` is the one with saved_model.pb."""
-    graph, pool = (
-        _Graph(limits.read_file(folder / "saved_model.pb")),
-        Pool(tf_checkpoints.read(folder / "variables/variables")),
-    )
-    config = limits.read_json(limits.read_file(path)) if (path := folder.with_name("config.json")).is_file() else {}
-    pool.leave_optimizers()
-    agent = _off_policy(graph, pool, config) if pool.has("main/") else _on_policy(graph, pool, config)
-    pool.leave("target/", "the target networks")
-    agent.left_behind += pool.finish()
+    """Build an agent from the folder that holds saved_model.pb."""
+    graph = _Graph(limits.read_file(folder / "saved_model.pb"))
+    arrays = NamedArrays(tf_checkpoints.read(folder / "variables/variables"))
+    config_file = folder.with_name("config.json")
+    config = limits.read_json(limits.read_file(config_file)) if config_file.is_file() else {}
+    arrays.skip_optimizer_state()
+    agent = _read_off_policy(graph, arrays, config) if arrays.has("main/") else _read_on_policy(graph, arrays, config)
+    arrays.skip("target/", "the target networks")
+    agent.left_behind += arrays.finish()
     if len(graph.activations) > 1:
-        raise UnreadableError("its layers have several activations, and graphrl's have one")
+        raise UnreadableError("its layers have several activations, and graphrl uses one for all")
     agent.settings["activation"] = next(iter(graph.activations), "relu")
-    agent.settings |= {"gamma": config["gamma"]} if "gamma" in config else {}
+    if "gamma" in config:
+        agent.settings["gamma"] = config["gamma"]
     return agent
 
 
-def _dense(pool: Pool, scope: str) -> list[Layer]:
-    return pool.layers(lambda i: f"{scope}/{numbered('dense', i)}") or [pool.layer(f"{scope}/dense")]  # That refuses.
+def _dense_layers(arrays: NamedArrays, scope: str) -> list[Layer]:
+    """Take the dense layers in a scope. If there are none, `layer` raises the error."""
+    return arrays.layers(lambda i: f"{scope}/{numbered('dense', i)}") or [arrays.layer(f"{scope}/dense")]
 
 
-def _on_policy(graph: _Graph, pool: Pool, config: dict[str, Any]) -> ForeignAgent:
-    algorithm = (
-        "trpo" if "cg_iters" in config else "ppo" if "clip_ratio" in config else "vpg" if config else "on-policy"
-    )
-    agent, policy, value = ForeignAgent(LIBRARY, algorithm), _dense(pool, "pi"), _dense(pool, "v")
-    if graph.after("pi", len(policy)) or graph.after("v", len(value)):
-        raise UnreadableError("its output layer has an activation, which graphrl's have not")
-    log_std = pool.take("pi/log_std") if pool.has("pi/log_std") else None
-    agent.policy_gradient(
-        algorithm if config else "ppo", Network([], {}), Network(policy, {}), Network(value, {}), log_std
-    )
+def _read_on_policy(graph: _Graph, arrays: NamedArrays, config: dict[str, Any]) -> ForeignAgent:
+    algo = "trpo" if "cg_iters" in config else "ppo" if "clip_ratio" in config or not config else "vpg"
+    agent = ForeignAgent(LIBRARY, algo if config else "on-policy")
+    policy, value = _dense_layers(arrays, "pi"), _dense_layers(arrays, "v")
+    if graph.check_mlp("pi", len(policy)) or graph.check_mlp("v", len(value)):
+        raise UnreadableError("its output layer has an activation, which graphrl does not support")
+    log_std = arrays.take_optional("pi/log_std")
+    agent.set_policy_and_value(algo, Network([], {}), Network(policy, {}), Network(value, {}), log_std)
     return agent
 
 
-def _off_policy(graph: _Graph, pool: Pool, config: dict[str, Any]) -> ForeignAgent:
-    scopes = ["main/q"] if pool.has("main/q/") else ["main/q1", "main/q2"]
-    actor, critics = _dense(pool, "main/pi"), [_dense(pool, scope) for scope in scopes]
+def _read_off_policy(graph: _Graph, arrays: NamedArrays, config: dict[str, Any]) -> ForeignAgent:
+    scopes = ["main/q"] if arrays.has("main/q/") else ["main/q1", "main/q2"]
+    actor, critics = _dense_layers(arrays, "main/pi"), {scope: _dense_layers(arrays, scope) for scope in scopes}
     is_sac = graph.has("main/pi/random_normal")
-    agent = ForeignAgent(LIBRARY, "sac" if is_sac else "td3" if scopes[1:] else "ddpg")
-    last = graph.after("main/pi", len(actor) - is_sac)
-    if last != (None if is_sac else "Tanh") or any(
-        graph.after(s, len(c)) for s, c in zip(scopes, critics, strict=True)
-    ):
+    agent = ForeignAgent(LIBRARY, "sac" if is_sac else "td3" if len(critics) == 2 else "ddpg")
+    # SAC's last layer, for the log standard deviation, lies beside the mean's layer instead of after it.
+    depth, expected_op = (len(actor) - 1, None) if is_sac else (len(actor), "Tanh")
+    actor_op = graph.check_mlp("main/pi", depth)
+    if actor_op != expected_op or any(graph.check_mlp(scope, len(layers)) for scope, layers in critics.items()):
         raise UnreadableError("its output layers have other activations than Spinning Up's own")
+    action_size = actor[-1].size
     if is_sac:
-        squashed = graph.has(f"main/pi/{numbered('dense', len(actor) - 1)}/Tanh")
+        squashed = graph.has(f"main/pi/{numbered('dense', depth)}/Tanh")
         agent.settings["log_std_bound"] = "tanh" if squashed else "clip"
-        actor[-2:] = [side_by_side(*actor[-2:])]
-        agent.temperature(None, float(config.get("alpha", 0.2)))
-    agent.reach = graph.constant("main/mul/y" if is_sac else "main/pi/mul/x")
-    # Its critics read the environment's actions, and graphrl's those in [-1, 1].
-    count = actor[-1].size // (1 + is_sac)
-    for critic in critics:
-        scale = np.append(np.ones(len(critic[0].kernel) - count), np.full(count, agent.reach))
+        actor[-2:] = [concat_outputs(*actor[-2:])]
+        agent.set_temperature(None, config.get("alpha", 0.2))
+    agent.action_scale = graph.scalar("main/mul/y" if is_sac else "main/pi/mul/x")
+    for critic in critics.values():  # They read the environment's actions, and graphrl's critics read [-1, 1].
+        scale = np.append(np.ones(len(critic[0].kernel) - action_size), np.full(action_size, agent.action_scale))
         critic[0] = critic[0]._replace(kernel=critic[0].kernel * scale[:, None])
-    agent.actor_critic(agent.algorithm, Network(actor, {}), critics, {})
-    if is_sac and pool.has("main/v/"):  # Until its version 0.2.
-        agent.state_value(value := _dense(pool, "main/v"))
-        graph.after("main/v", len(value))
+    agent.set_actor_and_critics(agent.algorithm, Network(actor, {}), list(critics.values()), {})
+    if is_sac and arrays.has("main/v/"):  # Until Spinning Up 0.2, SAC had a state-value network.
+        value = _dense_layers(arrays, "main/v")
+        agent.set_state_value(value)
+        graph.check_mlp("main/v", len(value))
         agent.settings["actor_climbs"] = "first"
     return agent
 
 
 class _Graph:
+    """The nodes of a SavedModel. `activations` collects those that `check_mlp` finds between layers."""
+
     def __init__(self, saved_model: bytes) -> None:
         self._nodes, self.activations = tf_checkpoints.graph_nodes(saved_model), set[str]()
 
     def has(self, name: str) -> bool:
         return name in self._nodes
 
-    def after(self, scope: str, count: int) -> str | None:
-        """Checks that `count` dense layers follow each other with nothing but an activation in between.
+    def check_mlp(self, scope: str, depth: int) -> str | None:
+        """Raise unless `depth` dense layers follow each other with only an activation in between.
 
-        Returns the op that follows the last one within its scope, if any does.
+        Return the op of the last layer's activation, or None if it has none.
         """
         output, op = None, None
-        for i in range(count):
+        for i in range(depth):
             layer = f"{scope}/{numbered('dense', i)}"
-            source = self._nodes[self._nodes[f"{layer}/MatMul"].input[0]]
-            sources = [self._nodes[name] for name in source.input[:2]] if source.op == "ConcatV2" else [source]
-            if source.name != output if i else sources[0].op != "Placeholder":
-                raise UnreadableError(f"its layer {layer} reads {source.name[:80]}, so it is no plain MLP")
+            input_ = self._nodes[self._nodes[f"{layer}/MatMul"].input[0]]
+            first_input = self._nodes[input_.input[0]] if input_.op == "ConcatV2" else input_
+            is_connected = input_.name == output if i else first_input.op == "Placeholder"
+            if not is_connected:
+                raise UnreadableError(f"its layer {layer} reads {input_.name[:80]}, so it is not a plain MLP")
             if i:
-                if not (name := activation_named(op or "")):
-                    raise UnreadableError(f"its activation {op or 'in ' + layer} is none of graphrl's")
-                self.activations.add(name)
-            inside = [
-                node
-                for node in self._nodes.values()
-                if node.name.startswith(f"{layer}/") and f"{layer}/BiasAdd" in node.input
-            ]
-            output, op = (inside[0].name, inside[0].op) if inside else (f"{layer}/BiasAdd", None)
+                self.activations.add(require_activation(op or f"(none) in front of {layer}"))
+            bias_add = f"{layer}/BiasAdd"
+            after = [n for n in self._nodes.values() if n.name.startswith(f"{layer}/") and bias_add in n.input]
+            output, op = (after[0].name, after[0].op) if after else (bias_add, None)
         return op
 
-    def constant(self, name: str) -> float:
+    def scalar(self, name: str) -> float:
+        """Return the value of the constant by which the actions are scaled."""
         node = self._nodes.get(name)
         if node is None or node.op != "Const" or node.attr["value"].tensor.tensor_shape.dim:
             raise UnreadableError("it does not scale its actions as Spinning Up's own networks do")

@@ -1,4 +1,4 @@
-"""Writing a config from an entry of an RL Zoo's hyperparameters."""
+"""Translating an entry of an RL Zoo's hyperparameters into a graphrl config."""
 
 from __future__ import annotations
 
@@ -11,14 +11,12 @@ from graphrl.config.fields import block_on, fields_of
 from graphrl.config.layers import Layer, build
 from graphrl.config.yaml_files import dump
 from graphrl.core.errors import InputError
-from graphrl.importers import sb2, sb3, zoo_entries
-from graphrl.importers.zoo_settings import ALGORITHMS, Translation
+from graphrl.importers import zoo_entries
+from graphrl.importers.zoo_settings import ALGORITHMS, ZOOS, Translation
 from graphrl.store import files
 from graphrl.store.folder import PathLike
 from graphrl.store.migrations import CONFIG
 from graphrl.user_code import trust
-
-LIBRARIES = {"sb2": sb2.LIBRARY, "sb3": sb3.LIBRARY}
 
 
 def translate(
@@ -45,17 +43,19 @@ def translate(
     Returns:
         The config's path.
     """
-    if library not in LIBRARIES:
-        raise InputError(f"library is {library!r}, but must be {' or '.join(LIBRARIES)}.")
+    if library not in ZOOS.values():
+        raise InputError(f"library is {library!r}, but must be {' or '.join(ZOOS.values())}.")
     with trust.granted(trust_code):
         text = config_text(Path(path).expanduser(), library, algo, env, accept_loss=accept_loss)
-    _write(target := Path(to).expanduser(), text)
+    target = Path(to).expanduser()
+    _write(target, text)
     return target
 
 
 def config_text(path: Path, library: str, algorithm: str, env: str, *, accept_loss: bool = False) -> str:
+    """Return the text of the config that `translate` writes."""
     name, entry = zoo_entries.read_entry(path, env)
-    if "her" in (algorithm.lower(), path.stem) and "model_class" in entry:  # It stands over another algorithm.
+    if "her" in (algorithm.lower(), path.stem) and "model_class" in entry:  # HER wraps another algorithm.
         algorithm, entry = str(entry["model_class"]), {"n_sampled_goal": 4, **entry}
     if (algo := ALGORITHMS.get(algorithm.lower())) is None:
         raise InputError(f"graphrl cannot translate {algorithm}. It has {', '.join(sorted(set(ALGORITHMS.values())))}.")
@@ -63,23 +63,21 @@ def config_text(path: Path, library: str, algorithm: str, env: str, *, accept_lo
         raise InputError(f"{path} is for {path.stem}, and --algo is {algorithm}. Name the file of that algorithm.")
     origin = f"{path.name}'s entry {name}" if name else path.name
     try:
-        found = Translation(library, algo, entry, env)
+        translation = Translation(library, algo, entry, env)
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
-    if found.losses and not accept_loss:
+    if translation.unsupported and not accept_loss:
         raise InputError(
-            f"{origin} cannot be translated without changing the algorithm: {'; '.join(found.losses)}. "
+            f"{origin} cannot be translated without changing the algorithm: {'; '.join(translation.unsupported)}. "
             "To leave that out, add --accept-loss."
         )
-    values, cls = {"algo": algo, "env": env, **found.values}, registry.find(algo).settings_class
+    values, cls = {"algo": algo, "env": env, **translation.values}, registry.find(algo).settings_class
     settings, fields = build(cls, [Layer(origin, values, lenient=True)]), fields_of(cls)
     trust.check(named_files.code_names(settings.plain(), ["wrappers"]), origin)
     values = {key: values[key] for key in fields if key in values and not block_on(key, fields, vars(settings))}
-    comments = [
-        f"Translated from {origin}, on the preset {algo}/{library}: the defaults of {LIBRARIES[library]}.",
-        *found.notes,
-    ]
-    comments += [f"LEFT OUT: {loss}." for loss in found.losses]
+    full_name = next(full_name for full_name, short in ZOOS.items() if short == library)
+    comments = [f"Translated from {origin}, on the preset {algo}/{library}: the defaults of {full_name}."]
+    comments += translation.notes + [f"LEFT OUT: {feature}." for feature in translation.unsupported]
     head = "".join(textwrap.fill(text, 120, initial_indent="# ", subsequent_indent="#   ") + "\n" for text in comments)
     return head + dump({"format": CONFIG.version, "standalone": True, **values})
 

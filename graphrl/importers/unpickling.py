@@ -1,7 +1,7 @@
-"""Reading pickles without running them. No other module unpickles a foreign file.
+"""Reading pickles without running them. No other module unpickles another library's file.
 
 A pickle is a program: it names functions and calls them. Here a name only becomes a `Name` and a call only a `Call`,
-which are records. Nothing is imported, and nothing that a file names is called. Arrays are built from their bytes.
+which are inert records. Nothing that a file names is imported or called. Arrays are built from their bytes.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from graphrl.store.limits import MAX_DEPTH, MAX_OPCODES, UnreadableError, array_
 
 @dataclass(eq=False, repr=False)
 class Name:
-    """A class or function, as `module.name`."""
+    """A reference to a class or function, as `module.name`."""
 
     path: str
 
@@ -32,7 +32,7 @@ class Name:
 
 @dataclass(eq=False, repr=False)
 class Call:
-    """The object that a call would have made, with all that the pickle then gave it."""
+    """A call that was not made, with the state, dict entries and list items that the pickle gave to its result."""
 
     callee: Any
     args: Any
@@ -42,29 +42,29 @@ class Call:
 
     @property
     def name(self) -> str:
-        """Of its class or function."""
+        """The name of the class or function that it would have called."""
         return self.callee.name if isinstance(self.callee, Name) else ""
 
 
 def loads(stream: bytes | io.BytesIO, persistent: Callable[[Any], Any] | None = None) -> Any:
-    """Plain values, arrays, `Name`s and `Call`s. `persistent` gives what stands for an id, as PyTorch's files have."""
+    """Read a pickle as plain values, arrays, `Name`s and `Call`s. `persistent` resolves PyTorch's persistent ids."""
     unpickler = _Unpickler(io.BytesIO(stream) if isinstance(stream, bytes) else stream, persistent)
     return _Resolver().resolve(unpickler.load(), 0)
 
 
 class _Opcodes(dict[int, Callable[[Any], None]]):
     def __missing__(self, code: int) -> Callable[[Any], None]:
-        raise UnreadableError("it is no pickle, or a damaged one")
+        raise UnreadableError("it is not a pickle, or it is damaged")
 
 
 class _Unpickler(pickle._Unpickler):
-    """The standard library's Python unpickler, in which each opcode that would call something makes a record."""
+    """The standard library's pure-Python unpickler, with each opcode that would call something building a record."""
 
     stack: list[Any]
     memo: dict[int, Any]
     read: Callable[[int], bytes]
     pop_mark: Callable[[], list[Any]]
-    _own: ClassVar[dict[bytes, str]] = {
+    _OVERRIDES: ClassVar[dict[bytes, str]] = {
         pickle.REDUCE: "_call", pickle.NEWOBJ: "_call", pickle.NEWOBJ_EX: "_call_with_keywords", pickle.BUILD: "_build",
         pickle.APPEND: "_append", pickle.APPENDS: "_appends", pickle.ADDITEMS: "_appends", pickle.SETITEM: "_setitem",
         pickle.SETITEMS: "_setitems", pickle.DICT: "_dict", pickle.EMPTY_SET: "load_empty_list",
@@ -74,11 +74,14 @@ class _Unpickler(pickle._Unpickler):
     def __init__(self, file: io.BytesIO, persistent: Callable[[Any], Any] | None) -> None:
         super().__init__(file, encoding="latin1")
         self._file, self._persistent, self._steps = file, persistent, 0
-        plain = {code: f for code, f in pickle._Unpickler.dispatch.items() if "ext" not in f.__name__}
-        own = {code[0]: getattr(type(self), name) for code, name in self._own.items()}
-        self.dispatch = _Opcodes({code: self._counted(f) for code, f in (plain | own).items()})  # type: ignore[misc]
+        # The EXT opcodes are left out, because they look up objects in copyreg's registry.
+        handlers = {code: f for code, f in pickle._Unpickler.dispatch.items() if "ext" not in f.__name__}
+        handlers |= {code[0]: getattr(type(self), name) for code, name in self._OVERRIDES.items()}
+        self.dispatch = _Opcodes({code: self._counted(f) for code, f in handlers.items()})  # type: ignore[misc]
 
     def _counted(self, function: Callable[[Any], None]) -> Callable[[Any], None]:
+        """Wrap an opcode's handler so that it counts towards `MAX_OPCODES`."""
+
         def step(unpickler: Any) -> None:
             self._steps += 1
             if self._steps > MAX_OPCODES:
@@ -111,7 +114,7 @@ class _Unpickler(pickle._Unpickler):
         if not isinstance(target, Call):
             raise UnreadableError("it is a damaged pickle")
         target.state = state
-        if target.name == "NumpyArrayWrapper":  # joblib puts the array's bytes into the stream, right here.
+        if target.name == "NumpyArrayWrapper":  # joblib writes the array's bytes into the stream at this point.
             dtype, shape = _dtype(state["dtype"]), state["shape"]
             if state.get("numpy_array_alignment_bytes"):
                 self._file.read(self._file.read(1)[0])
@@ -150,13 +153,13 @@ class _Unpickler(pickle._Unpickler):
 
 
 def _key(key: Any) -> Any:
-    """Hashing a nested tuple or a chosen large number can take any time, and no key that matters is one."""
+    """Replace any dict key that is not simple. Hashing a nested tuple or a crafted integer can take unbounded time."""
     simple = isinstance(key, str | bytes | None) or (isinstance(key, int) and key.bit_length() < 60)
     return key if simple else object()
 
 
 class _Resolver:
-    """Replaces the calls that stand for arrays, numbers, bytes and ordered dicts. What is shared is visited once."""
+    """Replaces the calls that stand for arrays, numbers, bytes and OrderedDicts. A shared object is visited once."""
 
     def __init__(self) -> None:
         self._done: dict[int, tuple[Any, Any]] = {}
@@ -167,11 +170,11 @@ class _Resolver:
         if id(value) not in self._done:
             if depth > MAX_DEPTH:
                 raise UnreadableError(f"its pickle is nested deeper than the limit of {MAX_DEPTH} levels")
-            self._done[id(value)] = value, None  # What refers back to itself finds None.
-            self._done[id(value)] = value, self._resolved(value, depth + 1)
+            self._done[id(value)] = value, None  # A cyclic reference resolves to None.
+            self._done[id(value)] = value, self._convert(value, depth + 1)
         return self._done[id(value)][1]
 
-    def _resolved(self, value: Any, depth: int) -> Any:
+    def _convert(self, value: Any, depth: int) -> Any:
         if isinstance(value, dict):
             return {key: self.resolve(item, depth) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -193,7 +196,7 @@ class _Resolver:
                 return call.entries
             case "OrderedDict", (list(pairs),), _:
                 return {_key(key): item for key, item in pairs}
-            case "_reconstructor", (Name() as cls, *_), _:  # How protocols 0 and 1 make an instance.
+            case "_reconstructor", (Name() as cls, *_), _:  # Protocols 0 and 1 create instances this way.
                 call.callee = cls
         return call
 
@@ -210,12 +213,12 @@ def _dtype(dtype: Any) -> np.dtype[Any]:
 
 
 def dtype_name(dtype: Any) -> str | None:
-    """Of a NumPy type, or of the class that stands for one."""
+    """Return the name of a pickled NumPy dtype, or of a scalar class such as `np.uint8`."""
     return _dtype(dtype).name if _is_numeric(dtype) else dtype.name if isinstance(dtype, Name) else None
 
 
 def name_of(value: Any) -> str:
-    """Of a class or function, also one that cloudpickle wrote out whole. Empty if it has none."""
+    """Return the name of a pickled class or function, even one that cloudpickle saved by value, or else ""."""
     if isinstance(value, Name):
         return value.name
     records = [value.state, *value.args] if isinstance(value, Call) else []
@@ -225,15 +228,16 @@ def name_of(value: Any) -> str:
 
 
 def names_in(value: Any) -> set[str]:
-    """The paths of all the classes and functions that it refers to."""
-    found, seen, waiting = set[str](), set[int](), [value]
-    while waiting:
-        if id(item := waiting.pop()) not in seen:
+    """Return the paths of all the classes and functions that an unpickled value refers to."""
+    paths, seen, stack = set[str](), set[int](), [value]
+    while stack:
+        item = stack.pop()
+        if id(item) not in seen:
             seen.add(id(item))
             if isinstance(item, Name):
-                found.add(item.path)
+                paths.add(item.path)
             elif isinstance(item, Call | dict):
-                waiting += (vars(item) if isinstance(item, Call) else item).values()
+                stack += (vars(item) if isinstance(item, Call) else item).values()
             elif isinstance(item, list | tuple):
-                waiting += item
-    return found
+                stack += item
+    return paths

@@ -1,4 +1,4 @@
-"""Reading an entry of an RL Zoo's hyperparameters. The Zoos evaluate its texts; here they are only parsed."""
+"""Reading an entry of an RL Zoo's hyperparameters. The Zoos pass its strings to `eval`; here they are only parsed."""
 
 from __future__ import annotations
 
@@ -11,38 +11,44 @@ import numpy as np
 from graphrl.config.yaml_files import ZooLoader, read_file
 from graphrl.core.errors import InputError, suggestion
 from graphrl.envs import ids
+from graphrl.envs.gym_compat.standalone.factory import shorten
 from graphrl.importers.unpickling import Call, name_of
 
-MAX_TEXT = 5000
+MAX_EXPRESSION_LENGTH = 5000
 
 
-def read_saved(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path) -> dict[str, Any]:
     return read_file(path, ZooLoader)
 
 
+def is_version_of(name: str, env_id: str) -> bool:
+    """Return whether two names are ids that differ at most in their `-vN`."""
+    return name.rpartition("-v")[0] == env_id.rpartition("-v")[0] != ""
+
+
 def read_entry(path: Path, env: str) -> tuple[str | None, dict[str, Any]]:
-    """The entry's name, which a saved config.yml has not, and its content."""
-    content, env_id = read_saved(path), env.rpartition(":")[2]
+    """Return the name and content of the entry for `env`. A saved config.yml is a single entry without a name."""
+    content, env_id = read_yaml(path), env.rpartition(":")[2]
     if not content:
         raise InputError(f"{path} is empty. Name one of a Zoo's hyperparameter files, or a saved config.yml.")
-    if not all(isinstance(entry, dict) for entry in content.values()) or content.keys() & {
-        "policy_kwargs",
-        "normalize",
-    }:
+    has_named_entries = all(isinstance(entry, dict) for entry in content.values())
+    if not has_named_entries or "policy_kwargs" in content or "normalize" in content:
         return None, content
-    versions = sorted(name for name in content if name.rpartition("-v")[0] == env_id.rpartition("-v")[0] != "")
-    for name in (env_id, *versions[::-1], *["atari"] * (ids.extra_of(env_id) == "atari"), "default"):
+    versions = sorted((name for name in content if is_version_of(name, env_id)), reverse=True)
+    defaults = ["atari", "default"] if ids.extra_of(env_id) == "atari" else ["default"]
+    for name in (env_id, *versions, *defaults):
         if name in content:
             return name, content[name]
-    raise InputError(f"{path} has no entry for {env_id}.{suggestion(env_id, content)} Name one that it has with --env.")
+    hint = suggestion(env_id, content)
+    raise InputError(f"{path} has no entry for {shorten(env_id)}.{hint} Name one that it has with --env.")
 
 
 def literal(value: Any) -> Any:
-    """A text such as `dict(net_arch=[64], activation_fn=nn.ReLU)` as plain values, in which a name is its own text."""
+    """Parse a string such as `dict(net_arch=[64], activation_fn=nn.ReLU)`. Names such as `nn.ReLU` become strings."""
     if not isinstance(value, str):
         return value
     try:
-        return _plain_node(ast.parse(value.strip()[:MAX_TEXT], mode="eval").body)
+        return _plain_node(ast.parse(value.strip()[:MAX_EXPRESSION_LENGTH], mode="eval").body)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         shown = " ".join(value.split())[:80]
         raise InputError(f"{shown} is code, and graphrl runs none from a file. Write it with plain values.") from None
@@ -61,25 +67,24 @@ def _plain_node(node: ast.expr) -> Any:
     return ast.literal_eval(node)
 
 
-def normalization(value: Any) -> dict[str, Any]:
-    """The arguments of VecNormalize that a `normalize` entry stands for."""
-    given = literal(value)
-    is_on = isinstance(given, dict) or bool(given)
-    return {"norm_obs": is_on, "norm_reward": is_on, **(given if isinstance(given, dict) else {})}
+def vec_normalize_kwargs(value: Any) -> dict[str, Any]:
+    """Return the arguments of VecNormalize that the value of `normalize` stands for: a bool or a dict."""
+    value = literal(value)
+    if isinstance(value, dict):
+        return {"norm_obs": True, "norm_reward": True, **value}
+    return {"norm_obs": bool(value), "norm_reward": bool(value)}
 
 
-def plain(data: dict[str, Any]) -> dict[str, Any]:
-    """Of an agent's saved attributes, those that an entry could have, as it would spell them."""
-    found = {
-        key: value.item() if isinstance(value, np.ndarray) and value.size == 1 else value for key, value in data.items()
-    }
-    match found.get("train_freq"):
+def from_saved_attributes(data: dict[str, Any]) -> dict[str, Any]:
+    """Convert a model's saved attributes to a Zoo entry, dropping those that an entry could not hold."""
+    entry = {key: v.item() if isinstance(v, np.ndarray) and v.size == 1 else v for key, v in data.items()}
+    match entry.get("train_freq"):
         case Call(args=(int(count), Call(args=(str(unit),)))):
-            found["train_freq"] = [count, unit]
-    match found.get("action_noise"):
+            entry["train_freq"] = [count, unit]
+    match entry.get("action_noise"):
         case Call(state={"_sigma": np.ndarray() as sigma}) as noise if sigma.size:
-            found |= {"noise_type": "normal" if noise.name.startswith("Normal") else "ornstein-uhlenbeck"}
-            found["noise_std"] = float(sigma.mean())
-    if name_of(found.get("replay_buffer_class")) == "HerReplayBuffer":
-        found["n_sampled_goal"] = (found.get("replay_buffer_kwargs") or {}).get("n_sampled_goal", 4)
-    return {key: value for key, value in found.items() if isinstance(value, int | float | str) or key == "train_freq"}
+            entry["noise_type"] = "normal" if noise.name.startswith("Normal") else "ornstein-uhlenbeck"
+            entry["noise_std"] = float(sigma.mean())
+    if name_of(entry.get("replay_buffer_class")) == "HerReplayBuffer":
+        entry["n_sampled_goal"] = (entry.get("replay_buffer_kwargs") or {}).get("n_sampled_goal", 4)
+    return {key: value for key, value in entry.items() if isinstance(value, int | float | str) or key == "train_freq"}

@@ -1,4 +1,4 @@
-"""From a Zoo's hyperparameters to graphrl's settings."""
+"""Converting a Zoo's hyperparameters to graphrl's settings."""
 
 from __future__ import annotations
 
@@ -12,161 +12,184 @@ from graphrl.config.presets import presets
 from graphrl.config.yaml_files import parse_text
 from graphrl.core.errors import InputError
 from graphrl.envs import ids
-from graphrl.importers import zoo_entries
+from graphrl.importers import sb2, sb3, zoo_entries
 from graphrl.importers.agent import activation_named
 
 Values = dict[str, Any]
 
+ZOOS = {
+    sb2.LIBRARY: "sb2",
+    sb3.LIBRARY: "sb3",
+}  # The libraries that have a Zoo, with their names in presets and --from.
 ALGORITHMS = {"ppo2": "ppo", **{algo: algo for algo in ("ppo", "a2c", "trpo", "dqn", "sac", "td3", "ddpg")}}
 ATARI_WRAPPER = "stable_baselines3.common.atari_wrappers.AtariWrapper"
 
-# They change how a library logs or stores, and nothing that it learns.
-_IDLE = (
+# These change how a library logs or stores data, but not what it learns.
+_IGNORED_KEYS = (
     "verbose", "seed", "device", "tensorboard_log", "full_tensorboard_log", "n_cpu_tf_sess", "optimize_memory_usage",
-    "stats_window_size", "nb_eval_steps", "monitor_kwargs", "render", "render_eval",
+    "stats_window_size", "nb_eval_steps", "monitor_kwargs", "render", "render_eval", "replay_buffer_kwargs",
 )  # fmt: skip
-# With `foreign_names.COUNTERPARTS`, the only keys whose values pass from a foreign file into the settings.
-_SAME = (
+# Apart from `foreign_names.COUNTERPARTS`, these are the only keys whose values are copied into the settings.
+_COPIED_KEYS = (
     "adam_epsilon", "batch_size", "buffer_size", "cg_damping", "clip_range", "double_q", "ent_coef", "env_kwargs",
     "gae_lambda", "gamma", "learning_rate", "learning_starts", "max_grad_norm", "max_kl", "n_epochs",
     "normalize_advantage", "policy_delay", "reward_scale", "target_noise", "target_noise_clip", "tau", "vf_coef",
 )  # fmt: skip
 _ON_POLICY = ("ppo", "a2c", "trpo")
-_BURST = ("train_freq", "gradient_steps")
-_WITH_SDE = ("sde_sample_freq", "use_sde_at_warmup")
-_POLICIES: dict[str, Values] = {
+_SDE_OPTIONS = ("sde_sample_freq", "use_sde_at_warmup")
+_POLICY_KWARGS: dict[str, Values] = {  # What each policy class implies.
     **{name: {} for name in ("MlpPolicy", "CnnPolicy", "MultiInputPolicy")},
     **{name: {"layer_norm": True} for name in ("LnMlpPolicy", "LnCnnPolicy")},
-    "CustomDQNPolicy": {"layers": [64], "layer_norm": True},  # These three are the TF1 Zoo's own.
+    "CustomDQNPolicy": {"layers": [64], "layer_norm": True},  # The TF1 Zoo defines these three.
     "CustomMlpPolicy": {"layers": [16]},
     "CustomSACPolicy": {"layers": [256, 256]},
 }
 
 
-def environment(wrappers: Any, env: str) -> Values:
-    """The settings for an `env_wrapper` entry."""
+def wrapper_settings(env_wrapper: Any, env: str) -> Values:
+    """Convert the value of `env_wrapper`, which is None, one wrapper or a list, to graphrl's settings."""
     values: Values = {}
-    found: list[Any] = []
-    for entry in wrappers if isinstance(wrappers, list) else [wrappers] if wrappers else []:
-        (name, arguments), *more = entry.items() if isinstance(entry, dict) else [(entry, None)]
+    wrappers: list[Any] = []
+    if not isinstance(env_wrapper, list):
+        env_wrapper = [env_wrapper] if env_wrapper else []
+    for entry in env_wrapper:
+        (name, kwargs), *more = entry.items() if isinstance(entry, dict) else [(entry, None)]
         if more or not isinstance(name, str) or "." not in name:
-            raise InputError(f"env_wrapper holds {entry!r}. Give each wrapper as package.module.Class.")
-        module, _, cls = name.rpartition(".")
-        given = arguments or {}
-        if cls == "AtariWrapper" and given.keys() <= {"clip_reward", "terminal_on_life_loss"}:
-            values |= {"atari_preprocessing": True, "terminal_on_life_loss": given.get("terminal_on_life_loss", True)}
-            values["reward_clip"] = 1 if given.get("clip_reward", True) else None
-            found += ["graphrl.wrappers:PressFire"] * ids.starts_with_fire(env)
+            raise InputError(f"env_wrapper holds {entry!r}. Write each wrapper as package.module.Class.")
+        (module, _, cls), kwargs = name.rpartition("."), kwargs or {}
+        if cls == "AtariWrapper" and kwargs.keys() <= {"clip_reward", "terminal_on_life_loss"}:
+            values |= {"atari_preprocessing": True, "terminal_on_life_loss": kwargs.get("terminal_on_life_loss", True)}
+            values["reward_clip"] = 1 if kwargs.get("clip_reward", True) else None
+            if ids.starts_with_fire(env):
+                wrappers.append("graphrl.wrappers:PressFire")
             continue
-        if cls == "TimeFeatureWrapper" and not given.get("test_mode"):
-            module, cls, arguments = "graphrl.wrappers", "TimeFeature", {k: given[k] for k in given if k == "max_steps"}
+        if cls == "TimeFeatureWrapper" and not kwargs.get("test_mode"):
+            module, cls, kwargs = "graphrl.wrappers", "TimeFeature", {k: kwargs[k] for k in kwargs if k == "max_steps"}
         module = "gymnasium.wrappers" if module.startswith("gymnasium.wrappers") else module
-        found.append({f"{module}:{cls}": arguments} if arguments else f"{module}:{cls}")
-    return values | ({"wrappers": found} if found else {})
+        wrappers.append({f"{module}:{cls}": kwargs} if kwargs else f"{module}:{cls}")
+    return values | ({"wrappers": wrappers} if wrappers else {})
 
 
 class Translation:
-    """`values` has the settings: the library's preset, and over it the entry.
+    """A Zoo entry, converted to graphrl's settings. Each step removes the keys that it handles from `_remaining`.
 
-    `notes` tells of small differences, and `losses` of features that are missing.
+    Attributes:
+        values: The settings: the preset with the library's defaults, overridden by the entry.
+        notes: Small differences from the library.
+        unsupported: Features of the entry that graphrl lacks.
     """
 
     def __init__(self, library: str, algo: str, entry: Values, env: str = "") -> None:
-        self._is_sb2, self._algo, self._own = library == "sb2", algo, fields_of(registry.find(algo).settings_class)
-        self._left: Values = {key: _number(value) for key, value in entry.items()}
-        (preset,) = (one.layer.values for one in presets(algo) if one.name == f"{algo}/{library}")
-        self.values: Values = {key: value for key, value in preset.items() if key in self._own}
-        self._usual = {key: field.default for key, field in self._own.items()} | self.values
-        self.notes, self.losses = list[str](), list[str]()
+        self._is_sb2, self._algo, self._fields = library == "sb2", algo, fields_of(registry.find(algo).settings_class)
+        self._remaining: Values = {key: _parse_number(value) for key, value in entry.items()}
+        (preset,) = (preset.layer.values for preset in presets(algo) if preset.name == f"{algo}/{library}")
+        self.values: Values = {key: value for key, value in preset.items() if key in self._fields}
+        self._defaults = {key: field.default for key, field in self._fields.items()} | self.values
+        self.notes, self.unsupported = list[str](), list[str]()
         try:
             self._environment(env)
             self._networks()
-            self._on_policy() if algo in _ON_POLICY else self._replay()
-            self._the_rest()
+            if algo in _ON_POLICY:
+                self._on_policy()
+            else:
+                self._off_policy()
+            self._other_keys()
         except InputError:
             raise
         except (TypeError, ValueError, AttributeError, LookupError, ArithmeticError):
-            key, value = self._latest
-            raise InputError(f"{key} is {value!r}, which is not as the Zoo writes it. Mend that value.") from None
+            key, value = self._last_taken
+            raise InputError(f"{key} is {value!r}, which is not in the Zoo's format. Fix that value.") from None
 
     def _take(self, key: str, default: Any = None) -> Any:
-        self._latest = key, self._left.pop(key, default)
-        return self._latest[1]
+        """Remove and return a value of the entry. An error that follows is blamed on it."""
+        self._last_taken = key, self._remaining.pop(key, default)
+        return self._last_taken[1]
 
-    def _lose(self, key: str, feature: str) -> None:
-        self.losses.append(f"{key} needs {feature}")
+    def _needs(self, key: str, feature: str) -> None:
+        self.unsupported.append(f"{key} needs {feature}")
 
     def _environment(self, env: str) -> None:
-        is_game = self._is_sb2 and ids.extra_of(env.rpartition(":")[2]) == "atari"  # That Zoo wraps games unasked.
-        self.values |= environment(self._take("env_wrapper") or [ATARI_WRAPPER] * is_game, env)
-        if (frames := int(self._take("frame_stack", 4 if is_game else 1))) > 1:
-            self.values["frame_stack"] = frames
+        v = self.values
+        is_atari = self._is_sb2 and ids.extra_of(env.rpartition(":")[2]) == "atari"  # The TF1 Zoo always wraps games.
+        v |= wrapper_settings(self._take("env_wrapper") or (ATARI_WRAPPER if is_atari else None), env)
+        if (frames := int(self._take("frame_stack", 4 if is_atari else 1))) > 1:
+            v["frame_stack"] = frames
             self.notes.append("An episode's first stack repeats its first frame, where the library's has zeros.")
-        for wrapper in self.values.get("wrappers", ()):
+        for wrapper in v.get("wrappers", ()):
             package = re.split("[.:]", next(iter(wrapper)) if isinstance(wrapper, dict) else wrapper)[0]
-            self.notes += [f"A wrapper needs the package {package}."] * (package not in ("graphrl", "gymnasium"))
-        normalize = zoo_entries.normalization(self._take("normalize", False))
-        self.values |= {"normalize_obs": normalize.pop("norm_obs"), "normalize_reward": normalize.pop("norm_reward")}
-        self.values |= {"obs_clip": normalize.pop("clip_obs")} if "clip_obs" in normalize else {}
+            if package not in ("graphrl", "gymnasium"):
+                self.notes.append(f"A wrapper needs the package {package}.")
+        normalize = zoo_entries.vec_normalize_kwargs(self._take("normalize", False))
+        v |= {"normalize_obs": normalize.pop("norm_obs"), "normalize_reward": normalize.pop("norm_reward")}
+        if "clip_obs" in normalize:
+            v["obs_clip"] = normalize.pop("clip_obs")
         self.notes += [f"normalize's {key} has no counterpart." for key in normalize]
-        if "observation_range" in self._left:
-            low, self.values["obs_clip"] = self._take("observation_range")
-            if low != -self.values["obs_clip"]:
-                self._lose("observation_range", "clipping that is not symmetric about 0")
+        if "observation_range" in self._remaining:
+            low, v["obs_clip"] = self._take("observation_range")
+            if low != -v["obs_clip"]:
+                self._needs("observation_range", "clipping that is not symmetric about 0")
 
     def _networks(self) -> None:
         policy = str(self._take("policy", "MlpPolicy"))
-        if policy not in _POLICIES:
-            self._lose(f"policy {policy}", "a network of the library's own. Set lstm_size for a recurrent one")
-        options = _POLICIES.get(policy, {}) | (zoo_entries.literal(self._take("policy_kwargs")) or {})
-        v, is_cnn, on_policy = self.values, "Cnn" in policy, self._algo in _ON_POLICY
-        arch = options.pop("net_arch", options.pop("layers", None) if not (on_policy and "layers" in options) else None)
-        if "layers" in options:
-            arch = [dict.fromkeys(("pi", "vf"), options.pop("layers"))]
+        if policy not in _POLICY_KWARGS:
+            self._needs(f"policy {policy}", "a network that only the library has. Set lstm_size for a recurrent one")
+        kwargs = _POLICY_KWARGS.get(policy, {}) | (zoo_entries.literal(self._take("policy_kwargs")) or {})
+        v, is_cnn = self.values, "Cnn" in policy
         if is_cnn:
             v["encoder"] = "nature_cnn"
-            v |= {"hidden_sizes": [256, 256]} if self._algo in ("td3", "ddpg") and not self._is_sb2 else {}
-        if on_policy:
-            self._policy_and_value([] if is_cnn and (self._is_sb2 or arch is None) else arch, is_cnn)
-        elif isinstance(arch, dict):
-            v |= {"hidden_sizes": arch["pi"], "critic_hidden_sizes": arch["qf"]}
-        elif arch is not None or (is_cnn and self._algo == "dqn" and not self._is_sb2):
-            v["hidden_sizes"] = arch or []
+            if self._algo in ("td3", "ddpg") and not self._is_sb2:
+                v["hidden_sizes"] = [256, 256]
+        if self._algo in _ON_POLICY:
+            arch = kwargs.pop("net_arch", None)
+            if "layers" in kwargs:
+                arch = [dict.fromkeys(("pi", "vf"), kwargs.pop("layers"))]
+            self._on_policy_sizes([] if is_cnn and (self._is_sb2 or arch is None) else arch, is_cnn)
+        else:
+            arch = kwargs.pop("net_arch", kwargs.pop("layers", None))
+            if isinstance(arch, dict):
+                v |= {"hidden_sizes": arch["pi"], "critic_hidden_sizes": arch["qf"]}
+            elif arch is not None or (is_cnn and self._algo == "dqn" and not self._is_sb2):
+                v["hidden_sizes"] = arch or []
         if self._algo == "dqn" and self._is_sb2:
-            sizes, v["dueling"] = v.pop("value_hidden_sizes") if arch is None else arch, options.pop("dueling", True)
-            del v["advantage_hidden_sizes"]
-            if v["dueling"]:
-                v |= {"hidden_sizes": [], "value_hidden_sizes": sizes} | (
-                    {} if is_cnn else {"advantage_hidden_sizes": sizes}
-                )
-            else:
-                v |= {"hidden_sizes": [] if is_cnn else sizes, "value_hidden_sizes": None}
+            self._sb2_dqn_sizes(arch, is_cnn, kwargs.pop("dueling", True))
         if len(v.get("hidden_sizes", ())) < 2 and v.pop("critic_action_from", None):
             self.notes.append("The critic's one hidden layer reads the action, where the library's output layer does.")
-        self._network_options(options)
+        self._other_policy_kwargs(kwargs)
 
-    def _policy_and_value(self, arch: Any, is_cnn: bool) -> None:
-        """A dict has each one's own layers. Numbers before it are shared layers."""
-        arch = {"pi": [64, 64], "vf": [64, 64]} if arch is None else arch
-        if isinstance(arch, list) and not self._is_sb2 and not any(isinstance(item, dict) for item in arch):
-            arch = {"pi": arch, "vf": arch}  # Since its version 1.8.
-        *shared, own = (
-            [arch] if isinstance(arch, dict) else arch if arch and isinstance(arch[-1], dict) else [*arch, {}]
-        )
-        policy, value = own.get("pi", []), own.get("vf", [])
+    def _on_policy_sizes(self, arch: Any, is_cnn: bool) -> None:
+        """Convert `net_arch`, in which a dict has the policy's and the value's layers, and numbers are shared ones."""
+        if arch is None or isinstance(arch, dict):
+            shared, separate = [], {"pi": [64, 64], "vf": [64, 64]} if arch is None else arch
+        elif arch and isinstance(arch[-1], dict):
+            *shared, separate = arch
+        elif self._is_sb2:
+            shared, separate = list(arch), {}
+        else:  # Since Stable-Baselines3 1.8, a plain list means two separate networks.
+            shared, separate = [], {"pi": arch, "vf": arch}
+        v, policy, value = self.values, separate.get("pi", []), separate.get("vf", [])
         if shared or is_cnn:
-            self.values |= {"shared_network": True, "hidden_sizes": shared}
-            self.values |= {"separate_optimizers": True} if self._algo == "trpo" and self._is_sb2 else {}
-            self.values |= {
-                f"{key}_hidden_sizes": sizes for key, sizes in (("policy", policy), ("value", value)) if sizes
-            }
+            v |= {"shared_network": True, "hidden_sizes": shared}
+            v |= {f"{name}_hidden_sizes": sizes for name, sizes in (("policy", policy), ("value", value)) if sizes}
+            if self._algo == "trpo" and self._is_sb2:
+                v["separate_optimizers"] = True
         else:
-            self.values |= {"hidden_sizes": policy} | ({"value_hidden_sizes": value} if value != policy else {})
+            v["hidden_sizes"] = policy
+            if value != policy:
+                v["value_hidden_sizes"] = value
 
-    def _network_options(self, options: Values) -> None:
-        v, uses_sde = self.values, self._left.get("use_sde")
-        uses_rmsprop = self._left.get("use_rms_prop", self._algo == "a2c")
-        for key, value in options.items():
+    def _sb2_dqn_sizes(self, arch: Any, is_cnn: bool, dueling: bool) -> None:
+        """Convert the layers of Stable-Baselines 2's DQN, whose dueling streams share only the CNN."""
+        v = self.values
+        sizes = v["value_hidden_sizes"] if arch is None else arch
+        del v["advantage_hidden_sizes"]
+        v |= {"dueling": dueling, "hidden_sizes": [], "value_hidden_sizes": sizes if dueling else None}
+        if not is_cnn:
+            v["advantage_hidden_sizes" if dueling else "hidden_sizes"] = sizes
+
+    def _other_policy_kwargs(self, kwargs: Values) -> None:
+        v, uses_sde = self.values, self._remaining.get("use_sde")
+        uses_rmsprop = self._remaining.get("use_rms_prop", self._algo == "a2c")
+        for key, value in kwargs.items():
             name = str(value).rpartition(".")[2]
             if key in ("activation_fn", "act_fun") and activation_named(name):
                 v["activation"] = activation_named(name)
@@ -174,176 +197,181 @@ class Translation:
                 v["norm"] = "layer_tf1" if value else "none"
             elif key == "ortho_init":
                 v["initializer"] = "orthogonal" if value else "fan_in"
-            elif key == "log_std_init" and key in self._own and not uses_sde:
+            elif key == "log_std_init" and key in self._fields and not uses_sde:
                 v[key] = value
             elif key == "optimizer_class" and name == "RMSpropTFLike" and uses_rmsprop:
                 v["optimizer_convention"] = "tf1"
             elif key == "optimizer_kwargs" and value.keys() == {"eps"}:
-                self._left["rms_prop_eps" if uses_rmsprop else "adam_epsilon"] = value["eps"]
+                self._remaining["rms_prop_eps" if uses_rmsprop else "adam_epsilon"] = value["eps"]
             elif key in ("log_std_init", "full_std", "use_expln", "clip_mean"):
                 self.notes.append(f"policy_kwargs' {key} is for gSDE, and is left out.")
             elif (key, value) != ("n_critics", 1 if self._algo == "ddpg" else 2):
-                self._lose(f"policy_kwargs' {key}={value}", "a network or an optimizer that graphrl does not have")
+                self._needs(f"policy_kwargs' {key}={value}", "a network or an optimizer that graphrl does not have")
 
     def _on_policy(self) -> None:
-        v, left = self.values, self._left
+        v, entry = self.values, self._remaining
         if (schedule := self._take("lr_schedule", "constant")) == "linear":
-            left["learning_rate"] = f"lin_{self._take('learning_rate', self._usual['learning_rate'])}"
+            entry["learning_rate"] = f"lin_{self._take('learning_rate', self._defaults['learning_rate'])}"
         elif schedule != "constant":
-            self._lose(f"lr_schedule={schedule}", "a schedule that is neither constant nor linear")
+            self._needs(f"lr_schedule={schedule}", "a schedule that is neither constant nor linear")
         if self._algo == "ppo":
             self._ppo()
         elif self._algo == "trpo":
             self._trpo()
         elif self._is_sb2:
             names = {"alpha": "rmsprop_decay", "epsilon": "rmsprop_epsilon"}
-            v |= {ours: self._take(key) for key, ours in names.items() if key in left}
+            v |= {ours: self._take(key) for key, ours in names.items() if key in entry}
         elif not self._take("use_rms_prop", True):
             v["optimizer"] = "adam"
             self._take("rms_prop_eps")
 
     def _ppo(self) -> None:
-        v, left = self.values, self._left
-        limit = self._take("cliprange_vf" if self._is_sb2 else "clip_range_vf")
+        v, entry = self.values, self._remaining
+        value_clip = self._take("cliprange_vf" if self._is_sb2 else "clip_range_vf")
         if self._is_sb2:
-            steps = int(left.get("n_steps") or v["rollout_steps"]) * int(left.get("n_envs", 1))
+            steps = int(entry.get("n_steps") or v["rollout_steps"]) * int(entry.get("n_envs", 1))
             v["batch_size"] = steps // int(self._take("nminibatches", v["rollout_steps"] // v["batch_size"]))
             v["vf_coef"] = self._take("vf_coef", 2 * v["vf_coef"]) / 2  # Its value loss is half the squared error.
-            v["clip_range_for_value"] = limit is None or limit == left.get("cliprange")
-        elif limit is not None:
-            self.notes.append(
-                "value_clip takes the larger of two errors, where clip_range_vf takes only the clipped one."
-            )
-        if limit is not None and not v.get("clip_range_for_value"):
-            if isinstance(limit := _scheduled(limit), list):
-                limit = limit[0][1]
+            v["clip_range_for_value"] = value_clip is None or value_clip == entry.get("cliprange")
+        elif value_clip is not None:
+            self.notes.append("value_clip takes the larger of two errors, where clip_range_vf takes the clipped one.")
+        if value_clip is not None and not v.get("clip_range_for_value"):
+            value_clip = _parse_schedule(value_clip)
+            if isinstance(value_clip, list):
+                value_clip = value_clip[0][1]
                 self.notes.append("value_clip stays at its first value, where the library's falls to 0.")
-            v["value_clip"] = limit if limit > 0 else None
+            v["value_clip"] = value_clip if value_clip > 0 else None
         if kl := self._take("target_kl"):
             v["target_kl"] = 1.5 * kl
-            self.notes.append("target_kl is looked at after each epoch, where the library looks after each minibatch.")
+            self.notes.append("target_kl is checked after each epoch, where the library checks after each minibatch.")
 
     def _trpo(self) -> None:
-        v, size = self.values, self._usual["batch_size"]
+        v, size = self.values, self._defaults["batch_size"]
         if not self._is_sb2:
-            v["max_kl"] = self._take("target_kl", self._usual["max_kl"])
+            v["max_kl"] = self._take("target_kl", self._defaults["max_kl"])
             for key in ("vf_coef", "ent_coef", "max_grad_norm"):  # Its agents save these as 0, and never read them.
                 self._take(key)
             if self._take("sub_sampling_factor", 1) != 1:
-                self._lose("sub_sampling_factor", "a policy gradient on a part of the rollout")
-        elif (steps := int(self._left.get("timesteps_per_batch") or v["rollout_steps"])) < size:
-            v["learning_rate"], v["n_epochs"], _, _ = 0, 1, self._take("vf_stepsize"), self._take("vf_iters")
+                self._needs("sub_sampling_factor", "a policy gradient on a part of the rollout")
+        elif (steps := int(self._remaining.get("timesteps_per_batch") or v["rollout_steps"])) < size:
+            self._take("vf_stepsize")
+            self._take("vf_iters")
+            v |= {"learning_rate": 0, "n_epochs": 1}
             self.notes.append(f"The library fits the value only on whole minibatches of {size}, so here it never does.")
         elif steps % size:
             self.notes.append("The value is fitted on a rollout's last, smaller minibatch too, unlike the library's.")
 
-    def _replay(self) -> None:
-        v, left, usual = self.values, self._left, self._usual
-        self._bursts()
+    def _off_policy(self) -> None:
+        v, entry = self.values, self._remaining
+        self._train_freq()
         self._hindsight()
-        if self._is_sb2:  # It waits for a whole batch. Only its DQN begins after `learning_starts`, and not at it.
+        if self._is_sb2:  # It waits for a whole batch. Its DQN starts one step after `learning_starts`.
             if self._algo == "dqn":
-                wait = int(self._take("learning_starts", usual["learning_starts"])) + 1
+                wait = int(self._take("learning_starts", self._defaults["learning_starts"])) + 1
             else:
                 v["random_steps"] = wait = int(self._take("learning_starts", v["random_steps"]))
-            v["learning_starts"] = max(wait, int(left.get("batch_size") or v["batch_size"])) - 1
+            v["learning_starts"] = max(wait, int(entry.get("batch_size") or v["batch_size"])) - 1
         if self._algo == "dqn":
             self._dqn()
         elif self._algo == "sac":
-            kind, _, start = str(self._take("ent_coef", "auto")).partition("auto")
-            v |= {"temperature_mode": "fixed" if kind else "scalar", "temperature": float(kind or start[1:] or 1)}
-            if (entropy := self._take("target_entropy", "auto")) != "auto" and not kind:
-                v["target_entropy"] = entropy
-            v["target_period"] = period = self._take("target_update_interval", 1)
-            if not self._is_sb2 and not v.get("train_after_episode"):  # Its count starts again in each burst.
-                v["target_period"] = min(period, v["gradient_steps"])
-        if left.get("critic_l2_reg"):
-            self.notes.append("critic_weight_decay takes in the output layer, which critic_l2_reg leaves out.")
+            self._sac()
+        if entry.get("critic_l2_reg"):
+            self.notes.append("critic_weight_decay includes the output layer, which critic_l2_reg leaves out.")
         self._noise()
 
+    def _sac(self) -> None:
+        v = self.values
+        fixed, _, initial = str(self._take("ent_coef", "auto")).partition("auto")  # A number, `auto` or `auto_0.1`.
+        v |= {"temperature_mode": "fixed" if fixed else "scalar", "temperature": float(fixed or initial[1:] or 1)}
+        if (entropy := self._take("target_entropy", "auto")) != "auto" and not fixed:
+            v["target_entropy"] = entropy
+        v["target_period"] = self._take("target_update_interval", 1)
+        if not self._is_sb2 and not v.get("train_after_episode"):  # Its count restarts with each call of `train`.
+            v["target_period"] = min(v["target_period"], v["gradient_steps"])
+
     def _dqn(self) -> None:
-        v, usual = self.values, self._usual
-        (_, first), (end, last) = usual["epsilon"]
-        end = f"{100 * self._take('exploration_fraction'):g}%" if "exploration_fraction" in self._left else end
-        v["epsilon"] = [
-            [0, self._take("exploration_initial_eps", first)],
-            [end, self._take("exploration_final_eps", last)],
-        ]
+        v, defaults = self.values, self._defaults
+        (_, first), (end, last) = defaults["epsilon"]
+        if "exploration_fraction" in self._remaining:
+            end = f"{100 * self._take('exploration_fraction'):g}%"
+        first, last = self._take("exploration_initial_eps", first), self._take("exploration_final_eps", last)
+        v["epsilon"] = [[0, first], [end, last]]
         key = "target_network_update_freq" if self._is_sb2 else "target_update_interval"
-        steps = self._take(key, usual["target_period"] * usual["train_freq"])
-        v["target_period"] = max(round(steps / v["train_freq"]), 1) * v["gradient_steps"]  # Whole bursts.
+        steps = self._take(key, defaults["target_period"] * defaults["train_freq"])
+        v["target_period"] = max(round(steps / v["train_freq"]), 1) * v["gradient_steps"]  # From steps to updates.
         if self._is_sb2:
             end = self._take("prioritized_replay_beta_iters") or "100%"
-            v["priority_beta"] = [[0, self._take("prioritized_replay_beta0", usual["priority_beta"][0][1])], [end, 1]]
-            self.notes.append("The library clips each variable's gradient to a norm of 10, and graphrl all together.")
+            first = self._take("prioritized_replay_beta0", defaults["priority_beta"][0][1])
+            v["priority_beta"] = [[0, first], [end, 1]]
+            self.notes.append(
+                "The library clips each variable's gradient to a norm of 10, and graphrl the global norm."
+            )
 
-    def _bursts(self) -> None:
-        keys = ("nb_rollout_steps", "nb_train_steps") if self._is_sb2 and self._algo == "ddpg" else _BURST
-        frequency, updates = (self._take(key, self._usual[ours]) for key, ours in zip(keys, _BURST, strict=True))
+    def _train_freq(self) -> None:
+        is_sb2_ddpg = self._is_sb2 and self._algo == "ddpg"
+        frequency = self._take("nb_rollout_steps" if is_sb2_ddpg else "train_freq", self._defaults["train_freq"])
+        updates = self._take("nb_train_steps" if is_sb2_ddpg else "gradient_steps", self._defaults["gradient_steps"])
         count, unit = frequency if isinstance(frequency, list) else (frequency, "step")
         if unit == "episode" or self._take("n_episodes_rollout", -1) > 0:
             self.values |= {"train_after_episode": True, "train_freq": 1, "gradient_steps": 1}
             if updates != -1 or count > 1:
-                self._lose("train_freq in episodes", "updates that are counted by episodes")
+                self._needs("train_freq in episodes", "updates that are counted by episodes")
         else:
-            steps = int(count) * int(self._left.get("n_envs", 1))
+            steps = int(count) * int(self._remaining.get("n_envs", 1))
             self.values |= {"train_freq": steps, "gradient_steps": steps if updates == -1 else int(updates)}
 
     def _hindsight(self) -> None:
-        v, left = self.values, self._left
-        if str(left.get("replay_buffer_class")).endswith("HerReplayBuffer"):
-            del left["replay_buffer_class"]
-            left |= {"n_sampled_goal": 4} | (zoo_entries.literal(self._take("replay_buffer_kwargs")) or {})
-        if "n_sampled_goal" not in left:
+        v, entry = self.values, self._remaining
+        if str(entry.get("replay_buffer_class")).endswith("HerReplayBuffer"):
+            del entry["replay_buffer_class"]
+            entry |= {"n_sampled_goal": 4} | (zoo_entries.literal(self._take("replay_buffer_kwargs")) or {})
+        if "n_sampled_goal" not in entry:
             return
         for key in ("model_class", "online_sampling", "max_episode_length", "copy_info_dict"):
             self._take(key)
         v["hindsight"] = int(self._take("n_sampled_goal"))
         if (strategy := self._take("goal_selection_strategy", "future")) != "future":
-            self._lose(f"goal_selection_strategy={strategy}", foreign_names.LACKING["goal_selection_strategy"])
+            self._needs(f"goal_selection_strategy={strategy}", foreign_names.LACKING["goal_selection_strategy"])
         if self._is_sb2:  # Its capacity counts the relabelled steps too.
             v["buffer_size"] = int(self._take("buffer_size", v["buffer_size"])) // (1 + v["hindsight"])
         else:
-            self.notes.append(
-                "Goals in hindsight are drawn once for each episode, where the library draws for each batch."
-            )
+            self.notes.append("Hindsight goals are drawn once per episode, where the library draws them per batch.")
 
     def _noise(self) -> None:
-        kind, std, last = self._take("noise_type"), self._take("noise_std", 0), self._take("noise_std_final", 0)
-        if kind and ("noise" not in self._own or "param" in kind):
-            feature = (
-                foreign_names.LACKING["param_noise"] if "param" in kind else f"noise on the actions of {self._algo}"
-            )
-            self._lose(f"noise_type={kind}", feature)
-            std = 0.1 if "param" in kind else 0
-        if "noise" in self._own:
-            self.values |= {"noise": "ou", "ou_dt": 0.01} if "ornstein" in (kind or "") else {"noise": "gaussian"}
-            self.values["noise_std"] = [[0, std], ["100%", last]] if "lin" in (kind or "") else std if kind else 0
+        kind, std, last = self._take("noise_type") or "", self._take("noise_std", 0), self._take("noise_std_final", 0)
+        if "param" in kind:
+            self._needs(f"noise_type={kind}", foreign_names.LACKING["param_noise"])
+            std = 0.1  # Action noise takes its place.
+        elif kind and "noise" not in self._fields:
+            self._needs(f"noise_type={kind}", f"noise on the actions of {self._algo}")
+        if "noise" in self._fields:
+            self.values |= {"noise": "ou", "ou_dt": 0.01} if "ornstein" in kind else {"noise": "gaussian"}
+            self.values["noise_std"] = [[0, std], ["100%", last]] if "lin" in kind else std if kind else 0
 
-    def _the_rest(self) -> None:
-        for key in list(self._left):
-            value = self._take(key)
+    def _other_keys(self) -> None:
+        for key in list(self._remaining):
+            value, ours = self._take(key), foreign_names.counterpart(key, self._fields)
             if key in foreign_names.LACKING:
-                if value and key not in _WITH_SDE:
-                    self._lose(key, foreign_names.LACKING[key])
-            elif key in _IDLE or key == "replay_buffer_kwargs":
+                if value and key not in _SDE_OPTIONS:
+                    self._needs(key, foreign_names.LACKING[key])
+            elif key in _IGNORED_KEYS:
                 self.notes.append(f"{key} has no counterpart.")
-            elif key in self._own and key in _SAME:
-                self.values[key] = _scheduled(value) if key != "env_kwargs" else zoo_entries.literal(value)
-            elif (ours := foreign_names.counterpart(key, self._own)) and not foreign_names.COUNTERPARTS[key].difference:
-                self.values[ours] = _scheduled(value)
+            elif key in self._fields and key in _COPIED_KEYS:
+                self.values[key] = zoo_entries.literal(value) if key == "env_kwargs" else _parse_schedule(value)
+            elif ours and not foreign_names.COUNTERPARTS[key].difference:
+                self.values[ours] = _parse_schedule(value)
             elif value:
-                self._lose(key, f"something that graphrl's {self._algo} does not have")
+                self._needs(key, f"something that graphrl's {self._algo} does not have")
 
 
-def _number(value: Any) -> Any:
-    """A number in quotes counts as that number."""
+def _parse_number(value: Any) -> Any:
+    """Convert a number in quotes, and return any other value unchanged."""
     is_number = isinstance(value, str) and re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?", value.strip())
     return parse_text(value, "a number") if is_number else value
 
 
-def _scheduled(value: Any) -> Any:
-    """`lin_X` falls from X to 0 over the run."""
+def _parse_schedule(value: Any) -> Any:
+    """Convert `lin_X` to a schedule that falls from X to 0, and a count such as 1e6 to an integer."""
     if isinstance(value, str) and value.startswith("lin_"):
         return [[0, float(value.removeprefix("lin_"))], ["100%", 0]]
     return int(value) if isinstance(value, float) and value >= 100 and value.is_integer() else value

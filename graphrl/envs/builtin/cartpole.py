@@ -1,4 +1,4 @@
-"""CartPole as a test of memory."""
+"""CartPole with hidden velocities, as a test of memory."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ _POSITIONS = np.array([1, 0, 1, 0], np.float32)
 
 
 class CartPoleNoVel(CartPoleEnv):
-    """Both velocities read as 0, so that an agent has to infer them from what it saw before."""
+    """CartPole in which both velocities are observed as 0, so an agent must infer them from earlier steps."""
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         obs, info = super().reset(seed=seed, options=options)

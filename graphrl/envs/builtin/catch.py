@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 SIDE, BALL, PADDLE_WIDTH, PADDLE_HEIGHT = 40, 3, 8, 2
-FALL, DRIFT, PADDLE_SPEED = 3, 2, 2  # Pixels a step.
+FALL, DRIFT, PADDLE_SPEED = 3, 2, 2  # In pixels per step.
 BALL_COLOUR, PADDLE_COLOUR = (255, 255, 0), (0, 160, 255)
 
 

@@ -10,7 +10,7 @@ AXES, STRIDE = 4, 0.25
 
 
 class Reach(gym.Env[Any, Any]):
-    """A point in [-1, 1]^4 is to come within half a stride of a goal. Every step that does not pays -1.
+    """Move a point in [-1, 1]^4 to within half a stride of a goal. The reward is -1 until it gets there.
 
     Box actions move it by up to a stride along each axis, and Discrete ones by a stride along one. Start and goal are
     two of the 6,561 points that lie whole strides apart, so moving at random hardly ever finds the goal.

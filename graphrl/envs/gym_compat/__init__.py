@@ -1,1 +1,1 @@
-"""Environments of older versions of gym, in this process or under another interpreter."""
+"""Support for environments written for the old gym, in this process or under another interpreter."""

@@ -1,4 +1,4 @@
-"""Old and remote environments as gymnasium's."""
+"""Presenting old-gym environments, and those under another interpreter, as gymnasium environments."""
 
 from __future__ import annotations
 
@@ -9,29 +9,31 @@ import numpy as np
 from gymnasium import spaces
 
 from graphrl.core.errors import InputError
-from graphrl.envs.gym_compat.remote import Remote
-from graphrl.envs.gym_compat.standalone import adapter
+from graphrl.envs.gym_compat.remote import RemoteEnv
+from graphrl.envs.gym_compat.standalone import introspection
+from graphrl.envs.gym_compat.standalone.adapter import GymAdapter
 
 Env = gym.Env[Any, Any]
 
 
 class Adapted(Env):
-    """Other attributes are read from and written to an environment in this process, as its wrappers expect.
+    """A `gymnasium.Env` around a `GymAdapter` or a `RemoteEnv`.
 
-    shimmy would serve only the part of this that is in one process, and only for environments with a `seed` method.
+    If the environment is in this process, other attributes are read from it and written to it, as its wrappers expect.
+    shimmy would cover only that case, and only for environments with a `seed` method.
     """
 
-    def __init__(self, end: adapter.Adapter | Remote) -> None:
-        inner, facts = None if isinstance(end, Remote) else end.env, end.describe()
-        own = {"end": end, "facts": facts, "_inner": inner, "_np_random": None, "_np_random_seed": None}
+    def __init__(self, gym_adapter: GymAdapter | RemoteEnv) -> None:
+        inner = None if isinstance(gym_adapter, RemoteEnv) else gym_adapter.env
+        description, own = gym_adapter.describe(), vars(self)  # Writing to `own` bypasses `__setattr__`.
+        own.update(gym_adapter=gym_adapter, facts=description, _inner=inner, _np_random=None, _np_random_seed=None)
         for name in ("observation_space", "action_space"):
             space = getattr(inner, name, None)
-            own[name] = space if _is_modern(space) else _space(facts[name])
-        own["metadata"] = {"render_modes": ["rgb_array"], "render_fps": facts["render_fps"]}
+            own[name] = space if _is_gymnasium_space(space) else _build_space(description[name])
+        own["metadata"] = {"render_modes": ["rgb_array"], "render_fps": description["render_fps"]}
         own["render_mode"] = "rgb_array"
         if isinstance(inner, gym.Env):
-            own |= {name: getattr(inner, name) for name in ("metadata", "render_mode", "spec")}
-        vars(self).update(own)
+            own.update(metadata=inner.metadata, render_mode=inner.render_mode, spec=inner.spec)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("_inner"), name)
@@ -47,91 +49,91 @@ class Adapted(Env):
         return self if self._inner is None else getattr(self._inner, "unwrapped", self._inner)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        result = self.end.reset(seed)
+        result = self.gym_adapter.reset(seed)
         if isinstance(self._inner, gym.Env):
             self._np_random = self._inner.np_random
-        elif seed is not None:  # For the wrappers above it.
+        elif seed is not None:  # Outer wrappers may draw from `np_random`.
             self._np_random = np.random.default_rng([seed, 1])
         return result
 
     def step(self, action: Any) -> Any:
-        return self.end.step(action)
+        return self.gym_adapter.step(action)
 
     def render(self) -> Any:
-        return self.end.render()
+        return self.gym_adapter.render()
 
     def get_state(self) -> Any:
-        return self.end.get_state()
+        return self.gym_adapter.get_state()
 
     def set_state(self, state: Any) -> None:
-        self.end.set_state(state)
+        self.gym_adapter.set_state(state)
 
     def close(self) -> None:
-        self.end.close()
+        self.gym_adapter.close()
 
 
-def modern(env: Any, *, for_wrappers: bool = False) -> Env:
-    """The environment, with an adapter under gymnasium's wrappers if what they hold needs one.
+def to_gymnasium(env: Any, *, always: bool = False) -> Env:
+    """Return `env`, with an adapter inserted below its gymnasium wrappers if the inner environment needs one.
 
-    A `step` with four values shows only when it is called. The runner copes with that, but wrappers do not, so
-    `for_wrappers` any environment of a user's gets an adapter.
+    A `step` that returns four values cannot be detected in advance. `ManagedEnv` accepts it but gymnasium's wrappers do
+    not, so pass `always` before adding one: any user-defined environment then gets an adapter.
     """
     if isinstance(env, gym.Wrapper):
-        inner = modern(env.env, for_wrappers=for_wrappers or not _fits_wrappers(env.env))
+        inner = to_gymnasium(env.env, always=always or not introspection.accepts(env.env.reset, "options"))
         if inner is not env.env:
             env.env = inner
         return env
-    if isinstance(env, Adapted) or type(env).__module__.startswith(("gymnasium.", "ale_py.", "graphrl.")):
+    if type(env).__module__.startswith(("gymnasium.", "ale_py.", "graphrl.")):
         return env
-    current = not adapter.needs_seed_method(env) and all(map(_is_modern, (env.observation_space, env.action_space)))
-    return env if current and not for_wrappers else Adapted(adapter.Adapter(env))
+    has_new_spaces = _is_gymnasium_space(env.observation_space) and _is_gymnasium_space(env.action_space)
+    if always or introspection.needs_seed_method(env) or not has_new_spaces:
+        return Adapted(GymAdapter(env))
+    return env
 
 
-def _fits_wrappers(env: Any) -> bool:
-    return adapter.takes(env.reset, "options")
+# The next five functions extend their namesakes in `introspection`, which cannot see behind an adapter.
 
 
 def outline(env: Any) -> dict[str, Any]:
-    """`adapter.outline`, seen through an adapter."""
-    found, inner = adapter.outline(env), adapter.layers(env)[-1]
+    outer, inner = introspection.outline(env), introspection.layers(env)[-1]
     if not isinstance(inner, Adapted):
-        return found
-    either = {key: found[key] or inner.facts[key] for key in ("masks", "goals", "normalizers", "keeps_score")}
-    return inner.facts | either | {"classes": found["classes"][:-1] + inner.facts["classes"]}
+        return outer
+    merged = {key: outer[key] or inner.facts[key] for key in ("masks", "goals", "normalizers", "has_monitor")}
+    return inner.facts | merged | {"classes": outer["classes"][:-1] + inner.facts["classes"]}
 
 
 def running_score(env: Any) -> dict[str, Any] | None:
-    """`adapter.running_score`, seen through an adapter."""
-    inner = adapter.layers(env)[-1]
-    return (inner.end.running_score() if isinstance(inner, Adapted) else None) or adapter.running_score(env)
+    inner = introspection.layers(env)[-1]
+    behind_adapter = inner.gym_adapter.running_score() if isinstance(inner, Adapted) else None
+    return behind_adapter or introspection.running_score(env)
 
 
-def judge_goals(env: Any, *arguments: Any) -> tuple[np.ndarray, np.ndarray]:
-    """`adapter.judge_goals`, seen through an adapter."""
-    if adapter.method_of(env, "compute_reward"):
-        return adapter.judge_goals(env, *arguments)
-    return adapter.layers(env)[-1].end.judge_goals(*arguments)
+def goal_rewards(env: Any, *arguments: Any) -> tuple[np.ndarray, np.ndarray]:
+    if introspection.find_method(env, "compute_reward"):
+        return introspection.goal_rewards(env, *arguments)
+    return introspection.layers(env)[-1].gym_adapter.goal_rewards(*arguments)
 
 
 def counters(env: Any) -> dict[str, int]:
-    inner = adapter.layers(env)[-1]
-    return adapter.counters(env) | (inner.end.counters() if isinstance(inner, Adapted) else {})
+    inner = introspection.layers(env)[-1]
+    return introspection.counters(env) | (inner.gym_adapter.counters() if isinstance(inner, Adapted) else {})
 
 
 def has_own_state(env: Any) -> bool:
-    return env.facts["has_state"] if isinstance(env, Adapted) else adapter.has_own_state(env)
+    return env.facts["has_state"] if isinstance(env, Adapted) else introspection.has_own_state(env)
 
 
-def _is_modern(space: Any) -> bool:
+def _is_gymnasium_space(space: Any) -> bool:
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        return all(map(_is_modern, space.spaces.values() if isinstance(space, spaces.Dict) else space.spaces))
+        return all(map(_is_gymnasium_space, space.spaces.values() if isinstance(space, spaces.Dict) else space.spaces))
     return isinstance(space, gym.Space)
 
 
-def _space(description: tuple[Any, ...]) -> gym.Space[Any]:
+def _build_space(description: tuple[Any, ...]) -> gym.Space[Any]:
+    """Build a gymnasium space from the result of `describe_space`."""
     match description:
         case ("Box", low, high, dtype):
-            return spaces.Box(_within(low, dtype), _within(high, dtype), dtype=dtype)
+            return spaces.Box(_cast_bound(low, dtype), _cast_bound(high, dtype), dtype=dtype)
         case ("Discrete", n, start):
             return spaces.Discrete(n, start=start)
         case ("MultiDiscrete", sizes, starts):
@@ -139,17 +141,17 @@ def _space(description: tuple[Any, ...]) -> gym.Space[Any]:
         case ("MultiBinary", n):
             return spaces.MultiBinary(n)
         case ("Dict", parts):
-            return spaces.Dict([(key, _space(part)) for key, part in parts])
+            return spaces.Dict([(key, _build_space(part)) for key, part in parts])
         case ("Tuple", parts):
-            return spaces.Tuple(map(_space, parts))
+            return spaces.Tuple(map(_build_space, parts))
     raise InputError(
         f"The space {description[1]} is not supported. Use gym's or gymnasium's Box, Discrete, MultiDiscrete or "
         "MultiBinary, or for observations a Dict or Tuple of them."
     )
 
 
-def _within(bound: np.ndarray, dtype: str) -> np.ndarray:
-    """An old Box kept its bounds in whichever type they were given in."""
+def _cast_bound(bound: np.ndarray, dtype: str) -> np.ndarray:
+    """Cast a bound to the space's dtype. The old gym's Box kept its bounds in whichever dtype they were passed."""
     if np.issubdtype(dtype, np.integer):
         bound = np.clip(bound, np.iinfo(dtype).min, np.iinfo(dtype).max)
     with np.errstate(over="ignore"):

@@ -1,4 +1,4 @@
-"""An environment under another interpreter: the run's end of `guest/hosted.py`."""
+"""The parent's side of an environment under `env_python`. The child runs `standalone/served_env.py`."""
 
 from __future__ import annotations
 
@@ -10,17 +10,17 @@ from graphrl.envs.gym_compat.standalone import wire
 from graphrl.envs.process import EnvProcess
 
 
-class Remote:
-    """Has the methods of `guest.adapter.Adapter`. `recipe` holds the other arguments of `guest.hosted.Hosted`."""
+class RemoteEnv:
+    """A proxy with the methods of `GymAdapter`. `arguments` go to the constructor of `ServedEnv` in the child."""
 
-    def __init__(self, python: str, name: str, *recipe: Any) -> None:
+    def __init__(self, python: str, name: str, arguments: tuple[Any, ...]) -> None:
         self._process = EnvProcess(name, python)
         try:
-            self._process.call(".hosted:Hosted", *recipe)
+            self._process.call(".served_env:ServedEnv", *arguments)
         except BaseException as error:
             self.close()
             if isinstance(error, InputError | RunError):
-                raise InputError(f"{error}\nIt could not be made. Check env, env_kwargs and env_python.") from None
+                raise InputError(f"{error}\nIt could not be created. Check env, env_kwargs and env_python.") from None
             raise
 
     def __getattr__(self, method: str) -> Callable[..., Any]:

@@ -1,4 +1,4 @@
-"""Python environments in other processes, which are made again if such a process is lost."""
+"""Python environments in subprocesses that are restarted, without changing the run, if a subprocess dies."""
 
 from __future__ import annotations
 
@@ -23,15 +23,15 @@ log = logging.getLogger("graphrl")
 
 
 class AutoRestartVectorEnv(PythonVectorEnv):
-    """Keeps a recent state, and the actions since."""
+    """Keeps a recent snapshot and the actions since, from which new subprocesses catch up."""
 
     def reset(self) -> None:
         super().reset()
-        self._snapshot, self._actions = copy.deepcopy(super().get_state()), list[np.ndarray]()
+        self._set_snapshot(super().get_state())
 
     def step(self, action: np.ndarray) -> EnvStep:
         if len(self._actions) >= STEPS_PER_SNAPSHOT:
-            self._snapshot, self._actions = copy.deepcopy(self.get_state()), []
+            self._set_snapshot(self.get_state())
         result = self._retrying(super().step, action)
         self._actions.append(action.copy())
         return result
@@ -44,9 +44,14 @@ class AutoRestartVectorEnv(PythonVectorEnv):
 
     def set_state(self, state: State) -> None:
         self._retrying(super().set_state, state)
-        self._snapshot, self._actions = copy.deepcopy(super().get_state()), []
+        self._set_snapshot(super().get_state())
+
+    def _set_snapshot(self, state: State) -> None:
+        self._snapshot = copy.deepcopy(state)
+        self._actions: list[np.ndarray] = []
 
     def _retrying(self, method: Callable[..., T], *arguments: Any) -> T:
+        """Call `method`. If a subprocess has died and a restart reaches the same observations, call it once more."""
         obs = self.obs
         try:
             return method(*arguments)
@@ -57,11 +62,11 @@ class AutoRestartVectorEnv(PythonVectorEnv):
         return method(*arguments)
 
     def _restart(self) -> bool:
-        """Return whether new environments could take up the snapshot. They are then given the actions since."""
+        """Start new environments, restore the snapshot and replay the actions. Return whether the restore worked."""
         with contextlib.suppress(EnvDiedError):
             self.close()
         self._open()
-        super().reset()  # As the lost ones were when they were new.
+        super().reset()  # The lost environments also start with a reset.
         super().set_state(copy.deepcopy(self._snapshot))
         if any(self.restart_reasons) or self.lost_counters:
             return False

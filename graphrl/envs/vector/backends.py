@@ -1,4 +1,4 @@
-"""Choosing a back end, as `env_backend` says, and making its environments."""
+"""Choosing a back end according to `env_backend`, and creating its vector environment."""
 
 from __future__ import annotations
 
@@ -17,8 +17,9 @@ from graphrl.core.errors import InputError
 from graphrl.core.specs import Specs
 from graphrl.envs import ids
 from graphrl.envs.gym_compat.standalone.adapter import close
+from graphrl.envs.gym_compat.standalone.factory import shorten
 from graphrl.envs.making import make
-from graphrl.envs.observations import Tell
+from graphrl.envs.observations import WarnFn
 from graphrl.envs.source import Backend, EnvSource
 from graphrl.envs.vector import atari, envpool
 from graphrl.envs.vector.atari import AtariVectorEnv
@@ -31,8 +32,8 @@ from graphrl.envs.vector.python import PythonVectorEnv
 ENVS_PER_PROCESS = 4  # With fewer, a step's round trip costs more than the process saves.
 
 
-class Description(NamedTuple):
-    """Of one environment, before its frames are stacked."""
+class EnvDescription(NamedTuple):
+    """The spaces and time limit of one environment, before frame stacking."""
 
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]
@@ -43,39 +44,41 @@ def make_vector_env(
     source: EnvSource,
     specs: Specs,
     seeds: Sequence[np.random.Generator],
-    tell: Tell | None = None,
+    warn: WarnFn | None = None,
     *,
     cores: int | None = None,
 ) -> VectorEnv:
-    """Make an environment for each of the `seeds`. Unless there is a `tell`, each new warning is logged.
+    """Create a vector environment with one environment for each of the `seeds`.
 
-    By default its threads and processes may take every core. Their number changes no result.
+    Warnings go to `warn`, or else each is logged once. `cores` limits its threads and subprocesses, and does not affect
+    the results.
     """
     source = resolved(source)
     cores = cores or (1 if os.environ.get("OMP_NUM_THREADS") == "1" else resources.cores())
     if source.backend != "python":
-        return native_class(source)(source, specs, seeds, tell, cores)
+        return native_class(source)(source, specs, seeds, warn, cores)
     if source.processes is None:
         is_slow = not source.foreign and ids.extra_of(source.name) in ("mujoco", "box2d")
         processes = min(cores, len(seeds) // ENVS_PER_PROCESS) if is_slow else 0
         source = dataclasses.replace(source, processes=processes if processes > 1 else 0)
     can_restart = (source.processes or source.python) and source.restorable and not source.carries_over
-    return (AutoRestartVectorEnv if can_restart else PythonVectorEnv)(source, specs, seeds, tell, cores)
+    return (AutoRestartVectorEnv if can_restart else PythonVectorEnv)(source, specs, seeds, warn, cores)
 
 
-def describe(source: EnvSource) -> Description:
+def describe(source: EnvSource) -> EnvDescription:
+    """Create one environment to read its spaces and time limit, and close it."""
     source = resolved(source)
     if source.backend == "python":
         env, limit, inner_limit = make(source)
         close(env)
-        return Description(env.observation_space, env.action_space, limit or inner_limit)
+        return EnvDescription(env.observation_space, env.action_space, limit or inner_limit)
     with contextlib.closing(native_class(source).make(source, 1, 0, 1)) as batch:
         space = batch.single_observation_space
         space = gym.spaces.Box(0, 255, space.shape[1:], np.uint8) if source.atari else space  # A stack of one frame.
         if source.backend == "envpool":
-            return Description(space, batch.single_action_space, batch.config["max_episode_steps"])
+            return EnvDescription(space, batch.single_action_space, batch.config["max_episode_steps"])
         limit = source.limit or getattr(source.registration, "max_episode_steps", None)
-        return Description(space, batch.single_action_space, limit)
+        return EnvDescription(space, batch.single_action_space, limit)
 
 
 def native_class(source: EnvSource) -> type[AtariVectorEnv | BatchVectorEnv]:
@@ -85,35 +88,34 @@ def native_class(source: EnvSource) -> type[AtariVectorEnv | BatchVectorEnv]:
 
 
 def resolved(source: EnvSource) -> EnvSource:
-    """Pin the source, and settle its back end.
+    """Return the source with its names imported and its back end chosen, or raise if that back end cannot run it.
 
-    What comes only as a batch is native. Otherwise `auto` is native for Atari games, and Python for all else, whose
-    episodes then resume exactly however long the run is.
+    An environment that exists only as a vector environment is native. Otherwise `auto` picks native for Atari games,
+    and Python for the rest, because Python episodes resume exactly however long the run is.
     """
     if source.is_resolved:
         return source
-    source = source.pinned()
-    only_batch, backend = _is_only_a_batch(source), source.backend
-    if backend != "python" and not source.insists and not _serves(source, backend, only_batch):
-        backend = "auto"
-    if only_batch and backend == "python" and source.insists:
+    source = source.import_names()
+    vector_only, backend = _is_vector_only(source), source.backend
+    if backend != "python" and not source.backend_required:
+        is_missing = backend == "envpool" and not envpool.provides(source)
+        if is_missing or _unsupported_setting(source, backend, vector_only):
+            backend = "auto"
+    if vector_only and backend == "python" and source.backend_required:
         raise InputError(f"{source.name} is a native batch, which env_backend=python cannot step. Set it to auto.")
-    if only_batch and backend != "envpool":
+    if vector_only and backend != "envpool":
         backend = "native"
     elif backend == "auto":
-        backend = "python" if not source.atari or _obstacle(source, "native", only_batch) else "native"
-    if backend != "python" and (obstacle := _obstacle(source, backend, only_batch)):
-        subject = f"{source.name}, which is a native batch," if only_batch else f"env_backend={backend}"
-        cure = "give a single environment" if only_batch else "set env_backend to python"
-        raise InputError(f"{subject} cannot honour {obstacle}. Change that, or {cure}.")
+        backend = "native" if source.atari and not _unsupported_setting(source, "native", vector_only) else "python"
+    if backend != "python" and (setting := _unsupported_setting(source, backend, vector_only)):
+        subject = f"{source.name}, which is a native batch," if vector_only else f"env_backend={backend}"
+        fix = "pass a single environment" if vector_only else "set env_backend to python"
+        raise InputError(f"{subject} does not support {setting}. Change that, or {fix}.")
     return dataclasses.replace(source, backend=backend, is_resolved=True)
 
 
-def _serves(source: EnvSource, backend: Backend, only_batch: bool) -> bool:
-    return not _obstacle(source, backend, only_batch) and (backend != "envpool" or envpool.has(source))
-
-
-def _is_only_a_batch(source: EnvSource) -> bool:
+def _is_vector_only(source: EnvSource) -> bool:
+    """Return whether the source creates a gymnasium `VectorEnv`, and cannot create a single environment."""
     if source.python:
         return False
     if not source.function:
@@ -121,32 +123,35 @@ def _is_only_a_batch(source: EnvSource) -> bool:
     parameters = inspect.signature(source.function).parameters if callable(source.function) else {}
     if "num_envs" not in parameters:
         return False
-    if "num_envs" in source.kwargs or parameters["num_envs"].default is not inspect.Parameter.empty:
-        with contextlib.suppress(InputError):  # A single environment may have an argument of that name too.
-            made = BatchVectorEnv.construct(source, 1, 0)
-            close(made)
-            return isinstance(made, gym.vector.VectorEnv)
+    if "num_envs" not in source.kwargs and parameters["num_envs"].default is inspect.Parameter.empty:
+        return True
+    try:  # A single environment may have an argument of that name too, so only the result can show which it is.
+        env = BatchVectorEnv.construct(source, 1, 0)
+    except InputError:
         return False
-    return True
+    close(env)
+    return isinstance(env, gym.vector.VectorEnv)
 
 
-def _obstacle(source: EnvSource, backend: Backend, only_batch: bool) -> str | None:
-    """The first setting that this native back end cannot honour."""
-    given: dict[str, Any] = {
+def _unsupported_setting(source: EnvSource, backend: Backend, vector_only: bool) -> str | None:
+    """Return the first setting in use that this native back end does not support."""
+    in_use: dict[str, Any] = {
         "wrappers": source.wrappers,
         "env_python": source.python,
         "env_processes": source.processes,
+        "hindsight": source.has_goals,
+        "env_kwargs.num_envs": "num_envs" in source.kwargs,
     }
-    given |= {"hindsight": source.has_goals, "env_kwargs.num_envs": "num_envs" in source.kwargs}
     is_game = not source.function and not source.python and ids.is_atari_game(source.name)
     if source.atari:
-        given["atari_preprocessing"] = not is_game
-        given |= {f"env_kwargs.{key}": True for key in source.kwargs if backend == "native" and key not in atari.KWARGS}
+        in_use["atari_preprocessing"] = not is_game
+        if backend == "native":
+            in_use |= {f"env_kwargs.{key}": True for key in source.kwargs if key not in atari.SUPPORTED_KWARGS}
     elif is_game:
-        given["atari_preprocessing=false"] = True
+        in_use["atari_preprocessing=false"] = True
     elif backend == "envpool":
-        given[f"env={source.name}, which is no id of EnvPool's"] = source.function or ":" in source.name
-    elif not only_batch:
-        has_batch = source.registration and source.registration.vector_entry_point
-        given[f"env={source.name}, which has no vector_entry_point"] = not has_batch
-    return next((name for name, value in given.items() if value), None)
+        in_use[f"env={shorten(source.name)}, which is not an EnvPool id"] = source.function or ":" in source.name
+    elif not vector_only:
+        has_entry_point = source.registration and source.registration.vector_entry_point
+        in_use[f"env={shorten(source.name)}, which has no vector_entry_point"] = not has_entry_point
+    return next((name for name, value in in_use.items() if value), None)

@@ -1,4 +1,4 @@
-"""Native batches that are seeded as a whole: any gymnasium `VectorEnv`, in each of its reset modes."""
+"""The back end for any gymnasium `VectorEnv`, in each autoreset mode. Such a batch is seeded as a whole."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ from graphrl.core.errors import ConstructionError, InputError, RunError
 from graphrl.core.specs import Arrays, Specs
 from graphrl.core.state import State
 from graphrl.envs import env_checker, ids
-from graphrl.envs.gym_compat.standalone import adapter, factory, wire
-from graphrl.envs.making import constructing, generators_of
-from graphrl.envs.observations import Tell, finite
+from graphrl.envs.gym_compat.standalone import adapter, factory, introspection, wire
+from graphrl.envs.making import construction_context, generators_of
+from graphrl.envs.observations import WarnFn, all_finite
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.base import NOT_DETERMINISTIC, EnvStep, RawStep, VectorEnv, non_finite_reward
 from graphrl.envs.vector.records import ActionRecords
@@ -32,20 +32,22 @@ MAX_REPLAY_SECONDS, MAX_RECORD_BYTES = 60, 256_000_000
 
 
 class BatchVectorEnv(VectorEnv):
-    """The batch's state is its own if it has `get_state` and `set_state`. Otherwise it is its seed and every action
-    since, for as long as replaying those would be quick."""
+    """A native batch, saved through its own `get_state` and `set_state` if it has them.
+
+    Otherwise it is saved as its seed and every action since, for as long as replaying those would be quick.
+    """
 
     def __init__(
-        self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator], tell: Tell | None, cores: int
+        self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator], warn: WarnFn | None, cores: int
     ) -> None:
         super().__init__(source, specs, seeds)
-        self._tell, self._cores, self._open = tell, cores, contextlib.ExitStack()
-        self._globals = global_rngs.GlobalGenerators(0, generators_of(source)) if source.foreign else None
-        self._reader: env_checker.WatchingReader | None = None
+        self._warn, self._cores, self._cleanup = warn, cores, contextlib.ExitStack()
+        self._rngs = global_rngs.GlobalGenerators(0, generators_of(source)) if source.foreign else None
+        self._reader: env_checker.CheckingObsReader | None = None
         spec = specs.action
         dtype = spec.dtype if self._is_box else np.result_type(*map(np.min_scalar_type, spec.low + spec.high))
-        most = MAX_RECORD_BYTES // (self.count * spec.size * np.dtype(dtype).itemsize)
-        self._records = ActionRecords(spec, [slice(None)], most, dtype)
+        max_steps = MAX_RECORD_BYTES // (self.count * spec.size * np.dtype(dtype).itemsize)
+        self._records = ActionRecords(spec, [slice(None)], max_steps, dtype)
         try:
             self.reset()
         except BaseException:
@@ -57,88 +59,94 @@ class BatchVectorEnv(VectorEnv):
         """Call the source's function or its id's `vector_entry_point`."""
         kwargs: dict[str, Any] = copy.deepcopy(source.kwargs) | {"num_envs": count}
         try:
-            with constructing(source, seed):
+            with construction_context(source, seed):
                 if source.function:
                     return factory.call(source.function, kwargs, source.renders)
                 assert source.registration
-                kwargs |= {"max_episode_steps": source.limit} if source.limit else {}
-                kwargs |= {"render_mode": "rgb_array"} if source.renders else {}
-                with references.under_its_own_name(source.module):  # An entry point may name the file so.
+                if source.limit:
+                    kwargs["max_episode_steps"] = source.limit
+                if source.renders:
+                    kwargs["render_mode"] = "rgb_array"
+                with references.under_its_own_name(source.module):  # An entry point may refer to the file by that name.
                     return gym.make_vec(source.registration, vectorization_mode="vector_entry_point", **kwargs)
         except Exception as error:
-            raise ConstructionError(ids.construction_advice(source.name, error)) from error
+            raise ConstructionError(ids.construction_error_message(source.name, error)) from error
 
     @classmethod
     def make(cls, source: EnvSource, count: int, seed: int, cores: int) -> Any:
-        others = multiprocessing.active_children()
+        """Create a batch of `count` environments, and validate it."""
+        earlier_children = multiprocessing.active_children()
         batch = cls.construct(source, count, seed)
-        for child in set(multiprocessing.active_children()) - set(others):
-            with contextlib.suppress(OSError):  # Ctrl-C reaches a whole group, and they must stay for the checkpoint.
+        # Ctrl-C signals the whole process group, and the batch's processes must survive for the last checkpoint.
+        for child in set(multiprocessing.active_children()) - set(earlier_children):
+            with contextlib.suppress(OSError):
                 os.setpgid(child.pid or 0, 0)
-        lacking = [name for name in ("single_observation_space", "single_action_space") if not hasattr(batch, name)]
-        if (found := getattr(batch, "num_envs", None)) == count and not lacking:
+        missing = [name for name in ("single_observation_space", "single_action_space") if not hasattr(batch, name)]
+        size = getattr(batch, "num_envs", None)
+        if size == count and not missing:
             return batch
         adapter.close(batch)
-        if lacking:
-            raise InputError(f"{source.name} has no {lacking[0]}. Set it to the space of one environment.")
-        raise InputError(f"{source.name} was asked for {count} environments, and has {found}. Let it use num_envs.")
+        if missing:
+            raise InputError(f"{source.name} has no {missing[0]}. Set it to the space of one environment.")
+        raise InputError(f"{source.name} was asked for {count} environments, and has {size}. Make it use num_envs.")
 
-    def _start(self, seed: int) -> None:
-        """Make the batch anew, since a reset need not clear it, and begin its episodes."""
+    def _recreate(self, seed: int) -> None:
+        """Create the batch again and start its episodes. A plain reset might leave state behind."""
         self.close()
         self._batch = self.make(self._source, self.count, seed, self._cores)
-        self._open.callback(adapter.close, self._batch)
+        self._cleanup.callback(adapter.close, self._batch)
         self._seed, self._seconds, self._resetting = seed, 0.0, None
-        self._read_conventions()
+        self._read_autoreset_mode()
         if self._reader is None:
-            space, outline = self._batch.single_observation_space, adapter.outline(self._batch)
-            self._reader = env_checker.WatchingReader(self._source, self._specs, space, outline, self._tell)
-        if self._globals:
-            self._globals.seed(factory.globals_seed(seed))
-        self._begin(self._everyone, self._read(*self._first_reset(seed), self.count))
-        self._has_own_state = adapter.has_own_state(self._batch)
+            space, properties = self._batch.single_observation_space, introspection.outline(self._batch)
+            self._reader = env_checker.CheckingObsReader(self._source, self._specs, space, properties, self._warn)
+        if self._rngs:
+            self._rngs.seed(factory.global_rng_seed(seed))
+        self._start_episodes(self._all_envs, self._read(*self._first_reset(seed), self.count))
+        self._has_own_state = introspection.has_own_state(self._batch)
         if self._source.restorable and not self._has_own_state:
             self._records.begin(0)
 
     def _first_reset(self, seed: int) -> tuple[Any, Any]:
         return self._batch.reset(seed=seed)
 
-    def _read_conventions(self) -> None:
+    def _read_autoreset_mode(self) -> None:
+        """Find out how the batch resets, and so whether this class can enforce a time limit."""
         source = self._source
         try:
             self._mode = AutoresetMode(self._batch.metadata["autoreset_mode"])
         except (KeyError, ValueError):
             raise InputError(
-                f"{source.name} does not say when it resets. Set its metadata['autoreset_mode'] to one of gymnasium's "
-                "AutoresetMode.NEXT_STEP, SAME_STEP and DISABLED."
+                f"{source.name} does not declare when it resets. Set its metadata['autoreset_mode'] to one of "
+                "gymnasium's AutoresetMode.NEXT_STEP, SAME_STEP and DISABLED."
             ) from None
-        # Many batches ignore a reset_mask and reset everything, so one is given only where it is known to work.
+        # Many batches ignore a reset_mask and reset everything, so one is passed only where it is known to work.
         self._takes_masks = self._mode is AutoresetMode.DISABLED or type(self._batch) in (SyncVectorEnv, AsyncVectorEnv)
-        resets_singly = self._takes_masks or self.count == 1
-        self.skips = self._mode is AutoresetMode.NEXT_STEP and not resets_singly
-        if source.limit and source.function and not resets_singly:
+        can_reset_one = self._takes_masks or self.count == 1
+        self.skips = self._mode is AutoresetMode.NEXT_STEP and not can_reset_one
+        if source.limit and source.function and not can_reset_one:
             raise InputError(
                 f"max_episode_steps would have to reset single environments of {source.name}, which resets them "
-                "itself. Give the batch a time limit of its own, or let it use AutoresetMode.DISABLED."
+                "itself. Add a time limit to the batch, or use AutoresetMode.DISABLED."
             )
-        has_limit = bool(source.registration and (source.limit or source.registration.max_episode_steps))
-        self.limit = None if has_limit or not resets_singly else source.limit or source.fallback_limit
+        has_own_limit = bool(source.registration and (source.limit or source.registration.max_episode_steps))
+        self.limit = None if has_own_limit or not can_reset_one else source.limit or source.fallback_limit
 
     def _read(self, obs: Any, info: Any, count: int) -> Arrays:
         assert self._reader
-        return self._reader.look_over(self._reader.read(obs, rows=count), info)
+        return self._reader.check(self._reader.read(obs, rows=count), info)
 
     def step(self, action: np.ndarray) -> EnvStep:
-        began = perf_counter()
+        start = perf_counter()
         result = super().step(action)
-        self._seconds += perf_counter() - began
+        self._seconds += perf_counter() - start
         if self._seconds > MAX_REPLAY_SECONDS:
-            self._records.give_up(0)
+            self._records.drop(0)
         return result
 
     def _step(self, actions: np.ndarray) -> RawStep:
-        if self._globals:
-            self._globals.take()
+        if self._rngs:
+            self._rngs.take()
         try:
             result = self._batch.step(actions)
         except (EOFError, ConnectionError) as error:
@@ -152,22 +160,23 @@ class BatchVectorEnv(VectorEnv):
         except (TypeError, ValueError):
             raise InputError(
                 f"The step of {self._source.name} must return observations, rewards, terminations, truncations and "
-                "info, with one number and two flags for each environment. Mend it."
+                "info, with one number and two flags for each environment. Fix its step method."
             ) from None
-        if not finite(reward):
+        if not all_finite(reward):
             raise non_finite_reward(self._source.name)
-        frames, over = self._read(obs, self._info, self.count), terminated | truncated
+        frames, needs_reset = self._read(obs, self._info, self.count), terminated | truncated
         self._frames = frames
         if self._resetting is not None:
-            terminated, over = terminated & ~self._resetting, over & ~self._resetting
-        self._reset_by_batch: tuple[np.ndarray, Arrays] | None = None
-        if not over.any():
+            terminated, needs_reset = terminated & ~self._resetting, needs_reset & ~self._resetting
+        self._autoreset: tuple[np.ndarray, Arrays] | None = None  # In SAME_STEP mode: a mask, and first observations.
+        if not needs_reset.any():
             return frames, reward, None
         if self._mode is AutoresetMode.SAME_STEP:
-            self._reset_by_batch, frames = (over, frames), self._with_final_obs(frames, np.flatnonzero(over))
-        return frames, reward, (terminated, over)
+            self._autoreset, frames = (needs_reset, frames), self._with_final_obs(frames, np.flatnonzero(needs_reset))
+        return frames, reward, (terminated, needs_reset)
 
     def _with_final_obs(self, frames: Arrays, envs: np.ndarray) -> Arrays:
+        """Return a copy of `frames` in which these environments have their final observations from `info`."""
         assert self._reader
         if isinstance(self._info, list):
             final: Any = [info.get("final_obs") for info in self._info]
@@ -179,7 +188,7 @@ class BatchVectorEnv(VectorEnv):
                 "last observation there, as gymnasium's SyncVectorEnv does."
             )
         frames = {name: rows.copy() for name, rows in frames.items()}
-        if isinstance(final, dict | tuple):  # It is batched as observations are.
+        if isinstance(final, dict | tuple):  # It is batched like a Dict or Tuple observation.
             last = {name: rows[envs] for name, rows in self._reader.read(final, rows=self.count).items()}
         else:
             last = self._reader.read([final[env] for env in envs])
@@ -188,33 +197,33 @@ class BatchVectorEnv(VectorEnv):
         return frames
 
     def _next_episodes(self, envs: list[int]) -> tuple[list[dict[str, Any]], Arrays | None]:
-        done_already, frames = self._reset_by_batch or (self._nowhere, {})
-        infos = [info_of(self._info, env, final=done_already[env]) for env in envs]
+        already_reset, frames = self._autoreset or (self._all_false, {})
+        infos = [info_of(self._info, env, final=already_reset[env]) for env in envs]
         if self.skips:
             return infos, None
-        if not done_already[envs].all():
-            frames = self._reset_some(np.isin(self._everyone, envs) & ~done_already)
+        if not already_reset[envs].all():
+            frames = self._reset_some(np.isin(self._all_envs, envs) & ~already_reset)
         return infos, {name: rows[envs] for name, rows in frames.items()}
 
     def _reset_some(self, mask: np.ndarray) -> Arrays:
-        """Return observations with a row for every environment, of which the masked ones count."""
+        """Reset the masked environments. The result has a row for every environment, but only theirs are valid."""
         obs, info = self._batch.reset(options={"reset_mask": mask}) if self._takes_masks else self._batch.reset()
         frames = self._read(obs, info, self.count)
-        if self._mode is AutoresetMode.DISABLED and any(
-            (rows != self._frames[name])[~mask].any() for name, rows in frames.items()
-        ):
-            raise InputError(
-                f"{self._source.name} changed the observations of environments that its reset_mask left out. Let its "
-                "reset keep those as they are, or let it reset itself, with another autoreset_mode."
-            )
+        if self._mode is AutoresetMode.DISABLED:
+            changed = any((rows != self._frames[name])[~mask].any() for name, rows in frames.items())
+            if changed:
+                raise InputError(
+                    f"{self._source.name} changed the observations of environments that its reset_mask left out. Make "
+                    "reset keep those unchanged, or use another autoreset_mode."
+                )
         return frames
 
     def reset(self) -> None:
-        self._start(int(self._seeds[0].integers(1 << 30)))  # With room for gymnasium's seed + i within an int32.
+        self._recreate(int(self._seeds[0].integers(1 << 30)))  # gymnasium's seed + i must still fit an int32.
 
     def close(self) -> None:
         try:
-            self._open.close()
+            self._cleanup.close()
         finally:
             global_rngs.give_back()
 
@@ -228,60 +237,64 @@ class BatchVectorEnv(VectorEnv):
 
     def get_state(self) -> State:
         state = {"seeds": self._seeds[0].bit_generator.state, "seed": self._seed, "scores": self._scores.copy()}
-        state |= {"seconds": self._seconds, **self._recorded(0, slice(None))}
+        state |= {"seconds": self._seconds, **self._replay_state(0, slice(None))}
         if self._has_own_state and self._source.restorable:
             state |= {"own": self._batch.get_state(), "np_random": self._batch.np_random.bit_generator.state}
             state |= {"obs": self.obs, "lengths": self.lengths, "resetting": self._resetting}
-            state["global_generators"] = self._globals and self._globals.get_state()
+            state["global_generators"] = self._rngs and self._rngs.get_state()
         return {"envs": [state]}
 
     def set_state(self, state: State) -> None:
         (saved,) = state["envs"]
         self._seeds[0].bit_generator.state = saved["seeds"]
-        self.restart_reasons = [reason := self._restore(saved)] * self.count
+        reason = self._restore(saved)
+        self.restart_reasons = [reason] * self.count
         if reason:
             self.reset()
 
     def _restore(self, saved: State) -> str | None:
+        """Restore the batch and return None, or return why it cannot be restored."""
         if not self._source.restorable:
             return "restore_env is off"
         if "own" not in saved and "actions" not in saved:
             limits = f"{MAX_REPLAY_SECONDS} seconds or {math.ceil(MAX_RECORD_BYTES / 1e6)} MB"
             return f"the batch's actions were not recorded: restore_env was off, or they came to more than {limits}"
-        self._start(saved["seed"])
+        self._recreate(saved["seed"])
         self._seconds = saved["seconds"]
         if "own" in saved:
             self._batch.np_random.bit_generator.state = saved["np_random"]
             self._batch.set_state(copy.deepcopy(saved["own"]))
-            if self._globals:
-                self._globals.set_state(saved["global_generators"])
-            self._place(self._everyone, saved["obs"], saved["scores"], saved["lengths"])
+            if self._rngs:
+                self._rngs.set_state(saved["global_generators"])
+            self._set_episodes(self._all_envs, saved["obs"], saved["scores"], saved["lengths"])
             self._resetting = saved["resetting"]
             return None
         for actions in saved["actions"]:
-            self._settle(*self._step(actions.astype(self._specs.action.dtype)))
+            self._finish_step(*self._step(actions.astype(self._specs.action.dtype)))
         self._records.begin(0, saved["actions"])
         same = self.obs_digest(slice(None)) == saved["obs_digest"] and np.array_equal(self._scores, saved["scores"])
         return None if same else NOT_DETERMINISTIC
 
 
 def info_of(info: Any, env: int, *, final: bool = False) -> dict[str, Any]:
-    """One environment's part of a batch's info: a list of them, or a dict in which `_KEY` masks the environments that
-    have KEY. With `final`, that of the episode which the batch has just left behind."""
+    """Extract one environment's info. With `final`, extract that of the episode which the batch has just reset.
+
+    A batch's info is a list, or a dict in which `_KEY` is a mask of the environments that have KEY.
+    """
     if isinstance(info, list):
         return wire.plain_copy(info[env].get("final_info", info[env]) if final else info[env])
     if not isinstance(info, dict):
         return {}
     if final and "final_info" in info:
         return info_of(info["final_info"], env)
-    found = {}
+    result = {}
     for key, values in info.items():
         is_mask = isinstance(key, str) and key.startswith("_") and key[1:] in info
         if is_mask or key in ("final_obs", "final_info") or (f"_{key}" in info and not info[f"_{key}"][env]):
             continue
         if isinstance(values, dict):
-            found[key] = info_of(values, env)
+            result[key] = info_of(values, env)
         else:
             is_column = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.ndim)
-            found[key] = wire.plain_copy(values[env] if is_column and len(values) > env else values)
-    return found
+            result[key] = wire.plain_copy(values[env] if is_column and len(values) > env else values)
+    return result

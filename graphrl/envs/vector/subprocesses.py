@@ -1,4 +1,4 @@
-"""Python environments that are shared out among subprocesses. They give the same results as in one process."""
+"""Python environments divided among subprocesses, like SubprocVecEnv. The results are the same as in one process."""
 
 from __future__ import annotations
 
@@ -13,81 +13,80 @@ from graphrl.core.state import State
 from graphrl.envs.process import EnvProcess
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.base import Infos, RawStep
-from graphrl.envs.vector.group import EnvGroup, Restored
+from graphrl.envs.vector.group import EnvGroup, RestoredEpisode
 
 
 class ProcessGroup:
-    """Has the methods of an `EnvGroup`, of which each process holds a part.
+    """Offers the methods of `EnvGroup`, with each subprocess holding one shard of the environments.
 
-    gymnasium's own environments need no shielding from the run's process, which would otherwise only wait. So of
-    several parts, it holds the last itself.
+    If there are several shards and no user code to isolate, this process runs the last shard instead of only waiting.
     """
 
-    def __init__(self, source: EnvSource, specs: Specs, births: Sequence[int], cores: int) -> None:
-        processes = source.processes or 1
-        self._shares = [slice(rows[0], rows[-1] + 1) for rows in np.array_split(np.arange(len(births)), processes)]
-        self._parts, self._processes = specs.frames(source.frame_stack), list[EnvProcess | _OwnPart]()
-        takes_part, spins = processes > 1 and not source.foreign, processes <= cores
+    def __init__(self, source: EnvSource, specs: Specs, init_seeds: Sequence[int], cores: int) -> None:
+        count = source.processes or 1
+        self._shards = [slice(rows[0], rows[-1] + 1) for rows in np.array_split(np.arange(len(init_seeds)), count)]
+        self._parts, self._processes = specs.frames(source.frame_stack), list[EnvProcess | _LocalShard]()
+        has_local_shard, spins = count > 1 and not source.foreign, count <= cores
         try:
-            for share in self._shares:
-                if takes_part and share is self._shares[-1]:
-                    self._processes.append(_OwnPart())
+            for shard in self._shards:
+                if has_local_shard and shard is self._shards[-1]:
+                    self._processes.append(_LocalShard())
                 else:
-                    self._processes.append(EnvProcess(source.name, spins=spins, we_spin=spins and takes_part))
-                self._processes[-1].serve(functools.partial(_ServedGroup, source, specs, births[share]))
-            for process in self._processes:
-                process.receive()
+                    process = EnvProcess(source.name, child_spins=spins, parent_spins=spins and has_local_shard)
+                    self._processes.append(process)
+                self._processes[-1].serve(functools.partial(_ServedGroup, source, specs, init_seeds[shard]))
+            for started in self._processes:
+                started.receive()
         except BaseException:
             self.close()
             raise
 
-    def facts(self) -> tuple[int | None, bool]:
-        return self._ask("facts", [()] * len(self._shares))[0]
+    def describe(self) -> tuple[int | None, bool]:
+        return self._call("describe", [()] * len(self._shards))[0]
 
     def step(self, actions: np.ndarray) -> RawStep:
-        answers = self._ask("step_bytes", [(actions[share].tobytes(),) for share in self._shares])
-        rewards, terminated, over, *parts = map(bytearray().join, zip(*answers, strict=True))
-        obs = {
-            p.name: np.ndarray((len(actions), *p.shape), p.dtype, x) for p, x in zip(self._parts, parts, strict=True)
-        }
-        ends = (np.frombuffer(terminated, bool), np.frombuffer(over, bool)) if 1 in over or 1 in terminated else None
+        replies = self._call("step_bytes", [(actions[shard].tobytes(),) for shard in self._shards])
+        rewards, terminated, needs_reset, *buffers = map(bytearray().join, zip(*replies, strict=True))
+        pairs = zip(self._parts, buffers, strict=True)
+        obs = {part.name: np.ndarray((len(actions), *part.shape), part.dtype, buffer) for part, buffer in pairs}
+        any_end = 1 in needs_reset or 1 in terminated
+        ends = (np.frombuffer(terminated, bool), np.frombuffer(needs_reset, bool)) if any_end else None
         return obs, np.frombuffer(rewards), ends
 
-    def reset(self, envs: Sequence[int], seeds: Sequence[int], midway: bool) -> tuple[Infos, Arrays]:
-        """`envs` must rise."""
+    def reset(self, indices: Sequence[int], seeds: Sequence[int], mid_episode: bool) -> tuple[Infos, Arrays]:
+        """Like `EnvGroup.reset`, but `indices` must be in ascending order."""
         requests: list[Any] = []
-        for share in self._shares:
+        for shard in self._shards:
             own = {
-                env - share.start: seed
-                for env, seed in zip(envs, seeds, strict=True)
-                if share.start <= env < share.stop
+                i - shard.start: seed for i, seed in zip(indices, seeds, strict=True) if shard.start <= i < shard.stop
             }
-            requests.append((list(own), list(own.values()), midway) if own else None)
-        infos, frames = zip(*self._ask("reset", requests), strict=True)
-        obs = {name: np.concatenate([part[name] for part in frames]) for name in frames[0]}
-        return [info for part in infos for info in part], obs
+            requests.append((list(own), list(own.values()), mid_episode) if own else None)
+        infos, frames = zip(*self._call("reset", requests), strict=True)
+        obs = {name: np.concatenate([reply[name] for reply in frames]) for name in frames[0]}
+        return [info for reply in infos for info in reply], obs
 
     def get_states(self) -> list[State]:
-        return [state for part in self._ask("get_states", [()] * len(self._shares)) for state in part]
+        return [state for reply in self._call("get_states", [()] * len(self._shards)) for state in reply]
 
-    def restore(self, states: Sequence[State | None]) -> list[Restored | None]:
-        return [one for part in self._ask("restore", [(states[share],) for share in self._shares]) for one in part]
+    def restore(self, states: Sequence[State | None]) -> list[RestoredEpisode | None]:
+        replies = self._call("restore", [(states[shard],) for shard in self._shards])
+        return [episode for reply in replies for episode in reply]
 
-    def judge_goals(self, env: int, steps: np.ndarray, *goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        requests = [(env - s.start, steps, *goals) if s.start <= env < s.stop else None for s in self._shares]
-        return self._ask("judge_goals", requests)[0]
+    def goal_rewards(self, index: int, steps: np.ndarray, *goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        requests = [(index - s.start, steps, *goals) if s.start <= index < s.stop else None for s in self._shards]
+        return self._call("goal_rewards", requests)[0]
 
-    def _ask(self, method: str, requests: Sequence[tuple[Any, ...] | None]) -> list[Any]:
-        """Call a method in each process that has a request, all at once."""
-        asked = []
+    def _call(self, method: str, requests: Sequence[tuple[Any, ...] | None]) -> list[Any]:
+        """Call a method in parallel in every process whose request is not None, and return the replies."""
+        called = []
         try:
             for process, arguments in zip(self._processes, requests, strict=True):
                 if arguments is not None:
                     process.send(method, *arguments)
-                    asked.append(process)
-            return [process.receive() for process in asked]
+                    called.append(process)
+            return [process.receive() for process in called]
         except Exception:
-            self.close()  # The others' replies would be taken for those to the next request.
+            self.close()  # Otherwise the unread replies would be mistaken for replies to the next request.
             raise
 
     def close(self) -> None:
@@ -95,8 +94,8 @@ class ProcessGroup:
             process.close()
 
 
-class _OwnPart:
-    """Stands in for an `EnvProcess`, and does its work at once, while the others do theirs."""
+class _LocalShard:
+    """Stands in for an `EnvProcess`. It works during `send`, while the subprocesses are already busy."""
 
     _group: Any = None
     _result: Any = None
@@ -117,8 +116,8 @@ class _OwnPart:
 
 class _ServedGroup(EnvGroup):
     def step_bytes(self, actions: bytes) -> list[bytes]:
-        """`step` on the arrays' bare bytes. Pickling the arrays themselves would take ten times as long."""
-        count, spec = len(self.instances), self._action
+        """Like `step`, but on the arrays' raw bytes. Pickling the arrays would take ten times as long."""
+        count, spec = len(self.envs), self._action
         obs, rewards, ends = self.step(np.ndarray((count, *spec.shape), spec.dtype, bytearray(actions)))
         flags = [mask.tobytes() for mask in ends] if ends else [bytes(count)] * 2
         return [np.array(rewards).tobytes(), *flags, *(rows.tobytes() for rows in obs.values())]

@@ -1,4 +1,4 @@
-"""Starting a native batch's threads so that each step is shared out among the cores at once."""
+"""Thread options that let a native batch spread each step over all cores at once."""
 
 import contextlib
 import os
@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def without_preemption() -> Iterator[None]:
-    """Threads that are started inside do not push their waker off its core.
+    """Start threads under SCHED_BATCH, so that they do not preempt the thread that wakes them.
 
-    Otherwise the first one to be woken for a step runs before the others have been handed theirs.
+    Otherwise the first worker to be woken for a step runs before the others have been handed their work.
     """
     if not hasattr(os, "SCHED_BATCH") or os.sched_getscheduler(0) != os.SCHED_OTHER:
         yield
@@ -24,6 +24,6 @@ def without_preemption() -> Iterator[None]:
 
 
 def thread_options(count: int, cores: int) -> dict[str, int]:
-    """ALE's and EnvPool's arguments for a batch of `count`. Threads are pinned only if every core gets one."""
+    """Return the thread arguments for ALE and EnvPool. Threads are pinned to cores only if every core gets one."""
     threads = min(count, cores)
     return {"num_threads": threads, "thread_affinity_offset": 0 if threads == os.cpu_count() else -1}

@@ -1,4 +1,4 @@
-"""Requests and replies between a run and a process that holds environments."""
+"""Requests and replies between a run and an environment subprocess."""
 
 import mmap
 import os
@@ -13,9 +13,9 @@ _SPIN_SECONDS = 0.001
 
 
 class Channel:
-    """One end of the connection. The two ends take turns.
+    """One end of a connection on which the two ends send alternately.
 
-    A message lies in a file that both ends map into memory, and only its length goes through a pipe, which wakes the
+    A message is written to a file that both ends map into memory. Only its length goes through a pipe, which wakes the
     other end. The arguments are file descriptors, which the channel then owns.
     """
 
@@ -24,7 +24,7 @@ class Channel:
         self._memory, self._poll = mmap.mmap(memory, 0), select.poll()
         self._poll.register(incoming, select.POLLIN)
         for descriptor in (incoming, outgoing, memory):
-            os.set_inheritable(descriptor, False)  # A simulator's own processes would keep the pipes open.
+            os.set_inheritable(descriptor, False)  # A simulator's own subprocesses would keep the pipes open.
 
     def send(self, message: Any) -> None:
         data = pickle.dumps(message, PICKLE_PROTOCOL)
@@ -35,17 +35,17 @@ class Channel:
         os.write(self._outgoing, len(data).to_bytes(_LENGTH_BYTES, "little"))
 
     def wait(self, seconds: float) -> bool:
-        """Return whether a message came, or the other end closed, within this time."""
+        """Return whether a message arrived, or the other end closed, within this time."""
         return bool(self._poll.poll(1000 * seconds))
 
     def spin(self) -> None:
-        """Wait a moment for a message without sleeping. Waking an idle core takes as long as an environment's step."""
+        """Busy-wait up to 1 ms for a message, because waking an idle core takes as long as an environment's step."""
         deadline = time.perf_counter() + _SPIN_SECONDS
         while not self._poll.poll(0) and time.perf_counter() < deadline:
             os.sched_yield()
 
     def receive(self) -> Any:
-        """Raises `EOFError` if the other end has closed."""
+        """Return the next message, or raise `EOFError` if the other end has closed."""
         length = int.from_bytes(os.read(self._incoming, _LENGTH_BYTES), "little")
         if not length:
             raise EOFError
@@ -58,4 +58,4 @@ class Channel:
             self._memory.close()
             for descriptor in (self._incoming, self._outgoing, self._file):
                 os.close(descriptor)
-            self._incoming = self._outgoing = self._file = -1  # The numbers will be given to other files.
+            self._incoming = self._outgoing = self._file = -1  # The system will reuse the numbers for other files.

@@ -1,4 +1,4 @@
-"""Tying a process that holds environments to the run that started it."""
+"""Tying the lifetime of an environment subprocess to the run that started it."""
 
 import os
 import signal
@@ -9,11 +9,14 @@ STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP"
 CLOSE_SECONDS = 3
 
 
-def follow_parent() -> None:
-    """A scheduler signals all of a job's processes at once, and this one must stay for the run's last checkpoint. It
-    ends when its pipe closes. If its environment hangs then, it ends a little after the run does."""
+def start_watchdog() -> None:
+    """Ignore stop signals, and exit a few seconds after the parent does, even if the environment hangs.
+
+    A job scheduler signals all of a job's processes at once, and this one must survive for the run's last checkpoint.
+    Normally it ends earlier, when its pipe closes.
+    """
     for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: None)  # A simulator's own processes would inherit SIG_IGN.
+        signal.signal(number, lambda *_: None)  # Not SIG_IGN, which a simulator's own subprocesses would inherit.
     parent = os.getppid()
 
     def watch() -> None:

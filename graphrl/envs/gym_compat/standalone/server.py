@@ -1,4 +1,4 @@
-"""The main loop of a process that holds environments, under `env_processes` and `env_python` alike."""
+"""The main loop of an environment subprocess, for both `env_processes` and `env_python`."""
 
 import contextlib
 import importlib
@@ -6,23 +6,23 @@ import traceback
 
 from .adapter import close
 from .channel import Channel
-from .parent_watchdog import follow_parent
+from .parent_watchdog import start_watchdog
 
 
 def serve(incoming: int, outgoing: int, memory: int) -> None:
     """Answer requests until the channel closes, which also happens if the run is killed.
 
-    A request is (name, arguments, whether to spin for the next one). The first names, as `module:function`, what makes
-    the object to serve, and the others name its methods. A reply is (True, result), or (False, (the error's class
-    names, its message, its traceback)).
+    A request is (name, arguments, whether to spin while waiting for the next). The first request names a
+    `module:function` that creates the object to serve, and later ones name its methods. A reply is (True, result) or
+    (False, (the names of the error's classes, its message, its traceback)).
     """
-    follow_parent()
-    channel, served, eager = Channel(incoming, outgoing, memory), None, False
+    start_watchdog()
+    channel, served, spins = Channel(incoming, outgoing, memory), None, False
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            if eager:
+            if spins:
                 channel.spin()
-            name, arguments, eager = channel.receive()
+            name, arguments, spins = channel.receive()
             try:
                 if served is None:
                     module, _, function = name.partition(":")

@@ -1,4 +1,4 @@
-"""Values in plain types. Pickled arrays would not do: NumPy 1 cannot read those of NumPy 2."""
+"""The wire format for `env_python`: values as built-in types only, because NumPy 1 cannot unpickle NumPy 2's arrays."""
 
 from collections.abc import Mapping
 from typing import Any, Callable, Tuple
@@ -9,30 +9,30 @@ _ARRAY = "\0array"
 _PLAIN = (type(None), bool, int, float, str, bytes)
 
 
-def pack(value: Any, other: Callable[[Any], Any] = repr, within: Tuple[int, ...] = ()) -> Any:
-    """`other` gives what stands for an object that is no number, text, array or container, or that holds itself."""
+def pack(value: Any, fallback: Callable[[Any], Any] = repr, parents: Tuple[int, ...] = ()) -> Any:
+    """Convert a value to built-in types. `fallback` replaces unknown objects, and containers that hold themselves."""
     if type(value) in _PLAIN:
         return value
-    if hasattr(value, "__array__"):  # Also the LazyFrames of Atari wrappers.
+    if hasattr(value, "__array__"):  # This includes the LazyFrames of Atari wrappers.
         try:
             array = np.asarray(value)
-        except Exception:  # Such as a tensor with a gradient.
-            return other(value)
+        except Exception:  # For example, a tensor that requires a gradient.
+            return fallback(value)
         if array.dtype.hasobject:
-            return pack(array.tolist(), other, within)
+            return pack(array.tolist(), fallback, parents)
         return {_ARRAY: (array.dtype.str, array.shape, array.tobytes(), isinstance(value, np.generic))}
-    if id(value) in within:
-        return other(value)
-    within += (id(value),)
+    if id(value) in parents:
+        return fallback(value)
+    parents += (id(value),)
     if isinstance(value, (list, tuple)):
-        items = [pack(item, other, within) for item in value]
+        items = [pack(item, fallback, parents) for item in value]
         return items if isinstance(value, list) else tuple(items)
     if isinstance(value, Mapping):
-        return {key if type(key) in _PLAIN else _key(key): pack(item, other, within) for key, item in value.items()}
+        return {key if type(key) in _PLAIN else _key(key): pack(item, fallback, parents) for key, item in value.items()}
     for kind in (int, float):  # Subclasses, such as an IntEnum.
         if isinstance(value, kind):
             return kind(value)
-    return other(value)
+    return fallback(value)
 
 
 def _key(key: Any) -> Any:
@@ -50,6 +50,6 @@ def unpack(value: Any) -> Any:
     return kind([unpack(item) for item in value]) if kind is tuple or kind is list else value
 
 
-def plain_copy(value: Any, other: Callable[[Any], Any] = repr) -> Any:
-    """The value as it would arrive in another process."""
-    return unpack(pack(value, other))
+def plain_copy(value: Any, fallback: Callable[[Any], Any] = repr) -> Any:
+    """Return a deep copy of the value as it would arrive in another process."""
+    return unpack(pack(value, fallback))
