@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import time
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from gymnasium import spaces
 
 
 class Counter(gym.Env):
-    """Shows the step within the episode, always in the same array, and pays `rewards` in turn."""
+    """Observes the step number, always in the same array, and returns `rewards` in order."""
 
     observation_space = spaces.Box(0, np.inf, (1,))
     action_space = spaces.Box(-1, 1, (1,))
@@ -34,7 +35,7 @@ class Counter(gym.Env):
 
 
 class Breaks(Counter):
-    """Goes wrong at its `at`-th step."""
+    """Fails at step `at`, in the way that `what` names."""
 
     def __init__(self, what, at, discrete=False):
         super().__init__(discrete=discrete)
@@ -46,6 +47,8 @@ class Breaks(Counter):
         if self.left == 0:
             if self.what == "raises":
                 raise ZeroDivisionError("the simulator broke")
+            if self.what == "exits":
+                os._exit(1)
             if self.what == "file":
                 Path("no such file").read_text()
             if self.what == "shape":
@@ -55,7 +58,7 @@ class Breaks(Counter):
 
 
 class Fails(Counter):
-    """At its `at`-th step it ends, stalls or delays its process, as often as there are files that match `tickets`."""
+    """Exits, stalls or delays its process at step `at`, once for each file that matches `tickets`."""
 
     def __init__(self, how="exits", at=0, tickets=""):
         super().__init__(rewards=range(11))
@@ -77,6 +80,19 @@ class Unseeded(Counter):
     def step(self, action):
         obs, *rest = super().step(action)
         return obs + int.from_bytes(os.urandom(3)) / 2**24, *rest
+
+
+class UsesGlobalRngs(Counter):
+    """Draws from Python's and NumPy's global generators, in its constructor too."""
+
+    def __init__(self):
+        super().__init__(rewards=range(7))
+        self.bias = np.random.random()
+
+    def step(self, action):
+        obs, *rest = super().step(action)
+        noise = abs(np.random.randn()) + random.random() + random.gauss(0, 1) ** 2
+        return obs + np.float32(noise + self.bias + abs(action[0])), *rest
 
 
 class KeepsOwnState(Counter):

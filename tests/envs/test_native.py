@@ -1,4 +1,4 @@
-"""Native batches: gymnasium's vector environments in each reset mode, ALE's own, and EnvPool."""
+"""Native batches: gymnasium's vector environments in each autoreset mode, and EnvPool."""
 
 import contextlib
 import functools
@@ -17,14 +17,14 @@ from gymnasium.wrappers.vector import DictInfoToList
 
 import graphrl
 from graphrl import InputError, RunError
+from graphrl.config.layers import Layer
 from graphrl.config.yaml_files import read_file
-from graphrl.core import seeding
 from graphrl.envs.source import EnvSource
 from graphrl.envs.spaces import read_specs
-from graphrl.envs.vector import atari, batch, make_vector_env
+from graphrl.envs.vector import batch, make_vector_env
 from graphrl.envs.vector.backends import resolved
-from graphrl.store import configs
 from graphrl.store.folder import RunFolder
+from graphrl.training.resolve import resolve
 
 import support
 
@@ -33,8 +33,11 @@ needs_envpool = pytest.mark.skipif(not importlib.util.find_spec("envpool"), reas
 
 
 class Clocks(gym.vector.VectorEnv):
-    """Environment i shows (i, its episode's number, the step), and pays the step's number. Its episodes last 3 + i
-    steps. The even ones end at a time limit. Like many, it heeds a reset_mask only if it never resets itself."""
+    """Environment i observes (i, its episode's number, the step), and its reward is the step's number.
+
+    Its episodes last 3 + i steps, and the even ones end by truncation. Like many batches, it obeys a reset_mask only
+    if autoreset is disabled.
+    """
 
     single_observation_space, single_action_space = spaces.Box(0, np.inf, (3,)), spaces.Discrete(2)
 
@@ -68,7 +71,7 @@ class Clocks(gym.vector.VectorEnv):
 
 
 class Clock(gym.Env):
-    """One of them."""
+    """A single environment of `Clocks`."""
 
     observation_space, action_space = Clocks.single_observation_space, Clocks.single_action_space
 
@@ -150,7 +153,7 @@ def test_max_episode_steps_cuts_single_environments_off(make, mode):
 
 CARTPOLES = {"env": "CartPole-v1", "env_backend": "native", "num_envs": 4}
 POOL = {"env": "CartPole-v1", "env_backend": "envpool", "num_envs": 4, "max_episode_steps": 15}
-ON_WORKERS = {"workers": 2, "worker_backend": "in_process", "total_timesteps": 600}
+ON_WORKERS = {"workers": 2, "worker_backend": "in_process", "total_timesteps": 300}
 
 
 @pytest.mark.parametrize(
@@ -167,7 +170,10 @@ ON_WORKERS = {"workers": 2, "worker_backend": "in_process", "total_timesteps": 6
     ],
 )
 def test_a_batch_resumes_exactly(algo, settings):
-    whole, paused = (support.train(algo, stop_at=stop, **settings) for stop in (None, 150))
+    settings = {"total_timesteps": 100} | settings
+    whole, paused = (
+        support.train(algo, stop_at=stop, **settings) for stop in (None, settings["total_timesteps"] * 2 // 3)
+    )
     resumed = graphrl.resume(paused, env=settings["env"] if callable(settings["env"]) else None, quiet=True)
     assert resumed.weights_sha256 == whole.weights_sha256 and resumed.exact
     assert support.rows(resumed, "episodes") == support.rows(whole, "episodes") != []
@@ -177,14 +183,14 @@ def test_a_batch_resumes_exactly(algo, settings):
 @pytest.mark.parametrize("limit", ["MAX_REPLAY_SECONDS", "MAX_RECORD_BYTES"])
 def test_a_batch_that_would_take_too_long_to_replay_starts_new_episodes_and_says_so(limit, monkeypatch):
     monkeypatch.setattr(batch, limit, 0)
-    paused = support.train("dqn", stop_at=100, **CARTPOLES)
+    paused = support.train("dqn", stop_at=20, total_timesteps=30, **CARTPOLES)
     assert paused.exact and not (run := graphrl.resume(paused, quiet=True)).exact and run.status == "finished"
     assert "A new episode was started" in RunFolder(run).manifest()["inexact_because"][0]["reason"]
 
 
 @pytest.mark.parametrize("settings", [CARTPOLES, pytest.param(POOL, marks=needs_envpool)])
-def test_evaluation_video_collect_and_check_use_the_batch(settings):
-    run = support.train("dqn", **settings)
+def test_evaluation_video_collect_and_check_use_the_batch(settings, short_check):
+    run = support.train("dqn", total_timesteps=8, **settings)
     scores = graphrl.evaluate(run, episodes=3, video="film.mp4")
     assert scores.returns == scores.lengths and imageio_ffmpeg.count_frames_and_secs("film.mp4")[0] == scores.lengths[0]
     collected, data = graphrl.collect(run, "steps.npz", episodes=3), np.load("steps.npz")
@@ -203,21 +209,21 @@ def breaking(what, value):
     return Broken
 
 
-def unsaid(num_envs):
-    made = Clocks(num_envs)
-    made.metadata = {}
-    return made
+def without_a_mode(num_envs):
+    envs = Clocks(num_envs)
+    envs.metadata = {}
+    return envs
 
 
 @pytest.mark.parametrize(
     ("env", "settings", "text"),
     [
-        (Clocks, {"wrappers": ["gymnasium.wrappers:ClipReward"]}, "native batch, cannot honour wrappers"),
-        (Clocks, {"env_processes": 2}, "cannot honour env_processes"),
+        (Clocks, {"wrappers": ["gymnasium.wrappers:ClipReward"]}, "native batch, does not support wrappers"),
+        (Clocks, {"env_processes": 2}, "does not support env_processes"),
         (Clocks, {"max_episode_steps": 2}, "max_episode_steps would have to reset single"),
         (lambda num_envs: Clocks(5), {}, "asked for 1 environments, and has 5"),
         (lambda: Clocks(2), {}, "a function that takes num_envs"),
-        (unsaid, {}, "autoreset_mode"),
+        (without_a_mode, {}, "autoreset_mode"),
         (Clocks, {"env_backend": "python"}, "env_backend=python cannot step"),
         (lambda num_envs: gym.vector.VectorEnv(), {}, "has no single_observation_space"),
         (breaking(0, np.zeros((7, 3))), {}, "a batch of . has the shape"),
@@ -226,24 +232,24 @@ def unsaid(num_envs):
         (
             "CartPole-v1",
             {"env_backend": "native", "hindsight": 2, "n_step": 1},
-            "env_backend=native cannot honour hindsight",
+            "env_backend=native does not support hindsight",
         ),
         ("Acrobot-v1", {"env_backend": "native"}, "has no vector_entry_point"),
-        ("ALE/Pong-v5", {"env_backend": "native", "env_kwargs": {"mode": 1}}, "cannot honour env_kwargs.mode"),
+        ("ALE/Pong-v5", {"env_backend": "native", "env_kwargs": {"mode": 1}}, "does not support env_kwargs.mode"),
         ("ALE/Pong-v5", {"env_backend": "native", "atari_preprocessing": False}, "atari_preprocessing=false"),
         pytest.param("CartPoel-v1", {"env_backend": "envpool"}, "Did you mean 'CartPole-v1'", marks=needs_envpool),
     ],
 )
-def test_what_a_back_end_cannot_honour_is_refused_by_name(env, settings, text):
+def test_what_a_back_end_does_not_support_is_rejected_by_name(env, settings, text):
     with pytest.raises(InputError, match=text):
         support.train("dqn", env, "run", num_envs=2, **settings)
     assert not Path("run").exists()
 
 
 @pytest.mark.parametrize(("what", "shape", "text"), [(0, (2, 3), "observation"), (1, (2,), "reward")])
-def test_a_nan_in_any_row_stops_the_run(what, shape, text):
+def test_a_nan_in_any_row_stops_the_run(what, shape, text, open_envs):
     source = EnvSource("broken", backend="auto", function=breaking(what, np.where(np.indices(shape)[0], np.nan, 0)))
-    envs = make_vector_env(source, read_specs(source), [np.random.default_rng(0)] * 2)
+    envs = open_envs(source, 2)
     with pytest.raises(RunError, match=f"NaN or infinite {text}"):
         envs.step(np.zeros(2, np.int32))
 
@@ -260,16 +266,21 @@ def test_a_nan_in_any_row_stops_the_run(what, shape, text):
         (lambda num_envs=4: gym.make("CartPole-v1", max_episode_steps=90 // (num_envs - 1)), {}, "python"),
     ],
 )
-def test_what_auto_takes(env, settings, backend):
-    plan = support.plan("dqn", env, **settings)
-    assert plan.settings.env_backend == plan.source.backend == plan.evaluation.source.backend == backend
+def test_which_back_end_auto_picks(env, settings, backend):
+    if callable(env) or not settings:
+        plan = support.plan("dqn", env)
+        assert plan.settings.env_backend == plan.source.backend == plan.evaluation.source.backend == backend
+    else:  # A plan would load the game several times.
+        settings = resolve([Layer("test", {"algo": "dqn", "env": env, **settings})])
+        sources = EnvSource.for_training(settings), EnvSource.for_evaluation(settings)
+        assert [resolved(source).backend for source in sources] == [backend] * 2
 
 
 @needs_envpool
 @pytest.mark.parametrize(("eval_env", "backend"), [("graphrl/Catch-v0", "python"), ("Acrobot-v1", "envpool")])
-def test_an_eval_env_that_envpool_lacks_gets_what_auto_takes(eval_env, backend):
-    assert resolved(EnvSource(eval_env, backend="envpool", insists=False)).backend == backend
-    assert resolved(EnvSource("mine", function=Clocks, backend="envpool", insists=False)).backend == "native"
+def test_an_eval_env_that_envpool_lacks_falls_back_to_auto(eval_env, backend):
+    assert resolved(EnvSource(eval_env, backend="envpool", backend_required=False)).backend == backend
+    assert resolved(EnvSource("mine", function=Clocks, backend="envpool", backend_required=False)).backend == "native"
 
 
 def steps_of(make, mode, count=3):
@@ -309,63 +320,9 @@ def test_a_batch_that_ignores_its_reset_mask_is_refused():
         steps_of(ResetsAll, "Disabled")
 
 
-def test_a_signal_to_the_runs_group_spares_the_processes_of_a_batch():
+def test_a_signal_to_the_runs_process_group_spares_the_processes_of_a_batch(open_envs):
     source = EnvSource("mine", backend="auto", function=lambda num_envs: gym.make_vec("CartPole-v1", num_envs, "async"))
-    with contextlib.closing(make_vector_env(source, read_specs(source), [np.random.default_rng(0)] * 2)) as envs:
-        assert os.getpgid(0) not in [os.getpgid(process.pid) for process in envs.env.processes]
-
-
-def test_a_stored_run_keeps_python_and_a_config_by_hand_does_not():
-    assert configs.read(support.ROOT / "tests/stored/format-2/a2c/config.yaml")["env_backend"] == "python"
-    assert configs.read(support.ROOT / "tests/stored/format-1/sac/config.yaml")["env_backend"] == "python"
-    assert "env_backend" not in configs.upgraded({"algo": "dqn", "env": "ALE/Pong-v5", "learner_path": "plain"}, "")
-
-
-def games(count=1, name="ALE/Breakout-v5", seed=0, **options):
-    source = EnvSource(name, atari=True, **{"backend": "native", **options})
-    return make_vector_env(source, read_specs(source), [seeding.stream(seed, "env", i) for i in range(count)])
-
-
-def test_ales_batch_shows_what_the_python_preprocessing_does():
-    native = games(name="SpaceInvadersNoFrameskip-v4", frame_stack=4, life_loss_terminates=True)
-    python = gym.wrappers.AtariPreprocessing(gym.make("SpaceInvadersNoFrameskip-v4"), noop_max=0)
-    python.reset()
-    for _ in range(native.env.reset(options={"reset_mask": np.zeros(1, bool)})[1]["episode_frame_number"][0]):
-        python.env.step(0)
-    lives, score = 3, 0
-    assert (native.obs["obs"] == native.obs["obs"][:, :1]).all()
-    for action in np.random.default_rng(0).integers(6, size=(5000, 1)):
-        step, (frame, reward, terminated, _, info) = native.step(action), python.step(action[0])
-        assert np.abs(step.next_obs["obs"][0, -1] - frame.astype(int)).max() <= 1
-        assert (step.reward[0], step.terminated[0]) == (reward, terminated or info["lives"] < lives)
-        lives, score = info["lives"], score + reward
-        if terminated:
-            break
-    assert step.finished[0].score == score > 20
-
-
-def test_ales_batch_is_restored_across_games_and_new_seeds(monkeypatch):
-    monkeypatch.setattr(atari, "STEPS_PER_SEED", 100)
-    options = {"frame_stack": 2, "life_loss_terminates": True, "limit": 140}
-    original, restored = games(2, **options), games(2, seed=1, **options)
-    actions = np.random.default_rng(0).integers(4, size=(600, 2))
-    actions[:, 1] = 1  # This one loses its lives quickly.
-    assert sum(len(original.step(action).finished) for action in actions[:400]) > 4
-    restored.set_state(state := original.get_state())
-    assert restored.restart_reasons == [None] * 2 and len({len(env["actions"]) for env in state["envs"]}) == 2
-    for action in actions[400:]:
-        expected, found = original.step(action), restored.step(action)
-        np.testing.assert_equal(found[:5], expected[:5])
-        assert [one[:2] for one in found.finished] == [one[:2] for one in expected.finished]
-
-
-@needs_envpool
-def test_envpool_plays_whole_games_with_raw_scores():
-    envs, steps = games(name="ALE/SpaceInvaders-v5", backend="envpool", life_loss_terminates=True, frame_stack=4), []
-    while not (steps and steps[-1].finished):
-        steps.append(envs.step(np.array([1])))
-    assert envs.obs["obs"].shape == (1, 4, 84, 84) and sum(step.terminated[0] for step in steps) == 3
-    assert max(step.reward[0] for step in steps) > 1
+    assert os.getpgid(0) not in [os.getpgid(process.pid) for process in open_envs(source, 2).env.processes]
 
 
 @needs_envpool

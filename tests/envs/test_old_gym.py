@@ -1,6 +1,6 @@
 """Environments of the old gym, in this process and under an interpreter that has only NumPy and that gym."""
 
-import contextlib
+import ast
 import pickle
 import subprocess
 import sys
@@ -8,25 +8,26 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra import numpy as arrays
+from hypothesis.extra import numpy as np_strategies
 
 import graphrl
 from graphrl import InputError, RunError
 from graphrl.cli import main
 from graphrl.config.presets import automatic_layers
-from graphrl.core import seeding
+from graphrl.envs.gym_compat.adapted import outline
 from graphrl.envs.gym_compat.standalone import wire
+from graphrl.envs.making import make
 from graphrl.envs.source import EnvSource
-from graphrl.envs.spaces import read_specs
-from graphrl.envs.vector import make_vector_env
 from graphrl.store.folder import RunFolder
 
 import support
+from sample_envs import Counter
 
 OLD = support.ROOT / "tests" / "old_gym"
 DRIFT = "gym:Drift-v0"
@@ -56,15 +57,8 @@ def where(request):
     return request.getfixturevalue("old_gym" if request.param == "here" else "python")
 
 
-@contextlib.contextmanager
-def started(name, python, **options):
-    source = EnvSource(name, python=python, **options).pinned()
-    with contextlib.closing(make_vector_env(source, read_specs(source), [seeding.stream(0, "env")])) as envs:
-        yield envs
-
-
 def episode(envs):
-    """Each step's reward, termination and end."""
+    """Play one episode, and return each step's reward, terminated and done."""
     steps = []
     while not (steps and steps[-1].finished):
         steps.append(envs.step(np.zeros((1, 1), "f")))
@@ -82,67 +76,82 @@ def episode(envs):
         ),
     ],
 )
-def test_an_old_time_limit_is_kept_and_is_no_termination(where, options, rewards):
-    with started(DRIFT, where, **options) as envs:
-        assert episode(envs) == [(reward, False, i == len(rewards)) for i, reward in enumerate(rewards, 1)]
+def test_an_old_time_limit_is_kept_and_is_not_a_termination(where, options, rewards, open_envs):
+    envs = open_envs(EnvSource(DRIFT, python=where, **options))
+    assert episode(envs) == [(reward, False, i == len(rewards)) for i, reward in enumerate(rewards, 1)]
 
 
-def test_an_observation_that_looks_like_a_new_resets_result_is_read_whole_and_done_terminates(where):
-    with started(f"{OLD}/drift.py:Paired", where, frame_stack=2) as envs:
-        assert {name: rows.tolist() for name, rows in envs.obs.items()} == {"obs.0": [[2, 2]], "obs.1.n": [[1, 1]]}
-        assert envs.step(np.ones(1, "i"))[1]
+def test_an_observation_that_looks_like_obs_and_info_is_read_whole_and_done_terminates(where, open_envs):
+    envs = open_envs(EnvSource(f"{OLD}/drift.py:Paired", python=where, frame_stack=2))
+    assert {name: rows.tolist() for name, rows in envs.obs.items()} == {"obs.0": [[2, 2]], "obs.1.n": [[1, 1]]}
+    assert envs.step(np.ones(1, "i")).terminated
 
 
-def test_an_environments_own_state_brings_its_generators_along(where):
-    with (
-        started("drift:SavesItself", where, limit=50) as first,
-        started("drift:SavesItself", where, limit=50) as second,
-    ):
-        for _ in range(3):
-            first.step(np.ones((1, 1), "f"))
-        second.set_state(state := first.get_state())
-        assert "own" in state["envs"][0]
-        assert np.array_equal(*(envs.step(np.ones((1, 1), "f"))[3]["obs"] for envs in (first, second)))
+@pytest.mark.parametrize(("name", "key"), [("drift:SavesItself", "own"), (DRIFT, "actions")])
+def test_a_restore_brings_back_all_the_generators(where, name, key, open_envs):
+    source, action = EnvSource(name, python=where, limit=50), np.ones((1, 1), "f")
+    original, restored = open_envs(source), open_envs(source, seed=1)
+    for _ in range(3):
+        original.step(action)
+    restored.set_state(state := original.get_state())
+    assert key in state["envs"][0] and restored.restart_reasons == [None]
+    np.testing.assert_equal(restored.step(action), original.step(action))
 
 
-def test_a_run_through_the_bridge_checks_resumes_verifies_films_and_leaves_no_process(python, capsys):
-    before = psutil.Process().children()
+def test_check_works_under_another_interpreter(python, capsys, short_check):
     assert main(["check", "--env", DRIFT, "--set", f"env_python={python}"]) == 0
     assert "Time limit: 7 steps" in capsys.readouterr().out
-    whole, paused = support.whole_and_paused("sac", DRIFT, 101, env_python=python)
-    resumed = graphrl.resume(paused, quiet=True)
-    assert resumed.exact and resumed.weights_sha256 == whole.weights_sha256 and 0 < whole.success_rate < 1
-    assert graphrl.evaluate(whole, episodes=2, video="film.gif").lengths == (7, 7) and Path("film.gif").exists()
-    assert RunFolder(whole).manifest()["environment"]["env_python's gym"] == "0.15.4"
+
+
+def test_a_run_under_another_interpreter_has_workers_outlives_its_files_and_leaves_no_process(python):
+    before = psutil.Process().children()
+    Path("helper.py").write_text("from drift import Drift")
+    Path("mine.py").write_text("import gym\nfrom helper import Drift\ngym.register('Mine-v0', 'mine:Drift', 5)")
+    settings = {"env_python": python, "workers": 2, "worker_backend": "in_process", "eval_episodes": 0}
+    paused = support.train("ppo", "mine.py:Mine-v0", "run", stop_at=64, total_timesteps=128, **settings)
+    Path("helper.py").unlink()
+    run = graphrl.resume(paused, quiet=True)
+    assert run.exact and set(run.episodes["length"]) == {5}
+    scores = graphrl.evaluate(run, episodes=8, video="film.gif")
+    assert scores.lengths == (5,) * 8 and 0 < scores.success_rate < 1 and Path("film.gif").exists()
+    assert RunFolder(run).manifest()["environment"]["env_python's gym"] == "0.15.4"
     assert psutil.Process().children() == before
 
 
-def test_an_old_environment_in_this_process_resumes_exactly(old_gym):
-    whole, paused = support.whole_and_paused("sac", DRIFT, 101, num_envs=2)
+@pytest.mark.thorough
+def test_a_resumed_run_equals_an_uninterrupted_one(where):
+    whole, paused = support.whole_and_paused("sac", DRIFT, 101, num_envs=2, env_python=where)
     resumed = graphrl.resume(paused, quiet=True)
     assert resumed.exact and resumed.weights_sha256 == whole.weights_sha256
 
 
-def test_workers_reach_a_file_that_registers_an_old_id_and_its_run_outlives_that_file(python):
-    Path("helper.py").write_text("from drift import Drift")
-    Path("mine.py").write_text("import gym\nfrom helper import Drift\ngym.register('Mine-v0', 'mine:Drift', 5)")
-    settings = {"env_python": python, "workers": 2, "worker_backend": "in_process", "stop_at": 64}
-    run = support.train("ppo", "mine.py:Mine-v0", "run", **settings)
-    Path("helper.py").unlink()
-    assert graphrl.resume(run, quiet=True).exact and {row["length"] for row in support.rows(run, "episodes")} == {"5"}
+def test_the_fingerprint_keeps_the_adapters_stored_name(old_gym):
+    class DuckWrapper:
+        observation_space, action_space = Counter.observation_space, Counter.action_space
+
+        def __init__(self, env):
+            self.env = env
+
+        def reset(self): ...
+        def step(self, action): ...
+
+    env = make(EnvSource(DRIFT, wrappers=((gym.Wrapper, {}), (DuckWrapper, {})))).env
+    assert outline(env)["classes"] == ["DuckWrapper", "Wrapper", "Adapted"]
 
 
 @pytest.mark.parametrize(
     ("fault", "text"), [("raises", r'(?s)drift\.py", line \d+, in step.*the simulator broke'), ("exits", "status 7")]
 )
-def test_a_failure_there_arrives_with_its_traceback_or_status(python, fault, text):
-    with started(DRIFT, python, kwargs={"fault": fault}) as envs, pytest.raises(RunError, match=text):
+def test_a_failure_under_another_interpreter_arrives_with_its_traceback_or_status(python, fault, text, open_envs):
+    envs = open_envs(EnvSource(DRIFT, {"fault": fault}, python=python))
+    with pytest.raises(RunError, match=text):
         episode(envs)
 
 
-def test_what_cannot_be_made_is_refused_with_its_cause(python):
+def test_what_cannot_be_created_is_rejected_with_its_cause(python):
     cases = {
         "Nope-v0": ("Nope-v0", python),
+        r"^gym:9+\.\.\.9+ under .{,600}$": ("gym:" + "9" * 5000, python),
         "No module named 'absent'": ("absent:Env", python),
         "Name an interpreter": (DRIFT, "./no/python"),
         "needs the old gym": (DRIFT, None),
@@ -150,7 +159,7 @@ def test_what_cannot_be_made_is_refused_with_its_cause(python):
         "cannot run a function": (lambda: None, python),
     }
     for text, (env, interpreter) in cases.items():
-        with pytest.raises(InputError, match=text):
+        with pytest.raises(InputError, match=f"(?s){text}"):
             support.train("sac", env, env_python=interpreter)
 
 
@@ -158,11 +167,23 @@ def test_an_old_id_gets_its_successors_preset():
     assert automatic_layers("sac", "gym:Pendulum-v0", ()) == automatic_layers("sac", "Pendulum-v1", ()) != []
 
 
-_ARRAYS = arrays.arrays(
-    st.sampled_from(["f4", "f8", "u1", "i8", "?", ">i2"]), arrays.array_shapes(min_dims=0, min_side=0)
+def test_the_standalone_package_has_only_the_syntax_of_python_3_6():
+    for file in Path(wire.__file__).parent.glob("*.py"):
+        text = file.read_text()
+        assert ast.parse(text, feature_version=(3, 6)).body and "from __future__" not in text
+
+
+_ARRAYS = np_strategies.arrays(
+    st.sampled_from(["f4", "f8", "u1", "i8", "?", ">i2"]), np_strategies.array_shapes(min_dims=0, min_side=0)
 )
 _LEAVES = (
-    st.none() | st.booleans() | st.integers() | st.text() | _ARRAYS | _ARRAYS.map(np.transpose) | _ARRAYS.map(np.sum)
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.text("aé\0")
+    | _ARRAYS
+    | _ARRAYS.map(np.transpose)
+    | _ARRAYS.map(np.sum)
 )
 
 

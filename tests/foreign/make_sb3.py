@@ -1,6 +1,6 @@
-"""Trains the Stable-Baselines3 agents in this folder, and records what it makes of 200 observations.
+"""Trains the Stable-Baselines3 agents in this folder, and records the library's outputs for 200 observations.
 
-Run it here, with Stable-Baselines3 and sb3-contrib.
+Run it in this folder, with Stable-Baselines3 and sb3-contrib.
 """
 
 import shutil
@@ -37,7 +37,7 @@ AGENTS = {
 
 
 def outputs(model, obs):
-    """Its actions, and its critics' value of them."""
+    """Return the model's actions, and its critics' values of them."""
     action, policy = model.predict(obs, deterministic=True)[0], model.policy
     if model.use_sde or isinstance(model, contrib.TQC | contrib.ARS):
         return {"action": action}
@@ -60,7 +60,7 @@ def train(name, task, cls, options, network):
     policy = "MultiInputPolicy" if isinstance(obs, dict) else "CnnPolicy" if "cnn" in name else "MlpPolicy"
     model = cls(policy, env, policy_kwargs=network, seed=0, **options).learn(64)
     if "eye" in str(env.observation_space) or "cnn" in name:
-        model.policy.optimizer.state.clear()  # It would triple the file.
+        model.policy.optimizer.state.clear()  # The optimizer's state would triple the file.
     model.save(folder := Path("sb3", name, "agent.zip"), exclude=["_last_obs"])
     if isinstance(env, VecNormalize):
         env.save(folder.with_name("vecnormalize.pkl"))

@@ -1,6 +1,6 @@
-"""Trains the TF1 libraries' agents in this folder, and records what those libraries make of 200 observations.
+"""Trains the TF1 libraries' agents in this folder, and records those libraries' outputs for 200 observations.
 
-Run it here, on Python 3.7 with TensorFlow 1.15, Stable-Baselines 2.10, OpenAI Baselines and Spinning Up.
+Run it in this folder, on Python 3.7 with TensorFlow 1.15, Stable-Baselines 2.10, OpenAI Baselines and Spinning Up.
 """
 
 import functools
@@ -48,7 +48,7 @@ def record(name, task, action, value=None):
 
 
 def sb2_outputs(model, obs):
-    """Its actions, and its critics' value of them."""
+    """Return the model's actions, and its critics' values of them."""
     action, run = model.predict(obs, deterministic=True)[0], model.sess.run
     if isinstance(model, sb.DQN):
         return action, model.step_model.step(obs)[1].max(1)

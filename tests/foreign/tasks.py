@@ -1,4 +1,4 @@
-"""The spaces on which the agents in this folder were trained, for gym of any age and for gymnasium."""
+"""The spaces on which the agents in this folder were trained, for any version of gym or gymnasium."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ def spaces_of(task, spaces):
     def pixels(*shape):
         return spaces.Box(0, 255, shape, np.uint8)
 
-    seen, acts = task.split("-")
+    obs_kind, action_kind = task.split("-")
     observations = {
         "vector": lambda: box([-9] * 5, [9] * 5),
         "index": lambda: spaces.Discrete(6),
@@ -31,11 +31,11 @@ def spaces_of(task, spaces):
         "choices": lambda: spaces.MultiDiscrete([2, 3]),
         "bits": lambda: spaces.MultiBinary(3),
     }
-    return observations[seen](), actions[acts]()
+    return observations[obs_kind](), actions[action_kind]()
 
 
 def observations(space, count=COUNT, seed=0):
-    """A batch, which is the same under every NumPy."""
+    """Return a batch of random observations that is the same under every version of NumPy."""
     if hasattr(space, "spaces"):
         return {key: observations(space.spaces[key], count, seed + ord(key[0])) for key in space.spaces}
     rng = np.random.RandomState(seed)
@@ -45,24 +45,24 @@ def observations(space, count=COUNT, seed=0):
 
 
 def make_env(task, gym):
-    """Shows noise, and pays for the first entry of the action."""
+    """Return an environment that observes noise, and whose reward is the action's first entry."""
     modern = gym.__name__ == "gymnasium"
 
     class Noise(gym.Env):
         observation_space, action_space = spaces_of(task, gym.spaces)
         steps = 0
 
-        def look(self):
+        def observe(self):
             obs = observations(self.observation_space, 1, self.steps)
             return {key: part[0] for key, part in obs.items()} if isinstance(obs, dict) else obs[0]
 
         def reset(self, **options):
             self.steps -= self.steps % 10
-            return (self.look(), {}) if modern else self.look()
+            return (self.observe(), {}) if modern else self.observe()
 
         def step(self, action):
             self.steps += 1
-            return (self.look(), float(np.ravel(action)[0]), self.steps % 10 == 0, *[False] * modern, {})
+            return (self.observe(), float(np.ravel(action)[0]), self.steps % 10 == 0, *[False] * modern, {})
 
         def compute_reward(self, achieved, desired, info):
             return -np.abs(achieved - desired).sum(-1)

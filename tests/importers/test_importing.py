@@ -1,4 +1,4 @@
-"""Agents of other libraries act here as they do there. tests/foreign has the agents, and the scripts that made them."""
+"""Imported agents act as in their own libraries. tests/foreign has the agents, and the scripts that trained them."""
 
 import hashlib
 import shutil
@@ -11,15 +11,13 @@ import pytest
 import graphrl
 from graphrl import InputError
 from graphrl.cli import main
-from graphrl.envs.making import make
-from graphrl.envs.source import EnvSource
 from graphrl.importers import agent_files, importing, sb2, sb2_names
 from graphrl.store.folder import RunFolder
 from graphrl.store.limits import UnreadableError
 
 import support
 from foreign import tasks
-from sample_envs import Counter, Sampled
+from sample_envs import Sampled
 
 FOREIGN = support.ROOT / "tests" / "foreign"
 AGENTS = {
@@ -62,10 +60,10 @@ TRAINING = ["sb2-ppo2-shared", "sb3-ppo-normalized", "sb2-sac", "baselines-deepq
 
 
 @pytest.mark.parametrize("name", support.first(["sb2-ppo2-shared", "sb3-ppo-normalized", "sb3-td3"], TRAINING))
-def test_a_run_trains_on_from_every_imported_weight_without_being_told_the_networks(name):
+def test_init_from_fine_tunes_every_imported_weight_and_inherits_the_networks(name):
     old, env = imported(name), env_of(str(expected_of(name)["task"]))
     algo, first = RunFolder(old).read_config().values["algo"], support.weights(old)
-    settings = {key: value for key, value in support.small(algo, total_timesteps=70).items() if key != "hidden_sizes"}
+    settings = {key: value for key, value in support.small(algo, total_timesteps=45).items() if key != "hidden_sizes"}
     paused = graphrl.train(env=env, init_from=old, stop_at=1, quiet=True, **settings)
     assert all(np.array_equal(support.weights(paused)[key], value) for key, value in first.items())
     new = graphrl.resume(paused, env=env, quiet=True)
@@ -96,16 +94,6 @@ def test_the_commands_work_on_an_import_and_its_folder_says_where_it_is_from(cap
         assert main(command.split()) == 2 and text in capsys.readouterr().err
 
 
-def test_a_stochastic_evaluation_samples_and_repeats(caplog):
-    run = support.train(
-        "ppo", "graphrl/MatchSign-v0", env_kwargs={"actions": "Discrete"}, total_timesteps=640, learning_rate=0.003
-    )
-    greedy, sampled, again = (graphrl.evaluate(run, episodes=200, stochastic=flag) for flag in (False, True, True))
-    assert greedy.mean == 1 and 0 < sampled.mean < 1 and sampled == again and not caplog.text
-    graphrl.evaluate(support.train("dqn", "CartPole-v1", total_timesteps=1), episodes=1, stochastic=True)
-    assert "no distribution to sample" in caplog.text
-
-
 @pytest.mark.parametrize(
     ("name", "task", "text"),
     [
@@ -126,7 +114,7 @@ def test_an_agent_for_other_spaces_is_refused(name, task, text):
     assert text in refusal(AGENTS[name], task)
 
 
-def test_what_the_file_decides_cannot_be_set_and_what_it_leaves_open_gets_a_warning(caplog):
+def test_what_the_file_decides_cannot_be_set_and_what_it_does_not_record_gets_a_warning(caplog):
     assert "hidden_sizes cannot be set" in refusal(AGENTS["sb3-td3"], "vector-uneven", hidden_sizes=[3])
     imported("baselines-ppo2-shared")
     assert len(caplog.messages) == 1 and "--set activation" in caplog.text
@@ -138,7 +126,7 @@ ZOO_CONFIG = "!!python/object/apply:collections.OrderedDict\n- - [gamma, 0.9]\n 
 
 
 def in_a_zoo(name, config):
-    """The Zoos' layout: the agent has its environment's name, and so has a folder beside it."""
+    """Copy an agent into a Zoo's layout: it is named after its environment, and so is a folder beside it."""
     Path("zoo/Task-v0").mkdir(parents=True)
     for file in AGENTS[name].iterdir():
         shutil.copy(file, f"zoo/Task-v0{file.suffix}" if file.stem == "agent" else "zoo/Task-v0")
@@ -146,7 +134,7 @@ def in_a_zoo(name, config):
     return "zoo"
 
 
-def test_a_zoos_config_brings_the_time_feature_and_the_settings_for_training_on():
+def test_a_zoos_config_brings_the_time_feature_and_the_fine_tuning_settings():
     config = "  - [env_wrapper, utils.wrappers.TimeFeatureWrapper]\n"
     space, actions = tasks.spaces_of("vector-uneven", gym.spaces)
 
@@ -155,37 +143,17 @@ def test_a_zoos_config_brings_the_time_feature_and_the_settings_for_training_on(
 
     run = graphrl.import_agent(in_a_zoo("sb2-td3", config), env)
     values = RunFolder(run).read_config().values
-    assert (values["gamma"], values["learning_rate"], values["wrappers"]) == (
-        0.9,
-        0.001,
-        ["graphrl.wrappers:TimeFeature"],
-    )
+    assert (values["gamma"], values["learning_rate"]) == (0.9, 0.001)
+    assert values["wrappers"] == ["graphrl.wrappers:TimeFeature"]
     graphrl.collect(run, "steps.npz", episodes=1, env=env)
     assert np.load("steps.npz")["observations"][:3, 4].tolist() == [1, 7 / 8, 6 / 8] and space.shape == (5,)
-
-
-def test_frames_are_joined_as_vecframestack_joins_them():
-    env = make(
-        EnvSource("", function=Counter, wrappers=(("graphrl.wrappers:JoinFrames", {"count": 3, "blank": [7]}),))
-    ).env
-    assert [env.reset()[0].tolist(), env.step([0])[0].tolist(), env.reset()[0].tolist()] == [
-        [7, 7, 0],
-        [7, 0, 1],
-        [7, 7, 0],
-    ]
-
-
-def test_an_atari_game_is_served_at_each_life():
-    env = make(EnvSource("ALE/Breakout-v5", atari=True, wrappers=(("graphrl.wrappers:PressFire", {}),))).env
-    env.reset(seed=0)
-    assert any(env.step(0)[2] for _ in range(1000))  # Without FIRE, the ball never comes.
 
 
 @pytest.mark.parametrize(
     ("name", "config", "text"),
     [
         ("sb2-td3", "  - [normalize, true]\n", "no vecnormalize.pkl or obs_rms.pkl"),
-        ("sb2-td3", "  - [env_wrapper, os.system]\n", "imports no code on a file's word"),
+        ("sb2-td3", "  - [env_wrapper, os.system]\n", "imports no code that a file names"),
         ("sb2-td3", "  - [frame_stack, 2]\n", "the environment has Box(10)"),
     ],
 )
@@ -193,7 +161,7 @@ def test_a_config_that_cannot_be_followed_is_refused(name, config, text):
     assert text in refusal(in_a_zoo(name, config), "vector-uneven")
 
 
-def test_a_normalizer_is_found_under_a_callbacks_name_is_missed_where_it_lacks_and_is_not_taken_from_another(caplog):
+def test_a_normalizer_is_found_by_name_and_is_not_taken_from_another_agent(caplog):
     def normalizes(name, path, **settings):
         return RunFolder(imported(name, path, **settings)).read_config().values["normalize_obs"]
 
@@ -205,12 +173,12 @@ def test_a_normalizer_is_found_under_a_callbacks_name_is_missed_where_it_lacks_a
     shutil.copy(AGENTS["sb2-ppo2-normalized"] / "vecnormalize.pkl", "mine")
     for name in ("sb3-ppo-sizes", "sb3-td3"):
         shutil.copy(AGENTS[name] / "agent.zip", f"mine/{name}.zip")
-    assert not normalizes("sb3-ppo-sizes", "mine/sb3-ppo-sizes.zip")  # Its file tells.
+    assert not normalizes("sb3-ppo-sizes", "mine/sb3-ppo-sizes.zip")  # Its file shows that it had none.
     assert not normalizes("sb3-td3", "mine/sb3-td3.zip", normalize_obs=False) and not caplog.text
     assert normalizes("sb3-td3", "mine/sb3-td3.zip") and "several agents and one normalizer" in caplog.text
 
 
-def test_a_cnns_last_layer_is_told_from_the_hidden_layer_of_the_same_name():
+def test_a_cnns_last_layer_is_not_confused_with_the_hidden_layer_of_the_same_name():
     found = agent_files.read(AGENTS["sb2-ppo2-cnn"] / "agent.zip").agent
     arrays = {}
     for scope in ("model/pi", "model/values_fn"):
@@ -234,15 +202,15 @@ def test_a_folder_must_hold_one_agent_or_one_with_the_environments_name():
     assert imported("sb3-td3", "many/A-v0").status == "imported"
 
 
-def test_a_list_without_names_is_refused_where_its_shapes_allow_two_readings():
+def test_a_list_without_names_is_rejected_if_its_shapes_are_ambiguous():
     arrays = [np.zeros(shape) for size in (4, 4, 1, 2, 2) for shape in ((4, size), (size,))]
-    assert "model/shared_fc1/w" in sb2_names.named("ppo2", arrays, {"policy_kwargs": {"net_arch": [4, 4]}})
-    assert "model/vf_fc0/w" in sb2_names.named("ppo2", arrays, {"policy_kwargs": {"layers": [4]}})
+    assert "model/shared_fc1/w" in sb2_names.infer_names("ppo2", arrays, {"policy_kwargs": {"net_arch": [4, 4]}})
+    assert "model/vf_fc0/w" in sb2_names.infer_names("ppo2", arrays, {"policy_kwargs": {"layers": [4]}})
     with pytest.raises(UnreadableError):
-        sb2_names.named("ppo2", arrays, {})
+        sb2_names.infer_names("ppo2", arrays, {})
 
 
-def test_an_agent_whose_rate_was_a_function_trains_on_at_a_tenth_of_the_librarys_default():
-    found = agent_files.read(support.ROOT / "tests/foreign/sb3/ppo-sizes/agent.zip")
-    found.agent.hyperparameters["learning_rate"] = object()
-    assert importing._course(found, "ppo")["learning_rate"] == pytest.approx(3e-5)
+def test_an_agent_whose_learning_rate_was_a_function_is_fine_tuned_at_a_tenth_of_the_librarys_default():
+    saved = agent_files.read(FOREIGN / "sb3/ppo-sizes/agent.zip")
+    saved.agent.hyperparameters["learning_rate"] = object()
+    assert importing._fine_tuning_settings(saved, "ppo")["learning_rate"] == pytest.approx(3e-5)

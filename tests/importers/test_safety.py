@@ -1,4 +1,4 @@
-"""Nothing in a file is run, and a damaged or hostile one gets a quick refusal."""
+"""No code in a file is run, and a damaged or hostile file is rejected quickly."""
 
 import base64
 import io
@@ -18,14 +18,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra import numpy as arrays
+from hypothesis.extra import numpy as np_strategies
 
 import graphrl
 from graphrl import InputError
 from graphrl.envs.source import EnvSource
 from graphrl.envs.spaces import read_specs
-from graphrl.importers import adapt_weights, agent_files, importing, unpickling
+from graphrl.importers import adapt_weights, agent_files, importing, torch_files, unpickling
 from graphrl.store import limits
+from graphrl.store.limits import UnreadableError
 
 import support
 from foreign import tasks
@@ -64,7 +65,7 @@ def objects_npz():
 
 
 def attempt(path, task="vector-uneven"):
-    """The refusal, or None for a valid import."""
+    """Import an agent. Return the error message, or None if the import works."""
     try:
         graphrl.import_agent(path, lambda: Sampled(*tasks.spaces_of(task, gym.spaces)), "run")
     except InputError as error:
@@ -125,7 +126,7 @@ def nested(depth):
 
 
 def shared(depth):
-    """Each level holds the one before it twice, and the whole is a dict's key."""
+    """Return a pickle in which each level holds the one below it twice, and the whole is a dict's key."""
     return b"\x80\x02})" + b"2\x86" * depth + b"Ns."
 
 
@@ -139,13 +140,13 @@ def huge_npz():
     ("content", "text"),
     [
         (lambda: b"", "it is empty"),
-        (lambda: b"<!DOCTYPE html>", "it is no agent of"),
+        (lambda: b"<!DOCTYPE html>", "it is not an agent of"),
         (lambda: b"version https://git-lfs.github.com/spec/v1", "Git LFS"),
-        (lambda: zipped({"readme.txt": ""}), "it is no agent of"),
+        (lambda: zipped({"readme.txt": ""}), "it is not an agent of"),
         (lambda: (FOREIGN / "sb3/td3/agent.zip").read_bytes()[:-30], "damaged"),
         (lambda: (FOREIGN / "sb2/sac/agent.pkl").read_bytes()[:-300], "damaged"),
         (lambda: nested(100_000), "nested deeper than the limit of 50"),
-        (lambda: shared(200), "it is no agent of"),
+        (lambda: shared(200), "it is not an agent of"),
         (lambda: b"\x80\x02" + b"N0" * 300_000 + b"N.", "limit of 500,000 steps"),
         (lambda: b"\x80\x05\x96" + struct.pack("<Q", 1 << 40) + b".", "damaged"),
         (lambda: zipped(members_of("sb2/td3") | {"parameters": huge_npz()}), "fewer bytes than its shape says"),
@@ -170,8 +171,17 @@ def test_an_array_that_no_layer_accounts_for_is_refused():
         assert text in attempt("agent")
 
 
+@pytest.mark.parametrize(
+    ("offset", "shape", "strides"), [(0, (10**6, 10**3), (0, 0)), (0, (2,), (-1,)), (3, (2,), (1,))]
+)
+def test_a_tensor_cannot_reach_outside_its_storage(offset, shape, strides):
+    call = unpickling.Call(unpickling.Name("torch._utils._rebuild_tensor_v2"), ("0", offset, shape, strides))
+    with pytest.raises((UnreadableError, ValueError, TypeError)):
+        torch_files._tensor(call, {"0": bytes(16)}, {"0": np.dtype("f4")})
+
+
 def mutated(content, rng):
-    """Inside archives too, where a checksum would hide any change from the readers behind it."""
+    """Corrupt a few bytes. An archive is usually unpacked first, or its checksum would shield the readers."""
     if content.startswith(b"PK") and rng.random() < 0.9:
         members = limits.unzipped(content)
         name = rng.choice([name for name in members if "optimizer" not in name and "/." not in name])
@@ -183,6 +193,7 @@ def mutated(content, rng):
     return bytes(changed)
 
 
+@pytest.mark.parametrize("rounds", [25, support.thorough(int(os.environ.get("FUZZ_ROUNDS", 150)))])
 @pytest.mark.parametrize(
     ("name", "task", "pattern"),
     [
@@ -195,8 +206,8 @@ def mutated(content, rng):
         ("spinning-up/ppo", "vector-uneven", "tf1_save/**/[sv]*.*"),
     ],
 )
-def test_fuzzed_files_give_refusals_or_valid_imports_in_little_memory(name, task, pattern):
-    rng, rounds = random.Random(name + pattern), int(os.environ.get("FUZZ_ROUNDS", 150))
+def test_fuzzed_files_give_refusals_or_valid_imports_in_little_memory(name, task, pattern, rounds):
+    rng = random.Random(name + pattern)
     folder = Path(shutil.copytree(FOREIGN / name, "agent"))
     originals = {path: path.read_bytes() for path in sorted(folder.glob(pattern))}
     file = folder / pattern if name == "baselines" else agent_files.locate(folder, "")
@@ -210,7 +221,7 @@ def test_fuzzed_files_give_refusals_or_valid_imports_in_little_memory(name, task
         for _ in range(rounds):
             (path := rng.choice(list(originals))).write_bytes(mutated(originals[path], rng))
             try:
-                with importing.refusing(file):
+                with importing.as_input_error(file):
                     found = adapt_weights.fit(agent_files.read(file).agent, specs).variables
                 if {key: value.shape for key, value in found.items()} != shapes:
                     attempt(file, task)  # Only a graph can tell whether these layers fit together.
@@ -222,10 +233,11 @@ def test_fuzzed_files_give_refusals_or_valid_imports_in_little_memory(name, task
         tracemalloc.stop()
 
 
-_ARRAYS = arrays.arrays(
-    st.sampled_from(["f4", "f8", "u1", "i8", "?", ">f4"]), arrays.array_shapes(min_dims=0, min_side=0)
+_ARRAYS = np_strategies.arrays(
+    st.sampled_from(["f4", "f8", "u1", "i8", "?", ">f4"]), np_strategies.array_shapes(min_dims=0, min_side=0)
 )
-_LEAVES = st.none() | st.integers() | st.text() | st.binary() | _ARRAYS | _ARRAYS.map(np.transpose)
+_TEXT = st.text("aé\0\n\\'\U0001d11e")  # One character of each kind that some protocol escapes.
+_LEAVES = st.none() | st.integers() | _TEXT | st.binary() | _ARRAYS | _ARRAYS.map(np.transpose)
 
 
 @given(

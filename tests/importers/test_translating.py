@@ -1,14 +1,10 @@
-"""The Zoos' hyperparameters as configs, and their names in messages."""
+"""Translating the Zoos' hyperparameters into configs."""
 
 from pathlib import Path
 
 import pytest
 
-from graphrl import InputError
-from graphrl.algorithms.registry import BUILT_IN
 from graphrl.cli import main
-from graphrl.config import foreign_names
-from graphrl.config.fields import fields_of
 from graphrl.config.layers import Layer
 from graphrl.config.presets import presets
 from graphrl.training.resolve import resolve
@@ -170,29 +166,3 @@ def test_a_missing_feature_is_refused_until_its_loss_is_accepted(library, algo, 
 def test_no_text_is_evaluated_and_a_wrong_value_is_named(entry, text, capsys):
     assert translated("sb3", "ppo", f"default: {{{entry}}}") is None
     assert text in capsys.readouterr().err and not Path("pwned").exists()
-
-
-@pytest.mark.parametrize(
-    ("algo", "name", "answer"),
-    [
-        ("ppo", "lam", "counterpart is gae_lambda."),
-        ("ppo", "n_steps", "counterpart is rollout_steps."),
-        ("sac", "n_steps", "counterpart is n_step."),
-        ("ppo", "net_arch", "counterpart is hidden_sizes,"),
-        ("ppo", "use_sde", "has no state-dependent exploration"),
-        ("sac", "ent_coef", "counterpart is temperature,"),
-        ("sac", "lam", "only other algorithms have"),
-        ("ppo", "kfac_clip", "The list command"),
-        ("ppo", "batch", "Did you mean 'batch_size'"),
-    ],
-)
-def test_a_foreign_name_is_answered_and_only_a_near_spelling_offered(algo, name, answer):
-    with pytest.raises(InputError) as error:
-        resolve([Layer("test", {"algo": algo, name: 1})])
-    assert answer in str(error.value)
-
-
-def test_a_foreign_flag_is_answered_and_every_counterpart_exists(capsys):
-    assert main(["--algo", "ppo", "--n-timesteps", "5"]) == 2 and "total_timesteps" in capsys.readouterr().err
-    every = {key for cls in BUILT_IN.values() for key in fields_of(cls.settings_class)}
-    assert {key for found in foreign_names.COUNTERPARTS.values() for key in found.keys} <= every

@@ -8,7 +8,7 @@ import numpy as np
 
 
 class Drift(gym.Env):
-    """It draws from its own generator, from both global ones and from its space."""
+    """Draws from its own generator, from both global ones and from its observation space."""
 
     def __init__(self, fault=None, config=None):
         self.fault, self.scale = fault, (config or {}).get("scale", 1)
@@ -42,7 +42,7 @@ class SavesItself(Drift):
 
 
 class Paired(gym.Env):
-    """Its observation looks like what a new reset returns."""
+    """Has observations that look like the (obs, info) pair of gymnasium's reset."""
 
     observation_space = gym.spaces.Tuple([gym.spaces.Discrete(3), gym.spaces.Dict({"n": gym.spaces.Discrete(2)})])
     action_space = gym.spaces.Discrete(2)

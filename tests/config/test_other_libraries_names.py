@@ -1,0 +1,37 @@
+"""Errors for a setting that is named as in another library."""
+
+import pytest
+
+from graphrl import InputError
+from graphrl.algorithms.registry import BUILT_IN
+from graphrl.cli import main
+from graphrl.config import foreign_names
+from graphrl.config.fields import fields_of
+from graphrl.config.layers import Layer
+from graphrl.training.resolve import resolve
+
+
+@pytest.mark.parametrize(
+    ("algo", "name", "answer"),
+    [
+        ("ppo", "lam", "counterpart is gae_lambda."),
+        ("ppo", "n_steps", "counterpart is rollout_steps."),
+        ("sac", "n_steps", "counterpart is n_step."),
+        ("ppo", "net_arch", "counterpart is hidden_sizes,"),
+        ("ppo", "use_sde", "has no state-dependent exploration"),
+        ("sac", "ent_coef", "counterpart is temperature,"),
+        ("sac", "lam", "only other algorithms have"),
+        ("ppo", "kfac_clip", "The list command"),
+        ("ppo", "batch", "Did you mean 'batch_size'"),
+    ],
+)
+def test_a_foreign_name_gets_its_counterpart_and_only_a_near_spelling_is_suggested(algo, name, answer):
+    with pytest.raises(InputError) as error:
+        resolve([Layer("test", {"algo": algo, name: 1})])
+    assert answer in str(error.value)
+
+
+def test_a_foreign_flag_is_answered_and_every_counterpart_exists(capsys):
+    assert main(["--algo", "ppo", "--n-timesteps", "5"]) == 2 and "total_timesteps" in capsys.readouterr().err
+    every = {key for cls in BUILT_IN.values() for key in fields_of(cls.settings_class)}
+    assert {key for found in foreign_names.COUNTERPARTS.values() for key in found.keys} <= every

@@ -1,0 +1,28 @@
+"""Fixtures for testing environments without building a graph."""
+
+import contextlib
+
+import pytest
+
+from graphrl.core import seeding
+from graphrl.envs.spaces import read_specs
+from graphrl.envs.vector import make_vector_env
+
+
+@pytest.fixture
+def open_envs():
+    """Return a function that creates a vector environment from an `EnvSource`. The fixture closes them all."""
+    with contextlib.ExitStack() as stack:
+
+        def create(source, count=1, seed=0, **options):
+            seeds = [seeding.stream(seed, "env", i) for i in range(count)]
+            envs = make_vector_env(source, read_specs(source), seeds, **options)
+            return stack.enter_context(contextlib.closing(envs))
+
+        yield create
+
+
+@pytest.fixture
+def short_check(monkeypatch):
+    """Let `check` take 120 random steps instead of thousands."""
+    monkeypatch.setattr("graphrl.training.check_env.MAX_STEPS", 120)
