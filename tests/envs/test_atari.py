@@ -43,10 +43,10 @@ def test_ales_batch_shows_what_the_python_preprocessing_does():
 
 
 def test_ales_batch_is_restored_across_games_and_new_seeds(monkeypatch):
-    monkeypatch.setattr(atari, "STEPS_PER_SEED", 100)
+    monkeypatch.setattr(atari, "STEPS_PER_SEED", 200)
     options = {"frame_stack": 2, "life_loss_terminates": True, "limit": 140}
     original, restored = games(2, **options), games(2, seed=1, **options)
-    actions = np.random.default_rng(0).integers(4, size=(600, 2))
+    actions = np.random.default_rng(0).integers(4, size=(520, 2))
     actions[:, 1] = 1  # This one loses its lives quickly.
     assert sum(len(original.step(action).finished) for action in actions[:400]) > 4
     restored.set_state(state := original.get_state())

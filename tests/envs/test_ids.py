@@ -79,7 +79,12 @@ gym.register("Lift{0}-v0", {1}, max_episode_steps=8)
 def test_an_id_that_a_local_file_registers_has_its_time_limit_and_takes_nested_keys(where, entry_point, capsys):
     tag = len(where + entry_point)
     Path(where).with_suffix(".py").write_text(REGISTERS.format(tag, entry_point))
-    flags = [*support.flags(support.small("ddpg")), "--set", "env_kwargs.config.cars.count=5", "--quiet"]
+    flags = [
+        *support.flags(support.small("ddpg", total_timesteps=12)),
+        "--set",
+        "env_kwargs.config.cars.count=5",
+        "--quiet",
+    ]
     assert main(["--algo", "ddpg", "--env", f"{where}:Lift{tag}-v0", "--out", "run", "--stop-at", "9", *flags]) == 0
     assert graphrl.resume("run", quiet=True).exact and graphrl.evaluate("run", episodes=1).returns == (40,)
     assert main(["check", "--env", f"{where}:Lift{tag}-v1"]) == 2 and f"Lift{tag}-v0" in capsys.readouterr().err

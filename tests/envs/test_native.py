@@ -1,6 +1,7 @@
 """Native batches: gymnasium's vector environments in each autoreset mode, and EnvPool."""
 
 import contextlib
+import copy
 import functools
 import importlib.util
 import itertools
@@ -159,17 +160,17 @@ ON_WORKERS = {"workers": 2, "worker_backend": "in_process", "total_timesteps": 3
 @pytest.mark.parametrize(
     ("algo", "settings"),
     [
-        ("ppo", CARTPOLES),
+        support.thorough("ppo", CARTPOLES),
         ("dqn", CARTPOLES | {"max_episode_steps": 15}),
         ("ppo", CARTPOLES | ON_WORKERS),
         support.thorough("dqn", CARTPOLES | ON_WORKERS | {"block_steps": 10}),
-        ("dqn", {"env": KeepsState, "num_envs": 3}),
-        ("dqn", {"env": synchronous, "num_envs": 3, "env_kwargs": {"mode": "SameStep"}}),
-        pytest.param("ppo", POOL, marks=needs_envpool),
+        support.thorough("dqn", {"env": KeepsState, "num_envs": 3}),
+        support.thorough("dqn", {"env": synchronous, "num_envs": 3, "env_kwargs": {"mode": "SameStep"}}),
+        pytest.param("ppo", POOL, marks=[needs_envpool, pytest.mark.thorough]),
         pytest.param("dqn", POOL | ON_WORKERS | {"block_steps": 10}, marks=needs_envpool),
     ],
 )
-def test_a_batch_resumes_exactly(algo, settings):
+def test_a_run_on_a_batch_resumes_exactly(algo, settings):
     settings = {"total_timesteps": 100} | settings
     whole, paused = (
         support.train(algo, stop_at=stop, **settings) for stop in (None, settings["total_timesteps"] * 2 // 3)
@@ -178,6 +179,23 @@ def test_a_batch_resumes_exactly(algo, settings):
     assert resumed.weights_sha256 == whole.weights_sha256 and resumed.exact
     assert support.rows(resumed, "episodes") == support.rows(whole, "episodes") != []
     assert read_file(resumed.path / "config.yaml")["env_backend"] == settings.get("env_backend", "native")
+
+
+@pytest.mark.parametrize(
+    ("source", "key"),
+    [
+        (EnvSource("own state", function=KeepsState, backend="auto"), "own"),
+        (EnvSource("replayed", {"mode": "SameStep"}, synchronous, backend="auto"), "actions"),
+        (EnvSource("CartPole-v1", limit=5, backend="native"), "actions"),
+        pytest.param(EnvSource("CartPole-v1", limit=5, backend="envpool"), "actions", marks=needs_envpool),
+    ],
+)
+def test_a_restored_batch_continues_identically(source, key, open_envs):
+    original, restored = open_envs(source, 3), open_envs(source, 3, seed=1)
+    for actions in np.random.default_rng(0).integers(2, size=(12, 3)):  # Every phase of an episode, and of a reset.
+        restored.set_state(state := copy.deepcopy(original.get_state()))
+        assert key in state["envs"][0] and restored.restart_reasons == [None] * 3
+        np.testing.assert_equal(restored.step(actions), original.step(actions))
 
 
 @pytest.mark.parametrize("limit", ["MAX_REPLAY_SECONDS", "MAX_RECORD_BYTES"])
@@ -262,15 +280,16 @@ def test_a_nan_in_any_row_stops_the_run(what, shape, text, open_envs):
         ("ALE/Pong-v5", {"wrappers": ["graphrl.wrappers:PressFire"]}, "python"),
         ("ALE/Pong-v5", {"env_kwargs": {"mode": 1}}, "python"),
         ("CartPole-v1", {}, "python"),
+        (Clocks, {}, "native"),
         (lambda num_envs=1: gym.make("CartPole-v1"), {}, "python"),
         (lambda num_envs=4: gym.make("CartPole-v1", max_episode_steps=90 // (num_envs - 1)), {}, "python"),
     ],
 )
 def test_which_back_end_auto_picks(env, settings, backend):
-    if callable(env) or not settings:
+    if not settings:
         plan = support.plan("dqn", env)
         assert plan.settings.env_backend == plan.source.backend == plan.evaluation.source.backend == backend
-    else:  # A plan would load the game several times.
+    else:  # A plan would load the game.
         settings = resolve([Layer("test", {"algo": "dqn", "env": env, **settings})])
         sources = EnvSource.for_training(settings), EnvSource.for_evaluation(settings)
         assert [resolved(source).backend for source in sources] == [backend] * 2

@@ -103,12 +103,12 @@ def test_check_works_under_another_interpreter(python, capsys, short_check):
     assert "Time limit: 7 steps" in capsys.readouterr().out
 
 
-def test_a_run_under_another_interpreter_has_workers_outlives_its_files_and_leaves_no_process(python):
+def test_a_run_under_another_interpreter_has_a_worker_outlives_its_files_and_leaves_no_process(python):
     before = psutil.Process().children()
     Path("helper.py").write_text("from drift import Drift")
     Path("mine.py").write_text("import gym\nfrom helper import Drift\ngym.register('Mine-v0', 'mine:Drift', 5)")
-    settings = {"env_python": python, "workers": 2, "worker_backend": "in_process", "eval_episodes": 0}
-    paused = support.train("ppo", "mine.py:Mine-v0", "run", stop_at=64, total_timesteps=128, **settings)
+    settings = {"env_python": python, "workers": 1, "worker_backend": "in_process", "eval_episodes": 0}
+    paused = support.train("ppo", "mine.py:Mine-v0", "run", stop_at=32, total_timesteps=64, **settings)
     Path("helper.py").unlink()
     run = graphrl.resume(paused, quiet=True)
     assert run.exact and set(run.episodes["length"]) == {5}

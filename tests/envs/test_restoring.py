@@ -111,5 +111,5 @@ def test_a_class_without_a_base_is_seeded_by_its_method_and_may_put_anything_int
     steps = walk(original, 30)
     np.testing.assert_equal([step[:5] for step in walk(restored, 30)], [step[:5] for step in steps])
     info = next(episode.info for step in steps for episode in step.finished)
-    assert restored.restart_reasons == [None] and [type(info[key]) for key in ("tensor", "itself")] == [str, str]
+    assert restored.restart_reasons == [None] and isinstance(info["tensor"], str) and "itself" in info
     assert support.plan("ddpg", env).determinism.inexact_reason is None

@@ -1,6 +1,8 @@
 """Environments in subprocesses, which give the same results as in one process."""
 
 import contextlib
+import functools
+import operator
 import os
 
 import numpy as np
@@ -9,11 +11,14 @@ import pytest
 from gymnasium.wrappers import ClipReward, RecordEpisodeStatistics
 
 import graphrl
-from graphrl import RunError
+from graphrl import InputError, RunError
+from graphrl.envs.observations import ObsReader
 from graphrl.envs.process import EnvProcess
 from graphrl.envs.source import EnvSource
+from graphrl.envs.spaces import read_specs
 
 import support
+from sample_envs import Breaks
 from suite import exercised
 
 
@@ -46,7 +51,7 @@ def test_subprocesses_step_and_restore_like_one_process(open_envs):
 
 def test_a_run_can_resume_in_subprocesses():
     before = children()
-    whole, paused = support.whole_and_paused("ppo", "Pendulum-v1", 40, num_envs=2, total_timesteps=130)
+    whole, paused = support.whole_and_paused("ddpg", "Pendulum-v1", 30, num_envs=2, total_timesteps=50)
     run = graphrl.resume(paused, env_processes=2, quiet=True)
     assert run.exact and run.weights_sha256 == whole.weights_sha256 and children() <= before
 
@@ -60,17 +65,9 @@ def test_a_run_with_every_feature_can_change_its_number_of_subprocesses(algo):
     assert support.rows(run, "episodes") == support.rows(whole, "episodes")
 
 
-@pytest.mark.parametrize(
-    ("what", "message"),
-    [
-        ("raises", r"(?s)sample_envs\.py.*the simulator broke"),
-        ("reward", "^The.*infinite reward"),
-        ("exits", "process died"),
-    ],
-)
-def test_a_failure_in_a_subprocess_reaches_the_user(what, message, open_envs):
-    envs = open_envs(EnvSource("sample_envs:Breaks", {"what": what, "at": 1}, processes=1))
-    with pytest.raises(RunError, match=message):
+def test_a_subprocess_that_dies_again_after_its_restart_ends_the_run(open_envs):
+    envs = open_envs(EnvSource("sample_envs:Breaks", {"what": "exits", "at": 1}, processes=1))
+    with pytest.raises(RunError, match="process died"):
         envs.step(np.zeros((1, 1), np.float32))
 
 
@@ -92,10 +89,26 @@ def test_slow_environments_get_subprocesses_by_default(env, count, cores, starte
             np.testing.assert_equal(envs.step(action), local.step(action))
 
 
-def test_a_message_of_any_size_crosses_the_shared_memory():
-    with contextlib.closing(EnvProcess("a list")) as process:
-        process.serve(list)
+@pytest.fixture(scope="module")
+def call_there():
+    """Return a function that calls a function in one shared subprocess."""
+    with contextlib.closing(EnvProcess("a function")) as process:
+        process.serve(lambda: operator.call)
         process.receive()
-        for size in (0, 5000, 10, 3_000_000, 70_000):
-            process.call("append", message := os.urandom(size))
-            assert process.call("__mul__", 2) == [message] * 2 and process.call("pop") == message
+        yield functools.partial(process.call, "__call__")
+
+
+def test_a_message_of_any_size_crosses_the_shared_memory(call_there):
+    for size in (0, 5000, 10, 3_000_000, 70_000):
+        message = os.urandom(size)
+        assert call_there(operator.mul, message, 3) == message * 3
+
+
+def test_graphrls_errors_keep_their_type_across_processes_and_others_bring_their_traceback(call_there):
+    with pytest.raises(RunError, match=r"(?s)sample_envs\.py.*the simulator broke"):
+        call_there(Breaks("raises", 1).step, [0])
+    with pytest.raises(InputError, match=r"^There is no environment"):
+        call_there(read_specs, EnvSource("Nope-v0"))
+    reader = ObsReader(read_specs(EnvSource("sample_envs:Counter")).obs, "Counter", print)
+    with pytest.raises(RunError, match=r"^The environment Counter gave a NaN"):
+        call_there(reader.read, [[np.nan]])

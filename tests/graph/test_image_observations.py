@@ -1,6 +1,5 @@
 """How image observations reach their encoders."""
 
-import contextlib
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +8,7 @@ from gymnasium import spaces
 
 import graphrl
 from graphrl import InputError
-from graphrl.algorithms import registry
 from graphrl.core.backend import tf
-from graphrl.runtime.actor import Actor
-from graphrl.runtime.model import Model
 
 import support
 from sample_envs import Sampled
@@ -37,10 +33,8 @@ MIXED = spaces.Dict({"camera": image(12, 12, 3), "signal": spaces.Box(-1, 1, (9,
 
 
 def test_the_nature_network_has_its_published_size():
-    plan = support.plan("dqn", lambda: Sampled(image(4, 84, 84), spaces.Discrete(4)), hidden_sizes=[])
-    with contextlib.closing(Model(registry.instance(plan.settings, plan.specs))) as model:
-        Actor(model)
-        count = sum(var.shape.num_elements() for var in model.graph.get_collection("trainable_variables"))
+    loop = support.plan("dqn", lambda: Sampled(image(4, 84, 84), spaces.Discrete(4)), hidden_sizes=[]).build_loop()
+    count = loop.model.weight_count
     assert count == (8 * 8 * 4 + 1) * 32 + (4 * 4 * 32 + 1) * 64 + (3 * 3 * 64 + 1) * 64 + 3137 * 512 + 513 * 4
 
 

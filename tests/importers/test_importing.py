@@ -11,9 +11,13 @@ import pytest
 import graphrl
 from graphrl import InputError
 from graphrl.cli import main
-from graphrl.importers import agent_files, importing, sb2, sb2_names
+from graphrl.config.layers import Layer
+from graphrl.envs.source import FUNCTION, EnvSource
+from graphrl.envs.spaces import read_specs
+from graphrl.importers import adapt_weights, agent_files, importing, sb2, sb2_names
 from graphrl.store.folder import RunFolder
 from graphrl.store.limits import UnreadableError
+from graphrl.training.resolve import resolve
 
 import support
 from foreign import tasks
@@ -59,16 +63,25 @@ def test_actions_and_values_are_the_librarys_own(name):
 TRAINING = ["sb2-ppo2-shared", "sb3-ppo-normalized", "sb2-sac", "baselines-deepq", "sb2-ddpg-normalized", "sb3-td3"]
 
 
-@pytest.mark.parametrize("name", support.first(["sb2-ppo2-shared", "sb3-ppo-normalized", "sb3-td3"], TRAINING))
+@pytest.mark.parametrize("name", support.first(["sb3-ppo-normalized", "sb3-td3"], TRAINING))
 def test_init_from_fine_tunes_every_imported_weight_and_inherits_the_networks(name):
     old, env = imported(name), env_of(str(expected_of(name)["task"]))
     algo, first = RunFolder(old).read_config().values["algo"], support.weights(old)
-    settings = {key: value for key, value in support.small(algo, total_timesteps=45).items() if key != "hidden_sizes"}
+    settings = {key: value for key, value in support.small(algo, total_timesteps=70).items() if key != "hidden_sizes"}
     paused = graphrl.train(env=env, init_from=old, stop_at=1, quiet=True, **settings)
     assert all(np.array_equal(support.weights(paused)[key], value) for key, value in first.items())
     new = graphrl.resume(paused, env=env, quiet=True)
     moved = {key for key, value in first.items() if not np.array_equal(support.weights(new)[key], value)}
     assert new.exact and {key for key in first if key.endswith("kernel")} <= moved
+
+
+@pytest.mark.parametrize("name", ["sb2-ppo2-shared", "sb2-sac", "baselines-deepq", "sb2-ddpg-normalized"])
+def test_init_from_inherits_every_setting_that_the_file_decides(name):
+    run, env = imported(name), env_of(str(expected_of(name)["task"]))
+    agent = agent_files.read(agent_files.locate(AGENTS[name], "")).agent
+    decided = adapt_weights.fit(agent, read_specs(EnvSource("", function=env))).settings
+    settings = resolve([Layer("test", {"init_from": str(run.path), "env": FUNCTION})]).plain()
+    assert {key: settings[key] for key in decided} == decided
 
 
 def test_the_commands_work_on_an_import_and_its_folder_says_where_it_is_from(capsys):

@@ -28,7 +28,7 @@ class Late(Unseeded):
 
 
 def test_a_run_that_cannot_repeat_never_says_exact_and_verify_names_the_cause():
-    run = support.train("ddpg", Unseeded, total_timesteps=10)
+    run = support.train("ddpg", Unseeded, total_timesteps=50)
     assert not run.exact and "gave different episodes" in graphrl.verify(run, env=Unseeded).causes[0]
     assert "restore_env off" in reasons(support.train("ddpg", Counter, restore_env=False, total_timesteps=1))
     (cause,) = graphrl.verify(support.train("ddpg", Late, total_timesteps=80), env=Late).causes

@@ -71,7 +71,7 @@ class VectorEnv(Stateful, ABC):
     seeds would share episodes.
     """
 
-    skips = False  # Whether a reset uses up a step of the batch, as in gymnasium's NEXT_STEP mode.
+    skips = False  # Whether a reset uses up a step, as in gymnasium's NEXT_STEP mode.
     can_run = False  # Whether `run` may be used. It is safe and faster only for Python environments in this process.
     _records: ActionRecords
 
@@ -95,7 +95,7 @@ class VectorEnv(Stateful, ABC):
 
     @abstractmethod
     def _next_episodes(self, envs: list[int]) -> tuple[Infos, Arrays | None]:
-        """Reset these environments. Return their last infos, and their first observations unless `skips` is set."""
+        """Reset these environments. Return their last infos, and their first observations if they exist yet."""
 
     @abstractmethod
     def reset(self) -> None:
