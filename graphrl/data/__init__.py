@@ -1,1 +1,1 @@
-"""Experience as NumPy arrays: exploring, packing, storing and drawing it."""
+"""Experience as NumPy arrays: exploration, adders, replay buffers, rollouts and datasets."""

@@ -9,25 +9,22 @@ from graphrl.data.rollout import RolloutAdder
 def advantages(
     reward: np.ndarray, value: np.ndarray, next_value: np.ndarray, done: np.ndarray, gamma: float, gae_lambda: float
 ) -> np.ndarray:
-    """All arrays are [T, N].
-
-    `next_value` is that of the observation that each step led to, or 0 after termination.
-    """
-    result, carry = reward + gamma * next_value - value, gamma * gae_lambda * ~done
-    if result.shape[1] <= 4 and result.dtype == np.float64:  # Python's floats give the same, in a tenth of the time.
-        for column, factors in zip(result.T, carry.T.tolist(), strict=True):
+    """Return the advantages. Arrays are [T, N]. `next_value` is the value of `next_obs`, or 0 after termination."""
+    result, decay = reward + gamma * next_value - value, gamma * gae_lambda * ~done
+    if result.shape[1] <= 4 and result.dtype == np.float64:  # Python floats give the same sums ten times faster.
+        for column, factors in zip(result.T, decay.T.tolist(), strict=True):
             sums = column.tolist()
             for t in range(len(sums) - 2, -1, -1):
                 sums[t] += factors[t] * sums[t + 1]
             column[:] = sums
         return result
     for t in range(len(result) - 2, -1, -1):
-        result[t] += carry[t] * result[t + 1]
+        result[t] += decay[t] * result[t + 1]
     return result
 
 
 class AdvantageAdder(RolloutAdder):
-    """Gives each step the critic's `value`, its `advantage`, and their sum, the lambda-return, as `value_target`."""
+    """Computes each step's `value`, its `advantage`, and their sum, the lambda-return, as `value_target`."""
 
     computed: tuple[str, ...] = ("value", "advantage", "value_target")
     logged: tuple[str, ...] = ("explained_variance",)
@@ -42,5 +39,5 @@ class AdvantageAdder(RolloutAdder):
         return {"value": value, "advantage": advantage, "value_target": advantage + value}
 
     def statistics(self, computed: Arrays) -> dict[str, float | None]:
-        spread = float(np.var(computed["value_target"]))
-        return {"explained_variance": 1 - float(np.var(computed["advantage"])) / spread if spread else None}
+        variance = float(np.var(computed["value_target"]))
+        return {"explained_variance": 1 - float(np.var(computed["advantage"])) / variance if variance else None}

@@ -1,4 +1,4 @@
-"""A checked dataset, from which transitions are drawn."""
+"""An offline dataset: validating logged steps, and reading transitions from them."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ from graphrl.store import limits
 from graphrl.store.migrations import DATASET, TODAY, InputRules
 
 
-def field_of(part: ObsPart) -> str:
+def obs_field(part: ObsPart) -> str:
     return "/".join(["observations", *map(str, part.path)])
 
 
 class Dataset:
-    """Logged steps. Without `specs` from an environment, they are read off the arrays.
+    """Logged steps. Without `specs` from an environment, the spaces are read from the file or inferred from its arrays.
 
-    `fit` refuses specs that the algorithm cannot use, and returns the others as it will use them.
+    `fit` adapts the specs to the algorithm, and raises if the algorithm cannot use them.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class Dataset:
         self._count = len(np.atleast_1d(self._arrays.get("actions", ())))
         specs = specs or self._stored_specs()
         if not self._count:
-            self._field("actions", ())
+            self._field("actions", ())  # Raises if they are missing, rather than empty.
             self._refuse("it holds no steps. Collect some")
         self.specs = fit(specs or self._inferred_specs(fit))
         self.action = self._actions(self.specs.action)
@@ -49,7 +49,7 @@ class Dataset:
         self.terminated = self._flags("dones") & ~timeouts if "dones" in self._arrays else self._flags("terminals")
         self.obs = {part.name: self._obs(part, "") for part in self.specs.obs}
         if rules.strict:
-            self._refuse_misreads()
+            self._check_observations()
 
         rows = np.arange(self._count)
         if any(key.startswith("next_observations") for key in self._arrays):
@@ -57,7 +57,7 @@ class Dataset:
         else:  # The next row is the next observation, except after an episode's last step.
             self._next_obs, self._next_row = self.obs, np.where(self.terminated, rows, rows + 1)
             rows = rows[self.terminated | (~timeouts & (rows < self._count - 1))]
-        self.rows = rows  # The steps that make whole transitions.
+        self.rows = rows  # The steps whose next observation is known.
         if not len(rows):
             self._refuse("no step has a known next observation. Add next_observations")
         self.action_probs = None
@@ -66,14 +66,14 @@ class Dataset:
         self._arrays = {key: array for key, array in self._arrays.items() if key.startswith("extras/")}
 
     def extras(self, columns: Columns) -> Arrays:
-        """What the data's policy gave for these extras at each step."""
+        """Return the logged values of these extras of the policy."""
         for name in columns:
             if f"extras/{name}" not in self._arrays:
                 self._refuse(f"the algorithm reads the policy's extra {name!r}. Add it as the array extras/{name}")
         return {name: self._field(f"extras/{name}", c.shape).astype(c.dtype) for name, c in columns.items()}
 
     def transitions(self, rows: np.ndarray) -> Arrays:
-        """The columns of some steps, with raw rewards and without discounts."""
+        """Return the columns of these steps, with raw rewards and without discounts."""
         next_rows = self._next_row[rows]
         return {
             **{name: obs.take(rows, axis=0) for name, obs in self.obs.items()},
@@ -93,13 +93,13 @@ class Dataset:
     def _refuse(self, problem: str) -> NoReturn:
         raise InputError(f"The dataset {self._name} cannot be used: {problem}.")
 
-    def _refuse_misreads(self) -> None:
+    def _check_observations(self) -> None:
         problems = [clashing_names(self.specs.obs)]
         for part in self.specs.obs:
-            values = self._arrays[field_of(part)]
+            values = self._arrays[obs_field(part)]
             if part.kind == "real" and values.dtype != np.float32:
                 problems.append(lost_in_float32(part, values.min(axis=0), values.max(axis=0), observed=True))
-        for problem in filter(None, problems):
+        if problem := next(filter(None, problems), None):
             raise InputError(f"The dataset {self._name} cannot be used. {problem}")
 
     def _number(self, key: str, default: int) -> int:
@@ -109,16 +109,16 @@ class Dataset:
         return int(array.item())
 
     def _stored_specs(self) -> Specs | None:
-        """`collect` records the environment's spaces, which the steps alone may not show in full."""
+        """Return the spaces that `collect` recorded. The steps alone may not show every category."""
         if "specs" not in self._arrays:
             return None
         try:
-            specs = Specs.from_plain(limits.read_json(self._arrays["specs"].tobytes()))
+            return Specs.from_plain(limits.read_json(self._arrays["specs"].tobytes()))
         except (ValueError, TypeError, KeyError, limits.UnreadableError):
             self._refuse("its specs are not as collect wrote them. Remove that array")
-        return specs
 
     def _field(self, key: str, shape: tuple[int, ...]) -> np.ndarray:
+        """Return an array of finite numbers with a row of this shape for each step, or raise."""
         if key not in self._arrays:
             self._refuse(f"it has no {key}. It needs observations, actions, rewards and terminals")
         array, wanted = self._arrays[key], (self._count, *shape)
@@ -129,14 +129,14 @@ class Dataset:
         limit = np.finfo(np.float32).max
         if array.dtype.kind == "f" and array.size and not (-limit <= array.min() and array.max() <= limit):
             row = np.argwhere(~(np.abs(array) <= limit))[0, 0]
-            self._refuse(f"{key} is NaN or infinite in row {row}. Mend or drop that row")
+            self._refuse(f"{key} is NaN or infinite in row {row}. Fix or drop that row")
         return array.reshape(wanted)
 
     def _flags(self, key: str) -> np.ndarray:
-        return self._choices(key, self._field(key, ()), (0,), (2,)).astype(bool)
+        return self._categories(key, self._field(key, ()), (0,), (2,)).astype(bool)
 
-    def _choices(self, key: str, array: np.ndarray, starts: tuple[float, ...], sizes: tuple[int, ...]) -> np.ndarray:
-        """Whole numbers in their ranges, counted from 0."""
+    def _categories(self, key: str, array: np.ndarray, starts: tuple[float, ...], sizes: tuple[int, ...]) -> np.ndarray:
+        """Check that an array holds categories in the given ranges, and shift them to start at 0."""
         values = array.reshape(self._count, -1) - np.array(starts)
         if (wrong := (values < 0) | (values >= sizes) | (values % 1 != 0)).any():
             row, entry = np.argwhere(wrong)[0]
@@ -145,15 +145,13 @@ class Dataset:
         return values.reshape(array.shape)
 
     def _actions(self, spec: ActionSpec) -> np.ndarray:
-        """The environment's actions in the agent's format: the inverse of `ActionSpec.to_env`."""
+        """Return the logged actions in the agent's format. This is the inverse of `ActionSpec.to_env`."""
         logged, shape = self._arrays["actions"], (self._count, *spec.column.shape)
         if spec.kind == "Discrete" and logged.dtype.kind == "f" and (logged[np.isfinite(logged)] % 1).any():
-            self._refuse(
-                "its actions are continuous, and its environment needs discrete actions. Name the one that it is from"
-            )
+            self._refuse("its actions are continuous, but the environment needs discrete actions. Check --env")
         logged = self._field("actions", spec.shape)
         if spec.kind != "Box":
-            return self._choices("actions", logged, spec.low, spec.choices).astype(np.int32).reshape(shape)
+            return self._categories("actions", logged, spec.low, spec.choices).astype(np.int32).reshape(shape)
         actions, (low, high) = logged.reshape(shape).astype(spec.dtype), spec.bounds
         if (outside := ((actions < low) | (actions > high)).any(axis=1)).any():
             row = outside.argmax()
@@ -163,10 +161,10 @@ class Dataset:
         return actions.astype(np.float32)
 
     def _obs(self, part: ObsPart, prefix: str) -> np.ndarray:
-        key = prefix + field_of(part)
+        key = prefix + obs_field(part)
         array = self._field(key, part.shape)
         if part.kind == "category":
-            self._choices(key, array, part.starts, part.sizes)
+            self._categories(key, array, part.starts, part.sizes)
         if part.kind == "image" and array.dtype != np.uint8:
             self._refuse(f"{key} holds {array.dtype.name} values. Store images as uint8, as the environment gives them")
         return array.astype(part.dtype, copy=False)
@@ -174,11 +172,9 @@ class Dataset:
     def _inferred_specs(self, fit: Callable[[Specs], Specs]) -> Specs:
         actions = self._arrays["actions"]
         if actions.dtype.kind == "f" and (actions.size > self._count or (actions % 1 > 0).any()):
-            ones = (1.0,) * actions[0].size
+            ones = (1.0,) * actions[0].size  # If the algorithm cannot use Box actions at all, say that first.
             fit(Specs(self._infer_parts(), ActionSpec("Box", (len(ones),), "float32", (-1.0,) * len(ones), ones)))
-            self._refuse(
-                "its actions are not discrete, and it does not record their bounds. Name the environment with --env"
-            )
+            self._refuse("its actions are not discrete, and it does not record their bounds. Pass its --env")
         return Specs(self._infer_parts(), self._infer_actions(self._field("actions", ())))
 
     def _infer_parts(self) -> tuple[ObsPart, ...]:
@@ -191,16 +187,13 @@ class Dataset:
                 both = np.append(array, self._field("next_" + key, ()) if "next_" + key in self._arrays else [])
                 parts.append(ObsPart(path, "category", (), (int(np.ptp(both)) + 1,), (int(both.min()),)))
             else:
-                parts.append(
-                    ObsPart(path, "image" if is_image(array.shape[1:], array.dtype) else "real", array.shape[1:])
-                )
+                shape = array.shape[1:]
+                parts.append(ObsPart(path, "image" if is_image(shape, array.dtype) else "real", shape))
         return tuple(parts)
 
     def _infer_actions(self, actions: np.ndarray) -> ActionSpec:
-        start, probs = (
-            self._number("first_action", min(0, int(actions.min()))),
-            self._arrays.get("action_probs", np.zeros(0)),
-        )
+        start = self._number("first_action", min(0, int(actions.min())))
+        probs = self._arrays.get("action_probs", np.zeros(0))
         count = probs.shape[1] if probs.ndim == 2 else int(actions.max()) + 1 - start
         count = self._number("num_actions", count)
         return ActionSpec("Discrete", (), "int64", (start,), (start + count - 1,))
@@ -212,14 +205,13 @@ class Dataset:
         return probs
 
     def _counted_probs(self) -> np.ndarray | None:
-        """Where observations are discrete, each action's share among the steps that saw the same one."""
+        """Estimate the behaviour policy by counting each observation's actions, if observations are discrete."""
         if any(part.kind not in ("category", "binary") for part in self.specs.obs):
             return None
         table = np.concatenate([obs.reshape(self._count, -1) for obs in self.obs.values()], axis=1)
         states = np.unique(table, axis=0, return_inverse=True)[1].ravel()
-        resources.require(
-            12 * int(states.max() + 1) * self.specs.action.choices[0], "Counting actions", "Use fewer of them."
-        )
-        counts = np.zeros((states.max() + 1, *self.specs.action.choices), np.float32)
+        num_states, num_actions = int(states.max() + 1), self.specs.action.choices[0]
+        resources.require(12 * num_states * num_actions, "Counting actions", "Use fewer actions.")
+        counts = np.zeros((num_states, num_actions), np.float32)
         np.add.at(counts, (states, self.action), 1)
         return (counts / counts.sum(axis=1, keepdims=True))[states]

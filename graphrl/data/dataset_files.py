@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -27,9 +28,9 @@ FIELDS = (
     "observations", "actions", "rewards", "terminals", "timeouts",
     "next_observations", "action_probs", "num_actions", "first_action", "extras", "specs", "format",
 )  # fmt: skip
-# Other libraries' names for them, as patterns.
+# Patterns for other libraries' names of the fields.
 _OBS = r"(obs|observations?|states?)"
-_SPELLINGS = {
+_ALIASES = {
     "observations": rf"{_OBS}1?",
     "next_observations": rf"(next|new)_?{_OBS}|{_OBS}_?(next|2|tp1)",
     "actions": r"acts?|action",
@@ -38,32 +39,32 @@ _SPELLINGS = {
     "dones": r"dones?",
     "timeouts": r"timeout|truncateds?|truncations?",
 }
-_STRICT_SPELLINGS = _SPELLINGS | {"terminals": _SPELLINGS["terminals"] + "|is_terminal"}
+_STRICT_ALIASES = _ALIASES | {"terminals": _ALIASES["terminals"] + "|is_terminal"}
+# If one of these fields is missing, an unknown array whose name matches its pattern is probably that field.
+_NEAR_MISSES = {"next_observations": "next", "timeouts": "trunc|time_?(out|limit)"}
 
 
 def read(name: str, rules: InputRules = TODAY) -> Arrays:
-    """The known fields of a file, a Minari dataset's folder, or a local Minari dataset's id."""
+    """Read the known fields from a file, a Minari dataset's folder, or a local Minari dataset's id."""
     path = Path(name).expanduser()
-    with _explained(name):
+    with _as_input_error(name):
         if (dataset := _minari(name)) is not None:
             return _read_minari(dataset, name)
         if not path.is_file():
-            raise InputError(f"There is no dataset {name}. Name an .npz or HDF5 file, or a local Minari dataset.")
+            raise InputError(f"There is no dataset {name}. Pass an .npz or HDF5 file, or a local Minari dataset.")
         arrays, others = _read_file(path, rules)
-        return episode_ends.settle(arrays, others, path) if rules.strict else arrays
+        return episode_ends.add_timeouts(arrays, others, path) if rules.strict else arrays
 
 
 def minari_spaces(name: str) -> tuple[Any, Any] | None:
-    """The spaces of observations and of actions, if it is a Minari dataset."""
-    with _explained(name):
+    """Return a Minari dataset's observation and action spaces, or None for any other dataset."""
+    with _as_input_error(name):
         return None if (dataset := _minari(name)) is None else (dataset.observation_space, dataset.action_space)
 
 
 def _minari(name: str) -> Any:
-    path, root = (
-        Path(name).expanduser(),
-        Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser(),
-    )
+    path = Path(name).expanduser()
+    root = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser()
     for folder in (path / "data", path, root / name / "data"):
         if (metadata := folder / "metadata.json").is_file():
             if not {"observation_space", "action_space"} <= limits.read_json(limits.read_file(metadata)).keys():
@@ -75,31 +76,30 @@ def _minari(name: str) -> Any:
 
 
 @contextlib.contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _as_input_error(name: str) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
     except Exception as error:  # Each reader has its own ways to fail on a damaged file.
-        raise InputError(f"Cannot read the dataset {name}: {error}. Check that it is whole.") from None
+        raise InputError(f"Cannot read the dataset {name}: {error}. Check that the file is complete.") from None
 
 
 def _fields(path: Path, keys: list[str], rules: InputRules) -> dict[str, str]:
-    """By key in the file, the field that it holds. A field's own name goes before any other for it."""
+    """Map the file's keys to the fields that they hold. A field's standard name wins over an alias."""
     roots = {key.partition("/")[0] for key in keys}
     names = {root: root for root in roots if root in FIELDS}
-    spellings = _STRICT_SPELLINGS if rules.strict else _SPELLINGS
-    for field, pattern in spellings.items() if rules.aliases else ():
-        if field in names.values() or (field == "dones" and "terminals" in names.values()):
-            continue
-        if len(found := sorted(root for root in roots if re.fullmatch(pattern, root.lower()))) > 1:
-            raise InputError(f"{path} has {' and '.join(found)}, and either may be its {field}. Rename one to that.")
-        names |= dict.fromkeys(found, field)
-    for field, word in (
-        (("next_observations", "next"), ("timeouts", "trunc|time_?(out|limit)")) if rules.aliases else ()
-    ):
-        for root in sorted(roots - names.keys()) if field not in names.values() else ():
-            if re.search(word, root.lower()) and not re.search("action|reward", root.lower()):
+    if rules.aliases:
+        for field, pattern in (_STRICT_ALIASES if rules.strict else _ALIASES).items():
+            if field in names.values() or (field == "dones" and "terminals" in names.values()):
+                continue
+            found = sorted(root for root in roots if re.fullmatch(pattern, root.lower()))
+            if len(found) > 1:
+                raise InputError(f"{path} has {' and '.join(found)}, and either may be its {field}. Keep only one.")
+            names |= dict.fromkeys(found, field)
+        unknown = sorted(root for root in roots - names.keys() if not re.search("action|reward", root.lower()))
+        for (field, pattern), root in itertools.product(_NEAR_MISSES.items(), unknown):
+            if field not in names.values() and re.search(pattern, root.lower()):
                 raise InputError(f"{path} has {root}, but no {field}. Rename it to that, or leave it out.")
     return {key: names[root] + key[len(root) :] for key in keys if (root := key.partition("/")[0]) in names}
 
@@ -124,25 +124,26 @@ def _read_file(path: Path, rules: InputRules) -> tuple[Arrays, Arrays]:
 def _load(
     path: Path, sizes: dict[str, int], load: Callable[[str], np.ndarray], rules: InputRules
 ) -> tuple[Arrays, Arrays]:
-    """The fields, and by their own names the other arrays that have a number or an id for each step, or fewer."""
+    """Load the known fields, and separately the other small one-column arrays, which may mark episodes' ends."""
     fields, arrays, others = _fields(path, list(sizes), rules), {}, {}
     if sizes.get("specs", 0) > limits.FREE_BYTES:
         raise InputError(f"The specs of {path} are not as collect wrote them. Remove that array.")
-    _require(sum(sizes[key] for key in fields), path)
+    _require_memory(sum(sizes[key] for key in fields), path)
     for key, field in fields.items():
         try:
             arrays[field] = load(key)
         except ValueError:
             raise InputError(f"{path}: {key} holds Python objects. Save it as one array of numbers.") from None
+    max_bytes = 160 * len(np.atleast_1d(arrays.get("actions", ()))) + 1024  # Enough for a text id at each step.
     for key in sorted(sizes.keys() - fields.keys())[:100]:
-        if sizes[key] <= 160 * len(np.atleast_1d(arrays.get("actions", ()))) + 1024:
+        if sizes[key] <= max_bytes:
             with contextlib.suppress(ValueError, TypeError):
                 if (array := load(key)).shape[1:] in ((), (1,)):
-                    others[key] = array.astype("S") if array.dtype.hasobject else array  # HDF5's text.
+                    others[key] = array.astype("S") if array.dtype.hasobject else array  # HDF5 gives text as objects.
     return arrays, others
 
 
-def _require(size: int, path: object) -> None:
+def _require_memory(size: int, path: object) -> None:
     resources.require(size, f"The dataset {path}", "Use a part of it, or a larger machine.")
 
 
@@ -154,7 +155,9 @@ def _read_minari(dataset: Any, name: str) -> Arrays:
         for key, obs in _leaves("observations", episode.observations):  # One more than there are actions.
             fields[key], fields["next_" + key] = obs[:-1], obs[1:]
         if not pieces:  # All pieces are held while they are joined.
-            _require(2 * sum(x.nbytes for x in fields.values()) * dataset.total_steps // len(episode.rewards), name)
+            _require_memory(
+                2 * sum(x.nbytes for x in fields.values()) * dataset.total_steps // len(episode.rewards), name
+            )
         for key, array in fields.items():
             pieces.setdefault(key, []).append(array)
     arrays = {key: np.concatenate(parts) for key, parts in pieces.items()}
@@ -176,7 +179,7 @@ def write(file: IO[bytes], arrays: Arrays, *, hdf5: bool) -> None:
 
     fields: dict[str, Any] = arrays | {"format": np.array(DATASET.version)}
     if hdf5:
-        with h5py.File(image := io.BytesIO(), "w") as out:  # The library crashes on a write that fails.
+        with h5py.File(image := io.BytesIO(), "w") as out:  # In memory, because h5py crashes if a write fails.
             for key, array in fields.items():
                 out.create_dataset(key, data=array, compression="gzip" if array.ndim else None)
         file.write(image.getbuffer())

@@ -1,4 +1,4 @@
-"""Exploration that happens on the host, given the policy's outputs."""
+"""Exploration strategies, which turn the policy's outputs into training actions in NumPy."""
 
 from collections.abc import Callable, Collection
 
@@ -9,7 +9,7 @@ from graphrl.core.schedules import Schedule
 from graphrl.core.specs import ActionSpec, Arrays
 from graphrl.core.state import Stateful
 
-LADDER_SPAN = 10.0  # The largest noise scale or temperature on a ladder, over the smallest.
+LADDER_SPAN = 10.0  # With `exploration_ladder`, the ratio of the largest noise scale or temperature to the smallest.
 
 
 def _as_schedule(value: Schedule | float) -> Callable[[int], float]:
@@ -18,7 +18,7 @@ def _as_schedule(value: Schedule | float) -> Callable[[int], float]:
 
 def uniform_actions(spec: ActionSpec, count: int, rng: np.random.Generator) -> np.ndarray:
     shape, dtype = spec.column.shape, spec.column.dtype
-    if spec.kind == "Box" and not spec.bounded:  # There is no uniform draw then, and a normal one stands in.
+    if spec.kind == "Box" and not spec.bounded:  # An unbounded space has no uniform distribution.
         return rng.standard_normal((count, *shape)).astype(dtype)
     if spec.kind == "Box":
         low, high = (np.array(-1), np.array(1)) if spec.unit else spec.bounds
@@ -29,28 +29,28 @@ def uniform_actions(spec: ActionSpec, count: int, rng: np.random.Generator) -> n
 class Exploration(Stateful):
     """Takes the policy's own sample. Subclasses add noise to it.
 
-    On a ladder, `rungs` has a number for each environment, from 0 for the most exploration to 1 for the least.
-    Attributes that change are saved in checkpoints: see `tracking.AutoState`.
+    With `exploration_ladder`, `rungs` has a number for each environment, from 0 for the most exploration to 1 for the
+    least. Attributes that change are saved in checkpoints: see `user_code.auto_state.AutoState`.
     """
 
     rungs: np.ndarray | None = None
 
     def check_policy(self, action: ActionSpec, extras: Collection[str]) -> None:
-        """Refuse a policy, with these actions and extras, that it cannot serve."""
+        """Raise if this exploration cannot be used with the policy's actions and extras."""
 
     @property
     def scale(self) -> np.ndarray | float:
-        """[N, 1]: each environment's share of the set noise scale or temperature."""
+        """Each environment's factor on the noise scale or temperature: [N, 1] with a ladder, and otherwise 1."""
         return 1.0 if self.rungs is None else LADDER_SPAN ** -self.rungs[:, None]
 
     def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
-        """The actions of N environments, given the policy's `sample` and extras, and on a ladder its `greedy` one."""
+        """Return N actions, given the policy's `sample` and extras, and with a ladder its `greedy` action."""
         if self.rungs is None or policy["sample"].dtype.kind != "f":
             return policy["sample"]
         return (policy["greedy"] + self.scale * (policy["sample"] - policy["greedy"])).astype(np.float32)
 
     def reset(self, envs: np.ndarray) -> None:
-        """Called with the mask of the environments that start a new episode."""
+        """Reset the state of the environments in this mask, which start a new episode."""
 
 
 class GaussianNoise(Exploration):
@@ -68,14 +68,14 @@ class GaussianNoise(Exploration):
     def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
         action = policy["sample"]
         noise = self._noise(self._std(step) * self.scale * rng.standard_normal(action.shape))
-        return np.minimum(np.maximum(action + noise, -1), 1).astype(np.float32)  # Quicker than np.clip.
+        return np.minimum(np.maximum(action + noise, -1), 1).astype(np.float32)  # Faster than np.clip.
 
     def _noise(self, shock: np.ndarray) -> np.ndarray:
         return shock
 
 
 class OrnsteinUhlenbeckNoise(GaussianNoise):
-    """Noise that drifts back to 0, where each episode starts it:  x += -theta x dt + std sqrt(dt) N(0, 1)."""
+    """Correlated noise, which each episode starts at 0:  x += -theta x dt + std sqrt(dt) N(0, 1)."""
 
     state_keys = {"level": "_level"}
 
@@ -92,14 +92,14 @@ class OrnsteinUhlenbeckNoise(GaussianNoise):
         self._level = np.where(envs[:, None], 0, self._level)
 
 
-class _OnValues(Exploration):
+class _NeedsQValues(Exploration):
     def check_policy(self, action: ActionSpec, extras: Collection[str]) -> None:
         if "q" not in extras:
-            raise InputError(f"{type(self).__name__} needs each action's value. Give the Policy the extra 'q', [B, A].")
+            raise InputError(f"{type(self).__name__} needs Q-values. Return them as the extra 'q', [B, A].")
 
 
-class EpsilonGreedy(_OnValues):
-    """Takes a random action in a share epsilon of the steps. The ladder is that of Ape-X.
+class EpsilonGreedy(_NeedsQValues):
+    """Takes a random action with probability epsilon. A ladder has Ape-X's epsilons.
 
     It takes the number of actions from the policy's extra `q`, [N, A].
     """
@@ -111,12 +111,12 @@ class EpsilonGreedy(_OnValues):
         count, actions = policy["q"].shape
         draws = rng.random((2, count))
         epsilon = self._epsilon(step) if self.rungs is None else 0.4 ** (1 + 7 * self.rungs)
-        if count == 1 and self.rungs is None and draws.item(0) >= epsilon:  # Most steps, at a fraction of the cost.
+        if count == 1 and self.rungs is None and draws.item(0) >= epsilon:  # A fast path for the most common case.
             return policy["sample"]
         return np.where(draws[0] < epsilon, (draws[1] * actions).astype(np.int32), policy["sample"])
 
 
-class Boltzmann(_OnValues):
+class Boltzmann(_NeedsQValues):
     """Draws from softmax(Q / temperature), where Q is the policy's extra `q`, [N, A]."""
 
     def __init__(self, temperature: Schedule | float) -> None:

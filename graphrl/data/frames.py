@@ -1,4 +1,4 @@
-"""Storing each frame once, however many stacks, transitions and sequences show it."""
+"""Storing each frame once, however many stacks, transitions and sequences contain it."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def frame_count(column: Column) -> int:
 
 
 def same_rows(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Whether each row of uint8 pixels is the same in both. Eight are compared at a time where the size allows."""
+    """Return which rows of two uint8 arrays are equal. Where it can, this compares eight pixels at a time."""
     width = math.prod(a.shape[1:])
     a, b = (x.reshape(len(x), width) for x in (a, b))
     if width % 8 == 0 and a.strides[1] == b.strides[1] == 1:
@@ -33,10 +33,11 @@ def same_rows(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def unstack(images: np.ndarray, column: Column) -> tuple[np.ndarray, np.ndarray]:
     """Split consecutive observations into flat frames, and each observation's indices into those.
 
-    A frame is left out if the observation before has it too, or if it repeats the frame before it.
+    A frame is left out if the previous observation has it too, or if it repeats the previous frame.
     """
     stacks = np.moveaxis(images, -1, -3) if column.frames_last else images
-    stacks = stacks.reshape(len(images), size := frame_count(column), -1)
+    size = frame_count(column)
+    stacks = stacks.reshape(len(images), size, -1)
     kept = np.ones((len(stacks), size), bool)
     kept[1:, :-1] = ~same_rows(stacks[1:, :-1], stacks[:-1, 1:])[:, None]
     frames = stacks[kept]
@@ -53,7 +54,7 @@ class FrameColumns:
     """
 
     def __init__(self, columns: dict[str, Column], capacity: int) -> None:
-        # Two windows are remembered, so the look-up keeps no frame alive that the replay has let go of.
+        # The look-up spans two windows, so it keeps no frame alive that the replay has dropped.
         self._columns, self._window, self._written = columns, min(RECENT_ITEMS, capacity // 2), 0
         self._slots = {name: np.empty((capacity, frame_count(column)), object) for name, column in columns.items()}
         self._recent: dict[bytes, bytes] = {}
@@ -65,15 +66,15 @@ class FrameColumns:
             self._older, self._recent, self._written = self._recent, {}, 0
         for name, column in self._columns.items():
             images = np.moveaxis(items[name], -1, -3) if column.frames_last else items[name]
-            frames = [self._shared(frame.tobytes()) for frame in images.reshape(-1, frame_bytes(column))]
+            frames = [self._deduplicate(frame.tobytes()) for frame in images.reshape(-1, frame_bytes(column))]
             self._slots[name][start : start + len(images)] = np.array(frames, object).reshape(len(images), -1)
 
-    def _shared(self, frame: bytes) -> bytes:
+    def _deduplicate(self, frame: bytes) -> bytes:
         frame = self._older.get(frame, frame)
         return self._recent.setdefault(frame, frame)
 
     def frames(self, slots: np.ndarray) -> Arrays:
-        """For each column, a row of `bytes` objects for each slot."""
+        """Return each column's frames in these slots, as rows of `bytes` objects."""
         return {name: rows[slots] for name, rows in self._slots.items()}
 
     def take(self, slots: np.ndarray) -> Arrays:
@@ -86,15 +87,16 @@ class FrameColumns:
         return batch
 
     def get_state(self, count: int) -> State:
-        """For each size of frame, the distinct `frames`, and for each column of that size their `numbers`."""
+        """Return, for each frame size, the distinct `frames` and each column's indices into them, as `numbers`."""
         state = {}
         for size in {frame_bytes(column) for column in self._columns.values()}:
             numbers: dict[bytes, int] = {}  # A bytes object remembers its hash, so this reads no pixels.
             columns = {}
-            for name in (name for name, column in self._columns.items() if frame_bytes(column) == size):
-                slots = self._slots[name][:count]
-                found = (numbers.setdefault(frame, len(numbers)) for frame in slots.flat)
-                columns[name] = np.fromiter(found, np.uint32, slots.size).reshape(slots.shape)
+            for name, column in self._columns.items():
+                if frame_bytes(column) == size:
+                    slots = self._slots[name][:count]
+                    indices = (numbers.setdefault(frame, len(numbers)) for frame in slots.flat)
+                    columns[name] = np.fromiter(indices, np.uint32, slots.size).reshape(slots.shape)
             state[str(size)] = {"frames": Rows(list(numbers), size), "numbers": columns}
         return state
 

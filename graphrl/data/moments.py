@@ -9,7 +9,7 @@ import numpy as np
 from graphrl.core.specs import Arrays, ObsSpecs
 from graphrl.core.state import State, Stateful
 
-PIECE = 1 << 20  # Numbers.
+PIECE = 1 << 20  # How many numbers are converted to float64 at a time.
 
 
 class Moments(Stateful):
@@ -22,7 +22,7 @@ class Moments(Stateful):
 
     @classmethod
     def of(cls, mean: np.ndarray, std: np.ndarray, count: float) -> Moments:
-        """Those that another program has gathered."""
+        """Create moments from another library's statistics."""
         moments = cls(mean.shape)
         moments.count, moments.mean = max(round(count), 2), np.asarray(mean, np.float64)
         moments.squares = np.asarray(np.maximum(np.square(std, dtype=np.float64) - 1e-8, 0) * moments.count)
@@ -35,7 +35,7 @@ class Moments(Stateful):
 
     def add(self, samples: np.ndarray) -> None:
         samples = samples.reshape(-1, *self.mean.shape)
-        if self.mean.size == 1:  # NumPy sums these in pairs, which pieces would round otherwise.
+        if self.mean.size == 1:  # NumPy sums a single column pairwise, and `_sum` would round differently.
             samples = samples.astype(np.float64)
             mean = samples.mean(axis=0)
             self.merge(len(samples), mean, np.square(samples - mean).sum(axis=0))
@@ -52,7 +52,7 @@ class Moments(Stateful):
 
 
 def _sum(samples: np.ndarray, term: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """In float64 and row after row, as NumPy would, but in pieces, so that a dataset is never copied whole."""
+    """Sum `term` over the rows in float64, in NumPy's order but in pieces, so that a dataset is never copied whole."""
     total, rows = np.zeros((0, *samples.shape[1:])), max(1, PIECE // samples[0].size)
     for start in range(0, len(samples), rows):
         piece = term(samples[start : start + rows].astype(np.float64))
@@ -76,7 +76,7 @@ class Normalizer(Stateful):
 
 
 class PendingMoments(Normalizer):
-    """What one set of environments has seen since its statistics were last merged into the run's normalizer."""
+    """The moments that one collector has seen since they were last merged into the run's normalizer."""
 
     state_keys = {"returns": "returns"}
 
@@ -85,7 +85,7 @@ class PendingMoments(Normalizer):
         self._gamma, self.returns = gamma, np.zeros(num_envs)
 
     def add(self, obs: Arrays, reward: np.ndarray, done: np.ndarray) -> None:
-        """Count T steps of N environments: `reward` and `done` are [T, N]."""
+        """Add T steps of N environments: `reward` and `done` are [T, N]."""
         for name, moments in self.moments.items():
             moments.add(self._discounted(reward, done) if name == "return" else obs[name])
 
@@ -97,7 +97,7 @@ class PendingMoments(Normalizer):
         return returns
 
     def flush(self) -> State:
-        """The moments so far, for `Normalizer.merge`. Counting starts afresh."""
+        """Return the moments for `Normalizer.merge`, and reset them."""
         pending = {name: moments.get_state() for name, moments in self.moments.items()}
         self.moments = {name: Moments(moments.mean.shape) for name, moments in self.moments.items()}
         return pending

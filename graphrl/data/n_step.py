@@ -12,7 +12,7 @@ def transition_columns(specs: Specs) -> dict[str, Column]:
 
 
 class NStepAdder(Adder):
-    """Makes one transition of every step of N environments.
+    """Makes one transition for every step of N environments.
 
     A transition spans m <= n steps of one episode. Its `reward` is their discounted sum, and its `discount` is
     gamma ** m, or 0 if the episode terminated. A time limit is not a termination.
@@ -21,19 +21,19 @@ class NStepAdder(Adder):
     state_keys = {"starts": "_starts", "returns": "_returns", "lengths": "_lengths", "head": "_head"}
 
     def __init__(self, specs: Specs, num_envs: int, *, n: int, gamma: float, extras: Columns | None = None) -> None:
-        """A transition also has those `extras` that the policy gave at its first step."""
+        """Store in each transition also these `extras` of the policy, from its first step."""
         extras = extras or {}
         self.columns, self._extras = transition_columns(specs) | extras, list(extras)
         self._n, self._powers = n, gamma ** np.arange(n + 1.0)
-        self._discounts = np.array([gamma, 0], np.float32)  # Of one step, by whether it terminated.
+        self._discounts = np.array([gamma, 0], np.float32)  # One step's discount, indexed by `terminated`.
         starts = {**specs.obs_columns(), "action": specs.action.column, **extras} if n > 1 else {}
-        # A ring of the last n steps. A length of 0 marks an entry whose transition has been handed out.
+        # A ring of the last n steps. A length of 0 marks an entry whose transition has been returned.
         self._starts = {name: np.zeros((n, num_envs, *column.shape), column.dtype) for name, column in starts.items()}
         self._returns, self._lengths = np.zeros((n, num_envs)), np.zeros((n, num_envs), np.int64)
         self._head = 0
 
     def add(self, step: Step) -> Arrays:
-        """The transitions that this step completes, oldest first."""
+        """Return the transitions that this step completes, oldest first."""
         items = {**step.obs, "action": step.action}
         for name in self._extras:
             items[name] = step.extras[name]

@@ -1,4 +1,4 @@
-"""Rings of items, drawn uniformly or by priority. An item is one row of every column."""
+"""Replay buffers, with uniform or prioritized sampling. An item, such as a transition, is one row of every column."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -10,18 +10,18 @@ from graphrl.core.state import State, Stateful
 from graphrl.data import frames
 from graphrl.data.sum_tree import SumTree
 
-Gather = Callable[[np.ndarray], Arrays]  # From slots to their batches.
+Gather = Callable[[np.ndarray], Arrays]  # Takes slots, and returns the batches in them.
 
 
 def item_bytes(columns: dict[str, Column]) -> int:
-    """The size of one item in a batch."""
+    """Return the size of one item in a batch."""
     return sum(math.prod(column.shape) * np.dtype(column.dtype).itemsize for column in columns.values())
 
 
 def stored_bytes(
     columns: dict[str, Column], steps_per_item: int, frames_per_step: Mapping[str, int] | None = None
 ) -> int:
-    """The size of one item in a replay. A step brings one new frame for each image, or its `frames_per_step`."""
+    """Return the size of one item in a replay. A step adds one frame to each image, or its `frames_per_step`."""
     total = item_bytes({name: column for name, column in columns.items() if not column.frame})
     for name, column in columns.items():
         if column.frame:
@@ -31,7 +31,7 @@ def stored_bytes(
 
 
 class Replay(Stateful):
-    """Uniform replay. Items are numbered as they arrive, and item i lies in slot i % capacity."""
+    """A ring buffer with uniform sampling. Items get rising ids as they arrive, and item i is in slot i % capacity."""
 
     state_keys = {"added": "added", "rng": "rng"}
 
@@ -50,9 +50,9 @@ class Replay(Stateful):
         return min(self.added, self.capacity)
 
     def add(self, items: Arrays, errors: np.ndarray | None = None) -> None:
-        """Store a block of items. Their TD errors, where known, are their first priorities."""
+        """Store a block of items. A prioritized replay computes their first priorities from any TD `errors`."""
         count, taken = len(next(iter(items.values()))), 0
-        while taken < count:  # In pieces that end where the ring does.
+        while taken < count:  # Split the block where the ring wraps around.
             start = self.added % self.capacity
             size = min(count - taken, self.capacity - start)
             piece = items if size == count else {name: rows[taken : taken + size] for name, rows in items.items()}
@@ -66,30 +66,30 @@ class Replay(Stateful):
     def sample(
         self, batches: int, batch_size: int, beta: float = 1.0, gather: Gather | None = None
     ) -> tuple[Arrays, np.ndarray]:
-        """Columns of [batches, batch_size, ...], or what `gather` gives for their slots, and the items' numbers."""
-        slots, more = self._draw(batches, batch_size, beta)
+        """Return columns of [batches, batch_size, ...], or `gather` of their slots, and the items' ids."""
+        slots, weights = self._draw(batches, batch_size, beta)
         newest = self.added - 1
-        numbers = slots if newest < self.capacity else newest - (newest - slots) % self.capacity
-        return (gather or self.gather)(slots) | more, numbers
+        ids = slots if newest < self.capacity else newest - (newest - slots) % self.capacity
+        return (gather or self.gather)(slots) | weights, ids
 
     def _draw(self, batches: int, batch_size: int, beta: float) -> tuple[np.ndarray, Arrays]:
-        """The slots, and the columns that follow from drawing them."""
-        return self.draw(batches, batch_size), {}
+        """Return the slots, and the column of importance weights if there is one."""
+        return self.sample_slots(batches, batch_size), {}
 
-    def draw(self, batches: int, batch_size: int, coming: int = 0) -> np.ndarray:
-        """The slots of uniform batches, as they would be drawn once the `coming` items had been added."""
-        return self.rng.integers(min(self.added + coming, self.capacity), size=(batches, batch_size))
+    def sample_slots(self, batches: int, batch_size: int, new_items: int = 0) -> np.ndarray:
+        """Sample slots uniformly, as if `new_items` more items had been added."""
+        return self.rng.integers(min(self.added + new_items, self.capacity), size=(batches, batch_size))
 
-    def are_settled(self, slots: np.ndarray, coming: int) -> bool:
-        """Whether none of the `coming` items will be written to one of these."""
-        return bool(((slots - self.added) % self.capacity).min() >= coming)
+    def would_overwrite(self, slots: np.ndarray, new_items: int) -> bool:
+        """Return whether adding this many items would write to any of the slots."""
+        return bool(((slots - self.added) % self.capacity).min() < new_items)
 
     def gather(self, slots: np.ndarray) -> Arrays:
         batch = {name: column.take(slots, axis=0) for name, column in self._columns.items()}
         return batch | self._images.take(slots) if self._has_images else batch
 
     def stored(self, slots: np.ndarray) -> Arrays:
-        """As `gather`, with each image as the row of its frames."""
+        """Like `gather`, but return each image as a row of its frames' `bytes`."""
         return {name: column[slots] for name, column in self._columns.items()} | self._images.frames(slots)
 
     def get_state(self) -> State:
@@ -131,19 +131,19 @@ class PrioritizedReplay(Replay):
             self.tree.update_span(0, start + count - self.capacity, self.top_priority)
 
     def _draw(self, batches: int, batch_size: int, beta: float) -> tuple[np.ndarray, Arrays]:
-        """Each batch draws once from each of its equal shares of the mass, and gets a `weight` column."""
+        """Sample with stratification: a batch takes one item from each of `batch_size` equal ranges of priority."""
         mass = (np.arange(batch_size) + self.rng.random((batches, batch_size))) * (self.tree.total / batch_size)
         slots = self.tree.find(mass.ravel()).reshape(mass.shape)
         return slots, {"weight": ((self.tree.smallest / self.tree.values[slots]) ** beta).astype(np.float32)}
 
-    def update_priorities(self, numbers: np.ndarray, errors: np.ndarray) -> None:
-        """Rank items by their new errors. Items that have been overwritten since they were drawn are passed over."""
-        present = numbers >= self.added - self.capacity
-        numbers, errors = numbers[present], errors[present]
+    def update_priorities(self, ids: np.ndarray, errors: np.ndarray) -> None:
+        """Set priorities from new TD errors. Skip items that have been overwritten since they were sampled."""
+        present = ids >= self.added - self.capacity
+        ids, errors = ids[present], errors[present]
         priorities = (np.abs(errors, dtype=np.float64) + self.epsilon) ** self.alpha
         priorities = np.where(np.isfinite(errors), priorities, self.top_priority)
         self.top_priority = float(priorities.max(initial=self.top_priority))
-        self.tree.update(numbers % self.capacity, priorities)
+        self.tree.update(ids % self.capacity, priorities)
 
     def get_state(self) -> State:
         return {**super().get_state(), "priorities": self.tree.values[: len(self)]}

@@ -13,7 +13,7 @@ from graphrl.data.adder import Adder
 
 @dataclass
 class _Episode(Stateful):
-    """The part of an episode that sequences still to come will need."""
+    """The part of an episode that its remaining sequences need."""
 
     rows: list[Arrays]  # The steps from `offset` on.
     offset: int = 0
@@ -32,7 +32,7 @@ class _Episode(Stateful):
 
 
 class SequenceAdder(Adder):
-    """Cuts each episode into windows, one every `period` steps, until its last step lies in one.
+    """Cuts each episode into overlapping windows, one every `period` steps, until its last step is trained in one.
 
     A window has `burn_in` steps, then T trained steps, then n more observations. Where these reach beyond the
     episode they are zeros. `first` marks the episode's first step, and `state` is the actor's before the window.
@@ -41,7 +41,7 @@ class SequenceAdder(Adder):
     observation that they lead to, counted from the first trained step; a `mask` that is 0 on padding; and the
     policy's `extras`.
 
-    With a `feedback_size`, `previous` has that many of the last columns of the actor's state at each observation.
+    With a `feedback_size`, `previous` has the previous action and reward for each observation, from the actor's state.
     """
 
     state_keys = {"episodes": "_episodes"}
@@ -62,10 +62,10 @@ class SequenceAdder(Adder):
     ) -> None:
         self._extras, self._feedback_size = extras or {}, feedback_size
         self._n, self._gamma, self._length, self._burn_in, self.steps_per_item = n, gamma, length, burn_in, period
-        shown = specs.obs_columns() | ({"previous": Column((feedback_size,))} if feedback_size else {})
-        self._obs_names, span = list(shown), burn_in + length + n
+        observations = specs.obs_columns() | ({"previous": Column((feedback_size,))} if feedback_size else {})
+        self._obs_names, span = list(observations), burn_in + length + n
         self.columns = {
-            **{name: column.over(span) for name, column in shown.items()},
+            **{name: column.over(span) for name, column in observations.items()},
             "first": Column((span,)),
             "state": Column((state_size,)),
             "action": specs.action.column.over(length),
@@ -76,16 +76,17 @@ class SequenceAdder(Adder):
         self._episodes = [_Episode([]) for _ in range(num_envs)]
 
     def add(self, step: Step) -> Arrays:
-        """The sequences that this step completes."""
-        columns, items, following = step.obs | {"action": step.action, "reward": step.reward}, [], dict(step.next_obs)
+        items, next_obs = [], dict(step.next_obs)
+        columns = step.obs | {"action": step.action, "reward": step.reward}
         if size := self._feedback_size:
-            columns["previous"], following["previous"] = (step.extras[k][:, -size:] for k in ("state", "next_state"))
+            columns["previous"] = step.extras["state"][:, -size:]
+            next_obs["previous"] = step.extras["next_state"][:, -size:]
         columns |= {name: step.extras[name] for name in ("state", *self._extras)}
         for env, episode in enumerate(self._episodes):
             episode.rows.append({name: column[env] for name, column in columns.items()})
             steps, done = episode.offset + len(episode.rows), step.done[env]
             while done or steps >= episode.start + self._length + self._n - 1:
-                last_obs = {name: obs[env] for name, obs in following.items()}
+                last_obs = {name: obs[env] for name, obs in next_obs.items()}
                 items.append(self._window(episode, last_obs, step.terminated[env]))
                 if done and episode.start + self._length >= steps:
                     self._episodes[env] = _Episode([])
@@ -102,9 +103,9 @@ class SequenceAdder(Adder):
         item = {name: np.zeros(column.shape, column.dtype) for name, column in self.columns.items()}
         warm_up = episode.start - episode.offset
         padding, trained = self._burn_in - warm_up, episode.rows[warm_up:]
-        shown = [*episode.rows, last_obs][: len(item["first"]) - padding]
+        observations = [*episode.rows, last_obs][: len(item["first"]) - padding]
         for name in self._obs_names:
-            item[name][padding : padding + len(shown)] = [row[name] for row in shown]
+            item[name][padding : padding + len(observations)] = [row[name] for row in observations]
         item["first"][padding], item["state"] = episode.offset == 0, episode.rows[0]["state"]
         rewards = [float(row["reward"]) for row in trained]
         for t, row in enumerate(trained[: self._length]):

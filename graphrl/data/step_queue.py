@@ -1,4 +1,4 @@
-"""Lining up the steps of a batch whose environments sit out a step to reset."""
+"""Aligning the steps of a vector environment in which an environment skips a step to reset."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ _GROUPS = ("obs", "next_obs", "extras")
 
 
 class StepQueue(Stateful):
-    """Queues each environment's real steps, and hands them out once every environment has one.
+    """Queues each environment's real steps, and releases a step once every environment has one.
 
-    Environments that reset less often get ahead. After each `span` steps, what they are ahead by is dropped, which
-    keeps the queues short, and a rollout to one policy. The choice goes by the count alone, so it favours no outcome.
-    If the steps that follow will be joined to the earlier ones, as in a replay, such a gap must `cut` the episode.
+    Environments that reset less often get ahead. After every `span` steps, their surplus is dropped. That keeps the
+    queues short, and a rollout's steps from one policy. Dropping depends only on the count, so it adds no bias.
+    Set `cut` if later steps will be joined to earlier ones, as in a replay: a gap then truncates the episode.
     """
 
     state_keys = {"rows": "_rows", "ends": "_ends", "taken": "_taken"}
@@ -30,17 +30,17 @@ class StepQueue(Stateful):
         return bool(self._ends.min() > self._taken)
 
     def put(self, step: Step, skipped: np.ndarray | None) -> None:
-        """The `skipped` environments' rows are no steps. They are written too, where the next real ones will be."""
+        """Queue a step. The `skipped` environments' rows are written too, and overwritten by their next real steps."""
         arrays = {name: getattr(step, name) for name in Step.__slots__ if name not in _GROUPS}
         arrays |= {f"{group}/{name}": rows for group in _GROUPS for name, rows in getattr(step, group).items()}
-        depth = len(self._rows.get("done", "."))
-        if self._ends.max() - self._taken >= depth:  # Doubled, each step is still found at its number % depth.
+        depth = len(self._rows["done"]) if self._rows else 1
+        if self._ends.max() - self._taken >= depth:  # Double the rings. Step i is then still in row i % depth.
             self._rows, depth = {name: np.concatenate([ring, ring]) for name, ring in self._rows.items()}, 2 * depth
-        places = self._ends % depth, self._envs
+        index = self._ends % depth, self._envs
         for name, rows in arrays.items():
             if name not in self._rows:
                 self._rows[name] = np.zeros((depth, *rows.shape), rows.dtype)
-            self._rows[name][places] = rows
+            self._rows[name][index] = rows
         self._ends += 1 if skipped is None else ~skipped
 
     def take(self) -> Step:
@@ -59,5 +59,5 @@ class StepQueue(Stateful):
         return Step(**arrays, **groups)  # type: ignore[arg-type]
 
     def clear(self) -> None:
-        """Drop what is queued, when the episodes that it belongs to could not be restored."""
+        """Drop the queued steps, because their episodes could not be restored."""
         self._ends[:] = self._taken

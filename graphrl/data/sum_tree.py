@@ -1,5 +1,7 @@
 """A sum tree whose operations take whole batches."""
 
+import math
+
 import numpy as np
 
 FAN_OUT = 16  # A level costs a few NumPy calls whatever its width, so the tree is wide and shallow.
@@ -17,9 +19,9 @@ class SumTree:
         depth = 0
         while capacity > top_size * FAN_OUT**depth:
             depth += 1
-        top = -(-capacity // FAN_OUT**depth)
+        top = math.ceil(capacity / FAN_OUT**depth)
         self._sums = [np.zeros(top * FAN_OUT**level) for level in range(depth + 1)]
-        self._least = [np.full(len(level), np.inf) for level in self._sums]
+        self._minimums = [np.full(len(level), np.inf) for level in self._sums]
         self.values = self._sums[-1][:capacity]
 
     @property
@@ -28,37 +30,37 @@ class SumTree:
 
     @property
     def smallest(self) -> float:
-        return float(self._least[0].min())
+        return float(self._minimums[0].min())
 
     def update(self, slots: np.ndarray, values: np.ndarray) -> None:
-        """Set the slots' values. Of two entries for one slot, the later one stands."""
+        """Set the slots' values. Of two entries for one slot, the later one wins."""
         self.values[slots] = values
         values = self.values[slots]
-        self._least[-1][slots] = np.where(values > 0, values, np.inf)
+        self._minimums[-1][slots] = np.where(values > 0, values, np.inf)
         for level in range(len(self._sums) - 1, 0, -1):
             slots = slots // FAN_OUT
             self._sums[level - 1][slots] = _children(self._sums[level], slots).sum(axis=1)
-            self._least[level - 1][slots] = _children(self._least[level], slots).min(axis=1)
+            self._minimums[level - 1][slots] = _children(self._minimums[level], slots).min(axis=1)
 
     def update_span(self, start: int, stop: int, values: np.ndarray | float) -> None:
-        """As `update`, for neighbouring slots, whose few parents are recomputed only once."""
+        """Like `update`, but faster for a range of slots, because each parent is recomputed only once."""
         self.values[start:stop] = values
-        self._least[-1][start:stop] = np.where(self.values[start:stop] > 0, values, np.inf)
+        self._minimums[-1][start:stop] = np.where(self.values[start:stop] > 0, values, np.inf)
         for level in range(len(self._sums) - 1, 0, -1):
             start, stop = start // FAN_OUT, -(-stop // FAN_OUT)
             self._sums[level - 1][start:stop] = self._sums[level].reshape(-1, FAN_OUT)[start:stop].sum(axis=1)
-            self._least[level - 1][start:stop] = self._least[level].reshape(-1, FAN_OUT)[start:stop].min(axis=1)
+            self._minimums[level - 1][start:stop] = self._minimums[level].reshape(-1, FAN_OUT)[start:stop].min(axis=1)
 
     def find(self, mass: np.ndarray) -> np.ndarray:
-        """The slot at which the running sum first exceeds each mass. It is never an empty one."""
+        """Return the slot at which the running sum first exceeds each mass. Its value is never 0."""
         ends = self._sums[0].cumsum()
-        mass = _inside(mass, ends[-1])
+        mass = _clip_mass(mass, ends[-1])
         slots = ends.searchsorted(mass, side="right")
         mass = mass - np.where(slots > 0, ends[slots - 1], 0)
         rows = np.arange(len(mass))
         for level in self._sums[1:]:
             ends = _children(level, slots).cumsum(axis=1)
-            mass = _inside(mass, ends[:, -1])
+            mass = _clip_mass(mass, ends[:, -1])
             child = (ends > mass[:, None]).argmax(axis=1)
             mass = mass - np.where(child > 0, ends[rows, child - 1], 0)
             slots = slots * FAN_OUT + child
@@ -69,6 +71,6 @@ def _children(level: np.ndarray, parents: np.ndarray) -> np.ndarray:
     return level.reshape(-1, FAN_OUT).take(parents, axis=0)
 
 
-def _inside(mass: np.ndarray, total: np.ndarray) -> np.ndarray:
-    """Rounding can carry a mass to a node's very end, where the empty slots lie."""
+def _clip_mass(mass: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """Keep a mass below the total. Rounding could carry it to a node's end, where the empty slots are."""
     return np.minimum(mass, total * (1 - 2**-52))

@@ -1,1 +1,1 @@
-"""Using a trained run: loading, evaluating, filming, collecting and exporting. It knows nothing of training."""
+"""Using a trained run: loading, evaluating, recording videos, collecting datasets and exporting."""

@@ -11,10 +11,10 @@ import numpy as np
 from graphrl.core import seeding
 from graphrl.core.errors import InputError
 from graphrl.data import dataset_files
-from graphrl.data.dataset import field_of
+from graphrl.data.dataset import obs_field
 from graphrl.data.rollout import stack
 from graphrl.envs.source import EnvFunction
-from graphrl.inference.evaluate import source_for
+from graphrl.inference.evaluate import evaluation_source
 from graphrl.inference.restored import restore_agent
 from graphrl.loops.evaluator import Evaluator
 from graphrl.store import files
@@ -39,21 +39,21 @@ def collect(
     Args:
         path: A run, its folder, or one of its checkpoints.
         to: A new `.npz` or `.hdf5` file.
-        episodes: How many to play.
-        epsilon: The share of random actions.
-        best: Take the checkpoint with the best evaluation, and not the newest.
-        seed: Another number gives other episodes.
+        episodes: The number of episodes.
+        epsilon: The probability of a random action.
+        best: Use the checkpoint with the best evaluation instead of the newest.
+        seed: The seed of the episodes.
         env: Another environment with the same spaces, or the function that the run was given.
-        trust_code: Run the code that it names, even if you have not trained with that yourself.
+        trust_code: Run the Python files that the run names, even if you did not train with them yourself.
 
     Returns:
         The episodes' scores.
     """
     target = Path(to).expanduser()
     if target.suffix not in (".npz", *dataset_files.HDF5_SUFFIXES) or not target.parent.is_dir():
-        raise InputError(f"Cannot write the dataset {target}. Name an .npz or .hdf5 file in a folder that exists.")
+        raise InputError(f"Cannot write the dataset {target}. Pass an .npz or .hdf5 file in a folder that exists.")
     if target.exists():
-        raise InputError(f"{target} exists already. Pick another --to, or remove it.")
+        raise InputError(f"{target} exists already. Choose another --to, or remove it.")
     if not 0 <= epsilon <= 1 or episodes < 1 or seed < 0:
         raise InputError("epsilon must lie from 0 to 1, episodes must be at least 1, and seed at least 0.")
     with trust.granted(trust_code):
@@ -63,7 +63,7 @@ def collect(
         if epsilon and not spec.bounded:
             raise InputError("Random actions need finite action bounds. Set epsilon to 0.")
         seeds = seeding.stream(agent.settings.seed, "collected episodes", seed)
-        evaluator = Evaluator(agent.actor, source_for(agent, env), seeds, epsilon)
+        evaluator = Evaluator(agent.actor, evaluation_source(agent, env), seeds, epsilon)
         steps = stack(list(evaluator.steps(episodes)))
 
     arrays = {
@@ -74,16 +74,14 @@ def collect(
         "timeouts": (steps.done & ~steps.terminated)[:, 0],
     }
     for part in specs.obs:
-        arrays[field_of(part)] = steps.obs[part.name][:, 0]
-        arrays["next_" + field_of(part)] = steps.next_obs[part.name][:, 0]
-    if spec.kind == "Discrete":
-        count = spec.choices[0]
-        if agent.action_repeat == 1:  # A held action is no draw from these.
-            arrays["action_probs"] = (1 - epsilon) * np.eye(count, dtype=np.float32)[steps.extras["greedy"][:, 0]]
-            arrays["action_probs"] += epsilon / count
+        arrays[obs_field(part)] = steps.obs[part.name][:, 0]
+        arrays["next_" + obs_field(part)] = steps.next_obs[part.name][:, 0]
+    if spec.kind == "Discrete" and agent.action_repeat == 1:  # A repeated action is not sampled from these.
+        one_hot = np.eye(spec.choices[0], dtype=np.float32)[steps.extras["greedy"][:, 0]]
+        arrays["action_probs"] = (1 - epsilon) * one_hot + epsilon / spec.choices[0]
     try:
         with files.replacing(target) as file:
             dataset_files.write(file, arrays, hdf5=target.suffix != ".npz")
     except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror}. Pick another --to.") from None
+        raise InputError(f"Cannot write {target}: {error.strerror}. Choose another --to.") from None
     return evaluator.evaluation(agent.step)

@@ -13,7 +13,7 @@ from graphrl.envs.source import EnvFunction, EnvSource
 from graphrl.envs.spaces import check_spaces
 from graphrl.envs.vector.backends import resolved
 from graphrl.inference.restored import RestoredAgent, restore_agent
-from graphrl.inference.video import Video
+from graphrl.inference.video import VideoWriter
 from graphrl.loops.evaluator import Evaluator
 from graphrl.store.folder import PathLike
 from graphrl.store.results import Evaluation
@@ -35,42 +35,39 @@ def evaluate(
 
     Args:
         path: A run, its folder, or one of its checkpoints.
-        episodes: How many to play.
-        best: Take the checkpoint with the best evaluation, and not the newest.
-        seed: Another number gives other episodes.
-        video: An `.mp4` or `.gif` file to film the first episode in. It needs the `video` extra.
+        episodes: The number of episodes.
+        best: Use the checkpoint with the best evaluation instead of the newest.
+        seed: The seed of the episodes.
+        video: An `.mp4` or `.gif` file for a video of the first episode. It needs the `video` extra.
         env: Another environment with the same spaces, or the function that the run was given.
         stochastic: Sample the policy's actions, instead of taking the greedy ones.
-        trust_code: Run the code that it names, even if you have not trained with that yourself.
+        trust_code: Run the Python files that the run names, even if you did not train with them yourself.
     """
     if episodes < 1 or seed < 0:
         raise InputError(f"episodes is {episodes} and seed is {seed}, but they must be at least 1 and at least 0.")
-    film = None if video is None else Video(Path(video))
+    writer = None if video is None else VideoWriter(Path(video))
     with trust.granted(trust_code):
         agent = restore_agent(path, best=best, own_env=not env)
-    with contextlib.closing(agent), film or contextlib.nullcontext():
-        source, seeds = source_for(agent, env), seeding.stream(agent.settings.seed, "fresh episodes", seed)
-        evaluator = Evaluator(
-            agent.actor, dataclasses.replace(source, renders=bool(film)), seeds, stochastic=stochastic
-        )
+    with contextlib.closing(agent), contextlib.closing(writer) if writer else contextlib.nullcontext():
+        source = dataclasses.replace(evaluation_source(agent, env), renders=bool(writer))
+        seeds = seeding.stream(agent.settings.seed, "fresh episodes", seed)
+        evaluator = Evaluator(agent.actor, source, seeds, stochastic=stochastic)
         if stochastic and not agent.actor.is_stochastic:
-            logging.getLogger("graphrl").warning(
-                "This policy has no distribution to sample, so it acts as it always does."
-            )
-        evaluator.play(episodes, film.watch if film else None)
+            logging.getLogger("graphrl").warning("This policy has no distribution to sample, so it acts greedily.")
+        evaluator.play(episodes, writer.add_frame if writer else None)
         return evaluator.evaluation(agent.step)
 
 
-def source_for(agent: RestoredAgent, env: str | EnvFunction | None) -> EnvSource:
-    """The run's evaluation environment, or another one with its spaces."""
+def evaluation_source(agent: RestoredAgent, env: str | EnvFunction | None) -> EnvSource:
+    """Return the run's evaluation environment, or `env` after checking that it has the same spaces."""
     settings = agent.settings
     if callable(env):
         source = dataclasses.replace(EnvSource.for_evaluation(settings), function=env, python=None, strict=False)
     elif env:
         source = EnvSource.for_evaluation(dataclasses.replace(settings, eval_env=env, eval_env_kwargs={}))
     elif settings.has_eval_env:
-        source = dataclasses.replace(EnvSource.for_evaluation(settings), strict=False)  # As the run was begun.
+        source = dataclasses.replace(EnvSource.for_evaluation(settings), strict=False)  # Training accepted it.
     else:
-        raise InputError("This run was trained without an environment. Name one with --env.")
+        raise InputError("This run was trained without an environment. Pass one with --env.")
     check_spaces(source := resolved(source), agent.actor.specs)
     return source

@@ -18,7 +18,7 @@ from graphrl.core.obs_checks import clashing_names
 from graphrl.core.specs import Arrays, ObsPart
 from graphrl.core.version import __version__
 from graphrl.graph.variables import variable
-from graphrl.inference.restored import Restored, restore
+from graphrl.inference.restored import RestoredModel, restore
 from graphrl.runtime.export_formats import FORMATS, Format
 from graphrl.runtime.model import Model
 from graphrl.runtime.serving import input_name
@@ -32,16 +32,17 @@ CHECKED_OBSERVATIONS = 64
 def export(
     path: PathLike, to: PathLike, *, best: bool = False, format: str | None = None, trust_code: bool = False
 ) -> Path:
-    """Write a run's greedy policy in a form that runs without graphrl. It appears only once it has been loaded back,
-    and has given the live policy's outputs.
+    """Write a run's greedy policy in a format that runs without graphrl.
+
+    The export is loaded back and compared with the live policy before it is moved to `to`.
 
     Args:
         path: A run, its folder, or one of its checkpoints.
         to: A new folder for `savedmodel` and `saver`, or a new file for `onnx` and `tflite`.
-        best: Take the checkpoint with the best evaluation, and not the newest.
-        format: `savedmodel`, `saver`, `onnx` or `tflite`. The last two need the extras of their names. By default
-            it is the one that the suffix of `to` names, or else `savedmodel`.
-        trust_code: Run the code that it names, even if you have not trained with that yourself.
+        best: Use the checkpoint with the best evaluation instead of the newest.
+        format: `savedmodel`, `saver`, `onnx` or `tflite`. The last two need the extra of the same name. The default
+            follows the suffix of `to`, and is otherwise `savedmodel`.
+        trust_code: Run the Python files that the run names, even if you did not train with them yourself.
 
     Returns:
         The export's path.
@@ -52,50 +53,51 @@ def export(
 
 
 def format_for(to: PathLike, format: str | None) -> str:
-    meant = Path(to).suffix[1:].lower()
-    if format and meant in FORMATS and meant != format:
-        raise InputError(f"{to} is named as {meant}, and --format is {format}. Change one of the two.")
-    return format or (meant if meant in FORMATS else "savedmodel")
+    suffix = Path(to).suffix[1:].lower()
+    if format and suffix in FORMATS and suffix != format:
+        raise InputError(f"{to} is named as {suffix}, and --format is {format}. Change one of the two.")
+    return format or (suffix if suffix in FORMATS else "savedmodel")
 
 
 def write_export(path: PathLike, to: PathLike, *, best: bool, format: str) -> dict[str, Any]:
-    """Returns the export's description, which is also in it."""
+    """Write the export, and return the description that is stored in it."""
     if format not in FORMATS:
         raise InputError(f"There is no format {format!r}. Use one of {', '.join(FORMATS)}.")
     kind, target = FORMATS[format], Path(to).expanduser()
     if target.exists() and not (kind.is_folder and target.is_dir() and not any(target.iterdir())):
-        raise InputError(f"{target} exists already. Pick another --to, or remove it.")
+        raise InputError(f"{target} exists already. Choose another --to, or remove it.")
     kind.check_installed()
     with contextlib.closing(restore(path, best=best)) as restored, contextlib.ExitStack() as stack:
         if clash := clashing_names(restored.specs.obs):
-            raise InputError(f"{clash} Then train on with --init-from.")
+            raise InputError(f"{clash} Then continue training with --init-from.")
         inputs, live = _example(restored)
         description = _description(restored, inputs)
-        stack.callback((writer := _writer(kind, restored)).model.close)
+        writer = _writer(kind, restored)
+        stack.callback(writer.model.close)
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            # TensorFlow takes the brackets and stars in a path for a pattern, so it does not get the user's.
+            # TensorFlow reads brackets and stars in a path as a pattern, so it never sees the user's path.
             draft = Path(stack.enter_context(tempfile.TemporaryDirectory()), "model")
-            with _explaining_conversion(format):
+            with _conversion_errors(format):
                 writer.write(draft, description)
                 outputs = writer.run(draft, inputs)
             for name, expected in live.items():
                 if outputs[name].shape != expected.shape or not np.allclose(outputs[name], expected, 1e-4, 1e-5):
                     raise RunError(f"The export's {name} differs from the live policy's, so it was not written.")
-            beside = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=target.parent)), "model")
-            shutil.move(draft, beside)
-            beside.replace(target)
+            staged = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=target.parent)), "model")
+            shutil.move(draft, staged)  # Onto the target's file system, so that the rename is atomic.
+            staged.replace(target)
         except OSError as error:
             raise InputError(
-                f"Cannot write {target}: {error.strerror or 'the copy failed'}. Free some space, or pick another --to."
+                f"Cannot write {target}: {error.strerror or 'the copy failed'}. Free some space, or change --to."
             ) from None
     return description
 
 
-def _example(restored: Restored) -> tuple[Arrays, Arrays]:
-    """Made-up inputs and the live policy's outputs, by their exported names."""
+def _example(restored: RestoredModel) -> tuple[Arrays, Arrays]:
+    """Return random inputs and the live policy's outputs for them, by their exported names."""
     rng = np.random.default_rng(0)
-    inputs = {part.name: _made_up(part, rng) for part in restored.specs.obs}
+    inputs = {part.name: _random_obs(part, rng) for part in restored.specs.obs}
     if restored.state_size:
         inputs["state"] = rng.uniform(-1, 1, (CHECKED_OBSERVATIONS, restored.state_size)).astype(np.float32)
     live = {"next_state" if name == "state" else name: output for name, output in restored.act(inputs).items()}
@@ -103,7 +105,7 @@ def _example(restored: Restored) -> tuple[Arrays, Arrays]:
     return {input_name(name): array for name, array in inputs.items()}, live
 
 
-def _description(restored: Restored, inputs: Arrays) -> dict[str, Any]:
+def _description(restored: RestoredModel, inputs: Arrays) -> dict[str, Any]:
     return {
         "format": EXPORT.version,
         "graphrl": __version__,
@@ -115,20 +117,22 @@ def _description(restored: Restored, inputs: Arrays) -> dict[str, Any]:
     }
 
 
-def _writer(kind: type[Format], restored: Restored) -> Format:
-    """It has a model of its own, with only the ops of the export."""
+def _writer(kind: type[Format], restored: RestoredModel) -> Format:
+    """Build a second model, with only the export's ops, and return the format's writer for it."""
     model, weights = Model(restored.model.algorithm), restored.get_weights()
     signatures = restored.signatures(model)
-    with model.building():  # A run that starts from the checkpoint needs the weights that only training reads.
-        for name in sorted(weights.keys() - restored.model.variables.keys()) if kind is FORMATS["saver"] else ():
-            variable(name, weights[name].shape, 0.0)
+    if kind is FORMATS["saver"]:  # A run that starts from this checkpoint also needs the training-only weights.
+        with model.building():
+            for name in sorted(weights.keys() - restored.model.variables.keys()):
+                variable(name, weights[name].shape, 0.0)
     model.start(finalize=False)
     model.set_state(weights | restored.model.get_state())
     return kind(model, signatures)
 
 
 @contextlib.contextmanager
-def _explaining_conversion(format: str) -> Iterator[None]:
+def _conversion_errors(format: str) -> Iterator[None]:
+    """Turn a converter's exception into an OSError if the disk is full, and otherwise into an InputError."""
     try:
         yield
     except Exception as error:  # Each converter and runtime has errors of its own for an op that it lacks.
@@ -142,7 +146,7 @@ def _explaining_conversion(format: str) -> Iterator[None]:
         raise InputError(f"This policy does not convert to {format}: {cause}. Export a savedmodel instead.") from None
 
 
-def _made_up(part: ObsPart, rng: np.random.Generator) -> np.ndarray:
+def _random_obs(part: ObsPart, rng: np.random.Generator) -> np.ndarray:
     shape = (CHECKED_OBSERVATIONS, *part.shape)
     if part.kind == "category":
         return (rng.integers(part.sizes, size=(shape[0], len(part.sizes))) + part.starts).reshape(shape)

@@ -17,11 +17,11 @@ from graphrl.inference.restored import restore
 from graphrl.store.folder import PathLike
 from graphrl.user_code import trust
 
-_PARAMETERS = ("probabilities", "mean", "std")
+_DISTRIBUTION_PARAMETERS = ("probabilities", "mean", "std")
 
 
 class TrainedPolicy:
-    """What `load` returns. It runs on the CPU.
+    """The policy that `load` returns. It runs on the CPU.
 
     Its methods take the environment's raw observations, one or a batch, and apply the run's normalization. Given one
     observation, they return results without the batch axis. Actions are in the environment's units.
@@ -52,7 +52,7 @@ class TrainedPolicy:
         Args:
             obs: An observation, or a batch of them.
             state: For a recurrent policy, the state that the last call returned.
-            episode_start: Where this is true, the state starts afresh.
+            episode_start: Where this is true, the state is reset.
             deterministic: If false, a stochastic policy is sampled and noisy layers are on.
             reward: The raw reward of the last step, which a policy with `previous_action_and_reward` requires.
 
@@ -64,7 +64,7 @@ class TrainedPolicy:
         return outputs["action"][0] if single else outputs["action"], outputs.get("state")
 
     def value(self, obs: Any, state: np.ndarray | None = None, *, reward: Any = None) -> np.ndarray:
-        """The critic's estimate under the greedy policy, in the units of the rewards that it was trained on.
+        """Return the critic's estimate under the greedy policy, in the units of the rewards that it was trained on.
 
         Args:
             obs: An observation, or a batch of them.
@@ -78,32 +78,32 @@ class TrainedPolicy:
     def q_values(
         self, obs: Any, action: Any = None, state: np.ndarray | None = None, *, reward: Any = None
     ) -> np.ndarray:
-        """The critic's action values, in the units of the rewards that it was trained on.
+        """Return the critic's action values, in the units of the rewards that it was trained on.
 
         Args:
             obs: An observation, or a batch of them.
-            action: The action to value. Without it, a Q-network gives a value for each discrete action. SAC gives
+            action: The action to evaluate. Without it, a Q-network gives a value for each discrete action. SAC gives
                 the lower of its two critics, and TD3 its first.
             state: A recurrent policy's state.
             reward: The raw reward of the last step, as for `predict`.
         """
         if action is None and "q_value" in self._tensors[1] and "q" not in self._tensors[1]:
-            raise InputError("This agent has continuous actions. Pass the action to value.")
+            raise InputError("This agent has continuous actions. Pass the action to evaluate.")
         name = "q" if action is None else "q_value"
         return self._run([name], obs, state, action, "has no action values. Use value.", reward)[name]
 
     def action_probabilities(self, obs: Any, state: np.ndarray | None = None) -> np.ndarray:
-        """The probability of each discrete action. With several entries in an action, theirs stand side by side.
+        """Return each discrete action's probability. For an action with several entries, these are concatenated.
 
         Args:
             obs: An observation, or a batch of them.
             state: A recurrent policy's state.
         """
-        lack = "has no probabilities of discrete actions. Use distribution or q_values."
-        return self._run(["probabilities"], obs, state, None, lack)["probabilities"]
+        if_missing = "has no probabilities of discrete actions. Use distribution or q_values."
+        return self._run(["probabilities"], obs, state, None, if_missing)["probabilities"]
 
     def distribution(self, obs: Any, state: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        """The parameters of a stochastic policy's distribution.
+        """Return the parameters of a stochastic policy's distribution.
 
         Args:
             obs: An observation, or a batch of them.
@@ -113,21 +113,21 @@ class TrainedPolicy:
             `probabilities` for discrete actions, or a Gaussian's `mean` and `std`. SAC's Gaussian is the one before
             its tanh.
         """
-        names = [name for name in _PARAMETERS if name in self._tensors[1]] or _PARAMETERS
+        names = [name for name in _DISTRIBUTION_PARAMETERS if name in self._tensors[1]] or _DISTRIBUTION_PARAMETERS
         return self._run(names, obs, state, None, "is deterministic, so it has no distribution. Use q_values.")
 
     def log_prob(self, obs: Any, action: Any, state: np.ndarray | None = None) -> np.ndarray:
-        """The logarithm of an action's probability, or of its density over the environment's actions.
+        """Return an action's log-probability, or its log-density over the environment's actions.
 
         Args:
             obs: An observation, or a batch of them.
-            action: An action for each. For PPO and its kin, the density is that from before clipping to the bounds.
+            action: One for each observation. For on-policy algorithms, the density ignores clipping to the bounds.
             state: A recurrent policy's state.
         """
         return self._run(["log_prob"], obs, state, action, "has no distribution over actions.")["log_prob"]
 
     def get_weights(self) -> dict[str, np.ndarray]:
-        """A copy of every variable under `main/`, by name. `init_from` takes them as saved by `numpy.savez`."""
+        """Return a copy of every variable under `main/`, by name. `init_from` reads them from a `numpy.savez` file."""
         return self._restored.get_weights()
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
@@ -141,7 +141,7 @@ class TrainedPolicy:
             if name not in known:
                 raise InputError(f"There is no weight {name!r}.{suggestion(name, known) or ' See get_weights.'}")
             if array.shape != known[name].shape:
-                raise InputError(f"{name} has the shape {array.shape}. Give it {known[name].shape}.")
+                raise InputError(f"{name} has the shape {array.shape}. It must be {known[name].shape}.")
         self._restored.set_weights(arrays)
 
     @property
@@ -165,20 +165,22 @@ class TrainedPolicy:
 
     @functools.cached_property
     def _tensors(self) -> tuple[Tensors, Tensors]:
+        """The graph's inputs and its outputs, which are built on first use."""
         return self._restored.tensors()
 
     def _run(
-        self, names: Any, obs: Any, state: np.ndarray | None, action: Any, lack: str, reward: Any = None
+        self, names: Any, obs: Any, state: np.ndarray | None, action: Any, if_missing: str, reward: Any = None
     ) -> Arrays:
+        """Fetch the named outputs. `if_missing` completes the error message if the algorithm does not have them."""
         feeds, outputs = self._tensors
         if any(name not in outputs for name in names):
-            raise InputError(f"A policy of {self._restored.model.settings.algo.rpartition(':')[2]} {lack}")
+            raise InputError(f"A policy of {self._restored.model.settings.algo.rpartition(':')[2]} {if_missing}")
         inputs, single = self._inputs(obs, state, None, reward)
         if action is not None:
             inputs["given_action"] = self._actions(action, len(inputs["state"]), single)
         feed_dict = {feeds[name]: inputs[name] for name in inputs if name in feeds}
-        found = self._restored.model.session.run({name: outputs[name] for name in names}, feed_dict)
-        return {name: array[0] if single else array for name, array in found.items()}
+        results = self._restored.model.session.run({name: outputs[name] for name in names}, feed_dict)
+        return {name: array[0] if single else array for name, array in results.items()}
 
     def _actions(self, action: Any, count: int, single: bool) -> np.ndarray:
         assert isinstance(self._restored.specs, Specs)
@@ -195,7 +197,9 @@ class TrainedPolicy:
     def _inputs(
         self, obs: Any, state: np.ndarray | None, episode_start: Any = None, reward: Any = None
     ) -> tuple[Arrays, bool]:
-        self._restored.model.changes.count += self._shares_session  # Its holder may have assigned to variables.
+        """Validate the arguments, and return them as a batch, and whether `obs` was a single observation."""
+        if self._shares_session:  # The caller may have assigned to variables.
+            self._restored.model.weights_version.number += 1
         inputs, leading = {}, set()
         for part in self._restored.specs.obs:
             try:
@@ -211,29 +215,29 @@ class TrainedPolicy:
         if len(leading) > 1:
             raise InputError("The observation's parts have different batch sizes. Pass the same number of each.")
         batch = leading.pop()
-        memory = np.zeros((batch[0] if batch else 1, self._restored.state_size), np.float32)
-        if state is not None and memory.size:
-            if np.shape(state) != memory.shape:
-                raise InputError(f"state has the shape {np.shape(state)}, not {memory.shape}. Pass what predict gave.")
+        states = np.zeros((batch[0] if batch else 1, self._restored.state_size), np.float32)
+        if state is not None and states.size:
+            if np.shape(state) != states.shape:
+                raise InputError(f"state has the shape {np.shape(state)}, not {states.shape}. Pass predict's state.")
             fresh = np.reshape(False if episode_start is None else episode_start, (-1, 1))
-            memory[:] = state
+            states[:] = state
             if self._restored.feedback_size and reward is not None:
-                if np.size(reward) != len(memory):
+                if np.size(reward) != len(states):
                     raise InputError(f"There are {np.size(reward)} rewards. Pass one for each observation.")
-                memory[:, -1] = np.ravel(reward)
+                states[:, -1] = np.ravel(reward)
             elif self._restored.feedback_size and not fresh.all():
                 raise InputError("This policy reads the last step's reward. Pass it as reward=, along with the state.")
-            memory = np.where(fresh, np.float32(0), memory)
-        return inputs | {"state": memory}, not batch
+            states = np.where(fresh, np.float32(0), states)
+        return inputs | {"state": states}, not batch
 
 
 def load(path: PathLike, *, best: bool = False, trust_code: bool = False) -> TrainedPolicy:
-    """Load a run's policy. That needs neither its environment nor its replay.
+    """Load a run's policy. This needs neither its environment nor its replay buffer.
 
     Args:
         path: A run, its folder, or one of its checkpoints.
-        best: Take the checkpoint with the best evaluation, and not the newest.
-        trust_code: Run the code that it names, even if you have not trained with that yourself.
+        best: Use the checkpoint with the best evaluation instead of the newest.
+        trust_code: Run the Python files that the run names, even if you did not train with them yourself.
     """
     with trust.granted(trust_code):
         return TrainedPolicy(path, best=best)

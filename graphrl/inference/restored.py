@@ -1,4 +1,4 @@
-"""A run's trained networks, back in a session on the CPU."""
+"""Restoring a run's trained networks into a session on the CPU."""
 
 from __future__ import annotations
 
@@ -26,55 +26,55 @@ from graphrl.store.checkpoints import POLICY_BRANCHES
 from graphrl.store.folder import PathLike, RunFolder
 
 
-class Restored(ABC):
-    """Its inputs are batches of raw observation parts, and for a recurrent policy a `state`."""
+class RestoredModel(ABC):
+    """A checkpoint's networks. Their `inputs` are a batch of raw observations and a recurrent policy's `state`."""
 
     state_size, feedback_size, action_repeat, has_values = 0, 0, 1, True
 
     def __init__(self, model: Model[Any], checkpoint: State) -> None:
-        """Starts the model, whose graph stays open to more ops."""
+        """Start the model without finalizing its graph, and load the checkpoint."""
         self.model, self.step = model, int(checkpoint["steps"])
         self.specs: ObsSpecs = model.algorithm.specs
         model.start(finalize=False)
         main = {name: value for name, value in checkpoint["model"].items() if name.startswith("main/")}
-        # Those that only training reads, such as TD3's second critic, have no variable here.
-        self._idle_weights = {name: np.array(value) for name, value in main.items() if name not in model.variables}
+        # Weights that only training reads, such as TD3's second critic, have no variable here.
+        self._training_only = {name: np.array(value) for name, value in main.items() if name not in model.variables}
         for name, var in model.variables.items():
             if name in checkpoint["model"] and (shape := checkpoint["model"][name].shape) != var.shape:
                 raise InputError(
                     f"The checkpoint's {name} has the shape {shape}, and the network's {var.shape}. "
-                    "Put the config and the code back as they were."
+                    "Restore the run's original config and code."
                 )
         model.set_state(checkpoint["model"])
 
     @abstractmethod
     def act(self, inputs: Arrays, *, deterministic: bool = True) -> Arrays:
-        """The `action` as the environment takes it, and a recurrent policy's next `state`."""
+        """Return the `action` in the environment's units, and a recurrent policy's next `state`."""
 
     @abstractmethod
     def values(self, inputs: Arrays) -> np.ndarray: ...
 
     @abstractmethod
     def signatures(self, model: Model[Any]) -> serving.Signatures:
-        """Build them in another model of the same algorithm, from ops that every converter knows."""
+        """Build the export's signatures in another model of this algorithm, from ops that every converter supports."""
 
     @abstractmethod
     def tensors(self) -> tuple[Tensors, Tensors]:
-        """Add to its graph, and return the inputs and the outputs by name."""
+        """Build the inputs and the outputs of `TrainedPolicy.tensors` in this model's graph."""
 
     def get_weights(self) -> Arrays:
-        return {name: value.copy() for name, value in sorted((self.model.read("main") | self._idle_weights).items())}
+        return {name: value.copy() for name, value in sorted((self.model.read("main") | self._training_only).items())}
 
     def set_weights(self, weights: Arrays) -> None:
-        self._idle_weights |= {name: value for name, value in weights.items() if name in self._idle_weights}
-        if used := {name: value for name, value in weights.items() if name not in self._idle_weights}:
+        self._training_only |= {name: value for name, value in weights.items() if name in self._training_only}
+        if used := {name: value for name, value in weights.items() if name not in self._training_only}:
             self.model.write(used)
 
     def close(self) -> None:
         self.model.close()
 
 
-class RestoredAgent(Restored):
+class RestoredAgent(RestoredModel):
     def __init__(self, settings: Settings, checkpoint: State) -> None:
         registry.find_agent(settings.algo)
         model = Model(registry.instance(settings, Specs.from_plain(checkpoint["specs"])))
@@ -99,7 +99,7 @@ class RestoredAgent(Restored):
         return self.actor.values(inputs)
 
     def signatures(self, model: Model[Any]) -> serving.Signatures:
-        return serving.agent_signatures(model, Actor(model, few_rows=False))
+        return serving.agent_signatures(model, Actor(model, portable=True))
 
     def tensors(self) -> tuple[Tensors, Tensors]:
         signatures = serving.agent_signatures(self.model, self.actor)
@@ -107,12 +107,12 @@ class RestoredAgent(Restored):
         return signatures.inputs | {"given_action": given}, internals | signatures.outputs()
 
 
-class RestoredFrameModel(Restored):
+class RestoredFrameModel(RestoredModel):
     """`predict` and exports give the model's output where an agent's give the action."""
 
     def __init__(self, settings: Settings, checkpoint: State) -> None:
         model = Model(registry.find(settings.algo)(settings, ObsSpecs.from_plain(checkpoint["specs"])))
-        inputs, output, value = self._own = self.signatures(model)
+        inputs, output, value = self._signatures = self.signatures(model)
         self._output, self._value = model.function(inputs, output), model.function(inputs, value)
         super().__init__(model, checkpoint)
 
@@ -126,26 +126,25 @@ class RestoredFrameModel(Restored):
         return serving.frame_model_signatures(model)
 
     def tensors(self) -> tuple[Tensors, Tensors]:
-        return self._own.inputs, self._own.outputs()
+        return self._signatures.inputs, self._signatures.outputs()
 
 
-def restore(path: PathLike, *, best: bool = False) -> Restored:
+def restore(path: PathLike, *, best: bool = False) -> RestoredModel:
     settings, checkpoint = _read(path, best, common_keys(Flag.NETWORK))
     return (RestoredFrameModel if isinstance(settings, FrameSettings) else RestoredAgent)(settings, checkpoint)
 
 
 def restore_agent(path: PathLike, *, best: bool = False, own_env: bool = True) -> RestoredAgent:
-    """For playing, in the run's `own_env` or in another."""
-    return RestoredAgent(
-        *_read(path, best, None if own_env else (*common_keys(Flag.NETWORK), "wrappers", "env_python"))
-    )
+    """Restore an agent for running episodes. Without `own_env`, the run's own environment code is not loaded."""
+    used = None if own_env else (*common_keys(Flag.NETWORK), "wrappers", "env_python")
+    return RestoredAgent(*_read(path, best, used))
 
 
 def _read(path: PathLike, best: bool, used: Collection[str] | None) -> tuple[Settings, State]:
-    """Of a run's folder, or of one checkpoint. That looks for the run's code in the folder above its own."""
+    """Read a run's folder, or one checkpoint file. For a file, the run's code is looked for two levels up."""
     if (file := Path(path).expanduser()).is_file():
         if best:
-            raise InputError(f"{path} is one checkpoint, so there is no best to pick. Name its run's folder.")
+            raise InputError(f"{path} is one checkpoint, so there is no best to choose. Pass its run's folder.")
         checkpoint, folder = archive.read(file, (*POLICY_BRANCHES, "settings")), RunFolder(file.absolute().parents[1])
         if "settings" not in checkpoint and not folder.config.is_file():
             raise InputError(f"{path} does not hold its settings. Put it back into its run's checkpoints folder.")

@@ -1,8 +1,9 @@
-"""Filming an evaluation's first episode, without a screen."""
+"""Recording a video of an evaluation's first episode, without a display."""
 
 from __future__ import annotations
 
 import ctypes.util
+import math
 import os
 import sys
 import tempfile
@@ -17,16 +18,16 @@ from graphrl.envs.vector import VectorEnv
 MIN_SIDE = 240  # Smaller frames are enlarged by a whole factor.
 
 
-class Video:
-    """A context in which `watch` streams frames to ffmpeg."""
+class VideoWriter:
+    """Streams frames to ffmpeg."""
 
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() not in (".mp4", ".gif") or not path.parent.is_dir():
-            raise InputError(f"Cannot write the video {path}. Name an .mp4 or .gif file in a folder that exists.")
+            raise InputError(f"Cannot write the video {path}. Pass an .mp4 or .gif file in a folder that exists.")
         try:
             tempfile.TemporaryFile(dir=path.parent).close()
         except OSError as error:
-            raise InputError(f"Cannot write the video {path}: {error.strerror}. Pick another folder.") from None
+            raise InputError(f"Cannot write the video {path}: {error.strerror}. Choose another folder.") from None
         self._path, self._ffmpeg = path, import_extra("imageio_ffmpeg", "video", "A video")
         self._writer: Any = None
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
@@ -36,25 +37,23 @@ class Video:
             if ctypes.util.find_library("EGL"):  # MuJoCo reads this when it is imported.
                 os.environ.setdefault("MUJOCO_GL", "egl")
 
-    def __enter__(self) -> Video:
-        return self
+    def add_frame(self, envs: VectorEnv, episode: int) -> None:
+        if episode > 0:
+            return
+        frame = _render(envs)
+        factor = math.ceil(MIN_SIDE / max(frame.shape[:2]))
+        frame = frame.repeat(factor, axis=0).repeat(factor, axis=1)
+        frame = np.pad(frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)])  # H.264 needs even sides.
+        if self._writer is None:
+            self._open(frame, getattr(envs.env, "metadata", {}).get("render_fps") or 30)
+        try:
+            self._writer.send(np.ascontiguousarray(frame))
+        except OSError:  # ffmpeg has exited, and has printed why.
+            raise InputError(f"Cannot write the video {self._path}. Free some space, or choose another path.") from None
 
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         if self._writer:
             self._writer.close()
-
-    def watch(self, envs: VectorEnv, episode: int) -> None:
-        if episode == 0:
-            frame = _render(envs)
-            factor = -(-MIN_SIDE // max(frame.shape[:2]))
-            frame = frame.repeat(factor, axis=0).repeat(factor, axis=1)
-            frame = np.pad(frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)])  # H.264 needs even sides.
-            if self._writer is None:
-                self._open(frame, getattr(envs.env, "metadata", {}).get("render_fps") or 30)
-            try:
-                self._writer.send(np.ascontiguousarray(frame))
-            except OSError:  # ffmpeg has ended, and has said why.
-                raise InputError(f"Cannot write the video {self._path}. Free some space, or pick another.") from None
 
     def _open(self, frame: np.ndarray, fps: float) -> None:
         options: dict[str, Any] = {}
@@ -72,10 +71,8 @@ def _render(envs: VectorEnv) -> np.ndarray:
         frame = envs.render()
     except Exception as error:
         is_mujoco = "mujoco" in type(getattr(envs.env, "unwrapped", envs.env)).__module__
-        cure = (
-            "Without a screen MuJoCo needs EGL, such as Debian's libegl1." if is_mujoco else "Mend its render method."
-        )
-        raise InputError(f"The environment cannot draw itself: {error!r}. {cure}") from None
+        cure = "Headless MuJoCo needs EGL, such as Debian's libegl1." if is_mujoco else "Fix its render method."
+        raise InputError(f"The environment cannot render: {error!r}. {cure}") from None
     if not isinstance(frame, np.ndarray) or frame.ndim != 3:
         raise InputError("The environment's render gave no image. It must support render_mode='rgb_array'.")
     return frame[..., :3].astype(np.uint8)

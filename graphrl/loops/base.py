@@ -1,4 +1,4 @@
-"""What every kind of training loop offers to the run that drives it."""
+"""The interface through which `training/driver.py` runs any training loop."""
 
 from __future__ import annotations
 
@@ -18,64 +18,66 @@ from graphrl.runtime.model import Model
 
 
 class StoppedError(Exception):
-    """Leaves a wait or an evaluation early, because the run has been asked to stop."""
+    """Raised to leave a wait or an evaluation early, because a stop was requested."""
 
 
 class Loop(Stateful, ABC):
-    """Between two calls of `advance` lies a boundary, at which a run may log, evaluate, save or stop."""
+    """The driver calls `advance` repeatedly. It logs, evaluates, saves and stops only between two calls.
+
+    The constructor starts the model, so the learner's ops must have been built.
+    """
 
     state_keys = {"steps": "steps", "model": "model", "learner": "learner", "normalizer": "normalizer"}
 
     actor: Actor | None = None  # A FrameModel has none.
-    data_sha256: str | None = None  # Of a fixed set of data that it learns from.
+    data_sha256: str | None = None  # The hash of the training data, if that is fixed.
 
     def __init__(self, model: Model[Trainable[Any]], learner: Learner, normalizer: Normalizer) -> None:
-        """Starts the model, so the learner must be built."""
         self.model, self.learner, self.normalizer, self.steps = model, learner, normalizer, 0
-        self.inexact: list[str] = []  # Why the run is no longer exact, until the run has recorded it.
+        self.inexact: list[str] = []  # Reasons why the run is not reproducible. The driver records and clears them.
         self.resources = contextlib.ExitStack()
-        self.horizon: float = 0  # Nobody needs a boundary before this step, so `advance` may pass over those.
-        self.stops_at_episodes = False  # Except where an episode ends.
+        self.horizon: float = 0  # The driver has nothing to do before this step, so `advance` may run up to it.
+        self.stops_at_episodes = False  # Whether `advance` must also return when an episode ends, for a callback.
         self.stop_asked: Callable[[], bool] = lambda: False
         with self.resources as on_failure:
-            on_failure.enter_context(devices.arithmetic(model.settings, model.device))
+            on_failure.enter_context(devices.gpu_numerics(model.settings, model.device))
             model.start()
             on_failure.callback(model.close)
             self.resources = on_failure.pop_all()
 
     @abstractmethod
     def advance(self) -> list[Episode]:
-        """Go on to the next boundary, and return the episodes that ended on the way."""
+        """Train for at least one step, and return the episodes that ended."""
 
     def check(self) -> None:
-        """Raise if the run is to stop, or cannot go on. Whatever takes long between two boundaries calls it."""
+        """Raise if a stop was requested or the run cannot continue. Long operations call this regularly."""
         if self.stop_asked():
             raise StoppedError
 
     def rewind(self) -> bool:
-        """After a failure, go back to the last boundary, only to be saved there. Returns whether that could be done."""
+        """Undo a failed `advance` so that a checkpoint can be saved, and return whether that was possible."""
         return False
 
     def report(self) -> dict[str, float | None]:
-        """Statistics since the last report, always under the same names."""
+        """Return the statistics since the last report. The keys are the same each time."""
         return self.learner.report(self.steps)
 
     def advice(self, seconds: float) -> str | None:
-        """What would make it faster, once it has run for this long."""
+        """Return a hint on how to make the run faster, given its duration."""
         return None
 
     def release_envs(self) -> None:
-        """Close the training environments, for a simulator that allows one live instance."""
+        """Close the training environments, for a simulator that allows only one instance at a time."""
 
     def reclaim_envs(self) -> None:
-        """Make them again, in the state that they had."""
+        """Recreate the environments that `release_envs` closed, in the state that they had."""
 
     def segments(self, *, final: bool) -> list[State]:
-        """What `SegmentRecorder.take` gives."""
+        """Return the segments that were recorded since the last call; see `SegmentRecorder`."""
         return []
 
     def replay_bytes(self) -> int:
-        """What the replay will add to the last checkpoint."""
+        """Return the size that the replay buffer will have in the run's last checkpoint."""
         return 0
 
     def close(self) -> None:
@@ -89,7 +91,7 @@ class CollectingLoop(Loop):
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
-        self._take_up_restored()
+        self._handle_env_restarts()
 
     def segments(self, *, final: bool) -> list[State]:
         return self.collector.segment_recorder.take(final)
@@ -99,13 +101,13 @@ class CollectingLoop(Loop):
 
     def reclaim_envs(self) -> None:
         self.collector.reclaim()
-        self._take_up_restored()
+        self._handle_env_restarts()
 
     @abstractmethod
-    def _take_up_restored(self) -> None:
-        """Some environments may have begun new episodes."""
+    def _handle_env_restarts(self) -> None:
+        """Cut off the unfinished episodes of environments that could not be restored, and note why."""
 
 
 def next_multiple(step: int, period: int) -> float:
-    """The first multiple of `period` after `step`. A period of 0 never comes."""
+    """Return the first multiple of `period` after `step`, or infinity if the period is 0."""
     return (step // period + 1) * period if period else float("inf")

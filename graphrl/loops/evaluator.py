@@ -1,4 +1,4 @@
-"""Playing the greedy policy, in an environment of its own."""
+"""Running evaluation episodes, in a separate environment."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from graphrl.envs.vector import Outcome, VectorEnv, make_vector_env
 from graphrl.runtime.actor import Actor
 from graphrl.store.results import Evaluation
 
-Watcher = Callable[[VectorEnv, int], None]  # Called before each step with the environment and the episode's index.
+StepHook = Callable[[VectorEnv, int], None]  # Takes the environment and the episode's index.
 
 
 class Evaluator:
-    """Takes a random action in a share `epsilon` of its steps, which by default is the `eval_epsilon` setting.
+    """Runs the greedy policy, or samples from the policy if `stochastic` is set.
 
-    If it is `stochastic`, the policy's own samples take the place of its greedy actions.
+    It takes a random action with probability `epsilon`, which defaults to the `eval_epsilon` setting.
     """
 
     def __init__(
@@ -35,19 +35,18 @@ class Evaluator:
     ) -> None:
         self._specs, self._actor, self._source, self._seeds = actor.specs, actor, source, seeds
         self._epsilon = actor.settings.evaluation_epsilon if epsilon is None else epsilon
-        self._repeat = actor.action_repeat
         self._noisy = isinstance(actor.settings, ReplaySettings) and actor.settings.noisy_evaluation
         self._stochastic = stochastic
         self.outcomes: list[Outcome] = []
 
-    def steps(self, episodes: int, watch: Watcher | None = None) -> Iterator[Step]:
-        """Each step, with its raw reward and, among its extras, the `greedy` action."""
-        rng, state = self._seeds.spawn(1)[0], self._actor.first_state(1)
+    def steps(self, episodes: int, before_step: StepHook | None = None) -> Iterator[Step]:
+        """Yield each step, with its raw reward, and the policy's action as the extra `greedy`."""
+        rng, state = self._seeds.spawn(1)[0], self._actor.initial_state(1)
         key = np.array([rng.integers(1 << 62), 0]) if self._stochastic or self._noisy else np.zeros(2, np.int64)
         with contextlib.closing(make_vector_env(self._source, self._specs, [self._seeds])) as envs:
             while len(self.outcomes) < episodes:
-                if watch:
-                    watch(envs, len(self.outcomes))
+                if before_step:
+                    before_step(envs, len(self.outcomes))
                 obs = envs.obs
                 key[1] += 1
                 if self._stochastic:
@@ -57,22 +56,21 @@ class Evaluator:
                     outputs = self._actor.noisy({**obs, "state": state, "key": key})
                 else:
                     outputs = self._actor.greedy({**obs, "state": state})
-                if envs.lengths[0] % self._repeat == 0:
+                if envs.lengths[0] % self._actor.action_repeat == 0:
                     at_random = self._epsilon and rng.random() < self._epsilon
                     action = uniform_actions(self._specs.action, 1, rng) if at_random else outputs["action"]
                 step = envs.step(action)
-                yield Step(
-                    obs, action, step.reward, step.terminated, step.done, step.next_obs, {"greedy": outputs["action"]}
-                )
+                extras = {"greedy": outputs["action"]}
+                yield Step(obs, action, step.reward, step.terminated, step.done, step.next_obs, extras)
                 self.outcomes += step.finished
-                state = self._actor.after_step(outputs.get("state", state), action, step.reward)
-                state = self._actor.first_state(1) if step.any_done else state
+                state = self._actor.add_feedback(outputs.get("state", state), action, step.reward)
+                state = self._actor.initial_state(1) if step.any_done else state
 
-    def play(self, episodes: int, watch: Watcher | None = None) -> None:
-        for _ in self.steps(episodes, watch):
+    def play(self, episodes: int, before_step: StepHook | None = None) -> None:
+        for _ in self.steps(episodes, before_step):
             pass
 
     def evaluation(self, step: int) -> Evaluation:
-        """Of the episodes so far, which were played with the weights of this step."""
+        """Return the results so far, labelled with the training step of the weights."""
         returns, lengths, infos = zip(*self.outcomes, strict=True)
         return Evaluation(step, returns, lengths, infos)

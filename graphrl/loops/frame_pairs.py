@@ -10,7 +10,7 @@ import numpy as np
 
 from graphrl.core import resources
 from graphrl.core.errors import InputError, byte_size
-from graphrl.core.specs import ObsPart, Specs, is_image
+from graphrl.core.specs import Specs, is_image
 from graphrl.data import dataset_files
 from graphrl.data.exploration import uniform_actions
 from graphrl.envs.source import EnvSource
@@ -21,13 +21,22 @@ from graphrl.store.migrations import TODAY, InputRules
 @dataclass(frozen=True)
 class Frames:
     images: np.ndarray
-    episode: np.ndarray  # Each frame's, counted up.
+    episode: np.ndarray  # The index of each frame's episode, in rising order.
 
     @classmethod
     def from_play(cls, source: EnvSource, specs: Specs, count: int, rng: np.random.Generator) -> Frames:
-        part = only_image(specs, source.name)
+        """Collect frames with random actions."""
+        parts = [part for part in specs.obs if part.kind == "image"]
+        if len(parts) != 1:
+            raise InputError(
+                f"This model learns from one image, but {source.name} shows {len(parts)}. Use an environment whose "
+                "observation is, or holds, one Box of uint8 pixels."
+            )
+        part = parts[0]
         if (size := count * int(np.prod(part.shape))) > resources.available_bytes():
-            raise InputError(f"{count:,} frames need {byte_size(size)}, which is more than is free. Lower frames.")
+            raise InputError(
+                f"{count:,} frames need {byte_size(size)}, which is more than the free memory. Lower frames."
+            )
         images, ends = np.empty((count, *part.shape), np.uint8), np.empty(count, bool)
         with contextlib.closing(make_vector_env(source, specs, rng.spawn(1))) as envs:
             for i in range(count):
@@ -40,7 +49,9 @@ class Frames:
         arrays = dataset_files.read(name, rules)
         found = [x for key, x in arrays.items() if key.startswith("observations") and is_image(x.shape[1:], x.dtype)]
         if len(found) != 1 or not len(found[0]):
-            raise InputError(f"The observations of {name} must hold one array of uint8 images. Collect such steps.")
+            raise InputError(
+                f"The observations of {name} must hold one array of uint8 images. Use a dataset of images."
+            )
         terminals = np.ravel(arrays.get("terminals", arrays.get("dones", ())))
         flags = [terminals, np.ravel(arrays.get("timeouts", terminals))]
         if any(len(flag) != len(found[0]) for flag in flags):
@@ -49,7 +60,7 @@ class Frames:
         return cls(found[0], np.cumsum(ends) - ends)
 
     def pairs(self, count: int, max_gap: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of frames, and for each another of its episode, if it has another, at most `max_gap` away."""
+        """Sample indices of frames, and for each another within `max_gap` steps of its episode, or else itself."""
         rows = rng.integers(len(self.images), size=count)
         first = np.maximum(np.searchsorted(self.episode, self.episode[rows]), rows - max_gap)
         last = np.minimum(np.searchsorted(self.episode, self.episode[rows], side="right") - 1, rows + max_gap)
@@ -60,13 +71,3 @@ class Frames:
         digest = hashlib.sha256(np.ascontiguousarray(self.images).data)
         digest.update(self.episode.data)
         return digest.hexdigest()
-
-
-def only_image(specs: Specs, name: str) -> ObsPart:
-    images = [part for part in specs.obs if part.kind == "image"]
-    if len(images) != 1:
-        raise InputError(
-            f"This model learns from one image, but {name} shows {len(images)}. Use an environment whose "
-            "observation is, or holds, one Box of uint8 pixels."
-        )
-    return images[0]

@@ -15,7 +15,7 @@ from graphrl.runtime.model import Model
 
 
 class FrameLoop(Loop):
-    """A step is an update. A resumed run gathers the same frames again, so checkpoints hold only their hash."""
+    """Each step is one update. A resumed run collects the same frames again, so checkpoints hold only their hash."""
 
     state_keys = {"rng": "_rng", "data_sha256": "data_sha256"}
 
@@ -31,13 +31,12 @@ class FrameLoop(Loop):
 
     def advance(self) -> list[Episode]:
         rows, others = self._frames.pairs(self._batch_size, self._max_gap, self._rng)
+        batches = {"obs": self._frames.images[rows][None], "next_obs": self._frames.images[others][None]}
         self.steps += 1
-        self.learner.update(
-            {"obs": self._frames.images[rows][None], "next_obs": self._frames.images[others][None]}, self.steps
-        )
+        self.learner.update(batches, self.steps)
         return []
 
     def set_state(self, state: State) -> None:
         if state["data_sha256"] != self.data_sha256:
-            self.inexact.append("The frames are not those that it trained on before.")
+            self.inexact.append("The frames differ from those that the run trained on before.")
         super().set_state(state | {"data_sha256": self.data_sha256})

@@ -21,7 +21,7 @@ from graphrl.runtime.model import Model
 
 
 class OfflineLoop(Loop):
-    """A step is an update. The policy's extras come from the dataset, as its own policy gave them."""
+    """Each step is one update. The policy's extras are read from the dataset, as the logging policy computed them."""
 
     state_keys = {"rng": "_rng", "data_sha256": "data_sha256"}
 
@@ -36,7 +36,8 @@ class OfflineLoop(Loop):
                 "Set behaviour to logged."
             )
         self.settings, self.actor = s, Actor(model)
-        extras, behaviour = self.actor.extras, {"behaviour": Column(specs.action.choices)} if discrete else {}
+        extras = self.actor.extras
+        behaviour = {"behaviour": Column(specs.action.choices)} if discrete else {}  # The logging policy's pi(a|s).
         learner = Learner(model, transition_columns(specs) | behaviour | extras, s.batch_size, optional=extras)
         self._extras = dataset.extras({name: column for name, column in extras.items() if name in learner.columns})
         learner.build_update()
@@ -66,6 +67,6 @@ class OfflineLoop(Loop):
     def set_state(self, state: State) -> None:
         if state["data_sha256"] != self.data_sha256:
             raise InputError(
-                f"{self.settings.dataset} is not the dataset that the run trained on. Name that one with --dataset."
+                f"{self.settings.dataset} is not the dataset that the run trained on. Pass that one with --dataset."
             )
         super().set_state(state)

@@ -1,4 +1,7 @@
-"""On-policy training: collect a rollout, then go over it in minibatches for some epochs."""
+"""On-policy training: collect a rollout, then train on it in minibatches for some epochs.
+
+Start reading at `RolloutLoop.advance`.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ from graphrl.core.errors import InputError, refuse_names
 from graphrl.core.specs import NORMALIZED_LIMIT, Arrays
 from graphrl.core.state import State
 from graphrl.data.moments import Normalizer
-from graphrl.data.rollout import Rollout, RolloutAdder, make_items, rollout_columns, values_of
+from graphrl.data.rollout import Rollout, RolloutAdder, compute_values, make_items, rollout_columns
 from graphrl.envs.source import EnvSource
 from graphrl.graph.observations import normalizer_scope
 from graphrl.loops.base import CollectingLoop, Loop
@@ -26,20 +29,19 @@ from graphrl.runtime.model import Model
 from graphrl.user_code.auto_state import AutoState
 
 RolloutModel = Model[OnPolicyAlgorithm[RolloutSettings]]
-ColumnMoments = dict[str, tuple[Any, Any]]  # By column, its mean and deviation in a minibatch.
+ColumnMoments = dict[str, tuple[Any, Any]]  # The mean and standard deviation of each standardized column.
 
-ROWS_PER_CALL = 4096
+ROWS_PER_CALL = 4096  # Bounds the memory of a forward pass over a whole rollout.
 
 
 def make_learner(model: RolloutModel, actor: Actor, adder: RolloutAdder) -> Learner:
     refuse_names("The policy has an extra", actor.extras, adder.computed)
     refuse_names("The adder has a column", adder.computed, ("obs", "action", "state", "first", "weight"))
-    columns = rollout_columns(
-        actor.specs, adder, actor.extras, actor.state_size, model.algorithm.settings.sequence_length
-    )
-    learner = Learner(model, columns, None)  # The last minibatch may be smaller.
-    if learner.review and learner.columns_read & actor.extras.keys():
-        learner.review.refuse_unsteady_policy(actor.greedy.fetches["action"], model.settings.algo)
+    s = model.algorithm.settings
+    columns = rollout_columns(actor.specs, adder, actor.extras, actor.state_size, s.sequence_length)
+    learner = Learner(model, columns, None)  # No fixed batch size: the last minibatch may be smaller.
+    if learner.user_code_checks and learner.columns_read & actor.extras.keys():
+        learner.user_code_checks.refuse_unsteady_policy(actor.greedy.fetches["action"], s.algo)
     return learner
 
 
@@ -51,38 +53,35 @@ def finish_rollout(
     adder: RolloutAdder,
     source: RolloutSource | None = None,
 ) -> Arrays:
-    """Empty the rollout into items, and count it for the normalizers. A `source` gets its observations."""
-    s, whole = model.algorithm.settings, rollout.take()
-    collector.pending_moments.add(whole.obs, whole.reward, whole.done)
+    """Empty the rollout, and return its items with their log-probabilities, values and advantages."""
+    s, steps = model.algorithm.settings, rollout.take()
+    collector.pending_moments.add(steps.obs, steps.reward, steps.done)
     if s.normalize_reward:
         (std,) = model.read(f"{normalizer_scope('return')}/std").values()
-        whole.reward = np.clip(whole.reward / float(std), -NORMALIZED_LIMIT, NORMALIZED_LIMIT)
+        steps.reward = np.clip(steps.reward / float(std), -NORMALIZED_LIMIT, NORMALIZED_LIMIT)
 
-    def value_of(inputs: Arrays) -> np.ndarray:
-        return _in_pieces(source.value if source and SLOTS in inputs else actor.value, inputs)["value"]
+    if collector.defers_extras and actor.evaluate_actions:
+        columns = steps.obs | steps.extras | {"action": steps.action}
+        inputs = {name: columns[name].reshape(-1, *columns[name].shape[2:]) for name in actor.evaluate_actions.feeds}
+        extras = _in_chunks(actor.evaluate_actions, inputs)
+        steps.extras |= {name: x.reshape(*steps.done.shape, *x.shape[1:]) for name, x in extras.items()}
 
-    shown = None
-    if source and source.resident:
-        source.put_obs({name: rows.swapaxes(0, 1) for name, rows in whole.obs.items()})
-        shown = {SLOTS: np.arange(whole.done.size).reshape(s.num_envs, -1).T} if source.resident else None
+    def critic(inputs: Arrays) -> np.ndarray:
+        return _in_chunks(source.value if source and SLOTS in inputs else actor.value, inputs)["value"]
 
-    if collector.leaves_extras and actor.extras_of:
-        given = whole.obs | whole.extras | {"action": whole.action}
-        rows = {name: given[name].reshape(-1, *given[name].shape[2:]) for name in actor.extras_of.feeds}
-        found = _in_pieces(actor.extras_of, rows)
-        whole.extras |= {name: x.reshape(*whole.done.shape, *x.shape[1:]) for name, x in found.items()}
-    computed = adder.compute(whole, *values_of(whole, value_of, shown))
-    if {name: np.shape(column) for name, column in computed.items()} != dict.fromkeys(adder.computed, whole.done.shape):
+    slots = source.put_obs(steps.obs) if source else None  # On a GPU, the critic reads the uploaded observations.
+    computed = adder.compute(steps, *compute_values(steps, critic, slots))
+    if {name: np.shape(column) for name, column in computed.items()} != dict.fromkeys(adder.computed, steps.done.shape):
         raise InputError(f"The adder must compute {', '.join(adder.computed)} and no more, each of the shape [T, N].")
-    more = {name: whole.extras[name] for name in actor.extras}
-    more |= {name: np.asarray(column, np.float32) for name, column in computed.items()}
-    return make_items(whole, more, s.sequence_length)
+    more_columns = {name: steps.extras[name] for name in actor.extras}
+    more_columns |= {name: np.asarray(column, np.float32) for name, column in computed.items()}
+    return make_items(steps, more_columns, s.sequence_length)
 
 
-def _in_pieces(function: Callable[[Arrays], Arrays], inputs: Arrays) -> Arrays:
+def _in_chunks(function: Callable[[Arrays], Arrays], inputs: Arrays) -> Arrays:
     starts = range(0, len(next(iter(inputs.values()))), ROWS_PER_CALL)
-    pieces = [function({name: rows[i : i + ROWS_PER_CALL] for name, rows in inputs.items()}) for i in starts]
-    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    chunks = [function({name: rows[i : i + ROWS_PER_CALL] for name, rows in inputs.items()}) for i in starts]
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
 
 def standardize(batch: Arrays, moments: ColumnMoments) -> Arrays:
@@ -94,12 +93,12 @@ def minibatch(items: Arrays, rows: np.ndarray, moments: ColumnMoments) -> Arrays
 
 
 def one_of(moments: ColumnMoments, k: int) -> ColumnMoments:
-    """Those of the kth minibatch."""
+    """Select the kth minibatch's moments from those of several."""
     return {name: (mean[k].item(), std[k].item()) for name, (mean, std) in moments.items()}
 
 
 class RolloutLearning(Loop):
-    """The learning half, wherever the rollouts come from."""
+    """The updates on a finished rollout. A subclass collects it, from its own environments or from workers."""
 
     state_keys = {
         "rng": "_rng",
@@ -112,10 +111,11 @@ class RolloutLearning(Loop):
     def __init__(self, model: RolloutModel) -> None:
         self.algorithm, self.actor, self.adder = model.algorithm, Actor(model), model.algorithm.adder()
         s = self.settings = model.algorithm.settings
-        learner, self._passes = make_learner(model, self.actor, self.adder), self.algorithm.epoch_passes()
+        learner = make_learner(model, self.actor, self.adder)
+        self._passes = self.algorithm.epoch_passes()  # For each pass over an epoch's minibatches, the losses to train.
         sequence_length = s.sequence_length if self.actor.state_size else None
         steps = s.all_envs * s.rollout_steps
-        self._source = RolloutSource(model, learner.columns, self.adder.standardized, steps, sequence_length)
+        self._batch_source = RolloutSource(model, learner.columns, self.adder.standardized, steps, sequence_length)
         self._build(model, learner)
         super().__init__(model, learner, Normalizer(self.actor.specs, obs=s.normalize_obs, reward=s.normalize_reward))
         self.items_per_rollout = steps // (sequence_length or 1)
@@ -126,88 +126,106 @@ class RolloutLearning(Loop):
         self._adder_state = AutoState(self.adder)
 
     def _build(self, model: RolloutModel, learner: Learner) -> None:
-        learner.source = self._source
+        learner.source = self._batch_source
         if not self.settings.workers:
-            self._source.build_value(self.actor)
+            self._batch_source.build_value(self.actor.state_size)
         for losses in dict.fromkeys(self._passes):
-            learner.build_update(losses, wanted=["stats"] * self.algorithm.may_stop_early)
+            learner.build_update(losses, needed=["stats"] if self.algorithm.may_stop_early else [])
         if learner.constrained:
             learner.build_search()
 
     def learn(self, items: Arrays, pending_moments: list[State]) -> None:
-        """One iteration. The normalizers stand still until its end, so that it starts with the policy that acted."""
+        """Train on one rollout for `n_epochs`, and then update the normalizers."""
         self._rollout_stats = self.adder.statistics({name: items[name] for name in self.adder.computed})
-        self._source.put(items)
+        self._batch_source.put(items)
         if self.learner.constrained:
-            self._search(items)
+            self._trust_region_step(items)
         self._before_epochs(items)
-        done = 0
+        minibatches_done = 0
         for _ in range(self.settings.n_epochs):
             groups = self._draw_epoch(self._rng)
-            firsts, done = (done, done + len(groups[0])), done + sum(map(len, groups))
-            stats = [
-                [self._update(items, rows, first, losses) for rows, first in zip(groups, firsts, strict=False)]
-                for losses in self._passes
-            ]
+            stats = [self._train_pass(items, groups, minibatches_done, losses) for losses in self._passes]
+            minibatches_done += sum(map(len, groups))
             if self.algorithm.may_stop_early and self.algorithm.stop_early(self.learner.means(np.sum(stats[0], 0))):
                 break
+        # The normalizers change only now, so that the first minibatch sees exactly the policy that acted.
         for moments in pending_moments:
             self.normalizer.merge(moments)
         self.model.write_normalizer(self.normalizer)
 
     def _before_epochs(self, items: Arrays) -> None:
-        pass
+        """Let a subclass send the coming minibatches' indices to its workers."""
 
     def _draw_epoch(self, rng: np.random.Generator) -> list[np.ndarray]:
-        """The rows of its whole minibatches, [K, B], and of a smaller last one, [1, b], as far as there are any."""
-        s, count = self.settings, self.items_per_rollout
+        """Shuffle the items' indices into a group of full minibatches, [K, B], and one of the remainder, [1, b].
+
+        An empty group is left out. Where it can, each minibatch takes an equal share from each of the W workers.
+        """
+        s, size = self.settings, self._items_per_minibatch
         if s.workers > 1 and s.shares_evenly:
-            orders = rng.permuted(np.arange(count).reshape(s.workers, -1), axis=1)
+            shuffled = rng.permuted(np.arange(self.items_per_rollout).reshape(s.workers, -1), axis=1)
         else:
-            orders = rng.permutation(count)[None]
-        share = self._items_per_minibatch // len(orders)
-        whole = orders.shape[1] // share
-        groups = [
-            orders[:, : whole * share]
-            .reshape(len(orders), whole, share)
-            .swapaxes(0, 1)
-            .reshape(whole, self._items_per_minibatch),
-            orders[:, whole * share :].reshape(1, -1),
-        ]
-        return [rows for rows in groups if rows.size]
+            shuffled = rng.permutation(self.items_per_rollout)[None]  # As if W were 1.
+        share = size // len(shuffled)
+        count = shuffled.shape[1] // share
+        full, remainder = shuffled[:, : count * share], shuffled[:, count * share :]
+        full = full.reshape(len(shuffled), count, share).swapaxes(0, 1)  # [K, W, share]
+        return [rows for rows in (full.reshape(count, size), remainder.reshape(1, -1)) if rows.size]
+
+    def _train_pass(self, items: Arrays, groups: list[np.ndarray], first: int, losses: LossNames) -> list[Any]:
+        stats = []
+        for rows in groups:
+            stats.append(self._update(items, rows, first, losses))
+            first += len(rows)
+        return stats
+
+    def _update(self, items: Arrays, rows: np.ndarray, first: int, losses: LossNames) -> Any:
+        """Update on each of the K minibatches in `rows`, [K, B]. `first` numbers the first within the iteration.
+
+        Returns their summed statistics. On a GPU that is None, unless the algorithm may stop early.
+        """
+        batches = self._batch_source.batches(items, rows)
+        return self.learner.update(standardize(batches, self._moments(batches)), self.scheduled_at, losses).get("stats")
+
+    def _moments(self, batches: Arrays) -> ColumnMoments:
+        """Return the moments of each of K minibatches. With these, a minibatch of one sample standardizes to 0."""
+        moments = {}
+        for name in self.adder.standardized:
+            column, axes = batches[name], tuple(range(1, batches[name].ndim))
+            ddof = int(self.settings.unbiased_advantage_std and column[0].size > 1)
+            moments[name] = column.mean(axes, keepdims=True), column.std(axes, keepdims=True, ddof=ddof) + 1e-8
+        return moments
 
     @property
     def scheduled_at(self) -> int:
         """The step at which the latest rollout's updates read their schedules."""
         s = self.settings
-        return self.steps - s.all_envs * s.rollout_steps * s.schedule_before_rollout
+        return self.steps - s.all_envs * s.rollout_steps if s.schedule_before_rollout else self.steps
 
-    def _search(self, items: Arrays) -> None:
-        """Take the algorithm's step for its constrained loss, on the whole rollout."""
-        start, moved, rows = (
-            self.model.get_weights(),
-            self.learner.constrained_weights(),
-            np.arange(self.items_per_rollout),
-        )
+    def _trust_region_step(self, items: Arrays) -> None:
+        """Let the algorithm's `search` choose a step for its constrained loss on the whole rollout, and apply it."""
+        start, mask = self.model.get_weights(), self.learner.constrained_weights()
+        rows = np.arange(self.items_per_rollout)
         moments = one_of(self._moments({name: items[name][None] for name in self.adder.standardized}), 0)
 
-        def stepped(step: np.ndarray) -> np.ndarray:
+        def weights_after(step: np.ndarray) -> np.ndarray:
             weights = start.copy()
-            weights[moved] += step
+            weights[mask] += step
             return weights
 
         def curvature(vector: np.ndarray, stride: int) -> np.ndarray:
-            found = self._measure("curvature", start, items, rows[::stride], moments, np.array(vector, np.float32))
-            return found["product"].astype(np.float64)
+            out = self._measure("hessian_product", start, items, rows[::stride], moments, np.array(vector, np.float32))
+            return out["product"].astype(np.float64)
 
-        def after(step: np.ndarray) -> tuple[float, float]:
-            found = self._measure("outcome", stepped(step), items, rows, moments, None)
-            return float(found["loss"]), float(found["constraint"])
+        def values_after(step: np.ndarray) -> tuple[float, float]:
+            out = self._measure("values", weights_after(step), items, rows, moments, None)
+            return float(out["loss"]), float(out["constraint"])
 
-        slope = self._measure("slope", start, items, rows, moments, None)
-        self.learner.record_search(loss := float(slope["loss"]))
-        step = self.algorithm.search(ConstrainedProblem(loss, slope["gradient"].astype(np.float64), curvature, after))
-        self.model.set_weights(stepped(step))
+        at_start = self._measure("gradient", start, items, rows, moments, None)
+        loss, gradient = float(at_start["loss"]), at_start["gradient"].astype(np.float64)
+        self.learner.record_constrained_loss(loss)
+        step = self.algorithm.search(ConstrainedProblem(loss, gradient, curvature, values_after))
+        self.model.set_weights(weights_after(step))
 
     def _measure(
         self,
@@ -219,24 +237,9 @@ class RolloutLearning(Loop):
         vector: np.ndarray | None,
     ) -> Arrays:
         self.model.set_weights(weights)
-        place = Place(self.learner.updates, np.arange(len(rows)), len(rows))
-        batch = standardize(self._source.batches(items, np.ascontiguousarray(rows)), moments)
-        return self.learner.measure(kind, batch, self.scheduled_at, place, vector)
-
-    def _update(self, items: Arrays, rows: np.ndarray, first: int, losses: LossNames) -> Any:
-        """An update for each of the K minibatches in `rows`, [K, B], which are the iteration's from the `first` on.
-        Returns their summed statistics, at least if the algorithm may stop early."""
-        batches = self._source.batches(items, rows)
-        return self.learner.update(standardize(batches, self._moments(batches)), self.scheduled_at, losses).get("stats")
-
-    def _moments(self, batches: Arrays) -> ColumnMoments:
-        """The mean and deviation of each standardized column in each of K minibatches. One sample alone becomes 0."""
-        moments = {}
-        for name in self.adder.standardized:
-            column, axes = batches[name], tuple(range(1, batches[name].ndim))
-            ddof = int(self.settings.unbiased_advantage_std and column[0].size > 1)
-            moments[name] = column.mean(axes, keepdims=True), column.std(axes, keepdims=True, ddof=ddof) + 1e-8
-        return moments
+        whole_batch = Place(self.learner.updates, np.arange(len(rows)), len(rows))
+        batch = standardize(self._batch_source.batches(items, np.ascontiguousarray(rows)), moments)
+        return self.learner.measure(kind, batch, self.scheduled_at, whole_batch, vector)
 
     def report(self) -> dict[str, float | None]:
         return super().report() | {name: self._rollout_stats.get(name) for name in self.adder.logged}
@@ -247,28 +250,29 @@ class RolloutLearning(Loop):
 
 
 class RolloutLoop(CollectingLoop, RolloutLearning):
-    """Acts and learns in turn, in one process. A boundary follows each step of the environments."""
+    """Acts and learns in one process."""
 
     state_keys = {"collector": "collector", "rollout": "rollout"}
+    model: RolloutModel
 
     def __init__(self, model: RolloutModel, source: EnvSource) -> None:
         super().__init__(model)
-        self._model, self.collector = model, Collector(model, self.actor, source)
-        self.rollout = Rollout()
+        self.collector, self.rollout = Collector(model, self.actor, source), Rollout()
         self.resources.callback(self.collector.close)
 
     def advance(self) -> list[Episode]:
-        stride, room = self.settings.num_envs, self.settings.rollout_steps - self.rollout.count
-        most = int(max(1, min(room, (self.horizon - self.steps) // stride)))
+        """Add some steps to the rollout, and train on it once it is full."""
+        s = self.settings
+        max_steps = min(s.rollout_steps - self.rollout.count, (self.horizon - self.steps) // s.num_envs)
         try:
-            self.rollout.add(self.collector.steps(self.steps, stride, most))
-        finally:  # An error names the step at which it came.
-            self.steps += stride * self.collector.begun
-        if self.rollout.count == self.settings.rollout_steps:
-            items = finish_rollout(self.rollout, self.collector, self._model, self.actor, self.adder, self._source)
+            self.rollout.add(self.collector.steps(self.steps, s.num_envs, int(max(1, max_steps))))
+        finally:  # Count the steps after an error too, so that its message names the right one.
+            self.steps += s.num_envs * self.collector.steps_started
+        if self.rollout.count == s.rollout_steps:
+            items = finish_rollout(self.rollout, self.collector, self.model, self.actor, self.adder, self._batch_source)
             self.learn(items, [self.collector.pending_moments.flush()])
         return self.collector.take_episodes()
 
-    def _take_up_restored(self) -> None:
+    def _handle_env_restarts(self) -> None:
         self.rollout.abandon(self.collector.restarted)
         self.inexact += self.collector.restore_warnings()

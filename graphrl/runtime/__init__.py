@@ -1,1 +1,1 @@
-"""Everything that runs a graph: the only place with a session or a placeholder."""
+"""Running graphs. This is the only package with sessions and placeholders."""

@@ -1,7 +1,8 @@
-"""How the rows that an update reads reach the graph. The host always decides which rows those are.
+"""How a minibatch reaches the graph. The host always chooses its items.
 
-On the CPU, they are gathered on the host and fed. On any other device, the data is mirrored there, and a batch is only
-the `SLOTS` of its rows. Both give the same results, bit for bit, so data that does not fit on the device is fed.
+On the CPU, the host gathers the items and feeds them; that is the last line of each `batches` method. On a GPU, a
+`Mirror` holds a copy of the data, and only the items' indices are fed, as `SLOTS`. Both ways give bit-identical
+results, so data that does not fit on the GPU is fed too.
 """
 
 from __future__ import annotations
@@ -18,114 +19,113 @@ from graphrl.core.specs import Arrays, Column, Columns
 from graphrl.data import frames
 from graphrl.data.replay import Replay
 from graphrl.graph.objective import Tensors
-from graphrl.runtime.actor import Actor
 from graphrl.runtime.mirror import BYTES_PER_WRITE, Mirror, frame_table
 from graphrl.runtime.model import Model
 
 SLOTS = "/slots"
-RECENT_FRAMES = 20_000  # A replay's frame is sent again only if this many others have come since.
+RECENT_FRAMES = 20_000  # A frame is not uploaded again while it is among this many most recent ones.
 
 log = logging.getLogger("graphrl")
 
 
 class BatchSource:
-    """Feeds its batches. Subclasses that have a `mirror` read them from it while they are `resident`."""
+    """Feeds every batch from the host. A subclass with a `mirror` gathers from it while `on_device` is true."""
 
     mirror: Mirror | None = None
-    resident = False
+    on_device = False
 
-    def rows_of(self, slots: tf.Tensor) -> Tensors:
-        """For each of the mirror's groups, the rows that make up the items in these slots."""
+    def table_rows(self, slots: tf.Tensor) -> Tensors:
+        """Return the rows of each of the mirror's tables that hold the items in these slots."""
         return {"items": slots}
 
-    def inputs(self, fed: Tensors, rows_of: Callable[[tf.Tensor], Tensors] | None = None, rank: int = 1) -> Tensors:
-        """Tensors like the placeholders `fed`, which come from the mirror unless they are fed, and the slots for that.
-        The first `rank` axes count the items."""
+    def inputs(self, fed: Tensors, table_rows: Callable[[tf.Tensor], Tensors] | None = None, rank: int = 1) -> Tensors:
+        """Return the placeholders `fed` with defaults from the mirror, and one for `SLOTS` with `rank` axes."""
         if self.mirror is None:
             return fed
         slots = tf.placeholder(tf.int64, next(iter(fed.values())).shape[:rank], "slots")
-        found = self.mirror.gather(slots, rows_of or self.rows_of)
-        return (
-            fed | {name: tf.placeholder_with_default(x, fed[name].shape) for name, x in found.items()} | {SLOTS: slots}
-        )
+        gathered = self.mirror.gather(slots, table_rows or self.table_rows)
+        with_defaults = {name: tf.placeholder_with_default(x, fed[name].shape) for name, x in gathered.items()}
+        return fed | with_defaults | {SLOTS: slots}
 
     def function(self, model: Model[Any], feeds: Tensors, *outputs: Any, **options: Any) -> Callable[[Arrays], Arrays]:
-        """As `Model.function`, for feeds that may include what `inputs` gave. It takes columns, or their slots."""
-        fed = model.function({name: x for name, x in feeds.items() if name != SLOTS}, *outputs, **options)
+        """Like `Model.function`, for feeds from `inputs`. The result accepts either the columns or their `SLOTS`."""
+        from_host = model.function({name: x for name, x in feeds.items() if name != SLOTS}, *outputs, **options)
         if (mirror := self.mirror) is None or SLOTS not in feeds:
-            return fed
-        others = {name: x for name, x in feeds.items() if x.op.type != "PlaceholderWithDefault"}
-        gathering = model.function(others | mirror.feeds, *outputs, **options)
-        return lambda values: gathering(values | mirror.take_feed_dict()) if SLOTS in values else fed(values)
+            return from_host
+        required = {name: x for name, x in feeds.items() if x.op.type != "PlaceholderWithDefault"}
+        from_mirror = model.function(required | mirror.feeds, *outputs, **options)
+        return lambda values: from_mirror(values | mirror.take_feed_dict()) if SLOTS in values else from_host(values)
 
     def _allocate(self, sizes: dict[str, int], what: str) -> None:
         assert self.mirror
-        self.resident = self.mirror.allocate(sizes)
-        if not self.resident:
+        self.on_device = self.mirror.allocate(sizes)
+        if not self.on_device:
             log.warning("The %s does not fit in the GPU's memory, so each batch is sent from the host.", what)
 
 
 class ReplaySource(BatchSource):
-    """The mirror has the replay's slots. Frames lie in a ring, which grows if they come faster than one a step."""
+    """Batches from a replay buffer. The mirror has the same slots, and a ring buffer for each image's frames."""
 
     def __init__(self, model: Model[Any], replay: Replay, steps_per_item: int) -> None:
-        self._replay, self._sent = replay, None
+        self._replay = replay
+        self._uploaded: int | None = None  # The number of the next item to upload. None means to start over.
         self._images = {name: frame_table(name, column) for name, column in replay.columns.items() if column.frame}
         steps = replay.capacity * steps_per_item
         self._window = min(RECENT_FRAMES, steps)
-        self._sizes = {"items": replay.capacity} | dict.fromkeys(self._images.values(), steps * 21 // 20 + self._window)
-        if model.keeps_data:
-            self.mirror, self.resident = Mirror(model, {"items": replay.columns}), True
-
-    def forget(self) -> None:
-        """Call it when the replay has been restored."""
-        self._sent = None
+        ring_size = steps * 21 // 20 + self._window  # One frame for each step, and 5% for episodes' first frames.
+        self._sizes = {"items": replay.capacity} | dict.fromkeys(self._images.values(), ring_size)
+        if model.data_on_device:
+            self.mirror, self.on_device = Mirror(model, {"items": replay.columns}), True
 
     def batches(self, slots: np.ndarray) -> Arrays:
-        """What the learner needs for the batches in these slots, [K, B]."""
-        while self.resident and self._sent != self._replay.added:
-            self._send_some()
-        return {SLOTS: slots} if self.resident else self._replay.gather(slots)
+        """Return the learner's input for the items in these slots, [K, B]."""
+        while self.on_device and self._uploaded != self._replay.added:
+            self._upload_chunk()
+        return {SLOTS: slots} if self.on_device else self._replay.gather(slots)
 
-    def _send_some(self) -> None:
-        replay, mirror = self._replay, self.mirror
+    def invalidate(self) -> None:
+        """Upload everything again, because the replay has been restored."""
+        self._uploaded = None
+
+    def _upload_chunk(self) -> None:
+        replay, mirror, start = self._replay, self.mirror, self._uploaded
         assert mirror
-        if self._sent is None or self._sent < replay.added - replay.capacity:
+        if start is None or start < replay.added - replay.capacity:
             self._allocate(self._sizes, "replay")
-            self._rings = {table: _FrameRing(self._window, replay.capacity) for table in self._images.values()}
-            self._first = self._sent = replay.added - len(replay)  # type: ignore[assignment]
+            self._indexes = {table: _FrameIndex(self._window, replay.capacity) for table in self._images.values()}
+            self._first = self._uploaded = replay.added - len(replay)
             return
-        count = min(replay.added - self._sent, max(1, BYTES_PER_WRITE // replay.item_bytes))
-        slots = np.arange(self._sent, self._sent + count) % replay.capacity
+        stop = min(replay.added, start + max(1, BYTES_PER_WRITE // replay.item_bytes))
+        slots = np.arange(start, stop) % replay.capacity
         rows = replay.stored(slots)
-        oldest = max(self._first, self._sent + count - replay.capacity)
-        for table, ring in self._rings.items():
+        oldest = max(self._first, stop - replay.capacity)
+        for table, index in self._indexes.items():
             names = [name for name in self._images if self._images[name] == table]
-            start, (numbers, new) = ring.count, ring.add(slots, np.concatenate([rows[name] for name in names], axis=1))
-            if (needed := ring.span_from(oldest % replay.capacity)) > self._sizes[table]:
-                self._sizes[table], self._sent = (
-                    needed * replay.capacity // (self._sent + count - oldest) * 5 // 4,
-                    None,
-                )
+            first_new = index.count
+            numbers, new = index.add(slots, np.concatenate([rows[name] for name in names], axis=1))
+            needed = index.frames_needed(oldest % replay.capacity)
+            if needed > self._sizes[table]:  # Size the ring for a full replay at this rate, plus 25%, and start over.
+                self._sizes[table] = needed * replay.capacity // (stop - oldest) * 5 // 4
+                self.invalidate()
                 return
             ends = np.cumsum([rows[name].shape[1] for name in names[:-1]], dtype=int)
             rows |= dict(zip(names, np.split(numbers % self._sizes[table], ends, axis=1), strict=True))
             if new:
-                mirror.put(table, start, {"frames": np.frombuffer(b"".join(new), np.uint8).reshape(len(new), -1)})
-        mirror.put("items", self._sent, rows)
-        self._sent += count
+                mirror.put(table, first_new, {"frames": np.frombuffer(b"".join(new), np.uint8).reshape(len(new), -1)})
+        mirror.put("items", start, rows)
+        self._uploaded = stop
 
 
-class _FrameRing:
-    """Numbers frames as they come. One that equals any of the last `window` gets that one's number."""
+class _FrameIndex:
+    """Numbers frames as they arrive. A frame that equals one of the last `window` frames reuses its number."""
 
     def __init__(self, window: int, capacity: int) -> None:
         self._window, self.count = window, 0
         self._numbers, self._recent = dict[bytes, int](), deque[bytes]()
-        self._lowest = np.zeros(capacity, np.int64)  # For each slot, no item from there on has an earlier frame.
+        self._lowest = np.zeros(capacity, np.int64)  # By slot: the lowest number that its item or a later one can use.
 
     def add(self, slots: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, list[bytes]]:
-        """`items` has a row of frames for each slot. Returns their numbers, and the frames that are new."""
+        """Take a row of frames for each slot. Return the frames' numbers, and the frames that are new."""
         numbers, new = [], []
         for slot, item in zip(slots.tolist(), items.tolist(), strict=True):
             self._lowest[slot] = self.count - len(self._recent)
@@ -139,70 +139,80 @@ class _FrameRing:
                         del self._numbers[self._recent.popleft()]
         return np.array(numbers).reshape(items.shape), new
 
-    def span_from(self, slot: int) -> int:
-        """How many frames a ring must hold, if the oldest item is in this slot."""
-        return self.count - int(self._lowest[slot])
+    def frames_needed(self, oldest_slot: int) -> int:
+        return self.count - int(self._lowest[oldest_slot])
 
 
 class RolloutSource(BatchSource):
-    """The mirror has the observations step by step, and the other columns item by item. The `standardized` columns
-    differ from minibatch to minibatch, and are always fed."""
+    """Minibatches from the latest rollout. An item is a step, or a sequence if there is a `sequence_length`.
+
+    The mirror stores observations by step, and the other columns by item. The `standardized` columns depend on the
+    minibatch, so they are always fed.
+    """
 
     def __init__(
-        self, model: Model[Any], columns: Columns, standardized: Sequence[str], steps: int, steps_per_item: int | None
+        self, model: Model[Any], columns: Columns, standardized: Sequence[str], steps: int, sequence_length: int | None
     ) -> None:
-        """`steps_per_item` is None unless the items are sequences."""
-        self._obs, self._standardized, self._length = model.algorithm.specs.obs_columns(), standardized, steps_per_item
-        self._sizes, self._has_obs = {"steps": steps, "items": steps // (steps_per_item or 1)}, False
-        self._model = model
-        if model.keeps_data and not model.algorithm.settings.averages_gradients:
+        self._model, self._standardized, self._sequence_length = model, standardized, sequence_length
+        self._obs = model.algorithm.specs.obs_columns()
+        self._sizes = {"steps": steps, "items": steps // (sequence_length or 1)}
+        self._has_obs = False  # Whether `put_obs` has uploaded this rollout's observations.
+        if model.data_on_device and not model.algorithm.settings.averages_gradients:
             others = {name: c for name, c in columns.items() if name not in self._obs and name not in standardized}
-            self.mirror, self.resident = Mirror(model, {"steps": self._obs, "items": others}), True
+            self.mirror, self.on_device = Mirror(model, {"steps": self._obs, "items": others}), True
 
-    def rows_of(self, slots: tf.Tensor) -> Tensors:
-        length = self._length
-        return {
-            "items": slots,
-            "steps": slots[..., None] * length + tf.range(length, dtype=tf.int64) if length else slots,
-        }
+    def batches(self, items: Arrays, rows: np.ndarray) -> Arrays:
+        """Return the learner's input for these rows, [K, B], of the items last passed to `put`."""
+        if self.on_device:
+            return {name: items[name].take(rows, axis=0) for name in self._standardized} | {SLOTS: rows}
+        return {name: column.take(rows, axis=0) for name, column in items.items()}
 
-    def build_value(self, actor: Actor) -> None:
-        """Build `value`, which is the actor's with the slots of steps in place of their observations."""
-        if self.mirror:
-            with self._model.building(), tf.name_scope("rollout_values"):
-                fed = self._model.placeholders(self._obs | {"state": Column((actor.state_size,))}, None)
-                feeds = self.inputs(fed, lambda slots: {"steps": slots})
-                outputs = actor.build_value(feeds)
-            feeds = {name: tensor for name, tensor in feeds.items() if actor.state_size or name != "state"}
-            self.value = self.function(self._model, feeds, outputs, writes=self._model.algorithm.has_users_code)
+    def table_rows(self, slots: tf.Tensor) -> Tensors:
+        length = self._sequence_length
+        steps = slots[..., None] * length + tf.range(length, dtype=tf.int64) if length else slots
+        return {"items": slots, "steps": steps}
 
-    def put_obs(self, obs: Arrays) -> None:
-        """Take a rollout's observations, ordered by environment and then by time."""
-        if not (self.resident and (mirror := self.mirror)):
+    def build_value(self, state_size: int) -> None:
+        """Build `value`: the critic on observations in the mirror, which are given by their steps' `SLOTS`."""
+        if not self.mirror:
             return
-        rows = {name: obs[name].reshape(-1, *column.shape) for name, column in self._obs.items()}
-        found = {}
-        for name, column in self._obs.items():
-            if column.frame:
-                found[frame_table(name, column)], rows[name] = frames.unstack(rows[name], column)
-        sizes = self._sizes | {table: len(distinct) for table, distinct in found.items()}
-        if any(size > mirror.tables[table].size for table, size in sizes.items()):
-            self._allocate(sizes | {table: sizes[table] * 5 // 4 for table in found}, "rollout")
-        if self.resident:
-            for table, distinct in found.items():
-                mirror.put(table, 0, {"frames": distinct})
-            mirror.put("steps", 0, rows)
-            self._has_obs = True
+        model, algorithm = self._model, self._model.algorithm
+        with model.building(), tf.name_scope("rollout_values"):
+            fed = model.placeholders(self._obs | {"state": Column((state_size,))}, None)
+            feeds = self.inputs(fed, lambda slots: {"steps": slots})
+            state = feeds["state"] if state_size else feeds.pop("state")
+            with model.forward_pass().active():
+                value = algorithm.value(algorithm.prepare_obs(feeds), state)
+        self.value = self.function(model, feeds, {"value": value}, writes=algorithm.has_users_code)
+
+    def put_obs(self, obs: Arrays) -> Arrays | None:
+        """Upload a rollout's observations, [T, N, ...]. Return their `SLOTS`, or None if they stay on the host."""
+        self._upload_obs({name: rows.swapaxes(0, 1) for name, rows in obs.items()})
+        self._has_obs = True
+        steps, num_envs = next(iter(obs.values())).shape[:2]
+        return {SLOTS: np.arange(steps * num_envs).reshape(num_envs, steps).T} if self.on_device else None
 
     def put(self, items: Arrays) -> None:
-        """Take a rollout's items, and their observations unless `put_obs` has had those."""
+        """Upload a rollout's items, with their observations unless `put_obs` has done so."""
         if not self._has_obs:
-            self.put_obs(items)
-        if self.resident and self.mirror:
+            self._upload_obs(items)
+        if self.on_device and self.mirror:
             self.mirror.put("items", 0, items)
         self._has_obs = False
 
-    def batches(self, items: Arrays, rows: np.ndarray) -> Arrays:
-        """What the learner needs for these rows of the latest items."""
-        batches = {name: items[name].take(rows, axis=0) for name in (self._standardized if self.resident else items)}
-        return batches | {SLOTS: rows} if self.resident else batches
+    def _upload_obs(self, obs: Arrays) -> None:
+        """Upload observations that are ordered by environment and then by time."""
+        if not (self.on_device and self.mirror):
+            return
+        rows = {name: obs[name].reshape(-1, *column.shape) for name, column in self._obs.items()}
+        distinct = {}
+        for name, column in self._obs.items():
+            if column.frame:
+                distinct[frame_table(name, column)], rows[name] = frames.unstack(rows[name], column)
+        sizes = self._sizes | {table: len(distinct[table]) for table in distinct}
+        if any(size > self.mirror.tables[table].size for table, size in sizes.items()):
+            self._allocate(sizes | {table: sizes[table] * 5 // 4 for table in distinct}, "rollout")
+        if self.on_device:
+            for table in distinct:
+                self.mirror.put(table, 0, {"frames": distinct[table]})
+            self.mirror.put("steps", 0, rows)

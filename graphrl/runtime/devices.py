@@ -19,7 +19,7 @@ CPU = "/cpu:0"
 
 
 def pick(device: str) -> str:
-    """TensorFlow's name for a value of the `device` setting."""
+    """Return TensorFlow's device string for a value of the `device` setting."""
     count = 0 if device == "cpu" else len(tf.config.list_physical_devices("GPU"))
     if device in ("cpu", "auto") and not count:
         return CPU
@@ -30,34 +30,34 @@ def pick(device: str) -> str:
             f"it needs the gpu extra. {install_hint('gpu')}{_why_no_gpu()}"
         )
     if index >= count:
-        raise InputError(f"device is {device}, but the GPUs here are gpu:0 to gpu:{count - 1}. Pick one of those.")
+        raise InputError(f"device is {device}, but the GPUs here are gpu:0 to gpu:{count - 1}. Choose one of those.")
     return f"/gpu:{index}"
 
 
 def _why_no_gpu() -> str:
-    """TensorFlow looks once, and says why it found none only at a log level that is fixed at its import."""
+    """Ask a new process why there is no GPU. TensorFlow logs the reason once, at a level that is fixed on import."""
     if not tf.test.is_built_with_cuda():
         return " This TensorFlow was built without CUDA."
-    loud = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_CPP_VMODULE": "dso_loader=1"}
+    verbose = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_CPP_VMODULE": "dso_loader=1"}
     command = [sys.executable, "-c", "import tensorflow as tf; tf.config.list_physical_devices()"]
-    said = subprocess.run(command, env=loud, capture_output=True, text=True, errors="replace").stderr
-    lines = [line.partition("] ")[2].partition("; LD_LIBRARY_PATH")[0] for line in said.splitlines()]
+    stderr = subprocess.run(command, env=verbose, capture_output=True, text=True, errors="replace").stderr
+    lines = [line.partition("] ")[2].partition("; LD_LIBRARY_PATH")[0] for line in stderr.splitlines()]
     reasons = [line for line in lines if re.search("cuInit|Could not|Cannot dlopen|Ignoring|CUDA_VISIBLE", line)]
     return f" (TensorFlow says: {' '.join(list(dict.fromkeys(reasons))[:3])})" if reasons else ""
 
 
 def placement(device: str) -> str:
-    """Its name within a graph. A session that opens one card alone knows it as the first."""
+    """Return the device string for the graph. A session with one visible GPU always calls it `/gpu:0`."""
     return "/gpu:0" if _is_gpu(device) and backend.gpus_are_for_sessions() else device
 
 
 def describe(device: str) -> dict[str, Any] | None:
-    """What a GPU's results can depend on."""
+    """Return the GPU's model and library versions, on which its results can depend. Return None for a CPU."""
     if not _is_gpu(device):
         return None
-    card, build = tf.config.list_physical_devices("GPU")[_index(device)], tf.sysconfig.get_build_info()
+    gpu, build = tf.config.list_physical_devices("GPU")[_index(device)], tf.sysconfig.get_build_info()
     return {
-        "model": tf.config.experimental.get_device_details(card).get("device_name"),
+        "model": tf.config.experimental.get_device_details(gpu).get("device_name"),
         "driver": gpus.driver_version(),
         "cuda": build.get("cuda_version"),
         "cudnn": build.get("cudnn_version"),
@@ -65,8 +65,8 @@ def describe(device: str) -> dict[str, Any] | None:
 
 
 @contextlib.contextmanager
-def arithmetic(settings: Settings, device: str) -> Iterator[None]:
-    """On a GPU, deterministic ops, and TF32 only if it is asked for. Both switches are the whole process's."""
+def gpu_numerics(settings: Settings, device: str) -> Iterator[None]:
+    """On a GPU, turn on deterministic ops and apply the `tf32` setting. Both are process-wide, so they are restored."""
     with contextlib.ExitStack() as undo:
         if _is_gpu(device):
             from graphrl.core.tf_internals import config

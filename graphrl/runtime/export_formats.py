@@ -1,4 +1,4 @@
-"""The formats of exports. Each is written from a started model, and run again from its files alone."""
+"""The export formats. Each is written from a started model, and can be run from its files to check it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from typing import Any
 from graphrl.core.backend import stderr_only_on_failure, tf
 from graphrl.core.errors import import_extra
 from graphrl.core.specs import Arrays
-from graphrl.graph.objective import Tensors
 from graphrl.runtime import devices
 from graphrl.runtime.model import Model
 from graphrl.runtime.serving import Signatures, input_name
@@ -25,7 +24,7 @@ ONNX_OPSET = 18
 
 class Format(ABC):
     is_folder = True
-    usage: str  # A line of Python that runs it, given its `path` and `inputs`.
+    usage: str  # A line of Python that runs the export, given its `path` and `inputs`.
 
     def __init__(self, model: Model[Any], signatures: Signatures) -> None:
         self.model, self.signatures = model, signatures
@@ -33,22 +32,17 @@ class Format(ABC):
 
     @classmethod  # noqa: B027
     def check_installed(cls) -> None:
-        """Say which extra is missing."""
+        """Raise if the format needs an extra that is not installed."""
 
     @abstractmethod
     def write(self, path: Path, description: dict[str, Any]) -> None: ...
 
     @abstractmethod
     def run(self, path: Path, inputs: Arrays) -> Arrays:
-        """From the inputs by their exported names, to the outputs by the names in `Signatures.outputs`."""
+        """Load and run an export. Inputs have their exported names, and outputs those of `Signatures.outputs`."""
 
     def _new_session(self) -> tf.Session:
         return tf.Session(graph=tf.Graph(), config=devices.session_config(self.model.settings, devices.CPU))
-
-    def _named(self, tensors: Tensors) -> Tensors:
-        """Under these names in the graph too."""
-        with self.model.building(), tf.name_scope(None):
-            return {name: tf.identity(tensor, name) for name, tensor in tensors.items()}
 
 
 class SavedModel(Format):
@@ -75,7 +69,7 @@ class SavedModel(Format):
 
 
 class Saver(Format):
-    """A checkpoint with its meta graph, in which a collection of each input's and output's name holds its tensor."""
+    """A TF1 checkpoint with its meta graph. Each input and output is in a collection of its own name."""
 
     usage = 'tf.train.import_meta_graph("{path}/model.ckpt.meta").restore(session, "{path}/model.ckpt")'
 
@@ -103,17 +97,18 @@ class ONNX(Format):
     @classmethod
     def check_installed(cls) -> None:
         tf.Graph  # noqa: B018  # Loads TensorFlow quietly, before the converter does.
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Otherwise ONNX Runtime reports to its makers.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Otherwise ONNX Runtime sends telemetry.
         for module in ("tf2onnx", "onnxruntime"):
             import_extra(module, "onnx", "The format onnx")
 
     def write(self, path: Path, description: dict[str, Any]) -> None:
         import tf2onnx
 
-        outputs = self._named({f"exported/{name}": x for name, x in self.signatures.outputs().items()})
-        graph = self.model.graph.as_graph_def()
-        graph = tf.graph_util.convert_variables_to_constants(self.model.session, graph, list(outputs))
-        names = {x.name: name.removeprefix("exported/") for name, x in (self.inputs | outputs).items()}
+        with self.model.building():
+            outputs = {name: tf.identity(x, f"exported/{name}") for name, x in self.signatures.outputs().items()}
+        graph, nodes = self.model.graph.as_graph_def(), [x.op.name for x in outputs.values()]
+        graph = tf.graph_util.convert_variables_to_constants(self.model.session, graph, nodes)
+        names = {x.name: name for name, x in (self.inputs | outputs).items()}
         logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
         converted, _ = tf2onnx.convert.from_graph_def(
             graph, input_names=[x.name for x in self.inputs.values()], output_names=[x.name for x in outputs.values()],

@@ -9,29 +9,28 @@ from graphrl.runtime.function import Function
 
 
 class FrozenOutputs:
-    """`functions` has one for each image of the observation that is to be replaced. Without any, it changes nothing."""
+    """Replaces each image that has an entry in `encoders` by that encoder's output, in `obs` and `next_obs` alike."""
 
-    def __init__(self, functions: dict[str, Function]) -> None:
-        self._functions = {prefix + name: f for name, f in functions.items() for prefix in ("", "next_")}
+    def __init__(self, encoders: dict[str, Function]) -> None:
+        self._encoders = {prefix + name: f for name, f in encoders.items() for prefix in ("", "next_")}
 
     def columns(self, columns: Columns) -> Columns:
-        return columns | {name: Column(self._shape(name, columns[name].shape)) for name in self._among(columns)}
+        shapes = {name: self._shape(name, column.shape) for name, column in columns.items() if name in self._encoders}
+        return columns | {name: Column(shape) for name, shape in shapes.items()}
 
     def items(self, items: Arrays) -> Arrays:
-        return items | {name: self._replace(name, items) for name in self._among(items)} if self._functions else items
-
-    def _among(self, names: Columns | Arrays) -> list[str]:
-        return [name for name in names if name in self._functions]
+        if not self._encoders:
+            return items
+        return items | {name: self._encode(name, images) for name, images in items.items() if name in self._encoders}
 
     def _shape(self, name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
-        """The axes before a frame's own, such as a sequence's steps, stay."""
-        (frames,), (output,) = self._functions[name].feeds.values(), self._functions[name].fetches.values()
-        return *shape[: len(shape) - len(frames.shape[1:])], *output.shape[1:]
+        """Return the shape of encoded images. Leading axes, such as a sequence's time, are kept."""
+        (image,), (output,) = self._encoders[name].feeds.values(), self._encoders[name].fetches.values()
+        return *shape[: len(shape) - len(image.shape[1:])], *output.shape[1:]
 
-    def _replace(self, name: str, items: Arrays) -> np.ndarray:
-        function, frames = self._functions[name], items[name]
-        shape = self._shape(name, frames.shape)
-        if not len(frames):
+    def _encode(self, name: str, images: np.ndarray) -> np.ndarray:
+        encoder, shape = self._encoders[name], self._shape(name, images.shape)
+        if not len(images):
             return np.empty(shape, np.float32)
-        ((part, feed),) = function.feeds.items()
-        return function({part: frames.reshape(-1, *feed.shape[1:])})["output"].reshape(shape)
+        ((part, feed),) = encoder.feeds.items()
+        return encoder({part: images.reshape(-1, *feed.shape[1:])})["output"].reshape(shape)

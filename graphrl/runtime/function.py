@@ -10,22 +10,25 @@ import numpy as np
 
 from graphrl.core.backend import tf
 from graphrl.core.specs import Arrays
-from graphrl.runtime.subnormals import flushing
+from graphrl.runtime.subnormals import flush_subnormals
 
 
 @dataclass
-class Changes:
-    """How often a model's variables may have changed."""
+class WeightsVersion:
+    """A counter by which cached copies of a model's weights notice that they are stale."""
 
-    count: int = 0
-    hidden: bool = False  # They are not counted for now, so that acting goes on with the weights that it has.
+    number: int = 0
+    frozen: bool = False  # True while an update runs in the background, so that the actor keeps its cached weights.
 
 
 class Function:
-    """`Session.run` for fixed feeds and fetches, which go by name. The arrays must have their placeholders' types.
+    """A fast `Session.run` for fixed, named feeds and fetches. Fed arrays must have their placeholders' dtypes.
 
-    That method spends 100 µs or more in Python on each call. A callable made by the private
-    `_make_callable_from_options` takes a tenth of that, so it is used for as long as TensorFlow has it.
+    `Session.run` spends 100 µs or more in Python on each call. A callable from the private
+    `_make_callable_from_options` takes a tenth of that, so it is used if TensorFlow has it.
+
+    The session need not exist before the first call. Ops run in the caller's thread unless `parallel` is set.
+    Each call increments `version`, if one is given.
     """
 
     def __init__(
@@ -36,19 +39,17 @@ class Function:
         targets: Sequence[tf.Operation] = (),
         *,
         parallel: bool = False,
-        changes: Changes | None = None,
+        version: WeightsVersion | None = None,
     ) -> None:
-        """The session need not exist before the first call. Unless `parallel`, ops run in the caller's thread.
-        Each call counts as one of the `changes`."""
-        self._changes = changes or Changes()
-        self._get_session, self._parallel = get_session, parallel
+        self._get_session, self._parallel, self._version = get_session, parallel, version
         self.feeds, self.fetches, self._targets = dict(feeds), dict(fetches), list(targets)
         self._call: Callable[..., Sequence[np.ndarray]] | None = None
 
     def __call__(self, feed_dict: Mapping[str, Any]) -> Arrays:
         if self._call is None:
             self._call = self._bind(self._get_session())
-        self._changes.count += not self._changes.hidden
+        if self._version and not self._version.frozen:
+            self._version.number += 1
         return dict(zip(self.fetches, self._call(*map(feed_dict.__getitem__, self.feeds)), strict=True))
 
     def _bind(self, session: tf.Session) -> Callable[..., Sequence[np.ndarray]]:
@@ -64,4 +65,4 @@ class Function:
         )
         if not self._parallel:
             options.run_options.inter_op_thread_pool = -1
-        return flushing(make_callable(options))
+        return flush_subnormals(make_callable(options))

@@ -1,4 +1,4 @@
-"""Running updates: as plain ops, as an XLA-compiled loop, or in halves that exchange flat gradients."""
+"""Running updates: as plain ops, as an XLA-compiled loop, or split into computing and applying flat gradients."""
 
 from __future__ import annotations
 
@@ -21,29 +21,38 @@ from graphrl.core.state import State, Stateful
 from graphrl.graph import variables
 from graphrl.graph.context import Shard
 from graphrl.graph.objective import Tensors, Trainable
-from graphrl.runtime.batch_sources import SLOTS, BatchSource
+from graphrl.runtime.batch_sources import BatchSource
 from graphrl.runtime.model import Model
-from graphrl.runtime.update import Backward, UpdateRule, gradients_of
+from graphrl.runtime.update import BackwardPass, UpdateRule, dense_gradients
 
-Measure = Literal["slope", "curvature", "outcome"]
+Measure = Literal["gradient", "hessian_product", "values"]  # What a trust-region search can ask for.
 
 
 class Place(NamedTuple):
-    """Where a worker's batch stands in the run. It decides the noise, so that the gradient is one learner's."""
+    """A worker's shard of a minibatch. It lets the worker draw the noise that a single learner would have drawn."""
 
-    updates: int  # Those that the learner has made.
-    rows: np.ndarray  # The places of its items in the whole minibatch.
-    total: int  # That minibatch's size.
+    updates: int  # The learner's update count.
+    rows: np.ndarray  # The indices of the shard's items in the minibatch.
+    total: int  # The size of the minibatch.
 
-    def feeds(self) -> Arrays:
+    def feed_dict(self) -> Arrays:
         rows, total = np.array(self.rows, np.int32), np.array(self.total, np.int32)
         return {"/updates": np.array(self.updates, np.int64), "/rows": rows, "/total": total}
 
 
 class Learner(Stateful):
-    """Before the model starts, call the `build_` method of each thing that will be asked of it.
+    """Feeds batches and scheduled values to the graph of `UpdateRule`, and sums the statistics that come back.
 
-    In a `feed_dict`, names that begin with a slash are the learner's own, and so differ from every column's.
+    Build only what is needed, before the model starts:
+
+        build_update      for `update`, which is all that a run in one process needs
+        build_gradients   for `gradients`, on a worker
+        build_apply       for `apply`, on the learner that averages the workers' gradients
+        build_priorities  for `priorities`, on an Ape-X worker
+        build_search      for `measure`, which serves the line search of a constrained loss
+
+    An empty `losses` argument means all losses. The learner's own feeds have names that begin with a slash, so that
+    they cannot clash with a column's.
     """
 
     state_keys = {"updates": "updates", "stat_sums": "_sums"}
@@ -51,8 +60,7 @@ class Learner(Stateful):
     def __init__(
         self, model: Model[Trainable[Any]], columns: Columns, batch_size: int | None, optional: Collection[str] = ()
     ) -> None:
-        """Of the `optional` columns it keeps those that the objective reads. A known `batch_size` lets TensorFlow fold
-        all shape arithmetic away."""
+        """Drop the `optional` columns that the objective does not read. A fixed `batch_size` makes shapes constant."""
         self._model, self._batch_size = model, batch_size
         refuse_names("The adder has a column", columns, model.algorithm.scheduled)
         self._xla = model.settings.learner_path == "xla"
@@ -63,43 +71,44 @@ class Learner(Stateful):
             self.columns = {name: column for name, column in columns.items() if name not in unread}
             self._batch = {name: example[name] for name in self.columns}
             self._scheduled = {name: tf.placeholder(tf.float32, [], name) for name in self.schedules}
-        self.stat_names, self.review = self._rule.stat_names, self._rule.review
+        self.stat_names, self.user_code_checks = self._rule.stat_names, self._rule.user_code_checks
         self.columns_read, self.constrained = self._rule.columns_read, self._rule.constrained
-        self.updates, self._sums = 0, np.zeros((2, len(self.stat_names)))
-        self._latest_feeds: tuple[int | None, Arrays] = None, {}
+        self.updates = 0
+        self._sums = np.zeros((2, len(self.stat_names)))  # Each statistic's sum and count since the last report.
+        self._latest_feeds: tuple[int | None, Arrays] = None, {}  # A step, and the schedules' values at it.
         self._functions: dict[tuple[str, LossNames], Callable[[dict[str, Any]], Arrays]] = {}
-        self.source, self._device_sums = BatchSource(), None  # Set the source before building.
-        if model.keeps_data:
+        self.source = BatchSource()  # A loop may replace it before building.
+        self._device_sums = None
+        if model.data_on_device:  # Fetching statistics makes the host wait for the GPU, so they are summed there.
             with model.building():
                 self._device_sums = sums = model.scratch_variable(tf.constant(self._sums), self._sums.shape)
-                with tf.control_dependencies([value := sums + 0]):  # A copy, which the assignment cannot reach.
-                    clear = sums.assign(tf.zeros_like(value), read_value=False)
-            self._take_sums = model.function({}, {"sums": value}, [clear], writes=False)
+                copy = sums + 0
+                with tf.control_dependencies([copy]):
+                    clear = sums.assign(tf.zeros_like(copy), read_value=False)
+            self._pop_device_sums = model.function({}, {"sums": copy}, [clear], writes=False)
 
     @functools.cached_property
     def schedules(self) -> dict[str, Schedule]:
-        """Each loss's learning rate, and what else the algorithm has scheduled."""
+        """The schedules of each loss's learning rate and of the algorithm's `scheduled` settings."""
         settings = self._model.settings
         rates = {f"{loss}_learning_rate": settings.for_loss(loss, "learning_rate") for loss in self._rule.optimizers}
         return rates | {name: getattr(settings, name) for name in self._model.algorithm.scheduled}
 
-    def build_update(
-        self, losses: LossNames = (), room: int = 0, wanted: Collection[str] = ("stats", "priority")
-    ) -> None:
-        """XLA compiles once for each number of batches in a call. Fewer than `room` are padded to that many.
+    # Whole updates
 
-        A fetch makes the host wait for a GPU. So there, `update` returns only the `wanted` outputs.
+    def build_update(
+        self, losses: LossNames = (), pad_to: int = 0, needed: Collection[str] = ("stats", "priority")
+    ) -> None:
+        """Build `update`. On a GPU it fetches only the `needed` outputs.
+
+        XLA compiles once for each number of batches in a call, so fewer than `pad_to` batches are padded to that many.
         """
-        self._room = room
+        self._pad_to, trained = pad_to, self._losses_or_all(losses)
 
         def step(batch: Tensors, scheduled: Tensors) -> Tensors:
-            return self._rule.step(
-                lambda due: self._rule.backward(batch, scheduled, due), scheduled, self._or_all(losses)
-            )
+            return self._rule.step(lambda due: self._rule.backward(batch, scheduled, due), scheduled, trained)
 
         def loop(batches: Tensors, scheduled: Tensors, count: tf.Tensor) -> Tensors:
-            rows, size = tf.unstack(tf.shape(next(iter(batches.values())))[:2])
-
             def body(k: tf.Tensor, totals: Tensors) -> tuple[tf.Tensor, Tensors]:
                 outputs = step({name: column[k] for name, column in batches.items()}, scheduled)
                 totals = {**totals, "stats": totals["stats"] + outputs["stats"]}
@@ -107,198 +116,188 @@ class Learner(Stateful):
                     totals["priority"] = tf.tensor_scatter_nd_update(totals["priority"], [[k]], [outputs["priority"]])
                 return k + 1, totals
 
+            shape = tf.unstack(tf.shape(next(iter(batches.values())))[:2])  # [K, B]
             totals = {"stats": tf.zeros(self._sums.shape)}
             if "priority" in self.stat_names:
-                totals["priority"] = tf.zeros([rows, size])
-            result: Tensors = tf.while_loop(lambda k, _: k < count, body, (0, totals), parallel_iterations=1)[1]
-            return result
+                totals["priority"] = tf.zeros(shape)
+            return tf.while_loop(lambda k, _: k < count, body, (0, totals), parallel_iterations=1)[1]
 
         with self._model.building(), tf.name_scope("update"):
             if self._xla:
                 feeds = self.source.inputs(self._model.placeholders(self.columns, None, self._batch_size), rank=2)
                 count = tf.placeholder(tf.int32, [], "count")
-                outputs = self._compiled(loop)(_columns_in(feeds), self._scheduled, count)
+                outputs = self._compiled(loop)(self._columns_in(feeds), self._scheduled, count)
                 feeds = feeds | {"/count": count}
             else:
                 feeds = self.source.inputs(self._batch)
-                outputs = step(_columns_in(feeds), self._scheduled)
+                outputs = step(self._columns_in(feeds), self._scheduled)
             targets = []
             if self._device_sums is not None:
                 targets = [self._device_sums.assign_add(tf.cast(outputs["stats"], tf.float64), read_value=False)]
-                outputs = {name: output for name, output in outputs.items() if name in wanted}
-        self._add("update", losses, feeds, outputs, targets)
-
-    def build_gradients(self, losses: LossNames = ()) -> None:
-        with self._model.building():
-            main = variables.under("main")
-
-        def compute(feeds: Tensors) -> Tensors:
-            batch, shard = {name: feeds[name] for name in self._batch}, Shard(feeds["/rows"], feeds["/total"])
-            with variables.taking(feeds["/weights"], main, by_assignment=self._model.algorithm.has_users_code):
-                backward = self._rule.backward(batch, feeds, self._or_all(losses), feeds["/updates"], shard)
-                flat = variables.flatten([gradient for found in backward.gradients.values() for gradient in found])
-                return {"gradients": flat, "stats": self._rule.pack(backward.stats)}
-
-        with self._model.building(), tf.name_scope("gradients"):
-            feeds = self._placed_batch()[0] | {"/weights": tf.placeholder(tf.float32, [None], "flat_weights")}
-            self._add("gradients", losses, feeds, self._compiled(compute)(feeds | self._scheduled))
-
-    def build_search(self) -> None:
-        """What `measure` gives for the loss with a constraint."""
-        assert self.constrained
-        trained = self._rule.trained[self.constrained]
-        with self._model.building(), tf.name_scope("search"):
-            feeds, updates, shard = self._placed_batch()
-            feeds |= (batch := self.source.inputs(self._batch))
-            loss, constraint = self._rule.constraint(_columns_in(batch), self._scheduled, updates, shard)
-            vector = tf.placeholder(tf.float32, [None], "vector")
-            slope = tf.reduce_sum(variables.flatten(gradients_of(constraint, trained)) * vector)
-            gradient, product = (variables.flatten(gradients_of(value, trained)) for value in (loss, slope))
-        self._add("slope", (), feeds, {"loss": loss, "gradient": gradient})
-        self._add("curvature", (), feeds | {"/vector": vector}, {"product": product})
-        self._add("outcome", (), feeds, {"loss": loss, "constraint": constraint})
-
-    def _placed_batch(self) -> tuple[Tensors, tf.Tensor, Shard]:
-        """The feeds of a batch along with its `Place`."""
-        updates = tf.placeholder(tf.int64, [], "learner_updates")
-        shard = Shard(tf.placeholder(tf.int32, [None], "shard_rows"), tf.placeholder(tf.int32, [], "shard_total"))
-        return self._batch | {"/updates": updates, "/rows": shard.rows, "/total": shard.total}, updates, shard
-
-    def build_apply(self, losses: LossNames = ()) -> None:
-        if len(self._rule.stages(self._or_all(losses))) > 1:
-            raise InputError(
-                "One round of gradients cannot serve losses in several stages. Set worker_mode to rollouts."
-            )
-        if self.review:
-            self.review.refuse_assignments()
-        trained = {name: self._rule.optimizers[name].variables for name in self._or_all(losses)}
-        # Never compiled: a call into XLA costs more for each variable than Adam's arithmetic on it does.
-        with self._model.building(), tf.name_scope("apply"):
-            flat = tf.placeholder(tf.float32, [None], "flat_gradients")
-            pieces = iter(variables.unflatten(flat, [var for group in trained.values() for var in group]))
-            gradients = {name: [next(pieces) for _ in group] for name, group in trained.items()}
-            outputs = self._rule.step(
-                lambda due: Backward({name: gradients[name] for name in due}, {}, None, []),
-                self._scheduled,
-                list(trained),
-            )
-            with tf.control_dependencies(list(outputs.values())):
-                outputs["weights"] = variables.flatten(variables.under("main"))
-        self._add("apply", losses, {"gradients": flat}, outputs)
-
-    def _compiled(self, build: Callable[..., Tensors]) -> Callable[..., Tensors]:
-        return tf.function(build, jit_compile=True, autograph=False) if self._xla else build
-
-    def build_priorities(self) -> None:
-        with self._model.building(), tf.name_scope("priorities"):
-            objective, _ = self._rule.forward(self._batch, self._scheduled)
-        self._add("priorities", (), self._batch, {"priority": objective.priority})
+                outputs = {name: output for name, output in outputs.items() if name in needed}
+        self._add_function("update", losses, feeds, outputs, targets)
 
     def update(self, batches: Arrays, step: int, losses: LossNames = ()) -> Arrays:
-        """K updates from columns of shape [K, B, ...] or their source's slots, with the schedules read at `step`.
+        """Run K updates on what the `source` gave for K batches of B items, with the schedules read at `step`.
 
-        Returns the summed `stats` and, if the algorithm gives them, each item's `priority`, [K, B].
+        Returns the summed `stats` and, if the objective has one, each item's `priority`, [K, B].
         """
         self._model.clock.lap("sampling")
-        return self._take_in(self._run_updates(batches, step, losses))
+        return self._finish_updates(self._run_updates(batches, step, losses))
 
     @contextlib.contextmanager
-    def updating(self, batches: Arrays, step: int) -> Iterator[None]:
-        """As `update`, in another thread. Meanwhile the session's variables must not be read."""
+    def update_in_background(self, batches: Arrays, step: int) -> Iterator[None]:
+        """Run `update` in another thread while the context's body runs. The body must not read any variable."""
         self._model.clock.lap("sampling")
-        changes = self._model.changes
-        changes.hidden = True
-        begun = queue.SimpleQueue[None]()
+        version, started = self._model.weights_version, queue.SimpleQueue[None]()
+        version.frozen = True
 
         def run() -> list[tuple[int, Arrays]]:
-            begun.put(None)
+            started.put(None)
             return self._run_updates(batches, step, ())
 
-        running = self._thread.submit(run)
+        future = self._thread.submit(run)
         try:
-            begun.get()  # The thread would wait long for the interpreter's lock, which it needs to enter the session.
+            started.get()  # Yield the GIL, which the thread needs to enter the session and would otherwise wait for.
             yield
         finally:
-            concurrent.futures.wait([running])
-            changes.hidden, changes.count = False, changes.count + 1
-        self._take_in(running.result())
+            concurrent.futures.wait([future])
+            version.frozen = False
+            version.number += 1
+        self._finish_updates(future.result())
 
     @functools.cached_property
     def _thread(self) -> concurrent.futures.Executor:
         return concurrent.futures.ThreadPoolExecutor(1)
 
     def _run_updates(self, batches: Arrays, step: int, losses: LossNames) -> list[tuple[int, Arrays]]:
-        """For each call, the number of its updates and its outputs."""
-        function, feed_dict = self._functions["update", losses], self._feed_dict(step)
+        """Call the graph once for each batch, or with XLA once for all. Return each call's update count and outputs."""
+        function, feed_dict = self._functions["update", losses], self._schedule_values(step)
         count = len(next(iter(batches.values())))
         if not self._xla:
             return [(1, function(feed_dict | {name: rows[k] for name, rows in batches.items()})) for k in range(count)]
-        if count < self._room:
-            batches = {name: np.resize(rows, (self._room, *rows.shape[1:])) for name, rows in batches.items()}
+        if count < self._pad_to:
+            batches = {name: np.resize(rows, (self._pad_to, *rows.shape[1:])) for name, rows in batches.items()}
         return [(count, function(feed_dict | batches | {"/count": np.array(count, np.int32)}))]
 
-    def _take_in(self, calls: list[tuple[int, Arrays]]) -> Arrays:
-        """Count the calls' updates, and join their outputs."""
+    def _finish_updates(self, calls: list[tuple[int, Arrays]]) -> Arrays:
+        """Record the calls' updates and statistics, and merge their outputs."""
         for count, outputs in calls:
-            self._count(count, outputs["stats"] if self._device_sums is None else None)
-        if len(calls) == 1:
-            rows = slice(count) if self._xla else None
-            return {name: output if name == "stats" else output[rows] for name, output in outputs.items()}
-        joined = {name: np.array([one[name] for _, one in calls]) for name in outputs}
-        return {name: output.sum(axis=0) if name == "stats" else output for name, output in joined.items()}
+            self._record(count, outputs["stats"] if self._device_sums is None else None)
+        if len(calls) > 1:
+            stacked = {name: np.array([each[name] for _, each in calls]) for name in outputs}
+            return {name: rows.sum(axis=0) if name == "stats" else rows for name, rows in stacked.items()}
+        if "priority" in outputs:  # Drop the padding, or add the axis K.
+            outputs["priority"] = outputs["priority"][:count] if self._xla else outputs["priority"][None]
+        return outputs
 
-    def gradients(self, weights: np.ndarray, batch: Arrays, step: int, place: Place, losses: LossNames = ()) -> Arrays:
-        """At these flat weights, the flat `gradients` of one batch's mean losses, before decay and clipping, and its
-        `stats`."""
-        return self._functions["gradients", losses](
-            {**self._feed_dict(step), **batch, **place.feeds(), "/weights": weights}
-        )
+    # Updates that are split between workers and a learner
 
-    def measure(self, kind: Measure, batch: Arrays, step: int, place: Place, vector: np.ndarray | None) -> Arrays:
-        """Of the constrained loss: its `slope`, its constraint's `curvature`, or the `outcome` of both."""
-        return self._functions[kind, ()](self._feed_dict(step) | batch | place.feeds() | {"/vector": vector})
+    def build_gradients(self, losses: LossNames = ()) -> None:
+        with self._model.building():
+            main = variables.under("main")
+
+        def compute(feeds: Tensors) -> Tensors:
+            batch, shard = self._columns_in(feeds), Shard(feeds["/rows"], feeds["/total"])
+            with variables.taking(feeds["/weights"], main, by_assignment=self._model.algorithm.has_users_code):
+                backward = self._rule.backward(batch, feeds, self._losses_or_all(losses), feeds["/updates"], shard)
+                flat = variables.flatten([gradient for group in backward.gradients.values() for gradient in group])
+                return {"gradients": flat, "stats": self._rule.pack_stats(backward.stats)}
+
+        with self._model.building(), tf.name_scope("gradients"):
+            feeds = self._batch | _shard_feeds() | {"/weights": tf.placeholder(tf.float32, [None], "flat_weights")}
+            self._add_function("gradients", losses, feeds, self._compiled(compute)(feeds | self._scheduled))
+
+    def gradients(self, weights: np.ndarray, batch: Arrays, step: int, shard: Place, losses: LossNames = ()) -> Arrays:
+        """Return a batch's `stats` and flat `gradients` at these flat weights, before weight decay and clipping."""
+        feed_dict = {**self._schedule_values(step), **batch, **shard.feed_dict(), "/weights": weights}
+        return self._functions["gradients", losses](feed_dict)
+
+    def build_apply(self, losses: LossNames = ()) -> None:
+        if len(self._rule.stages(self._losses_or_all(losses))) > 1:
+            raise InputError("Gradient averaging cannot train losses in several stages. Set worker_mode to rollouts.")
+        if self.user_code_checks:
+            self.user_code_checks.refuse_assignments()
+        trained = {name: self._rule.optimizers[name].variables for name in self._losses_or_all(losses)}
+        # Never compiled: a call into XLA costs more for each variable than Adam's arithmetic on it does.
+        with self._model.building(), tf.name_scope("apply"):
+            flat = tf.placeholder(tf.float32, [None], "flat_gradients")
+            pieces = iter(variables.unflatten(flat, [var for group in trained.values() for var in group]))
+            gradients = {name: [next(pieces) for _ in group] for name, group in trained.items()}
+            outputs = self._rule.step(
+                lambda due: BackwardPass({name: gradients[name] for name in due}, {}, None, []),
+                self._scheduled,
+                list(trained),
+            )
+            with tf.control_dependencies(list(outputs.values())):
+                outputs["weights"] = variables.flatten(variables.under("main"))
+        self._add_function("apply", losses, {"gradients": flat}, outputs)
+
+    def apply(self, gradients: Arrays, step: int, losses: LossNames = ()) -> Arrays:
+        """Apply a result of `gradients`, or an average of several. Return the `stats` and the new flat `weights`."""
+        outputs = self._functions["apply", losses](self._schedule_values(step) | gradients)
+        outputs["stats"] = gradients["stats"] + outputs["stats"]
+        self._record(1, outputs["stats"])
+        return outputs
+
+    def build_priorities(self) -> None:
+        with self._model.building(), tf.name_scope("priorities"):
+            objective, _ = self._rule.forward(self._batch, self._scheduled)
+        self._add_function("priorities", (), self._batch, {"priority": objective.priority})
+
+    def priorities(self, batch: Arrays, step: int) -> np.ndarray:
+        """Return each item's absolute TD error, without updating."""
+        return self._functions["priorities", ()](self._schedule_values(step) | batch)["priority"]
+
+    # The trust-region search for a loss with a constraint
+
+    def build_search(self) -> None:
+        assert self.constrained
+        trained = self._rule.trained[self.constrained]
+        with self._model.building(), tf.name_scope("search"):
+            feeds = _shard_feeds() | self.source.inputs(self._batch)
+            shard = Shard(feeds["/rows"], feeds["/total"])
+            loss, constraint = self._rule.constraint(self._columns_in(feeds), self._scheduled, feeds["/updates"], shard)
+            vector = tf.placeholder(tf.float32, [None], "vector")
+            slope = tf.reduce_sum(variables.flatten(dense_gradients(constraint, trained)) * vector)
+            gradient, product = (variables.flatten(dense_gradients(value, trained)) for value in (loss, slope))
+        self._add_function("gradient", (), feeds, {"loss": loss, "gradient": gradient})
+        self._add_function("hessian_product", (), feeds | {"/vector": vector}, {"product": product})
+        self._add_function("values", (), feeds, {"loss": loss, "constraint": constraint})
+
+    def measure(self, kind: Measure, batch: Arrays, step: int, shard: Place, vector: np.ndarray | None) -> Arrays:
+        """Return the loss's gradient, the constraint's Hessian times `vector`, or the values of both."""
+        return self._functions[kind, ()](self._schedule_values(step) | batch | shard.feed_dict() | {"/vector": vector})
 
     def constrained_weights(self) -> np.ndarray:
-        """The mask of the flat weights that the constrained loss trains."""
+        """Return a mask of the flat weights that the constrained loss trains."""
         assert self.constrained
         return self._model.weights_mask(self._rule.trained[self.constrained])
 
-    def record_search(self, loss: float) -> None:
-        counted = np.array(self.stat_names) == f"{self.constrained}_loss"
-        self._count(0, np.array([np.where(counted, loss, 0), counted]))
+    def record_constrained_loss(self, loss: float) -> None:
+        counts = np.array(self.stat_names) == f"{self.constrained}_loss"
+        self._record(0, np.array([np.where(counts, loss, 0), counts]))
 
-    def apply(self, gradients: Arrays, step: int, losses: LossNames = ()) -> Arrays:
-        """The second half of an update, given what `gradients` returned or an average of such. Gives its `stats`, and
-        the new flat `weights`."""
-        outputs = self._functions["apply", losses](self._feed_dict(step) | gradients)
-        outputs["stats"] = gradients["stats"] + outputs["stats"]
-        self._count(1, outputs["stats"])
-        return outputs
-
-    def priorities(self, batch: Arrays, step: int) -> np.ndarray:
-        """The size of each item's error, without an update."""
-        feed_dict = self._feed_dict(step) | batch
-        return self._functions["priorities", ()](feed_dict)["priority"]
+    # Statistics
 
     def means(self, stats: np.ndarray) -> dict[str, float]:
-        """By name, the mean of each statistic that has a count in these summed `stats`."""
+        """Turn summed `stats` into means by name. Statistics that no update computed are left out."""
         named = zip(self.stat_names, stats.T.tolist(), strict=True)
         return {name: total / count for name, (total, count) in named if count}
 
     def report(self, step: int) -> dict[str, float | None]:
-        """The mean of each statistic since the last report, and the schedules' values."""
+        """Return the mean of each statistic since the last report, and the schedules' values at `step`."""
         self.collect_stats()
         means = self.means(self._sums)
         self._sums[:] = 0
-        return {name: means.get(name) for name in self.stat_names} | {
-            name: f(step) for name, f in self.schedules.items()
-        }
+        scheduled = {name: schedule(step) for name, schedule in self.schedules.items()}
+        return {name: means.get(name) for name in self.stat_names} | scheduled
 
     def collect_stats(self) -> None:
-        """Fetch the statistics that have added up on the device. Raises if an update has given NaN or infinity."""
+        """Fetch the statistics that were summed on the device, and raise if any is NaN or infinite."""
         if self._device_sums is not None:
-            self._sums += self._take_sums({})["sums"]
-            self._refuse_non_finite(self._sums, f"One of the updates up to number {self.updates:,}")
+            self._sums += self._pop_device_sums({})["sums"]
+            self._check_finite(self._sums, "One of the updates up to number")
 
     def get_state(self) -> State:
         self.collect_stats()
@@ -306,41 +305,54 @@ class Learner(Stateful):
 
     def set_state(self, state: State) -> None:
         if self._device_sums is not None:
-            self._take_sums({})
+            self._pop_device_sums({})
         super().set_state(state)
 
-    def _or_all(self, losses: LossNames) -> Sequence[str]:
+    def _record(self, updates: int, stats: np.ndarray | None) -> None:
+        self.updates += updates
+        if stats is not None:
+            self._check_finite(stats, "Update")
+            self._sums += stats
+        self._model.clock.lap("updating")
+
+    def _check_finite(self, stats: np.ndarray, subject: str) -> None:
+        if not math.isfinite(sum(stats[0].tolist())):
+            names = [name for name, value in zip(self.stat_names, stats[0], strict=True) if not np.isfinite(value)]
+            raise RunError(
+                f"{subject} {self.updates:,} gave NaN or infinity in {', '.join(names) or 'its statistics'}. "
+                "Lower learning_rate or reward_scale, or set max_grad_norm."
+            )
+
+    # Helpers
+
+    def _losses_or_all(self, losses: LossNames) -> Sequence[str]:
         if unknown := [name for name in losses if name not in self._rule.optimizers]:
             raise InputError(f"There is no loss {unknown[0]!r}. The objective has {', '.join(self._rule.optimizers)}.")
         return losses or list(self._rule.optimizers)
 
-    def _add(
+    def _columns_in(self, feeds: Tensors) -> Tensors:
+        return {name: feeds[name] for name in self.columns}
+
+    def _compiled(self, build: Callable[..., Tensors]) -> Callable[..., Tensors]:
+        return tf.function(build, jit_compile=True, autograph=False) if self._xla else build
+
+    def _add_function(
         self, kind: str, losses: LossNames, feeds: Tensors, outputs: Tensors, targets: Sequence[tf.Operation] = ()
     ) -> None:
-        parallel, feeds = (self._model.settings.inter_op_threads or 1) > 1, feeds | self._scheduled
+        parallel = (self._model.settings.inter_op_threads or 1) > 1
+        feeds = feeds | self._scheduled
         self._functions[kind, losses] = self.source.function(self._model, feeds, outputs, targets, parallel=parallel)
 
-    def _feed_dict(self, step: int) -> Arrays:
-        """The learning rates and the other scheduled values at this step."""
+    def _schedule_values(self, step: int) -> Arrays:
         if self._latest_feeds[0] != step:
             self._latest_feeds = step, {name: np.array(f(step), np.float32) for name, f in self.schedules.items()}
         return self._latest_feeds[1]
 
-    def _count(self, updates: int, stats: np.ndarray | None) -> None:
-        self.updates += updates
-        if stats is not None:
-            self._refuse_non_finite(stats)
-            self._sums += stats
-        self._model.clock.lap("updating")
 
-    def _refuse_non_finite(self, stats: np.ndarray, subject: str = "") -> None:
-        if not math.isfinite(sum(stats[0].tolist())):
-            names = [name for name, value in zip(self.stat_names, stats[0], strict=True) if not np.isfinite(value)]
-            raise RunError(
-                f"{subject or f'Update {self.updates:,}'} gave NaN or infinity in "
-                f"{', '.join(names) or 'its statistics'}. Lower learning_rate or reward_scale, or set max_grad_norm."
-            )
-
-
-def _columns_in(inputs: Tensors) -> Tensors:
-    return {name: tensor for name, tensor in inputs.items() if name != SLOTS}
+def _shard_feeds() -> Tensors:
+    """Create the placeholders for `Place.feed_dict`."""
+    return {
+        "/updates": tf.placeholder(tf.int64, [], "learner_updates"),
+        "/rows": tf.placeholder(tf.int32, [None], "shard_rows"),
+        "/total": tf.placeholder(tf.int32, [], "shard_total"),
+    }

@@ -1,4 +1,4 @@
-"""A model's one graph and its session, and the ways in and out of its variables."""
+"""A model's graph and session, and access to its variables."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from graphrl.graph import observations, variables
 from graphrl.graph.context import ForwardPass, Shard
 from graphrl.graph.objective import Tensors, Trainable
 from graphrl.runtime import devices
-from graphrl.runtime.function import Changes, Function
+from graphrl.runtime.function import Function, WeightsVersion
 from graphrl.runtime.stopwatch import Stopwatch
 from graphrl.store import migrations
 
@@ -32,31 +32,35 @@ A_co = TypeVar("A_co", bound=Trainable[Any], covariant=True)
 
 
 class Model(Stateful, Generic[A_co]):
-    """An actor and a learner add their ops, and then `start` closes the graph. They share its variables, so acting
-    always uses the latest weights."""
+    """The graph and session of one algorithm.
+
+    An `Actor` and a `Learner` add their ops, and then `start` finalizes the graph. The two share its variables, so
+    acting always uses the latest weights.
+    """
 
     def __init__(self, algorithm: A_co, device: str = devices.CPU) -> None:
         self.algorithm = algorithm
         self.settings: Settings = algorithm.settings
         self.device, self.graph = device, tf.Graph()
-        self.clock, self.changes = Stopwatch(), Changes()
-        self.inexact_reasons: list[str] = []  # Why the user's code in the graph is not known to repeat.
+        self.clock, self.weights_version = Stopwatch(), WeightsVersion()
+        self.inexact_reasons: list[str] = []  # Why the user's graph code may not be reproducible.
         self._scratch: list[tf.Variable] = []
         self._writers: dict[tuple[str, ...], Function] = {}
 
     @property
-    def keeps_data(self) -> bool:
-        """Whether batches, frame stacks and statistics stay on the device."""
+    def data_on_device(self) -> bool:
+        """Whether the training data, frame stacks and statistics are kept in device memory."""
         return self.device != devices.CPU
 
     @contextlib.contextmanager
     def building(self) -> Iterator[None]:
+        """Put the ops created in this context into the model's graph, on its device."""
         with self.graph.as_default(), tf.device(devices.placement(self.device)), version_2_graphs():
             yield
 
     @functools.cached_property
     def interceptor(self) -> Interceptor | None:
-        """Only a user's code needs one."""
+        """The interceptor for the user's TF1 code, or None if the graph has no such code."""
         if not self.algorithm.has_users_code:
             return None
         from graphrl.tf1_compat.interceptor import Interceptor
@@ -64,9 +68,9 @@ class Model(Stateful, Generic[A_co]):
         return Interceptor(self.inexact_reasons)
 
     def forward_pass(
-        self, key: tf.Tensor | None = None, *, few_rows: bool = False, shard: Shard | None = None
+        self, key: tf.Tensor | None = None, *, small_batch: bool = False, shard: Shard | None = None
     ) -> ForwardPass:
-        return ForwardPass(seeding.graph_seed(self.settings.seed, "weights"), key, few_rows, shard, self.interceptor)
+        return ForwardPass(seeding.graph_seed(self.settings.seed, "weights"), key, small_batch, shard, self.interceptor)
 
     @staticmethod
     def placeholders(columns: Mapping[str, Column], *leading: int | None) -> dict[str, tf.Tensor]:
@@ -75,10 +79,10 @@ class Model(Stateful, Generic[A_co]):
             for name, column in columns.items()
         }
 
-    def scratch_variable(self, first: tf.Tensor, shape: Sequence[int | None]) -> tf.Variable:
-        """A variable that is no part of the model's state."""
+    def scratch_variable(self, initial_value: tf.Tensor, shape: Sequence[int | None]) -> tf.Variable:
+        """Create a variable that is neither trained nor saved."""
         options = {"trainable": False, "collections": [], "use_resource": True, "shape": tf.TensorShape(shape)}
-        self._scratch.append(tf.Variable(first, name="scratch", **options))
+        self._scratch.append(tf.Variable(initial_value, name="scratch", **options))
         return self._scratch[-1]
 
     def function(
@@ -90,16 +94,16 @@ class Model(Stateful, Generic[A_co]):
         parallel: bool = False,
         writes: bool = True,
     ) -> Function:
-        """After one that `writes`, what was derived from the variables is out of date."""
-        changes = self.changes if writes else None
-        return Function(lambda: self.session, feeds, fetches, targets, parallel=parallel, changes=changes)
+        """Return a callable for a part of the graph. If it `writes` variables, a call invalidates cached weights."""
+        version = self.weights_version if writes else None
+        return Function(lambda: self.session, feeds, fetches, targets, parallel=parallel, version=version)
 
     def start(self, *, finalize: bool = True) -> None:
-        """Open the session, give the variables their first values, and copy main to the targets."""
+        """Open the session, initialize the variables, and copy the main networks to the targets."""
         with self.building():
             self.variables = {variables.name_of(var): var for var in tf.global_variables()}
             size = 4 * sum(var.shape.num_elements() for var in self.variables.values())
-            # Gradients, first values and checkpoints each take as much again for a while.
+            # Gradients, initial values and checkpoints each need a temporary copy.
             resources.require(2 * size, "A network of these sizes, with its optimizer,", "Lower hidden_sizes.")
             main = variables.under("main")
             self.weight_count = sum(var.shape.num_elements() for var in main)
@@ -120,27 +124,28 @@ class Model(Stateful, Generic[A_co]):
         self.session.close()
 
     def get_weights(self) -> np.ndarray:
-        """Every variable under `main`, trained or not, in the order of their names, as one float32 vector."""
+        """Return every variable under `main`, trained or not, in the order of their names, as one float32 vector."""
         return self._get_weights({})["weights"]
 
     def set_weights(self, flat: np.ndarray) -> None:
         self._set_weights({"weights": np.array(flat, np.float32)})  # A copy: a variable may keep the fed memory.
 
-    def weights_mask(self, chosen: Sequence[tf.Variable]) -> np.ndarray:
-        """Which of the flat weights belong to these variables."""
+    def weights_mask(self, selected: Sequence[tf.Variable]) -> np.ndarray:
+        """Return a mask of the flat weights that belong to the `selected` variables."""
         main = sorted(name for name in self.variables if variables.is_under(name, ["main"]))
-        among = np.isin(main, [variables.name_of(var) for var in chosen])
-        return among.repeat([self.variables[name].shape.num_elements() for name in main])
+        is_selected = np.isin(main, [variables.name_of(var) for var in selected])
+        return is_selected.repeat([self.variables[name].shape.num_elements() for name in main])
 
     def weights_sha256(self) -> str:
         return hashlib.sha256(self.get_weights().astype("<f4").tobytes()).hexdigest()
 
     def read(self, *scopes: str) -> Arrays:
+        """Return the values of the variables under these scopes, by name."""
         chosen = {name: var for name, var in self.variables.items() if variables.is_under(name, scopes)}
         return {name: np.asarray(value) for name, value in self.session.run(chosen).items()}
 
     def write(self, values: Mapping[str, np.ndarray]) -> None:
-        """Set variables by name, by feeding their initializers."""
+        """Set variables by name. Feeding their initializers needs no new ops in the finalized graph."""
         names = tuple(values)
         if names not in self._writers:
             assigns = {name: self.variables[name].initializer for name in names}
@@ -162,10 +167,8 @@ class Model(Stateful, Generic[A_co]):
     def set_state(self, state: State) -> None:
         missing = self.variables.keys() - state.keys()
         unsaved = migrations.unsaved_variables(missing, self.interceptor.variables.plain if self.interceptor else ())
-        for name in missing - unsaved:
-            raise InputError(f"The checkpoint has no variable {name}. Put the network's code back as it was.")
+        if lost := missing - unsaved:
+            raise InputError(f"The checkpoint has no variable {min(lost)}. Restore the network's original code.")
         if unsaved:
-            self.inexact_reasons.append(
-                "The checkpoint lacks the networks' tf.Variables, which have their first values."
-            )
+            self.inexact_reasons.append("The checkpoint lacks the networks' tf.Variables, so they were reinitialized.")
         self.write({name: state[name] for name in self.variables if name in state})

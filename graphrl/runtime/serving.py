@@ -16,14 +16,14 @@ from graphrl.runtime.model import Model
 
 
 class Signatures(NamedTuple):
-    """What a SavedModel takes, and what its two signatures give."""
+    """The inputs of an export, and the outputs of its two signatures."""
 
     inputs: Tensors
     default: Tensors
     value: Tensors
 
     def outputs(self) -> Tensors:
-        """Those of both, for formats in which no output may have the name of an input."""
+        """Merge both signatures' outputs. `state` becomes `next_state`, as some formats forbid an input's name."""
         return {"next_state" if name == "state" else name: x for name, x in (self.default | self.value).items()}
 
 
@@ -35,7 +35,7 @@ def agent_signatures(model: Model[Agent[Any]], actor: Actor) -> Signatures:
 
 
 def agent_internals(model: Model[Agent[Any]], inputs: Tensors) -> tuple[tf.Tensor, Tensors]:
-    """A placeholder for actions of the environment's, and what the networks say without noise, also about those."""
+    """Build a placeholder for environment actions, and the noise-free Q-values, log-probabilities and the like."""
     algorithm, spec = model.algorithm, model.algorithm.specs.action
     with model.building(), tf.name_scope("internals"):
         given = tf.placeholder(spec.column.dtype, [None, *spec.shape], "given_action")
@@ -45,15 +45,15 @@ def agent_internals(model: Model[Agent[Any]], inputs: Tensors) -> tuple[tf.Tenso
             obs = algorithm.prepare_obs(inputs)
             extras = algorithm.policy(obs, state).extras
         with model.forward_pass().active():
-            found = algorithm.internals(obs, state, action)
+            internals = algorithm.internals(obs, state, action)
         if "q" in extras and spec.kind == "Discrete":
-            found = {"q_value": select(extras["q"], action), **found}
-        # The extra of that name is about the policy's own sample, not about the given action.
-        return given, {name: x for name, x in extras.items() if name != "log_prob"} | found
+            internals = {"q_value": select(extras["q"], action), **internals}
+        # The `log_prob` among the extras is that of the policy's own sample, not of the given action.
+        return given, {name: x for name, x in extras.items() if name != "log_prob"} | internals
 
 
 def frame_model_signatures(model: Model[FrameModel[Any]]) -> Signatures:
-    """The export format has the model's output under the name `action`, and a `value` of 0."""
+    """Build signatures like an agent's: the model's output is the `action`, and `value` is 0."""
     with model.building(), model.forward_pass().active():
         feeds = model.placeholders(model.algorithm.specs.obs_columns(), None)
         output = model.algorithm.output(model.algorithm.prepare_obs(feeds))
@@ -61,12 +61,12 @@ def frame_model_signatures(model: Model[FrameModel[Any]]) -> Signatures:
 
 
 def input_name(name: str) -> str:
-    """Signatures are called with keyword arguments."""
+    """Turn a column's name into an identifier, because signatures are called with keyword arguments."""
     return safe_name(name).translate(str.maketrans("./-", "___"))
 
 
 def _to_env(action: tf.Tensor, spec: ActionSpec) -> tf.Tensor:
-    """`ActionSpec.to_env`, in the graph."""
+    """Build the graph version of `ActionSpec.to_env`."""
     low, high = spec.bounds
     action = tf.cast(action, spec.dtype)
     if spec.kind != "Box":

@@ -1,4 +1,4 @@
-"""Where a run's time goes."""
+"""Measuring where a run's time goes."""
 
 from time import perf_counter
 
@@ -9,7 +9,7 @@ PHASES = ("environment", "acting", "sampling", "updating", "waiting", "other")
 
 
 class Stopwatch(Stateful):
-    """Each `lap` gives the time since the last one to a phase. Nothing that a run computes reads it."""
+    """The seconds spent in each phase. They are only logged, and never affect training."""
 
     state_keys = {"seconds": "seconds"}
 
@@ -20,14 +20,14 @@ class Stopwatch(Stateful):
     def restart(self) -> None:
         self._last = perf_counter()
 
-    def split_lap(self, phase: str, other: str, seconds: float) -> None:
-        """As `lap`, with up to this many of the seconds going to the `other` phase."""
-        before = self.seconds[phase]
-        self.lap(phase)
-        self.seconds[other] += (moved := min(seconds, self.seconds[phase] - before))
-        self.seconds[phase] -= moved
+    def credit(self, phase: str, seconds: float) -> None:
+        """Add an estimated part of the current lap to a phase. The next `lap` gets the rest."""
+        seconds = min(seconds, perf_counter() - self._last)
+        self.seconds[phase] += seconds
+        self._last += seconds
 
     def lap(self, phase: str) -> None:
+        """Add the time since the previous lap to a phase."""
         now = perf_counter()
         self.seconds[phase] += now - self._last
         self._last = now

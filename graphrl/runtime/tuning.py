@@ -1,12 +1,14 @@
-"""The rule that picks the learner's device, path and thread counts.
+"""Choosing the learner's device, execution path and thread counts, where the settings leave them open.
 
-It reads the settings, the networks' graph and whether there is a GPU, and never a clock. A run records what it picked.
+The choice depends on the settings, the networks' size and whether there is a GPU, and never on a timing. So it is
+reproducible, and a run records it.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 from typing import Any, Generic, TypeVar
 
 from graphrl.algorithms.base import Agent
@@ -20,57 +22,55 @@ from graphrl.runtime.model import Model
 
 S = TypeVar("S", bound=Settings)
 
-# In multiply-adds of a minibatch's pass through the policy and its critic. Below this, the overhead of each op
-# outweighs its arithmetic, and XLA's fusion wins. Above it, oneDNN's matrix products do.
+# These limits are multiply-adds in one minibatch's pass through the policy and its critic. Below this, each op's
+# overhead outweighs its arithmetic, and XLA's fusion wins. Above it, oneDNN's matrix products do.
 XLA_BELOW, XLA_FOR_BURSTS_BELOW = 4_000_000, 12_000_000
-# Below this, waking a second thread costs more than it brings.
+# Below this, waking a second thread costs more than it saves.
 ONE_THREAD_BELOW = 5_000_000
-# Below this, a CPU ends an update in about the time that a GPU needs to launch its several hundred kernels.
+# Below this, a CPU finishes an update in about the time that a GPU needs to launch its several hundred kernels.
 CPU_BELOW = 80_000_000
 # A call into XLA copies every variable in and out. From this many updates in a row on, it wins on one thread.
 LONG_BURST = 16
 
 
 class Tuner(Generic[S]):
-    """Builds the algorithm's networks in a graph of its own, but only if a choice is left to it."""
+    """Makes the choices. If one depends on the networks' size, it builds them in a throwaway graph."""
 
     def __init__(self, algorithm: Trainable[S]) -> None:
         self._algorithm, self._settings = algorithm, algorithm.settings
 
     @functools.cached_property
-    def _weights(self) -> int | None:
-        """Each is one multiply-add for a row. None stands for convolutions, which are large enough at any size."""
+    def _multiply_adds(self) -> float:
+        """The multiply-adds for one minibatch: one for each weight and row. Convolutions always count as large."""
         algorithm: Any = self._algorithm
         if not isinstance(algorithm, Agent):
-            return None
+            return math.inf
         Actor(model := Model(algorithm))
         if any("Conv" in op.type for op in model.graph.get_operations()):
-            return None
+            return math.inf
         with model.building():
-            return sum(var.shape.num_elements() for var in tf.global_variables())
-
-    @property
-    def _work(self) -> float:
-        return float("inf") if self._weights is None else self._weights * _minibatch_rows(self._settings)
+            return sum(var.shape.num_elements() for var in tf.global_variables()) * _minibatch_rows(self._settings)
 
     @property
     def wants_gpu(self) -> bool:
         device = self._settings.device
-        return device != "cpu" and (device != "auto" or self._work >= CPU_BELOW)
+        return device != "cpu" and (device != "auto" or self._multiply_adds >= CPU_BELOW)
 
     def device(self) -> str:
-        found = devices.pick(self._settings.device)
-        return found if found != devices.CPU and self.wants_gpu else devices.CPU
+        available = devices.pick(self._settings.device)
+        return available if available != devices.CPU and self.wants_gpu else devices.CPU
 
     def settings(self) -> S:
-        """The settings with every automatic choice made."""
+        """Return the settings with every automatic choice made."""
         s = self._settings
         if s.learner_path != "auto" and s.intra_op_threads and s.inter_op_threads:
             return s
-        # Workers that compute the gradients do so on the CPU, and the path is theirs.
+        # With gradient averaging, the path is that of the workers, which run on the CPU.
         on_gpu = not (isinstance(s, RolloutSettings) and s.averages_gradients) and self.device() != devices.CPU
         path = self._path(on_gpu) if s.learner_path == "auto" else s.learner_path
-        threads = 1 if on_gpu or self._work < (XLA_FOR_BURSTS_BELOW if path == "xla" else ONE_THREAD_BELOW) else 2
+        threads = (
+            1 if on_gpu or self._multiply_adds < (XLA_FOR_BURSTS_BELOW if path == "xla" else ONE_THREAD_BELOW) else 2
+        )
         return dataclasses.replace(
             s,
             learner_path=path,
@@ -79,12 +79,12 @@ class Tuner(Generic[S]):
         )
 
     def _path(self, on_gpu: bool) -> Any:
-        """On a GPU, launches cost more than arithmetic. But a user's code may have ops that XLA lacks."""
         algorithm, s = self._algorithm, self._settings
+        # On a GPU, kernel launches cost more than arithmetic. But a user's code may have ops that XLA lacks.
         if on_gpu and not algorithm.has_users_code:
             return "xla"
         long_bursts = isinstance(s, ReplaySettings) and (s.train_after_episode or s.gradient_steps >= LONG_BURST)
-        small = self._work < (XLA_FOR_BURSTS_BELOW if long_bursts else XLA_BELOW)
+        small = self._multiply_adds < (XLA_FOR_BURSTS_BELOW if long_bursts else XLA_BELOW)
         return "xla" if small and _suits_xla(s) and not algorithm.has_convolutions else "plain"
 
 
@@ -98,7 +98,7 @@ def _minibatch_rows(s: Settings) -> int:
 
 
 def _suits_xla(s: Settings) -> bool:
-    """On a CPU, XLA widens bfloat16 to float32, takes long to compile an LSTM, and compiles for each batch size."""
+    # On a CPU, XLA widens bfloat16 to float32, takes long to compile an LSTM, and compiles for each batch size.
     if isinstance(s, RolloutSettings) and (s.lstm_size or (s.averages_gradients and not s.shares_evenly)):
         return False
     return not isinstance(s, SequenceSettings) and not (isinstance(s, AgentSettings) and s.precision != "float32")

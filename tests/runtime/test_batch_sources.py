@@ -37,7 +37,7 @@ def _on_a_second_device(monkeypatch, own_graphs):
 def fed():
     """On the same device."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Model, "keeps_data", False)
+        patch.setattr(Model, "data_on_device", False)
         yield
 
 
@@ -97,7 +97,7 @@ def test_the_mirror_agrees_with_the_replay_however_items_and_frames_come(blocks,
     (source, read, sizes), rng = rig(), np.random.default_rng(seed)
     replay = source._replay = Replay(source._replay.columns, 13, rng)
     source._sizes = dict(sizes)
-    source.forget()
+    source.invalidate()
     for count in blocks:
         obs, next_obs = rng.integers(shades, size=(2, count, 1, 1, 2), dtype=np.uint8) + np.zeros((8, 8, 2), np.uint8)
         others = {"flag": rng.random((count, 2)) < 0.5, "action": rng.integers(-5, 5, count)}

@@ -207,7 +207,7 @@ def test_the_learner_runs_on_its_device_and_the_actor_sees_its_weights(path):
     assert rig.actor.greedy(obs)["action"] != before
 
     update, trace = rig.learner._functions["update", ()], tf.RunMetadata()
-    values = (rig.batches() | {"/count": 1} if path == "xla" else rig.one_batch()) | rig.learner._feed_dict(0)
+    values = (rig.batches() | {"/count": 1} if path == "xla" else rig.one_batch()) | rig.learner._schedule_values(0)
     feeds = {tensor: values[name] for name, tensor in update.feeds.items()}
     rig.model.session.run(update.fetches, feeds, tf.RunOptions(output_partition_graphs=True), trace)
     work = ("MatMul", "Adam", "VarHandleOp", "XlaRun")

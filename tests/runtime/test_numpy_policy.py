@@ -40,7 +40,7 @@ OPTIONS = [
 ]
 
 
-def assert_equal_ways(function, model, rows, *, lean=True):
+def assert_numpy_equals_session(function, model, rows, *, uses_numpy=True):
     rng = np.random.default_rng(rows)
     for counter in (1, 2, 511, 512, 2**40):
         if counter in (1, 511):
@@ -50,7 +50,7 @@ def assert_equal_ways(function, model, rows, *, lean=True):
         }
         inputs["key"] = np.array([2**62 + rows, counter])
         found, expected = function(inputs), function.in_session(inputs)
-        assert function.uses_numpy(rows) == lean and found.keys() == expected.keys()
+        assert function.uses_numpy(rows) == uses_numpy and found.keys() == expected.keys()
         for name, array in expected.items():
             assert (found[name].dtype, found[name].shape) == (array.dtype, array.shape)
             assert_allclose(found[name], array, rtol=1e-5, atol=1e-5, err_msg=name)
@@ -62,7 +62,7 @@ def test_numpy_acts_as_the_graph_does(algo, options):
     model.start()
     with contextlib.closing(model):
         for function, rows in ((actor.greedy, 1), (actor.noisy, 2), (actor.explore, 1), (actor.explore, 7)):
-            assert_equal_ways(function, model, rows)
+            assert_numpy_equals_session(function, model, rows)
 
 
 UNKNOWN = {
@@ -90,10 +90,10 @@ def test_a_users_ops_run_in_numpy_or_else_in_the_session(name):
     model = support.model("ddpg")
     with model.building():
         x, w = tf.placeholder(tf.float32, [None, 6]), tf.get_variable("main/w", initializer=0.5, use_resource=True)
-        function = PolicyFunction(model, {"x": x}, {"y": (KNOWN | UNKNOWN)[name](x, w)}, allowed=True)
+        function = PolicyFunction(model, {"x": x}, {"y": (KNOWN | UNKNOWN)[name](x, w)}, allow_numpy=True)
     model.start()
     with contextlib.closing(model):
-        assert_equal_ways(function, model, 3, lean=name in KNOWN)
+        assert_numpy_equals_session(function, model, 3, uses_numpy=name in KNOWN)
 
 
 def test_philox_is_tensorflows():
@@ -116,7 +116,7 @@ def test_philox_is_tensorflows():
 )
 def test_a_rollouts_log_probabilities_are_computed_at_once_and_ppos_first_ratio_is_one(options):
     with contextlib.closing(support.plan("ppo", **options, n_epochs=1, batch_size=32, num_envs=1).build_loop()) as loop:
-        assert loop.collector.leaves_extras
+        assert loop.collector.defers_extras
         report = support.advance(loop, 32).report()
     assert loop.learner.updates == 1 and abs(report["approx_kl"]) < 1e-7 and report["clip_fraction"] == 0
 
@@ -137,9 +137,9 @@ def test_updates_beside_the_steps_change_no_number(algo, more):
     ends = []
     for horizon in (0, 300):
         with contextlib.closing(support.plan(algo, **settings).build_loop()) as loop:
-            loop.horizon, loop.learner.updating = horizon, mock.Mock(wraps=loop.learner.updating)
+            loop.horizon, loop.learner.update_in_background = horizon, mock.Mock(wraps=loop.learner.update_in_background)
             ends.append((support.advance(loop, 300).steps, loop.model.weights_sha256(), loop.report()))
-    assert ends[0] == ends[1] and 10 < loop.learner.updating.call_count < loop.learner.updates / more.get(
+    assert ends[0] == ends[1] and 10 < loop.learner.update_in_background.call_count < loop.learner.updates / more.get(
         "gradient_steps", 1
     )
 

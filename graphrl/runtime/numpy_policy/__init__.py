@@ -1,1 +1,1 @@
-"""Acting in NumPy, by a program that is derived from the policy's own graph."""
+"""Running a small policy in NumPy, which avoids the session's overhead. The code is derived from its graph."""

@@ -1,4 +1,4 @@
-"""What TensorFlow's ops do, in NumPy. A policy with any other op on the way from its inputs uses the session."""
+"""NumPy versions of TensorFlow's ops. A policy that applies any other op to its inputs runs in the session."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from graphrl.core.backend import tf
 Kernel = Callable[..., Any]
 
 # OpenBLAS keeps a product to one thread up to this many multiply-adds, so that its rounding cannot depend on the cores.
-ONE_THREAD = 262_144
+MAX_SINGLE_THREADED = 262_144
 
 _ZERO, _ONE = (np.array(value, np.float32) for value in (0, 1))
 
 
 def _special(name: str) -> Kernel:
-    """SciPy takes a while to import, and many policies need none of it."""
+    """Wrap a function of `scipy.special`, so that SciPy's slow import happens only on first use."""
     function = functools.cache(lambda: getattr(importlib.import_module("scipy.special"), name))
     return lambda x: function()(x)
 
@@ -31,7 +31,7 @@ def _elu(x: np.ndarray, slope: float = 1) -> np.ndarray:
 
 
 def _floor_div(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """NumPy's own floors the exact quotient, and TensorFlow the rounded one."""
+    """Floor the rounded quotient, as TensorFlow does. `np.floor_divide` floors the exact one."""
     return np.floor(x / y) if x.dtype.kind == "f" else np.floor_divide(x, y)
 
 
@@ -40,7 +40,7 @@ def _log_softmax(x: np.ndarray) -> np.ndarray:
     return x - np.log(np.add.reduce(np.exp(x), -1, keepdims=True))
 
 
-# These work entry by entry, and so can take many steps' noise at once.
+# Elementwise ops can process many steps' noise at once.
 ELEMENTWISE: dict[str, Kernel] = {
     "Add": np.add, "AddV2": np.add, "Sub": np.subtract, "Mul": np.multiply, "RealDiv": np.divide, "Pow": np.power,
     "Maximum": np.maximum, "Minimum": np.minimum, "FloorDiv": _floor_div, "FloorMod": np.mod,
@@ -59,10 +59,10 @@ ELEMENTWISE: dict[str, Kernel] = {
     "Rsqrt": lambda x: _ONE / np.sqrt(x),
     "SquaredDifference": lambda x, y: np.square(x - y),
 }  # fmt: skip
-SAME = ("Identity", "IdentityN", "StopGradient", "PreventGradient")
-OF_SHAPE: dict[str, Kernel] = {"Shape": np.shape, "Size": np.size, "Rank": np.ndim}
+IDENTITIES = ("Identity", "IdentityN", "StopGradient", "PreventGradient")
+SHAPE_OPS: dict[str, Kernel] = {"Shape": np.shape, "Size": np.size, "Rank": np.ndim}
 
-_PLAIN: dict[str, Kernel] = {
+_WITHOUT_ATTRIBUTES: dict[str, Kernel] = {
     "LogSoftmax": _log_softmax,
     "Softmax": lambda x: np.exp(_log_softmax(x)),
     "Reshape": np.ndarray.reshape,
@@ -79,8 +79,8 @@ _REDUCTIONS: dict[str, Kernel] = {
 }  # fmt: skip
 
 
-class UnknownOpError(Exception):
-    """Says what keeps a graph from running in NumPy."""
+class UnsupportedGraphError(Exception):
+    """The graph cannot run in NumPy. The message names the obstacle."""
 
 
 def is_elementwise(op: tf.Operation) -> bool:
@@ -88,21 +88,21 @@ def is_elementwise(op: tf.Operation) -> bool:
 
 
 def layout_inputs(op: tf.Operation) -> slice:
-    """Which of its inputs are sizes, axes or indices. The shapes are fixed only if those are."""
+    """Return which of an op's inputs are sizes, axes or indices. Its output shape is fixed only if those are."""
     if is_elementwise(op) or op.type in ("MatMul", "SparseMatMul", "BiasAdd", "Pack"):
         return slice(0)
     return {"Split": slice(1), "Fill": slice(1), "ConcatV2": slice(-1, None)}.get(op.type, slice(1, None))
 
 
 def kernel(op: tf.Operation, examples: list[np.ndarray]) -> Kernel:
-    """It takes the op's inputs, which will have the shapes of these, and gives its output or a list of them."""
+    """Return a NumPy function for the op, for inputs shaped like `examples`. Several outputs come as a list."""
     kind, attribute = op.type, op.get_attr
-    if kind in ELEMENTWISE or kind in _PLAIN:
-        return ELEMENTWISE.get(kind) or _PLAIN[kind]
+    if kind in ELEMENTWISE or kind in _WITHOUT_ATTRIBUTES:
+        return ELEMENTWISE.get(kind) or _WITHOUT_ATTRIBUTES[kind]
     if kind in ("MatMul", "SparseMatMul") and not (attribute("transpose_a") or attribute("transpose_b")):
-        if examples[1].size > ONE_THREAD:
-            raise UnknownOpError("a large layer")
-        if len(examples[0]) * examples[1].size <= ONE_THREAD:
+        if examples[1].size > MAX_SINGLE_THREADED:
+            raise UnsupportedGraphError("a large layer")
+        if len(examples[0]) * examples[1].size <= MAX_SINGLE_THREADED:
             return np.ndarray.dot
         return lambda x, weights: np.matmul(x[:, None], weights)[:, 0]
     if kind == "BiasAdd" and attribute("data_format") == b"NHWC":
@@ -137,13 +137,15 @@ def kernel(op: tf.Operation, examples: list[np.ndarray]) -> Kernel:
         case "StridedSlice":
             masks = [attribute(f"{name}_mask") for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")]
             return lambda x, *ranges: x[_index(masks, *ranges)]
-    raise UnknownOpError(f"the op {kind}")
+    raise UnsupportedGraphError(f"the op {kind}")
 
 
 def _split(x: np.ndarray, sizes: list[int], axis: int) -> list[np.ndarray]:
+    """Split as `np.split` does, with less overhead."""
     before, start, parts = (slice(None),) * (axis % x.ndim), 0, []
     for size in sizes:
-        parts.append(x[(*before, slice(start, start := start + size))])
+        parts.append(x[(*before, slice(start, start + size))])
+        start += size
     return parts
 
 
@@ -157,16 +159,16 @@ def _index(masks: list[int], begin: np.ndarray, end: np.ndarray, strides: np.nda
 
 
 def philox(stream: int, seed: int, counters: np.ndarray, count: int) -> np.ndarray:
-    """int32 [len(counters), count]: what `graph.context.Key` draws from Philox4x32-10 (Salmon et al., 2011) at each of
-    the positions (seed, counter)."""
+    """Return the bits that `graph.context.Key` draws at each (seed, counter), as int32 [len(counters), count].
+
+    The generator is Philox4x32-10 (Salmon et al., 2011).
+    """
     low, word = np.uint64(0xFFFFFFFF), np.uint64(32)
     first = np.uint64(seed % 2**64) + np.arange(-(-count // 4), dtype=np.uint64)
     second = counters.astype(np.uint64)[:, None] + (first < np.uint64(seed % 2**64))
     a, b, c, d = np.broadcast_arrays(first & low, first >> word, second & low, second >> word)
     for i in range(10):
-        keys = [
-            np.uint64((half + i * step) % 2**32) for half, step in ((stream, 0x9E3779B9), (stream >> 32, 0xBB67AE85))
-        ]
-        one, other = a * np.uint64(0xD2511F53), c * np.uint64(0xCD9E8D57)
-        a, b, c, d = (other >> word) ^ b ^ keys[0], other & low, (one >> word) ^ d ^ keys[1], one & low
+        key0, key1 = np.uint64((stream + i * 0x9E3779B9) % 2**32), np.uint64(((stream >> 32) + i * 0xBB67AE85) % 2**32)
+        mul0, mul1 = a * np.uint64(0xD2511F53), c * np.uint64(0xCD9E8D57)
+        a, b, c, d = (mul1 >> word) ^ b ^ key0, mul1 & low, (mul0 >> word) ^ d ^ key1, mul0 & low
     return np.stack([a, b, c, d], axis=-1).reshape(len(counters), -1)[:, :count].astype(np.int32)
