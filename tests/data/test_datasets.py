@@ -1,3 +1,4 @@
+import json
 import sys
 import warnings
 from pathlib import Path
@@ -112,6 +113,7 @@ def test_a_minari_dataset_keeps_its_spaces_and_makes_no_environment(tmp_path, mo
         support.plan("cql", "none", dataset="lake-v0")
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_minari_dataset_by_id_and_by_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     space = gym.spaces.Dict({"x": gym.spaces.Box(0, 99, (1,)), "image": gym.spaces.Box(0, 255, (32, 32, 3), np.uint8)})
@@ -144,7 +146,7 @@ def test_what_collect_writes_trains_with_and_without_the_environment(name):
         obs = gym.spaces.Tuple([gym.spaces.Box(0, 1, (2,)), gym.spaces.Discrete(3, start=4)])
         return Sampled(obs, gym.spaces.Discrete(3, start=-1))
 
-    source = support.train("ppo", env, total_timesteps=5)
+    source = support.train("dqn", env, total_timesteps=5)
     scores = graphrl.collect(source, name, episodes=60, epsilon=0.3, env=env)
     dataset = Dataset(name, None)
     assert len(dataset.rows) == sum(scores.lengths) and dataset.terminated.sum() == 60
@@ -213,8 +215,11 @@ def test_continuous_actions_are_named_as_the_cause(env, width):
         support.train("cql", env, dataset=saved(observations=np.zeros((7, 4)), actions=np.full((7, width), 0.5)))
 
 
-def test_a_run_that_passed_over_next_obs_still_resumes():
+def test_a_run_of_format_1_still_ignores_other_libraries_field_names():
     whole, paused = support.whole_and_paused("cql", "none", 20, dataset=saved(), total_timesteps=40)
-    saved(next_obs=ARRAYS["observations"])
-    resumed = graphrl.resume(paused)
-    assert resumed.weights_sha256 == whole.weights_sha256 and not resumed.exact
+    manifest = json.loads((paused.path / "manifest.json").read_text())
+    del manifest["environment"], manifest["input_rules"]
+    manifest["format"], manifest["versions"]["graphrl"] = 1, "0.1.0"
+    (paused.path / "manifest.json").write_text(json.dumps(manifest))
+    saved(next_obs=ARRAYS["observations"])  # Today's rules would read this as next_observations.
+    assert graphrl.resume(paused).weights_sha256 == whole.weights_sha256

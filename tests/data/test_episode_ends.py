@@ -1,10 +1,11 @@
-"""A dataset's own description counts."""
+"""Episodes end wherever a dataset marks an end, in any of the common ways."""
 
 import numpy as np
 import pytest
 
 from graphrl import InputError
 from graphrl.data.dataset import Dataset
+from graphrl.store.migrations import InputRules
 
 import support
 
@@ -75,11 +76,12 @@ def test_a_column_that_only_has_such_a_name_ends_nothing(more):
     assert len(Dataset(saved(**more), None).rows) == 11
 
 
-def test_a_run_of_an_earlier_release_reads_its_file_as_it_did():
-    assert len(Dataset(saved(episode_terminals=LAST, cut=LAST), None, reading=2).rows) == 11
+def test_without_strict_rules_only_the_standard_fields_end_episodes():
+    dataset = Dataset(saved(episode_terminals=LAST, cut=LAST), None, rules=InputRules(strict=False))
+    assert len(dataset.rows) == 11
 
 
-@pytest.mark.parametrize(("reading", "terminated"), [(2, LAST), (3, ROWS == 7)])
-def test_is_terminal_goes_before_dones_only_for_new_runs(reading, terminated):
+@pytest.mark.parametrize(("strict", "terminated"), [(False, LAST), (True, ROWS == 7)])
+def test_is_terminal_wins_over_dones_only_under_strict_rules(strict, terminated):
     name = saved(terminals=None, dones=LAST, is_terminal=ROWS == 7)
-    assert Dataset(name, None, reading=reading).terminated.tolist() == terminated.tolist()
+    assert Dataset(name, None, rules=InputRules(strict=strict)).terminated.tolist() == terminated.tolist()

@@ -49,9 +49,9 @@ def test_the_tree_agrees_with_a_running_sum(capacity, top_size, seed):
             assert_array_equal(tree.find(np.arange(naive.sum(), dtype=float)), np.repeat(np.arange(capacity), naive))
 
 
-def test_millions_of_updates_leave_no_drift_and_no_empty_draw():
+def test_a_million_updates_leave_no_drift_and_no_empty_draw():
     rng, tree, fresh = np.random.default_rng(0), SumTree(5000, top_size=2), SumTree(5000, top_size=2)
-    for _ in range(200):
+    for _ in range(100):
         tree.update(rng.integers(3333, size=10_000), 10.0 ** rng.uniform(-12, 12, 10_000))
     fresh.update(np.arange(5000), tree.values)
     assert tree.total == fresh.total

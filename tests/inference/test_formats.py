@@ -16,12 +16,19 @@ import support
 from sample_envs import Sampled
 
 STORED = support.ROOT / "tests" / "stored"
+PARTS = spaces.Dict(
+    cell=spaces.Discrete(5, start=-2),
+    eye=spaces.Box(0, 255, (24, 24, 3), np.uint8),
+    gears=spaces.MultiDiscrete([2, 3]),
+    x=spaces.Box(-1, 1, (2,)),
+)
 AGENTS = {
+    "all parts": ("drqn", lambda: Sampled(PARTS, spaces.Discrete(3)), {"normalize_obs": True, "optimizer": "sgd"}),
+    "sac": ("sac", "Pendulum-v1", {}),
     "normalized": ("ppo", "Pendulum-v1", {"normalize_obs": True}),
     "lstm": ("ppo", "CartPole-v1", {"lstm_size": 8, "sequence_length": 4}),
-    "sac": ("sac", "Pendulum-v1", {}),
     "categories": ("ppo", "FrozenLake-v1", {}),
-    "pixels": ("dqn", "graphrl/Catch-v0", {"total_timesteps": 60}),
+    "pixels": ("dqn", "graphrl/Catch-v0", {}),
 }
 WITHOUT_TENSORFLOW = """
 import json, pathlib, numpy as np
@@ -41,32 +48,31 @@ def run_alone(**inputs):
     return json.loads(support.python(WITHOUT_TENSORFLOW).stdout).values()
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", support.first(["all parts"], AGENTS))
 def test_exports_act_as_the_live_policy(name):
     algo, env, settings = AGENTS[name]
-    run, rng = support.train(algo, env, **settings), np.random.default_rng(1)
-    for form in ("onnx", "tflite"):
-        assert main(["export", str(run.path), "--to", f"policy.{form}", "--format", form]) == 0
+    run, rng = support.train(algo, env, total_timesteps=64, **settings), np.random.default_rng(1)
+    assert main(["export", str(run.path), "--to", "policy.onnx", "--format", "onnx"]) == 0
+    assert graphrl.export(run, "policy.tflite").read_bytes()[4:8] == b"TFL3"  # The suffix names the format.
     policy = graphrl.load(run)
     inputs = {
-        key: (rng.random((5, *x.shape[1:])) * {"uint8": 255, "int64": 16}.get(x.dtype.name, 2)).astype(x.dtype.name)
-        for key in ("obs", "state")
-        if (x := policy.tensors.get(key)) is not None
+        key: (rng.random((5, *x.shape[1:])) * (255 if x.dtype == "uint8" else 2)).astype(x.dtype.name)
+        for key, x in policy.tensors.items()
+        if key.partition(".")[0] in ("obs", "state")
     }
-    action, state = policy.predict(**inputs)
-    live = {"action": action, "value": policy.value(**inputs)} | ({} if state is None else {"next_state": state})
-    for outputs in run_alone(**inputs):
+    obs = inputs["obs"] if "obs" in inputs else {key: inputs[f"obs.{key}"] for key in PARTS}
+    action, state = policy.predict(obs, inputs.get("state"))
+    live = {"action": action, "value": policy.value(obs, inputs.get("state"))}
+    live |= {} if state is None else {"next_state": state}
+    for outputs in run_alone(**{key.replace(".", "_"): array for key, array in inputs.items()}):
         assert outputs.keys() == live.keys()
         for key, expected in live.items():
             assert_allclose(outputs[key], expected, atol=1e-5)
 
 
-def test_categories_inside_a_dict_convert_and_the_suffix_names_the_format():
-    parts = spaces.Dict(cell=spaces.Discrete(5, start=-2), gears=spaces.MultiDiscrete([2, 3]), x=spaces.Box(0, 1))
-    run = support.train("ppo", lambda: Sampled(parts), total_timesteps=1)
-    assert graphrl.export(run, "policy.tflite").read_bytes()[4:8] == b"TFL3"
+def test_the_suffix_must_agree_with_the_format():
     with pytest.raises(graphrl.InputError, match="named as onnx, and --format is tflite"):
-        graphrl.export(run, "policy.onnx", format="tflite")
+        graphrl.export("run", "policy.onnx", format="tflite")
 
 
 def test_the_stored_exports_act_as_they_did():
@@ -81,7 +87,7 @@ def test_the_stored_exports_act_as_they_did():
 
 def test_a_policy_that_does_not_convert_leaves_nothing():
     Path("net.py").write_text("from graphrl.extend import tf\ndef net(x):\n    return tf.math.digamma(1 + x * x)")
-    run = support.train("dqn", "CartPole-v1", encoder="net.py:net", total_timesteps=1)
+    run = support.train("dqn", "CartPole-v1", encoder="net.py:net", total_timesteps=1, hidden_sizes=[], optimizer="sgd")
     for form in ("onnx", "tflite"):
         with pytest.raises(graphrl.InputError, match=f"does not convert to {form}: .*Digamma.*savedmodel"):
             graphrl.export(run, f"out/policy.{form}", format=form)

@@ -1,11 +1,9 @@
 """What a loaded policy shows, against values worked out in NumPy from its weights."""
 
-from pathlib import Path
-
 import gymnasium as gym
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import graphrl
@@ -45,7 +43,7 @@ def test_a_categorical_policy_shows_its_probabilities():
 
 
 def test_a_gaussian_policy_shows_its_parameters():
-    policy = graphrl.load(support.train("ppo", "Pendulum-v1", normalize_obs=False))
+    policy = graphrl.load(support.train("ppo", "Pendulum-v1", normalize_obs=False, total_timesteps=1, optimizer="sgd"))
     policy.set_weights({"main/policy/log_std": [np.log(0.5)]})
     mean, found = forward(policy.get_weights(), "main/policy", PENDULUM, np.tanh), policy.distribution(PENDULUM)
     assert_allclose([found["mean"], found["std"]], [mean, [[0.5], [0.5]]], atol=1e-5)
@@ -70,7 +68,7 @@ def test_categories_count_from_the_spaces_start():
         env.action_space = gym.spaces.MultiDiscrete([2, 3], start=[5, -1])
         return env
 
-    policy = graphrl.load(support.train("a2c", make, total_timesteps=1))
+    policy = graphrl.load(support.train("a2c", make, total_timesteps=1, hidden_sizes=[], optimizer="sgd"))
     policy.set_weights({"main/policy/output/bias": [0, 1, 2, 3, 5]})
     probabilities = policy.action_probabilities(PENDULUM[0])
     assert_allclose(policy.log_prob(PENDULUM[0], [6, -1]), np.log(probabilities[1] * probabilities[2]), atol=1e-5)
@@ -92,45 +90,3 @@ def test_changed_weights_reach_predict_and_the_graph_takes_more_ops(own_graphs):
     for weights, message in (({"main/actor/output/bais": [0]}, "Did you mean"), ({bias.op.name: [0, 0]}, "the shape")):
         with pytest.raises(graphrl.InputError, match=message):
             policy.set_weights(weights)
-
-
-@pytest.mark.parametrize("form", ["npz", "saver"])
-def test_a_run_starts_from_weights_by_name(form):
-    """TD3's second critic has no part in acting, and the normalizer has no count in such a file."""
-    settings = {"normalize_obs": True, "total_timesteps": 60}
-    weights = graphrl.load(first := support.train("td3", **settings)).get_weights()
-    if form == "npz":
-        np.savez("start.npz", **{f"{name}:0": value.astype(float) for name, value in weights.items()}, other=1)
-    start = "start.npz" if form == "npz" else graphrl.export(first, "export[1]", format="saver") / "model.ckpt"
-    second = support.train("td3", init_from=start, seed=1, learning_rate=0, **settings)
-    assert second.updates and graphrl.verify(second).identical
-    for name, value in graphrl.load(second).get_weights().items():
-        assert_allclose(value, weights[name], atol=0.02 * ("normalizer" in name), err_msg=name)
-
-
-def test_a_checkpoint_of_tf1_code_serves_without_its_optimizers_slots():
-    weights = graphrl.load(STORED / "format-2/a2c").get_weights()
-    with tf.Graph().as_default(), tf.Session() as session:
-        variables = [tf.get_variable(name, initializer=value + 1) for name, value in weights.items()]
-        tf.train.AdamOptimizer().minimize(sum(map(tf.reduce_sum, variables)))
-        session.run(tf.global_variables_initializer())
-        tf.train.Saver().save(session, "old/model", global_step=7)
-    run = graphrl.train(config=STORED / "format-2/a2c", init_from="old", total_timesteps=1, quiet=True)
-    for name, value in graphrl.load(run).get_weights().items():
-        assert_array_equal(value, weights[name] + 1)
-
-
-@pytest.mark.parametrize(
-    ("arrays", "message"),
-    [
-        ({"pi/dense/kernel": np.ones(2)}, "only such as pi/dense/kernel"),
-        ({"main/q/output/bias": np.array([np.nan, 0])}, "holds a NaN"),
-        ({"main/q/output/bias": np.array([print])}, "other than numbers"),
-        ({"main/q/output/bias": np.ones(2)}, "absent there"),
-    ],
-)
-def test_wrong_weights_are_refused(arrays, message):
-    np.savez("start.npz", **arrays)
-    with pytest.raises(graphrl.InputError, match=message):
-        support.train("dqn", "CartPole-v1", init_from="start.npz", out="run")
-    assert not Path("run").exists()

@@ -1,4 +1,4 @@
-"""What faked answers can show. With soft placement, a graph that is meant for a missing GPU runs on the CPU."""
+"""GPU handling, with fake GPUs. Soft placement runs a graph that is meant for a missing GPU on the CPU."""
 
 import contextlib
 import os
@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 from unittest import mock
 
+import gymnasium as gym
 import pytest
 
 import graphrl
@@ -22,15 +23,21 @@ from graphrl.training import check_device, launch
 
 import support
 
-LARGE = {"hidden_sizes": [512, 512], "batch_size": 256}
+LARGE = {"hidden_sizes": [512, 512], "batch_size": 512}
+
+
+def offline(**settings):
+    """The settings of a run whose graph is small, and has nothing to compile."""
+    dataset = support.logged_steps(gym.make("CartPole-v1"))
+    return {"env": "none", "dataset": dataset, "hidden_sizes": [], "optimizer": "sgd", **settings}
 
 
 @pytest.fixture
 def models(monkeypatch, own_graphs):
-    """Of the machine's cards."""
+    """The model names of the machine's GPUs."""
     names = ["A100", "A100", "T4"]
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: list(names))
-    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda card: {"device_name": card})
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: {"device_name": gpu})
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     Path("nvidia-smi").write_text("#!/bin/sh\ncase $1 in *uuid) echo GPU-a; echo GPU-b;; *) echo 550.54;; esac\n")
     Path("nvidia-smi").chmod(0o700)
@@ -46,42 +53,45 @@ def test_device_names(models):
     assert devices.pick("auto") == "/cpu:0"
 
 
-def test_without_a_gpu_tensorflows_reason_is_told(models, monkeypatch):
+def test_without_a_gpu_tensorflows_reason_is_shown(models, monkeypatch):
     models.clear()
-    said = "I0000 port.cc:153] oneDNN is on.\nE0000 cuda_platform.cc:52] failed call to cuInit: CUDA_ERROR_NO_DEVICE\n"
+    stderr = (
+        "I0000 port.cc:153] oneDNN is on.\nE0000 cuda_platform.cc:52] failed call to cuInit: CUDA_ERROR_NO_DEVICE\n"
+    )
     monkeypatch.setattr(tf.test, "is_built_with_cuda", lambda: True)
-    monkeypatch.setattr(subprocess, "run", lambda *args, **options: mock.Mock(stderr=said))
+    monkeypatch.setattr(subprocess, "run", lambda *args, **options: mock.Mock(stderr=stderr))
     with pytest.raises(InputError, match=r"Use --device cpu.*TensorFlow says: failed call to cuInit: \w+NO_DEVICE\)$"):
         devices.pick("gpu")
 
 
 def test_auto_keeps_small_networks_on_the_cpu(models):
-    cases = [("ppo", "Pendulum-v1", {}), ("sac", "Pendulum-v1", LARGE), ("dqn", "graphrl/Catch-v0", {})]
+    cases = [("dqn", "CartPole-v1", {}), ("dqn", "CartPole-v1", LARGE), ("dqn", "graphrl/Catch-v0", {})]
     found = [support.plan(algo, env, device="auto", **more).build_model().device for algo, env, more in cases]
     assert found == ["/cpu:0", "/gpu:0", "/gpu:0"]
 
 
-@pytest.mark.parametrize("tf32", [False, True])
-def test_the_processs_switches_hold_during_training_and_are_then_put_back(models, tf32):
+def test_the_process_wide_switches_hold_during_training_and_are_then_restored(models):
     def switches():
         return config.is_op_determinism_enabled(), config.tensor_float_32_execution_enabled()
 
     before = switches()
-    with contextlib.closing(support.plan("ddpg", device="gpu", tf32=tf32).build_loop()):
-        assert switches() == (True, tf32)
+    with contextlib.closing(support.plan("cql", **offline(device="gpu", tf32=False)).build_loop()):
+        assert switches() == (True, False)
+    with devices.gpu_numerics(support.plan("ddpg", device="gpu", tf32=True).settings, "/gpu:0"):
+        assert switches() == (True, True)
     assert switches() == before == (False, True)
 
 
 def test_another_model_ends_exactness_and_another_index_does_not(models):
-    run = support.train("ddpg", device="gpu:0", stop_at=50)
-    card = RunFolder(run).manifest()["gpu"]
-    assert (card["model"], card["driver"], set(card)) == ("A100", "550.54", {"model", "driver", "cuda", "cudnn"})
+    run = support.train("cql", stop_at=50, **offline(device="gpu:0"))
+    gpu = RunFolder(run).manifest()["gpu"]
+    assert (gpu["model"], gpu["driver"], set(gpu)) == ("A100", "550.54", {"model", "driver", "cuda", "cudnn"})
     assert graphrl.resume(run, device="gpu:1", stop_at=60, quiet=True).exact
     assert not graphrl.resume(run, device="gpu:2", stop_at=70, quiet=True).exact
     assert "model: A100 then, T4 now" in RunFolder(run).manifest()["inexact_because"][0]["reason"]
 
 
-def test_a_command_opens_only_its_own_card_and_lets_its_memory_grow(monkeypatch):
+def test_a_command_opens_only_its_own_gpu_and_lets_its_memory_grow(monkeypatch):
     settings = support.plan("sac").settings
     assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
     assert devices.placement("/gpu:1") == "/gpu:1"
@@ -91,25 +101,25 @@ def test_a_command_opens_only_its_own_card_and_lets_its_memory_grow(monkeypatch)
     monkeypatch.setattr(backend, "_is_ours", True)
     monkeypatch.setattr(tf.config, "set_visible_devices", hide := mock.Mock())
     monkeypatch.setattr("graphrl.tf1_compat.layers.install", lambda module: None)
-    backend._load.__wrapped__()
+    backend.load.__wrapped__()
     hide.assert_called_once_with([], "GPU")
     assert devices.placement("/gpu:1") == "/gpu:0"
     assert devices.session_config(settings, "/gpu:1").gpu_options.visible_device_list == "1"
 
 
 @pytest.mark.parametrize(("listed", "names"), [(None, "GPU-a GPU-b"), ("3, 1", "3 1"), ("", ""), ("2,-1,0", "2")])
-def test_the_cards_that_a_process_may_use(listed, names, models, monkeypatch):
+def test_the_gpus_that_a_process_may_use(listed, names, models, monkeypatch):
     if listed is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", listed)
     assert gpus.visible() == names.split()
 
 
-def test_a_studys_runs_are_spread_over_the_cards_and_ask_a_cluster_for_what_they_use(models, monkeypatch):
+def test_an_experiments_runs_are_spread_over_the_gpus_and_ask_a_cluster_for_what_they_use(models, monkeypatch):
     large = LARGE | {"device": "auto"}
-    wishes = [large, {"device": "auto"}, large | {"workers": 8}, {"device": "gpu:0"}, large, {"device": "gpu"}]
-    folders = [Path(str(i)) for i in range(len(wishes))]
-    for folder, wish in zip(folders, wishes, strict=True):
-        launch.lay_out(settings := support.plan("sac", **wish).settings, folder)
+    requests = [large, {"device": "auto"}, large | {"workers": 8}, {"device": "gpu:0"}, large, {"device": "gpu"}]
+    folders = [Path(str(i)) for i in range(len(requests))]
+    for folder, request in zip(folders, requests, strict=True):
+        launch.lay_out(settings := support.plan("dqn", "CartPole-v1", **request).settings, folder)
         scheduler.Job.of(settings).write(folder)
     runs = scheduler._LocalRuns(None)
     monkeypatch.setattr(
@@ -131,14 +141,14 @@ def test_a_studys_runs_are_spread_over_the_cards_and_ask_a_cluster_for_what_they
 
 
 @pytest.mark.parametrize("kind", support.first(["a dataset"], check_device.KINDS))
-def test_the_self_test_passes_a_device_that_works(kind, models, monkeypatch, capsys):
+def test_the_device_check_passes_a_device_that_works(kind, models, monkeypatch, capsys):
     monkeypatch.setattr(check_device, "KINDS", {kind: check_device.KINDS[kind]})
     assert main(["check", "--device", "gpu:2"]) == 0
     assert "/gpu:2, model T4, driver 550.54" in (printed := capsys.readouterr().out) and "repeats bit for" in printed
 
 
 @pytest.mark.parametrize(("moves", "text"), [([1, 1, 1.0001], "does not repeat"), ([1, 1.1, 1.1], "by 1.0e-01")])
-def test_the_self_test_finds_a_device_that_does_not(moves, text, models, monkeypatch, capsys):
+def test_the_device_check_finds_a_device_that_does_not(moves, text, models, monkeypatch, capsys):
     monkeypatch.setattr(check_device, "KINDS", {"plain ops": {"algo": "sac"}})
     monkeypatch.setattr(check_device, "_move", lambda settings, left=iter(moves): next(left))  # noqa: B008
     assert main(["check", "--device", "gpu"]) == 1 and text in capsys.readouterr().out

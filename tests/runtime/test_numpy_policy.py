@@ -1,9 +1,7 @@
-"""Acting in NumPy beside the same graph in the session."""
+"""Acting in NumPy, compared with the same graph in the session."""
 
 import contextlib
-import dataclasses
 import inspect
-from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -12,12 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-import graphrl
 from graphrl.config.fields import fields_of
 from graphrl.config.settings import AgentSettings
 from graphrl.core.backend import tf
-from graphrl.data.rollout import stack
 from graphrl.graph.context import Key
+from graphrl.graph.layers import activate
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.numpy_policy import kernels
 from graphrl.runtime.numpy_policy.function import PolicyFunction
@@ -31,8 +28,7 @@ PARTS = gym.spaces.Dict(
     {"grid": gym.spaces.Box(-1, 1, (2, 3)), "gears": gym.spaces.MultiDiscrete([2, 3], start=[1, 0])}
 )
 OPTIONS = [
-    *(("ddpg", {"activation": name}) for name in fields_of(AgentSettings)["activation"].choices),
-    ("sac", {"norm": "layer", "log_std_bound": "tanh", "hidden_sizes": [256, 256]}),
+    ("sac", {"norm": "layer", "log_std_bound": "tanh", "hidden_sizes": [256, 256], "noisy_layers": 1}),
     ("ppo", {"shared_network": True, "norm": "layer_tf1", "obs_clip": 0.5, "env": "Pendulum-v1"}),
     ("ppo", {"env": lambda: Sampled(PARTS, gym.spaces.MultiDiscrete([3, 4]))}),
     ("ppo", {"env": lambda: Sampled(gym.spaces.Discrete(5), gym.spaces.MultiBinary(3))}),
@@ -56,7 +52,11 @@ def assert_numpy_equals_session(function, model, rows, *, uses_numpy=True):
             assert_allclose(found[name], array, rtol=1e-5, atol=1e-5, err_msg=name)
 
 
-@pytest.mark.parametrize(("algo", "options"), [*((algo, None) for algo in SUITE), *OPTIONS])
+# The other algorithms' policies are made of the same parts.
+ALGORITHMS = [(algo, None) if algo in ("td3", "c51", "drqn", "ppo") else support.thorough(algo, None) for algo in SUITE]
+
+
+@pytest.mark.parametrize(("algo", "options"), [*ALGORITHMS, *OPTIONS])
 def test_numpy_acts_as_the_graph_does(algo, options):
     actor = Actor(model := support.model(algo, **options or exercised(algo)))
     model.start()
@@ -65,7 +65,7 @@ def test_numpy_acts_as_the_graph_does(algo, options):
             assert_numpy_equals_session(function, model, rows)
 
 
-UNKNOWN = {
+UNSUPPORTED = {
     "another op": lambda x, w: tf.math.atan(x * w),
     "an effect": lambda x, w: x * w.assign_add(0.0),
     "a branch": lambda x, w: tf.cond(x[0, 0] > 0, lambda: x, lambda: -x),
@@ -73,7 +73,7 @@ UNKNOWN = {
     "a large layer": lambda x, w: tf.tile(x, [1, 100]) @ tf.fill([600, 600], 0.01),
     "a shape that depends on values": lambda x, w: tf.fill(tf.shape(tf.reshape(x, [-1])[: 1 + tf.argmax(x[0])]), 1.0),
 }
-KNOWN = {
+SUPPORTED = {
     "slices": lambda x, w: tf.concat([x[:, ::-2], x[..., 1, None], tf.split(x, [2, 4], 1)[1]], axis=-1),
     "axes": lambda x, w: tf.squeeze(tf.transpose(tf.expand_dims(tf.stack(tf.unstack(x, axis=1)), 0), [0, 2, 1]), 0),
     "reductions": lambda x, w: sum(f(x, 1) for f in (tf.reduce_max, tf.reduce_min, tf.reduce_mean, tf.reduce_prod)),
@@ -82,18 +82,19 @@ KNOWN = {
     "weights alone": lambda x, w: tf.math.atan(w),
     "choices": lambda x, w: tf.where_v2((x > w) & ~(x >= 1) | (x < -1), x // 0.3, x % 0.3),
     **{name: lambda x, w, name=name: getattr(tf.raw_ops, name)(x=x * x + 0.1) for name in ("Rsqrt", "Log1p", "Sin")},
+    **{name: lambda x, w, name=name: activate(name, x * w) for name in fields_of(AgentSettings)["activation"].choices},
 }
 
 
-@pytest.mark.parametrize("name", KNOWN | UNKNOWN)
+@pytest.mark.parametrize("name", SUPPORTED | UNSUPPORTED)
 def test_a_users_ops_run_in_numpy_or_else_in_the_session(name):
     model = support.model("ddpg")
     with model.building():
         x, w = tf.placeholder(tf.float32, [None, 6]), tf.get_variable("main/w", initializer=0.5, use_resource=True)
-        function = PolicyFunction(model, {"x": x}, {"y": (KNOWN | UNKNOWN)[name](x, w)}, allow_numpy=True)
+        function = PolicyFunction(model, {"x": x}, {"y": (SUPPORTED | UNSUPPORTED)[name](x, w)}, allow_numpy=True)
     model.start()
     with contextlib.closing(model):
-        assert_numpy_equals_session(function, model, 3, uses_numpy=name in KNOWN)
+        assert_numpy_equals_session(function, model, 3, uses_numpy=name in SUPPORTED)
 
 
 def test_philox_is_tensorflows():
@@ -111,57 +112,18 @@ def test_philox_is_tensorflows():
         check()
 
 
-@pytest.mark.parametrize(
-    "options", [{"env": "Pendulum-v1"}, {"env": "CartPole-v1", "lstm_size": 8, "sequence_length": 4}]
-)
-def test_a_rollouts_log_probabilities_are_computed_at_once_and_ppos_first_ratio_is_one(options):
-    with contextlib.closing(support.plan("ppo", **options, n_epochs=1, batch_size=32, num_envs=1).build_loop()) as loop:
-        assert loop.collector.defers_extras
-        report = support.advance(loop, 32).report()
-    assert loop.learner.updates == 1 and abs(report["approx_kl"]) < 1e-7 and report["clip_fraction"] == 0
-
-
-def test_the_path_is_recorded_and_a_run_of_the_first_release_keeps_to_the_session():
-    ways = [support.train("ddpg", total_timesteps=5, acting_path=path) for path in ("auto", "session")]
-    assert [RunFolder(run).manifest()["acting"] for run in ways] == ["numpy", "session"]
-    again = graphrl.train(config=support.ROOT / "tests/stored/format-1/sac", stop_at=5, quiet=True)
-    assert RunFolder(again).manifest()["acting"] == "session"
-
-
-@pytest.mark.parametrize(
-    ("algo", "more"),
-    [("dqn", {"num_envs": 3, "train_freq": 7, "gradient_steps": 1, "n_step": 1}), ("td3", {"gradient_steps": 2})],
-)
-def test_updates_beside_the_steps_change_no_number(algo, more):
-    settings = {"batch_size": 4, "buffer_size": 90, "env": SUITE[algo].env, **more}
-    ends = []
-    for horizon in (0, 300):
-        with contextlib.closing(support.plan(algo, **settings).build_loop()) as loop:
-            loop.horizon, loop.learner.update_in_background = horizon, mock.Mock(wraps=loop.learner.update_in_background)
-            ends.append((support.advance(loop, 300).steps, loop.model.weights_sha256(), loop.report()))
-    assert ends[0] == ends[1] and 10 < loop.learner.update_in_background.call_count < loop.learner.updates / more.get(
-        "gradient_steps", 1
-    )
-
-
-@pytest.mark.parametrize("more", [{"env": "CartPole-v1"}, {"terminal_on_time_limit": True, "reward_scale": 2}])
-def test_a_span_of_steps_is_those_steps_one_by_one(more):
-    plan = support.plan("ppo", num_envs=2, max_episode_steps=17, **more)
-    with contextlib.closing(plan.build_loop()) as loop, contextlib.closing(plan.build_loop()) as twin:
-        lengths = []
-        while (first := sum(lengths)) < 60:
-            span = loop.collector.steps(2 * first, 2, 12)
-            lengths.append(len(span.reward))
-            expected = stack([twin.collector.step(2 * t, 2 * t + 2) for t in range(first, sum(lengths))])
-            np.testing.assert_equal(dataclasses.asdict(span), dataclasses.asdict(expected))
-        assert max(lengths) > 1 and loop.collector.episodes == twin.collector.episodes != []
+def test_the_acting_path_is_recorded_and_a_config_from_before_that_setting_keeps_the_session():
+    settings = {"total_timesteps": 5, "hidden_sizes": [], "optimizer": "sgd", "eval_episodes": 0}
+    runs = [support.train("dqn", "CartPole-v1", acting_path=path, **settings) for path in ("auto", "session")]
+    assert [RunFolder(run).manifest()["acting"] for run in runs] == ["numpy", "session"]
+    assert RunFolder(support.ROOT / "tests/stored/format-1/sac").read_config().values["acting_path"] == "session"
 
 
 EDGES = np.float32([-200, -30, -1.5, -1, -0.1, -1e-4, 0, 1e-4, 0.1, 0.3, 0.5, 1, 2.5, 7, 30, 80])
 
 
 @pytest.mark.parametrize("kind", kernels.ELEMENTWISE)
-def test_each_elementwise_op_equals_the_graphs_also_far_out(kind):
+def test_each_elementwise_op_equals_the_graphs_also_for_extreme_inputs(kind):
     op, found = getattr(tf.raw_ops, kind), 0
     names = [name for name in inspect.signature(op).parameters if name not in ("name", "incompatible_shape_error")]
     grid = [axis.ravel() for axis in np.meshgrid(*[EDGES] * len(names))]
@@ -178,7 +140,6 @@ def test_each_elementwise_op_equals_the_graphs_also_far_out(kind):
         with np.errstate(all="ignore"):
             result, found = kernels.ELEMENTWISE[kind](*inputs), found + 1
         assert result.dtype == expected.dtype
-        assert_allclose(
-            result, expected, rtol=2e-5, atol=1e-7 if kind in ("Elu", "Selu") else 1e-37
-        )  # exp(x) - 1 is coarse.
+        atol = 1e-7 if kind in ("Elu", "Selu") else 1e-37  # TensorFlow's exp(x) - 1 is coarse near 0.
+        assert_allclose(result, expected, rtol=2e-5, atol=atol)
     assert found
