@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 from graphrl.core.specs import Step
 from graphrl.data.advantages import AdvantageAdder
-from graphrl.data.rollout import make_items, compute_values
+from graphrl.data.rollout import compute_values, make_items
 
 
 @given(st.integers(1, 12), st.integers(1, 3), st.sampled_from([0, 0.7, 1]), st.integers(0, 1000))
@@ -16,7 +16,8 @@ def test_advantages_agree_with_a_plain_sum_of_errors(length, envs, gae_lambda, s
     terminated = done & (rng.random(shape) < 0.5)
     next_obs[:-1] = np.where(done[:-1], next_obs[:-1], obs[1:])
     rollout = Step({"obs": obs}, obs, reward, terminated, done, {"obs": next_obs}, {})
-    computed = AdvantageAdder(gamma, gae_lambda).compute(rollout, *compute_values(rollout, lambda inputs: 2 * inputs["obs"]))
+    value, next_value = compute_values(rollout, lambda inputs: 2 * inputs["obs"])
+    computed = AdvantageAdder(gamma, gae_lambda).compute(rollout, value, next_value)
     items = make_items(rollout, computed, sequence_length=1)
 
     errors = reward + gamma * 2 * next_obs * ~terminated - 2 * obs
