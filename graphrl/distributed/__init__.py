@@ -1,1 +1,11 @@
-"""Training with workers. This is the only package that imports Ray, and it does so on first use."""
+"""Training with workers. This is the only package that imports Ray, and it does so on first use.
+
+The *driver* is the user's process, which holds the learner. One call, such as for a PPO gradient, passes through:
+
+    rollouts.py, apex.py   the training loop, which decides what to ask of each worker
+    worker_pool.py         which remembers enough about each worker to rebuild a lost one
+    ray_pool.py            which starts the workers as Ray actors, sends the call and waits for the reply
+    channel.py             the TCP connection that carries both
+    worker_actor.py        the Ray actor, which looks the method up by its name
+    worker.py              the worker, whose subclasses stand beside their loops
+"""

@@ -1,7 +1,8 @@
-"""Ape-X (Horgan et al., 2018, arXiv:1803.00933): workers fill the replay while the learner trains on it.
+"""Ape-X (Horgan et al., 2018, arXiv:1803.00933): workers fill the replay buffer while the learner trains on it.
 
-Each worker has at most one block under way, and the learner takes the next only once it has made the updates that
-the last one earned. That bounds the queues, and holds the ratio of updates to steps whichever side is faster.
+A worker collects `block_steps` steps at a time, and ships their items as one *block*. Each worker has at most one block
+in flight, and the learner accepts the next only after the updates that are due for the last one. That bounds the
+queues, and keeps the ratio of updates to steps whichever side is faster.
 """
 
 from __future__ import annotations
@@ -15,8 +16,8 @@ from graphrl.algorithms.base import Algorithm
 from graphrl.config.training import ReplaySettings
 from graphrl.core.state import State
 from graphrl.data.adder import Adder
-from graphrl.distributed.worker import Worker, WorkerSpec, episodes_of
-from graphrl.distributed.worker_loop import WorkerLoop
+from graphrl.distributed.worker import Worker, WorkerSpec
+from graphrl.distributed.worker_loop import WorkerLoop, merge_episodes
 from graphrl.envs.source import EnvSource
 from graphrl.loops.collector import Episode
 from graphrl.loops.replay import ReplayLearning, ReplayModel, frozen_outputs, gather, learner_and_adder
@@ -33,19 +34,18 @@ class ReplayWorker(Worker[Algorithm[ReplaySettings]]):
         return self.adder
 
     def collect(self, weights: np.ndarray, steps: int, stride: int) -> State:
-        """A block of items. The run's count is `steps` at its start, and grows by `stride` with each step."""
+        """Collect one block. The run's step count starts at `steps`, and each step adds `stride` to it."""
         s, started = self.model.algorithm.settings, time.perf_counter()
         self.model.set_weights(weights)
-        befores = range(steps, steps + s.block_steps * stride, stride)
-        pieces: dict[str, list[np.ndarray]] = {name: [] for name in self.adder.columns}
-        for before in befores:
-            found = gather(self.collector, self.adder, before, before + stride)
+        chunks: dict[str, list[np.ndarray]] = {name: [] for name in self.adder.columns}
+        for step in range(steps, steps + s.block_steps * stride, stride):
+            new_items = gather(self.collector, self.adder, step, step + stride)
             for name, column in self.adder.columns.items():
-                pieces[name].append(np.array(found[name], column.dtype))  # A copy: the adder may reuse its arrays.
-        items = frozen_outputs(self.actor, s).items({name: np.concatenate(rows) for name, rows in pieces.items()})
-        errors = None
+                chunks[name].append(np.array(new_items[name], column.dtype))  # Copy: the adder may reuse its arrays.
+        items = frozen_outputs(self.actor, s).items({name: np.concatenate(rows) for name, rows in chunks.items()})
+        errors = None  # The TD errors, which become the items' first priorities.
         if s.prioritized and len(next(iter(items.values()))):
-            self.model.copy_targets({})  # Only main is sent, so it stands in for the targets too.
+            self.model.copy_targets({})  # Only the main networks are sent, so they stand in for the targets too.
             errors = self._learner.priorities(items, steps)
         waited, self._idle_since = started - (self._idle_since or started), time.perf_counter()
         return {
@@ -56,63 +56,58 @@ class ReplayWorker(Worker[Algorithm[ReplaySettings]]):
             "waited": waited,
         }
 
-    def take_up_restored(self) -> None:
+    def _abandon_restarted_episodes(self) -> None:
         if self.collector.restarted.any():
             self.adder.abandon(self.collector.restarted)
 
 
 class ApeXLoop(WorkerLoop, ReplayLearning):
-    """What both modes share. A boundary follows the updates for each delivery."""
+    """The base of both Ape-X loops. Each `advance` receives blocks, requests the next ones, and then trains."""
 
-    state_keys = {
-        "staleness": "_staleness",
-        "last_report": "_last_report",
-        "workers_waited": "_workers_waited",
-    }
+    state_keys = {"staleness": "_staleness", "last_report": "_last_report", "workers_waited": "_workers_waited"}
 
     def __init__(self, model: ReplayModel, source: EnvSource, address: str | None) -> None:
         super().__init__(model, source)
-        self.start_team(WorkerSpec(ReplayWorker, model.algorithm, source), address)
-        self._under_way: dict[int, int] = {}  # By worker, oldest first: the updates that its weights had seen.
-        self._staleness = np.zeros(2)  # Of the weights that blocks were collected with, in updates: (sum, count).
+        self.start_workers(WorkerSpec(ReplayWorker, model.algorithm, source), address)
+        self._in_flight: dict[int, int] = {}  # By worker, oldest request first: the update count of its weights.
+        self._staleness = np.zeros(2)  # The (sum, count) of the ages of the blocks' weights, in updates.
         self._last_report = [0, 0]  # (steps, updates)
         self._workers_waited, self._learning = 0.0, False
 
     def rewind(self) -> bool:
-        """Nothing changes before the blocks have come, and no worker is waited for after that."""
+        # The loop's state does not change until the blocks have arrived, and no worker is waited for after that.
         return not self._learning
 
-    def _send(self, workers: Sequence[int], weights: np.ndarray, steps: int, stride: int, updates: int) -> None:
+    def _request(self, workers: Sequence[int], weights: np.ndarray, updates: int, stride: int) -> None:
         for index in workers:
-            self.team.begin_turn(index, weights, steps, stride)
-            self._under_way[index] = updates
+            self.pool.start_collecting(index, weights, self.steps, stride)
+            self._in_flight[index] = updates
 
     def _receive(self, workers: Sequence[int]) -> list[State]:
-        blocks, self._learning = self.team.finish_turns(workers), True
+        blocks = self.pool.finish_collecting(workers)
+        self._learning = True
         self.model.clock.lap("waiting")
+        self.steps += len(workers) * self.settings.num_envs * self.settings.block_steps
         for index in workers:
-            self._staleness += (self.learner.updates - self._under_way.pop(index), 1)
+            self._staleness += (self.learner.updates - self._in_flight.pop(index), 1)
         return blocks
 
     def _train_on(self, blocks: list[State], steps_before: int) -> list[Episode]:
         for block in blocks:
             self.replay.add(block["items"], block["errors"])
             self.normalizer.merge(block["moments"])
-            self._workers_waited += block["waited"] / self.team.size
+            self._workers_waited += block["waited"] / self.pool.size
         if updates := self.updates_due():
             self.learn(updates)
         self.model.clock.lap("sampling")
         self._learning = False
-        return [episode._replace(step=steps_before + episode.step) for episode in episodes_of(blocks)]
+        return [episode._replace(step=steps_before + episode.step) for episode in merge_episodes(blocks)]
 
     def report(self) -> dict[str, float | None]:
-        def share(part: float, whole: float) -> float | None:
-            return float(part / whole) if whole else None
-
-        steps, updates = self._last_report
+        (steps, updates), (total_age, blocks) = self._last_report, self._staleness
         report = {
-            "updates_per_step": share(self.learner.updates - updates, self.steps - steps),
-            "weights_age": share(*self._staleness),
+            "updates_per_step": (self.learner.updates - updates) / (self.steps - steps) if self.steps > steps else None,
+            "weights_age": float(total_age / blocks) if blocks else None,
             "time_workers_waiting": self._workers_waited,
         }
         self._staleness, self._last_report = np.zeros(2), [self.steps, self.learner.updates]
@@ -120,43 +115,43 @@ class ApeXLoop(WorkerLoop, ReplayLearning):
 
 
 class PipelinedLoop(ApeXLoop):
-    """`worker_mode: pipelined`. Round r is collected with the weights from before the updates of round r - 1, while
-    those are made. Blocks merge in the workers' order, so no timing reaches the result."""
+    """The loop of `worker_mode: pipelined`, in which all workers collect in rounds.
+
+    Round r is collected while the learner trains on round r - 1, with the weights from before that training. Blocks
+    are merged in the workers' order, so timing does not affect the result.
+    """
 
     state_keys = {"round": "_round"}
-    _round: State | None = None  # What the round under way was sent, with which a resumed run sends it again.
+    _round: State | None = None  # The weights of the round in flight, with which a resumed run requests it again.
 
     def advance(self) -> list[Episode]:
-        s, before = self.settings, self.steps
-        if not self._under_way:
-            self._begin(self._round)
-        blocks = self._receive(range(s.workers))
-        self.steps += s.workers * s.num_envs * s.block_steps
-        self._begin(None)
-        return self._train_on(blocks, before)
+        steps_before = self.steps
+        if not self._in_flight:
+            self._start_round(self._round)
+        blocks = self._receive(range(self.pool.size))
+        self._start_round()
+        return self._train_on(blocks, steps_before)
 
-    def _begin(self, sent: State | None) -> None:
-        s = self.settings
-        self._round = sent or {"weights": self.model.get_weights(), "updates": self.learner.updates}
-        self._send(range(s.workers), self._round["weights"], self.steps, s.workers * s.num_envs, self._round["updates"])
+    def _start_round(self, saved: State | None = None) -> None:
+        self._round = saved or {"weights": self.model.get_weights(), "updates": self.learner.updates}
+        self._request(range(self.pool.size), self._round["weights"], self._round["updates"], self.settings.all_envs)
 
 
 class FreeRunningLoop(ApeXLoop):
-    """`worker_mode: free_running`. The learner takes whichever block is ready, and never waits for a slow worker."""
+    """The loop of `worker_mode: free_running`. It takes whichever block is ready, and never waits for a slow worker."""
 
     def __init__(self, model: ReplayModel, source: EnvSource, address: str | None) -> None:
         super().__init__(model, source, address)
         self.inexact.append(NOT_REPEATABLE)
 
     def advance(self) -> list[Episode]:
-        s, before = self.settings, self.steps
-        if not self._under_way:
-            self._begin(range(s.workers))
-        index = self.team.first_finished(list(self._under_way))
+        steps_before = self.steps
+        if not self._in_flight:
+            self._start_blocks(range(self.pool.size))
+        index = self.pool.first_finished(list(self._in_flight))
         blocks = self._receive([index])
-        self.steps += s.num_envs * s.block_steps
-        self._begin([index])
-        return self._train_on(blocks, before)
+        self._start_blocks([index])
+        return self._train_on(blocks, steps_before)
 
-    def _begin(self, workers: Sequence[int]) -> None:
-        self._send(workers, self.model.get_weights(), self.steps, self.settings.num_envs, self.learner.updates)
+    def _start_blocks(self, workers: Sequence[int]) -> None:
+        self._request(workers, self.model.get_weights(), self.learner.updates, self.settings.num_envs)

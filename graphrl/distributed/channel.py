@@ -1,7 +1,11 @@
-"""A standing TCP connection between the driver and one worker. It carries what a checkpoint can hold, and no pickle.
+"""A persistent TCP connection between the driver and one worker. It carries what a checkpoint can hold, never a pickle.
 
-The worker listens until the driver has connected, and no longer. Each side then shows its half of a secret that has
-come through Ray, and that serves for this one connection. A message is two lengths, a tree in JSON, and its arrays.
+The worker listens only until the driver has connected. Each side authenticates with its half of a one-time secret,
+which the driver has received through Ray. After that, every message has three parts:
+
+    header   the byte counts of the other two parts
+    JSON     the value with its arrays replaced by names, and each array's offset, dtype and shape
+    arrays   their raw bytes, aligned so that the receiver can use them without a copy
 """
 
 from __future__ import annotations
@@ -22,138 +26,146 @@ import numpy as np
 from graphrl.core.errors import RunError, byte_size
 from graphrl.store import archive
 
-MAX_BYTES, MAX_TREE_BYTES = 1 << 32, 1 << 28
+MAX_ARRAY_BYTES, MAX_JSON_BYTES = 1 << 32, 1 << 28
 CONNECT_SECONDS = 10
 POLL_SECONDS = 0.25
 
-_LENGTHS, _HALF, _ALIGNMENT, _JOINED_BELOW = struct.Struct("<QQ"), 32, 16, 1 << 18
+_HEADER = struct.Struct("<QQ")
+_ALIGNMENT = 16
+_HALF_SECRET_BYTES = 32
+_SMALL_BYTES = 1 << 18  # Below this size, copying a message into one buffer costs less than several system calls.
 
-Message = list[Any]  # Its pieces, as buffers.
+Message = list[Any]  # Buffers, which are sent one after the other.
 
 
-class BrokenError(Exception):
-    """The connection has ended, or what came over it was no message."""
+class ChannelError(Exception):
+    """The connection has ended, or carried an invalid message."""
 
 
 def encode(value: Any) -> Message:
     tree, arrays = archive.split(value)
-    layout, pieces, size = {}, [], 0
+    layout, buffers, size = {}, [], 0
     for name, array in arrays.items():
-        kind = (
-            archive.split({"": np.lib.format.dtype_to_descr(array.dtype)})[0] if array.dtype.names else array.dtype.str
-        )
-        layout[name] = size, kind, array.shape
-        content = array.tobytes() if array.nbytes < _JOINED_BELOW else array.ravel().view(np.uint8).data
-        pieces += [content, bytes(-len(content) % _ALIGNMENT)]
-        size += len(content) + len(pieces[-1])
+        dtype: Any = array.dtype.str
+        if array.dtype.names:  # The description of a structured dtype has tuples, which plain JSON would lose.
+            dtype, _ = archive.split({"": np.lib.format.dtype_to_descr(array.dtype)})
+        layout[name] = size, dtype, array.shape
+        content = array.tobytes() if array.nbytes < _SMALL_BYTES else array.ravel().view(np.uint8).data
+        padding = bytes(-len(content) % _ALIGNMENT)
+        buffers += [content, padding]
+        size += len(content) + len(padding)
     text = json.dumps([tree, layout]).encode()
     text += b" " * (-len(text) % _ALIGNMENT)
-    if size > MAX_BYTES or len(text) > MAX_TREE_BYTES:
+    if size > MAX_ARRAY_BYTES or len(text) > MAX_JSON_BYTES:
         raise RunError(
-            f"A message of {byte_size(size + len(text))} is too large to travel. Lower rollout_steps, block_steps or "
+            f"A message of {byte_size(size + len(text))} is too large to send. Lower rollout_steps, block_steps or "
             "num_envs, or keep the environment's state in arrays."
         )
-    pieces = [_LENGTHS.pack(len(text), size), text, *pieces]
-    return [b"".join(pieces)] if size < _JOINED_BELOW else pieces
+    buffers = [_HEADER.pack(len(text), size), text, *buffers]
+    return [b"".join(buffers)] if size < _SMALL_BYTES else buffers
 
 
-def _decode(body: np.ndarray, tree_bytes: int) -> Any:
-    tree, layout = json.loads(body[:tree_bytes].tobytes())
+def _decode(body: np.ndarray, json_bytes: int) -> Any:
+    tree, layout = json.loads(body[:json_bytes].tobytes())
 
     def load(name: str) -> np.ndarray:
-        start, kind, shape = layout[name]
-        dtype = np.dtype(kind) if isinstance(kind, str) else np.lib.format.descr_to_dtype(archive.join(kind, load)[""])
+        offset, dtype, shape = layout[name]
+        dtype = np.lib.format.descr_to_dtype(dtype if isinstance(dtype, str) else archive.join(dtype, load)[""])
         if dtype.hasobject:
-            raise ValueError("Python objects")
-        return np.ndarray(shape, dtype, body, tree_bytes + start)
+            raise ValueError("an array of Python objects would hold raw pointers")
+        return np.ndarray(shape, dtype, body, json_bytes + offset)
 
     return archive.join(tree, load)
 
 
 class Connection:
-    """While it waits, it calls `meanwhile` a few times a second, which may raise."""
+    """One end of the channel. While blocked, it calls `while_waiting` every `POLL_SECONDS`, which may raise."""
 
     def __init__(self, connected: socket.socket) -> None:
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connected.settimeout(POLL_SECONDS)
-        self.socket, self._lengths = connected, bytearray(_LENGTHS.size)
-        self.is_midway = False  # Part of a message has been read.
+        self.socket, self._header = connected, bytearray(_HEADER.size)
+        self.is_mid_message = False  # If `receive` raises while this is set, the connection cannot be read again.
 
-    def send(self, message: Message, meanwhile: Callable[[], None] = lambda: None) -> None:
-        for piece in message:
-            self._move(self.socket.send, memoryview(piece), meanwhile)
+    def send(self, message: Message, while_waiting: Callable[[], None] = lambda: None) -> None:
+        for buffer in message:
+            _transfer(self.socket.send, memoryview(buffer), while_waiting)
 
-    def receive(self, meanwhile: Callable[[], None] = lambda: None) -> Any:
-        self._move(self.socket.recv_into, memoryview(self._lengths), meanwhile)
-        self.is_midway = True
-        tree_bytes, array_bytes = _LENGTHS.unpack(self._lengths)
-        if tree_bytes > MAX_TREE_BYTES or array_bytes > MAX_BYTES:
-            raise BrokenError("sent a message that is too large")
-        body = np.empty(tree_bytes + array_bytes, np.uint8)
-        self._move(self.socket.recv_into, body.data, meanwhile)
-        self.is_midway = False
+    def receive(self, while_waiting: Callable[[], None] = lambda: None) -> Any:
+        _transfer(self.socket.recv_into, memoryview(self._header), while_waiting)
+        self.is_mid_message = True
+        json_bytes, array_bytes = _HEADER.unpack(self._header)
+        if json_bytes > MAX_JSON_BYTES or array_bytes > MAX_ARRAY_BYTES:
+            raise ChannelError("sent a message that is too large")
+        body = np.empty(json_bytes + array_bytes, np.uint8)
+        _transfer(self.socket.recv_into, body.data, while_waiting)
+        self.is_mid_message = False
         try:
-            return _decode(body, tree_bytes)
+            return _decode(body, json_bytes)
         except (ValueError, TypeError, LookupError, RecursionError):
-            raise BrokenError("sent a damaged message") from None
-
-    @staticmethod
-    def _move(call: Callable[[Any], int], rest: memoryview, meanwhile: Callable[[], None]) -> None:
-        while rest:
-            try:
-                count = call(rest)
-            except OSError as error:
-                if error.errno or not isinstance(error, TimeoutError):
-                    raise BrokenError("died") from None
-                meanwhile()
-                continue
-            if not count:
-                raise BrokenError("died")
-            rest = rest[count:]
+            raise ChannelError("sent a damaged message") from None
 
     def close(self) -> None:
         self.socket.close()
 
 
+def _transfer(send_or_receive: Callable[[Any], int], buffer: memoryview, while_waiting: Callable[[], None]) -> None:
+    """Repeat a socket call until it has sent or filled the whole buffer."""
+    while buffer:
+        try:
+            count = send_or_receive(buffer)
+        except OSError as error:
+            if error.errno or not isinstance(error, TimeoutError):  # Only the socket's own timeout has no errno.
+                raise ChannelError("died") from None
+            while_waiting()
+            continue
+        if not count:
+            raise ChannelError("died")
+        buffer = buffer[count:]
+
+
 class Listener:
-    """The worker's end, before the driver has come."""
+    """The worker's open port, before the driver has connected."""
 
     def __init__(self, host: str) -> None:
-        self._listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-        self.address, self.secret = self._listener.getsockname()[:2], secrets.token_bytes(2 * _HALF)
+        self._server = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        self.address, self.secret = self._server.getsockname()[:2], secrets.token_bytes(2 * _HALF_SECRET_BYTES)
 
-    def admit(self) -> Connection | None:
-        """The first to show the secret, if one does in time. Others are read side by side, so none can hold it up."""
+    def accept(self) -> Connection | None:
+        """Return a connection to the first client that sends the secret, or None after a timeout. Close the port.
+
+        All clients are read concurrently, so a silent one cannot delay the driver.
+        """
         deadline = time.monotonic() + CONNECT_SECONDS
-        with self._listener, selectors.DefaultSelector() as selector, contextlib.ExitStack() as callers:
-            selector.register(self._listener, selectors.EVENT_READ)
+        with self._server, selectors.DefaultSelector() as selector, contextlib.ExitStack() as clients:
+            selector.register(self._server, selectors.EVENT_READ)
             while time.monotonic() < deadline:
                 for key, _ in selector.select(POLL_SECONDS):
-                    caller: Any = key.fileobj
-                    if caller is self._listener:
+                    if key.fileobj is self._server:
                         with contextlib.suppress(OSError):
-                            selector.register(callers.enter_context(caller.accept()[0]), selectors.EVENT_READ, b"")
+                            client, _ = self._server.accept()
+                            selector.register(clients.enter_context(client), selectors.EVENT_READ, (client, b""))
                         continue
-                    selector.unregister(caller)
+                    client, earlier = selector.unregister(key.fileobj).data
                     with contextlib.suppress(OSError):
-                        shown = key.data + caller.recv(_HALF - len(key.data))
-                        if hmac.compare_digest(shown, self.secret[:_HALF]):
-                            caller.sendall(self.secret[_HALF:])
-                            return Connection(caller.dup())
-                        if len(key.data) < len(shown) < _HALF:
-                            selector.register(caller, selectors.EVENT_READ, shown)
+                        received = earlier + client.recv(_HALF_SECRET_BYTES - len(earlier))
+                        if hmac.compare_digest(received, self.secret[:_HALF_SECRET_BYTES]):
+                            client.sendall(self.secret[_HALF_SECRET_BYTES:])
+                            return Connection(client.dup())  # A duplicate, because all `clients` are closed.
+                        if len(earlier) < len(received) < _HALF_SECRET_BYTES:  # The rest may still come.
+                            selector.register(client, selectors.EVENT_READ, (client, received))
                             continue
-                    caller.close()
+                    client.close()
         return None
 
 
-def enter(address: tuple[str, int], secret: bytes) -> Connection:
-    """The driver's side of `Listener.admit`. Raises an OSError if there is no way through."""
+def connect(address: tuple[str, int], secret: bytes) -> Connection:
+    """Connect the driver to a worker's `Listener`. Raise an `OSError` if it is unreachable or lacks the secret."""
     with socket.create_connection(address, CONNECT_SECONDS) as connected:
-        connected.sendall(secret[:_HALF])
-        shown = b""
-        while len(shown) < _HALF and (more := connected.recv(_HALF - len(shown))):
-            shown += more
-        if not hmac.compare_digest(shown, secret[_HALF:]):
-            raise ConnectionError("something else answered")
+        connected.sendall(secret[:_HALF_SECRET_BYTES])
+        received = b""
+        while len(received) < _HALF_SECRET_BYTES and (more := connected.recv(_HALF_SECRET_BYTES - len(received))):
+            received += more
+        if not hmac.compare_digest(received, secret[_HALF_SECRET_BYTES:]):
+            raise ConnectionError("another program answered on the worker's port")
         return Connection(connected.dup())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import logging
 import math
@@ -23,12 +24,12 @@ from graphrl.core import gpus
 from graphrl.core.errors import InputError
 from graphrl.distributed import cluster_cleanup
 
-REAL_HOME = "GRAPHRL_REAL_HOME"
-JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"  # `ray job submit` sets it for its entrypoint.
-PULSE_SECONDS = 0.25
-SILENT_SECONDS = 30  # Ray ends a driver that has not reached its head for 60.
+REAL_HOME_VARIABLE = "GRAPHRL_REAL_HOME"
+RAY_JOB_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"  # `ray job submit` sets it for its entrypoint.
+HEALTH_CHECK_SECONDS = 0.25
+UNREACHABLE_SECONDS = 30  # Ray kills a driver that has not reached the head for 60.
 
-_HOMES = ("HOME", "USERPROFILE")  # Windows reads the second.
+_HOME_VARIABLES = ("HOME", "USERPROFILE")  # Windows reads the second.
 _NICENESS = "RAY_worker_niceness"
 _LOCAL_ONLY = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Selects the loopback address, on Linux too.
@@ -36,152 +37,168 @@ _LOCAL_ONLY = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
 _QUIET = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}  # Ray 2.55 warns unless it is set. Workers hide GPUs themselves.
-# A process that touches the object store after its raylet's death is ended on the spot. So arrays travel in the calls.
-# It does not matter, then, that Ray moves its store to the disk where /dev/shm is small.
-_INLINE = {"max_direct_call_object_size": 200_000_000, "task_rpc_inlined_bytes_limit": 400_000_000}
-
-
-def local_environment(home: Path) -> dict[str, str]:
-    """The variables under which Ray's daemons keep to this machine. `home` is a private, empty folder.
-
-    With its defaults Ray listens on the routable address, and asks cloud metadata addresses which provider it runs
-    on, even with usage statistics off. It skips that if it finds this file in its home.
-    """
-    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    return _LOCAL_ONLY | dict.fromkeys(_HOMES, str(home)) | {REAL_HOME: str(Path.home())}
-
-
-def restore_home() -> None:
-    """In a worker of a private cluster."""
-    if REAL_HOME in os.environ:
-        os.environ.update(dict.fromkeys(_HOMES, os.environ[REAL_HOME]))
-
-
-def own_address() -> str:
-    """By which the cluster knows this machine."""
-    return str(importlib.import_module("ray.util").get_node_ip_address())
-
-
-def of_job() -> str | None:
-    """The address of the cluster that this process is a Ray job of."""
-    return os.environ.get("RAY_ADDRESS", "auto") if JOB in os.environ else None
+# Ray kills a process that touches the object store after its raylet has died, so arrays are sent inside the calls.
+# It then does not matter that Ray moves its store to the disk where /dev/shm is small.
+_INLINE_ARRAYS = {"max_direct_call_object_size": 200_000_000, "task_rpc_inlined_bytes_limit": 400_000_000}
 
 
 @contextlib.contextmanager
 def connected(address: str | None, workers: int, needs: Mapping[str, float] | None = None) -> Iterator[None]:
-    """A cluster that the user has joined already, names by its address or has submitted a job to is left as it is.
-    Otherwise a private one starts, with room for these workers and their `needs`."""
-    address = address or of_job()
-    with _environment({**_QUIET, **({} if address else _LOCAL_ONLY)}), contextlib.ExitStack() as stack:
-        left_by_ray = ("RAY_AUTH_MODE", "RAY_CLIENT_MODE")
-        stack.enter_context(_environment({name: os.environ.get(name) for name in left_by_ray}))
+    """Connect to Ray for the duration of the block.
+
+    If the user has called `ray.init`, passed an `address` or submitted a Ray job, that cluster is used unchanged.
+    Otherwise a private one starts, with room for `workers` actors that have these resource `needs` each.
+    """
+    address = address or job_address()
+    set_by_ray = {name: os.environ.get(name) for name in ("RAY_AUTH_MODE", "RAY_CLIENT_MODE")}  # Restored at the end.
+    with _environment({**_QUIET, **set_by_ray, **({} if address else _LOCAL_ONLY)}), contextlib.ExitStack() as stack:
         import ray
 
         if not ray.is_initialized():
-            offer = {} if address else _offer(workers, needs or {})
-            if not address:  # It is the default only from Ray 2.59 on.
-                stack.enter_context(_environment({"RAY_AUTH_MODE": "token"}))
-            stack.callback(_forget_token)
+            if address:
+                init = functools.partial(_join, address)
+            else:
+                resources = _total_resources(workers, needs or {})
+                os.environ["RAY_AUTH_MODE"] = "token"  # It is the default only from Ray 2.59 on.
+                init = functools.partial(_start, stack.enter_context(_cluster_folder()), resources)
             _forget_token()
-            scratch = Path(stack.enter_context(_scratch_folder()))
-            if not address:
-                command = [sys.executable, "-P", cluster_cleanup.__file__, str(scratch)]
-                stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
-                stack.callback(cluster_cleanup.clear_up, str(scratch))  # The janitor may have been ended too.
+            stack.callback(_forget_token)
             stack.callback(ray.shutdown)
-            with _keeping_sigterm():
-                _join(address) if address else _start(scratch, offer)
+            with _keeping_sigterm_handler():
+                init()
         yield
 
 
+def local_environment(home: Path) -> dict[str, str]:
+    """Return the environment variables that keep Ray's daemons on this machine. `home` is a private, empty folder.
+
+    By default Ray listens on the routable address, and asks cloud metadata addresses which provider it runs on, even
+    with usage statistics off. It skips that look-up if its home folder has the file that is written here.
+    """
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return _LOCAL_ONLY | dict.fromkeys(_HOME_VARIABLES, str(home)) | {REAL_HOME_VARIABLE: str(Path.home())}
+
+
+def restore_home() -> None:
+    """Point HOME back at the user's folder, in a worker that has inherited a private cluster's."""
+    if REAL_HOME_VARIABLE in os.environ:
+        os.environ.update(dict.fromkeys(_HOME_VARIABLES, os.environ[REAL_HOME_VARIABLE]))
+
+
+def node_address() -> str:
+    """Return the IP address by which the cluster knows this machine."""
+    return str(importlib.import_module("ray.util").get_node_ip_address())
+
+
+def job_address() -> str | None:
+    """Return the cluster's address if `ray job submit` started this process."""
+    return os.environ.get("RAY_ADDRESS", "auto") if RAY_JOB_VARIABLE in os.environ else None
+
+
 class HealthCheck:
-    """Tells when the cluster's head or this machine's raylet has ended. Ray itself would block then, or end this
-    process without a word, so it is not asked."""
+    """Detects the death of the cluster's head or of this machine's raylet, by connecting to their ports.
+
+    Ray cannot be asked: a call would then block, or kill this process without a message.
+    """
 
     def __init__(self) -> None:
         import ray
 
         context: Any = ray.get_runtime_context()
         host, _, port = context.gcs_address.rpartition(":")
-        ports = {"head (GCS)": (host.strip("[]"), int(port))}
+        addresses = {"head (GCS)": (host.strip("[]"), int(port))}
         for node in ray.nodes():  # type: ignore[no-untyped-call]
             if node["NodeID"] == context.get_node_id():
-                ports["raylet on this machine"] = node["NodeManagerAddress"], node["NodeManagerPort"]
-        self._ports = {name: port for name, port in ports.items() if not _knock(port)}
-        self._heard = dict.fromkeys(self._ports, time.monotonic())
-        self._felt, self._lost = 0.0, ""
+                addresses["raylet on this machine"] = node["NodeManagerAddress"], node["NodeManagerPort"]
+        self._addresses = {name: address for name, address in addresses.items() if not _connection_error(address)}
+        self._last_reached = dict.fromkeys(self._addresses, time.monotonic())
+        self._last_checked, self._dead = 0.0, ""
 
-    def lost(self, *, anew: bool = False) -> str:
-        """The part that has ended, if one has. Unless `anew`, the answer may be a moment old."""
-        if not self._lost and (anew or time.monotonic() - self._felt > PULSE_SECONDS):
-            for name, port in self._ports.items():
-                if not (error := _knock(port)):
-                    self._heard[name] = time.monotonic()
-                elif isinstance(error, ConnectionError) or time.monotonic() - self._heard[name] > SILENT_SECONDS:
-                    self._lost = self._lost or name
-            self._felt = time.monotonic()
-        return self._lost
+    def dead_component(self, *, refresh: bool = False) -> str:
+        """Return the name of the component that has died, or "". Without `refresh`, a recent answer is reused."""
+        if not self._dead and (refresh or time.monotonic() - self._last_checked > HEALTH_CHECK_SECONDS):
+            for name, address in self._addresses.items():
+                error, now = _connection_error(address), time.monotonic()
+                if not error:
+                    self._last_reached[name] = now
+                elif isinstance(error, ConnectionError) or now - self._last_reached[name] > UNREACHABLE_SECONDS:
+                    self._dead = self._dead or name
+            self._last_checked = time.monotonic()
+        return self._dead
 
 
-def _knock(port: tuple[str, int]) -> OSError | None:
+def _connection_error(address: tuple[str, int]) -> OSError | None:
     try:
-        socket.create_connection(port, timeout=2).close()
+        socket.create_connection(address, timeout=2).close()
     except OSError as error:
         return error
     return None
 
 
 def _forget_token() -> None:
-    """Ray remembers the first token that it reads, and each private cluster has its own."""
+    """Clear Ray's cache of the authentication token, because each private cluster has its own."""
     importlib.import_module("ray._raylet").AuthenticationTokenLoader.instance().reset_cache()
 
 
-def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
-    # Ray's sockets lie below it, and a socket's path may have only 107 bytes.
+@contextlib.contextmanager
+def _cluster_folder() -> Iterator[Path]:
+    """Yield a temporary folder for a private cluster. Both are removed afterwards, even if this process is killed."""
+    # Ray's sockets lie below the folder, and a socket's path may have only 107 bytes.
     parent = None if len(tempfile.gettempdir()) < 20 else "/tmp"
-    return tempfile.TemporaryDirectory(prefix="grl", dir=parent, ignore_cleanup_errors=True)
+    with tempfile.TemporaryDirectory(prefix="grl", dir=parent, ignore_cleanup_errors=True) as folder:
+        command = [sys.executable, "-P", cluster_cleanup.__file__, folder]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
+            try:
+                yield Path(folder)
+            finally:
+                cluster_cleanup.clear_up(folder)  # The cleanup process may have been killed itself.
 
 
-def _offer(workers: int, needs: Mapping[str, float]) -> dict[str, Any]:
-    """What a private cluster counts. Actors that ask for more would wait forever."""
-    if others := needs.keys() - {"CPU", "GPU", "memory"}:
+def _total_resources(workers: int, needs: Mapping[str, float]) -> dict[str, Any]:
+    """Return the resources that a private cluster must declare. Actors that ask for more would wait forever."""
+    if custom := needs.keys() - {"CPU", "GPU", "memory"}:
         raise InputError(
-            f"worker_resources asks for {min(others)}, which only a cluster of your own can have. Add --address, or "
-            "leave it out."
+            f"worker_resources asks for {min(custom)}, which only a cluster of your own can have. Add --address, or "
+            "remove that resource."
         )
-    wanted = math.ceil(workers / int(1 / share + 1e-6) if 0 < (share := needs.get("GPU", 0)) < 1 else workers * share)
-    if wanted and wanted > len(present := gpus.visible()):
+    share = needs.get("GPU", 0)
+    # A worker's fraction of a GPU cannot span two GPUs.
+    num_gpus = math.ceil(workers / int(1 / share + 1e-6) if 0 < share < 1 else workers * share)
+    if num_gpus and num_gpus > len(present := gpus.visible()):
         raise InputError(
-            f"The workers ask for {wanted} GPUs, and this machine has {len(present)}. Lower worker_resources."
+            f"The workers ask for {num_gpus} GPUs, and this machine has {len(present)}. Lower worker_resources."
         )
-    return {"num_cpus": math.ceil(workers * needs.get("CPU", 1)), "num_gpus": wanted}
+    return {"num_cpus": math.ceil(workers * needs.get("CPU", 1)), "num_gpus": num_gpus}
 
 
-def _start(scratch: Path, offer: Mapping[str, Any]) -> None:
+def _start(folder: Path, resources: Mapping[str, Any]) -> None:
     import ray
     from ray._private import ray_constants
 
-    (scratch / ".ray").mkdir(0o700)  # Ray would make a token itself, but announce it.
-    (scratch / ".ray" / "auth_token").touch(0o600)
-    (scratch / ".ray" / "auth_token").write_text(secrets.token_hex(32))
-    # Ray read its variable when it was imported, which the user's own code may have done earlier.
-    was_open, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    token = folder / ".ray" / "auth_token"  # Ray would create one itself, but print a notice.
+    token.parent.mkdir(0o700)
+    token.touch(0o600)
+    token.write_text(secrets.token_hex(32))
+    variables = local_environment(folder) | {
+        cluster_cleanup.MARK: str(folder),
+        "SPT_NOENV": "1",  # Otherwise Ray's agents write their process titles over the variable above.
+        "OMP_NUM_THREADS": "1",
+        _NICENESS: os.environ.get(_NICENESS, "0"),  # At Ray's 15, any other busy program would starve the workers.
+    }
+    # Ray read the loopback variable when it was imported, which the user's own code may have done earlier.
+    original, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
     try:
-        # Without SPT_NOENV, Ray's agents write their titles over the variables that the janitor knows them by.
-        marks = {cluster_cleanup.MARK: str(scratch), "SPT_NOENV": "1"}
-        # At Ray's own niceness of 15, any other busy program on the machine would starve the workers.
-        shares = {"OMP_NUM_THREADS": "1", _NICENESS: os.environ.get(_NICENESS, "0")}
-        with _environment(local_environment(scratch) | marks | shares):
+        with _environment(variables):
             ray.init(
                 address="local",  # Otherwise Ray joins any cluster that happens to run on this machine.
                 include_dashboard=False,
                 logging_level=logging.ERROR,
-                _temp_dir=str(scratch),
-                _system_config=dict(_INLINE),
-                **offer,
+                _temp_dir=str(folder),
+                _system_config=dict(_INLINE_ARRAYS),
+                **resources,
             )
     finally:
-        ray_constants.ENABLE_RAY_CLUSTER = was_open
+        ray_constants.ENABLE_RAY_CLUSTER = original
 
 
 def _join(address: str) -> None:
@@ -191,26 +208,31 @@ def _join(address: str) -> None:
     try:
         if address == "local":
             raise ValueError("without an address, graphrl starts its own Ray")
-        if port.isdigit() and "//" not in host:  # Ray itself would go on trying for many minutes.
+        if port.isdigit() and "//" not in host:  # Fail early: Ray itself would keep trying for many minutes.
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         elif address != "auto":
             raise ValueError("that is not of the form HOST:PORT")
         ray.init(address=address, logging_level=logging.ERROR)
     except Exception as error:
         raise InputError(
-            f"Cannot join a Ray cluster at {address}: {str(error).rstrip('.')}. Give the address that the head "
+            f"Cannot join a Ray cluster at {address}: {str(error).rstrip('.')}. Pass the address that the head "
             "node printed, from a machine of that cluster, or leave --address out."
         ) from None
 
 
 @contextlib.contextmanager
-def _environment(values: Mapping[str, str | None]) -> Iterator[None]:
-    def apply(changes: Mapping[str, str | None]) -> None:
-        for name, value in changes.items():
-            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+def _environment(variables: Mapping[str, str | None]) -> Iterator[None]:
+    """Set environment variables for the duration of the block. None unsets one."""
 
-    before = {name: os.environ.get(name) for name in values}
-    apply(values)
+    def apply(values: Mapping[str, str | None]) -> None:
+        for name, value in values.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    before = {name: os.environ.get(name) for name in variables}
+    apply(variables)
     try:
         yield
     finally:
@@ -218,12 +240,12 @@ def _environment(values: Mapping[str, str | None]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _keeping_sigterm() -> Iterator[None]:
-    """`ray.init` replaces the handler."""
+def _keeping_sigterm_handler() -> Iterator[None]:
+    """Restore the SIGTERM handler, which `ray.init` replaces."""
     handler = signal.getsignal(signal.SIGTERM)
     try:
         yield
-    except SystemExit as stop:  # Ray's exits with the bare number.
+    except SystemExit as stop:  # Ray's handler exits with the signal's number, where 128 plus that is usual.
         raise SystemExit(128 + signal.SIGTERM) if stop.code == signal.SIGTERM else stop from None
     finally:
         if threading.current_thread() is threading.main_thread() and handler is not None:

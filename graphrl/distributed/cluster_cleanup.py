@@ -1,9 +1,7 @@
-"""A script that clears up after a private cluster. If the driver was killed, Ray's agents would live on for a minute,
-and its folder stay.
+"""A script that cleans up after a private cluster:  python cluster_cleanup.py FOLDER
 
-    python janitor.py FOLDER
-
-It waits until its input is closed, which the operating system does for a driver however that ends.
+If the driver is killed, Ray's agents would live on for a minute, and the cluster's folder would stay. The script waits
+until its standard input closes, which happens however the driver ends, and then removes both.
 """
 
 import contextlib
@@ -14,21 +12,22 @@ import time
 
 import psutil
 
-MARK = "GRAPHRL_CLUSTER"  # Every process of the cluster inherits this variable, which names the folder.
+MARK = "GRAPHRL_CLUSTER"  # Every process of the cluster inherits this environment variable, which names the folder.
 
 
-def working_in(folder: str) -> list[psutil.Process]:
-    found = []
+def _cluster_processes(folder: str) -> list[psutil.Process]:
+    processes = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             if process.environ().get(MARK) == folder and process != psutil.Process():
-                found.append(process)
-    return found
+                processes.append(process)
+    return processes
 
 
 def clear_up(folder: str) -> None:
-    for _ in range(50):  # One that is ended may just have started another.
-        if not (processes := working_in(folder)):
+    """Kill the processes of the cluster in `folder`, and delete the folder."""
+    for _ in range(50):  # A process may have started another just before it was killed.
+        if not (processes := _cluster_processes(folder)):
             break
         for process in processes:
             with contextlib.suppress(psutil.Error):
@@ -38,7 +37,7 @@ def clear_up(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    for name in ("SIGTERM", "SIGHUP", "SIGUSR1"):  # A scheduler sends these to all of a job's processes.
+    for name in ("SIGTERM", "SIGHUP", "SIGUSR1"):  # A batch scheduler sends these to all of a job's processes.
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_IGN)
     sys.stdin.read()

@@ -1,8 +1,7 @@
-"""Working on folders on a Ray cluster's machines, which need share no disk with this one."""
+"""Ray tasks that each work on a copy of a folder, so that the cluster's machines need no shared disk."""
 
 from __future__ import annotations
 
-import contextlib
 import io
 import math
 import tempfile
@@ -11,83 +10,80 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from graphrl.distributed import cluster, placement
+from graphrl.distributed import placement
 
-LOST = 1  # The status of a task whose folder never came back.
+_LOST = "Its Ray task was lost or could not start. Check that every machine has this graphrl, and run it again."
 
 
-class FolderTasks(contextlib.AbstractContextManager["FolderTasks"]):
-    """A task gets a copy of its folder, which replaces the original once the task has ended."""
+class FolderTasks:
+    """Submits tasks, inside `cluster.connected`. When one has ended, its copy replaces the original folder.
 
-    def __init__(self, address: str, errors: str) -> None:
-        """Why a folder did not come back is written to the file in it that `errors` names."""
-        self._errors, self._connection = errors, contextlib.ExitStack()
-        self._connection.enter_context(cluster.connected(address, 0))
-        import ray  # Only now: it reads the variables that `connected` sets.
+    If a task is lost, the reason is written to `error_file` in the original.
+    """
+
+    def __init__(self, error_file: str) -> None:
+        import ray
 
         self._ray: Any = ray
-        self._grows = placement.can_grow()
-        # Ray would run a lost task again in silence, from the folder as it was sent.
+        self._error_file, self._can_grow = error_file, placement.has_autoscaler()
+        # By default Ray would silently rerun a lost task, from the folder as it was sent.
         self._task = self._ray.remote(scheduling_strategy="SPREAD", max_retries=0)(_work_on_copy)
         self._pending: set[Any] = set()
 
-    def room(self) -> float:
-        """The CPUs to fill with tasks now. Those that wait make an autoscaler grow."""
-        return math.inf if self._grows else max(1, self._ray.cluster_resources().get("CPU", 0))
+    def cpu_limit(self) -> float:
+        """Return how many CPUs to fill with tasks. An autoscaler gets all at once, since waiting tasks make it grow."""
+        return math.inf if self._can_grow else max(1, self._ray.cluster_resources().get("CPU", 0))
 
     def submit(
         self, folder: Path, needs: placement.Resources, work: Callable[..., int], *args: Any
     ) -> Callable[[], int | None]:
-        """Returns a function that gives None while `work(copy, *args)` runs, and then what it returned."""
-        result = self._task.options(**placement.options(needs)).remote(_pack(folder), work, *args)
-        self._pending.add(result)
+        """Start `work(copy, *args)`. Return a function that, like `Popen.poll`, gives its exit status or None."""
+        reference = self._task.options(**placement.ray_options(needs)).remote(_pack(folder), work, *args)
+        self._pending.add(reference)
 
         def poll() -> int | None:
-            if not self._ray.wait([result], timeout=0, fetch_local=False)[0]:
+            if not self._ray.wait([reference], timeout=0, fetch_local=False)[0]:
                 return None
-            self._pending.remove(result)
+            self._pending.remove(reference)
             try:
-                status, packed = self._ray.get(result)
+                status, packed = self._ray.get(reference)
             except self._ray.exceptions.RayError as error:
-                advice = (
-                    "Its task was lost or could not start. Check that every machine has this graphrl, and run it again."
-                )
-                (folder / self._errors).write_text(f"{error}\n{advice}\n")
-                return LOST
+                (folder / self._error_file).write_text(f"{error}\n{_LOST}\n")
+                return 1
             _replace(folder, packed)
             return int(status)
 
         return poll
 
-    def __exit__(self, *_: object) -> None:
-        with self._connection:
-            for result in self._pending:
-                self._ray.cancel(result, force=True)
+    def close(self) -> None:
+        for reference in self._pending:
+            self._ray.cancel(reference, force=True)
 
 
 def _work_on_copy(packed: bytes, work: Callable[..., int], *args: Any) -> tuple[int, bytes]:
-    with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(io.BytesIO(packed)) as archive:
-        _extract(archive, Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch:
+        _unpack(packed, Path(scratch))
         return work(Path(scratch), *args), _pack(Path(scratch))
 
 
 def _pack(folder: Path) -> bytes:
-    with io.BytesIO() as packed:
-        with zipfile.ZipFile(packed, "w", strict_timestamps=False) as archive:
-            for path in sorted(folder.rglob("*")):
-                archive.write(path, path.relative_to(folder))
-        return packed.getvalue()
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", strict_timestamps=False) as archive:
+        for path in sorted(folder.rglob("*")):
+            archive.write(path, path.relative_to(folder))
+    return packed.getvalue()
 
 
-def _extract(archive: zipfile.ZipFile, folder: Path) -> None:
-    """`extractall` would lose the modes."""
-    for member in archive.infolist():
-        Path(archive.extract(member, folder)).chmod(member.external_attr >> 16 & 0o777)
+def _unpack(packed: bytes, folder: Path) -> None:
+    with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+        for member in archive.infolist():  # `extractall` would lose the files' permissions.
+            Path(archive.extract(member, folder)).chmod(member.external_attr >> 16 & 0o777)
 
 
 def _replace(folder: Path, packed: bytes) -> None:
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch, zipfile.ZipFile(io.BytesIO(packed)) as archive:
-        _extract(archive, new := Path(scratch, "new"))
+    """Replace `folder` with the packed copy. If that fails, the original stays."""
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        _unpack(packed, new := Path(scratch, "new"))
         old = folder.rename(Path(scratch, "old"))
         try:
             new.rename(folder)

@@ -1,23 +1,27 @@
-"""Workers as Ray actors. Ray starts, places, watches and ends them, and their calls go over the channel if they can."""
+"""Workers as Ray actors.
+
+Ray starts, places, monitors and kills the actors. A round trip through Ray takes milliseconds, so calls go over a
+direct TCP connection (`channel.py`), and through Ray only if that is blocked. Every wait wakes a few times a second,
+to notice a signal, a timeout, a dead worker or the end of Ray itself.
+"""
 
 from __future__ import annotations
 
 import collections
 import contextlib
 import copy
-import functools
 import logging
 import multiprocessing.connection
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from graphrl.core.errors import RunError
 from graphrl.distributed import channel, cluster, placement
 from graphrl.distributed.worker import WorkerSpec
-from graphrl.distributed.worker_actor import ERRORS, Answer, WorkerActor
+from graphrl.distributed.worker_actor import ERRORS, Reply, WorkerActor
 from graphrl.distributed.worker_pool import Args, WorkerLostError, WorkerPool
 from graphrl.loops.base import StoppedError
 from graphrl.user_code.shipping import Shipment
@@ -25,228 +29,238 @@ from graphrl.user_code.shipping import Shipment
 START_SECONDS = 600  # Many workers on few cores import TensorFlow slowly, and an autoscaler's machines boot slowly.
 CLOSE_SECONDS = 5
 SETTLE_SECONDS = 0.3  # A worker's death may be the first sign of a signal to the whole job, or of Ray's own end.
+LATE_REPLY_SECONDS = 1  # The time to read a reply that came before its deadline, but is requested after it.
 
 log = logging.getLogger("graphrl")
 
 
+class _WorkerTimeoutError(WorkerLostError):
+    pass
+
+
 @dataclass
 class _Actor:
+    """The driver's view of one `WorkerActor`."""
+
     handle: Any
-    opening: Any  # What its `open` will give, until that has been taken up.
+    listening: Any  # Ray's reference to the result of `listen`, until the driver has read it.
+    serving: Any = None  # Ray's reference to the call of `serve`, which fails if the actor dies.
     connection: channel.Connection | None = None
-    serving: Any = None  # The call of its `serve`, which fails if Ray finds it dead.
     unanswered: collections.deque[_Call] = field(default_factory=collections.deque)  # On the channel, oldest first.
-    lost: str = ""  # Why it cannot be called any more.
+    lost: str = ""  # Why the actor cannot be called any more.
 
 
-@dataclass
 class _Call:
-    actor: _Actor
-    seconds: float
-    deadline: float
-    reference: Any = None  # Of a call through Ray.
-    answer: Answer | None = None
+    """A call that has been sent to an actor."""
+
+    def __init__(self, actor: _Actor, timeout: float) -> None:
+        self.actor, self.timeout, self.deadline = actor, timeout, time.monotonic() + timeout
+        self.reference: Any = None  # Set if the call went through Ray.
+        self.reply: Reply | None = None  # Set once the reply has come over the channel.
 
 
 class RayWorkerPool(WorkerPool):
     def __init__(self, spec: WorkerSpec, address: str | None) -> None:
         super().__init__(spec)
-        self._parcel = Shipment.pack(spec)
+        self._packed_spec = Shipment.pack(spec)
         self._actors: dict[int, _Actor] = {}
-        self._blocked = False
-        self._encoded: tuple[Args | None, str, channel.Message] = None, "", []
-        needs = self.settings.worker_resources
-        with contextlib.ExitStack() as self._cluster:
-            self._cluster.enter_context(cluster.connected(address, self.size, needs))
-            import ray  # Only now: it reads the variables that `connected` sets.
+        self._channel_blocked = False
+        self._last_encoded: tuple[Args | None, str, channel.Message] = None, "", []
+        requested = self.settings.worker_resources
+        with contextlib.ExitStack() as on_failure:
+            on_failure.enter_context(cluster.connected(address, self.size, requested))
+            import ray  # It reads the variables that `connected` sets, so it cannot be imported earlier.
 
             self._ray: Any = ray
-            self._pulse, self._needs = cluster.HealthCheck(), placement.for_workers(self.size, needs)
-            self._host = self._ray.remote(scheduling_strategy="SPREAD", **placement.options(self._needs))(WorkerActor)
-            self._cluster = self._cluster.pop_all()
+            self._health, self._resources = cluster.HealthCheck(), placement.for_workers(self.size, requested)
+            options = placement.ray_options(self._resources)
+            self._actor_class = self._ray.remote(scheduling_strategy="SPREAD", **options)(WorkerActor)
+            self._cluster = on_failure.pop_all()
 
-    def check(self, *, anew: bool = False) -> None:
+    def check(self, *, refresh: bool = False) -> None:
         super().check()
-        if lost := self._pulse.lost(anew=anew):
-            raise RunError(f"Ray's {lost} has ended, and the workers with it. Resume the run.")
-
-    def first_finished(self, order: Sequence[int]) -> int:
-        calls: list[_Call] = [self._slots[index].pending for index in order]
-        sockets = [call.actor.connection.socket for call in calls if call.actor.connection]
-        while True:
-            self.check()
-            ready = multiprocessing.connection.wait(sockets, 0)
-            for index, call in zip(order, calls, strict=True):
-                has_come = call.answer or (call.actor.connection and call.actor.connection.socket in ready)
-                if has_come or call.actor.lost or call.deadline <= time.monotonic():
-                    return index
-            references = [call.reference or call.actor.serving for call in calls]
-            if sockets and multiprocessing.connection.wait(
-                sockets, 0.002 if calls[len(sockets) :] else channel.POLL_SECONDS
-            ):
-                continue
-            if ended := self._ray.wait(references, timeout=0 if sockets else channel.POLL_SECONDS, fetch_local=False)[
-                0
-            ]:
-                return order[references.index(ended[0])]
-
-    def close(self) -> None:
-        """A worker closes its environments once it has ended its turn. A run that is to stop waits only a moment."""
-        check_run, began, is_failing = self.check_run, time.monotonic(), bool(sys.exc_info()[0])
-
-        def check_patience() -> None:
-            if time.monotonic() > began + CLOSE_SECONDS:
-                check_run()
-                if is_failing:
-                    raise StoppedError
-
-        self.check_run = check_patience
-        with self._cluster:
-            with contextlib.suppress(StoppedError, RunError):
-                self.check(anew=True)
-                started = [index for index, actor in self._actors.items() if not actor.opening]
-                for call in [self._submit(index, "close", ()) for index in started]:
-                    with contextlib.suppress(WorkerLostError):
-                        self._answer(call)
-            for actor in self._actors.values():
-                self._end(actor)
-
-    def _end(self, actor: _Actor) -> None:
-        if actor.connection:
-            actor.connection.close()
-        if not self._pulse.lost(anew=True):
-            self._ray.kill(actor.handle)
+        if component := self._health.dead_component(refresh=refresh):
+            raise RunError(f"Ray's {component} has ended, and the workers with it. Resume the run.")
 
     def _spawn(self, index: int) -> None:
         if index in self._actors:
-            self._end(self._actors[index])
-        handle = self._host.remote(self._parcel, index, bool(self._needs.get("GPU")))
-        self._actors[index] = _Actor(handle, handle.open.remote())
-
-    def _connect(self, actor: _Actor) -> None:
-        try:
-            door = self._get(actor.opening, _Call(actor, START_SECONDS, time.monotonic() + START_SECONDS))
-        except _SilentError:
-            raise RunError(placement.why_unplaced(self._needs, START_SECONDS)) from None
-        actor.opening = None
-        try:
-            if self._blocked or isinstance(door, str):
-                raise OSError(door)
-            actor.serving = actor.handle.serve.remote()
-            actor.connection = channel.enter(*door)
-        except OSError as error:
-            if not self._blocked:
-                self._get(
-                    actor.handle.__ray_ready__.remote(), _Call(actor, 60, time.monotonic() + 60)
-                )  # Or it has died.
-                log.warning(
-                    "A worker takes no direct connection (%s), so calls go through Ray, which is slower. Let this "
-                    "machine reach the workers' machines on all TCP ports.",
-                    error,
-                )
-            self._blocked = True
+            self._kill(self._actors[index])
+        handle = self._actor_class.remote(self._packed_spec, index, bool(self._resources.get("GPU")))
+        self._actors[index] = _Actor(handle, handle.listen.remote())
 
     def _submit(self, index: int, method: str, args: Args) -> _Call:
-        """What goes wrong is told to whoever asks for the result."""
-        actor, seconds = self._actors[index], max(self.settings.worker_timeout, START_SECONDS * (method == "restore"))
-        try:
-            if actor.opening and not actor.lost:
+        """Send a call. If the worker turns out to be lost, `_result` reports that."""
+        actor, timeout = self._actors[index], self.settings.worker_timeout
+        if actor.listening and not actor.lost:
+            try:
                 self._connect(actor)
-        except WorkerLostError as error:
-            actor.lost = str(error)
-        call = _Call(actor, seconds, time.monotonic() + seconds)
-        if actor.lost or self._pulse.lost():
+            except WorkerLostError as error:
+                actor.lost = str(error)
+        call = _Call(actor, max(timeout, START_SECONDS) if method == "restore" else timeout)  # It builds the worker.
+        if actor.lost or self._health.dead_component():
             actor.lost = actor.lost or "died"
         elif actor.connection:
-            if self._encoded[0] is not args or self._encoded[1] != method:  # All workers may get the same.
-                self._encoded = args, method, channel.encode([method, *args])
+            if self._last_encoded[0] is not args or self._last_encoded[1] != method:  # Workers often get the same.
+                self._last_encoded = args, method, channel.encode([method, *args])
             actor.unanswered.append(call)
             try:
-                actor.connection.send(self._encoded[2], functools.partial(self._look_in, call))
-            except (channel.BrokenError, WorkerLostError, StoppedError, RunError) as error:
-                actor.lost = str(error) or "died"
+                actor.connection.send(self._last_encoded[2], lambda: self._check_call(call))
+            except (channel.ChannelError, WorkerLostError, StoppedError, RunError) as error:
+                actor.lost = str(error) or "died"  # Half a message leaves the connection unusable.
         else:
             call.reference = actor.handle.call.remote(method, *args)
         return call
 
     def _result(self, handle: _Call) -> Any:
         try:
-            kind, content = self._answer(handle)
+            error, content = self._reply(handle)
         except WorkerLostError:
             time.sleep(SETTLE_SECONDS)
-            self.check(anew=True)
+            self.check(refresh=True)
             raise
-        if kind:
-            raise ERRORS[kind](content)
+        if error:
+            raise ERRORS[error](content)
         return content
 
-    def _answer(self, call: _Call) -> Answer:
+    def _reply(self, call: _Call) -> Reply:
+        """Wait for a call's reply. Replies come in the order of the calls, so earlier ones are stored on the way."""
         self.check()
         actor = call.actor
-        call.deadline = max(call.deadline, time.monotonic() + 1)  # An answer that came in time may be asked for late.
-        while call.answer is None:
+        call.deadline = max(call.deadline, time.monotonic() + LATE_REPLY_SECONDS)
+        while call.reply is None:
             if actor.lost:
                 raise WorkerLostError(actor.lost)
             if not actor.connection:
-                return list(self._get(call.reference, call))
+                return list(self._ray_get(call.reference, lambda: self._check_call(call)))
             try:
-                answer = actor.connection.receive(functools.partial(self._look_in, call))
-            except channel.BrokenError as error:
+                reply = actor.connection.receive(lambda: self._check_call(call))
+            except channel.ChannelError as error:
                 actor.lost = str(error)
             except BaseException:
-                actor.lost = "died" if actor.connection.is_midway else ""
+                actor.lost = "died" if actor.connection.is_mid_message else ""
                 raise
             else:
-                actor.unanswered.popleft().answer = answer
-        return call.answer
+                actor.unanswered.popleft().reply = reply
+        return call.reply
 
-    def _look_in(self, call: _Call) -> None:
-        """While the channel is silent. The machine at its other end may be gone without a word, which Ray finds out."""
+    def first_finished(self, workers: Sequence[int]) -> int:
+        calls: list[_Call] = [self._records[index].pending for index in workers]
+        sockets = [call.actor.connection.socket for call in calls if call.actor.connection]
+        references = [call.reference or call.actor.serving for call in calls]
+        # No single wait covers both sockets and Ray. If calls went both ways, alternate quickly between the two.
+        socket_seconds = channel.POLL_SECONDS if len(sockets) == len(calls) else 0.002
+        while True:
+            self.check()
+            readable = multiprocessing.connection.wait(sockets, 0)
+            for index, call in zip(workers, calls, strict=True):
+                has_reply = call.reply or (call.actor.connection and call.actor.connection.socket in readable)
+                if has_reply or call.actor.lost or call.deadline <= time.monotonic():
+                    return index
+            if sockets and multiprocessing.connection.wait(sockets, socket_seconds):
+                continue
+            done, _ = self._ray.wait(references, timeout=0 if sockets else channel.POLL_SECONDS, fetch_local=False)
+            if done:
+                return workers[references.index(done[0])]
+
+    def _connect(self, actor: _Actor) -> None:
+        """Wait until an actor has started, and open the channel to it. If that fails, use Ray's calls from now on."""
+        call = _Call(actor, START_SECONDS)
+        try:
+            endpoint = self._ray_get(actor.listening, lambda: self._check_call(call))
+        except _WorkerTimeoutError:
+            raise RunError(placement.unscheduled_message(self._resources, START_SECONDS)) from None
+        actor.listening = None
+        if self._channel_blocked:
+            return
+        try:
+            if isinstance(endpoint, str):
+                raise OSError(endpoint)
+            actor.serving = actor.handle.serve.remote()
+            actor.connection = channel.connect(*endpoint)
+        except OSError as error:
+            call = _Call(actor, 60)  # This call raises if the cause is the actor's death, and not a firewall.
+            self._ray_get(actor.handle.__ray_ready__.remote(), lambda: self._check_call(call))
+            self._channel_blocked = True
+            log.warning(
+                "Cannot connect directly to a worker (%s), so calls go through Ray, which is slower. Let this "
+                "machine reach the workers' machines on all TCP ports.",
+                error,
+            )
+
+    def _check_call(self, call: _Call) -> None:
+        """Raise if a call's reply is no longer worth waiting for."""
         self.check()
         if time.monotonic() > call.deadline:
-            raise _SilentError(f"gave no answer for {call.seconds:g} seconds")
+            raise _WorkerTimeoutError(f"gave no answer for {call.timeout:g} seconds")
+        # A machine that vanishes leaves its connections open and silent, but Ray notices.
         if call.actor.connection and self._ray.wait([call.actor.serving], timeout=0, fetch_local=False)[0]:
-            self._get(call.actor.serving, _Call(_Actor(None, None), 1, time.monotonic() + 1))
+            self._ray_get(call.actor.serving, self.check)  # This raises Ray's own reason, if it has one.
             raise WorkerLostError("died")
 
-    def _get(self, reference: Any, call: _Call) -> Any:
-        errors = self._ray.exceptions
+    def _ray_get(self, reference: Any, while_waiting: Callable[[], None]) -> Any:
         while True:
-            self._look_in(call)
+            while_waiting()
             try:
-                # A copy, since an array that stayed in the object store could not be let go of without a raylet.
+                # An array that stayed in the object store could not be released once the raylet has died, so copy it.
                 return copy.deepcopy(self._ray.get(reference, timeout=channel.POLL_SECONDS))
-            except errors.GetTimeoutError:
+            except self._ray.exceptions.GetTimeoutError:
                 continue
-            except errors.RayError as error:
-                raise explained(error) from None
+            except self._ray.exceptions.RayError as error:
+                raise translate_ray_error(error) from None
+
+    def close(self) -> None:
+        """Let the workers close their environments, then kill them and leave the cluster.
+
+        A worker that is still collecting finishes first. A stopped or failed run waits only `CLOSE_SECONDS` for that.
+        """
+        check_run, deadline, has_failed = self.check_run, time.monotonic() + CLOSE_SECONDS, bool(sys.exception())
+
+        def check_after_deadline() -> None:
+            if time.monotonic() > deadline:
+                check_run()
+                if has_failed:
+                    raise StoppedError
+
+        self.check_run = check_after_deadline
+        with self._cluster:
+            with contextlib.suppress(StoppedError, RunError):
+                self.check(refresh=True)
+                started = [index for index, actor in self._actors.items() if not actor.listening]
+                for call in [self._submit(index, "close", ()) for index in started]:
+                    with contextlib.suppress(WorkerLostError):
+                        self._reply(call)
+            for actor in self._actors.values():
+                self._kill(actor)
+
+    def _kill(self, actor: _Actor) -> None:
+        if actor.connection:
+            actor.connection.close()
+        if not self._health.dead_component(refresh=True):  # A call to a dead Ray would block.
+            self._ray.kill(actor.handle)
 
 
-class _SilentError(WorkerLostError):
-    pass
-
-
-def explained(error: Exception) -> Exception:
-    """What one of Ray's errors means for a worker. They go by their names, which differ between Ray's versions."""
-    kinds, detail = {kind.__name__ for kind in type(error).__mro__}, str(error).strip()
+def translate_ray_error(error: Exception) -> Exception:
+    """Return a `WorkerLostError` if replacing the worker may help, and otherwise a `RunError` with advice."""
+    # Ray's versions have different exception classes, so they are matched by name.
+    names, detail = {cls.__name__ for cls in type(error).__mro__}, str(error).strip()
     if getattr(error, "actor_init_failed", False):
-        return RunError(f"A worker could not start. Install this graphrl on every machine.\n{detail}")
-    for kind, loss in _LOSSES.items():
-        if kind in kinds:
-            return WorkerLostError(loss)
-    advice = next((text for kind, text in _FAILURES.items() if kind in kinds), "Ray failed. Resume the run.")
+        return RunError(f"A worker could not start. Install this version of graphrl on every machine.\n{detail}")
+    for name, reason in _WORKER_LOST.items():
+        if name in names:
+            return WorkerLostError(reason)
+    advice = next((text for name, text in _RUN_FAILED.items() if name in names), "Ray failed. Resume the run.")
     return RunError(f"{advice} Ray says: {detail.splitlines()[0] if detail else type(error).__name__}")
 
 
-_LOSSES = {
+_WORKER_LOST = {
     "OutOfMemoryError": "ran out of memory",
     "NodeDiedError": "was lost with its machine",
     **dict.fromkeys(("RayActorError", "WorkerCrashedError", "ObjectLostError"), "died"),
 }
-_FAILURES = {
-    "ActorUnschedulableError": "No machine of the cluster can take a worker. Lower worker_resources, or add one.",
+_RUN_FAILED = {
+    "ActorUnschedulableError": "No machine of the cluster can run a worker. Lower worker_resources, or add a machine.",
     "LocalRayletDiedError": "Ray's raylet on this machine has ended. Resume the run.",
-    "ObjectStoreFullError": "Ray's object store is full. Give it more memory, or lower rollout_steps or block_steps.",
+    "ObjectStoreFullError": "Ray's object store is full. Enlarge it, or lower rollout_steps or block_steps.",
     "OutOfDiskError": "The disk that Ray spills to is full. Free some space, and resume the run.",
     "RuntimeEnvSetupError": "Ray could not set up the job's runtime environment. Check its working_dir and packages.",
 }

@@ -1,21 +1,18 @@
-"""What every worker has: a graph on the CPU, and environments of its own."""
+"""The base class of workers, each of which has a graph on the CPU and environments of its own."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from graphrl.algorithms.base import OnlineAgent
-from graphrl.config.settings import OnlineSettings
 from graphrl.core import global_rngs
 from graphrl.core.state import State, Stateful
-from graphrl.distributed.state_deltas import Extents, shortened
+from graphrl.distributed.state_deltas import ActionCounts, to_delta
 from graphrl.envs.source import EnvSource
-from graphrl.loops.collector import Collector, Episode
+from graphrl.loops.collector import Collector
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.model import Model
 from graphrl.user_code.auto_state import AutoState
@@ -24,14 +21,16 @@ A = TypeVar("A", bound=OnlineAgent[Any])
 
 
 class Worker(Stateful, ABC, Generic[A]):
-    """Its state is all that carries over from one turn to the next. The weights come with each call."""
+    """Collects experience for the driver, which calls its public methods by name through a `WorkerPool`.
+
+    The weights arrive with each call, so they are no part of a worker's state.
+    """
 
     state_keys = {"collector": "collector", "adder": "_adder_state"}
 
     def __init__(self, algorithm: A, source: EnvSource, index: int) -> None:
-        settings = dataclasses.replace(algorithm.settings, intra_op_threads=1, inter_op_threads=1)
-        algorithm = copy.copy(algorithm)  # Not made anew: that may read files which this machine lacks.
-        algorithm.settings = settings
+        algorithm = copy.copy(algorithm)  # Its constructor may read files that this machine lacks.
+        algorithm.settings = dataclasses.replace(algorithm.settings, intra_op_threads=1, inter_op_threads=1)
         self.model = Model(algorithm)
         self.actor = Actor(self.model)
         self._adder_state = AutoState(self.build())
@@ -40,23 +39,28 @@ class Worker(Stateful, ABC, Generic[A]):
 
     @abstractmethod
     def build(self) -> Stateful:
-        """Add this kind of worker's own ops to the graph, and return its adder."""
+        """Add the subclass's ops to the graph, and return its adder."""
 
     @abstractmethod
-    def collect(self, *args: Any) -> State: ...
+    def collect(self, *args: Any) -> State:
+        """Step the environments, and return the items, the normalizers' moments and the finished episodes."""
 
-    def turn(self, known: Extents, *args: Any) -> tuple[State, State]:
-        """What `collect` gives, and the state from which the next turn can be repeated."""
+    def collect_and_get_state(self, known: ActionCounts, *args: Any) -> tuple[State, State]:
+        """Return the result of `collect(*args)`, and the new state without the actions that the driver already has."""
         try:
-            return self.collect(*args), shortened(self.get_state(), known)
+            return self.collect(*args), to_delta(self.get_state(), known)
         finally:
             global_rngs.give_back()
 
     def restore(self, state: State | None) -> tuple[list[str], State]:
-        """Returns what could not be restored, and the state that results. With None, the worker stays new."""
+        """Load `state`, if there is one. Return warnings about what could not be restored, and the resulting state."""
         if state is not None:
             self.set_state(state)
+        self._abandon_restarted_episodes()
         return self.collector.restore_warnings() + self._adder_state.warnings, self.get_state()
+
+    def _abandon_restarted_episodes(self) -> None:
+        """Drop what the adder holds of episodes that could not be restored. A rollout's adder holds nothing."""
 
     def segments(self, final: bool) -> list[State]:
         return self.collector.segment_recorder.take(final)
@@ -65,39 +69,21 @@ class Worker(Stateful, ABC, Generic[A]):
         self.collector.release()
 
     def reclaim_envs(self) -> tuple[list[str], State]:
-        """Returns what `restore` does."""
         self.collector.reclaim()
-        self.take_up_restored()
         return self.restore(None)
-
-    def set_state(self, state: State) -> None:
-        super().set_state(state)
-        self.take_up_restored()
-
-    def take_up_restored(self) -> None:
-        """Some environments may have begun new episodes."""
 
     def close(self) -> None:
         self.collector.close()
         self.model.close()
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class WorkerSpec:
-    """All that is needed to build a run's workers, on any machine."""
+    """Everything that is needed to build a run's workers, on any machine."""
 
-    kind: type[Worker[Any]]
+    worker_class: type[Worker[Any]]
     algorithm: OnlineAgent[Any]
     source: EnvSource
 
-    @property
-    def settings(self) -> OnlineSettings:
-        return self.algorithm.settings
-
     def build(self, index: int) -> Worker[Any]:
-        return self.kind(self.algorithm, self.source, index)
-
-
-def episodes_of(results: Iterable[State]) -> list[Episode]:
-    """The workers' episodes by step, and within a step in the order of the workers."""
-    return sorted((Episode(*episode) for result in results for episode in result["episodes"]), key=lambda e: e.step)
+        return self.worker_class(self.algorithm, self.source, index)

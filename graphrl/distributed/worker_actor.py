@@ -1,11 +1,11 @@
-"""The Ray actor that holds a worker."""
+"""The Ray actor that holds a worker and runs the driver's calls on it."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphrl.core import backend, global_rngs
@@ -16,50 +16,51 @@ from graphrl.user_code import snapshots
 from graphrl.user_code.shipping import Shipment
 
 ERRORS = {"input": InputError, "run": RunError}
-Answer = list[Any]  # None and the result, or else the name of one of the ERRORS and its text.
+Reply = list[Any]  # Either [None, result], or [a key of ERRORS, the error's message].
 
 
 class WorkerActor:
-    """Its worker is built by the first call, whose errors reach the user as any other call's do."""
+    """The first call builds the worker, so that errors in building reach the user as any other call's do."""
 
-    def __init__(self, parcel: Shipment, index: int, has_gpu: bool) -> None:
+    def __init__(self, spec: Shipment, index: int, has_gpu: bool) -> None:
         if not has_gpu:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Asking Ray for no GPU does not hide them.
         cluster.restore_home()
-        backend.own_the_process()  # A worker's GPU is for its simulator.
+        backend.own_the_process()  # This keeps TensorFlow off the worker's GPU, which is for its simulator.
         backend.prepare()
-        self._parcel, self._index = parcel, index
+        self._spec, self._index = spec, index
         self._worker: Worker[Any] | None = None
 
-    def open(self) -> tuple[tuple[str, int], bytes] | str:
-        """Where the driver may connect, and the secret. Or why it cannot."""
+    def listen(self) -> tuple[tuple[str, int], bytes] | str:
+        """Open a port for the channel. Return its address and secret, or the reason why no port could be opened."""
         try:
-            self._door = channel.Listener(cluster.own_address())
+            self._listener = channel.Listener(cluster.node_address())
         except OSError as error:
             return str(error)
-        return self._door.address, self._door.secret
+        return self._listener.address, self._listener.secret
 
     def serve(self) -> None:
-        """Answer the calls that come over the channel, until it ends."""
-        if connection := self._door.admit():
+        """Accept the driver's connection, and run the calls that arrive over it until it ends."""
+        if connection := self._listener.accept():
             connection.socket.settimeout(None)
-            with contextlib.closing(connection), contextlib.suppress(channel.BrokenError):
+            with contextlib.closing(connection), contextlib.suppress(channel.ChannelError):
                 while True:
                     method, *args = connection.receive()
-                    connection.send(self._answer(method, args, channel.encode))
+                    connection.send(self._run(method, args, channel.encode))
 
-    def call(self, method: str, *args: Any) -> Answer:
-        """The same through Ray."""
-        return self._answer(method, list(args), list)
+    def call(self, method: str, *args: Any) -> Reply:
+        """Run a call that came through Ray, because the channel is blocked."""
+        return self._run(method, args, list)
 
-    def _answer(self, method: str, args: list[Any], pack: Callable[[Answer], list[Any]]) -> list[Any]:
+    def _run(self, method: str, args: Sequence[Any], encode: Callable[[Reply], list[Any]]) -> list[Any]:
+        """Return the encoded reply to a call. A result that cannot be encoded becomes an error reply too."""
         try:
-            self._worker = self._worker or self._parcel.unpack().build(self._index)
-            return pack([None, getattr(self._worker, method)(*args)])
+            self._worker = self._worker or self._spec.unpack().build(self._index)
+            return encode([None, getattr(self._worker, method)(*args)])
         except (InputError, RunError) as error:
-            return pack(["input" if isinstance(error, InputError) else "run", f"Worker {self._index}: {error}"])
+            return encode(["input" if isinstance(error, InputError) else "run", f"Worker {self._index}: {error}"])
         except Exception as error:
             trace = traceback.format_exc() + snapshots.advice(error).lstrip()
-            return pack(["run", f"Worker {self._index} raised an exception:\n{trace}"])
+            return encode(["run", f"Worker {self._index} raised an exception:\n{trace}"])
         finally:
-            global_rngs.give_back()  # The next call may come in another thread.
+            global_rngs.give_back()  # Ray may run the next call in another thread.

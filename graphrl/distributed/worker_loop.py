@@ -1,43 +1,48 @@
-"""What every loop with workers has."""
+"""The base class of training loops whose environments are stepped by workers."""
 
 from __future__ import annotations
+
+from collections.abc import Iterable
 
 from graphrl.core.state import State
 from graphrl.distributed.ray_pool import RayWorkerPool
 from graphrl.distributed.worker import WorkerSpec
 from graphrl.distributed.worker_pool import InProcessWorkerPool, WorkerPool
 from graphrl.loops.base import Loop
+from graphrl.loops.collector import Episode
 
 
 class WorkerLoop(Loop):
-    """The acting half of a loop whose workers step the environments. It holds their states, so it can be saved when
-    they are gone."""
+    """The acting half of a loop with workers. Its pool holds their states, so it can be saved when they are gone."""
 
-    state_keys = {"team": "team"}
-    team: WorkerPool
+    state_keys = {"team": "pool"}
+    pool: WorkerPool
 
-    def start_team(self, spec: WorkerSpec, address: str | None) -> None:
-        """Call it after building the learner. The workers end with the loop, which is closed if they cannot start."""
+    def start_workers(self, spec: WorkerSpec, address: str | None) -> None:
+        """Start the pool, once the learner is built. If the pool cannot start, close the loop."""
         try:
-            self.team = (
-                RayWorkerPool(spec, address) if spec.settings.worker_backend == "ray" else InProcessWorkerPool(spec)
-            )
-            self.resources.callback(self.team.close)
-            self.team.inexact, self.team.check_run = self.inexact, super().check
-            self.team.start()
+            self.pool = RayWorkerPool(spec, address) if spec.algorithm.settings.uses_ray else InProcessWorkerPool(spec)
+            self.resources.callback(self.pool.close)
+            self.pool.inexact, self.pool.check_run = self.inexact, super().check
+            self.pool.start()
         except BaseException:
             self.close()
             raise
 
     def check(self) -> None:
-        self.team.check()
+        self.pool.check()
 
     def segments(self, *, final: bool) -> list[State]:
-        answers = self.team.ask("segments", dict.fromkeys(range(self.team.size), (final,)))
-        return sorted((segment for answer in answers for segment in answer), key=lambda segment: segment["step"])
+        segments = [segment for own in self.pool.call_all("segments", final) for segment in own]
+        return sorted(segments, key=lambda segment: segment["step"])
 
     def release_envs(self) -> None:
-        self.team.release_envs()
+        self.pool.call_all("release_envs")
 
     def reclaim_envs(self) -> None:
-        self.team.reclaim_envs()
+        self.pool.reclaim_envs()
+
+
+def merge_episodes(results: Iterable[State]) -> list[Episode]:
+    """Return the workers' finished episodes sorted by step, and within a step in the order of the workers."""
+    return sorted((Episode(*episode) for result in results for episode in result["episodes"]), key=lambda e: e.step)

@@ -1,4 +1,4 @@
-"""A run's workers, and replacing those that are lost."""
+"""Calling a run's workers, and rebuilding those that are lost."""
 
 from __future__ import annotations
 
@@ -11,162 +11,167 @@ from typing import Any
 
 from graphrl.core.errors import RunError
 from graphrl.core.state import State, Stateful
-from graphrl.distributed.state_deltas import completed, extents_in
+from graphrl.distributed.state_deltas import action_counts, from_delta
 from graphrl.distributed.worker import Worker, WorkerSpec
 
 log = logging.getLogger("graphrl")
 
 Args = tuple[Any, ...]
 
+_COLLECT = Worker.collect_and_get_state.__name__
+
 
 class WorkerLostError(Exception):
-    """A worker died or stopped answering."""
+    """A worker died or stopped answering. The message completes the sentence "Worker 0 ..."."""
 
 
 @dataclass
-class _Slot:
-    """What the driver keeps about one worker, so that it can replace it."""
+class _Record:
+    """What the driver remembers about one worker, so that it can rebuild it."""
 
-    state: State | None = None  # After its last finished turn.
-    turn_start: State | None = None  # Before its latest turn, finished or not.
-    turn_args: Args = ()
-    pending: Any = None  # The handle of a turn that is under way.
-    briefing: Args = ()  # What it was told after that turn.
-    failures: int = 0  # Since that turn began.
+    state: State | None = None  # After the last collection that finished.
+    state_before: State | None = None  # Before the latest collection, finished or not.
+    collect_args: Args = ()  # The arguments of that collection.
+    minibatch_args: Args = ()  # The arguments of `set_minibatches`, if it has been called since.
+    pending: Any = None  # The handle of that collection, while it runs.
+    failures: int = 0  # How often the worker has been lost since that collection began.
 
 
 class WorkerPool(Stateful, ABC):
-    """A worker's turn collects a rollout or a block, and changes its state. Other calls, such as for gradients, do not.
+    """A run's workers. A subclass decides where they live and how a call reaches them.
 
-    A lost worker is rebuilt from its state at the start of its latest turn, and takes that turn again. Where
-    the environment is deterministic, nothing shows that it happened.
+    Collecting a rollout or a block changes a worker's state, so the worker returns its new state with the data. Other
+    calls, such as for gradients, leave the state alone. A lost worker is rebuilt from its state before the latest
+    collection, and collects again. With a deterministic environment, the run's result does not change.
     """
 
     def __init__(self, spec: WorkerSpec) -> None:
-        self.spec, self.settings = spec, spec.settings
+        self.spec, self.settings = spec, spec.algorithm.settings
         self.size: int = self.settings.workers
-        self.inexact: list[str] = []
-        self.check_run: Callable[[], None] = lambda: None
-        self._slots = [_Slot() for _ in range(self.size)]
+        self.inexact: list[str] = []  # What restored workers could not restore.
+        self.check_run: Callable[[], None] = lambda: None  # Raises once the run has been asked to stop.
+        self._records = [_Record() for _ in range(self.size)]
 
     @abstractmethod
-    def first_finished(self, order: Sequence[int]) -> int:
-        """Wait for a turn to end. Of several that have, the one first in `order` is named."""
+    def first_finished(self, workers: Sequence[int]) -> int:
+        """Wait until one of `workers` has finished collecting or is lost, and return the first that has."""
 
     @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
     def _spawn(self, index: int) -> None:
-        """Start a new worker, and end the one that had this place."""
+        """Start a new worker, and end the one that had this index."""
 
     @abstractmethod
-    def _submit(self, index: int, method: str, args: Args) -> Any: ...
+    def _submit(self, index: int, method: str, args: Args) -> Any:
+        """Start a call of a worker's method, and return a handle for `_result`."""
 
     @abstractmethod
     def _result(self, handle: Any) -> Any:
-        """Raises `WorkerLostError` if it will never come."""
+        """Wait for a call's result. Raise `WorkerLostError` if it will never come."""
 
     def check(self) -> None:
-        """Raise if waiting for the workers has no point any more."""
+        """Raise if the driver should stop waiting for the workers."""
         self.check_run()
 
     def start(self) -> None:
         for index in range(self.size):
             self._spawn(index)
-        self._restore_all([None] * self.size)
+        self.set_state({"workers": [None] * self.size})  # This fetches their initial states.
 
-    def begin_turn(self, index: int, *args: Any) -> None:
-        slot = self._slots[index]
-        slot.turn_start, slot.turn_args, slot.failures = slot.state, (extents_in(slot.state), *args), 0
-        slot.pending, slot.briefing = self._submit(index, "turn", slot.turn_args), ()
+    def start_collecting(self, index: int, *args: Any) -> None:
+        """Start `collect(*args)` on one worker, without waiting for it."""
+        record = self._records[index]
+        record.state_before, record.collect_args = record.state, (action_counts(record.state), *args)
+        record.minibatch_args, record.failures = (), 0
+        record.pending = self._submit(index, _COLLECT, record.collect_args)
 
-    def finish_turns(self, workers: Sequence[int]) -> list[State]:
-        """If one of them cannot be finished, none is."""
-        slots = {index: self._slots[index] for index in workers}
-        answers = [self._await(index, slot.pending, "turn", slot.turn_args) for index, slot in slots.items()]
-        for slot, (_, state) in zip(slots.values(), answers, strict=True):
-            slot.state, slot.pending = completed(state, slot.turn_start), None
-        return [result for result, _ in answers]
+    def finish_collecting(self, workers: Sequence[int]) -> list[State]:
+        """Wait for what `workers` have collected. If one of the waits raises, no worker's saved state advances."""
+        records = {index: self._records[index] for index in workers}
+        replies = [self._wait(i, record.pending, _COLLECT, record.collect_args) for i, record in records.items()]
+        for record, (_, delta) in zip(records.values(), replies, strict=True):
+            record.state, record.pending = from_delta(delta, record.state_before), None
+        return [collected for collected, _ in replies]
 
-    def rewind(self) -> None:
-        """Count each worker's latest turn as not taken. The workers are not told, so the team can only be saved."""
-        for slot in self._slots:
-            slot.state = slot.turn_start
+    def set_minibatches(self, args: Sequence[Args]) -> None:
+        """Call `set_minibatches` on every worker, and remember the arguments for its replacement."""
+        self.call("set_minibatches", dict(enumerate(args)))
+        for record, own_args in zip(self._records, args, strict=True):
+            record.minibatch_args = own_args
 
-    def ask(self, method: str, args: dict[int, Args]) -> list[Any]:
-        """Call a method of several workers at once, between their turns. The answers come in the order of `args`."""
+    def call(self, method: str, args: dict[int, Args]) -> list[Any]:
+        """Call a method in parallel on the workers whose indices `args` has, and return the results in that order."""
         handles = {index: self._submit(index, method, args[index]) for index in args}
-        return [self._await(index, handle, method, args[index]) for index, handle in handles.items()]
+        return [self._wait(index, handle, method, args[index]) for index, handle in handles.items()]
 
-    def brief(self, args: Sequence[Args]) -> None:
-        """Tell each worker what its calls up to its next turn refer to."""
-        self.ask("brief", dict(enumerate(args)))
-        for slot, told in zip(self._slots, args, strict=True):
-            slot.briefing = told
-
-    def release_envs(self) -> None:
-        self.ask("release_envs", dict.fromkeys(range(self.size), ()))
+    def call_all(self, method: str, *args: Any) -> list[Any]:
+        return self.call(method, dict.fromkeys(range(self.size), args))
 
     def reclaim_envs(self) -> None:
-        answers = self.ask("reclaim_envs", dict.fromkeys(range(self.size), ()))
-        for slot, (warnings, state) in zip(self._slots, answers, strict=True):
-            slot.state = slot.state if slot.pending else state  # A turn under way brings its own.
+        """Have the workers reopen their environments, and record the states that result."""
+        for record, (warnings, state) in zip(self._records, self.call_all("reclaim_envs"), strict=True):
+            self.inexact += warnings
+            if not record.pending:  # A running collection will return its own state.
+                record.state = state
+
+    def rewind(self) -> None:
+        """Forget each worker's latest collection. The workers are not told, so the pool can then only be saved."""
+        for record in self._records:
+            record.state = record.state_before
+
+    def get_state(self) -> State:
+        """Return the workers' last known states, which needs no live worker. A resumed run repeats what came later."""
+        return {"workers": [record.state for record in self._records]}
+
+    def set_state(self, state: State) -> None:
+        replies = self.call("restore", {index: (saved,) for index, saved in enumerate(state["workers"])})
+        for record, (warnings, restored) in zip(self._records, replies, strict=True):
+            record.state, record.state_before, record.collect_args = restored, restored, ()
             self.inexact += warnings
 
-    def _await(self, index: int, handle: Any, method: str, args: Args) -> Any:
-        slot = self._slots[index]
+    def _wait(self, index: int, handle: Any, method: str, args: Args) -> Any:
+        """Return a call's result. If the worker is lost, rebuild it and repeat the call."""
+        record = self._records[index]
         while True:
             try:
                 if handle is None:
-                    self._rebuild(index, repeat_turn=method not in ("turn", "restore"))
+                    self._rebuild(index, collect_again=method not in (_COLLECT, "restore"))
                     handle = self._submit(index, method, args)
                 return self._result(handle)
             except WorkerLostError as error:
-                handle, slot.failures = None, slot.failures + 1
-                if slot.failures > self.settings.worker_restarts:
+                handle = None
+                record.failures += 1
+                if record.failures > self.settings.worker_restarts:
                     raise RunError(
                         f"Worker {index} {error}, and has been replaced {self.settings.worker_restarts} times in a "
                         "row. Debug it with worker_backend=in_process, or raise worker_timeout or worker_restarts."
                     ) from None
                 log.warning("Worker %d %s. Starting another in its place.", index, error)
 
-    def _rebuild(self, index: int, *, repeat_turn: bool) -> None:
-        slot = self._slots[index]
+    def _rebuild(self, index: int, *, collect_again: bool) -> None:
+        """Start a new worker, and replay the calls that brought the lost one to where it was."""
+        record = self._records[index]
         self._spawn(index)
-        warnings, _ = self._result(self._submit(index, "restore", (slot.turn_start,)))
+        warnings, _ = self._result(self._submit(index, "restore", (record.state_before,)))
         self.inexact += warnings
-        if repeat_turn and slot.turn_args:
-            _, state = self._result(self._submit(index, "turn", slot.turn_args))
-            slot.state = completed(state, slot.turn_start)
-        if slot.briefing:
-            self._result(self._submit(index, "brief", slot.briefing))
-
-    def _restore_all(self, states: Sequence[State | None]) -> None:
-        answers = self.ask("restore", {index: (state,) for index, state in enumerate(states)})
-        for slot, (warnings, state) in zip(self._slots, answers, strict=True):
-            slot.state, slot.turn_start, slot.turn_args = state, state, ()
-            self.inexact += warnings
-
-    def get_state(self) -> State:
-        """A turn that is under way is no part of it: it can be taken again."""
-        return {"workers": [slot.state for slot in self._slots]}
-
-    def set_state(self, state: State | None) -> None:
-        """With None, it stays as it is."""
-        if state:
-            self._restore_all(state["workers"])
+        if collect_again and record.collect_args:
+            _, delta = self._result(self._submit(index, _COLLECT, record.collect_args))
+            record.state = from_delta(delta, record.state_before)
+        if record.minibatch_args:
+            self._result(self._submit(index, "set_minibatches", record.minibatch_args))
 
 
 class InProcessWorkerPool(WorkerPool):
-    """The same workers without Ray, for debugging. Each call runs when its result is asked for."""
+    """The same workers without Ray, for debugging. Each call runs when its result is requested."""
 
     def __init__(self, spec: WorkerSpec) -> None:
         super().__init__(spec)
         self.workers: dict[int, Worker[Any]] = {}
 
-    def first_finished(self, order: Sequence[int]) -> int:
-        return order[0]
+    def first_finished(self, workers: Sequence[int]) -> int:
+        return workers[0]
 
     def close(self) -> None:
         for worker in self.workers.values():
@@ -181,4 +186,4 @@ class InProcessWorkerPool(WorkerPool):
         return lambda: getattr(self.workers[index], method)(*args)
 
     def _result(self, handle: Callable[[], Any]) -> Any:
-        return copy.deepcopy(handle())  # As if it had crossed a wire: a state shares memory with its worker.
+        return copy.deepcopy(handle())  # A state shares memory with its worker, which would go on changing it.

@@ -1,4 +1,4 @@
-"""Learning curves: reading one from a run's logs, and joining those of several runs."""
+"""Learning curves: reading one from a run's logs, and averaging those of several runs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from graphrl.experiments.statistics import Average, average, interval
 from graphrl.store.folder import RunFolder
 from graphrl.store.logs import read_rows
 
-EVALUATION = "eval_return"  # Stands beside the columns of progress.csv for the means of eval.csv.
+EVALUATION = "eval_return"  # The means of eval.csv can be plotted under this name, like a column of progress.csv.
 MAX_POINTS = 250
 
 
@@ -23,7 +23,7 @@ class Curve(NamedTuple):
 
 
 class Band(NamedTuple):
-    """Several runs' average at each `x`, its interval, and how many runs reach there."""
+    """Several runs' average at each `x`, its confidence interval, and how many runs have data there."""
 
     x: np.ndarray
     y: np.ndarray
@@ -38,31 +38,31 @@ def columns(folder: Path) -> list[str]:
 
 
 def read(folder: Path, column: str) -> Curve:
-    """A column against steps, as far as it has been written. A run that lacks it gives an empty curve."""
+    """Read a column against steps, as far as it has been written. The curve is empty if the run lacks the column."""
     if column != EVALUATION:
-        return _pairs(folder / "progress.csv", column)
-    steps, returns = _pairs(folder / "eval.csv", "return")
+        return _read_column(folder / "progress.csv", column)
+    steps, returns = _read_column(folder / "eval.csv", "return")
     distinct, which = np.unique(steps, return_inverse=True)
     return Curve(distinct, np.bincount(which, returns) / np.bincount(which))
 
 
 def training_returns(folder: Path, window: int, points: int) -> Curve:
-    """The mean of the last `window` episodes, at even steps up to the end of the last one."""
-    steps, returns = _pairs(folder / "episodes.csv", "return")
+    """Return the mean return of the last `window` episodes, at `points` evenly spaced steps."""
+    steps, returns = _read_column(folder / "episodes.csv", "return")
     if not len(steps):
         return Curve(steps, returns)
-    marks = np.unique(np.linspace(steps[0], steps[-1], points).round())
-    ends = np.searchsorted(steps, marks, side="right")
-    return Curve(marks, np.array([returns[max(0, end - window) : end].mean() for end in ends]))
+    grid = np.unique(np.linspace(steps[0], steps[-1], points).round())
+    ends = np.searchsorted(steps, grid, side="right")
+    return Curve(grid, np.array([returns[max(0, end - window) : end].mean() for end in ends]))
 
 
-def held(curve: Curve, until: float) -> Curve:
-    """A mean of the last episodes still stands after the last one has ended, so runs of one length end together."""
+def extended_to(curve: Curve, until: float) -> Curve:
+    """Repeat the last value at step `until`, so that equally long runs end together whenever their episodes end."""
     return Curve(np.append(curve.x, until), np.append(curve.y, curve.y[-1])) if until > curve.x[-1] else curve
 
 
 def against_time(folder: Path, curve: Curve) -> Curve:
-    """The same curve over seconds of training. Past the last logged row, the run's mean pace is taken to hold."""
+    """Convert a curve's steps to seconds of training. Past the last logged row, assume the run's mean speed."""
     steps, seconds = read(folder, "wall_time")
     if not len(steps):
         return Curve(steps, seconds)
@@ -71,12 +71,12 @@ def against_time(folder: Path, curve: Curve) -> Curve:
 
 
 def smoothed(curve: Curve, window: int) -> Curve:
-    """Each point as the mean of itself and those before it."""
+    """Return the trailing moving average over `window` points."""
     return Curve(curve.x, np.array([curve.y[max(0, i + 1 - window) : i + 1].mean() for i in range(len(curve.y))]))
 
 
-def join(curves: Sequence[Curve], kind: Average = "mean") -> Band:
-    """No curve is drawn out beyond its own ends, so an unfinished run counts only as far as it has come."""
+def aggregate(curves: Sequence[Curve], kind: Average = "mean") -> Band:
+    """Average several runs' curves. None is extrapolated, so an unfinished run counts only as far as it has come."""
     x = np.unique(np.concatenate([curve.x for curve in curves]))
     if len(x) > MAX_POINTS:
         x = np.unique([*np.linspace(x[0], x[-1], MAX_POINTS), *(curve.x[end] for curve in curves for end in (0, -1))])
@@ -86,7 +86,7 @@ def join(curves: Sequence[Curve], kind: Average = "mean") -> Band:
     return Band(*np.array(rows).T)
 
 
-def _pairs(path: Path, column: str) -> Curve:
+def _read_column(path: Path, column: str) -> Curve:
     rows = read_rows(path, finished=RunFolder(path.parent).has_finished())
     try:
         pairs = [(float(row["step"]), float(row[column])) for row in rows if row.get(column)]

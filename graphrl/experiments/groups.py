@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import json
 import re
 import zipfile
@@ -32,7 +33,7 @@ Groups = dict[str, dict[str, list[Path]]]  # By environment, and then by label.
 
 
 def find_runs(paths: Sequence[str]) -> list[Path]:
-    """Each path is a run's folder, or has some below it."""
+    """Return the run folders at or below `paths`."""
     if not paths:
         raise InputError("There is nothing to plot. Name at least one run.")
     runs: dict[Path, Path] = {}
@@ -45,69 +46,73 @@ def find_runs(paths: Sequence[str]) -> list[Path]:
 
 
 def group(runs: Sequence[Path], by: Sequence[str] = ()) -> Groups:
-    """A label names the algorithm, and every setting in which the runs of its environment differ."""
-    found = _without_idle_digests({run: _config(run) for run in runs})
-    keys = list(dict.fromkeys(key for config in found.values() for key in config))
+    """Group runs by environment and label. A label has the settings `by`, or else those in which the runs differ."""
+    by_run = _without_needless_digests({run: _read_config(run) for run in runs})
+    keys = list(dict.fromkeys(key for config in by_run.values() for key in config))
     if unknown := [key for key in by if key not in keys]:
         raise InputError(f"--by: the runs have no setting {unknown[0]!r}.{suggestion(unknown[0], keys)}")
     groups: Groups = {}
-    for env in dict.fromkeys(map(_env_of, found.values())):
-        peers = {run: config for run, config in found.items() if _env_of(config) == env}
-        named = by or ["algo", *(key for key in keys if key != "algo" and _tells(key, list(peers.values())))]
-        digits = {key: _digits([config[key] for config in peers.values() if key in config]) for key in named}
+    for env in dict.fromkeys(map(_env_name, by_run.values())):
+        peers = {run: config for run, config in by_run.items() if _env_name(config) == env}
+        label_keys = by or ["algo", *(key for key in keys if _distinguishes(key, list(peers.values())))]
+        digits = {key: _digits([config[key] for config in peers.values() if key in config]) for key in label_keys}
         for run, config in peers.items():
-            label = ", ".join(_term(key, config[key], digits[key]) for key in named if key in config)
-            groups.setdefault(env, {}).setdefault(label or f"without {', '.join(named)}", []).append(run)
+            label = ", ".join(_format_setting(key, config[key], digits[key]) for key in label_keys if key in config)
+            groups.setdefault(env, {}).setdefault(label or f"without {', '.join(label_keys)}", []).append(run)
     return groups
 
 
-def _env_of(config: Config) -> str:
+def _env_name(config: Config) -> str:
     return str(config.get("eval_env") or config.get("dataset") or "none") if config["env"] == "none" else config["env"]
 
 
-def _tells(key: str, peers: list[Config]) -> bool:
-    """Between two algorithms nearly all settings differ. There, only one that was chosen by hand is named."""
-    having = list({(c["algo"], repr(c[key])): c for c in peers if key in c}.values())
-    pairs = (
-        [(a, b) for a in having for b in having if a[key] != b[key]] if key not in common_keys(Flag.INCIDENTAL) else []
-    )
+def _distinguishes(key: str, peers: list[Config]) -> bool:
+    """Return whether `key` belongs in the labels of these runs.
+
+    Nearly all settings differ between two algorithms, so there a difference counts only if it is not the preset's.
+    """
+    if key == "algo" or key in common_keys(Flag.INCIDENTAL):
+        return False
+    distinct = {(config["algo"], repr(config[key])): config for config in peers if key in config}.values()
     return any(
-        a["algo"] == b["algo"] or _usual(a["algo"], a["env"], a["total_timesteps"]).get(key, a[key]) != a[key]
-        for a, b in pairs
+        a["algo"] == b["algo"] or _preset_settings(a["algo"], a["env"], a["total_timesteps"]).get(key, a[key]) != a[key]
+        for a, b in itertools.permutations(distinct, 2)
+        if a[key] != b[key]
     )
 
 
 @functools.cache
-def _usual(algo: str, env: str, total_timesteps: int) -> Config:
-    """The settings that the presets would have given a run."""
+def _preset_settings(algo: str, env: str, total_timesteps: int) -> Config:
+    """Return the settings that the presets would have given a run."""
     given = {"algo": algo, "env": env, "total_timesteps": total_timesteps}
     return json.loads(json.dumps(resolve([Layer("", given)]).plain())) if algo in registry.BUILT_IN else {}
 
 
-def _config(run: Path) -> Config:
-    """The copies of files in a run have the same names in every run, so a digest tells them apart."""
+def _read_config(run: Path) -> Config:
+    """Read a run's settings. The files that a run copies have the same names in every run, so each gets its digest."""
     config = configs.read(run / "config.yaml")
     known = registry.NAMED.get(str(config.get("algo")))  # A user's algorithm is not loaded for a plot.
     config = with_defaults(known.settings_class if known else Settings, config)
-    asked = Job.read(run).settings if (run / job.FILE).exists() else {}
+    requested = Job.read(run).settings if (run / job.FILE).exists() else {}
 
     def with_digest(key: str, name: Any) -> Any:
         if Path(str(name)).is_absolute() or not (file := run / str(name).partition(":")[0]).is_file():
             return name
-        short = str(asked[key]) if key in common_keys(Flag.PATH) and key in asked else Path(name).name
+        short = str(requested[key]) if key in common_keys(Flag.PATH) and key in requested else Path(name).name
         return f"{short.removeprefix(notebooks.FILE + ':')}@{_digest(file)}"
 
     config = named_files.map_code(config, with_digest)
     config |= {key: with_digest(key, name) for key, name in named_files.given(config, Flag.PATH).items()}
-    if config["env"] == FUNCTION:  # All that tells two of these apart is how they behaved in their trial runs.
+    if config["env"] == FUNCTION:  # Only their behaviour in the determinism check tells two functions apart.
         config["env"] = f"a function@{RunFolder(run).manifest().get('environment', {}).get('fingerprint', '')[:8]:0<8}"
     return config
 
 
-def _without_idle_digests(found: dict[Path, Config]) -> dict[Path, Config]:
-    """A name needs its digest only where another run has other content under it."""
-    texts, pattern = {run: json.dumps(config) for run, config in found.items()}, re.compile(r'"([^"]*)@[0-9a-f]{8}"')
-    versions = collections.Counter({match[0]: match[1] for match in pattern.finditer("".join(texts.values()))}.values())
+def _without_needless_digests(by_run: dict[Path, Config]) -> dict[Path, Config]:
+    """Remove the digest from each file name that has the same content in all runs."""
+    texts = {run: json.dumps(config) for run, config in by_run.items()}
+    pattern = re.compile(r'"([^"]*)@([0-9a-f]{8})"')
+    versions = collections.Counter(name for name, _ in set(pattern.findall("".join(texts.values()))))
     return {
         run: json.loads(pattern.sub(lambda match: f'"{match[1]}"' if versions[match[1]] == 1 else match[0], text))
         for run, text in texts.items()
@@ -117,19 +122,20 @@ def _without_idle_digests(found: dict[Path, Config]) -> dict[Path, Config]:
 def _digest(file: Path) -> str:
     if not zipfile.is_zipfile(file):
         return f"{zlib.crc32(file.read_bytes()):08x}"
-    with zipfile.ZipFile(file) as archive:  # Its bytes hold the time of the copy too.
+    with zipfile.ZipFile(file) as archive:  # Its bytes also hold timestamps, so hash its members.
         return f"{zlib.crc32(repr([member.CRC for member in archive.infolist()]).encode()):08x}"
 
 
-def _term(key: str, value: Any, digits: int) -> str:
-    return _text(value, digits) if key == "algo" else f"{key}={_text(value, digits)}"
+def _format_setting(key: str, value: Any, digits: int) -> str:
+    return _format_value(value, digits) if key == "algo" else f"{key}={_format_value(value, digits)}"
 
 
-def _text(value: Any, digits: int) -> str:
+def _format_value(value: Any, digits: int) -> str:
     rounded = json.loads(json.dumps(value), parse_float=lambda number: float(f"{float(number):.{digits}g}"))
     return value if isinstance(value, str) else re.sub(r"\.0\b", "", json.dumps(rounded, sort_keys=True))
 
 
 def _digits(values: list[Any]) -> int:
-    """Three significant ones, or as many as keep the values apart."""
-    return next(n for n in range(3, 18) if len({_text(v, n) for v in values}) == len({_text(v, 17) for v in values}))
+    """Return how many significant digits keep the values apart, and at least three."""
+    distinct = len({_format_value(value, 17) for value in values})
+    return next(n for n in range(3, 18) if len({_format_value(value, n) for value in values}) == distinct)

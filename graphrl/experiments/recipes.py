@@ -1,4 +1,4 @@
-"""Published experiments as data: their settings, their protocol and their figure."""
+"""Recipes, which describe published experiments: their settings, how they were scored, and the published score."""
 
 from __future__ import annotations
 
@@ -30,52 +30,64 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class Protocol:
-    """How a run becomes one number."""
+    """How a run is scored."""
 
-    returns: Literal["training", "evaluation"] = setting("evaluation", "With exploration, or without.")
-    point: Literal["final", "best"] = setting("final", "The end, or the best point of the seeds' mean curve.")
-    actions: Literal["greedy", "sampled"] = setting("greedy", "What the final weights' episodes are played with.")
-    window: int = setting(100, "The episodes that are averaged.", at_least=1)
+    returns: Literal["training", "evaluation"] = setting("evaluation", "Which episodes are scored.")
+    point: Literal["final", "best"] = setting("final", "Score the end, or the peak of the seeds' mean curve.")
+    actions: Literal["greedy", "sampled"] = setting("greedy", "How the final evaluation picks actions.")
+    window: int = setting(100, "How many episodes are averaged.", at_least=1)
     train_episodes: int | None = setting(None, "End after this many episodes past the warm-up.", at_least=1)
 
     @property
-    def scores_last_weights(self) -> bool:
+    def scores_final_weights(self) -> bool:
         return self.returns == "evaluation" and self.point == "final"
 
     @property
-    def scores_evaluations(self) -> bool:
-        """Those along the way."""
+    def scores_best_evaluation(self) -> bool:
         return self.returns == "evaluation" and self.point == "best"
 
+    def missing_from(self, settings: AgentSettings) -> str | None:
+        """Return what the protocol needs and a run with these settings lacks, if anything."""
+        if (self.returns == "training" or self.train_episodes) and not isinstance(settings, OnlineSettings):
+            return "an algorithm that acts while it learns"
+        if self.actions == "sampled" and not self.scores_final_weights:
+            return "returns: evaluation and point: final for sampled actions"
+        if not settings.evaluates:
+            return "an env"
+        if self.scores_best_evaluation and not (settings.eval_freq > 0 and settings.eval_episodes == self.window):
+            return "an eval_freq, and eval_episodes equal to the window"
+        return None
+
     def __str__(self) -> str:
-        kind = f"{'the last ' * (self.returns == 'training')}{self.window:,} {self.returns} episodes"
-        kind += " with sampled actions" * (self.actions == "sampled")
+        last = "the last " if self.returns == "training" else ""
+        actions = " with sampled actions" if self.actions == "sampled" else ""
         end = f"after {self.train_episodes} training episodes" if self.train_episodes else "at the end"
-        return f"the mean of {kind}, {end if self.point == 'final' else 'at the best point of the mean curve'}"
+        when = end if self.point == "final" else "at the best point of the mean curve"
+        return f"the mean of {last}{self.window:,} {self.returns} episodes{actions}, {when}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Published:
-    mean: float | None = setting(None, "The figure; without one there is no verdict.")
+    mean: float | None = setting(None, "The published score. Without one there is no verdict.")
     spread: float | None = setting(None, "Its standard deviation.", at_least=0)
-    spread_over: Literal["seeds", "episodes"] = setting("seeds", "Only one over seeds can widen the margin.")
+    spread_over: Literal["seeds", "episodes"] = setting("seeds", "Only a spread over seeds can widen the margin.")
     seeds: int | None = setting(None, "How many runs it is the mean of.", at_least=1)
-    env: str | None = setting(None, "The environment's version then.")
-    curve: tuple[tuple[float, ...], ...] = setting([], "Points along the way: [step, mean, spread].")
+    env: str | None = setting(None, "The environment's id in the publication.")
+    curve: tuple[tuple[float, ...], ...] = setting([], "Points of the published curve: [step, mean, spread].")
 
 
 @dataclass(frozen=True, kw_only=True)
-class About:
-    source: str | None = setting(None, "Where the figure and the settings come from.")
-    differences: tuple[str, ...] = setting([], "Every known way in which the rerun is not the original.")
-    seeds: int = setting(5, "How many to run.", at_least=1)
-    minutes: float | None = setting(None, "The rough time that one takes on one core.", above=0)
+class Metadata:
+    source: str | None = setting(None, "Where the score and the settings come from.")
+    differences: tuple[str, ...] = setting([], "Every known difference from the original experiment.")
+    seeds: int = setting(5, "How many seeds to run.", at_least=1)
+    minutes: float | None = setting(None, "Roughly how long one seed takes on one core.", above=0)
 
 
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    about: About
+    about: Metadata
     protocol: Protocol
     published: Published
     layer: Layer
@@ -83,51 +95,46 @@ class Recipe:
     def settings(
         self, seed: int = 0, device: str | None = None, threads: Layer = ONE_CORE, env_python: str | None = None
     ) -> AgentSettings:
-        """No preset takes part, so a recipe says all that differs from the algorithm's defaults.
+        """Return the settings of one run. No preset applies, so a recipe lists all that differs from the defaults.
 
-        Under an `env_python`, the environment is the published one.
+        With `env_python`, the run uses the published version of the environment.
         """
         if "algo" not in self.layer.values or "seed" in self.layer.values:
             raise InputError(f"{self.layer.origin}: the settings must name an algo, and leave the seed open.")
         implied: dict[str, Any] = {"eval_freq": 0, "eval_episodes": 1}
-        if self.protocol.scores_evaluations:
+        if self.protocol.scores_best_evaluation:
             implied["eval_episodes"] = self.protocol.window
         chosen = Layer("the command line", {"seed": seed} | ({"device": device} if device else {}))
         if env_python:
             chosen.values.update(env_python=env_python, env=self.published.env or self.layer.values.get("env"))
-        trust.check(named_files.code_names({"algo": (algo := str(self.layer.values["algo"]))}), self.layer.origin)
+        algo = str(self.layer.values["algo"])
+        trust.check(named_files.code_names({"algo": algo}), self.layer.origin)  # Finding the algorithm runs its code.
         cls = registry.find_agent(algo).settings_class
         settings = build(cls, [threads, Layer(self.layer.origin, implied), self.layer, chosen])
-        trust.check(
-            named_files.code_names(settings.plain() | ({"env_python": None} if env_python else {})), self.layer.origin
-        )
-        p, acts = self.protocol, isinstance(settings, OnlineSettings)
-        periodic = settings.eval_freq > 0 and settings.eval_episodes == p.window
-        unmet = {
-            "an algorithm that acts while it learns": (p.returns == "training" or p.train_episodes) and not acts,
-            "returns: evaluation and point: final for sampled actions": p.actions == "sampled"
-            and not p.scores_last_weights,
-            "an env": not settings.evaluates,
-            "an eval_freq, and eval_episodes equal to the window": p.scores_evaluations and not periodic,
-        }
-        for needs in filter(unmet.get, unmet):
-            raise InputError(f"{self.layer.origin}: this protocol needs {needs}. Change one or the other.")
+        from_recipe = settings.plain() | ({"env_python": None} if env_python else {})  # The user's own is trusted.
+        trust.check(named_files.code_names(from_recipe), self.layer.origin)
+        if missing := self.protocol.missing_from(settings):
+            raise InputError(
+                f"{self.layer.origin}: this protocol needs {missing}. Change the protocol or the settings."
+            )
         return settings
 
     @property
     def sha256(self) -> str:
-        """Of all that decides a seed's score, so that a result shows which recipe it came from."""
+        """A hash of all that decides a seed's score, which ties a stored result to its version of the recipe."""
+        # Stored hashes leave out the default `actions`.
         protocol = {key: value for key, value in dataclasses.asdict(self.protocol).items() if value != "greedy"}
         content = [self.layer.values, protocol]
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def shipped() -> list[Recipe]:
+    """Return the recipes that come with graphrl."""
     return [recipe for path in sorted((CONFIGS / "reproduce").glob("*.yaml")) for recipe in read(path)]
 
 
 def find(names: Sequence[str]) -> list[Recipe]:
-    """Each name is a recipe's, a group's, a pattern or a file."""
+    """Return the recipes that `names` select. Each is a recipe's name, a group's name, a pattern or a file."""
     found: dict[str, Recipe] = {}
     for name in names:
         if name.lower().endswith((".yaml", ".yml")) or Path(name).is_file():
@@ -137,7 +144,9 @@ def find(names: Sequence[str]) -> list[Recipe]:
             chosen = [one for one in known if any(fnmatch.fnmatchcase(one.name, pattern) for pattern in patterns)]
             if not chosen:
                 hint = suggestion(name, [text for one in known for text in (one.name, one.name.partition("/")[0])])
-                raise InputError(f"There is no recipe or group {name!r}.{hint} Without a name, they are listed.")
+                raise InputError(
+                    f"There is no recipe or group {name!r}.{hint} Run reproduce without a name to list them."
+                )
         for recipe in chosen:
             if found.setdefault(recipe.name, recipe) != recipe:
                 raise InputError(f"Two recipes are called {recipe.name}, and would share a folder. Rename {name}.")
@@ -145,36 +154,37 @@ def find(names: Sequence[str]) -> list[Recipe]:
 
 
 def read(path: Path) -> list[Recipe]:
-    """A file is one recipe, or has a group under `recipes`, each of which adds to what stands above them."""
+    """Read a file with one recipe, or with a group under `recipes`, whose entries inherit the file's other keys."""
     common = read_file(path)
     common = RECIPE.upgrade(common, common.pop("format", 1), path)
     if "recipes" not in common:
-        return [_recipe(path.stem, [common], path, str(path))]
+        return [_build_recipe(path.stem, [common], path, str(path))]
     rows = _mapping(common.pop("recipes"), f"{path}: recipes")
     if not rows or not all(re.fullmatch(r"\w[\w.-]*", row) for row in rows):
         raise InputError(f"{path}: recipes must have entries, named with letters, digits, dots and dashes.")
     return [
-        _recipe(f"{path.stem}/{row}", [common, _mapping(own, f"{path}: {row}")], path, f"{path}, {row}")
+        _build_recipe(f"{path.stem}/{row}", [common, _mapping(own, f"{path}: {row}")], path, f"{path}, {row}")
         for row, own in rows.items()
     ]
 
 
-def _recipe(name: str, levels: list[dict[str, Any]], path: Path, origin: str) -> Recipe:
+def _build_recipe(name: str, levels: list[dict[str, Any]], path: Path, origin: str) -> Recipe:
+    """Merge `levels`, of which the later override the earlier, into one recipe."""
     parts: dict[str, dict[str, Any]] = {"settings": {}, "protocol": {}, "published": {}}
-    about: dict[str, Any] = {"differences": []}
+    metadata: dict[str, Any] = {"differences": []}
     for key, value in (item for level in levels for item in level.items()):
         if key in parts:
             parts[key] |= _mapping(value, f"{origin}: {key}")
         elif key == "differences":
-            about[key] = [*about[key], *(value if isinstance(value, list) else [value])]
+            metadata[key] = [*metadata[key], *(value if isinstance(value, list) else [value])]
         else:
-            about[key] = value
+            metadata[key] = value
     published = _parse(Published, parts["published"], f"{origin}: published")
     if any(len(point) != 3 for point in published.curve):
         raise InputError(f"{origin}: each point of the published curve must be [step, mean, spread].")
     return Recipe(
         name,
-        _parse(About, about, origin, [*parts, "recipes"]),
+        _parse(Metadata, metadata, origin, [*parts, "recipes"]),
         _parse(Protocol, parts["protocol"], f"{origin}: protocol"),
         published,
         Layer(origin, with_paths(parts["settings"], path.parent, str)),

@@ -1,4 +1,4 @@
-"""The process that carries out one order:  python -m graphrl.experiments.run_job FOLDER [STOP_AT]"""
+"""The process that runs one job:  python -m graphrl.experiments.run_job FOLDER [STOP_AT]"""
 
 from __future__ import annotations
 
@@ -48,31 +48,31 @@ class EpisodeBudget(Callback):
 
 @trust.granted(True)
 def carry_out(path: Path, stop_at: int | None) -> None:
-    """Whoever placed the order has checked its code."""
-    folder, order = RunFolder.open(path), Job.read(path)
-    budget = EpisodeBudget(order.train_episodes) if order.train_episodes else None
+    """Train or resume the job in `path`, and score it once it has finished. Its creator has checked its code."""
+    folder, job = RunFolder.open(path), Job.read(path)
+    budget = EpisodeBudget(job.train_episodes) if job.train_episodes else None
 
-    def trained() -> bool:
+    def is_trained() -> bool:
         status = folder.summary().get("status")
         if budget:
             budget.recount(path, registry.stored_settings(folder.read_config()))
         return status == "finished" or bool(budget and budget.spent and status in ("paused", "interrupted"))
 
-    if not trained() and (stop_at is None or folder.summary().get("steps", 0) < stop_at):
-        launch.resume(path, Layer("the study", {}), stop_at=stop_at, callbacks=[budget] if budget else [])
-    if trained():
+    if not is_trained() and (stop_at is None or folder.summary().get("steps", 0) < stop_at):
+        launch.resume(path, Layer("the experiment", {}), stop_at=stop_at, callbacks=[budget] if budget else [])
+    if is_trained():
         if budget and not budget.spent:
             raise RunError(
-                f"The run reached total_timesteps before its {order.train_episodes} train_episodes. "
+                f"The run reached total_timesteps before its {job.train_episodes} train_episodes. "
                 "Raise total_timesteps, and pick another --out."
             )
-        episodes = order.final_episodes
-        score = evaluate(path, episodes=episodes, stochastic=order.stochastic).mean if episodes else None
-        dataclasses.replace(order, done=True, final_return=score).write(path)
+        episodes = job.final_episodes
+        score = evaluate(path, episodes=episodes, stochastic=job.stochastic).mean if episodes else None
+        dataclasses.replace(job, done=True, final_return=score).write(path)
 
 
 def _stop_with_parent() -> None:
-    """The parent holds the other end of standard input, which closes when it dies. The run then saves and ends."""
+    """Make the run save and exit when the parent dies, which closes this process's standard input."""
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGTERM)
 

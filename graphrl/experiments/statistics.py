@@ -13,32 +13,32 @@ RESAMPLES = 2000
 
 class Estimate(NamedTuple):
     mean: float
-    low: float  # With one seed, the interval has no ends.
+    low: float  # With one seed, both ends are infinite.
     high: float
 
 
 def estimate(scores: Sequence[float]) -> Estimate:
-    """Student's interval of the mean. A bootstrap of 3 or 5 scores would be far too narrow to judge by."""
+    """Return the mean with Student's interval. A bootstrap of 3 or 5 scores would be far too narrow to judge by."""
     count, mean = len(scores), float(np.mean(scores))
-    reach = special.stdtrit(count - 1, 0.975) * np.std(scores, ddof=1) / count**0.5 if count > 1 else np.inf
-    return Estimate(mean, float(mean - reach), float(mean + reach))
+    radius = special.stdtrit(count - 1, 0.975) * np.std(scores, ddof=1) / count**0.5 if count > 1 else np.inf
+    return Estimate(mean, float(mean - radius), float(mean + radius))
 
 
 def average(values: np.ndarray, kind: Average) -> np.ndarray:
-    """Over the last axis. The interquartile mean drops a quarter, rounded down, at each end."""
+    """Average over the last axis. The interquartile mean drops a quarter, rounded down, at each end."""
     cut = values.shape[-1] // 4 if kind == "iqm" else 0
     return np.sort(values)[..., cut : values.shape[-1] - cut].mean(axis=-1)
 
 
 def interval(values: np.ndarray, kind: Average) -> tuple[float, float]:
-    """Of a mean, the one that the tables give. One run has none, which is NaN."""
+    """Return Student's interval for a mean, a bootstrap interval for an interquartile mean, and NaN for one run."""
     if len(values) < 2:
         return np.nan, np.nan
     return estimate(values.tolist())[1:] if kind == "mean" else bootstrap(values, kind)
 
 
 def bootstrap(values: np.ndarray, kind: Average) -> tuple[float, float]:
-    """The percentile interval of one point's average over runs. The same values give the same interval."""
+    """Return the percentile bootstrap interval of the average. Its seed is fixed, so plots are repeatable."""
     picks = np.random.default_rng(0).integers(len(values), size=(RESAMPLES, len(values)))
     low, high = np.percentile(average(values[picks], kind), [2.5, 97.5])
     return float(low), float(high)

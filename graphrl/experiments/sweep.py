@@ -1,4 +1,4 @@
-"""A grid of settings, each on several seeds, and their ranking."""
+"""Sweeps: training a grid of settings on several seeds, and ranking the combinations."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ from graphrl.config.settings import Settings
 from graphrl.config.yaml_files import parse_text
 from graphrl.core.errors import InputError
 from graphrl.experiments import job, report, scheduler
+from graphrl.experiments.progress import Lines
 from graphrl.experiments.statistics import estimate
 from graphrl.store import files
 from graphrl.store.folder import PathLike, RunFolder, folder_name
@@ -34,7 +35,7 @@ from graphrl.user_code import notebooks, references
 log = logging.getLogger("graphrl")
 
 MAX_RUNS = 10_000
-_MAX_NAME = 100
+_MAX_NAME_LENGTH = 100
 
 Grid = dict[str, list[Any]]
 
@@ -60,7 +61,7 @@ class Rank:
 
 @dataclass(frozen=True)
 class Ranking:
-    """What `sweep` returns. It prints as a table, and stands for its folder wherever a path is expected.
+    """What `sweep` returns. It prints as a table, and can be passed wherever its folder's path is expected.
 
     Attributes:
         path: The sweep's folder, which has the table as `ranking.csv`.
@@ -74,20 +75,16 @@ class Ranking:
         return str(self.path)
 
     def __str__(self) -> str:
-        rows = [
-            [
-                str(place),
-                rank.label,
-                report.with_interval(estimate(rank.scores)) if rank.scores else "",
-                "; ".join([*map(report.number, rank.scores), *["failed"] * rank.failed]),
-            ]
-            for place, rank in enumerate(self.ranks, 1)
-        ]
+        rows = []
+        for place, rank in enumerate(self.ranks, 1):
+            mean = report.format_estimate(estimate(rank.scores)) if rank.scores else ""
+            each_seed = [*map(report.format_score, rank.scores), *["failed"] * rank.failed]
+            rows.append([str(place), rank.label, mean, "; ".join(each_seed)])
         return report.text_table(("rank", "settings", "last evaluation (95% interval)", "each seed"), rows)
 
 
 def parse_grid(texts: Sequence[str]) -> Grid:
-    """Each text is KEY=A,B,C, with values as in a config. KEY=[A,B,C] is the same, except for layer sizes."""
+    """Parse `--grid KEY=A,B,C` flags, whose values are YAML. KEY=[A,B,C] means the same, except for layer sizes."""
     grid: Grid = {}
     for text in texts:
         key, _, listed = (part.strip() for part in text.partition("="))
@@ -98,91 +95,77 @@ def parse_grid(texts: Sequence[str]) -> Grid:
         if not values:
             raise InputError(f"--grid {text}: write it as KEY=A,B, such as --grid gamma=0.98,0.99.")
         if key in grid:
-            raise InputError(f"--grid {text}: the key stands twice. Remove one of the two.")
+            raise InputError(f"--grid {text}: the key is given twice. Remove one of the two.")
         grid[key] = values
     return grid
 
 
 class Sweep:
-    """Every point of the grid is checked before any folder is made."""
+    """The runs of a grid. The constructor checks every combination, and creates no folder."""
 
     def __init__(
         self, layers: Sequence[Layer], config: str | None, grid: Grid, seeds: int, out: PathLike | None
     ) -> None:
         for key, values in grid.items():
             if key == "seed":
-                raise InputError("The grid has seed. Give the number of seeds with --seeds, and the first with --seed.")
+                raise InputError("seed cannot be on the grid. Pass --seeds for their number, and --seed for the first.")
             if not values or len({_label({key: value}) for value in values}) < len(values):
-                raise InputError(f"On the grid, {key} has no value, or one stands twice. Give each once.")
+                raise InputError(f"On the grid, {key} has no value, or has one twice. List each value once.")
         if fixed := [key for layer in layers for key in layer.values if key in grid]:
-            raise InputError(f"{fixed[0]} is both fixed and on the grid. Give it in one place.")
+            raise InputError(f"{fixed[0]} is both fixed and on the grid. Set it in one place.")
         points = list(itertools.islice(itertools.product(*grid.values()), MAX_RUNS + 1))
         if len(points) * seeds > MAX_RUNS:
-            raise InputError(f"The sweep has more than {MAX_RUNS:,} runs. Thin the grid out, or lower --seeds.")
+            raise InputError(f"The sweep has more than {MAX_RUNS:,} runs. Shrink the grid, or lower --seeds.")
+        self._seeds = seeds
         self._settings: dict[str, list[Settings]] = {}
         self._points: dict[str, dict[str, Any]] = {}
         for point in (dict(zip(grid, values, strict=True)) for values in points):
             first = resolve([*layers, Layer("--grid", point)], config, under=job.ONE_CORE)
             if not first.evaluates:
-                raise InputError(
-                    "A sweep ranks by evaluation, which needs an environment and eval_episodes. Give both."
-                )
-            named_files.map_code(first.plain(), _refuse_unsaved)
+                raise InputError("A sweep ranks by evaluation, which needs an environment and eval_episodes. Set both.")
+            named_files.map_code(first.plain(), _refuse_code_from_main)
             make_plan(first)
             self._points[_label(point)] = point
             self._settings[_label(point)] = [dataclasses.replace(first, seed=first.seed + i) for i in range(seeds)]
         self.out = Path(out).expanduser() if out else _default_folder(layers, config, grid, first)
 
-    def run(self, watcher: scheduler.Watcher, *, jobs: int | None, address: str | None, stop_at: int | None) -> Ranking:
-        """Carry out what is not done yet."""
-        by_seed = itertools.zip_longest(*([(label, one) for one in runs] for label, runs in self._settings.items()))
-        planned = {self._folder(label, one): one for same_seed in by_seed for label, one in same_seed}
-        job.place({folder: (settings, job.Job.of(settings)) for folder, settings in planned.items()})
-        failures = dict(scheduler.run_all(list(planned), watcher, jobs=jobs, address=address, stop_at=stop_at))
+    def run(self, progress: Lines, *, jobs: int | None, address: str | None, stop_at: int | None) -> Ranking:
+        """Train the runs that have not finished, and rank the combinations."""
+        # Each combination gets its first seed before any gets its second, so that a partial sweep covers the grid.
+        planned = {
+            self._folder(label, runs[i]): runs[i] for i in range(self._seeds) for label, runs in self._settings.items()
+        }
+        job.create_folders({folder: (settings, job.Job.of(settings)) for folder, settings in planned.items()})
+        failures = dict(scheduler.run_all(list(planned), progress, jobs=jobs, address=address, stop_at=stop_at))
 
         if len({job.Job.read(folder).done for folder in planned if not failures.get(folder)}) > 1:
             log.warning("The ranking compares finished runs with paused ones. Run it without --stop-at to finish all.")
         ranks = []
         for label, runs in self._settings.items():
-            folders = [folder for one in runs if not failures.get(folder := self._folder(label, one))]
-            last = [RunFolder(folder).summary().get("eval_return_mean") for folder in folders]
+            folders = [self._folder(label, settings) for settings in runs]
+            last = [RunFolder(run).summary().get("eval_return_mean") for run in folders if not failures.get(run)]
             scores = [score for score in last if score is not None]
-            ranks.append(
-                Rank(
-                    label,
-                    self._points[label],
-                    [self._folder(label, one) for one in runs],
-                    scores,
-                    len(runs) - len(folders),
-                )
-            )
+            ranks.append(Rank(label, self._points[label], folders, scores, failed=len(folders) - len(last)))
         ranks.sort(key=lambda rank: (not rank.scores, -sum(rank.scores) / max(len(rank.scores), 1)))
-        self._write(ranks)
+        self._write_csv(ranks)
         return Ranking(self.out, ranks)
 
     def _folder(self, label: str, settings: Settings) -> Path:
         name = re.sub(r"[^\w.=,+-]+", "_", label.replace(", ", ","))
-        if name != label.replace(", ", ",") or len(name) > _MAX_NAME:  # Two labels must never share a name.
-            name = f"{name[:_MAX_NAME].rstrip('_')}-{_digest(label)}"
+        if name != label.replace(", ", ",") or len(name) > _MAX_NAME_LENGTH:  # Two labels must never share a name.
+            name = f"{name[:_MAX_NAME_LENGTH].rstrip('_')}-{_digest(label)}"
         return self.out / name / f"seed-{settings.seed}"
 
-    def _write(self, ranks: Sequence[Rank]) -> None:
+    def _write_csv(self, ranks: Sequence[Rank]) -> None:
         table = csv.writer(text := io.StringIO(), lineterminator="\n")
         table.writerow(["rank", "settings", "mean", "low", "high", "seeds", "failed"])
         for place, rank in enumerate(ranks, 1):
-            table.writerow(
-                [
-                    place,
-                    spelled(rank.label),
-                    *(estimate(rank.scores) if rank.scores else [""] * 3),
-                    len(rank.scores),
-                    rank.failed,
-                ]
-            )
+            mean_low_high = estimate(rank.scores) if rank.scores else ("", "", "")
+            table.writerow([place, spelled(rank.label), *mean_low_high, len(rank.scores), rank.failed])
         files.write_text(self.out / "ranking.csv", text.getvalue())
 
 
-def _refuse_unsaved(_: str, name: Any) -> None:
+def _refuse_code_from_main(_: str, name: Any) -> None:
     if str(name).startswith("__main__:"):
         raise InputError(f"A sweep's runs are other processes, which cannot find {name}. Put it into a file.")
 
@@ -193,15 +176,15 @@ def _label(point: dict[str, Any]) -> str:
             return text(value.tolist())
         if (parts := references.split_file(value)) and parts[0].name == notebooks.FILE:
             return parts[1]
-        return (
-            value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=lambda x: x.__name__)
-        )
+        if isinstance(value, str):
+            return value
+        return json.dumps(value, separators=(",", ":"), default=lambda code: code.__name__)
 
     return ", ".join(f"{key}={text(value)}" for key, value in point.items()) or "all"
 
 
 def _default_folder(layers: Sequence[Layer], config: str | None, grid: Grid, example: Settings) -> Path:
-    """The same command finds its folder again, also with more seeds or more values on the same grid."""
+    """Return a folder that the same command finds again, even with more seeds or more values for the same keys."""
     fixed = {key: str(value) for layer in layers for key, value in layer.values.items() if key != "seed"}
     stem = "sweep" if {"algo", "env"} & set(grid) else f"sweep-{folder_name(example)}"
     return Path("runs", f"{stem}-{_digest(json.dumps([fixed, config, list(grid)], sort_keys=True))}")

@@ -1,4 +1,4 @@
-"""Whether a rerun matches a published figure."""
+"""Whether a rerun matches a published score."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -9,10 +9,11 @@ from graphrl.experiments.statistics import estimate
 Verdict = Literal["matches", "better", "unclear", "worse"]
 
 MIN_SEEDS = 3
-MIN_MARGIN = 0.1  # Of the figure.
+MIN_MARGIN = 0.1  # As a fraction of the published score.
 
 
 def margin(published: Published) -> float:
+    """Return how far from the published score a result still counts as the same."""
     over_seeds = published.spread if published.spread_over == "seeds" else None
     return max(over_seeds or 0, MIN_MARGIN * abs(published.mean or 0))
 
@@ -20,16 +21,16 @@ def margin(published: Published) -> float:
 def judge(scores: Sequence[float], published: Published) -> Verdict | None:
     if published.mean is None or len(scores) < MIN_SEEDS:
         return None
-    ours, reach = estimate(scores), margin(published)
-    if ours.low > published.mean + reach:
+    ours, tolerance = estimate(scores), margin(published)
+    if ours.low > published.mean + tolerance:
         return "better"
-    if ours.mean >= published.mean - reach and ours.low >= published.mean - 2 * reach:
+    if ours.mean >= published.mean - tolerance and ours.low >= published.mean - 2 * tolerance:
         return "matches"
-    return "worse" if ours.high < published.mean - reach else "unclear"
+    return "worse" if ours.high < published.mean - tolerance else "unclear"
 
 
 def seeds_reaching(scores: Sequence[float], published: Published) -> int | None:
-    """How many are at or above the margin's lower end, where the figure is a single run's."""
+    """Count the scores that reach the margin's lower end. Return None unless the published score is a single run's."""
     if published.mean is None or published.seeds != 1:
         return None
     return sum(score >= published.mean - margin(published) for score in scores)
