@@ -1,3 +1,5 @@
+"""Ape-X, with workers in this process."""
+
 import json
 
 import numpy as np
@@ -11,26 +13,26 @@ from graphrl.cli import main
 import support
 from sample_envs import Counter
 
-TEAM = {"workers": 2, "worker_backend": "in_process", "num_envs": 2, "block_steps": 5}
+WORKERS = {"workers": 2, "worker_backend": "in_process", "num_envs": 2, "block_steps": 5}
 
 
-def team_loop(algo, env="Pendulum-v1", **settings):
-    return support.plan(algo, env, **TEAM | settings).build_loop()
+def worker_loop(algo, env="Pendulum-v1", **settings):
+    return support.plan(algo, env, **WORKERS | settings).build_loop()
 
 
 def test_a_round_is_collected_with_the_weights_from_before_the_last_rounds_updates():
-    loop, after_round, used = team_loop("td3", learning_starts=0), [], []
+    loop, after_round, used = worker_loop("td3", learning_starts=0), [], []
     for _ in range(4):
         after_round.append(loop.model.weights_sha256())
         loop.advance()
-        used.append(loop.team.workers[1].model.weights_sha256())
+        used.append(loop.pool.workers[1].model.weights_sha256())
     assert used == after_round[:1] + after_round[:3] and len(set(after_round)) == 4
     assert loop.report()["weights_age"] == 20 * 3 / 4
 
 
 @pytest.mark.parametrize("mode", ["pipelined", "free_running"])
 def test_the_ratio_holds_and_no_step_is_lost_in_a_resume(mode):
-    settings = TEAM | {
+    settings = WORKERS | {
         "worker_mode": mode,
         "train_freq": 4,
         "gradient_steps": 3,
@@ -46,13 +48,13 @@ def test_the_ratio_holds_and_no_step_is_lost_in_a_resume(mode):
 
 
 def test_a_free_running_run_says_that_it_is_not_repeatable(capsys):
-    run = support.train("ddpg", worker_mode="free_running", **TEAM)
+    run = support.train("ddpg", worker_mode="free_running", **WORKERS)
     assert "not repeatable" in json.loads((run.path / "manifest.json").read_text())["inexact_because"][0]["reason"]
     assert main(["verify", str(run.path)]) == 1 and "not repeatable" in capsys.readouterr().out
 
 
 def test_workers_give_the_first_priorities():
-    loop = team_loop("dqn", lambda: Counter(discrete=True), learning_starts=1000, gamma=0, priority_alpha=1)
+    loop = worker_loop("dqn", lambda: Counter(discrete=True), learning_starts=1000, gamma=0, priority_alpha=1)
     loop.model.set_weights(np.zeros(loop.model.weight_count))
     loop.advance()
     assert_allclose(loop.replay.tree.values[:20], loop.replay.get_state()["columns"]["reward"], atol=1e-5)
@@ -67,8 +69,8 @@ def explored(explorations, policy):
 
 
 def ladder(algo, env, **settings):
-    loop = team_loop(algo, env, exploration_ladder=True, **settings)
-    return [worker.collector.exploration for worker in loop.team.workers.values()]
+    loop = worker_loop(algo, env, exploration_ladder=True, **settings)
+    return [worker.collector.exploration for worker in loop.pool.workers.values()]
 
 
 def test_the_epsilon_ladder_spans_all_workers():

@@ -27,47 +27,47 @@ TREES = st.recursive(
 
 @contextlib.contextmanager
 def ends(before=lambda address: ()):
-    """The driver's and the worker's."""
-    door = channel.Listener("127.0.0.1")
+    """Yield the driver's and the worker's end of a connection, and its address."""
+    listener = channel.Listener("127.0.0.1")
     with ThreadPoolExecutor(1) as thread, contextlib.ExitStack() as stack:
-        admitted = thread.submit(door.admit)
-        for stranger in before(door.address):
-            stack.enter_context(stranger)
-        near = stack.enter_context(contextlib.closing(channel.enter(door.address, door.secret)))
-        yield near, stack.enter_context(contextlib.closing(admitted.result())), door.address
+        accepted = thread.submit(listener.accept)
+        for client in before(listener.address):
+            stack.enter_context(client)
+        driver = stack.enter_context(contextlib.closing(channel.connect(listener.address, listener.secret)))
+        yield driver, stack.enter_context(contextlib.closing(accepted.result())), listener.address
 
 
 def test_what_a_checkpoint_can_hold_arrives_as_it_was_sent():
-    with ends() as (near, far, _):
+    with ends() as (driver, worker, _):
 
         @given(TREES)
         def check(tree):
-            near.send(channel.encode([tree]))
-            assert repr(far.receive()) == repr([tree])
+            driver.send(channel.encode([tree]))
+            assert repr(worker.receive()) == repr([tree])
 
         check()
         large = np.arange(3_000_000.0).reshape(3, -1).T
         with ThreadPoolExecutor(1) as thread:
-            thread.submit(far.send, channel.encode([b"odd", large]))
-            np.testing.assert_array_equal(near.receive()[1], large)
+            thread.submit(worker.send, channel.encode([b"odd", large]))
+            np.testing.assert_array_equal(driver.receive()[1], large)
     with pytest.raises(InputError, match="cannot hold the object"):
         channel.encode([object()])
 
 
-def test_strangers_get_nothing_and_hold_nothing_up_and_then_the_door_is_gone():
-    def strangers(address):
-        for text in (b"", b"half", bytes(32), b"x" * 10_000):
-            (stranger := socket.create_connection(address, 5)).sendall(text)
-            seen.append(stranger)
-            yield stranger
+def test_clients_without_the_secret_get_nothing_and_delay_nothing_and_the_port_then_closes():
+    def other_clients(address):
+        for text in (b"", b"half", bytes(32), b"x" * 10_000, bytes(32) + channel.encode(["close"])[0]):
+            (client := socket.create_connection(address, 5)).sendall(text)
+            seen.append(client)
+            yield client
 
     seen = []
-    with ends(strangers) as (near, far, address):
-        near.send(channel.encode([1]))
-        assert far.receive() == [1]
-        for stranger in seen:
+    with ends(other_clients) as (driver, worker, address):
+        driver.send(channel.encode([1]))
+        assert worker.receive() == [1]
+        for client in seen:
             with contextlib.suppress(ConnectionResetError):
-                assert stranger.recv(100) == b""
+                assert client.recv(100) == b""
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(address, 5)
 
@@ -75,8 +75,8 @@ def test_strangers_get_nothing_and_hold_nothing_up_and_then_the_door_is_gone():
 def test_the_driver_does_not_talk_to_a_server_without_the_secret():
     with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor(1) as thread:
         answered = thread.submit(lambda: (caller := server.accept()[0], caller.sendall(bytes(32)))[0])
-        with pytest.raises(OSError, match="something else"):
-            channel.enter(server.getsockname(), b"s" * 64)
+        with pytest.raises(OSError, match="another program"):
+            channel.connect(server.getsockname(), b"s" * 64)
         answered.result().close()
 
 
@@ -96,13 +96,13 @@ def framed(text, arrays=b""):
     ids=["truncated", "oversized", "no JSON", "objects", "too few bytes"],
 )
 def test_a_bad_message_breaks_the_connection(sent, why):
-    with ends() as (near, far, _), pytest.raises(channel.BrokenError, match=why):
-        far.send([sent])
-        far.close()
-        near.receive()
+    with ends() as (driver, worker, _), pytest.raises(channel.ChannelError, match=why):
+        worker.send([sent])
+        worker.close()
+        driver.receive()
 
 
 def test_an_oversized_message_is_not_sent(monkeypatch):
-    monkeypatch.setattr(channel, "MAX_BYTES", 100)
-    with pytest.raises(RunError, match="too large to travel"):
+    monkeypatch.setattr(channel, "MAX_ARRAY_BYTES", 100)
+    with pytest.raises(RunError, match="too large to send"):
         channel.encode([np.zeros(100)])

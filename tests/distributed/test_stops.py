@@ -1,9 +1,6 @@
 """A run with workers can be saved at any moment, whatever has become of them."""
 
 import contextlib
-import random
-import runpy
-import signal
 
 import numpy as np
 import pytest
@@ -20,7 +17,6 @@ from graphrl.store.folder import RunFolder
 import support
 
 WORKERS = {"workers": 2, "worker_backend": "in_process", "total_timesteps": 400, "normalize_obs": True}
-faults = runpy.run_path(str(support.ROOT / "benchmarks" / "faults.py"))
 
 
 @pytest.mark.parametrize("error", [RunError("Ray has ended."), StoppedError()])
@@ -28,10 +24,10 @@ faults = runpy.run_path(str(support.ROOT / "benchmarks" / "faults.py"))
 def test_a_wait_that_is_cut_short_saves_the_boundary_before_it(algo, call, error, monkeypatch):
     calls, result = iter(range(1, 10**6)), InProcessWorkerPool._result
 
-    def failing(team, handle):
+    def failing(pool, handle):
         if next(calls) == call:
             raise error
-        return result(team, handle)
+        return result(pool, handle)
 
     with monkeypatch.context() as patch, contextlib.suppress(RunError):
         patch.setattr(InProcessWorkerPool, "_result", failing)
@@ -42,19 +38,19 @@ def test_a_wait_that_is_cut_short_saves_the_boundary_before_it(algo, call, error
     assert all(support.rows(resumed, log) == support.rows(whole, log) for log in ("progress", "episodes"))
 
 
-def test_a_turn_sends_only_its_own_actions(monkeypatch):
+def test_a_collection_sends_only_its_own_actions(monkeypatch):
     sizes, result = [], InProcessWorkerPool._result
 
-    def measuring(team, handle):
-        env = (answer := result(team, handle))[1]["collector"]["envs"]["envs"][0]
-        sizes.append(len(env.get("actions", ())) + len(env.get("further_actions", ())))
+    def measuring(pool, handle):
+        env = (answer := result(pool, handle))[1]["collector"]["envs"]["envs"][0]
+        sizes.append(len(env.get("actions", ())) + len(env.get("new_actions", ())))
         return answer
 
     monkeypatch.setattr(InProcessWorkerPool, "_result", measuring)
     plan = support.plan("ppo", max_episode_steps=10**5, num_envs=1, worker_mode="rollouts", **WORKERS)
     with contextlib.closing(plan.build_loop()) as loop:
         kept = support.advance(loop, 320).get_state()["team"]["workers"][1]["collector"]["envs"]["envs"][0]["actions"]
-        np.testing.assert_array_equal(kept, loop.team.workers[1].collector.envs.get_state()["envs"][0]["actions"])
+        np.testing.assert_array_equal(kept, loop.pool.workers[1].collector.envs.get_state()["envs"][0]["actions"])
     assert max(sizes) == 32 and len(kept) == 160
 
 
@@ -65,17 +61,3 @@ def test_extending_any_earlier_array_changes_none_that_was_handed_out(moves):
         array, twin = pairs[max(-len(pairs), -1 - back)]
         pairs.append((extended(array, np.full((count, 2), i)), twin + [[i, i]] * count))
     assert all(array.tolist() == twin for array, twin in pairs)
-
-
-@pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="needs POSIX signals")
-@pytest.mark.parametrize(
-    ("run", "kinds"),
-    [
-        ("ppo", ["SIGTERM to all"]),
-        support.thorough("ppo", ["SIGKILL to the raylet"]),
-        support.thorough("apex", ["SIGHUP to all", "SIGKILL to the GCS", "SIGKILL at the start"]),
-        support.thorough("single", ["SIGKILL to an environment", "logs saved again", "SIGKILL to the driver"]),
-    ],
-)
-def test_a_part_of_the_fault_campaign(run, kinds):
-    assert faults["campaign"](run, kinds, random.Random(0)) == []

@@ -167,7 +167,7 @@ def test_the_grid_is_read_as_a_config_is():
     [
         ("--grid gamma", "KEY=A,B"),
         ("--grid gamma=0.9,2", "gamma is 2, but must be"),
-        ("--grid gamma=0.9,0.9", "stands twice"),
+        ("--grid gamma=0.9,0.9", "has one twice"),
         ("--grid seed=1,2", "--seeds"),
         ("--grid gamma=0.9,1 --set gamma=1", "both fixed and on the grid"),
         ("--grid log_std_init=0,-1", "log_std_init has no effect"),

@@ -88,7 +88,7 @@ def test_a_failed_seed_is_shown_and_withholds_the_verdict():
 
 def test_a_short_curve_counts_only_as_far_as_it_goes():
     long, short = curves.Curve(np.array([0, 10, 20]), np.array([0, 2, 4])), curves.Curve(*np.array([[0, 5], [2, 2]]))
-    band = curves.join([long, short])
+    band = curves.aggregate([long, short])
     assert_allclose([band.x, band.y, band.runs], [[0, 5, 10, 20], [1, 1.5, 2, 4], [2, 2, 1, 1]])
     reach = 12.7062 * np.array([1, 0.5, np.nan, np.nan])  # Student's t for two runs, and no interval for one.
     assert_allclose([band.low, band.high], [band.y - reach, band.y + reach], rtol=1e-5)
@@ -96,7 +96,7 @@ def test_a_short_curve_counts_only_as_far_as_it_goes():
 
 def test_runs_whose_last_episodes_end_at_different_steps_all_count_at_the_end():
     early, late = curves.Curve(*np.array([[0, 8], [0, 2]])), curves.Curve(*np.array([[0, 10], [0, 6]]))
-    band = curves.join([curves.held(early, 10), curves.held(late, 10)])
+    band = curves.aggregate([curves.extended_to(early, 10), curves.extended_to(late, 10)])
     assert (band.x[-1], band.y[-1], band.runs[-1]) == (10, 4, 2)
 
 

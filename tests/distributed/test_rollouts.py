@@ -1,4 +1,4 @@
-"""The mathematics of workers, on the team that runs in this process."""
+"""On-policy training with workers computes what one learner would. The workers run in this process."""
 
 import itertools
 from unittest import mock
@@ -8,20 +8,32 @@ import pytest
 from numpy.testing import assert_allclose
 
 from graphrl.config.layers import Layer
-from graphrl.distributed.worker_pool import WorkerLostError
+from graphrl.distributed.rollouts import split_minibatches, weighted_mean
 from graphrl.loops.rollout import make_learner
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.learner import Place
 from graphrl.training.resolve import resolve
 
 import support
-from sample_envs import Counter, Unseeded
+from sample_envs import Counter
 
 IN_PROCESS = {"worker_backend": "in_process", "num_envs": 2, "normalize_obs": True, "normalize_reward": True}
 
 
-def team_loop(workers, env="Pendulum-v1", **settings):
+def worker_loop(workers, env="Pendulum-v1", **settings):
     return support.plan("ppo", env, workers=workers, **IN_PROCESS | settings).build_loop()
+
+
+def test_minibatches_are_split_by_the_worker_that_holds_each_row():
+    first, second = split_minibatches([np.array([[4, 0, 2], [5, 3, 1]]), np.array([[3, 4], [5, 0], [1, 2]])], 2, 3)
+    assert first["sizes"].tolist() == second["sizes"].tolist() == [3, 3, 2, 2, 2]
+    keys = ("rows", "positions", "bounds")
+    assert [first[key].tolist() for key in keys] == [[0, 2, 1, 0, 1, 2], [1, 2, 2, 1, 0, 1], [0, 2, 3, 3, 4, 6]]
+    assert [second[key].tolist() for key in keys] == [[1, 2, 0, 0, 1, 2], [0, 0, 1, 0, 1, 0], [0, 1, 3, 5, 6, 6]]
+
+
+def test_results_are_weighted_by_their_sample_counts():
+    assert weighted_mean([{"x": np.array(4.0)}, {"x": np.array(8.0)}], [3, 1]) == {"x": 5}
 
 
 @pytest.mark.parametrize(
@@ -34,9 +46,9 @@ def team_loop(workers, env="Pendulum-v1", **settings):
     ],
 )
 def test_the_averaged_gradient_is_one_learners_on_the_joined_batch(workers, size, settings):
-    loop = team_loop(workers, learning_rate=0.01, batch_size=size, **settings)
+    loop = worker_loop(workers, learning_rate=0.01, batch_size=size, **settings)
     loop.advance()  # Leaves the weights away from those that collected, so that the clipping takes part.
-    shards = [worker._items for worker in loop.team.workers.values()]
+    shards = [worker._items for worker in loop.pool.workers.values()]
     items = {name: np.concatenate([shard[name] for shard in shards]) for name in shards[0]}
     loop._before_epochs(items)
     rows = loop._draw_epoch(loop._rng)[0][1]
@@ -59,7 +71,7 @@ def test_the_averaged_gradient_is_one_learners_on_the_joined_batch(workers, size
 
 @pytest.mark.parametrize(("size", "balanced"), [(51, True), (51, False), (50, True), (500, True)])
 def test_an_epoch_has_each_row_once_and_is_balanced_where_it_can_be(size, balanced):
-    loop = team_loop(3, batch_size=size, balance_minibatches=balanced)
+    loop = worker_loop(3, batch_size=size, balance_minibatches=balanced)
     minibatches = [rows for group in loop._draw_epoch(loop._rng) for rows in group]
     assert sorted(np.concatenate(minibatches)) == list(range(192)) and len(minibatches[0]) == min(size, 192)
     is_even = all(len(set(np.bincount(rows // 64, minlength=3))) == 1 for rows in minibatches)
@@ -67,22 +79,22 @@ def test_an_epoch_has_each_row_once_and_is_balanced_where_it_can_be(size, balanc
 
 
 @pytest.mark.parametrize("size", [support.thorough(50), 51])
-def test_both_modes_take_the_same_course(size):
+def test_both_modes_make_the_same_updates(size):
     settings = {"target_kl": 0.01, "n_epochs": 6, "value_updates": 2, "batch_size": size, "learning_rate": 0.01}
-    loops = [support.advance(team_loop(3, worker_mode=mode, **settings), 500) for mode in ("gradients", "rollouts")]
+    loops = [support.advance(worker_loop(3, worker_mode=mode, **settings), 500) for mode in ("gradients", "rollouts")]
     assert loops[0].learner.updates == loops[1].learner.updates < 3 * 6 * 4 * 2
     assert_allclose(*(loop.model.get_weights() for loop in loops), atol=2e-4)
 
 
 @pytest.mark.parametrize("settings", [{}, support.thorough({"lstm_size": 4, "sequence_length": 4})], ids=str)
 def test_noise_in_a_loss_is_new_in_each_update_and_is_what_one_learner_draws(settings):
-    def course(mode):
+    def train(mode):
         algo, sizes = support.sample_algorithm("NoisyLoss"), {"rollout_steps": 4, "batch_size": 16, "n_epochs": 1}
         loop = support.plan(algo, workers=2, worker_mode=mode, **IN_PROCESS, **sizes, **settings).build_loop()
         rows = [support.advance(loop, 16 * i).report() for i in (1, 2, 3)]
         return np.array([[row["each_row"], row["whole_batch"]] for row in rows]), loop.model.get_weights()
 
-    (noise, weights), (expected_noise, expected_weights) = course("gradients"), course("rollouts")
+    (noise, weights), (expected_noise, expected_weights) = train("gradients"), train("rollouts")
     assert np.abs(np.diff(noise, axis=0)).min() > 1e-3
     assert_allclose(noise, expected_noise, atol=1e-6)
     assert_allclose(weights, expected_weights, atol=1e-5)
@@ -94,33 +106,21 @@ def test_one_worker_is_the_run_without_workers():
     )
     loops = [
         support.advance(loop, 192)
-        for loop in (alone.build_loop(), team_loop(1, worker_mode="rollouts", learning_rate=1e-3))
+        for loop in (alone.build_loop(), worker_loop(1, worker_mode="rollouts", learning_rate=1e-3))
     ]
     assert loops[0].model.weights_sha256() == loops[1].model.weights_sha256()
 
 
 def test_workers_have_their_own_seeds_and_share_their_statistics():
-    loop = team_loop(2)
+    loop = worker_loop(2)
     assert loop.advance() == [] and all(np.isfinite(value) for value in loop.report().values())
-    obs = np.array([worker._items["obs"] for worker in loop.team.workers.values()])
+    obs = np.array([worker._items["obs"] for worker in loop.pool.workers.values()])
     assert len(np.unique(obs[:, ::32, 0])) == 4
     assert_allclose(loop.model.read("main/normalizer/obs")["main/normalizer/obs/std"], obs.std(axis=(0, 1)), rtol=1e-4)
 
 
 def test_episodes_carry_the_runs_step():
-    assert [episode.step for episode in team_loop(2, Counter, rollout_steps=8).advance()] == [16] * 4 + [32] * 4
-
-
-def test_a_lost_worker_whose_environment_cannot_be_restored_is_recorded():
-    loop = team_loop(2, Unseeded, rollout_steps=6)
-    loop.advance()
-
-    def die(*args):
-        raise WorkerLostError("died")
-
-    loop.team.workers[1].gradients = die
-    loop.advance()
-    assert "not deterministic" in loop.inexact[0]
+    assert [episode.step for episode in worker_loop(2, Counter, rollout_steps=8).advance()] == [16] * 4 + [32] * 4
 
 
 def test_workers_bring_their_own_presets():
@@ -135,7 +135,7 @@ def test_a_run_that_mostly_waits_on_round_trips_ends_with_advice(monkeypatch, ca
     monkeypatch.setattr("graphrl.distributed.rollouts.ADVICE_AFTER_SECONDS", 0)
     clock = itertools.count(step=1000)
     monkeypatch.setattr("graphrl.distributed.rollouts.time", mock.Mock(perf_counter=lambda: next(clock)))
-    loop = support.advance(team_loop(2), 1)
+    loop = support.advance(worker_loop(2), 1)
     assert loop.advice(3 * loop.seconds_in_epochs) is None
     support.train("ppo", workers=2, **IN_PROCESS)
     assert "raise batch_size or lower n_epochs" in caplog.text

@@ -1,0 +1,333 @@
+"""The Ray pool, its actors and the channel, with threads in place of Ray and workers that only count."""
+
+import contextlib
+import os
+import re
+import socket
+import struct
+import sys
+import threading
+from concurrent import futures
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+import pytest
+from ray import exceptions
+
+from graphrl import InputError, RunError
+from graphrl.distributed import channel, cluster, ray_pool
+from graphrl.distributed.worker import Worker, WorkerSpec
+from graphrl.distributed.worker_pool import WorkerLostError
+from graphrl.loops.base import StoppedError
+
+import support
+
+CURRENT = threading.local()  # `actor` is the FakeActor whose thread this is.
+
+
+def ray_error(name):
+    """One of Ray's errors, whose constructors differ between versions."""
+    members = {"__str__": lambda _: "Why.\nTraceback", "actor_init_failed": False}
+    return Exception.__new__(type("Raised", (getattr(exceptions, name),), members))
+
+
+class FakeActor:
+    """Runs an object's methods in one thread. Once it has died, every unfinished or later call fails."""
+
+    def __init__(self, instance):
+        self.instance, self.thread, self.calls = instance, futures.ThreadPoolExecutor(1), []
+        self.ended, self.error = threading.Event(), None
+
+    def __getattr__(self, name):
+        return SimpleNamespace(remote=lambda *args: self.submit(getattr(self.instance, name, bool), args))
+
+    def submit(self, method, args):
+        def run():
+            CURRENT.actor = self
+            with contextlib.suppress(futures.InvalidStateError):
+                future.set_result(method(*args))
+
+        self.calls.append(future := futures.Future())
+        if self.error:
+            future.set_exception(self.error)
+        else:
+            self.thread.submit(run)
+        return future
+
+    def fail_calls(self, error_name="RayActorError"):
+        self.error = ray_error(error_name)
+        for future in self.calls:
+            with contextlib.suppress(futures.InvalidStateError):
+                future.set_exception(self.error)
+
+
+class FakeRay:
+    exceptions = exceptions
+
+    def __init__(self):
+        self.actors, self.options, self.dead = [], {}, ""
+
+    def available_resources(self):
+        return {"CPU": 8, "GPU": 8}
+
+    def remote(self, **options):
+        def start(cls, *args):
+            self.actors.append(FakeActor(cls(*args)))
+            return self.actors[-1]
+
+        self.options = options
+        return lambda cls: SimpleNamespace(remote=lambda *args: start(cls, *args))
+
+    def get(self, future, timeout):
+        if not futures.wait([future], timeout).done:
+            raise exceptions.GetTimeoutError
+        return future.result()
+
+    def wait(self, references, timeout, fetch_local):
+        return list(futures.wait(references, timeout, futures.FIRST_COMPLETED).done), None
+
+    def kill(self, actor):
+        assert not self.dead, "a call to a dead Ray blocks"
+        actor.fail_calls()
+        actor.ended.set()
+
+    def dead_component(self, refresh=False):
+        return self.dead
+
+
+def die():
+    CURRENT.actor.fail_calls()
+    raise SystemExit
+
+
+def hang():
+    CURRENT.actor.ended.wait(60)
+    raise SystemExit
+
+
+def vanish():
+    """As when a machine is lost: the connection stays open, and only Ray knows."""
+    CURRENT.actor.fail_calls("NodeDiedError")
+    hang()
+
+
+class SummingWorker(Worker):
+    """Its state is the numbers that it was asked to collect. `faults[index, method]` are run, one before each call."""
+
+    build = None
+
+    def __init__(self, algorithm, faults, index):
+        self.faults, self.index, self.numbers, self.factor, self.closed = faults, index, [], None, False
+
+    def run_fault(self, method):
+        if waiting := self.faults.get((self.index, method)):
+            waiting.pop(0)()
+
+    def get_state(self):
+        return {"collector": {"envs": {"envs": [{"seed": self.index, "actions": np.array(self.numbers, int)}]}}}
+
+    def restore(self, state):
+        self.run_fault("restore")
+        self.numbers = state["collector"]["envs"]["envs"][0]["actions"].tolist() if state else []
+        return [], self.get_state()
+
+    def collect(self, number):
+        self.numbers.append(number)
+        self.run_fault("collect")
+        return sum(self.numbers)
+
+    def set_minibatches(self, factor):
+        self.factor = factor
+
+    def gradients(self):
+        self.run_fault("gradients")
+        return self.factor * sum(self.numbers)
+
+    def close(self):
+        self.closed = True
+
+
+@pytest.fixture
+def ray(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", fake := FakeRay())
+    monkeypatch.setattr(cluster, "connected", lambda *_: contextlib.nullcontext())
+    monkeypatch.setattr(cluster, "HealthCheck", lambda: fake)
+    monkeypatch.setattr(cluster, "node_address", lambda: "127.0.0.1")
+    monkeypatch.setattr(ray_pool.Shipment, "pack", lambda spec: SimpleNamespace(unpack=lambda: spec))
+    monkeypatch.setattr("graphrl.distributed.worker_actor.backend", mock.Mock())
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setattr(channel, "POLL_SECONDS", 0.005)
+    for name in ("SETTLE_SECONDS", "CLOSE_SECONDS"):
+        monkeypatch.setattr(ray_pool, name, 0)
+    yield fake
+    for actor in fake.actors:
+        actor.ended.set()
+        actor.thread.shutdown()
+
+
+@contextlib.contextmanager
+def started(faults=None, **settings):
+    settings = {"workers": 2, "worker_timeout": 30, "worker_restarts": 2, "worker_resources": {}} | settings
+    spec = WorkerSpec(SummingWorker, SimpleNamespace(settings=SimpleNamespace(**settings)), faults or {})
+    with contextlib.closing(ray_pool.RayWorkerPool(spec, None)) as pool:
+        pool.start()
+        yield pool
+
+
+def iterate(pool):
+    """Make three iterations, and check each result against what undisturbed workers give."""
+    for number, total in [(1, 1), (2, 3), (3, 6)]:
+        for index in (0, 1):
+            pool.start_collecting(index, number * 10**index)
+        assert pool.finish_collecting([0, 1]) == [total, 10 * total]
+        pool.set_minibatches([(number,), (-number,)])
+        assert pool.call_all("gradients") == [number * total, -number * 10 * total]
+    saved = [state["collector"]["envs"]["envs"][0]["actions"].tolist() for state in pool.get_state()["workers"]]
+    assert saved == [[1, 2, 3], [10, 20, 30]]
+
+
+def replaced(caplog):
+    return re.findall(r"Worker (\d .*)\. Starting another", caplog.text)
+
+
+def block_the_channel(monkeypatch):
+    def connect(address, secret, original=channel.connect):
+        original(address, secret).close()  # Otherwise the actor would go on listening for a while.
+        raise TimeoutError("timed out")
+
+    monkeypatch.setattr(channel, "connect", connect)
+
+
+@pytest.fixture(params=["channel", "firewall"])
+def _over_both_routes(request, monkeypatch):
+    if request.param == "firewall":
+        block_the_channel(monkeypatch)
+
+
+@pytest.mark.usefixtures("_over_both_routes")
+@pytest.mark.parametrize("method", ["collect", "gradients"])
+@pytest.mark.parametrize(("fault", "reason"), [(die, "died"), (vanish, "was lost with its machine")])
+def test_a_lost_worker_is_replaced_and_changes_nothing(method, fault, reason, ray, caplog):
+    with started({(1, method): [bool, fault]}) as pool:
+        iterate(pool)
+    assert replaced(caplog) == [f"1 {reason}"] and len(ray.actors) == 3
+    assert all(actor.ended.is_set() for actor in ray.actors)
+
+
+@pytest.mark.usefixtures("_over_both_routes")
+def test_a_hung_worker_is_replaced_and_the_reply_of_the_other_is_still_read(ray, monkeypatch, caplog):
+    monkeypatch.setattr(ray_pool, "LATE_REPLY_SECONDS", 0.3)
+    with started({(0, "collect"): [bool, hang]}, worker_timeout=0.3) as pool:
+        iterate(pool)
+    assert replaced(caplog) == ["0 gave no answer for 0.3 seconds"]
+
+
+def test_replacements_are_bounded_for_each_collection(ray, caplog):
+    with started({(0, "collect"): [die, bool] * 3, (1, "restore"): [die]}, worker_restarts=1) as pool:
+        iterate(pool)
+    assert len(replaced(caplog)) == 4
+    faults = {(0, "collect"): [die] * 3}
+    error = pytest.raises(RunError, match="Worker 0 died, and has been replaced 1 times")
+    with error, started(faults, worker_restarts=1) as pool:
+        iterate(pool)
+    assert faults[0, "collect"] == [die]
+
+
+def test_behind_a_firewall_the_pool_warns_once_and_calls_through_ray(ray, monkeypatch, caplog):
+    block_the_channel(monkeypatch)
+    with started() as pool:
+        iterate(pool)
+    assert caplog.text.count("calls go through Ray") == 1 and not replaced(caplog)
+
+
+def test_a_worker_that_cannot_listen_is_called_through_ray(ray, monkeypatch, caplog):
+    monkeypatch.setattr(channel, "Listener", mock.Mock(side_effect=OSError("no ports")))
+    with started() as pool:
+        iterate(pool)
+    assert caplog.text.count("(no ports), so calls go through Ray") == 1
+
+
+@pytest.mark.parametrize("message", [b"\xff" * 16, struct.pack("<QQ", 9, 9) + b"["], ids=["oversized", "truncated"])
+def test_a_worker_that_gets_a_bad_message_is_replaced(message, ray, caplog):
+    with started() as pool:
+        pool._actors[0].connection.socket.sendall(message)
+        pool._actors[0].connection.socket.shutdown(socket.SHUT_WR)
+        iterate(pool)
+    assert replaced(caplog) == ["0 died"] and "through Ray" not in caplog.text
+
+
+@pytest.mark.usefixtures("_over_both_routes")
+def test_the_first_to_finish_is_found_while_another_hangs_and_that_one_at_its_deadline(ray):
+    with pytest.raises(KeyboardInterrupt), started({(0, "collect"): [hang]}) as pool:
+        for index in (0, 1):
+            pool.start_collecting(index, 5)
+        assert pool.first_finished([0, 1]) == 1 and pool.finish_collecting([1]) == [5]
+        pool._records[0].pending.deadline = 0
+        assert pool.first_finished([0]) == 0
+        raise KeyboardInterrupt  # A failed run does not wait for the hung worker to close.
+
+
+def test_a_call_may_overtake_the_result_of_a_collection(ray):
+    with started() as pool:
+        pool.set_minibatches([(2,), (2,)])
+        pool.start_collecting(0, 7)
+        assert pool.call_all("gradients") == [14, 0]
+        assert pool.first_finished([0]) == 0 and pool.finish_collecting([0]) == [7]
+
+
+@pytest.mark.parametrize(
+    ("raised", "expected", "message"),
+    [
+        (ZeroDivisionError("it broke"), RunError, r"(?s)Worker 1 raised.*test_ray_pool\.py.*DivisionError: it broke"),
+        (InputError("Fix it."), InputError, "^Worker 1: Fix it.$"),
+        (RunError("Resume it."), RunError, "^Worker 1: Resume it.$"),
+    ],
+)
+def test_an_exception_in_a_worker_reaches_the_driver_and_is_not_retried(raised, expected, message, ray):
+    with pytest.raises(expected, match=message), started({(1, "collect"): [mock.Mock(side_effect=raised)]}) as pool:
+        iterate(pool)
+    assert len(ray.actors) == 2
+
+
+def test_a_wait_ends_with_a_signal_and_with_the_death_of_ray(ray):
+    def stop_and_hang():
+        pool.check_run = mock.Mock(side_effect=StoppedError)
+        hang()
+
+    def take_ray_down():
+        ray.dead = "head (GCS)"
+        die()
+
+    with pytest.raises(StoppedError), started({(0, "collect"): [stop_and_hang]}) as pool:
+        iterate(pool)
+    with pytest.raises(RunError, match=r"head \(GCS\) has ended"), started({(0, "collect"): [take_ray_down]}) as pool:
+        iterate(pool)
+    assert len(ray.actors) == 4
+
+
+def test_closing_waits_for_a_collection_and_closes_every_worker(ray):
+    is_closing = mock.Mock(side_effect=lambda: support.wait_for(lambda: len(pool._actors[0].unanswered) == 2))
+    with started({(0, "collect"): [is_closing]}) as pool:
+        pool.start_collecting(0, 1)
+    assert [actor.instance._worker.closed and actor.ended.is_set() for actor in ray.actors] == [True, True]
+
+
+@pytest.mark.parametrize(("resources", "visible"), [({}, ""), ({"GPU": 0.5}, "0")])
+def test_a_worker_sees_a_gpu_only_if_it_asked_for_one(resources, visible, ray):
+    with started(worker_resources=resources):
+        assert os.environ["CUDA_VISIBLE_DEVICES"] == visible
+    assert (ray.options["num_cpus"], ray.options["num_gpus"]) == (1, resources.get("GPU", 0))
+
+
+def test_a_worker_that_is_never_scheduled_ends_the_run(ray, monkeypatch):
+    monkeypatch.setattr(ray_pool, "START_SECONDS", 0.01)
+    monkeypatch.setattr(ray_pool.WorkerActor, "listen", lambda _: hang())
+    with pytest.raises(RunError, match=r"no machine for a worker with \{CPU: 1\}"), started():
+        pass
+
+
+@pytest.mark.parametrize("name", [*ray_pool._WORKER_LOST, *ray_pool._RUN_FAILED, "RaySystemError"])
+def test_each_of_rays_errors_becomes_a_sentence(name):
+    error = ray_pool.translate_ray_error(ray_error(name))
+    assert isinstance(error, WorkerLostError if name in ray_pool._WORKER_LOST else RunError) and "\n" not in str(error)
