@@ -15,13 +15,12 @@ from graphrl.runtime.learner import Place
 from graphrl.training.resolve import resolve
 
 import support
-from sample_envs import Counter
 
 IN_PROCESS = {"worker_backend": "in_process", "num_envs": 2, "normalize_obs": True, "normalize_reward": True}
 
 
-def worker_loop(workers, env="Pendulum-v1", **settings):
-    return support.plan("ppo", env, workers=workers, **IN_PROCESS | settings).build_loop()
+def worker_loop(workers, **settings):
+    return support.plan("ppo", workers=workers, **IN_PROCESS | settings).build_loop()
 
 
 def test_minibatches_are_split_by_the_worker_that_holds_each_row():
@@ -41,12 +40,12 @@ def test_results_are_weighted_by_their_sample_counts():
     [
         support.thorough(1, 15, {}),
         support.thorough(2, 60, {"lstm_size": 4, "sequence_length": 4}),
-        (4, 15, {}),
+        (3, 16, {}),  # An epoch ends with 2 rows, so some worker has no share.
         (2, 14, {"learner_path": "xla"}),
     ],
 )
 def test_the_averaged_gradient_is_one_learners_on_the_joined_batch(workers, size, settings):
-    loop = worker_loop(workers, learning_rate=0.01, batch_size=size, **settings)
+    loop = worker_loop(workers, learning_rate=0.01, batch_size=size, rollout_steps=32 if settings else 11, **settings)
     loop.advance()  # Leaves the weights away from those that collected, so that the clipping takes part.
     shards = [worker._items for worker in loop.pool.workers.values()]
     items = {name: np.concatenate([shard[name] for shard in shards]) for name in shards[0]}
@@ -69,20 +68,23 @@ def test_the_averaged_gradient_is_one_learners_on_the_joined_batch(workers, size
         assert_allclose(applied[0][name], expected[name], atol=1e-5, rtol=1e-5)
 
 
-@pytest.mark.parametrize(("size", "balanced"), [(51, True), (51, False), (50, True), (500, True)])
-def test_an_epoch_has_each_row_once_and_is_balanced_where_it_can_be(size, balanced):
-    loop = worker_loop(3, batch_size=size, balance_minibatches=balanced)
+@pytest.mark.parametrize(
+    ("workers", "steps", "balanced", "expect_even"),
+    [(2, 30, True, True), (2, 30, False, False), (3, 30, True, False), (3, 2, True, True)],
+)
+def test_an_epoch_has_each_row_once_and_is_balanced_where_it_can_be(workers, steps, balanced, expect_even):
+    loop, total = worker_loop(workers, rollout_steps=steps, balance_minibatches=balanced), workers * 2 * steps
     minibatches = [rows for group in loop._draw_epoch(loop._rng) for rows in group]
-    assert sorted(np.concatenate(minibatches)) == list(range(192)) and len(minibatches[0]) == min(size, 192)
-    is_even = all(len(set(np.bincount(rows // 64, minlength=3))) == 1 for rows in minibatches)
-    assert is_even == (size == 500 or (balanced and size == 51))
+    assert sorted(np.concatenate(minibatches)) == list(range(total)) and len(minibatches[0]) == min(16, total)
+    is_even = all(len(set(np.bincount(rows // (2 * steps), minlength=workers))) == 1 for rows in minibatches)
+    assert is_even == expect_even
 
 
-@pytest.mark.parametrize("size", [support.thorough(50), 51])
+@pytest.mark.parametrize("size", [50, support.thorough(51)])
 def test_both_modes_make_the_same_updates(size):
     settings = {"target_kl": 0.01, "n_epochs": 6, "value_updates": 2, "batch_size": size, "learning_rate": 0.01}
-    loops = [support.advance(worker_loop(3, worker_mode=mode, **settings), 500) for mode in ("gradients", "rollouts")]
-    assert loops[0].learner.updates == loops[1].learner.updates < 3 * 6 * 4 * 2
+    loops = [support.advance(worker_loop(2, worker_mode=mode, **settings), 500) for mode in ("gradients", "rollouts")]
+    assert loops[0].learner.updates == loops[1].learner.updates < 4 * 6 * 3 * 2
     assert_allclose(*(loop.model.get_weights() for loop in loops), atol=2e-4)
 
 
@@ -120,7 +122,8 @@ def test_workers_have_their_own_seeds_and_share_their_statistics():
 
 
 def test_episodes_carry_the_runs_step():
-    assert [episode.step for episode in worker_loop(2, Counter, rollout_steps=8).advance()] == [16] * 4 + [32] * 4
+    episodes = worker_loop(2, max_episode_steps=4, rollout_steps=8).advance()
+    assert [episode.step for episode in episodes] == [16] * 4 + [32] * 4
 
 
 def test_workers_bring_their_own_presets():

@@ -16,7 +16,13 @@ from graphrl.store.folder import RunFolder
 
 import support
 
-WORKERS = {"workers": 2, "worker_backend": "in_process", "total_timesteps": 400, "normalize_obs": True}
+WORKERS = {
+    "workers": 2,
+    "worker_backend": "in_process",
+    "total_timesteps": 400,
+    "normalize_obs": True,
+    "normalize_reward": True,
+}
 
 
 @pytest.mark.parametrize("error", [RunError("Ray has ended."), StoppedError()])

@@ -5,12 +5,13 @@ import json
 import signal
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
 
 from graphrl.cli import main
-from graphrl.experiments import job, run_job
+from graphrl.experiments import charts, job, run_job, scheduler
 from graphrl.experiments.groups import find_runs, group
 from graphrl.experiments.sweep import parse_grid
 from graphrl.user_code import trust
@@ -22,16 +23,27 @@ SMALL = {key: value for key, value in support.small("ppo").items() if key not in
 del SMALL["device"], SMALL["intra_op_threads"], SMALL["inter_op_threads"]
 
 
+@pytest.fixture(autouse=True)
+def _trust_the_sample_environment(_work_in_a_scratch_folder):
+    trust.remember([("env", COUNTER)])
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    """Rendering a report's chart takes longer than the run that it shows."""
+    monkeypatch.setattr(charts, "save", lambda figure, path: None)
+
+
 def write_recipe(figure, **settings):
-    trust.remember({"env": settings.get("env", COUNTER)})
     recipe = {"seeds": 3, "published": {"mean": figure}, "protocol": {"window": 2}, "differences": ["It is tiny."]}
     Path("mine.yaml").write_text(json.dumps(recipe | {"settings": SMALL | {"algo": "ppo", "env": COUNTER} | settings}))
 
 
-def test_reproduce_picks_up_judges_and_reports(jobs_in_this_process, capsys):
+def test_reproduce_resumes_judges_and_reports(jobs_in_this_process, monkeypatch, capsys):
     write_recipe(15)
     assert main(["reproduce", "mine.yaml", "--seeds", "1", "--stop-at", "100", "--device", "cpu"]) == 0
     assert "unfinished, at step 100" in capsys.readouterr().out
+    monkeypatch.setattr(charts, "save", lambda figure, path: None)  # One picture is enough.
     assert main(["reproduce", "mine.yaml", "--seeds", "1"]) == 0
     assert "fewer than 3 seeds" in capsys.readouterr().out
     assert main(["reproduce", "mine.yaml"]) == 0
@@ -49,17 +61,38 @@ def test_reproduce_picks_up_judges_and_reports(jobs_in_this_process, capsys):
     assert main(["reproduce", "mine.yaml", "--seed", "3"]) == 2 and "gamma was 0.99" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    ("flags", "threads"), [("--seeds 2", 2), support.thorough("--seeds 3", 1), ("--seeds 1 --jobs 1", 1)]
-)
-def test_large_networks_get_the_cores_that_are_spare(flags, threads, jobs_in_this_process, monkeypatch):
-    monkeypatch.setattr("graphrl.core.resources.cores", lambda: 4)
+def test_large_networks_get_the_cores_that_are_spare(jobs_in_this_process, no_pictures, monkeypatch):
+    monkeypatch.setattr("graphrl.core.resources.cores", lambda: 2)
     write_recipe(15, hidden_sizes=[512, 512], batch_size=32, total_timesteps=4)
-    assert main(["reproduce", "mine.yaml", *flags.split()]) == 0
-    assert f"inter_op_threads: {threads}" in Path("runs/reproduce/mine/seed-0/config.yaml").read_text()
+    assert main(["reproduce", "mine.yaml", "--seeds", "1"]) == 0
+    assert "inter_op_threads: 2" in Path("runs/reproduce/mine/seed-0/config.yaml").read_text()
+
+    monkeypatch.setattr(scheduler, "run_all", lambda *_, **__: [])
+    for out, flags in {"crowded": "--seeds 2", "limited": "--seeds 1 --jobs 1"}.items():
+        assert main(["reproduce", "mine.yaml", "--out", out, *flags.split()]) == 0
+        assert job.Job.read(Path(out, "mine/seed-0")).settings["inter_op_threads"] == 1
 
 
-def test_a_killed_seed_withholds_the_verdict_until_it_is_run_again(jobs_in_this_process, monkeypatch, capsys):
+@pytest.mark.parametrize(("jobs", "most_at_once"), [(None, 2), (3, 3), (1, 1)])
+def test_jobs_fill_the_cores_with_their_workers_or_the_given_number_of_slots(jobs, most_at_once, monkeypatch):
+    def start(self, folder):
+        running.add(folder)
+        counts.append(len(running))
+        return lambda: running.remove(folder) or 0
+
+    running, counts, folders = set(), [], [Path(name) for name in "abcd"]
+    for folder in folders:
+        folder.mkdir()
+        job.Job({"workers": 1}, "", done=folder.name == "d").write(folder)
+    monkeypatch.setattr(scheduler, "cores", lambda: 5)
+    monkeypatch.setattr(scheduler._LocalRuns, "start", start)
+    ended = dict(scheduler.run_all(folders, mock.Mock(), jobs=jobs, address=None, stop_at=None))
+    assert ended == dict.fromkeys(folders[:3]) and max(counts) == most_at_once
+
+
+def test_a_killed_seed_withholds_the_verdict_until_it_is_run_again(
+    jobs_in_this_process, no_pictures, monkeypatch, capsys
+):
     def start(self, folder):
         if folder.name == "seed-3":
             return lambda: -signal.SIGKILL
@@ -75,7 +108,7 @@ def test_a_killed_seed_withholds_the_verdict_until_it_is_run_again(jobs_in_this_
     assert main(["reproduce", "mine.yaml", "--seeds", "4"]) == 0 and "matches" in capsys.readouterr().out
 
 
-def test_a_pause_adds_no_point_that_could_be_the_best(jobs_in_this_process):
+def test_a_pause_adds_no_point_that_could_be_the_best(jobs_in_this_process, no_pictures):
     settings = SMALL | {"algo": "ppo", "env": COUNTER, "total_timesteps": 50, "eval_freq": 20}
     Path("mine.yaml").write_text(json.dumps({"protocol": {"point": "best", "window": 1}, "settings": settings}))
     command = ["reproduce", "mine.yaml", "--seeds", "1"]
@@ -84,13 +117,13 @@ def test_a_pause_adds_no_point_that_could_be_the_best(jobs_in_this_process):
     assert [step for step, _ in seed["curve"]] == [20, 40, 50]
 
 
-def test_a_run_that_ends_before_its_episodes_fails(jobs_in_this_process, capsys):
+def test_a_run_that_ends_before_its_episodes_fails(jobs_in_this_process, no_pictures, capsys):
     settings = SMALL | {"algo": "ppo", "env": COUNTER, "total_timesteps": 8}
     Path("mine.yaml").write_text(json.dumps({"seeds": 1, "protocol": {"train_episodes": 3}, "settings": settings}))
     assert main(["reproduce", "mine.yaml"]) == 1 and "before its 3 train_episodes" in capsys.readouterr().out
 
 
-def test_a_protocol_can_count_episodes_after_the_warm_up_across_a_pause(jobs_in_this_process):
+def test_a_protocol_can_count_episodes_after_the_warm_up_across_a_pause(jobs_in_this_process, no_pictures):
     settings = support.small("td3", env=COUNTER, learning_starts=10) | {"algo": "td3"}
     protocol = {"returns": "training", "train_episodes": 5}
     Path("mine.yaml").write_text(json.dumps({"seeds": 1, "protocol": protocol, "settings": settings}))

@@ -1,3 +1,5 @@
+"""Reading, finding and checking recipes."""
+
 import contextlib
 import dataclasses
 import json
@@ -46,7 +48,8 @@ def test_rows_add_to_their_group_and_no_preset_takes_part():
 @pytest.mark.parametrize(
     ("names", "count"), [("zoo-dqn", 4), ("ZOO", 16), ("*/cartpole", 8), ("td3-paper/reacher zoo-sac/ zoo-sac", 2)]
 )
-def test_names_groups_and_patterns(names, count):
+def test_names_groups_and_patterns(names, count, monkeypatch):
+    monkeypatch.setattr(recipes, "shipped", SHIPPED.values)
     assert len(recipes.find(names.split())) == count
 
 
@@ -90,7 +93,8 @@ def test_the_list_has_running_times_and_a_misspelt_name_gets_the_nearest(capsys)
     assert "Did you mean 'td3-paper/halfcheetah'" in printed.err
 
 
-def test_a_recipe_may_be_scored_by_sampling_on_its_original_environment(jobs_in_this_process):
+def test_a_recipe_may_be_scored_by_sampling_on_its_original_environment(jobs_in_this_process, monkeypatch):
+    monkeypatch.setattr("graphrl.experiments.charts.save", lambda figure, path: None)
     settings = support.small("a2c", env="CartPole-v1", total_timesteps=32) | {"algo": "a2c"}
     recipe = {
         "settings": settings,
