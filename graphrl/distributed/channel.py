@@ -22,6 +22,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from graphrl.core.errors import RunError, byte_size
 from graphrl.store import archive
@@ -48,7 +49,7 @@ def encode(value: Any) -> Message:
     for name, array in arrays.items():
         dtype: Any = array.dtype.str
         if array.dtype.names:  # The description of a structured dtype has tuples, which plain JSON would lose.
-            dtype, _ = archive.split({"": np.lib.format.dtype_to_descr(array.dtype)})
+            dtype, _ = archive.split({"": dtype_to_descr(array.dtype)})
         layout[name] = size, dtype, array.shape
         content = array.tobytes() if array.nbytes < _SMALL_BYTES else array.ravel().view(np.uint8).data
         padding = bytes(-len(content) % _ALIGNMENT)
@@ -70,7 +71,7 @@ def _decode(body: np.ndarray, json_bytes: int) -> Any:
 
     def load(name: str) -> np.ndarray:
         offset, dtype, shape = layout[name]
-        dtype = np.lib.format.descr_to_dtype(dtype if isinstance(dtype, str) else archive.join(dtype, load)[""])
+        dtype = np.dtype(dtype) if isinstance(dtype, str) else descr_to_dtype(archive.join(dtype, load)[""])
         if dtype.hasobject:
             raise ValueError("an array of Python objects would hold raw pointers")
         return np.ndarray(shape, dtype, body, json_bytes + offset)

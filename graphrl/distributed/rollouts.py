@@ -134,12 +134,15 @@ class GradientAveragingLoop(RolloutWorkersLoop):
     def _before_epochs(self, items: Arrays) -> None:
         """Send each worker its share of all minibatches, so that an update has to name only a minibatch's number."""
         rng = copy.deepcopy(self._rng)  # The copy draws the same minibatches as `learn` is about to.
-        groups = [rows for _ in range(self.settings.n_epochs) for rows in self._draw_epoch(rng)]
-        by_group = [self._moments({name: items[name][rows] for name in self.adder.standardized}) for rows in groups]
+        epochs = [self._draw_epoch(rng) for _ in range(self.settings.n_epochs)]
+        # For speed, minibatches of one size form one group, [epochs, K, B]: the full ones, and the smaller last ones.
+        groups = [np.array(same_size) for same_size in zip(*epochs, strict=True)]
+        batches = [group.reshape(-1, group.shape[2]) for group in groups]
+        by_group = [self._moments({name: items[name][rows] for name in self.adder.standardized}) for rows in batches]
         moments = {}
         for name in self.adder.standardized:
             means, stds = zip(*(group[name] for group in by_group), strict=True)
-            moments[name] = np.concatenate(means).ravel(), np.concatenate(stds).ravel()
+            moments[name] = _in_update_order(means, len(epochs)), _in_update_order(stds, len(epochs))
         shares = split_minibatches(groups, self.pool.size, self.items_per_rollout // self.pool.size)
         self._share_sizes = np.diff([share["bounds"] for share in shares]).T.tolist()  # [minibatch][worker]
         self._weights = self.model.get_weights()
@@ -188,20 +191,26 @@ class GradientAveragingLoop(RolloutWorkersLoop):
 
 
 def split_minibatches(groups: Sequence[np.ndarray], workers: int, items_per_worker: int) -> list[Arrays]:
-    """Return each worker's share of the minibatches of whole epochs.
+    """Return each worker's share of an iteration's minibatches.
 
-    Each group, [K, B], has K minibatches of indices into the joined rollouts. In a share, `rows` index the worker's
-    own rollout, and `positions` say where each row stands in its minibatch, which decides the noise that it gets.
+    Each group, [epochs, K, B], holds indices into the joined rollouts. In a share, `rows` index the worker's own
+    rollout, and `positions` say where each row stands in its minibatch, which decides the noise that it gets.
     The kth minibatch has `sizes[k]` rows in all, and the worker's lie between `bounds[k]` and `bounds[k + 1]`.
     """
-    sizes = np.array([group.shape[1] for group in groups]).repeat([len(group) for group in groups])
-    owners, rows = np.divmod(np.concatenate(groups, axis=None), items_per_worker)
+    epochs = len(groups[0])
+    sizes = _in_update_order([np.full(group.shape[:2], group.shape[2]) for group in groups], epochs)
+    positions = _in_update_order([np.indices(group.shape, np.int32)[2] for group in groups], epochs)
+    owners, rows = np.divmod(_in_update_order(groups, epochs), items_per_worker)
     starts = np.append(0, np.cumsum(sizes))
-    positions = (np.arange(len(rows)) - starts[:-1].repeat(sizes)).astype(np.int32)
     return [
         {"rows": rows[own], "positions": positions[own], "sizes": sizes, "bounds": np.searchsorted(own, starts)}
         for own in np.split(np.argsort(owners, kind="stable"), workers)
     ]
+
+
+def _in_update_order(groups: Sequence[np.ndarray], epochs: int) -> np.ndarray:
+    """Flatten the groups' values epoch by epoch, and within an epoch group by group."""
+    return np.concatenate([group.reshape(epochs, -1) for group in groups], axis=1).ravel()
 
 
 def weighted_mean(results: Sequence[Arrays], sizes: Sequence[int]) -> Arrays:

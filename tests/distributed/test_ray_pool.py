@@ -7,6 +7,7 @@ import socket
 import struct
 import sys
 import threading
+import time
 from concurrent import futures
 from types import SimpleNamespace
 from unittest import mock
@@ -94,6 +95,10 @@ class FakeRay:
 
     def dead_component(self, refresh=False):
         return self.dead
+
+
+def no_fault():
+    pass
 
 
 def die():
@@ -209,7 +214,7 @@ def _over_both_routes(request, monkeypatch):
 @pytest.mark.parametrize("method", ["collect", "gradients"])
 @pytest.mark.parametrize(("fault", "reason"), [(die, "died"), (vanish, "was lost with its machine")])
 def test_a_lost_worker_is_replaced_and_changes_nothing(method, fault, reason, ray, caplog):
-    with started({(1, method): [bool, fault]}) as pool:
+    with started({(1, method): [no_fault, fault]}) as pool:
         iterate(pool)
     assert replaced(caplog) == [f"1 {reason}"] and len(ray.actors) == 3
     assert all(actor.ended.is_set() for actor in ray.actors)
@@ -217,14 +222,19 @@ def test_a_lost_worker_is_replaced_and_changes_nothing(method, fault, reason, ra
 
 @pytest.mark.usefixtures("_over_both_routes")
 def test_a_hung_worker_is_replaced_and_the_reply_of_the_other_is_still_read(ray, monkeypatch, caplog):
-    monkeypatch.setattr(ray_pool, "LATE_REPLY_SECONDS", 0.3)
-    with started({(0, "collect"): [bool, hang]}, worker_timeout=0.3) as pool:
+    def hang_for_a_minute():
+        time.sleep(0.05)
+        clock.monotonic = lambda: time.monotonic() + 60
+        hang()
+
+    monkeypatch.setattr(ray_pool, "time", clock := SimpleNamespace(monotonic=time.monotonic, sleep=time.sleep))
+    with started({(0, "collect"): [no_fault, hang_for_a_minute]}) as pool:
         iterate(pool)
-    assert replaced(caplog) == ["0 gave no answer for 0.3 seconds"]
+    assert replaced(caplog) == ["0 gave no answer for 30 seconds"]
 
 
 def test_replacements_are_bounded_for_each_collection(ray, caplog):
-    with started({(0, "collect"): [die, bool] * 3, (1, "restore"): [die]}, worker_restarts=1) as pool:
+    with started({(0, "collect"): [die, no_fault] * 3, (1, "restore"): [die]}, worker_restarts=1) as pool:
         iterate(pool)
     assert len(replaced(caplog)) == 4
     faults = {(0, "collect"): [die] * 3}

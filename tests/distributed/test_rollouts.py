@@ -24,11 +24,12 @@ def worker_loop(workers, **settings):
 
 
 def test_minibatches_are_split_by_the_worker_that_holds_each_row():
-    first, second = split_minibatches([np.array([[4, 0, 2], [5, 3, 1]]), np.array([[3, 4], [5, 0], [1, 2]])], 2, 3)
-    assert first["sizes"].tolist() == second["sizes"].tolist() == [3, 3, 2, 2, 2]
+    full, last = np.array([[[4, 0, 2, 5]], [[3, 4, 5, 0]]]), np.array([[[3, 1]], [[1, 2]]])  # Of two epochs.
+    first, second = split_minibatches([full, last], 2, 3)
+    assert first["sizes"].tolist() == second["sizes"].tolist() == [4, 2, 4, 2]
     keys = ("rows", "positions", "bounds")
-    assert [first[key].tolist() for key in keys] == [[0, 2, 1, 0, 1, 2], [1, 2, 2, 1, 0, 1], [0, 2, 3, 3, 4, 6]]
-    assert [second[key].tolist() for key in keys] == [[1, 2, 0, 0, 1, 2], [0, 0, 1, 0, 1, 0], [0, 1, 3, 5, 6, 6]]
+    assert [first[key].tolist() for key in keys] == [[0, 2, 1, 0, 1, 2], [1, 2, 1, 3, 0, 1], [0, 2, 3, 4, 6]]
+    assert [second[key].tolist() for key in keys] == [[1, 2, 0, 0, 1, 2], [0, 3, 0, 0, 1, 2], [0, 2, 3, 6, 6]]
 
 
 def test_results_are_weighted_by_their_sample_counts():
