@@ -46,7 +46,9 @@ def test_results_are_weighted_by_their_sample_counts():
     ],
 )
 def test_the_averaged_gradient_is_one_learners_on_the_joined_batch(workers, size, settings):
-    loop = worker_loop(workers, learning_rate=0.01, batch_size=size, rollout_steps=32 if settings else 11, **settings)
+    loop = worker_loop(
+        workers, learning_rate=0.01, batch_size=size, rollout_steps=11 if workers == 3 else 32, **settings
+    )
     loop.advance()  # Leaves the weights away from those that collected, so that the clipping takes part.
     shards = [worker._items for worker in loop.pool.workers.values()]
     items = {name: np.concatenate([shard[name] for shard in shards]) for name in shards[0]}
