@@ -1,4 +1,4 @@
-"""What a step costs through env_python, beside the same step in that interpreter alone.
+"""Time an environment step through `env_python`, and the same step within that interpreter.
 
 python benchmarks/bridge.py PYTHON [ID ...]
 """
@@ -7,13 +7,14 @@ import contextlib
 import statistics
 import subprocess
 import sys
+from typing import Any
 
 from graphrl.envs.making import make
 from graphrl.envs.source import EnvSource
 
 STEPS, ROUNDS = 5000, 7
 
-# Runs on both sides. Resets are left out, because they happen once in an episode.
+# Both interpreters run this code. Resets are not timed, because they happen once per episode.
 TIMING = """
 import time
 def microseconds(env, action, steps):
@@ -37,7 +38,8 @@ print(microseconds(env, env.action_space.sample() * 0, int(sys.argv[2])))
 
 
 def main(python: str, names: list[str]) -> None:
-    exec(TIMING, timing := globals().copy())
+    timing: dict[str, Any] = {}
+    exec(TIMING, timing)
     for name in names:
         alone, bridged = [], []
         with contextlib.closing(make(EnvSource(name, python=python)).env) as env:
@@ -47,7 +49,7 @@ def main(python: str, names: list[str]) -> None:
                 alone.append(float(printed.split()[-1]))
                 bridged.append(timing["microseconds"](env, action if action.ndim else int(action), STEPS))
         there, here = statistics.median(alone), statistics.median(bridged)
-        print(f"{name}: {there:.0f} µs alone, {here:.0f} µs through the bridge, which so costs {here - there:.0f} µs")
+        print(f"{name}: {there:.0f} µs alone, {here:.0f} µs through env_python, which adds {here - there:.0f} µs")
 
 
 if __name__ == "__main__":

@@ -30,19 +30,23 @@ from graphrl.store.logs import read_rows
 
 RUN = [sys.executable, str(Path(__file__).resolve().parents[1] / "run.py")]
 COMMON = "hidden_sizes=[32] log_freq=200 eval_freq=1000 eval_episodes=2 checkpoint_freq=2000 learner_path=plain"
-RUNS = {  # Each one's settings, and its steps for each fault.
+RUNS = {  # The settings of each kind of run, and its steps per fault.
     "single": ("algo=dqn env=CartPole-v1 env_processes=1 train_freq=4 gradient_steps=1 batch_size=32", 1500),
     "ppo": ("algo=ppo env=Pendulum-v1 workers=2 num_envs=1 rollout_steps=128 batch_size=128 normalize_obs=true", 1000),
     "apex": ("algo=td3 env=Pendulum-v1 workers=2 train_freq=4 batch_size=32 prioritized=true n_step=3", 1500),
 }
-SIGNALS = [f"{name} to {whom}" for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1") for whom in ("the driver", "all")]
+SIGNALS = [
+    f"{name} to {victim}" for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1") for victim in ("the driver", "all")
+]
 KILLS = ["SIGKILL to the driver", "SIGKILL to all", "SIGKILL at the start", "SIGTERM at the start"]
-VICTIMS = {"a worker": "ray::Host", "the raylet": "/raylet", "the GCS": "/gcs_server", "an environment": "serve("}
+COMMAND_LINES = {  # What identifies each kind of process in its command line.
+    "a worker": "ray::WorkerActor", "the raylet": "/raylet", "the GCS": "/gcs_server", "an environment": "serve(",
+}  # fmt: skip
 LOGS = ("progress", "episodes", "eval")
 
 
 class Job:
-    """A run's command, and the processes that it has had."""
+    """A training command that can be started again and again, and all the processes that it has started."""
 
     def __init__(self, settings: str, folder: Path, temporary: Path, *flags: str) -> None:
         self.folder, self._temporary = folder, temporary
@@ -51,7 +55,7 @@ class Job:
         self.driver: subprocess.Popen[bytes] | None = None
 
     def start(self) -> subprocess.Popen[bytes]:
-        """Unless it is running."""
+        """Start the command unless it is running, and return its main process."""
         if not self.driver:
             self._errors = tempfile.TemporaryFile()  # noqa: SIM115
             env = os.environ | {"TMPDIR": str(self._temporary)}
@@ -62,14 +66,14 @@ class Job:
             self._began = time.time()
         return self.driver
 
-    def family(self) -> list[psutil.Process]:
-        """The driver comes last."""
+    def processes(self) -> list[psutil.Process]:
+        """Return the running processes, with the main process last."""
         driver = psutil.Process(self.start().pid)
-        self._seen |= set(family := [*driver.children(recursive=True), driver])
-        return family
+        self._seen |= set(processes := [*driver.children(recursive=True), driver])
+        return processes
 
     def step(self) -> int:
-        """As far as this driver has logged."""
+        """Return the last logged step, or 0 if the current process has not logged yet."""
         with contextlib.suppress(OSError, ValueError, IndexError):
             summary = self.folder / "summary.json"
             if summary.stat().st_mtime > self._began:
@@ -79,40 +83,40 @@ class Job:
     def reach(self, step: int) -> int:
         driver = self.start()
         wait_for(lambda: self.step() >= step or driver.poll() is not None, f"step {step}")
-        require(driver.poll() is None, f"it ended before step {step}: {self._said()}")
+        require(driver.poll() is None, f"it ended before step {step}: {self._stderr()}")
         return self.step()
 
     def end(self, *statuses: int) -> str:
-        """Wait for it, and for all that it has started. Returns what it printed as errors."""
+        """Wait until all processes have ended, check the exit status, and return the standard error."""
         status, self.driver = self.start().wait(300), None
-        said = self._said()
+        errors = self._stderr()
         self._errors.close()
-        require(status in statuses, f"it ended with {status}: {said}")
-        require("Traceback" not in said, said)
+        require(status in statuses, f"it ended with {status}: {errors}")
+        require("Traceback" not in errors, errors)
         _, alive = psutil.wait_procs(list(filter(is_alive, self._seen)), timeout=10)
         require(not any(map(is_alive, alive)), f"it left {alive}")
-        return said
+        return errors
 
     def leftovers(self) -> list[Path]:
         return list(self._temporary.iterdir())
 
     def kill(self) -> None:
-        for process in self.family() if self.driver and self.driver.poll() is None else ():
+        for process in self.processes() if self.driver and self.driver.poll() is None else ():
             send(process, signal.SIGKILL)
 
-    def _said(self) -> str:
+    def _stderr(self) -> str:
         return os.pread(self._errors.fileno(), 10_000, 0).decode(errors="replace")
 
 
-def require(condition: object, complaint: str) -> None:
+def require(condition: object, message: str) -> None:
     if not condition:
-        raise AssertionError(complaint)
+        raise AssertionError(message)
 
 
 def wait_for(condition: Callable[[], object], what: str, seconds: float = 300) -> None:
     deadline = time.monotonic() + seconds
     while not condition():
-        require(time.monotonic() < deadline, f"waited in vain for {what}")
+        require(time.monotonic() < deadline, f"timed out waiting for {what}")
         time.sleep(0.02)
 
 
@@ -127,7 +131,7 @@ def send(process: psutil.Process, number: int) -> None:
         process.send_signal(number)
 
 
-def named(processes: Sequence[psutil.Process], mark: str) -> list[psutil.Process]:
+def find_processes(processes: Sequence[psutil.Process], mark: str) -> list[psutil.Process]:
     found = []
     for process in processes:
         with contextlib.suppress(psutil.Error, IndexError):
@@ -136,47 +140,47 @@ def named(processes: Sequence[psutil.Process], mark: str) -> list[psutil.Process
     return found
 
 
-def inflict(job: Job, fault: str, step: int, rng: random.Random) -> None:
-    name, _, whom = fault.partition(" to ")
+def inject(job: Job, fault: str, step: int, rng: random.Random) -> None:
+    name, _, victim = fault.partition(" to ")
     if fault.endswith("at the start"):
         if job.driver:
             job.driver.terminate()
             job.end(128 + signal.SIGTERM)
         job.start()
         time.sleep(rng.uniform(0.5, 8))
-        send(job.family()[-1], number := signal.Signals[fault.split()[0]])
+        send(job.processes()[-1], number := signal.Signals[fault.split()[0]])
         job.end(-number, 128 + number)
         wait_for(lambda: not job.leftovers(), "the temporary folders to go", 30)
         return
     reached = job.reach(step)
     time.sleep(rng.uniform(0, 0.1))
-    family = job.family()
+    processes = job.processes()
     if fault in SIGNALS + KILLS:
-        for process in rng.sample(family, len(family)) if whom == "all" else family[-1:]:
+        for process in rng.sample(processes, len(processes)) if victim == "all" else processes[-1:]:
             send(process, number := signal.Signals[name])
         job.end(-number if name == "SIGKILL" else 128 + number)
         if name == "SIGKILL":
-            for left in job.leftovers() if whom == "all" else ():  # Nobody was left to remove it.
+            for left in job.leftovers() if victim == "all" else ():  # No process survived to remove it.
                 shutil.rmtree(left)
             return
-    elif whom in ("a worker", "an environment"):
-        send(rng.choice(named(family, VICTIMS[whom])), signal.SIGKILL)
-        job.reach(reached + 600)  # It goes on by itself.
+    elif victim in ("a worker", "an environment"):
+        send(rng.choice(find_processes(processes, COMMAND_LINES[victim])), signal.SIGKILL)
+        job.reach(reached + 600)  # The run must recover without a restart.
         return
-    elif whom:
-        send(named(family, VICTIMS[whom])[0], signal.SIGKILL)
-        said = job.end(1)
-        require(said.count("error:") == 1 and "has ended" in said, said)
+    elif victim:
+        send(find_processes(processes, COMMAND_LINES[victim])[0], signal.SIGKILL)
+        errors = job.end(1)
+        require(errors.count("error:") == 1 and "has ended" in errors, errors)
     elif fault == "a full disk":
-        with contextlib.suppress(OSError), (job.folder.parent / "ballast").open("wb", buffering=0) as ballast:
+        with contextlib.suppress(OSError), (job.folder.parent / "filler").open("wb", buffering=0) as filler:
             while True:
-                ballast.write(bytes(1 << 16))
-        said = job.end(1)
-        (job.folder.parent / "ballast").unlink()
-        require(said.count("error:") == 1, said)
+                filler.write(bytes(1 << 16))
+        errors = job.end(1)
+        (job.folder.parent / "filler").unlink()
+        require(errors.count("error:") == 1, errors)
         return
-    else:
-        send(family[-1], signal.SIGTERM)
+    else:  # "logs saved again": a spreadsheet program rewrites the CSV files of the stopped run.
+        send(processes[-1], signal.SIGTERM)
         job.end(128 + signal.SIGTERM)
         for path in job.folder.glob("*.csv"):
             text = path.read_text().replace("\n", "\r\n")
@@ -194,34 +198,37 @@ def differences(folder: Path, unbroken: Path) -> list[str]:
 
     found = [f"{log}.csv" for log in LOGS if rows(folder, log) != rows(unbroken, log)]
     hashes = rows(folder, "hashes")  # A stop adds a row.
-    found += ["hashes.csv"] * any(row not in hashes for row in rows(unbroken, "hashes"))
+    if any(row not in hashes for row in rows(unbroken, "hashes")):
+        found.append("hashes.csv")
     ours, theirs = (RunFolder(run).summary() for run in (folder, unbroken))
     found += [key for key in ("weights_sha256", "exact", "status") if ours[key] != theirs[key]]
     ours, theirs = (archive.read(RunFolder(run).checkpoints.best) for run in (folder, unbroken))
     same = all(np.array_equal(ours["model"][name], value) for name, value in theirs["model"].items())
-    return found + ["best.npz"] * (not same or ours["steps"] != theirs["steps"])
+    if not same or ours["steps"] != theirs["steps"]:
+        found.append("best.npz")
+    return found
 
 
 def campaign(run: str, faults: Sequence[str], rng: random.Random, disk: Path | None = None) -> list[str]:
-    """Returns what differs from the unbroken run. A fault that is not met as it should be raises an AssertionError."""
+    """Inject the faults, and return what differs from an uninterrupted run. Raise if a fault is mishandled."""
     settings, spacing = RUNS[run]
     settings = f"{COMMON} {settings} total_timesteps={spacing * (len(faults) + 3)}"
     steps = sorted(rng.randrange(400, spacing * len(faults)) for _ in faults)
-    with tempfile.TemporaryDirectory(dir=disk) as home, tempfile.TemporaryDirectory(dir="/tmp") as temporary:
-        job = Job(settings, Path(home, "broken"), Path(temporary))
+    with tempfile.TemporaryDirectory(dir=disk) as folder, tempfile.TemporaryDirectory(dir="/tmp") as temporary:
+        job = Job(settings, Path(folder, "broken"), Path(temporary))
         try:
             for fault, step in zip(faults, steps, strict=True):
                 print(f"{run}: {fault}, from step {step:,}", file=sys.stderr, flush=True)
-                inflict(job, fault, step, rng)
+                inject(job, fault, step, rng)
             job.reach(steps[-1])
-            job.family()
+            job.processes()
             job.end(0)
         finally:
             job.kill()
         require(not job.leftovers(), f"it left {job.leftovers()}")
-        in_process = " worker_backend=in_process" * ("workers" in settings)
-        Job(settings + in_process, Path(home, "unbroken"), Path(temporary)).end(0)
-        return differences(job.folder, Path(home, "unbroken"))
+        in_process = " worker_backend=in_process" if "workers" in settings else ""
+        Job(settings + in_process, Path(folder, "unbroken"), Path(temporary)).end(0)
+        return differences(job.folder, Path(folder, "unbroken"))
 
 
 def main() -> None:
@@ -233,11 +240,13 @@ def main() -> None:
     args = parser.parse_args()
     for run in args.runs:
         victims = ["an environment"] * 3 if run == "single" else ["a worker", "a worker", "the raylet", "the GCS"]
-        kinds = [*SIGNALS, *KILLS, *(f"SIGKILL to {whom}" for whom in victims), "logs saved again"]
-        kinds += ["a full disk"] * bool(args.disk)
+        kinds = [*SIGNALS, *KILLS, *(f"SIGKILL to {victim}" for victim in victims), "logs saved again"]
+        if args.disk:
+            kinds.append("a full disk")
         rng = random.Random(f"{run} {args.seed}")
         faults = [kind for _ in range(0, args.faults, len(kinds)) for kind in rng.sample(kinds, len(kinds))]
-        found = campaign(run, faults := faults[: args.faults], rng, args.disk)
+        faults = faults[: args.faults]
+        found = campaign(run, faults, rng, args.disk)
         require(not found, f"{run} differs from the unbroken run in {', '.join(found)}")
         print(json.dumps({"run": run, "seed": args.seed, "survived": collections.Counter(faults)}), flush=True)
 

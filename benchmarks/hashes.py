@@ -1,4 +1,4 @@
-"""Whether a change leaves every algorithm's weights as they were, bit for bit, alone and on workers.
+"""Check that a change leaves every algorithm's weights as they were, bit for bit, alone and on workers.
 
     python benchmarks/hashes.py --record    # before the change: write hashes.json
     python benchmarks/hashes.py             # after it: compare
@@ -62,7 +62,7 @@ CASES |= {
 
 
 def train(name: str) -> tuple[str | None, dict[str, Any]]:
-    """The final weights' hash, and the conditions that it depends on."""
+    """Return the hash of the final weights, and the CPU and versions that it depends on."""
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         run = graphrl.train(quiet=True, device="cpu", **CASES[name])
         manifest = json.loads((run.path / "manifest.json").read_text())
@@ -79,8 +79,10 @@ if __name__ == "__main__":
         hashes[name], conditions = train(name)
         if record and record["conditions"] != conditions:
             sys.exit(f"The hashes hold for {record['conditions']}. Record them here, before your change.")
-        outcome = hashes[name] if not record else "same" if record["hashes"].get(name) == hashes[name] else "CHANGED"
-        print(f"{name:22} {outcome}")
+        if record:
+            print(f"{name:22} {'same' if record['hashes'].get(name) == hashes[name] else 'CHANGED'}")
+        else:
+            print(f"{name:22} {hashes[name]}")
     if not record:
         RECORD.write_text(json.dumps({"conditions": conditions, "hashes": hashes}, indent=2) + "\n")
     sys.exit(bool(record and record["hashes"] != hashes))

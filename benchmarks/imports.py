@@ -1,4 +1,4 @@
-"""Imports the RL Zoos' agents, scores them, and writes docs/imported-agents.md.
+"""Import the RL Zoos' agents, score them, and replace the table at the end of docs/imported-agents.md.
 
     python benchmarks/imports.py TF1_ZOO SB3_AGENTS SB3_ZOO --env-python PYTHON
 
@@ -12,19 +12,17 @@ import json
 import logging
 import math
 import multiprocessing
-import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT))
-
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "imported-agents.md"
+HEADER = "| Zoo | algorithm | environment | published | on the original | on gymnasium |"
 STEPS, FEWEST_EPISODES, MOST_EPISODES = 6000, 6, 50
-FAR = 3  # Standard errors.
-GREEDY_IN_TF1 = ("dqn", "ddpg", "sac", "td3", "her")  # That Zoo samples the others' actions, and the newer one none.
+BOLD_ERRORS = 3  # A score this many standard errors from the published one is shown in bold.
+GREEDY_IN_TF1 = ("dqn", "ddpg", "sac", "td3", "her")  # The TF1 Zoo samples the others' actions. The SB3 Zoo never does.
 MUJOCO = ("Ant", "HalfCheetah", "Hopper", "Humanoid", "Swimmer", "Walker2d")
 SUCCESSORS = {
     "Pendulum-v0": "Pendulum-v1",
@@ -49,8 +47,8 @@ class Agent:
     def name(self) -> str:
         return f"{self.zoo}-{self.algo}-{self.env}"
 
-    def places(self, python: str) -> Iterator[tuple[str, Any, dict[str, Any]]]:
-        """Where it is scored: a column, an environment, and the settings for that."""
+    def evaluations(self, python: str) -> Iterator[tuple[str, Any, dict[str, Any]]]:
+        """Yield the table column, the environment and the settings of each evaluation of this agent."""
         if "Bullet" in self.env:
             yield "original", f"pybullet_envs:{self.env}", {"env_python": python}
             return
@@ -60,7 +58,7 @@ class Agent:
 
 
 def ant_v3() -> Any:
-    """Under mujoco-py 2, the 84 contact forces in its observation were always 0."""
+    """Imitate Ant-v3, whose 84 observed contact forces were always 0 under mujoco-py 2."""
     import gymnasium as gym
     import numpy as np
 
@@ -90,22 +88,21 @@ def score(job: tuple[Agent, str, Path]) -> None:
     logging.getLogger("graphrl").setLevel(logging.ERROR)
     length = agent.published[2] / agent.published[3] if agent.published else 1000
     episodes, result = min(max(round(STEPS / length), FEWEST_EPISODES), MOST_EPISODES), {}
-    for column, env, settings in agent.places(python):
+    for column, env, settings in agent.evaluations(python):
         with tempfile.TemporaryDirectory() as folder:
             try:
                 run = graphrl.import_agent(agent.file, env, folder, **settings)
                 stochastic = agent.zoo == "TF1" and agent.algo not in GREEDY_IN_TF1
-                again = env if callable(env) else None
-                result[column] = list(
-                    graphrl.evaluate(run, episodes=episodes, stochastic=stochastic, env=again).returns
-                )
+                function = env if callable(env) else None  # A run cannot store a function.
+                evaluation = graphrl.evaluate(run, episodes=episodes, stochastic=stochastic, env=function)
+                result[column] = list(evaluation.returns)
             except (graphrl.InputError, graphrl.RunError) as error:
                 result[column] = str(error).replace(str(agent.file), agent.file.name)  # type: ignore[assignment]
     (out / f"{agent.name}.json").write_text(json.dumps(result))
 
 
 def cell(agent: Agent, returns: list[float] | str | None) -> str:
-    """The standard error takes the larger of the two deviations, because a few episodes miss the rare failures."""
+    """Format a score. Our standard error uses the larger deviation, because few episodes miss the rare failures."""
     if not isinstance(returns, list):
         return "refused" if returns else ""
     mean, count = sum(returns) / len(returns), len(returns)
@@ -115,20 +112,11 @@ def cell(agent: Agent, returns: list[float] | str | None) -> str:
     theirs, spread, _, episodes = agent.published
     own = math.sqrt(sum((x - mean) ** 2 for x in returns) / (count - 1))
     error = math.sqrt(max(own, spread) ** 2 / count + spread**2 / episodes)
-    return f"**{text}**" if abs(mean - theirs) > FAR * error + 0.001 else text
+    return f"**{text}**" if abs(mean - theirs) > BOLD_ERRORS * error + 0.001 else text
 
 
-def page(listed: list[Agent], out: Path) -> str:
-    lines = [
-        "# Imported agents",
-        "",
-        "`benchmarks/imports.py` writes this page. [Importing](importing.md#the-zoos-agents) has the method, and",
-        f"explains the **bold** scores, which are more than {FAR} standard errors from the published ones. Ours are",
-        "means, with the number of episodes in brackets. The published ones are from each Zoo's `benchmark.md`.",
-        "",
-        "| Zoo | algorithm | environment | published | on the original | on gymnasium |",
-        "| --- | --- | --- | --- | --- | --- |",
-    ]
+def results_table(listed: list[Agent], out: Path) -> str:
+    lines = [HEADER, "| --- " * 6 + "|"]
     for agent in listed:
         result = json.loads((out / f"{agent.name}.json").read_text())
         theirs = f"{agent.published[0]:,.1f} ± {agent.published[1]:,.1f}" if agent.published else ""
@@ -148,4 +136,4 @@ if __name__ == "__main__":
     jobs = [(one, args.env_python, args.out) for one in every if not (args.out / f"{one.name}.json").exists()]
     with multiprocessing.get_context("spawn").Pool(maxtasksperchild=40) as pool:
         list(pool.imap_unordered(score, jobs))
-    (ROOT / "docs" / "imported-agents.md").write_text(page(every, args.out))
+    PAGE.write_text(PAGE.read_text().partition(HEADER)[0] + results_table(every, args.out))

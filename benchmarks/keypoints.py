@@ -1,14 +1,13 @@
-"""How well each keypoint method finds the objects of Catch and Pong, and how drqn does with it on Catch.
+"""Measure how well each keypoint method finds the objects of Catch or Pong, and how well drqn learns from it.
 
     python benchmarks/keypoints.py catch|pong [--seeds N...] [--encoders cnn gnn]
 
-Each result is printed as one line of JSON. An object is `tracked` in the share of the fresh frames that show it in
-which one and the same keypoint is near it, and `found` in the share in which any keypoint is.
+Each result is printed as one line of JSON. Among the test frames that show an object, `tracked` is the fraction in
+which one fixed keypoint is near it, and `found` is the fraction in which any keypoint is.
 """
 
 import argparse
 import json
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -16,8 +15,6 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import graphrl
 from graphrl.config.layers import Layer
@@ -33,7 +30,7 @@ SCALE = np.array([84 / 210, 84 / 160])
 class Game(NamedTuple):
     source: EnvSource
     objects: tuple[str, ...]
-    near: float  # In pixels.
+    radius: float  # A keypoint within this many pixels of an object is near it.
 
 
 GAMES = {
@@ -43,7 +40,7 @@ GAMES = {
 
 
 def pong_places(ram: np.ndarray) -> np.ndarray:
-    """[3, 2]: the centre of each object's visible part in an 84x84 frame, as (row, column), or NaN if it is hidden.
+    """Return the (row, column) of each object's visible part in an 84x84 frame, [3, 2], or NaN if it is hidden.
 
     The offsets are calibrated against the objects' colours on the emulator's screen, which a test repeats.
     """
@@ -57,8 +54,8 @@ def pong_places(ram: np.ndarray) -> np.ndarray:
     return places
 
 
-def fresh_frames(game: Game, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Frames of random play, and the true places of their objects, [N, objects, 2]."""
+def labelled_frames(game: Game, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return frames of random play, and the true positions of their objects, [N, objects, 2]."""
     env: gym.Env[Any, Any] = make(game.source).env
     rng, frames, places = np.random.default_rng(10**6), [], []
     frame, info = env.reset(seed=10**6)
@@ -72,16 +69,16 @@ def fresh_frames(game: Game, count: int) -> tuple[np.ndarray, np.ndarray]:
     return np.array(frames), np.array(places)
 
 
-def shares(points: np.ndarray, places: np.ndarray, game: Game) -> dict[str, dict[str, float]]:
-    """Of keypoints [N, K, 2]."""
+def hit_rates(points: np.ndarray, places: np.ndarray, game: Game) -> dict[str, dict[str, float]]:
+    """Return how often the keypoints, [N, K, 2], track and find each object."""
     result: dict[str, dict[str, float]] = {"tracked": {}, "found": {}}
     for name, place in zip(game.objects, places.swapaxes(0, 1), strict=True):
-        near = (np.linalg.norm(points - place[:, None], axis=2) <= game.near)[~np.isnan(place[:, 0])]
+        near = (np.linalg.norm(points - place[:, None], axis=2) <= game.radius)[~np.isnan(place[:, 0])]
         result["tracked"][name], result["found"][name] = near.mean(0).max().round(3), near.any(1).mean().round(3)
     return result
 
 
-def points_of(run: Any, frames: np.ndarray) -> np.ndarray:
+def predict_keypoints(run: Any, frames: np.ndarray) -> np.ndarray:
     policy = graphrl.load(run)
     return np.concatenate([policy.predict(frames[i : i + 100])[0] for i in range(0, len(frames), 100)])
 
@@ -92,11 +89,15 @@ def measure(game: Game, method: str, seed: int, args: argparse.Namespace, truth:
     settings["config"] = "atari" if game.source.atari else None
     model = graphrl.train(method, env, out=args.out / f"{method}-{seed}", **settings)
     result = name | {"minutes": round((time.monotonic() - start) / 60, 1)}
-    print(json.dumps(result | shares(points_of(model, truth[0]), truth[1], game)), flush=True)
+    print(json.dumps(result | hit_rates(predict_keypoints(model, truth[0]), truth[1], game)), flush=True)
     if seed == args.seeds[0]:
         settings |= {"learning_rate": 0, "total_timesteps": 1, "frames": 1000}
         untrained = graphrl.train(method, env, out=args.out / f"{method}-untrained", **settings)
-        print(json.dumps(name | {"control": "untrained"} | shares(points_of(untrained, truth[0]), truth[1], game)))
+        print(
+            json.dumps(
+                name | {"control": "untrained"} | hit_rates(predict_keypoints(untrained, truth[0]), truth[1], game)
+            )
+        )
     for encoder in args.encoders:
         folder, start = args.out / f"{method}-{seed}-{encoder}", time.monotonic()
         agent = graphrl.train("drqn", env, out=folder, seed=seed, quiet=True, keypoints=model, keypoint_encoder=encoder)
@@ -114,10 +115,10 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], help="a setting of the keypoint models")
     parser.add_argument("--out", type=Path, help="keep the runs here")
     args = parser.parse_args()
-    frames, places = truth = fresh_frames(game := GAMES[args.game], FRAMES)
-    # Constant keypoints at their best: on every pixel of the frame at once.
+    frames, places = truth = labelled_frames(game := GAMES[args.game], FRAMES)
+    # With a keypoint on every pixel, `tracked` is the score of the best constant point.
     grid = np.indices(frames.shape[1:3]).reshape(1, 2, -1).swapaxes(1, 2)
-    print(json.dumps({"control": "constant", "tracked": shares(grid, places, game)["tracked"]}), flush=True)
+    print(json.dumps({"control": "constant", "tracked": hit_rates(grid, places, game)["tracked"]}), flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         args.out = args.out or Path(scratch)
         for seed in args.seeds:

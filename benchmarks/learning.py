@@ -1,4 +1,4 @@
-"""Train the documented learning results, and score each on 100 fresh, noise-free episodes.
+"""Rerun the results on the algorithms' pages, and score each on 100 new episodes with the deterministic policy.
 
     python benchmarks/learning.py 'sac-*' --seeds 0 1 2
 
@@ -22,7 +22,6 @@ FLICKER = "--env graphrl/Catch-v0 --set env_kwargs.flicker=true"
 SAME_EVALUATIONS = "--set eval_freq=5000 --set eval_episodes=200"
 ROWS = {
     **{f"{algo}-pendulum": f"--algo {algo}" for algo in ("sac", "td3", "ddpg")},
-    **{f"{algo}-mountain-car": f"--algo {algo} --env MountainCarContinuous-v0" for algo in ("sac", "td3", "ddpg")},
     "ppo-cartpole": "--algo ppo",
     "ppo-cartpole-workers": "--algo ppo --workers 2 -n 99_840",
     "ppo-lunar-lander": "--algo ppo --env LunarLander-v3",
@@ -54,7 +53,7 @@ ROWS = {
 
 
 def score(folder: Path, *flags: str) -> float:
-    """The mean return, or where episodes tell it, the percentage that succeed."""
+    """Return the success rate in percent if the environment reports one, and otherwise the mean return."""
     printed = subprocess.run([*RUN, "evaluate", str(folder), *flags], check=True, capture_output=True, text=True)
     success = re.search(r"Success rate (.*)%", printed.stdout)
     return float(success[1] if success else printed.stdout.split()[1])
@@ -66,9 +65,7 @@ def measure(row: str, seed: int, out: Path, extra: list[str]) -> None:
     subprocess.run([*RUN, *flags], check=True)
     summary = json.loads((folder / "summary.json").read_text())
     result = {"row": row, "seed": seed, "steps": summary["steps"], "final": score(folder)}
-    if row.startswith(
-        ("dqn", "drqn", "c51", "rainbow")
-    ):  # Their last weights swing, so they are scored by the best checkpoint.
+    if row.startswith(("dqn", "drqn", "c51", "rainbow")):  # The score of their final weights is unstable.
         result["best"] = score(folder, "--best")
     print(json.dumps(result | {"weights_sha256": summary["weights_sha256"][:16]}), flush=True)
 

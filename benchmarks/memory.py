@@ -1,8 +1,8 @@
-"""The memory of an Ape-X run over time: the learner, the workers, and Ray's object store. Linux only.
+"""Print the memory of an Ape-X run over time: the learner's, the workers' and Ray's. Linux only.
 
     python benchmarks/memory.py [MINUTES]
 
-The replay holds 5,000 stacked frames and is full within the first minute.
+The replay buffer holds 5,000 stacked frames and is full within the first minute.
 """
 
 import importlib
@@ -16,12 +16,10 @@ from typing import Any
 
 import psutil
 
-HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parent))
+import graphrl
+from graphrl.extend import Callback
 
-import graphrl  # noqa: E402
-from graphrl.extend import Callback  # noqa: E402
-
+ENV = f"{Path(__file__).resolve().parent / 'slow_env.py'}:SlowEnv"
 SETTINGS: dict[str, Any] = {
     "env_kwargs": {"env_id": "graphrl/Catch-v0", "seconds": 0.01}, "frame_stack": 2, "hidden_sizes": [], "workers": 2,
     "buffer_size": 5000, "batch_size": 16, "train_freq": 50, "n_step": 3, "total_timesteps": 10**9, "log_freq": 200,
@@ -30,12 +28,12 @@ SETTINGS: dict[str, Any] = {
 
 
 def megabytes(processes: Iterable[psutil.Process]) -> float:
-    """Their own memory, without files and the object store, which they map."""
+    """Return the processes' anonymous memory, which excludes mapped files and Ray's object store."""
     text = "".join(Path(f"/proc/{process.pid}/smaps_rollup").read_text() for process in processes)
     return sum(map(int, re.findall(r"Anonymous:\s+(\d+)", text))) / 1024
 
 
-class Watch(Callback):
+class MemoryLogger(Callback):
     def __init__(self, minutes: float) -> None:
         self.marks, self.start = [minutes * tenth / 10 for tenth in range(1, 11)], time.monotonic()
 
@@ -43,19 +41,18 @@ class Watch(Callback):
         if self.marks and time.monotonic() - self.start >= 60 * self.marks[0]:
             learner = psutil.Process()
             others = [child for child in learner.children(recursive=True) if child.status() != "zombie"]
-            workers = [child for child in others if "ray::Host" in "".join(child.cmdline())]
+            workers = [child for child in others if "ray::WorkerActor" in "".join(child.cmdline())]
             sizes = [megabytes(group) for group in ([learner], workers, set(others) - set(workers))]
             address = importlib.import_module("ray").get_runtime_context().gcs_address
             store = importlib.import_module("ray._private.internal_api").memory_summary(address, stats_only=True)
             sizes.append(int(re.findall(r"Plasma memory usage (\d+) MiB", store)[0]))
-            print(
-                f"| {self.marks.pop(0):g} | {row['step']:,} | {' | '.join(f'{mb:.0f}' for mb in sizes)} |", flush=True
-            )
+            cells = " | ".join(f"{size:.0f}" for size in sizes)
+            print(f"| {self.marks.pop(0):g} | {row['step']:,} | {cells} |", flush=True)
         return not self.marks
 
 
 if __name__ == "__main__":
     print("| minute | steps | learner MB | workers MB | Ray's daemons MB | object store MB |\n" + "| --- " * 6 + "|")
     with tempfile.TemporaryDirectory() as out:
-        watch = Watch(float(sys.argv[1]) if len(sys.argv) > 1 else 20)
-        graphrl.train("dqn", f"{HERE / 'waiting_env.py'}:Waiting", out=out, quiet=True, callbacks=[watch], **SETTINGS)
+        logger = MemoryLogger(float(sys.argv[1]) if len(sys.argv) > 1 else 20)
+        graphrl.train("dqn", ENV, out=out, quiet=True, callbacks=[logger], **SETTINGS)

@@ -1,4 +1,4 @@
-"""PPO on a Ray cluster of three network namespaces, over slow links that fail. It needs root, on Linux.
+"""Train PPO on a Ray cluster of three network namespaces, over slow links that fail. It needs root, on Linux.
 
     python benchmarks/namespaces.py
 
@@ -20,6 +20,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import faults
 
@@ -37,11 +38,12 @@ def shell(commands: str, *prefix: str) -> None:
 
 
 class Node:
-    """A namespace, and its link to the head's."""
+    """A network namespace, and its link to the head node's."""
 
     def __init__(self, number: int, stack: contextlib.ExitStack) -> None:
         self.address, self.is_cut = f"192.0.2.{number}", False
-        holder = stack.enter_context(subprocess.Popen(["unshare", "-n", "sh", "-c", "echo; cat"], stdin=-1, stdout=-1))
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        holder = stack.enter_context(subprocess.Popen(["unshare", "-n", "sh", "-c", "echo; cat"], **pipes))
         assert holder.stdout and holder.stdout.readline()
         self.inside = "nsenter", f"--net=/proc/{holder.pid}/ns/net"
         near, far = f"near{number}", f"far{number}"
@@ -56,16 +58,16 @@ class Node:
         )
         for source, target in (ends, ends[::-1]):
             packets = queue.SimpleQueue[tuple[float, bytes]]()
-            threading.Thread(target=self._take, args=(source, packets), daemon=True).start()
-            threading.Thread(target=self._give, args=(packets, target), daemon=True).start()
+            threading.Thread(target=self._receive, args=(source, packets), daemon=True).start()
+            threading.Thread(target=self._deliver, args=(packets, target), daemon=True).start()
 
-    def _take(self, source: int, packets: queue.SimpleQueue[tuple[float, bytes]]) -> None:
+    def _receive(self, source: int, packets: queue.SimpleQueue[tuple[float, bytes]]) -> None:
         with contextlib.suppress(OSError):
             while packet := os.read(source, 65536):
                 if not self.is_cut:
                     packets.put((time.monotonic() + DELAY_SECONDS, packet))
 
-    def _give(self, packets: queue.SimpleQueue[tuple[float, bytes]], target: int) -> None:
+    def _deliver(self, packets: queue.SimpleQueue[tuple[float, bytes]], target: int) -> None:
         while True:
             due, packet = packets.get()
             time.sleep(max(0, due - time.monotonic()))
@@ -76,13 +78,16 @@ class Node:
 def main() -> None:
     shell("ip link set lo up; echo 1 > /proc/sys/net/ipv4/ip_forward")
     with contextlib.ExitStack() as stack:
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True)))
-        os.environ |= local_environment(home) | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1", "RAY_TMPDIR": str(home)}
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True)))
+        os.environ |= local_environment(scratch) | {
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
+            "RAY_TMPDIR": str(scratch),
+        }
         os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32), "SPT_NOENV": "1"}
         nodes = [Node(number, stack) for number in (2, 3)]
 
         def start(address: str, prefix: tuple[str, ...], *options: str) -> None:
-            stack.callback(cluster_cleanup.clear_up, mark := str(home / address))
+            stack.callback(cluster_cleanup.clear_up, mark := str(scratch / address))
             command = [*prefix, *RAY, f"--node-ip-address={address}", *options]
             subprocess.run(
                 command, env=os.environ | {cluster_cleanup.MARK: mark}, check=True, stdout=subprocess.DEVNULL
@@ -98,25 +103,20 @@ def main() -> None:
             nodes[0].is_cut = False
 
         def lose() -> None:
-            nodes[1].is_cut = True  # First, so that no connection is told.
-            cluster_cleanup.clear_up(str(home / nodes[1].address))
+            nodes[1].is_cut = True  # The link goes first, so that no connection is closed cleanly.
+            cluster_cleanup.clear_up(str(scratch / nodes[1].address))
 
-        faults.Job(f"{SETTINGS} worker_backend=in_process", home / "unbroken", home).end(0)
+        faults.Job(f"{SETTINGS} worker_backend=in_process", scratch / "unbroken", scratch).end(0)
         events: dict[str, Callable[[], None]] = {"delay": lambda: None, "cut": cut, "loss": lose}
         for name, event in events.items():
-            job = faults.Job(SETTINGS, home / name, home, f"--address={HEAD}:6379")
+            job = faults.Job(SETTINGS, scratch / name, scratch, f"--address={HEAD}:6379")
             stack.callback(job.kill)
             job.reach(3000)
             event()
-            said = [line for line in job.end(0).splitlines() if line.startswith("warning")]
-            found, seconds = (
-                faults.differences(job.folder, home / "unbroken"),
-                RunFolder(job.folder).summary()["wall_time"],
-            )
-            print(
-                f"{name}: {seconds:.0f} s, differs from the run in one process in {found or 'nothing'}. {said}",
-                flush=True,
-            )
+            warnings = [line for line in job.end(0).splitlines() if line.startswith("warning")]
+            found = faults.differences(job.folder, scratch / "unbroken")
+            seconds = RunFolder(job.folder).summary()["wall_time"]
+            print(f"{name}: {seconds:.0f} s, warnings: {warnings}, differences from a local run: {found}", flush=True)
             faults.require(not found, "the results differ")
 
 

@@ -1,9 +1,9 @@
-"""Stable-Baselines3's own scores on the rows that fall short, on today's environments and on many seeds.
+"""Train Stable-Baselines3 on a recipe whose published figure graphrl does not reach.
 
     python benchmarks/peer_scores.py RECIPE [--seeds N] [--seed N]
 
-Where a rerun falls short of a published figure, this tells whether another implementation does too. The settings are
-given in that library's terms and not read from the recipe, so that a mistake in the recipe shows as well.
+This shows whether another implementation falls short too. The hyperparameters are written out here and not read from
+the recipe, so that a mistake in the recipe would show as well.
 """
 
 import argparse
@@ -16,18 +16,18 @@ from statistics import mean
 from typing import Any
 
 import gymnasium
-from peers import python_for
+from peers import PEERS_FOLDER, python_for
 
 EPISODES = 100
 
 
 def _sb3(module: str = "") -> Any:
-    """Imported on use, because only the peers' environment has it."""
+    """Import a module of Stable-Baselines3, which only the peers' environment has."""
     return importlib.import_module(f"stable_baselines3{module}")
 
 
 def zoo_dqn(env_id: str, steps: int, seed: int, **options: float) -> float:
-    """The final weights' mean return without noise. A time limit is terminal, as it was in the Zoo's runs."""
+    """Return the final greedy policy's mean return. Time limits count as terminations, as in the Zoo's runs."""
     make = _sb3(".common.env_util").make_vec_env
     model = _sb3().DQN(
         "MlpPolicy", make(env_id), seed=seed, policy_kwargs={"net_arch": [256, 256]}, learning_starts=1000,
@@ -37,9 +37,9 @@ def zoo_dqn(env_id: str, steps: int, seed: int, **options: float) -> float:
 
 
 def baselines_ppo2(env_id: str, seed: int) -> float:
-    """The mean of the last training episodes. The library's defaults are ppo2's settings, apart from those given here.
+    """Return the mean of the last training episodes, with ppo2's hyperparameters.
 
-    Its clipped value loss is the clipped value's error alone, where ppo2 takes the larger of that and the plain one.
+    One difference remains: ppo2 takes the larger of the clipped and the plain value error, and SB3 the clipped one.
     """
 
     class TerminalTimeLimit(gymnasium.Wrapper):
@@ -55,7 +55,7 @@ def baselines_ppo2(env_id: str, seed: int) -> float:
     return mean(episode["r"] for episode in model.learn(1_000_000).ep_info_buffer)
 
 
-ROWS: dict[str, Callable[[int], float]] = {
+RECIPES: dict[str, Callable[[int], float]] = {
     "zoo-dqn/cartpole": partial(
         zoo_dqn, "CartPole-v1", 50_000, learning_rate=2.3e-3, batch_size=64, buffer_size=100_000,
         target_update_interval=10, train_freq=256, gradient_steps=128, exploration_fraction=0.16,
@@ -72,10 +72,10 @@ ROWS: dict[str, Callable[[int], float]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("recipe", choices=ROWS)
+    parser.add_argument("recipe", choices=RECIPES)
     parser.add_argument("--seeds", type=int, default=5, help="how many to run")
     parser.add_argument("--seed", type=int, default=0, help="the first of them")
-    parser.add_argument("--peers", type=Path, default=Path(__file__).parent / ".peers", help="the peers' environments")
+    parser.add_argument("--peers", type=Path, default=PEERS_FOLDER, help="the folder of the peers' environments")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.inside:
@@ -85,7 +85,7 @@ def main() -> None:
     importlib.import_module("torch").set_num_threads(1)
     scores = []
     for seed in range(args.seed, args.seed + args.seeds):
-        scores.append(ROWS[args.recipe](seed))
+        scores.append(RECIPES[args.recipe](seed))
         print(f"{args.recipe}, seed {seed}: {scores[-1]:.1f}", flush=True)
     print(f"mean: {mean(scores):.1f}")
 

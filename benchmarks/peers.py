@@ -1,4 +1,4 @@
-"""The libraries that graphrl is compared with: their virtual environments, and their names for its settings."""
+"""Install the libraries that graphrl is compared with (its peers), and build their models from graphrl's settings."""
 
 import importlib
 import shutil
@@ -7,69 +7,59 @@ import sys
 from pathlib import Path
 from typing import Any
 
+PEERS_FOLDER = Path(__file__).resolve().parent / ".peers"
 NAMES = {
-    "graphrl": "graphrl",
-    "one-process": "graphrl in one process",
-    "baseline": "graphrl's baseline",
     "sb2": "Stable-Baselines 2",
     "sb3": "Stable-Baselines3",
     "sbx": "SBX",
     "rltools": "RLtools",
     "rllib": "RLlib",
-    "cpprb": "cpprb",
 }
-
-OURS = ("graphrl", "one-process", "baseline", "floor")  # The sides that are no peers.
 
 _ENVIRONMENTS = ["mujoco", "imageio", "box2d", "pygame-ce"]
+_SB3 = ["stable-baselines3==2.9.2", "sb3-contrib==2.9.2"]
 _PACKAGES = {  # RLlib pins an older gymnasium, so it has an environment of its own.
-    "sbx": [
-        "stable-baselines3==2.9.2",
-        "sb3-contrib==2.9.2",
-        "sbx-rl==0.28.0",
-        "cpprb",
-        "ale-py",
-        "opencv-python-headless",
-        *_ENVIRONMENTS,
-    ],
+    "sbx": [*_SB3, "sbx-rl==0.28.0", "cpprb", "ale-py", "opencv-python-headless", *_ENVIRONMENTS],
     "ray": ["ray[rllib]==2.61.0", "psutil", *_ENVIRONMENTS],
-    "rltools": ["rltools[mkl]==2.2.1", "gymnasium", "packaging", *_ENVIRONMENTS],  # It must not meet PyTorch.
+    "rltools": ["rltools[mkl]==2.2.1", "gymnasium", "packaging", *_ENVIRONMENTS],  # It conflicts with PyTorch.
 }
-_OF_2019 = [
+_SB2_PACKAGES = [
     "tensorflow==1.15.5", "protobuf<3.21", "stable-baselines==2.10.2", "gym==0.15.4", "box2d-py==2.3.8",
     "atari-py==0.2.6", "opencv-python<4.6", "gymnasium==0.26.3", "mujoco==2.3.3", "imageio",
 ]  # fmt: skip
 
 
-def python_for(side: str, folder: Path) -> str:
-    """The interpreter that has this library, installed under `folder` on first use."""
-    if side in OURS:
+def python_for(library: str, folder: Path) -> str:
+    """Return an interpreter that has the library, which is installed under `folder` on first use."""
+    if library in ("graphrl", "one-process", "baseline"):
         return sys.executable
-    if side == "sb2":
-        return _python_of_2019(folder / "sb2")
-    module = {"rllib": "ray", "rltools": "rltools"}.get(side, "sbx")
+    if library == "sb2":
+        return _sb2_python(folder / "sb2")
+    module = {"rllib": "ray", "rltools": "rltools"}.get(library, "sbx")
     python = folder / module / "bin" / "python"
     if not list((folder / module).glob(f"lib/*/site-packages/{module}")):
         subprocess.run([sys.executable, "-m", "venv", folder / module], check=True)
-        for packages in (*[["torch==2.13.0"]] * (module != "rltools"), _PACKAGES[module]):
-            subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
-    return str(python)
+        install = [str(python), "-m", "pip", "install", "--quiet"]
+        if module != "rltools":
+            subprocess.run([*install, "torch==2.13.0"], check=True)
+        subprocess.run([*install, *_PACKAGES[module]], check=True)
+    return str(python.absolute())
 
 
-def _python_of_2019(prefix: Path) -> str:
-    """TensorFlow 1.15 needs Python 3.7, and Stable-Baselines' TRPO and DDPG need MPI. Both come from conda-forge."""
+def _sb2_python(prefix: Path) -> str:
+    """Install Stable-Baselines 2. Python 3.7, and MPI for its TRPO and DDPG, come from conda-forge."""
     python = prefix / "bin" / "python"
     if not list(prefix.glob("lib/*/site-packages/stable_baselines")):
         if not shutil.which("micromamba"):
             sys.exit("Stable-Baselines 2 needs Python 3.7. Install micromamba, which fetches it.")
         create = ["micromamba", "create", "--yes", "--quiet", "--channel=conda-forge", "--override-channels"]
         subprocess.run([*create, f"--prefix={prefix}", "python=3.7", "pip", "mpi4py", "mpich"], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", "--prefer-binary", *_OF_2019], check=True)
-    return str(python)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "--prefer-binary", *_SB2_PACKAGES], check=True)
+    return str(python.absolute())
 
 
-def baselines_model(library: str, algo: str, env_id: str, settings: dict[str, Any], seed: int = 0) -> Any:
-    """A Stable-Baselines3 or SBX model that does the work which these graphrl settings describe."""
+def sb3_model(library: str, algo: str, env_id: str, settings: dict[str, Any], seed: int = 0) -> Any:
+    """Return a Stable-Baselines3 or SBX model with the hyperparameters of these graphrl settings."""
     module = importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
     same = "batch_size buffer_size learning_starts train_freq gradient_steps learning_rate n_epochs gamma gae_lambda"
     options = {key: settings[key] for key in [*same.split(), "clip_range"] if key in settings}
@@ -82,19 +72,19 @@ def baselines_model(library: str, algo: str, env_id: str, settings: dict[str, An
         )
         options["exploration_initial_eps"] = options["exploration_final_eps"] = settings["epsilon"]
 
-    making = importlib.import_module("stable_baselines3.common.env_util")
+    env_util = importlib.import_module("stable_baselines3.common.env_util")
     if env_id.startswith("ALE/"):
         importlib.import_module("ale_py")
-        frames = making.make_atari_env(env_id, settings.get("num_envs", 1), seed=seed, env_kwargs={"frameskip": 1})
+        frames = env_util.make_atari_env(env_id, settings.get("num_envs", 1), seed=seed, env_kwargs={"frameskip": 1})
         env = importlib.import_module("stable_baselines3.common.vec_env").VecFrameStack(frames, 4)
     else:
-        env = making.make_vec_env(env_id, settings.get("num_envs", 1), seed=seed)
+        env = env_util.make_vec_env(env_id, settings.get("num_envs", 1), seed=seed)
     policy = "CnnPolicy" if env_id.startswith("ALE/") else "MlpPolicy"
     return getattr(module, algo.upper())(policy, env, seed=seed, **options)
 
 
 def rltools_state(algo: str, env_id: str, s: dict[str, Any]) -> Any:
-    """Its `step` is one environment step for SAC and TD3, and one iteration for PPO. g++ compiles it on first use."""
+    """Compile an RLtools trainer. Its `step` is one environment step for SAC and TD3, and one iteration for PPO."""
     gym = importlib.import_module("gymnasium")
     sizes = {"HIDDEN_DIM": s["hidden_sizes"][0], "NUM_LAYERS": len(s["hidden_sizes"]) + 1}
     sizes |= {"ACTIVATION_FUNCTION": "TANH"} if algo == "ppo" else {"BATCH_SIZE": s["batch_size"]}

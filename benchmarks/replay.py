@@ -1,10 +1,9 @@
-"""Prioritized replay at a million items, beside cpprb.
+"""Time a prioritized replay buffer of a million transitions, and cpprb's.
 
 python benchmarks/replay.py [PEERS_FOLDER]
 """
 
 import importlib
-import statistics
 import subprocess
 import sys
 import time
@@ -13,16 +12,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from peers import python_for
+from peers import PEERS_FOLDER, python_for
+from timing import summary
 
-HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parent))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # cpprb's environment does not have graphrl.
 
 SIZE, BATCH = 1_000_000, 256
 SHAPES = {"obs": (17,), "action": (6,), "reward": (), "discount": (), "next_obs": (17,)}
 
 
-def block(count: int) -> dict[str, np.ndarray]:
+def transitions(count: int) -> dict[str, np.ndarray]:
     return {name: np.ones((count, *shape), np.float32) for name, shape in SHAPES.items()}
 
 
@@ -38,9 +37,9 @@ def operations() -> dict[str, dict[str, Callable[[], Any]]]:
     theirs = importlib.import_module("cpprb").PrioritizedReplayBuffer(SIZE, layout, alpha=0.6)
     for _ in range(100):
         errors = rng.random(SIZE // 100)
-        ours.add(block(len(errors)), errors)
-        theirs.add(**block(len(errors)), priorities=errors)
-    one, many, errors = block(1), block(BATCH), rng.random(BATCH)
+        ours.add(transitions(len(errors)), errors)
+        theirs.add(**transitions(len(errors)), priorities=errors)
+    one, many, errors = transitions(1), transitions(BATCH), rng.random(BATCH)
 
     def slots() -> np.ndarray:
         return rng.integers(SIZE, size=BATCH)
@@ -63,17 +62,17 @@ def microseconds(operation: Callable[[], Any]) -> float:
     return (time.perf_counter() - start) / 500 * 1e6
 
 
-def beside_cpprb() -> None:
+def print_table() -> None:
     print("| µs | graphrl | cpprb |\n| --- | --- | --- |")
-    for name, sides in operations().items():
-        rounds = [[microseconds(operation) for operation in sides.values()] for _ in range(5)]
-        cells = [f"{statistics.median(t):.0f} ({min(t):.0f} to {max(t):.0f})" for t in zip(*rounds, strict=True)]
+    for name, by_library in operations().items():
+        rounds = [[microseconds(operation) for operation in by_library.values()] for _ in range(5)]
+        cells = map(summary, zip(*rounds, strict=True))
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
     if sys.argv[1:] == ["--inside"]:
-        beside_cpprb()
+        print_table()
     else:
-        peers = Path(sys.argv[1]) if sys.argv[1:] else HERE / ".peers"
+        peers = Path(sys.argv[1]) if sys.argv[1:] else PEERS_FOLDER
         subprocess.run([python_for("cpprb", peers), __file__, "--inside"], check=True)

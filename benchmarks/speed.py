@@ -1,182 +1,119 @@
-"""Steps per second of graphrl beside its peers. Run it on an idle machine.
+"""Measure the steps per second of graphrl and of other libraries. Run it on an idle machine.
 
-    python benchmarks/speed.py [WORKLOAD...] [--baseline CHECKOUT]
+    python benchmarks/speed.py [WORKLOAD...] [--no-peers] [--baseline CHECKOUT]
 
-The peers are installed into virtual environments of their own. The sides take turns at timed spans. A
-baseline is another checkout of graphrl, which runs in this environment.
-Every measurement goes into results/speed.json, from which the table is printed and docs/speed.png is drawn.
+The other libraries are installed into virtual environments of their own. Each library runs in its own process (see
+speed_runner.py), and they are timed alternately, so that a drift in the machine's speed affects all alike. The
+measurements go into results/speed.json, from which docs/generate.py fills the tables of the docs.
 """
 
 import argparse
 import contextlib
 import dataclasses
 import json
-import math
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
-from statistics import median
 from typing import Any
 
-from peers import NAMES, OURS, python_for
+from peers import PEERS_FOLDER, python_for
+from timing import summary
 from workloads import WORKLOADS
 
 HERE = Path(__file__).resolve().parent
-RESULTS, CHART = HERE / "results" / "speed.json", HERE.parent / "docs" / "speed.png"
+RESULTS = HERE / "results" / "speed.json"
 
-Runs = dict[str, list[dict[str, Any]]]  # By side.
+Measurement = dict[str, Any]
 
 
-class Side(contextlib.AbstractContextManager["Side"]):
-    """A library's process, which is idle until it is asked for a span."""
+class Runner(contextlib.AbstractContextManager["Runner"]):
+    """A process that has warmed one library up on one workload, and is idle between measurements."""
 
-    def __init__(self, name: str, workload: str, peers: Path | None, cores: list[int], *more: str) -> None:
-        self.name, self.workload = name, workload
-        command = [python_for(name, peers or HERE), str(HERE / "one_side.py"), name, workload, *more]
-        if name == "sb2":
-            command[1:] = "-Wignore", str(HERE / "sb2_side.py"), json.dumps(dataclasses.asdict(WORKLOADS[workload]))
-        start = time.perf_counter()
+    def __init__(self, library: str, workload: str, cores: list[int], args: argparse.Namespace) -> None:
+        self._library, self._workload = library, workload
+        checkout = args.baseline.resolve() if library == "baseline" else HERE.parent
+        script = [HERE / "speed_runner.py", library, workload, checkout]
+        if library == "sb2":
+            script = ["-Wignore", HERE / "speed_runner_sb2.py", json.dumps(dataclasses.asdict(WORKLOADS[workload]))]
         self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
+            [python_for(library, args.peers), *map(str, script)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
             preexec_fn=lambda: os.sched_setaffinity(0, cores),
-            cwd=more[0] if name == "baseline" else None,  # Its Ray workers import from there.
-        )  # fmt: skip
-        self._read()
-        self._start_up = time.perf_counter() - start
+            cwd=checkout,  # Ray workers import graphrl from there.
+        )
+        self._read_reply()
 
     def __exit__(self, *_: object) -> None:
         self._process.communicate()
 
-    def _read(self) -> dict[str, Any]:
-        for line in self._process.stdout or ():
-            if line.startswith("answer "):
-                return json.loads(line.removeprefix("answer "))
-        sys.exit(f"{self.name} failed on {self.workload}")
-
-    def span(self, threads: int) -> dict[str, Any]:
+    def measure(self, threads: int) -> Measurement:
         print(threads, file=self._process.stdin, flush=True)
-        result = self._read()
-        rate = WORKLOADS[self.workload].steps / result["seconds"]
-        print(f"  {self.workload} {self.name} on {threads}: {rate:.0f} steps/s", file=sys.stderr, flush=True)
-        return result | {"steps_per_second": rate, "threads": threads, "start_up": self._start_up}
+        reply = self._read_reply()
+        return reply | {"steps_per_second": WORKLOADS[self._workload].steps / reply["seconds"], "threads": threads}
+
+    def _read_reply(self) -> Measurement:
+        for line in self._process.stdout or ():
+            if line.startswith("reply "):
+                return json.loads(line.removeprefix("reply "))
+        sys.exit(f"{self._library} failed on {self._workload}")
 
 
-def compare(workload: str, peers: Path | None, repeats: int, baseline: Path | None) -> Runs:
-    """In the first round each peer runs on one thread and on all. The better span counts, and fixes its threads."""
-    cores, runs = sorted(os.sched_getaffinity(0)), Runs()
+def compare(workload: str, args: argparse.Namespace) -> dict[str, list[Measurement]]:
+    """Return each library's measurements. A peer first tries one thread and all cores, and then keeps the faster."""
+    cores, work = sorted(os.sched_getaffinity(0)), WORKLOADS[workload]
+    libraries = ["graphrl"]
+    if work.uses_subprocesses:
+        libraries.append("one-process")
+    if args.baseline:
+        libraries.append("baseline")
+    if not args.no_peers:
+        libraries += work.peers
+
     with contextlib.ExitStack() as stack:
-        options, work = {}, WORKLOADS[workload]
-        ours = ["graphrl", *["one-process"] * work.one_process, *["baseline"] * bool(baseline), "floor"]
-        for name in (*ours, *(work.peers if peers else ())):
-            more = [str(baseline and baseline.resolve())] * (name == "baseline")
-            side = stack.enter_context(Side(name, workload, peers, cores, *more))
-            options[name] = [(side, len(cores))]
-            if name in ("sbx", "sb2", "rltools"):  # These size their pools by the cores that the process starts with.
-                options[name].append((stack.enter_context(Side(name, workload, peers, cores[:1])), 1))
-            elif name in work.peers:
-                options[name].append((side, 1))
-        for _ in range(repeats):
-            for name, tries in options.items():
-                spans = [side.span(threads) for side, threads in tries]
-                best = max(range(len(spans)), key=lambda i: spans[i]["steps_per_second"])
-                options[name] = [tries[best]]
-                runs.setdefault(name, []).append(spans[best])
-    return runs
+        candidates = {}
+        for library in libraries:
+            runner = stack.enter_context(Runner(library, workload, cores, args))
+            candidates[library] = [(runner, len(cores))]
+            if library in ("sbx", "sb2", "rltools"):  # These size their thread pools when the process starts.
+                runner = stack.enter_context(Runner(library, workload, cores[:1], args))
+            if library in work.peers:
+                candidates[library].append((runner, 1))
+
+        results: dict[str, list[Measurement]] = {library: [] for library in libraries}
+        for _ in range(args.repeats):
+            for library in libraries:
+                tried = [(runner.measure(threads), runner) for runner, threads in candidates[library]]
+                best, runner = max(tried, key=lambda pair: pair[0]["steps_per_second"])
+                candidates[library] = [(runner, best["threads"])]
+                results[library].append(best)
+    return results
 
 
-def rates(runs: Runs, side: str) -> list[float]:
-    return [run["steps_per_second"] for run in runs[side]]
-
-
-def ratio(runs: Runs, *sides: str) -> float:
-    """To the fastest of these sides, or else of the peers."""
-    others = [median(rates(runs, side)) for side in sides or set(runs) - set(OURS)]
-    return median(rates(runs, "graphrl")) / max(others, default=math.nan)
-
-
-def print_tables(results: dict[str, Runs]) -> None:
-    sides = [side for side in NAMES if side not in OURS[1:] and any(side in runs for runs in results.values())]
-    print(f"| workload | {' | '.join(NAMES[side] for side in sides)} | ratio |")
-    print("| --- " * (len(sides) + 2) + "|")
-    for name, runs in results.items():
-        found = [rates(runs, side) if side in runs else None for side in sides]
-        cells = [f"{median(r):,.0f} ({min(r):,.0f} to {max(r):,.0f})" if r else "" for r in found]
-        print(f"| {name} | {' | '.join(cells)} | {ratio(runs):.2f} |")
-
-    print(
-        "\n| workload | other side | its steps per second | graphrl's ratio to it | its peak MB |\n"
-        + "| --- " * 5
-        + "|"
-    )
-    for name, runs in results.items():
-        for side in (side for side in OURS[1:-1] if side in runs):
-            r, peak = rates(runs, side), max(run["peak_mb"] for run in runs[side])
-            spread = f"{median(r):,.0f} ({min(r):,.0f} to {max(r):,.0f})"
-            print(f"| {name} | {NAMES[side]} | {spread} | {ratio(runs, side):.2f} | {peak:,.0f} |")
-
-    for name, runs in results.items():
-        for side in (
-            side for side in ("graphrl", "baseline") if "session" in runs.get(side, runs["floor"])[0]["phases"]
-        ):
-            outside = median(run["seconds"] - run["phases"]["session"] for run in runs[side])
-            alone = median(run["phases"]["environment"] for run in runs["floor"])
-            print(f"\n{name}, {side}: outside the session, {outside / alone:.2f} times ALE's batch stepping alone")
-
-    phases, floor = ("environment", "acting", "sampling", "updating", "waiting"), ("environment", "products")
-    print(f"\n| workload | {' | '.join(phases)} | floor: environment | floor: products | floor's ratio |")
-    print("| --- " * 9 + "|")
-    for name, runs in results.items():
-        spent, least = (
-            [1e6 * median(run["phases"][part] for run in runs[side]) / WORKLOADS[name].steps for part in parts]
-            for side, parts in (("graphrl", phases), ("floor", floor))
-        )
-        highest = ratio(runs) * 1e6 / median(rates(runs, "graphrl")) / sum(least)
-        print(f"| {name} | {' | '.join(f'{part:,.0f}' for part in (*spent, *least))} | {highest:.1f} |")
-
-    print("\n| workload | peak MB | start-up and warm-up, s |\n" + "| --- " * 3 + "|")
-    for name, runs in results.items():
-        ours = runs["graphrl"]
-        print(f"| {name} | {max(run['peak_mb'] for run in ours):,.0f} | {ours[0]['start_up']:.0f} |")
-
-
-def draw(results: dict[str, Runs]) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(7, 1.2 + 0.36 * len(results)), layout="constrained")
-    axes, names = figure.subplots(), list(results)
-    bars = axes.barh(names, [ratio(runs) for runs in results.values()], color="#4477aa")
-    axes.bar_label(bars, fmt="%.2f", padding=3)
-    axes.margins(x=0.1)
-    axes.axvline(1, color="#666666", linewidth=1)
-    axes.set_xlabel("steps per second, as a multiple of the fastest peer's")
-    axes.invert_yaxis()
-    figure.savefig(CHART, dpi=110)
+def store(workload: str, results: dict[str, list[Measurement]]) -> None:
+    rounded = json.loads(json.dumps(results), parse_float=lambda text: round(float(text), 4))
+    RESULTS.write_text(json.dumps(json.loads(RESULTS.read_text()) | {workload: rounded}) + "\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", help=f"any of: {' '.join(WORKLOADS)} (default: all)")
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--peers", type=Path, default=HERE / ".peers", help="the peers' virtual environments")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--peers", type=Path, default=PEERS_FOLDER, help="the folder of the peers' environments")
     parser.add_argument("--baseline", type=Path, help="another checkout of graphrl to time as well")
     parser.add_argument("--no-peers", action="store_true", help="time graphrl alone, and store nothing")
-    parser.add_argument("--print-only", action="store_true", help="measure nothing, and show the stored results")
     args = parser.parse_args()
     if unknown := set(args.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {unknown.pop()}")
-    if args.no_peers:
-        print_tables({name: compare(name, None, args.repeats, args.baseline) for name in args.workloads or WORKLOADS})
-        return
-    results: dict[str, Runs] = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    RESULTS.parent.mkdir(exist_ok=True)
-    for workload in () if args.print_only else args.workloads or WORKLOADS:
-        results[workload] = compare(workload, args.peers, args.repeats, args.baseline)
-        results = {name: results[name] for name in WORKLOADS if name in results}
-        RESULTS.write_text(json.dumps(json.loads(json.dumps(results), parse_float=lambda x: round(float(x), 4))) + "\n")
-    print_tables(results)
-    draw(results)
+    for workload in args.workloads or WORKLOADS:
+        results = compare(workload, args)
+        for library, measurements in results.items():
+            rates = [one["steps_per_second"] for one in measurements]
+            print(f"{workload}, {library}: {summary(rates)} steps per second", flush=True)
+        if not args.no_peers:
+            store(workload, results)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
-"""Seconds from starting Python until an agent has learned, beside both peers. Run it on an idle machine.
+"""Measure the seconds from starting Python until an agent reaches a target return. Run it on an idle machine.
 
     python benchmarks/time_to_target.py [--seeds N...]
 
-Every side has the settings of graphrl's preset, with constant rates. It is scored on the same 20 episodes at fixed
-steps, and the time that this takes is left out.
+graphrl, Stable-Baselines3 and SBX all use the hyperparameters of graphrl's presets, with constant learning rates. Each
+is evaluated on the same 20 episodes at fixed steps, and the evaluations' time is not counted.
 """
 
 import argparse
@@ -13,15 +13,13 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import median
 from typing import Any
 
-from peers import NAMES, baselines_model, python_for
-
-HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parent))
+from peers import PEERS_FOLDER, python_for, sb3_model
+from timing import summary
 
 EPISODES = 20
+# By algorithm: the environment, the target return, and the steps between evaluations.
 TASKS: dict[str, tuple[str, float, int]] = {"sac": ("Pendulum-v1", -200, 1000), "ppo": ("CartPole-v1", 475, 5120)}
 PRESETS: dict[str, dict[str, Any]] = {
     "sac": {"hidden_sizes": [256, 256], "learning_rate": 1e-3, "learning_starts": 1000, "batch_size": 256},
@@ -33,13 +31,13 @@ PRESETS: dict[str, dict[str, Any]] = {
 MAX_STEPS = 200_000
 
 
-class Judge:
-    """Prints the steps and the time, by the system's clock, once a policy has reached the target."""
+class TargetCheck:
+    """Evaluates a policy. Once that reaches the target, it prints the system time, less the time spent evaluating."""
 
     def __init__(self, algo: str) -> None:
         (self.env_id, self.target, self.period), self.spent = TASKS[algo], 0.0
 
-    def reached(self, step: int, act: Callable[[Any], Any]) -> bool:
+    def reached(self, act: Callable[[Any], Any]) -> bool:
         import gymnasium as gym
 
         start, total, env = time.time(), 0.0, gym.make(self.env_id)
@@ -49,7 +47,7 @@ class Judge:
                 obs, reward, terminated, truncated, _ = env.step(act(obs))
                 total, done = total + float(reward), terminated or truncated
         if total / EPISODES >= self.target:
-            print("reached", step, start - self.spent, flush=True)
+            print("reached", start - self.spent, flush=True)
         self.spent += time.time() - start
         return total / EPISODES >= self.target
 
@@ -59,10 +57,10 @@ def train_graphrl(algo: str, seed: int) -> None:
     from graphrl.extend import Callback
     from graphrl.training import launch, plan, resolve
 
-    kind: Any = plan.RolloutPlan if algo == "ppo" else plan.ReplayPlan
-    judge, loops, build = Judge(algo), [], kind.build_loop
+    plan_class: Any = plan.RolloutPlan if algo == "ppo" else plan.ReplayPlan
+    check, loops, build = TargetCheck(algo), [], plan_class.build_loop
 
-    def remembered(self: Any) -> Any:  # The judge needs the live policy, which a callback does not get.
+    def build_and_keep(self: Any) -> Any:  # A callback has no access to the live policy.
         loops.append(build(self))
         return loops[0]
 
@@ -71,46 +69,39 @@ def train_graphrl(algo: str, seed: int) -> None:
 
     class Stop(Callback):
         def on_log(self, row: Any) -> bool:
-            return judge.reached(row["step"], act)
+            return check.reached(act)
 
-    kind.build_loop = remembered
-    watching = {"log_freq": judge.period, "eval_freq": 0, "eval_episodes": 1, "total_timesteps": MAX_STEPS}
-    settings = resolve.resolve([Layer("benchmark", {"algo": algo, "seed": seed, **PRESETS[algo], **watching})])
+    plan_class.build_loop = build_and_keep
+    logging = {"log_freq": check.period, "eval_freq": 0, "eval_episodes": 1, "total_timesteps": MAX_STEPS}
+    settings = resolve.resolve([Layer("benchmark", {"algo": algo, "seed": seed, **PRESETS[algo], **logging})])
     with tempfile.TemporaryDirectory() as out:
         launch.start(settings, out=out, callbacks=[Stop()])
 
 
-def train_peer(side: str, algo: str, seed: int) -> None:
-    judge = Judge(algo)
-    model = baselines_model(side, algo, judge.env_id, PRESETS[algo], seed)
-    for step in range(judge.period, MAX_STEPS, judge.period):
-        model.learn(judge.period, reset_num_timesteps=False)
-        if judge.reached(step, lambda obs: model.predict(obs, deterministic=True)[0]):
+def train_peer(library: str, algo: str, seed: int) -> None:
+    check = TargetCheck(algo)
+    model = sb3_model(library, algo, check.env_id, PRESETS[algo], seed)
+    for _ in range(check.period, MAX_STEPS, check.period):
+        model.learn(check.period, reset_num_timesteps=False)
+        if check.reached(lambda obs: model.predict(obs, deterministic=True)[0]):
             return
 
 
-def measure(side: str, algo: str, seed: int, peers: Path) -> tuple[float, int]:
-    command, start = [python_for(side, peers), __file__, "--inside", side, algo, str(seed)], time.time()
+def seconds_to_target(library: str, algo: str, seed: int, peers: Path) -> float:
+    command, start = [python_for(library, peers), __file__, "--inside", library, algo, str(seed)], time.time()
     words = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.split()
-    return (float(words[-1]) - start, int(words[-2])) if "reached" in words else (float("inf"), MAX_STEPS)
+    return float(words[-1]) - start if "reached" in words else float("inf")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--peers", type=Path, default=HERE / ".peers", help="the peers' virtual environments")
-    args, sides = parser.parse_args(), ("graphrl", "sb3", "sbx")
-    print(
-        f"| seconds: median (each seed, at its step) | {' | '.join(NAMES[side] for side in sides)} |\n"
-        + "| --- " * 4
-        + "|"
-    )
+    parser.add_argument("--peers", type=Path, default=PEERS_FOLDER, help="the folder of the peers' environments")
+    args, libraries = parser.parse_args(), ("graphrl", "sb3", "sbx")
+    print(f"| seconds | {' | '.join(libraries)} |\n| --- | --- | --- | --- |")
     for algo, (env_id, target, _) in TASKS.items():
-        rounds = [[measure(side, algo, seed, args.peers) for side in sides] for seed in args.seeds]
-        cells = [
-            f"{median(s for s, _ in runs):.0f} ({', '.join(f'{s:.0f} at {step:,}' for s, step in runs)})"
-            for runs in zip(*rounds, strict=True)
-        ]
+        rounds = [[seconds_to_target(library, algo, seed, args.peers) for library in libraries] for seed in args.seeds]
+        cells = map(summary, zip(*rounds, strict=True))
         print(f"| {algo} to {target:g} on {env_id} | {' | '.join(cells)} |", flush=True)
 
 

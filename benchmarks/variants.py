@@ -1,81 +1,48 @@
-"""graphrl against itself: the replay's size, the run's length, bfloat16 and the shortcuts. Run it on an idle machine.
+"""Measure how graphrl's speed depends on its fast paths, the replay buffer's size and the precision.
 
-python benchmarks/variants.py
+python benchmarks/variants.py    # on an idle machine
 """
 
 import contextlib
-import tempfile
-import time
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import psutil
-from loops import rate, spread, started
+from timing import steps_per_second, summary, training_loop
 from workloads import WORKLOADS
 
-import graphrl
-from graphrl.extend import Callback
+
+def workload_loop(workload: str, **changes: Any) -> contextlib.AbstractContextManager[Any]:
+    work = WORKLOADS[workload]
+    return training_loop(algo=work.algo, env=work.env, **work.settings | changes)
 
 
-def take_turns(variants: dict[str, tuple[str, dict[str, Any]]]) -> None:
-    """Each variant is a workload with some changes. Its replay is filled with copies of its first items."""
+def compare_fast_path(workload: str) -> None:
+    with workload_loop(workload) as fast, workload_loop(workload) as plain:
+        plain.horizon, plain.collector.envs.can_run = 0, False  # These turn both fast paths off.
+        steps = WORKLOADS[workload].steps
+        rounds = [[steps_per_second(loop, steps=steps) for loop in (fast, plain)] for _ in range(10)]
+    with_it, without_it = zip(*rounds[1:], strict=True)  # The first round is the warm-up.
+    print(f"{workload}: {summary(with_it)} with its fast path, {summary(without_it)} without", flush=True)
+
+
+def compare_settings(workload: str, *variants: dict[str, Any]) -> None:
+    """Time the variants alternately. Their replay buffers are first filled with copies of their first transitions."""
     with contextlib.ExitStack() as stack:
-        loops = {}
-        for name, (workload, changes) in variants.items():
-            work = WORKLOADS[workload]
-            loop = loops[name] = stack.enter_context(started(algo=work.algo, env=work.env, **work.settings | changes))
-            rate(loop, 0.5)
+        loops = [stack.enter_context(workload_loop(workload, **changes)) for changes in variants]
+        for loop in loops:
+            steps_per_second(loop, seconds=0.5)
             items = {key: np.array(rows) for key, rows in loop.replay.get_state()["columns"].items()}
             while len(loop.replay) < loop.replay.capacity:
                 loop.replay.add(items)
-        rounds = [{name: rate(loop, 0.7) for name, loop in loops.items()} for _ in range(7)]
-    for name in variants:
-        print(f"| {name} | {spread([rates[name] for rates in rounds])} |", flush=True)
-
-
-def shortcuts() -> None:
-    """The loops' second forms beside their plain ones."""
-    for workload in ("ppo-1env", "dqn-step"):
-        work = WORKLOADS[workload]
-        with contextlib.ExitStack() as stack:
-            fast, plain = (stack.enter_context(started(algo=work.algo, env=work.env, **work.settings)) for _ in "ab")
-            plain.horizon, plain.collector.envs.can_run = 0, False
-            rounds = [[timed(loop, work.steps) for loop in (fast, plain)] for _ in range(10)][1:]
-        print(f"| {workload} | {' | '.join(spread(list(rates)) for rates in zip(*rounds, strict=True))} |", flush=True)
-
-
-def timed(loop: Any, steps: int) -> float:
-    start, last = time.perf_counter(), loop.steps + steps
-    while loop.steps < last:
-        loop.advance()
-    return steps / (time.perf_counter() - start)
-
-
-def long_run() -> None:
-    """One whole run, whose small replay is full before the first mark."""
-    marks = {}
-
-    class Marks(Callback):
-        def on_log(self, row: Mapping[str, float | None]) -> None:
-            marks[row["step"]] = time.perf_counter(), psutil.Process().memory_info().rss / 2**20
-
-    work = WORKLOADS["dqn-step"]
-    settings: dict[str, Any] = work.settings | {"buffer_size": 2000, "eval_freq": 0, "total_timesteps": 105_000}
-    with tempfile.TemporaryDirectory() as out:
-        graphrl.train(work.algo, "CartPole-v1", out=out, quiet=True, callbacks=[Marks()], **settings)
-    print("\n| steps after the first 5,000 | seconds | MB |\n| --- | --- | --- |")
-    for steps in (10_000, 100_000):
-        print(f"| {steps:,} | {marks[5000 + steps][0] - marks[5000][0]:.2f} | {marks[5000 + steps][1]:.0f} |")
+        rounds = [[steps_per_second(loop, seconds=0.7) for loop in loops] for _ in range(7)]
+    for changes, rates in zip(variants, zip(*rounds, strict=True), strict=True):
+        print(f"{workload} with {changes}: {summary(rates)}", flush=True)
 
 
 if __name__ == "__main__":
-    print("| workload | with its shortcut | without |\n| --- | --- | --- |")
-    shortcuts()
-    long_run()
-    print("\n| variant | steps/s |\n| --- | --- |")
+    print("Steps per second: the median, and the range")
+    compare_fast_path("ppo-1env")
+    compare_fast_path("dqn-step")
     for prioritized in (False, True):
-        kind = "prioritized" if prioritized else "uniform"
-        sizes = {f"dqn-step, {size:,} items, {kind}": size for size in (100_000, 1_000_000)}
-        take_turns({name: ("dqn-step", {"buffer_size": n, "prioritized": prioritized}) for name, n in sizes.items()})
-    take_turns({f"sac-step, {kind}": ("sac-step", {"precision": kind}) for kind in ("float32", "bfloat16")})
+        compare_settings("dqn-step", *({"buffer_size": size, "prioritized": prioritized} for size in (10**5, 10**6)))
+    compare_settings("sac-step", {"precision": "float32"}, {"precision": "bfloat16"})

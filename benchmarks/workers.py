@@ -1,4 +1,4 @@
-"""What workers gain and cost. Run it on an idle machine.
+"""Measure how Ray workers change the training speed. Run it on an idle machine.
 
 python benchmarks/workers.py [PART...]
 """
@@ -13,18 +13,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from loops import rate, spread, started
+from timing import steps_per_second, summary, training_loop
 
 from graphrl.distributed import cluster
 
 HERE = Path(__file__).resolve().parent
-WAITING: dict[str, Any] = {"env": f"{HERE / 'waiting_env.py'}:Waiting", "env_kwargs": {"env_id": "CartPole-v1"}}
-LIGHT_DQN: dict[str, Any] = {  # A learner that is not the limit.
+SLOW_ENV: dict[str, Any] = {"env": f"{HERE / 'slow_env.py'}:SlowEnv", "env_kwargs": {"env_id": "CartPole-v1"}}
+LIGHT_DQN: dict[str, Any] = {  # Its learner is too light to be the bottleneck.
     "algo": "dqn", "num_envs": 1, "hidden_sizes": [64, 64], "train_freq": 25, "learning_starts": 0,
     "prioritized": True, "exploration_ladder": False,
 }  # fmt: skip
 _LONG = {"rollout_steps": 1024, "n_epochs": 10, "num_envs": 1}
-GAINS: dict[str, dict[str, Any]] = {
+PPO_TASKS: dict[str, dict[str, Any]] = {
     "HalfCheetah, batch 512": _LONG | {"env": "HalfCheetah-v5", "batch_size": 512},
     "BipedalWalker, batch 512": _LONG | {"env": "BipedalWalker-v3", "batch_size": 512},
     "HalfCheetah, batch 64": _LONG | {"env": "HalfCheetah-v5", "batch_size": 64},
@@ -34,87 +34,62 @@ GAINS: dict[str, dict[str, Any]] = {
 }
 
 
-def steady_rate(seconds: float = 2, **settings: Any) -> tuple[float, str]:
-    """The median of three spans after a first one, and the same with its range as text."""
-    with started(**settings) as loop:
-        rates = [rate(loop, seconds) for _ in range(4)][1:]
-    return statistics.median(rates), spread(rates)
+def steady_rates(loop: Any, seconds: float) -> list[float]:
+    """Return three measurements of the steps per second, after a warm-up of the same length."""
+    return [steps_per_second(loop, seconds=seconds) for _ in range(4)][1:]
 
 
 def scaling(counts: tuple[int, ...], **settings: Any) -> None:
-    print("| workers | steps/s | times one worker |\n| --- | --- | --- |")
-    alone = None
+    print("| workers | steps/s |\n| --- | --- |")
     for workers in counts:
-        median, text = steady_rate(workers=workers, **WAITING, **settings)
-        alone = alone or median
-        print(f"| {workers} | {text} | {median / alone:.2f} |", flush=True)
+        with training_loop(workers=workers, **SLOW_ENV, **settings) as loop:
+            print(f"| {workers} | {summary(steady_rates(loop, 2))} |", flush=True)
 
 
-def gains(*names: str) -> None:
-    """Both sides have the settings that the run with workers resolves to, and as many environments. They take turns."""
+def gains() -> None:
+    """Time PPO with and without two workers, alternately, with the same hyperparameters and number of environments."""
     print("| task | no workers | 2 workers | ratio |\n| --- | --- | --- | --- |")
-    for name in names or GAINS:
-        with started(algo="ppo", workers=2, **GAINS[name]) as team:
-            s = team.settings
+    for name, task in PPO_TASKS.items():
+        with training_loop(algo="ppo", workers=2, **task) as distributed:
+            s = distributed.settings
             same = {key: s.plain()[key] for key in ("rollout_steps", "batch_size", "n_epochs", "learning_rate")}
-            with started(algo="ppo", env=s.env, num_envs=s.all_envs, **same) as alone:
+            with training_loop(algo="ppo", env=s.env, num_envs=s.all_envs, **same) as local:
                 steps = max(8192, s.all_envs * s.rollout_steps)
-                spans = [[_timed(loop, steps) for loop in (alone, team)] for _ in range(8)][1:]
-        without, with_two = ([span[i] for span in spans] for i in (0, 1))
+                rounds = [[steps_per_second(loop, steps=steps) for loop in (local, distributed)] for _ in range(8)]
+        without, with_two = zip(*rounds[1:], strict=True)  # The first round is the warm-up.
         ratio = statistics.median(with_two) / statistics.median(without)
-        print(f"| {name} | {spread(without)} | {spread(with_two)} | {ratio:.2f} |", flush=True)
-
-
-def _timed(loop: Any, steps: int) -> float:
-    start, first = time.perf_counter(), loop.steps
-    while loop.steps < first + steps:
-        loop.advance()
-    return (loop.steps - first) / (time.perf_counter() - start)
+        print(f"| {name} | {summary(without)} | {summary(with_two)} | {ratio:.2f} |", flush=True)
 
 
 def round_trips() -> None:
-    """Whole updates on one sample from each worker, so that nearly all of their time is the exchange. The learner's own
-    processor time follows in brackets."""
+    """Time updates on one sample per worker, which are nearly all communication. The learner's CPU time follows."""
     counts = (1, 2, 4, 8)
     print(f"| weights | {' | '.join(f'ms with {count}' for count in counts)} |\n" + "| --- " * 5 + "|")
     for width, epochs in ((66, 200), (704, 10)):
         cells, settings = [], {"hidden_sizes": [width, width], "initializer": "fan_in", "rollout_steps": 1}
         for count in counts:
-            with started(algo="ppo", workers=count, num_envs=1, batch_size=count, n_epochs=epochs, **settings) as loop:
-                marks = [(loop.advance() is None or loop.seconds_in_epochs, time.thread_time()) for _ in range(6)]
+            settings |= {"workers": count, "batch_size": count, "n_epochs": epochs}
+            with training_loop(algo="ppo", num_envs=1, **settings) as loop:
+                marks = []
+                for _ in range(6):
+                    loop.advance()
+                    marks.append((loop.seconds_in_epochs, time.thread_time()))
             whole, learner = 1000 * np.median(np.diff(marks, axis=0), axis=0) / epochs
             cells.append(f"{whole:.2f} ({learner:.2f})")
         print(f"| {loop.model.weight_count:,} | {' | '.join(cells)} |", flush=True)
 
 
 def slow_worker() -> None:
-    """With a tenth of one worker's speed left, 8 workers are worth 7.1."""
-    print("| free-running | steps/s | share of the first |\n| --- | --- | --- |")
+    """Slow one of 8 free-running workers down tenfold. Ideally, the speed falls to that of 7.1 workers."""
     with tempfile.TemporaryDirectory() as scratch:
-        ticket = Path(scratch, "ticket")
-        settings = WAITING | LIGHT_DQN | {"env_kwargs": WAITING["env_kwargs"] | {"ticket": str(ticket)}}
-        with started(workers=8, worker_mode="free_running", **settings) as loop:
-            even = [rate(loop, 4) for _ in range(4)][1:]
-            ticket.touch()
-            uneven = [rate(loop, 4) for _ in range(4)][1:]
-        if ticket.exists():
-            sys.exit("no worker was slowed down")
-    for name, rates in (("8 equal workers", even), ("one of them 10 times slower", uneven)):
-        print(f"| {name} | {spread(rates)} | {statistics.median(rates) / statistics.median(even):.3f} |", flush=True)
-
-
-def long_episode() -> None:
-    """Seconds for the first and the last tenth of one episode of 100,000 steps, in blocks of 50."""
-    settings = LIGHT_DQN | {"env": "MountainCar-v0", "env_kwargs": {"goal_velocity": 1}, "max_episode_steps": 10**6}
-    with started(**settings, workers=1, block_steps=50) as loop:
-        loop.advance()
-        marks = [time.perf_counter()]
-        for tenth in range(1, 11):
-            while loop.steps < 10_000 * tenth + 50:
-                assert not loop.advance(), "an episode has ended"
-            marks.append(time.perf_counter())
-    first, *_, last = np.diff(marks)
-    print(f"first {first:.2f} s, last {last:.2f} s: {last / first:.2f} times")
+        trigger = Path(scratch, "slow-down")
+        settings = SLOW_ENV | LIGHT_DQN | {"env_kwargs": SLOW_ENV["env_kwargs"] | {"trigger": str(trigger)}}
+        with training_loop(workers=8, worker_mode="free_running", **settings) as loop:
+            print(f"8 equal workers: {summary(steady_rates(loop, 4))} steps/s", flush=True)
+            trigger.touch()
+            print(f"one of them 10 times slower: {summary(steady_rates(loop, 4))} steps/s", flush=True)
+        if trigger.exists():
+            sys.exit("No worker was slowed down.")
 
 
 PARTS: dict[str, Callable[[], None]] = {
@@ -123,7 +98,6 @@ PARTS: dict[str, Callable[[], None]] = {
     "apex-scaling": lambda: scaling((1, 8), **LIGHT_DQN),
     "apex-slow-worker": slow_worker,
     "round-trips": round_trips,
-    "long-episode": long_episode,
 }
 
 

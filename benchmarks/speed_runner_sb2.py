@@ -1,6 +1,6 @@
-"""one_side.py for Stable-Baselines 2, which runs under Python 3.7. The argument is a workload as JSON.
+"""The counterpart of speed_runner.py for Stable-Baselines 2, under Python 3.7. Its argument is a workload as JSON.
 
-The original MuJoCo is in no registry, so HalfCheetah is the v4 of gymnasium 0.26. The others are gym 0.15's.
+The original MuJoCo cannot be installed with pip, so HalfCheetah is gymnasium 0.26's v4. The others are gym 0.15's.
 """
 
 import importlib
@@ -17,7 +17,7 @@ def make_env(env_id: str) -> Any:
         return gym.make(env_id.replace("LunarLander-v3", "LunarLander-v2"))
     inner = importlib.import_module("gymnasium").make("HalfCheetah-v4", disable_env_checker=True)
 
-    class Old(gym.Env):  # type: ignore[misc]
+    class OldGymHalfCheetah(gym.Env):  # type: ignore[misc]
         observation_space = gym.spaces.Box(inner.observation_space.low, inner.observation_space.high)
         action_space = gym.spaces.Box(inner.action_space.low, inner.action_space.high)
 
@@ -28,7 +28,7 @@ def make_env(env_id: str) -> Any:
             obs, reward, terminated, truncated, info = inner.step(action)
             return obs, reward, terminated or truncated, info
 
-    return Old()
+    return OldGymHalfCheetah()
 
 
 def make_model(algo: str, env_id: str, s: Any) -> Any:
@@ -56,8 +56,8 @@ if __name__ == "__main__":
     work = json.loads(sys.argv[1])
     model = make_model(work["algo"], work["env"], work["settings"])
     model.learn(work["warm_up"])
-    print("answer {}", flush=True)
+    print("reply {}", flush=True)
     while sys.stdin.readline():
         start = time.perf_counter()
         model.learn(work["steps"], reset_num_timesteps=False)
-        print("answer", json.dumps({"seconds": time.perf_counter() - start}), flush=True)
+        print("reply", json.dumps({"seconds": time.perf_counter() - start}), flush=True)
