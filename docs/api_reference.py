@@ -1,8 +1,9 @@
-"""The API reference, from the docstrings."""
+"""Build the API reference from the docstrings."""
 
 import inspect
 import re
 import textwrap
+import types
 from typing import Any
 
 import graphrl
@@ -31,25 +32,28 @@ def page(notice: str) -> str:
         "Functions are attributes of `graphrl`, except in the last section, and `__version__` is its version. "
         "[Python](python.md) shows them in use, and [Extending](extending.md) describes the base classes.",
     ]
-    for title, things in SECTIONS.items():
-        parts += [f"## {title}", *(part for thing in things for part in _entry(thing, thing.__name__, "###"))]
+    for title, objects in SECTIONS.items():
+        parts += [f"## {title}", *(part for obj in objects for part in _entry(obj, obj.__name__, "###"))]
     return "\n\n".join(parts) + "\n"
 
 
-def _entry(thing: Any, name: str, level: str) -> list[str]:
+def _entry(obj: Any, name: str, level: str) -> list[str]:
+    """Return the paragraphs for a function, or for a class and its documented public members."""
     parts = [f"{level} `{name}`"]
-    if inspect.isfunction(thing):
-        bare = [p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values() if p.name != "self"]
-        call = textwrap.fill(f"{thing.__name__}{inspect.Signature(bare)}", 110, subsequent_indent="    ")
+    if inspect.isfunction(obj):
+        bare = [p.replace(annotation=p.empty) for p in inspect.signature(obj).parameters.values() if p.name != "self"]
+        call = textwrap.fill(f"{obj.__name__}{inspect.Signature(bare)}", 110, subsequent_indent="    ")
         parts.append(f"```text\n{call}\n```")
-    parts += map(_paragraph, (inspect.getdoc(thing) or "").split("\n\n"))
-    for key, member in vars(thing).items() if inspect.isclass(thing) else ():
-        if not key.startswith("_") and isinstance(member, property | type(_entry)) and member.__doc__:
+    parts += map(_paragraph, (inspect.getdoc(obj) or "").split("\n\n"))
+    members = vars(obj) if inspect.isclass(obj) else {}
+    for key, member in members.items():
+        if not key.startswith("_") and isinstance(member, property | types.FunctionType) and member.__doc__:
             parts += _entry(member, f"{name}.{key}", "####")
     return parts
 
 
 def _paragraph(text: str) -> str:
+    """Convert a paragraph of a docstring to Markdown, in which `Args:` and `Attributes:` become tables."""
     title, _, body = text.partition("\n")
     if title == "Returns:":
         return f"**Returns:** {' '.join(body.split())}"

@@ -1,4 +1,4 @@
-# The settings of RL Baselines3 Zoo, which uses TensorFlow 1's RMSProp here. A step is 4 of the emulator's frames.
+# The settings of RL Baselines3 Zoo, which uses TensorFlow 1's RMSProp here. One step is 4 emulator frames.
 preset_for: [ALE/*, "*NoFrameskip-v4"]
 env: ALE/Pong-v5
 atari_preprocessing: true

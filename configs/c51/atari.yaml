@@ -1,4 +1,4 @@
-# The Nature network on stacks of 4 frames, with the paper's 51 atoms and Adam. A step is 4 of the emulator's frames.
+# The Nature network on stacks of 4 frames, with the paper's 51 atoms and Adam. One step is 4 emulator frames.
 preset_for: [ALE/*, "*NoFrameskip-v4"]
 env: ALE/Pong-v5
 atari_preprocessing: true

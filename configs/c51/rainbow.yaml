@@ -1,5 +1,5 @@
 # The five additions to C51 that make Rainbow, with the paper's values for them. It names no environment, and leaves
-# the support, the learning rate and the replay's size to the environment's preset.
+# the range of returns, the learning rate and the buffer's size to the environment's preset.
 hidden_sizes: [512]
 double_q: true
 dueling: true

@@ -1,4 +1,4 @@
-# The support fits returns of up to 15 a step.
+# v_max covers the discounted return of a reward of up to 15 per step.
 preset_for: [HalfCheetah-v*, Hopper-v*, Walker2d-v*, Ant-v*, Humanoid-v*, HumanoidStandup-v*, Swimmer-v*, Reacher-v*, Pusher-v*, InvertedPendulum-v*, InvertedDoublePendulum-v*]
 env: HalfCheetah-v5
 total_timesteps: 1_000_000

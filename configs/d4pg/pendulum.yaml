@@ -1,5 +1,5 @@
-# No reward is above 0, so the support ends there. An episode's return depends mostly on where it starts, so an
-# evaluation takes 100 of them.
+# No reward is positive, so v_max is 0. An episode's return depends mostly on its initial state, so an evaluation plays
+# 100 episodes.
 preset_for: [Pendulum-v1, Pendulum-v0]
 env: Pendulum-v1
 total_timesteps: 30_000

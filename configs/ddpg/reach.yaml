@@ -1,4 +1,4 @@
-# Hindsight replay on the built-in goal environment.
+# Hindsight experience replay on the built-in goal environment.
 preset_for: [graphrl/Reach-v0]
 env: graphrl/Reach-v0
 total_timesteps: 10_000

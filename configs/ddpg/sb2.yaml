@@ -1,4 +1,4 @@
-# The defaults and conventions of DDPG in Stable-Baselines 2.10, which explores only with the noise that it is given.
+# The defaults and conventions of DDPG in Stable-Baselines 2.10, which adds no exploration noise by default.
 standalone: true
 hidden_sizes: [64, 64]
 initializer: xavier
@@ -11,7 +11,7 @@ tau: 0.001
 buffer_size: 50_000
 batch_size: 128
 random_steps: 0
-learning_starts: 127  # It waits for one batch.
+learning_starts: 127  # The library waits until the buffer holds one batch.
 train_freq: 100
 gradient_steps: 50
 noise: gaussian

@@ -1,4 +1,4 @@
-# The defaults and conventions of DDPG in Stable-Baselines3 2.9, which explores only with the noise that it is given.
+# The defaults and conventions of DDPG in Stable-Baselines3 2.9, which adds no exploration noise by default.
 standalone: true
 hidden_sizes: [400, 300]
 learning_rate: 1e-3

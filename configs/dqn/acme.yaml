@@ -1,4 +1,4 @@
-# The defaults of Acme's TensorFlow DQN. It names no environment: lay it over one with --config.
+# The defaults of Acme's TensorFlow DQN. Use it on any environment with --config.
 double_q: true
 huber_delta: 1
 reward_clip: 1

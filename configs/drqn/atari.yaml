@@ -1,4 +1,4 @@
-# Single frames into an LSTM. A step is 4 of the emulator's frames. For R2D2, add --config r2d2.
+# An LSTM reads single frames. One step is 4 emulator frames. For R2D2, add --config r2d2.
 preset_for: [ALE/*, "*NoFrameskip-v4"]
 env: ALE/Pong-v5
 atari_preprocessing: true

@@ -14,4 +14,4 @@ target_period: 100
 epsilon: [[0, 1], [15%, 0.1], [100%, 0.02]]
 eval_freq: 5000
 eval_episodes: 200
-with_keypoints: {total_timesteps: 40_000, store_keypoints: true}  # It need not learn to see.
+with_keypoints: {total_timesteps: 40_000, store_keypoints: true}  # No CNN has to be learned.

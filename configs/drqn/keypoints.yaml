@@ -1,4 +1,4 @@
-# The agent of Gopalakrishnan et al. (2021, arXiv:2011.12930). Give it a model with --set keypoints=DIR.
+# The agent of Gopalakrishnan et al. (2021, arXiv:2011.12930). Pass a keypoint model with --set keypoints=DIR.
 lstm_size: 128
 sequence_length: 8
 burn_in: 0

@@ -1,4 +1,4 @@
-# The sequences, loss and priorities of Acme's JAX R2D2, with a smaller replay. It names no environment.
+# The sequences, loss and priorities of Acme's JAX R2D2, with a smaller replay buffer. Use it with --config.
 burn_in: 40
 sequence_length: 80
 sequence_period: 40

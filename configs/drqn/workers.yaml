@@ -1,4 +1,4 @@
-# Lies under any other preset when there are workers: the exploration and the priorities of Ape-X.
+# Ape-X's exploration and prioritized replay. This applies with --workers, and any other preset overrides it.
 num_envs: 2
 exploration_ladder: true
 prioritized: true

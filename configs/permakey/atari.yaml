@@ -4,6 +4,6 @@ atari_preprocessing: true
 subtract_background: true
 soft_heatmaps: [[0, 1], [50%, 0]]
 keypoint_loss: uncovered
-heatmap_std: 0.18  # One keypoint then covers the errors around a ball, and leaves the others free.
+heatmap_std: 0.18  # One keypoint then covers all the prediction errors around a ball, and frees the other keypoints.
 batch_size: 8
 total_timesteps: 2000

@@ -1,5 +1,5 @@
-# The sizes and the loss of the authors' code, for a GPU. Its rate falls by 15% every 10,000 updates, and it stops
-# early by a validation loss. Its heatmap exp(-d^2 / 0.12^2) has a deviation of 0.12 / sqrt(2).
+# The networks and the loss of the authors' code, for a GPU. There, the learning rate falls by 15% every 10,000 updates,
+# and a validation loss stops training early. The heatmap exp(-d^2 / 0.12^2) has a standard deviation of 0.12 / sqrt(2).
 networks: paper
 subtract_background: false
 soft_heatmaps: 0

@@ -1,4 +1,4 @@
-# The settings of RL Baselines3 Zoo. Its minibatch is the whole rollout, which suits workers too.
+# The settings of RL Baselines3 Zoo. The minibatch is the whole rollout, which also suits --workers.
 preset_for: [CartPole-v1]
 env: CartPole-v1
 total_timesteps: 100_000

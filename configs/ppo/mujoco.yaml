@@ -1,4 +1,4 @@
-# The settings of OpenAI Baselines' ppo2, whose value term is a quarter of the clipped squared error.
+# The settings of OpenAI Baselines' ppo2, whose vf_coef of 0.5 weights half the squared error.
 preset_for: [HalfCheetah-v*, Hopper-v*, Walker2d-v*, Ant-v*, Humanoid-v*, HumanoidStandup-v*, Swimmer-v*, Reacher-v*, Pusher-v*, InvertedPendulum-v*, InvertedDoublePendulum-v*]
 env: HalfCheetah-v5
 total_timesteps: 1_000_000

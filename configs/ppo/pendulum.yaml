@@ -1,4 +1,4 @@
-# The settings of RL Baselines3 Zoo, with Gaussian noise in place of its state-dependent exploration, and longer.
+# The settings of RL Baselines3 Zoo, with Gaussian noise instead of gSDE, and with more steps.
 preset_for: [Pendulum-v1, Pendulum-v0]
 env: Pendulum-v1
 total_timesteps: 200_000

@@ -1,4 +1,4 @@
-# The defaults and conventions of PPO2 in Stable-Baselines 2.10, whose value term is a quarter of the clipped squared error.
+# The defaults and conventions of PPO2 in Stable-Baselines 2.10, whose vf_coef of 0.5 weights half the squared error.
 standalone: true
 rollout_steps: 128
 batch_size: 32

@@ -1,3 +1,3 @@
-# The defaults and conventions of PPO in Stable-Baselines3 2.9. All but one are graphrl's own.
+# The defaults and conventions of PPO in Stable-Baselines3 2.9. Only one differs from graphrl's defaults.
 standalone: true
 unbiased_advantage_std: true

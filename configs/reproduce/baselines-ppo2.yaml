@@ -6,7 +6,7 @@ published: {seeds: 6}
 differences:
   - MuJoCo's v2 environments no longer run. v4 is the nearest, on a later simulator.
   - The source gives no spread, and does not state how it averages. The protocol is what its code logs.
-  - The normalizers stand still during a rollout and are updated after it. The source updates them at every step.
+  - The normalizers are frozen during a rollout and are updated after it. The source updates them at every step.
   - The learning rate is read at the end of an iteration, and in the source at its start.
   - Adam's epsilon acts as in PyTorch. TensorFlow's acts as a larger one during the first thousand updates.
 settings:

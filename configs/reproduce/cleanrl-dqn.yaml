@@ -5,7 +5,7 @@ protocol: {returns: training, point: final, window: 100}
 published: {seeds: 3}
 differences:
   - The source does not state over how many episodes these older figures are averaged. Its rule for the others is used.
-  - The loss is half the source's. Adam hides that, apart from its epsilon.
+  - The loss is half the source's. Adam is invariant to that, apart from its epsilon.
 settings:
   algo: dqn
   total_timesteps: 500_000

@@ -33,7 +33,7 @@ recipes:
     minutes: 5
     published: {mean: 1442.6, spread: 46.0, env: HalfCheetah-v4}
     differences: &normalizers
-      - The normalizers stand still during a rollout and are updated after it. The source updates them at every step.
+      - The normalizers are frozen during a rollout and are updated after it. The source updates them at every step.
     settings: &continuous
       env: HalfCheetah-v4
       total_timesteps: 1_000_000

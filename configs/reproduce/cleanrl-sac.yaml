@@ -5,8 +5,8 @@ protocol: {returns: training, point: final, window: 100}
 published: {seeds: 3}
 differences:
   - The actor and the temperature are updated once at every step, and in the source twice at every second step.
-  - All gradients of an update come from the same weights. The source updates the critic first, and the actor then climbs the new one.
-  - The critics' loss is half the source's. Adam hides that, apart from its epsilon.
+  - All gradients of an update come from the same weights. The source computes the actor's gradient after the critic update.
+  - The critics' loss is half the source's. Adam is invariant to that, apart from its epsilon.
 settings:
   algo: sac
   total_timesteps: 1_000_000
@@ -32,6 +32,6 @@ recipes:
   inverted-pendulum:
     minutes: 160
     published: {mean: 909.4, spread: 55.7, env: InvertedPendulum-v4}
-    settings: {env: InvertedPendulum-v4, critic_action_scale: 3, target_entropy: -2.0986}  # -1, less log 3.
+    settings: {env: InvertedPendulum-v4, critic_action_scale: 3, target_entropy: -2.0986}  # -1 - log(3).
     differences:
       - The entropy is that of actions scaled to 1, and in the source they reach 3. Its target is converted, but the bonus for each step is lower by the temperature times log 3.

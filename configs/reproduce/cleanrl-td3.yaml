@@ -4,8 +4,8 @@ seeds: 3
 protocol: {returns: training, point: final, window: 100}
 published: {seeds: 3}
 differences:
-  - All gradients of an update come from the same weights. The source updates the critic first, and the actor then climbs the new one.
-  - The critics' loss is half the source's. Adam hides that, apart from its epsilon.
+  - All gradients of an update come from the same weights. The source computes the actor's gradient after the critic update.
+  - The critics' loss is half the source's. Adam is invariant to that, apart from its epsilon.
 settings:
   algo: td3
   total_timesteps: 1_000_000

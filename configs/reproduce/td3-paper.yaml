@@ -1,4 +1,4 @@
-# The settings are those of the paper's time, not those of the authors' later code.
+# The hyperparameters are the paper's, and not those of the authors' later code.
 format: 1
 source: Fujimoto et al., 2018, arXiv:1802.09477; the curves in learning_curves/ of sfujim/TD3, with its code at commit bc98e62
 seeds: 3
@@ -8,8 +8,8 @@ differences:
   - MuJoCo's v1 environments no longer run. v4 is the nearest, on a later simulator.
   - Evaluations come at each 5,000 steps, and play the same 10 episodes; a final score is from 10 new ones. The source's come at the next end of an episode, and all play new ones.
   - Where the best point is scored, a mean of fewer seeds than the source's 10 has higher peaks, which favours the rerun.
-  - All gradients of an update come from the same weights. The source updates the critics first, and the actor then climbs the new one.
-  - The critics' loss is half the source's. Adam hides that, apart from its epsilon.
+  - All gradients of an update come from the same weights. The source computes the actor's gradient after the critic update.
+  - The critics' loss is half the source's. Adam is invariant to that, apart from its epsilon.
   - The delay counts all updates. The source counts anew in each burst, so after an episode of odd length its actor has one update more.
 settings:
   algo: td3
@@ -20,7 +20,7 @@ settings:
   learning_starts: 0
   random_steps: 1000
   train_after_episode: true
-  learner_path: xla  # The quicker one for long bursts on one core.
+  learner_path: xla  # On one core, XLA is faster for many updates in a row.
   eval_freq: 5000
   eval_episodes: 10
 recipes:
@@ -87,7 +87,7 @@ recipes:
       curve: [[25_000, 1000, 0], [50_000, 1000, 0], [100_000, 1000, 0], [300_000, 1000, 0], [1_000_000, 1000, 0]]
     settings: &inverted-pendulum
       env: InvertedPendulum-v4
-      # The actions reach 3. The source's critics read them so, and its noise is in those units.
+      # The actions lie in [-3, 3]. The source's critics and its noise use those units.
       critic_action_scale: 3
       noise_std: 0.0333333
       target_noise: 0.0666667

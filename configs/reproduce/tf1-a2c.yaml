@@ -29,7 +29,7 @@ recipes:
     protocol: {window: 1712}
     differences:
       - The settings are those of the Zoo's hyperparams folder, since none were saved with the agent.
-      - The normalizer moves between rollouts or bursts, where the source's moves at every step.
+      - The normalizer is updated between rollouts or groups of updates, and the source's at every step.
     settings:
       env: Acrobot-v1
       total_timesteps: 500000
@@ -42,7 +42,7 @@ recipes:
     protocol: {window: 1145}
     differences:
       - The settings are those of the Zoo's hyperparams folder, since none were saved with the agent.
-      - The normalizer moves between rollouts or bursts, where the source's moves at every step.
+      - The normalizer is updated between rollouts or groups of updates, and the source's at every step.
     settings:
       env: MountainCar-v0
       normalize_obs: true
@@ -53,7 +53,7 @@ recipes:
     published: {mean: 93.7, spread: 0.2, env: MountainCarContinuous-v0}
     protocol: {window: 2187}
     differences:
-      - The normalizer moves between rollouts or bursts, where the source's moves at every step.
+      - The normalizer is updated between rollouts or groups of updates, and the source's at every step.
     settings:
       env: MountainCarContinuous-v0
       normalize_obs: true
@@ -87,7 +87,7 @@ recipes:
     published: {mean: 203.9, spread: 59.3, env: LunarLanderContinuous-v2}
     protocol: {window: 253}
     differences:
-      - The normalizer moves between rollouts or bursts, where the source's moves at every step.
+      - The normalizer is updated between rollouts or groups of updates, and the source's at every step.
     settings:
       env: LunarLanderContinuous-v3
       total_timesteps: 5000000
@@ -102,7 +102,7 @@ recipes:
     published: {mean: 255.0, spread: 71.4, env: BipedalWalker-v2}
     protocol: {window: 169}
     differences:
-      - The normalizer moves between rollouts or bursts, where the source's moves at every step.
+      - The normalizer is updated between rollouts or groups of updates, and the source's at every step.
     settings:
       env: BipedalWalker-v3
       total_timesteps: 5000000

@@ -38,7 +38,7 @@ recipes:
     published: {mean: -85.1, spread: 26.3, env: Acrobot-v1}
     protocol: {window: 1741}
     differences:
-      - The normalizer moves between rollouts or bursts, where the source's moves at every step.
+      - The normalizer is updated between rollouts or groups of updates, and the source's at every step.
     settings:
       env: Acrobot-v1
       learning_rate: 0.00025
@@ -54,7 +54,7 @@ recipes:
     published: {mean: -143.5, spread: 22.9, env: MountainCar-v0}
     protocol: {window: 1045}
     differences:
-      - The normalizer moves between rollouts or bursts, where the source's moves at every step.
+      - The normalizer is updated between rollouts or groups of updates, and the source's at every step.
     settings:
       env: MountainCar-v0
       learning_rate: 0.00025
@@ -70,7 +70,7 @@ recipes:
     published: {mean: 91.7, spread: 1.7, env: MountainCarContinuous-v0}
     protocol: {window: 1082}
     differences:
-      - The normalizer moves between rollouts or bursts, where the source's moves at every step.
+      - The normalizer is updated between rollouts or groups of updates, and the source's at every step.
     settings:
       env: MountainCarContinuous-v0
       learning_rate: 0.00025
@@ -123,7 +123,7 @@ recipes:
     published: {mean: 265.9, spread: 81.0, env: BipedalWalker-v2}
     protocol: {window: 159}
     differences:
-      - The normalizer moves between rollouts or bursts, where the source's moves at every step.
+      - The normalizer is updated between rollouts or groups of updates, and the source's at every step.
     settings:
       env: BipedalWalker-v3
       total_timesteps: 5000000

@@ -23,7 +23,7 @@ recipes:
       temperature_learning_rate: 1e-4
       actor_climbs: first
       <<: &replay
-        total_timesteps: 406_000  # More than 400 episodes can take.
+        total_timesteps: 406_000  # An upper bound on the steps of 400 episodes.
         hidden_sizes: [512, 256, 128]
         noisy_layers: 2
         noisy_sigma: 0.4
@@ -66,7 +66,7 @@ recipes:
           reward_scale: 5, priority_alpha: 0.7, learning_starts: 50_000, train_freq: 4, actor_learning_rate: 1e-4,
           critic_learning_rate: 3e-4, priority_beta: [[50_000, 0.4], [250_000, 1]]}, *sac-settings]
       workers: 6
-      temperature: 0.2  # In units of the raw reward, so it starts at 1 here too.
+      temperature: 0.2  # reward_scale multiplies it, so it starts at 1, as in the source.
   apex-td3:
     source: *apex-source
     minutes: 1300

@@ -4,8 +4,8 @@ protocol: {returns: evaluation, point: final}
 published: {seeds: 1, spread_over: episodes}
 differences:
   - The figure is that of one run, so it says nothing about the spread between seeds.
-  - All gradients of an update come from the same weights. The source updates the critic first, and the actor then climbs the new one.
-  - The critic's loss is half the source's. Adam hides that, apart from its epsilon.
+  - All gradients of an update come from the same weights. The source computes the actor's gradient after the critic update.
+  - The critic's loss is half the source's. Adam is invariant to that, apart from its epsilon.
 settings:
   algo: ddpg
   hidden_sizes: [400, 300]
@@ -17,7 +17,7 @@ settings:
   noise: gaussian
   noise_std: 0.1
   train_after_episode: true
-  learner_path: xla  # The quicker one for long bursts on one core.
+  learner_path: xla  # On one core, XLA is faster for many updates in a row.
   terminal_on_time_limit: true
 recipes:
   pendulum:

@@ -31,10 +31,10 @@ recipes:
     published: {mean: -73.5, spread: 18.2, env: Acrobot-v1}
     protocol: {window: 2013}
     differences:
-      - &normalizers The normalizers stand still during a rollout and are updated after it. The source updates them at every step.
+      - &normalizers The normalizers are frozen during a rollout and are updated after it. The source updates them at every step.
     settings:
       env: Acrobot-v1
-      total_timesteps: 1_003_520  # The source ends with a whole rollout.
+      total_timesteps: 1_003_520  # The source finishes its last rollout.
       num_envs: 16
       rollout_steps: 256
       n_epochs: 4

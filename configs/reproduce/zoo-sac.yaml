@@ -5,7 +5,7 @@ protocol: {returns: evaluation, point: final}
 published: {seeds: 1, spread_over: episodes}
 differences:
   - The figure is that of one run, so it says nothing about the spread between seeds.
-  - All gradients of an update come from the same weights. The source updates the critic first, and the actor then climbs the new one.
+  - All gradients of an update come from the same weights. The source computes the actor's gradient after the critic update.
 recipes:
   lunar-lander-continuous:
     minutes: 150

@@ -1,4 +1,4 @@
-# An episode's return depends mostly on where it starts, so an evaluation takes 100 of them.
+# An episode's return depends mostly on its initial state, so an evaluation plays 100 episodes.
 preset_for: [Pendulum-v1, Pendulum-v0]
 env: Pendulum-v1
 total_timesteps: 20_000

@@ -1,4 +1,4 @@
-# Only a long push in one direction reaches the goal, so the noise is strong and correlated.
+# Only a long push in one direction reaches the goal, so actions are repeated, and the noise is correlated.
 preset_for: [MountainCarContinuous-v0]
 env: MountainCarContinuous-v0
 total_timesteps: 60_000

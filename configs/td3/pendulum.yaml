@@ -1,5 +1,5 @@
-# The discount is that of RL Baselines3 Zoo. An episode's return depends mostly on where it starts, so an evaluation
-# takes 100 of them.
+# gamma is that of RL Baselines3 Zoo. An episode's return depends mostly on its initial state, so an evaluation plays
+# 100 episodes.
 preset_for: [Pendulum-v1, Pendulum-v0]
 env: Pendulum-v1
 total_timesteps: 20_000

@@ -1,5 +1,6 @@
-# The published sizes, for a GPU. The batch, the rate and the keypoints are those of PermaKey's comparison, whose rate
-# falls by a tenth every 30,000 updates. The heatmap exp(-d^2 / 0.1^2) has a deviation of 0.1 / sqrt(2).
+# The published networks, for a GPU. The batch size, the learning rate and the number of keypoints follow the
+# Transporter baseline in PermaKey's code, whose learning rate falls by 10% every 30,000 updates. The heatmap
+# exp(-d^2 / 0.1^2) has a standard deviation of 0.1 / sqrt(2).
 networks: paper
 subtract_background: false
 soft_heatmaps: 0
