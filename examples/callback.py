@@ -1,4 +1,4 @@
-"""A callback that watches a run's metrics, and stops it once it is good enough.
+"""A callback that prints a run's metrics, and pauses it once its mean return reaches RETURN.
 
 python examples/callback.py [RETURN]
 """
@@ -15,7 +15,7 @@ class StopWhenGood(Callback):
         self.target = target
 
     def on_log(self, row: Mapping[str, float | None]) -> bool:
-        """`row` is the newest one of progress.csv. True pauses the run, with an evaluation and a checkpoint."""
+        """Print the newest row of progress.csv. Returning True evaluates, saves and pauses the run."""
         score = row["episode_return_mean"]
         print(f"step {row['step']}: return {score}, KL {row['approx_kl']}")
         return score is not None and score >= self.target
@@ -24,4 +24,4 @@ class StopWhenGood(Callback):
 if __name__ == "__main__":
     target = float(sys.argv[1]) if sys.argv[1:] else 200
     run = graphrl.train("ppo", "CartPole-v1", quiet=True, callbacks=[StopWhenGood(target)])
-    print(f"{run.status} at step {run.steps}; resume {run.path} to go on")
+    print(f"{run.status} at step {run.steps}; resume {run.path} to continue")

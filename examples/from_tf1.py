@@ -1,4 +1,4 @@
-"""An environment, a network and an agent of 2019, ported. docs/porting.md goes through them step by step.
+"""A TF1-era environment, network and agent, ported to graphrl. docs/porting.md explains each step.
 
 python run.py --algo dqn --env examples/from_tf1.py:Corridor --set encoder=examples/from_tf1.py:body -n 5000
 python run.py --algo examples/from_tf1.py:OldDQN --env examples/from_tf1.py:Corridor --set log_info=bumps -n 5000
@@ -12,7 +12,7 @@ from graphrl.extend import Algorithm, EpsilonGreedy, Loss, Objective, Policy
 
 
 class Corridor:
-    """Unchanged: no seed in `reset`, four values from `step`, and NumPy's global generator."""
+    """An unchanged gym environment: `reset` takes no seed, `step` returns four values, and it uses np.random."""
 
     observation_space = spaces.Box(-1, 1, (2,))
     action_space = spaces.Discrete(2)
@@ -31,7 +31,7 @@ class Corridor:
 
 
 def body(x, training=False):
-    """`training` was a placeholder, and the regularizer was tf.contrib.layers.l2_regularizer(1e-4)."""
+    """In TF1, `training` was a placeholder, and the regularizer was tf.contrib.layers.l2_regularizer(1e-4)."""
     with tf.variable_scope("body", regularizer=lambda w: 1e-4 * tf.nn.l2_loss(w)):
         w = tf.get_variable("w", [x.shape[1].value, 64])
         x = tf.layers.batch_normalization(tf.matmul(x, w), momentum=0.9, training=training)
@@ -39,7 +39,7 @@ def body(x, training=False):
 
 
 class OldDQN(Algorithm):
-    """What is left of the agent without its placeholders, session, replay buffer, optimizer, target copy and saver."""
+    """A TF1 DQN. graphrl supplies the placeholders, session, replay buffer, optimizer, target copy and saver."""
 
     action_kinds = ("Discrete",)
 

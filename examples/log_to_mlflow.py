@@ -2,7 +2,7 @@
 
 python run.py --algo ppo -n 20000 --callback examples/log_to_mlflow.py:MLflow
 
-MLflow's own variables, such as MLFLOW_TRACKING_URI and MLFLOW_EXPERIMENT_NAME, say where they go.
+Choose the destination with MLflow's environment variables, such as MLFLOW_TRACKING_URI and MLFLOW_EXPERIMENT_NAME.
 """
 
 import mlflow

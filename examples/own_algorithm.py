@@ -1,8 +1,8 @@
-"""A new algorithm in one file: DDPG with an ensemble of critics, whose spread makes the target cautious.
+"""A new algorithm in one file: DDPG with an ensemble of critics, whose disagreement lowers the target.
 
     python run.py --algo examples/own_algorithm.py:EnsembleDDPG -n 10000 --set critics=3
 
-It only declares networks and losses. Resuming, verifying, exporting, priorities and workers come with that.
+The file declares only networks and losses. graphrl adds resuming, verifying, export, prioritized replay and workers.
 """
 
 from __future__ import annotations
@@ -31,15 +31,15 @@ from graphrl.extend import (
 class EnsembleSettings(ReplaySettings):
     hidden_sizes: tuple[int, ...] = default((64, 64))
     learning_rate: Schedule = default(2e-3)
-    critics: int = setting(2, "How many critics there are.", at_least=1)
-    caution: float = setting(1, "Deviations of the critics' values that the target stays below their mean.", at_least=0)
-    noise_std: Schedule = setting(0.2, "The exploration noise, on actions in [-1, 1].", at_least=0)
+    critics: int = setting(2, "The number of critics.", at_least=1)
+    caution: float = setting(1, "The target is the critics' mean minus this many standard deviations.", at_least=0)
+    noise_std: Schedule = setting(0.2, "The exploration noise, for actions in [-1, 1].", at_least=0)
 
 
 class EnsembleDDPG(Algorithm[EnsembleSettings]):
-    """`net` is "main" or "target". Whatever is built under target/ follows its namesake under main/.
+    """`net` is "main" or "target". Each variable under target/ tracks the one of the same name under main/.
 
-    `training` marks the use of a network that its own loss trains, which batch norm needs to know.
+    Pass `training=True` where a network is used in the loss that trains it. Batch norm depends on that.
     """
 
     settings_class = EnsembleSettings
@@ -51,7 +51,7 @@ class EnsembleDDPG(Algorithm[EnsembleSettings]):
             return tf.tanh(self.nets.head("output", hidden, self.specs.action.size))
 
     def q(self, net: str, obs: dict[str, tf.Tensor], action: tf.Tensor, training: bool = False) -> tf.Tensor:
-        """[critics, B]."""
+        """Return each critic's value: [critics, B]."""
         values = []
         for i in range(self.settings.critics):
             with scope(f"{net}/critic/q{i}"):

@@ -1,4 +1,4 @@
-"""Your own networks in front of the hidden layers: a plain function, and a class with a frozen stage.
+"""Custom encoders in front of the hidden layers: a plain function, and a class with a frozen stage.
 
 python run.py --algo dqn --env graphrl/Catch-v0 --set encoder=examples/own_network.py:residual
 python run.py --algo dqn --env graphrl/Catch-v0 --set encoder=examples/own_network.py:Pooled
@@ -10,13 +10,13 @@ from graphrl.extend import Encoder, conv2d, dense, tf
 
 
 def residual(x: "tf.Tensor") -> "tf.Tensor":
-    """`x` is one leaf of the observation; an image is [B, H, W, C], in [0, 1]. The result is flattened."""
+    """Encode one part of the observation. An image is [B, H, W, C], in [0, 1]. graphrl flattens the result."""
     x = tf.nn.relu(conv2d("shrink", x, 8, (4, 4), stride=4, initializer="kaiming"))
     return tf.nn.relu(x + conv2d("refine", x, 8, (3, 3)))
 
 
 class Pooled(Encoder):
-    """The frozen stage runs once for all networks, and is never trained. Load pretrained weights this way."""
+    """An encoder with pretrained weights. Its frozen stage runs once for all networks, and is never trained."""
 
     def frozen(self, x: "tf.Tensor") -> "tf.Tensor":
         return conv2d("blur", x, 1, (4, 4), stride=2)

@@ -1,9 +1,9 @@
-"""An on-policy algorithm in one file: PPO's other form, with a KL penalty in place of clipping (Schulman et al., 2017).
+"""An on-policy algorithm in one file: PPO with a KL penalty in place of clipping (Schulman et al., 2017).
 
     python run.py --algo examples/own_on_policy.py:PenalizedPPO -n 50000
     python run.py --algo examples/own_on_policy.py:PenalizedPPO -n 50000 --workers 2
 
-It only declares networks and losses. Resuming, verifying, exporting and gradient averaging come with that.
+The file declares only networks and losses. graphrl adds resuming, verifying, export and gradient averaging.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ class PenalizedSettings(RolloutSettings):
     batch_size: int | None = default(256)
     learning_rate: Schedule = default(1e-3)
     kl_weight: Schedule = setting(1, "The weight of the KL penalty.", at_least=0)
-    kl_limit: float = setting(0.03, "Skip the remaining epochs once one's mean KL is above this.", above=0)
+    kl_limit: float = setting(0.03, "Skip the remaining epochs once an epoch's mean KL exceeds this.", above=0)
 
 
 class PenalizedPPO(OnPolicyAlgorithm[PenalizedSettings]):
@@ -45,7 +45,7 @@ class PenalizedPPO(OnPolicyAlgorithm[PenalizedSettings]):
     scheduled = ("kl_weight",)
 
     def log_probs(self, obs: dict[str, tf.Tensor]) -> tf.Tensor:
-        """[B, A]."""
+        """Return the log-probability of each action: [B, A]."""
         with scope("main/policy"):
             hidden = self.nets.hidden(self.nets.encode(obs))
             return tf.nn.log_softmax(self.nets.head("output", hidden, self.specs.action.choices[0], gain=0.01))
@@ -53,7 +53,7 @@ class PenalizedPPO(OnPolicyAlgorithm[PenalizedSettings]):
     def policy(self, obs: dict[str, tf.Tensor], state: tf.Tensor) -> Policy:
         log_probs = self.log_probs(obs)
         pi = Categoricals(log_probs, self.specs.action)
-        # An extra is stored with its step, and comes back as an attribute of the batch.
+        # Each of the extras is stored with its step, and becomes an attribute of the batch.
         return Policy(greedy=pi.mode(), sample=pi.sample(), extras={"old_log_probs": log_probs})
 
     def value(self, obs: dict[str, tf.Tensor], state: tf.Tensor) -> tf.Tensor:

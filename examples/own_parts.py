@@ -1,4 +1,4 @@
-"""A built-in algorithm with parts of your own: its hidden layers, its exploration and what its replay stores.
+"""TD3 with custom parts: its hidden layers, its exploration, and the transitions that its replay buffer stores.
 
 python run.py --algo examples/own_parts.py:MyTD3 --config td3/pendulum
 """
@@ -13,7 +13,7 @@ from graphrl.extend import TD3, Column, Exploration, NStepAdder, Step, dense, tf
 
 
 class HeldNoise(Exploration):
-    """Each environment keeps one offset for 10 steps. Attributes that change are saved in checkpoints."""
+    """Action noise that stays constant for 10 steps. Attributes that change are saved in checkpoints."""
 
     def __init__(self, num_envs: int, size: int) -> None:
         self.offset, self.age = np.zeros((num_envs, size)), np.zeros(num_envs, int)
@@ -29,7 +29,7 @@ class HeldNoise(Exploration):
 
 
 class EffortCost(NStepAdder):
-    """Stores a reward that punishes large actions. Logged returns stay those of the environment."""
+    """Stores a reward that penalizes large actions. The logs still show the environment's returns."""
 
     def add(self, step: Step) -> dict[str, np.ndarray]:
         return super().add(dataclasses.replace(step, reward=step.reward - 0.1 * np.square(step.action).sum(axis=1)))
@@ -45,7 +45,7 @@ class MyTD3(TD3):
         return residual(x)
 
     def value_network(self, x: tf.Tensor, action: tf.Tensor | None, training: bool) -> tf.Tensor:
-        return residual(x)  # It serves each critic, and `x` ends with the action.
+        return residual(x)  # Each critic calls this, and `x` already ends with the action.
 
     def exploration(self) -> HeldNoise:
         return HeldNoise(self.settings.num_envs, self.specs.action.size)

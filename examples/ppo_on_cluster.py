@@ -2,12 +2,12 @@
 
     python examples/ppo_on_cluster.py [--address HOST:PORT] [--workers N] [--steps N]
 
-Without an address, graphrl starts a private Ray on this machine. docs/how-to/distribute-ppo.md starts a cluster.
+Without an address, graphrl starts a private Ray on this machine. For a cluster, see docs/how-to/distribute-ppo.md.
 """
 
 import argparse
 
-from own_environment import Reach  # This file reaches the workers, also on machines that lack it.
+from own_environment import Reach  # graphrl sends this file to the workers' machines.
 
 import graphrl
 
@@ -25,7 +25,7 @@ if __name__ == "__main__":
         total_timesteps=args.steps,
         num_envs=4,
         rollout_steps=128,
-        # Each minibatch costs a round trip to every worker, so they are few and large.
+        # Each minibatch costs a round trip to every worker, so use a few large ones.
         batch_size=512 * args.workers,
         learning_rate=3e-3,
     )

@@ -1,9 +1,9 @@
-"""Serving an exported policy over HTTP. It needs TensorFlow, and not graphrl.
+"""Serving an exported policy over HTTP. This needs TensorFlow, but not graphrl.
 
     python examples/serve_export.py EXPORT [PORT]
     curl -d '{"obs": [[0.0, 0.1, 0.0, -0.1]]}' http://127.0.0.1:8000
 
-A request has a batch for each input that the export's graphrl.json lists. The answer has `action`, and for a
+A request has a batch for each input that the export's graphrl.json lists. The response has `action`, and for a
 recurrent policy the `state` to send next time.
 """
 

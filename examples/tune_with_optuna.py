@@ -16,7 +16,7 @@ class Prune(Callback):
         self.trial = trial
 
     def on_evaluation(self, evaluation) -> bool:
-        """True pauses the run."""
+        """Report the score to Optuna. Returning True pauses the run."""
         self.trial.report(evaluation.mean, evaluation.step)
         return self.trial.should_prune()
 
@@ -40,7 +40,8 @@ def objective(trial: optuna.Trial, steps: int) -> float:
 
 
 if __name__ == "__main__":
-    trials, steps = int((sys.argv[1:] or [20])[0]), int((sys.argv[2:] or [10_000])[0])
+    trials = int(sys.argv[1]) if sys.argv[1:] else 20
+    steps = int(sys.argv[2]) if sys.argv[2:] else 10_000
     pruner = optuna.pruners.MedianPruner(n_startup_trials=trials // 5)
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=0), pruner=pruner)
     study.optimize(lambda trial: objective(trial, steps), trials)

@@ -1,4 +1,4 @@
-"""From a Python function's arguments to settings."""
+"""Converting the arguments of a Python call into a layer of settings."""
 
 from __future__ import annotations
 
@@ -15,23 +15,22 @@ from graphrl.store import configs
 from graphrl.user_code import notebooks
 
 
-def layer_of(origin: str, algo: Any, env: str | EnvFunction | None, settings: Mapping[str, Any]) -> Layer:
-    """The settings may be the content of a run's config.yaml."""
+def arguments_to_layer(origin: str, algo: Any, env: str | EnvFunction | None, settings: Mapping[str, Any]) -> Layer:
+    """Return a call's arguments as a layer. `settings` may be the whole content of a run's config.yaml."""
     if not (env is None or isinstance(env, str) or callable(env)):
         raise InputError("env must be a name, or a function that makes an environment: a run needs several of them.")
     named = {"algo": algo, "env": FUNCTION if callable(env) else env}
-    values = {key: value for key, value in named.items() if value is not None} | configs.upgraded(
-        dict(settings), origin
-    )
-    return Layer(origin, {key: spelled(key, value) for key, value in values.items()})
+    values = {key: value for key, value in named.items() if value is not None}
+    values |= configs.upgraded(dict(settings), origin)
+    return Layer(origin, {key: to_config_value(key, value) for key, value in values.items()})
 
 
-def spelled(key: str, value: Any) -> Any:
-    """A class or a function by its name, and a run by its path."""
+def to_config_value(key: str, value: Any) -> Any:
+    """Return a value as a config file would hold it: a class or function as its name, and a run as its path."""
     if key == "encoders" and isinstance(value, Mapping):
-        return {part: spelled("encoder", encoder) for part, encoder in value.items()}
+        return {part: to_config_value("encoder", encoder) for part, encoder in value.items()}
     if key == "wrappers" and isinstance(value, list | tuple):
-        return [notebooks.reference_to(one) if callable(one) else one for one in value]
+        return [notebooks.reference_to(wrapper) if callable(wrapper) else wrapper for wrapper in value]
     if key in common_keys(Flag.CODE) and callable(value):
         return notebooks.reference_to(value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -1,4 +1,4 @@
-"""Many runs: sweeps, reproductions and plots."""
+"""The functions for many runs: `sweep`, `reproduce` and `plot`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from matplotlib.figure import Figure
 
-from graphrl.api.arguments import layer_of, spelled
+from graphrl.api.arguments import arguments_to_layer, to_config_value
 from graphrl.config.fields import Field
 from graphrl.core.errors import InputError
 from graphrl.envs.source import EnvFunction
@@ -26,12 +26,12 @@ from graphrl.user_code import trust
 
 @dataclass(frozen=True)
 class Reproduction:
-    """What `reproduce` returns for each recipe. It stands for its folder wherever a path is expected.
+    """The result of `reproduce` for one recipe. It can be passed wherever the path of its folder is expected.
 
     Attributes:
         name: The recipe's name.
-        path: The folder with its runs, `report.md` and `curves.png`.
-        published: The published figure, if there is one.
+        path: The folder with the recipe's runs, `report.md` and `curves.png`.
+        published: The published score, or None if there is none.
         scores: The score of each finished seed.
         failed: How many seeds failed.
         verdict: `matches`, `better`, `unclear` or `worse`. It is None with fewer than 3 seeds, or after a failure.
@@ -62,20 +62,21 @@ def plot(
 
     Args:
         paths: One or more runs, sweeps, or folders with runs below them.
-        to: A `.png`, `.svg` or `.pdf` file to save the figure in.
-        y: `eval_return`, or columns of `progress.csv`. By default it is the evaluation return.
-        x: `step`, or `time` for the seconds of training.
-        average: The `mean` over a group's runs, or their interquartile mean, `iqm`.
-        smooth: First average each run over this many of its last points.
-        by: The settings to group by. By default they are all in which the runs differ.
+        to: A `.png`, `.svg` or `.pdf` file to save the figure to. By default it is not saved.
+        y: What to plot: `eval_return`, which is the default, or one or more columns of `progress.csv`.
+        x: The horizontal axis: `step`, or `time` for the seconds of training.
+        average: How to average the runs of a group: `mean`, or `iqm` for the interquartile mean.
+        smooth: Smooth each run with a moving average over this many points.
+        by: The settings to group the runs by. The default is every setting in which they differ.
 
     Returns:
         The matplotlib figure. A notebook shows it when it is a cell's last value.
     """
-    over_time = _parsed("x", x, Literal["step", "time"]) == "time"
-    options = {"average": _parsed("average", average, Literal["mean", "iqm"]), "smooth": _parsed("smooth", smooth, int)}
+    over_time = _parse("x", x, Literal["step", "time"]) == "time"
+    average, smooth = _parse("average", average, Literal["mean", "iqm"]), _parse("smooth", smooth, int)
     file = None if to is None else Path(to).expanduser()
-    return draw(_listed(paths), file, ys=_listed(y), over_time=over_time, by=_listed(by), **options)[0]
+    options: dict[str, Any] = {"over_time": over_time, "average": average, "smooth": smooth}
+    return draw(_as_list(paths), file, ys=_as_list(y), by=_as_list(by), **options)[0]
 
 
 def sweep(
@@ -93,31 +94,32 @@ def sweep(
     trust_code: bool = False,
     **settings: Any,
 ) -> Ranking:
-    """Train every combination of some settings on several seeds, side by side, and rank them by their last
-    evaluation. The same call continues a sweep that was stopped. A failed run is counted, and stops no other.
+    """Run a grid search over several seeds in parallel, and rank the combinations by their last evaluation.
+
+    Repeat the call to continue a sweep that was stopped. A failed run is counted, and does not stop the others.
 
     Args:
-        algo: An algorithm's name, `FILE.py:Class`, or a class.
-        env: An environment's name, or a function or class that makes one.
-        grid: For each setting to vary, a list of its values.
-        seeds: How many seeds, counted up from the setting `seed`.
-        config: A YAML file, a preset's name, or a run whose settings to take.
-        out: The sweep's folder. By default it is one under `runs/`.
-        jobs: How many runs at once. By default there is one to a core.
+        algo: The algorithm: a name such as `"sac"`, `"FILE.py:Class"`, or a class.
+        env: The environment: an id, or a function or class that creates one.
+        grid: A list of values for each setting to vary. Every combination is trained.
+        seeds: The number of seeds for each combination, counted up from the setting `seed`.
+        config: A YAML file, a preset's name, or an earlier run to take settings from.
+        out: The folder to write the sweep to. The default is a folder under `runs/`.
+        jobs: The number of runs to train at once. The default is one for each core.
         stop_at: Pause every run at this step.
-        address: A Ray cluster to spread the runs over.
+        address: A Ray cluster to spread the runs over, as `HOST:PORT`.
         quiet: Print only failures.
-        trust_code: Run the code that a run in `config` or `out` names, whoever trained it.
+        trust_code: Allow the code named by someone else's run in `config` or `out` to execute.
         **settings: The settings that all runs share.
     """
     for key, values in (grid or {}).items():
         if isinstance(values, str | Mapping) or not hasattr(values, "__len__"):
-            raise InputError(f"grid has {values!r} for {key}. Give a list of values.")
-    points = {key: [spelled(key, value) for value in values] for key, values in (grid or {}).items()}
-    layer = layer_of("sweep()", algo, spelled("env", env), settings)
+            raise InputError(f"grid has {values!r} for {key}. Pass a list of values.")
+    points = {key: [to_config_value(key, value) for value in values] for key, values in (grid or {}).items()}
+    layer = arguments_to_layer("sweep()", algo, to_config_value("env", env), settings)
     with trust.granted(trust_code):
-        study = Sweep([layer], None if config is None else os.fspath(config), points, _parsed("seeds", seeds, int), out)
-        ranking = study.run(Lines(study.out, quiet), **_pool_options(jobs, stop_at, address))
+        experiment = Sweep([layer], _as_text(config), points, _parse("seeds", seeds, int), out)
+        ranking = experiment.run(Lines(experiment.out, quiet), **_scheduler_options(jobs, stop_at, address))
     if not quiet:
         print(ranking)
     return ranking
@@ -137,27 +139,26 @@ def reproduce(
     quiet: bool = False,
     trust_code: bool = False,
 ) -> list[Reproduction]:
-    """Rerun published experiments, and judge the results. The same call continues one that was stopped.
+    """Rerun published experiments and compare the scores. Repeat the call to continue after a stop.
 
     Args:
-        names: One or more recipes, groups, patterns such as `*/cartpole`, or recipe files.
-        seeds: How many seeds. By default each recipe has its own number.
-        seed: The first of them.
+        names: One or more names of recipes or groups, patterns such as `*/cartpole`, or recipe files.
+        seeds: The number of seeds. Each recipe has a default.
+        seed: The first seed.
         out: The folder for the runs and the reports.
-        env_python: An interpreter with the old gym, under which the published environments are run.
-        device: Where the learners run.
-        jobs: How many runs at once. By default there is one to a core.
+        env_python: A Python interpreter that has the original gym, to run the published environments in.
+        device: The device of each run's learner: `auto`, `cpu`, `gpu` or `gpu:N`.
+        jobs: The number of runs to train at once. The default is one for each core.
         stop_at: Pause every run at this step.
-        address: A Ray cluster to spread the runs over.
+        address: A Ray cluster to spread the runs over, as `HOST:PORT`.
         quiet: Print only failures.
-        trust_code: Run the code that a recipe names, even if you have not trained with that yourself.
+        trust_code: Allow the code that a recipe names to execute, even if you have never trained with it.
     """
-    folder = Path(out).expanduser()
+    folder, options = Path(out).expanduser(), _scheduler_options(jobs, stop_at, address)
     with trust.granted(trust_code):
         outcomes, _ = run_recipes(
-            recipes.find(_listed(names)), folder, Lines(folder, quiet), seeds=_parsed("seeds", seeds, int | None),
-            first_seed=seed, device=device, env_python=None if env_python is None else os.fspath(env_python),
-            **_pool_options(jobs, stop_at, address),
+            recipes.find(_as_list(names)), folder, Lines(folder, quiet), seeds=_parse("seeds", seeds, int | None),
+            first_seed=seed, device=device, env_python=_as_text(env_python), **options,
         )  # fmt: skip
     if not quiet:
         print(report.text_table(report.HEADER, list(map(report.cells, outcomes))))
@@ -169,19 +170,21 @@ def _reproduction(outcome: Outcome, out: Path) -> Reproduction:
     return Reproduction(name, out / name, outcome.recipe.published.mean, outcome.scores, failed, outcome.verdict)
 
 
-def _pool_options(jobs: int | None, stop_at: int | None, address: str | None) -> dict[str, Any]:
-    return {
-        "jobs": _parsed("jobs", jobs, int | None),
-        "stop_at": _parsed("stop_at", stop_at, int | None),
-        "address": address,
-    }
+def _scheduler_options(jobs: int | None, stop_at: int | None, address: str | None) -> dict[str, Any]:
+    jobs, stop_at = _parse("jobs", jobs, int | None), _parse("stop_at", stop_at, int | None)
+    return {"jobs": jobs, "stop_at": stop_at, "address": address}
 
 
-def _listed(given: PathLike | Sequence[PathLike]) -> list[str]:
+def _as_text(path: PathLike | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
+def _as_list(given: PathLike | Sequence[PathLike]) -> list[str]:
     return [os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
 
 
-def _parsed(name: str, value: Any, kind: Any) -> Any:
+def _parse(name: str, value: Any, kind: Any) -> Any:
+    """Check an argument as a setting of type `kind` would be checked. A number must be at least 1."""
     try:
         return Field(None, at_least=1, type=kind).parse(value)
     except ValueError as error:

@@ -1,23 +1,23 @@
-"""Training one run, and checking what it needs."""
+"""The functions for a single run: `train`, `resume`, `verify` and `check`."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from graphrl.api.arguments import layer_of
+from graphrl.api.arguments import arguments_to_layer
 from graphrl.config.layers import Layer
 from graphrl.envs.source import EnvFunction
 from graphrl.store.folder import PathLike
 from graphrl.store.results import Run
 from graphrl.training import launch
 from graphrl.training.callback import Callback
-from graphrl.training.check_device import check_all
+from graphrl.training.check import check_all
 from graphrl.training.check_env import Finding
-from graphrl.training.progress import Progress, say
+from graphrl.training.progress import ProgressDisplay, say
 from graphrl.training.resolve import resolve
 from graphrl.training.verify import Verification
-from graphrl.training.verify import verify as repeat
+from graphrl.training.verify import verify as verify_run
 from graphrl.user_code import trust
 
 
@@ -35,32 +35,29 @@ def train(
     trust_code: bool = False,
     **settings: Any,
 ) -> Run:
-    """Train an agent, or a keypoint model. After Ctrl-C it saves, and then raises `KeyboardInterrupt`.
+    """Train an agent, and return its results. On Ctrl-C, save a checkpoint and then raise `KeyboardInterrupt`.
 
     Args:
-        algo: An algorithm's name, `FILE.py:Class`, or a class.
-        env: An environment's name, or a function or class that makes one. By default it is the algorithm's own.
-        config: A YAML file, a preset's name, or a run whose settings to take.
-        out: The run's folder. By default it is a new one under `runs/`.
-        resume: Continue a run of the same settings in `out`, or return it if it has finished.
-        stop_at: Pause at this step, and leave the schedules as they are.
-        address: The Ray cluster for the workers, as `HOST:PORT`. By default a private one is started.
-        quiet: Show no progress.
-        callbacks: Instances of `Callback`.
-        trust_code: Run the code that a run in `config`, `init_from` or `out` names, whoever trained it.
-        **settings: Any setting. An `encoder` and `wrappers` may be functions or classes, and `init_from` a run.
+        algo: The algorithm: a name such as `"sac"`, `"FILE.py:Class"`, or a class.
+        env: The environment: an id, or a function or class that creates one. Each algorithm has a default.
+        config: A YAML file, a preset's name, or an earlier run to take settings from. `**settings` override it.
+        out: The folder to write the run to. The default is a new folder under `runs/`.
+        resume: If `out` holds a run with the same settings, continue it, or return it if it has finished.
+        stop_at: Pause at this step. Schedules still span `total_timesteps`, so the run can be resumed.
+        address: The Ray cluster for the workers, as `HOST:PORT`. By default a private local one is started.
+        quiet: Do not show progress.
+        callbacks: Instances of `Callback`, which observe the run and can pause it.
+        trust_code: Allow the code named by someone else's run in `config`, `init_from` or `out` to execute.
+        **settings: Any setting, such as `total_timesteps`. `encoder` and `wrappers` also accept functions and
+            classes, and `init_from` accepts a run.
     """
-    function = env if callable(env) else None
+    function, callbacks = env if callable(env) else None, _with_progress(callbacks, quiet)
     with trust.granted(trust_code):
+        resolved = resolve([arguments_to_layer("train()", algo, env, settings)], config)
         return launch.start(
-            resolve([layer_of("train()", algo, env, settings)], config),
-            out=out,
-            stop_at=stop_at,
-            env_function=function,
-            address=address,
-            callbacks=_with_progress(callbacks, quiet),
+            resolved, out=out, stop_at=stop_at, env_function=function, address=address, callbacks=callbacks,
             or_resume=resume,
-        )
+        )  # fmt: skip
 
 
 def resume(
@@ -74,28 +71,21 @@ def resume(
     trust_code: bool = False,
     **settings: Any,
 ) -> Run:
-    """Continue a run from its newest checkpoint. It ends with the weights that an unbroken run would have.
+    """Continue a run from its newest checkpoint. An exact run ends with the weights of an uninterrupted one.
 
     Args:
         path: The run, or its folder.
-        env: The function that makes the environment, if the run was given one.
+        env: The function that creates the environment, if you passed one to `train`.
         stop_at: Pause again at this step.
-        address: The Ray cluster for the workers.
-        quiet: Show no progress.
-        callbacks: Instances of `Callback`.
-        trust_code: Run the code that it names, even if you have not trained with that yourself.
-        **settings: A larger `total_timesteps`, new schedules, or settings that do not change what is learned.
+        address: The Ray cluster for the workers, as `HOST:PORT`.
+        quiet: Do not show progress.
+        callbacks: Instances of `Callback`. A run does not store its callbacks, so pass them again.
+        trust_code: Allow the code that the run names to execute, even if you have never trained with it.
+        **settings: A larger `total_timesteps`, new schedules, or settings that do not affect learning.
     """
-    changes = Layer("resume()", settings)
+    changes, callbacks = Layer("resume()", settings), _with_progress(callbacks, quiet)
     with trust.granted(trust_code):
-        return launch.resume(
-            path,
-            changes,
-            stop_at=stop_at,
-            env_function=env,
-            address=address,
-            callbacks=_with_progress(callbacks, quiet),
-        )
+        return launch.resume(path, changes, stop_at=stop_at, env_function=env, address=address, callbacks=callbacks)
 
 
 def verify(
@@ -108,39 +98,39 @@ def verify(
     env: EnvFunction | None = None,
     trust_code: bool = False,
 ) -> Verification:
-    """Train a run again from its config, writing nothing, and compare the weights all along.
+    """Train a run again from its config, and compare the weights at every recorded step. Nothing is written.
 
     Args:
         path: The run, or its folder.
-        stop_at: End at the first recorded step from this one on.
-        device: Repeat it on another device.
-        dataset: The dataset's new place, if it has moved.
-        address: The Ray cluster for the workers.
-        env: The function that makes the environment, if the run was given one.
-        trust_code: Run the code that it names, even if you have not trained with that yourself.
+        stop_at: Stop at the first recorded step at or after this one.
+        device: The device to train on, in place of the run's own.
+        dataset: The path of the run's dataset, if it has moved.
+        address: The Ray cluster for the workers, as `HOST:PORT`.
+        env: The function that creates the environment, if you passed one to `train`.
+        trust_code: Allow the code that the run names to execute, even if you have never trained with it.
     """
     with trust.granted(trust_code):
-        return repeat(path, stop_at=stop_at, device=device, dataset=dataset, env_function=env, address=address)
+        return verify_run(path, stop_at=stop_at, device=device, dataset=dataset, env_function=env, address=address)
 
 
 def check(
     env: str | EnvFunction | None = None, *, device: str | None = None, quiet: bool = False, **settings: Any
 ) -> list[Finding]:
-    """Try an environment or a GPU out before training, and print what fits it and what is wrong with it.
+    """Test an environment or a GPU before training. Print and return the findings.
 
     Args:
-        env: An environment's name, or a function or class that makes one.
-        device: `gpu` or `gpu:N`, on which each kind of learner is then trained and compared with the CPU.
-        quiet: Print nothing.
+        env: The environment: an id, or a function or class that creates one.
+        device: `gpu` or `gpu:N`. Each kind of learner makes a few updates on it, which are compared with the CPU's.
+        quiet: Do not print the findings.
         **settings: Settings of the environment, such as `env_kwargs` and `wrappers`.
     """
-    found = []
-    for finding in check_all([layer_of("check()", None, env, settings)], device, env if callable(env) else None):
-        found.append(finding)
+    findings, layer = [], arguments_to_layer("check()", None, env, settings)
+    for finding in check_all([layer], device, env if callable(env) else None):
+        findings.append(finding)
         if not quiet:
             say(str(finding))
-    return found
+    return findings
 
 
 def _with_progress(callbacks: Sequence[Callback], quiet: bool) -> Sequence[Callback]:
-    return callbacks if quiet else [*callbacks, Progress()]
+    return callbacks if quiet else [*callbacks, ProgressDisplay()]

@@ -1,22 +1,18 @@
-"""Reading the command line."""
+"""Parsing the command line."""
 
 import argparse
 import sys
 from pathlib import Path
 from typing import NoReturn
 
-from graphrl.cli.flags import COMMANDS
+from graphrl.cli.flags import COMMANDS, SettingFlag
 from graphrl.config import foreign_names
 from graphrl.config.layers import Layer
 from graphrl.core.errors import InputError, suggestion
 
-EXPERIMENTS = ("reproduce", "sweep", "plot")  # The commands that deal with many runs.
-
-_SETTING_FLAGS = ("algo", "env", "seed", "total_timesteps", "num_envs", "workers", "init_from", "dataset", "device")
-
 
 def program() -> str:
-    """How the user started graphrl, for hints on what to type next."""
+    """Return the command with which the user started graphrl, for use in hints."""
     script = Path(sys.argv[0])
     if script.name == "run.py":
         return f"python {script}"
@@ -25,36 +21,41 @@ def program() -> str:
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        unknown = message.removeprefix("unrecognized arguments: ").split()[0] if "unrecognized" in message else ""
-        hint = suggestion(unknown, self._option_string_actions) if unknown.startswith("--") else ""
-        if unknown.startswith("--") and "--set" in self._option_string_actions:
-            name = unknown[2:].partition("=")[0].replace("-", "_")
-            hint = foreign_names.answer(name) or hint
-            hint += " A setting without a flag of its own is given as --set KEY=VALUE."
+        """Raise an `InputError` in place of printing the usage, with a hint if a flag is unknown."""
+        hint = ""
+        if message.startswith("unrecognized arguments: --"):
+            unknown = message.split()[2]
+            hint = suggestion(unknown, self._option_string_actions)
+            if "--set" in self._option_string_actions:
+                hint = foreign_names.answer(unknown[2:].partition("=")[0].replace("-", "_")) or hint
+                hint += " Pass a setting that has no flag of its own as --set KEY=VALUE."
         raise InputError(f"{message}.{hint} See {self.prog} --help.")
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
-    named = bool(argv) and not argv[0].startswith("-")
-    command = argv[0] if named else "train"
+    has_command = bool(argv) and not argv[0].startswith("-")
+    command = argv[0] if has_command else "train"
     if command not in COMMANDS:
         hint = suggestion(command, COMMANDS)
         raise InputError(f"There is no command {command!r}.{hint} To train, type {program()} --algo sac.")
-    listed = (f"  {name:10} {one.purpose}" for name, one in COMMANDS.items())
+    summaries = (f"  {name:10} {entry.summary}" for name, entry in COMMANDS.items())
+    summary = COMMANDS[command].summary if has_command else "train a reinforcement-learning agent"
     parser = _Parser(
-        f"{program()} {command}" if named else program(),
-        description=COMMANDS[command].purpose.capitalize() + "." if named else "Train a reinforcement-learning agent.",
-        epilog=None if named else "\n".join(["commands:", *listed]),
+        f"{program()} {command}" if has_command else program(),
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog=None if has_command else "\n".join(["commands:", *summaries]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,  # An abbreviation that works today would break with the next flag.
     )
-    parser.set_defaults(command=command)
-    for flag in COMMANDS[command].flags:
-        parser.add_argument(*flag.names, **flag.options)
-    return parser.parse_args(argv[named:] if argv else ["--help"])
+    parser.set_defaults(command=command, address=None, trust_code=False, setting_keys=[])
+    for argument in COMMANDS[command].arguments:
+        action = parser.add_argument(*argument.names, **argument.options)
+        if isinstance(argument, SettingFlag):
+            parser.get_default("setting_keys").append(action.dest)
+    return parser.parse_args(argv[1:] if has_command else argv or ["--help"])
 
 
 def setting_layers(args: argparse.Namespace) -> list[Layer]:
-    """The settings that have flags of their own, and then those of --set."""
-    flags = {key: value for key in _SETTING_FLAGS if (value := getattr(args, key, None)) is not None}
+    """Return the settings that were passed as flags of their own, and then those from --set."""
+    flags = {key: getattr(args, key) for key in args.setting_keys if getattr(args, key) is not None}
     return [Layer("the command line", flags), Layer.from_assignments(args.set)]

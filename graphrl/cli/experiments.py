@@ -1,6 +1,4 @@
-"""What `reproduce`, `sweep` and `plot` do and print."""
-
-from __future__ import annotations
+"""The commands for many runs: `reproduce`, `sweep` and `plot`."""
 
 import shlex
 from argparse import Namespace
@@ -15,56 +13,44 @@ from graphrl.experiments.reproduce import reproduce
 from graphrl.experiments.sweep import Sweep, parse_grid
 
 
-def _pool_options(args: Namespace) -> dict[str, Any]:
+def _scheduler_options(args: Namespace) -> dict[str, Any]:
     return {"jobs": args.jobs, "address": args.address, "stop_at": args.stop_at}
 
 
 def run_reproduce(args: Namespace) -> int:
     if not args.names:
         return _list_recipes()
-    options = {
-        "seeds": args.seeds,
-        "first_seed": args.seed,
-        "device": args.device,
-        "env_python": args.env_python,
-        **_pool_options(args),
-    }
+    options = {"seeds": args.seeds, "first_seed": args.seed, "device": args.device, "env_python": args.env_python}
+    options |= _scheduler_options(args)
     out = Path(args.out).expanduser()
     outcomes, failed = reproduce(recipes.find(args.names), out, Lines(out, args.quiet), **options)
-    print()
-    print(report.text_table(report.HEADER, [report.cells(outcome) for outcome in outcomes]))
-    print()
+    table = report.text_table(report.HEADER, [report.cells(outcome) for outcome in outcomes])
+    print(f"\n{table}\n")
     for outcome in outcomes:
         if outcome.seeds:
             print(f"Report: {out / outcome.recipe.name / 'report.md'}")
         if outcome.verdict == "unclear":
-            print(f"  Its interval is too wide for a verdict. Add seeds: --seeds {2 * len(outcome.seeds)}")
+            print(f"  The confidence interval is too wide for a verdict. Add seeds: --seeds {2 * len(outcome.seeds)}")
     return int(failed > 0 or any(outcome.verdict == "worse" for outcome in outcomes))
 
 
 def _list_recipes() -> int:
-    rows = [
-        [
-            one.name,
-            str(one.layer.values["env"]),
-            report.figure_of(one.published),
-            str(one.about.seeds),
-            _duration(one.about.minutes or 0),
-        ]
-        for one in recipes.shipped()
-    ]
+    rows = []
+    for recipe in recipes.shipped():
+        env, duration = str(recipe.layer.values["env"]), _format_minutes(recipe.about.minutes or 0)
+        rows.append([recipe.name, env, report.figure_of(recipe.published), str(recipe.about.seeds), duration])
     print(report.text_table(("recipe", "environment", "published", "seeds", "a seed on one core"), rows))
     print(f"\nRun one, a group or a file of your own: {program()} reproduce zoo-ppo/cartpole")
     return 0
 
 
-def _duration(minutes: float) -> str:
+def _format_minutes(minutes: float) -> str:
     return f"{minutes:.0f} min" if minutes < 100 else f"{minutes / 60:.0f} h"
 
 
 def run_sweep(args: Namespace) -> int:
     sweep = Sweep(setting_layers(args), args.config, parse_grid(args.grid), args.seeds, args.out)
-    ranking = sweep.run(Lines(sweep.out, args.quiet), **_pool_options(args))
+    ranking = sweep.run(Lines(sweep.out, args.quiet), **_scheduler_options(args))
     print(f"\n{ranking}")
     print(f"\nThe table is in {sweep.out / 'ranking.csv'}")
     print(f"  See curves:  {program()} {shlex.join(['plot', str(sweep.out), '--to', str(sweep.out / 'curves.png')])}")

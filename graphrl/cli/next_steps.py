@@ -1,6 +1,4 @@
-"""The commands that a user would type after a run."""
-
-from __future__ import annotations
+"""The callback that prints which commands to run next, once training ends."""
 
 import shlex
 from pathlib import Path

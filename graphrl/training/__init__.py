@@ -1,1 +1,1 @@
-"""One run: resolving its settings, planning it, driving its loop, and verifying it."""
+"""A single training run: resolve its settings, plan it, launch it, drive its loop, and verify it afterwards."""

@@ -1,4 +1,4 @@
-"""A short trial of an environment, which shows what a run may claim and how it must treat the instances."""
+"""A short test with random actions: whether an environment repeats, can be restored, and allows two instances."""
 
 from __future__ import annotations
 
@@ -33,169 +33,174 @@ STEPS = 32
 
 UNREPEATABLE = (
     "The same seed and actions gave different episodes, so no run will repeat or resume exactly. Call "
-    "super().reset(seed=seed) in reset, and draw only from self.np_random or the global generators."
+    "super().reset(seed=seed) in reset, and draw random numbers only from self.np_random or the global generators."
 )
-_UNTRIED = "With restore_env off, the environment takes no steps on trial, so it is not known to repeat."
+_NOT_CHECKED = "With restore_env off, the environment is not stepped before training, so it is not known to repeat."
+_SINGLE_INSTANCE_ERRORS = {
+    "same": "is the same object each time that it is created. Create a new one in the function, or",
+    "shared": "shares its state between instances. Keep the state in the instance, or",
+    "refused": "allows only one instance at a time. Therefore",
+}
 
 
 @dataclass
 class DeterminismCheck:
-    inexact_reason: str | None = None  # Why a run is not known to repeat.
-    single_instance: Literal["refused", "shared", "same"] | None = (
-        None  # What became of a second instance beside the first.
-    )
-    carries_over: bool = False  # A new instance cannot take over from an old one.
-    own_state: bool = False
-    fixed_generator: str | None = None  # The name of one that draws the same whatever the seed.
-    made_by_shared_generator: bool = False  # Each constructor draws from one that its module keeps.
-    whole_images: frozenset[str] = frozenset()
-    conditions: dict[str, Any] = field(default_factory=dict)  # For the manifest.
-    warnings: dict[str, str] = field(default_factory=dict)
+    """The results of `check_determinism`. The defaults describe a well-behaved environment."""
+
+    inexact_reason: str | None = None  # Why a run on it is not known to repeat.
+    # Set if two cannot coexist: creating a second one fails, they share their state, or they are one object.
+    single_instance: Literal["refused", "shared", "same"] | None = None
+    carries_over: bool = False  # Some state outlasts an episode, and cannot be restored in a new instance.
+    own_state: bool = False  # It defines get_state and set_state.
+    fixed_generator: str | None = None  # The attribute that holds a random generator which ignores the seed.
+    made_by_shared_generator: bool = False  # Its constructor draws from a module-level generator.
+    whole_images: frozenset[str] = frozenset()  # The observations that look like frame stacks, but are not.
+    conditions: dict[str, Any] = field(default_factory=dict)  # Versions and a fingerprint, for the manifest.
+    warnings: dict[str, str] = field(default_factory=dict)  # By topic.
 
 
-def before_training(source: EnvSource, specs: Specs, s: OnlineSettings) -> DeterminismCheck:
-    """Gives the warnings, and refuses what the environment cannot serve. gymnasium's own need no trial."""
-    if not (source.foreign or source.kwargs):
+def check_before_training(source: EnvSource, specs: Specs, s: OnlineSettings) -> DeterminismCheck:
+    """Run the check, log its warnings, and raise if the environment cannot work with these settings."""
+    if not (source.foreign or source.kwargs):  # gymnasium's own environments are known to behave.
         return DeterminismCheck()
-    attempt = functools.partial(try_out, source, specs, STEPS if source.restorable else 0)
-    apart = source.processes or s.uses_ray  # Where training would survive a crash or a hang, so must this.
+    check = functools.partial(check_determinism, source, specs, STEPS if source.restorable else 0)
+    in_subprocess = source.processes or s.uses_ray  # Where training would survive a crash or a hang, so must this.
     try:
-        determinism = call_apart(source.name, attempt, s.worker_timeout) if apart else attempt()
-    except Exception as error:  # If training meets it too, it tells more.
+        result = call_apart(source.name, check, s.worker_timeout) if in_subprocess else check()
+    except Exception as error:  # If training hits the same error, it reports it with more context.
         if isinstance(error, InputError) and not isinstance(error, ConstructionError):
             raise
-        return DeterminismCheck(f"A trial of the environment with random actions failed: {last_line(error)}.")
-    for topic, text in determinism.warnings.items():
+        return DeterminismCheck(f"A check of the environment with random actions failed: {last_line(error)}.")
+    for topic, text in result.warnings.items():
         warning_once(source.warned)(topic, text)
-    _refuse_neighbours(source, determinism, s)
-    if determinism.made_by_shared_generator and source.strict and max(s.workers, source.processes or 0) > 1:
-        raise InputError(
-            f"The constructor of {source.name} draws from a generator that its module keeps, and each process would "
-            "draw the same. Draw from np.random there, or from self.np_random in reset."
-        )
-    if determinism.fixed_generator and source.strict and s.all_envs > 1:
-        raise InputError(
-            f"{source.name} draws from {determinism.fixed_generator}, which no seed reaches, so all its instances "
-            "would play the same episodes. Draw from self.np_random, or seed that generator in reset."
-        )
-    return determinism
-
-
-def _refuse_neighbours(source: EnvSource, determinism: DeterminismCheck, s: OnlineSettings) -> None:
-    in_process = s.workers > 1 and not s.uses_ray and not source.processes
+    workers_share_process = s.workers > 1 and not s.uses_ray and not source.processes
     instances = s.num_envs if source.backend == "python" else 1
-    if determinism.single_instance and (in_process or instances > (source.processes or 1)):
-        cause = {
-            "same": "is the same object each time that it is made. Make a new one in the function, or",
-            "shared": "shares its state between instances. Keep that in the instance, or",
-            "refused": "allows one live instance. So",
-        }[determinism.single_instance]
+    if result.single_instance and (workers_share_process or instances > (source.processes or 1)):
+        workers = " without in-process workers" if workers_share_process else ""
         raise InputError(
-            f"{source.name} {cause} set num_envs to 1{' without in-process workers' * in_process}. If each process "
-            "may have one, set env_processes to num_envs."
+            f"{source.name} {_SINGLE_INSTANCE_ERRORS[result.single_instance]} set num_envs to 1{workers}. If each "
+            "process can have an instance, set env_processes to num_envs."
         )
+    if result.made_by_shared_generator and source.strict and max(s.workers, source.processes or 0) > 1:
+        raise InputError(
+            f"The constructor of {source.name} draws from a module-level random generator, so every process would "
+            "get the same numbers. Use np.random there, or self.np_random in reset."
+        )
+    if result.fixed_generator and source.strict and s.all_envs > 1:
+        raise InputError(
+            f"{source.name} draws from {result.fixed_generator}, which ignores the seed, so all its instances would "
+            "play the same episodes. Use self.np_random, or seed that generator in reset."
+        )
+    return result
 
 
-def try_out(source: EnvSource, specs: Specs, steps: int) -> DeterminismCheck:
-    """A first instance plays. A second must do the same beside it, and a third must take over from it."""
-    determinism, source = DeterminismCheck(), dataclasses.replace(source, processes=0)
-    with contextlib.ExitStack() as alive:
+def check_determinism(source: EnvSource, specs: Specs, steps: int) -> DeterminismCheck:
+    """Step a first instance, compare a second one with it, and restore the first one's state in a third."""
+    result, source = DeterminismCheck(), dataclasses.replace(source, processes=0)
+    actions = uniform_actions(specs.action, steps, seeding.stream(0, "check", 1))[:, None]
+    with contextlib.ExitStack() as open_envs:
 
-        def start(seed: int = 0) -> VectorEnv:
-            envs = make_vector_env(source, specs, [seeding.stream(seed, "check")], determinism.warnings.setdefault)
-            return alive.enter_context(contextlib.closing(envs))
+        def open_env(seed: int = 0) -> VectorEnv:
+            envs = make_vector_env(source, specs, [seeding.stream(seed, "check")], result.warnings.setdefault)
+            return open_envs.enter_context(contextlib.closing(envs))
 
-        actions = uniform_actions(specs.action, steps, seeding.stream(0, "check", 1))[:, None]
-        first = start()
-        look, determinism.own_state = outline(first.env), has_own_state(first.env) and source.frame_stack == 1
-        determinism.conditions = {f"env_python's {name}": version for name, version in look.get("versions", {}).items()}
-        seen, at_start = [first.obs], _own_generators(source, first)
-        played = _trace(first, actions, seen=seen)
-        determinism.whole_images = _whole_images(specs, source, seen)
-        at_end = _own_generators(source, first)
-        drawn = {name: state for name, state in at_start.items() if at_end.get(name) != state}
-        state, sequel = _handover(first, actions)
-        shared = _shared_generators(source, first)
+        first = open_env()
+        about_first, result.own_state = outline(first.env), has_own_state(first.env) and source.frame_stack == 1
+        result.conditions = {f"env_python's {name}": v for name, v in about_first.get("versions", {}).items()}
+        observations, rngs_before = [first.obs], _instance_rng_states(source, first)
+        trace = _trace(first, actions, observations=observations)
+        result.whole_images = _whole_images(specs, source, observations)
+        rngs_after = _instance_rng_states(source, first)
+        used_rngs = {name: state for name, state in rngs_before.items() if rngs_after.get(name) != state}
+        snapshot = _snapshot(first, actions)
+        module_rngs = _module_rng_states(source, first)
+
         try:
-            second = start()
+            second = open_env()
         except Exception:
-            determinism.single_instance = "refused"
+            result.single_instance = "refused"
         else:
-            determinism.made_by_shared_generator = _shared_generators(source, first) != shared
+            result.made_by_shared_generator = _module_rng_states(source, first) != module_rngs
             if _innermost(second) is _innermost(first):
-                determinism.single_instance = "same"
+                result.single_instance = "same"
             else:
-                again = outline(second.env)
+                about_second = outline(second.env)
+                result.single_instance = "shared"  # Unless it repeats the trace beside the first.
                 with contextlib.suppress(Exception):
-                    determinism.single_instance = "shared"
-                    determinism.single_instance = None if _trace(second, actions, first) == played else "shared"
+                    if _trace(second, actions, beside=first) == trace:
+                        result.single_instance = None
         with contextlib.suppress(Exception):  # Closing the first may have closed the second.
-            alive.close()
-        if determinism.single_instance:
-            second = start()
-            again = outline(second.env)
-            if _trace(second, actions) != played:
-                determinism.inexact_reason, determinism.single_instance = (
-                    UNREPEATABLE,
-                    None if determinism.single_instance == "shared" else determinism.single_instance,
-                )
-            alive.close()
-        if determinism.inexact_reason or not steps:
-            return dataclasses.replace(determinism, inexact_reason=determinism.inexact_reason or _UNTRIED)
-        determinism.carries_over = state is None or not _takes_over(start(), state, actions, sequel)
-        if drawn and not determinism.single_instance:
-            others = _own_generators(source, start(1))
-            determinism.fixed_generator = next(
-                (name for name, state in drawn.items() if others.get(name) == state), None
-            )
-    # Numbers in which two instances differ, such as a port's, say nothing about the environment.
-    numbers = sorted(item for item in look["numbers"].items() if item in again["numbers"].items())
-    classes = ["FrameStack"] * (source.frame_stack > 1) + look["classes"]
-    essence = played, classes, first.limit, numbers if determinism.single_instance != "same" else None
-    determinism.conditions["fingerprint"] = hashlib.sha256(repr(essence).encode()).hexdigest()[:16]
-    return determinism
+            open_envs.close()
+
+        if result.single_instance:  # Try again, with no other instance open.
+            second = open_env()
+            about_second = outline(second.env)
+            if _trace(second, actions) != trace:
+                result.inexact_reason = UNREPEATABLE
+                if result.single_instance == "shared":  # The first instance was not the cause.
+                    result.single_instance = None
+            open_envs.close()
+        if result.inexact_reason or not steps:
+            return dataclasses.replace(result, inexact_reason=result.inexact_reason or _NOT_CHECKED)
+
+        result.carries_over = snapshot is None or not _restores(open_env(), actions, *snapshot)
+        if used_rngs and not result.single_instance:
+            reseeded = _instance_rng_states(source, open_env(seed=1))
+            result.fixed_generator = next((name for name in used_rngs if reseeded.get(name) == used_rngs[name]), None)
+    # An attribute that differs between two instances, such as a port, says nothing about the environment.
+    numbers = sorted(item for item in about_first["numbers"].items() if item in about_second["numbers"].items())
+    classes = ["FrameStack", *about_first["classes"]] if source.frame_stack > 1 else list(about_first["classes"])
+    identity = trace, classes, first.limit, numbers if result.single_instance != "same" else None
+    result.conditions["fingerprint"] = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+    return result
 
 
 def _trace(
-    envs: VectorEnv, actions: Any, neighbour: VectorEnv | None = None, seen: list[Any] | None = None
+    envs: VectorEnv, actions: np.ndarray, beside: VectorEnv | None = None, observations: list[Any] | None = None
 ) -> list[Any]:
-    """A `neighbour` takes a few steps in between, and is then closed, as an evaluation's instance would be."""
+    """Take the actions and return a digest of each step. Append to `observations`, with None between episodes.
+
+    The instance `beside` takes a few steps in between and is then closed, like an evaluation's environment.
+    """
     trace: list[Any] = [envs.obs_digest(0)]
     for i, action in enumerate(actions):
-        if neighbour and i <= len(actions) // 8:
-            neighbour.step(actions[-1 - i]) if i < len(actions) // 8 else neighbour.close()
+        if beside and i < len(actions) // 8:
+            beside.step(actions[-1 - i])
+        elif beside and i == len(actions) // 8:
+            beside.close()
         step = envs.step(action)
-        if seen is not None:
-            seen += [step.next_obs, None, step.obs] if step.any_done else [step.obs]
+        if observations is not None:
+            observations += [step.next_obs, None, step.obs] if step.any_done else [step.obs]
         trace.append((step.reward.item(), step.terminated.item(), step.done.item(), envs.obs_digest(0)))
     return trace
 
 
-def _handover(envs: VectorEnv, actions: Any) -> tuple[State | None, list[Any]]:
-    """A state from some episodes on, and what follows it. There is none if episodes must be played to their ends."""
+def _snapshot(envs: VectorEnv, actions: np.ndarray) -> tuple[State, list[Any]] | None:
+    """Return a state from a later episode and the trace that follows it, or None if a reset in mid-episode fails."""
     if not len(actions):
-        return None, []
+        return None
     try:
         envs.reset()
         envs.reset()
     except Exception:
-        return None, []
+        return None
     _trace(envs, actions[: len(actions) // 8])
     state = envs.get_state()
-    archive.split(state)  # Refuses what a checkpoint cannot hold.
+    archive.split(state)  # Raises if a checkpoint cannot hold the state.
     return copy.deepcopy(state), _trace(envs, actions[: len(actions) // 4])
 
 
-def _takes_over(envs: VectorEnv, state: State, actions: Any, sequel: list[Any]) -> bool:
+def _restores(envs: VectorEnv, actions: np.ndarray, state: State, expected: list[Any]) -> bool:
     envs.set_state(state)
-    return not any(envs.restart_reasons) and _trace(envs, actions[: len(actions) // 4]) == sequel
+    return not any(envs.restart_reasons) and _trace(envs, actions[: len(actions) // 4]) == expected
 
 
-def _whole_images(specs: Specs, source: EnvSource, seen: list[Any]) -> frozenset[str]:
-    """Those whose channels do not shift by one with each step, as a stack's would. None stands between episodes."""
+def _whole_images(specs: Specs, source: EnvSource, observations: list[Any]) -> frozenset[str]:
+    """Return the names of images whose channels do not shift by one at each step, as those of a frame stack do."""
 
     def is_stack(part: ObsPart) -> bool:
-        frames = [obs and np.moveaxis(obs[part.name][0], -1 if part.column.frames_last else 0, 0) for obs in seen]
+        axis = -1 if part.column.frames_last else 0
+        frames = [obs and np.moveaxis(obs[part.name][0], axis, 0) for obs in observations]
         pairs = [(a, b) for a, b in itertools.pairwise(frames) if a is not None and b is not None]
         return bool(pairs) and all(np.array_equal(a[1:], b[:-1]) for a, b in pairs)
 
@@ -203,20 +208,20 @@ def _whole_images(specs: Specs, source: EnvSource, seen: list[Any]) -> frozenset
     return frozenset(part.name for part in split if not is_stack(part))
 
 
-def _shared_generators(source: EnvSource, envs: VectorEnv) -> list[bytes]:
-    """Their states as a constructor finds them."""
+def _module_rng_states(source: EnvSource, envs: VectorEnv) -> list[bytes]:
+    """Return the states of the module-level generators, as a constructor would find them."""
     global_rngs.give_back()
-    return [pickle.dumps(global_rngs.state_of(one)) for one in generators_of(source, envs.env)]
+    return [pickle.dumps(global_rngs.state_of(rng)) for rng in generators_of(source, envs.env)]
 
 
-def _own_generators(source: EnvSource, envs: VectorEnv) -> dict[str, bytes]:
-    """The states of those that the environment and its wrappers hold, but for those that seeds are known to reach."""
-    every, shared = [*layers(envs.env), _innermost(envs)], list(map(id, generators_of(source, envs.env)))
+def _instance_rng_states(source: EnvSource, envs: VectorEnv) -> dict[str, bytes]:
+    """Return the states of the generators in the environment and its wrappers, except those that graphrl seeds."""
+    seeded = {id(rng) for rng in generators_of(source, envs.env)}
     return {
         f"self.{name}": pickle.dumps(global_rngs.state_of(value))
-        for layer in every
+        for layer in (*layers(envs.env), _innermost(envs))
         for name, value in getattr(layer, "__dict__", {}).items()
-        if type(value) in global_rngs.KINDS and name != "_np_random" and id(value) not in shared
+        if type(value) in global_rngs.KINDS and name != "_np_random" and id(value) not in seeded
     }
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from graphrl.core import global_rngs
 from graphrl.core.errors import InputError, suggestion
 from graphrl.store.results import SUCCESS
-from graphrl.training.callback import Callback
+from graphrl.training.callback import Callback, overriding
 
 Cell = float | str | None
 
@@ -21,67 +21,63 @@ log = logging.getLogger("graphrl")
 
 
 class ExtraColumns:
-    def __init__(self, keys: Sequence[str], callbacks: Sequence[Callback]) -> None:
-        self.keys, self._unseen, self._offered = keys, set(keys), set[str]()
-        self._of_episodes = overriding(callbacks, "episode_columns")
-        self._of_progress = overriding(callbacks, "progress_columns")
+    """Computes the extra columns. `keys` are those of the `log_info` setting."""
 
-    def of_episode(self, info: Mapping[str, Any]) -> dict[str, Cell]:
+    def __init__(self, keys: Sequence[str], callbacks: Sequence[Callback]) -> None:
+        self.keys, self._unseen, self._info_keys = keys, set(keys), set[str]()
+        self._episode_callbacks = overriding(callbacks, "episode_columns")
+        self._progress_callbacks = overriding(callbacks, "progress_columns")
+
+    def episode_columns(self, info: Mapping[str, Any]) -> dict[str, Cell]:
         if self._unseen:
             self._unseen -= info.keys()
-            self._offered.update(map(str, info))
-        found = {key: info[key] for key in (SUCCESS, *self.keys) if key in info}
-        for callback in self._of_episodes:
+            self._info_keys.update(map(str, info))
+        columns = {key: info[key] for key in (SUCCESS, *self.keys) if key in info}
+        for callback in self._episode_callbacks:
             global_rngs.give_back()
-            found |= _checked(callback, callback.episode_columns(info), EPISODE_COLUMNS)
-        return {name: _cell(value) for name, value in found.items()}
+            columns |= _check_columns(callback, callback.episode_columns(info), EPISODE_COLUMNS)
+        return {name: _to_cell(value) for name, value in columns.items()}
 
-    def of_progress(self, row: Mapping[str, float | None]) -> dict[str, float | None]:
-        found = {}
-        for callback in self._of_progress:
-            for name, value in _checked(callback, callback.progress_columns(row), row).items():
-                if isinstance(cell := _cell(value), str):
-                    raise InputError(f"{type(callback).__name__} gave {value!r} for {name}. Give a number or None.")
-                found[name] = cell
-        return found
+    def progress_columns(self, row: Mapping[str, float | None]) -> dict[str, float | None]:
+        columns = {}
+        for callback in self._progress_callbacks:
+            for name, value in _check_columns(callback, callback.progress_columns(row), row).items():
+                if isinstance(cell := _to_cell(value), str):
+                    raise InputError(f"{type(callback).__name__} returned {value!r} for {name}. Use a number or None.")
+                columns[name] = cell
+        return columns
 
-    def warn_of_unseen(self) -> None:
-        """Once for each key, when there have been episodes."""
+    def warn_of_unseen_keys(self) -> None:
+        """Warn once of each `log_info` key that no episode has had so far."""
         for key in sorted(self._unseen):
-            hint = suggestion(key, self._offered)
+            hint = suggestion(key, self._info_keys)
             log.warning("log_info names %r, but no episode has had it in its last info so far.%s", key, hint)
         self._unseen.clear()
 
 
-def overriding(callbacks: Sequence[Callback], hook: str) -> list[Callback]:
-    """Those that do something in this hook. A callback need not be a subclass."""
-    idle = getattr(Callback, hook)
-    return [one for one in callbacks if hasattr(one, hook) and getattr(getattr(one, hook), "__func__", one) is not idle]
-
-
-def means(rows: Sequence[Mapping[str, Cell]], prefix: str) -> dict[str, float]:
-    """Of each column of numbers. Once any episode tells its success, one that does not counts as a failure."""
-    found = {}
+def column_means(rows: Sequence[Mapping[str, Cell]], prefix: str) -> dict[str, float]:
+    """Return the mean of each numeric column. If any row has `is_success`, one without it counts as a failure."""
+    columns = {}
     for name in dict.fromkeys(name for row in rows for name in row):
         if numbers := [cell for row in rows if isinstance(cell := row.get(name), int | float)]:
             if name == SUCCESS:
-                found["success_rate" if prefix == "episode" else f"{prefix}_success_rate"] = sum(numbers) / len(rows)
+                columns["success_rate" if prefix == "episode" else f"{prefix}_success_rate"] = sum(numbers) / len(rows)
             else:
-                found[f"{prefix}_{name}_mean"] = sum(numbers) / len(numbers)
-    return found
+                columns[f"{prefix}_{name}_mean"] = sum(numbers) / len(numbers)
+    return columns
 
 
-def _checked(callback: Callback, columns: Any, taken: Collection[str]) -> Mapping[str, Any]:
+def _check_columns(callback: Callback, columns: Any, taken: Collection[str]) -> Mapping[str, Any]:
     if not isinstance(columns, Mapping | None):
-        raise InputError(f"{type(callback).__name__} gave {columns!r} as its columns. Return a dict by name, or None.")
+        raise InputError(f"{type(callback).__name__} returned {columns!r} as its columns. Return a dict or None.")
     for name in columns or ():
         if name in taken:
-            raise InputError(f"{type(callback).__name__} adds the column {name!r}, which the log has. Rename it.")
+            raise InputError(f"{type(callback).__name__} adds the column {name!r}, which exists already. Rename it.")
     return {str(name): value for name, value in (columns or {}).items()}
 
 
-def _cell(value: Any) -> Cell:
-    """A number if it is one, with truth as 1 and 0, and otherwise text."""
+def _to_cell(value: Any) -> Cell:
+    """Return a number or None as it is, a boolean as 1 or 0, and anything else as text."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.item() if value.size == 1 else value.tolist()
     if isinstance(value, bool):

@@ -22,7 +22,7 @@ from graphrl.store import files, manifest
 from graphrl.store.folder import PathLike, RunFolder
 from graphrl.store.results import Run, open_run
 from graphrl.training import requeue, warm_start
-from graphrl.training.amend import amend, warn_of_spent_schedules
+from graphrl.training.amend import amend, warn_of_decayed_schedules
 from graphrl.training.callback import Callback
 from graphrl.training.driver import Driver
 from graphrl.training.plan import Plan, make_plan
@@ -31,8 +31,8 @@ from graphrl.user_code import trust
 log = logging.getLogger("graphrl")
 
 _THREADS_NOT_FIXED = (
-    "TensorFlow had run before graphrl could fix its thread pools. Train first, or set "
-    "TF_OVERRIDE_GLOBAL_THREADPOOL=1 before importing it."
+    "TensorFlow created its thread pools before graphrl could size them. Train before you run any op, or set "
+    "TF_OVERRIDE_GLOBAL_THREADPOOL=1 before importing TensorFlow."
 )
 
 
@@ -46,36 +46,39 @@ def start(
     callbacks: Sequence[Callback] = (),
     or_resume: bool = False,
 ) -> Run:
-    """With `or_resume`, a run of these settings in `out` is continued, unless it has come far enough."""
-    _check_stop(stop_at, 0)
+    """Start a new run. With `or_resume`, continue the run in `out` instead, if that holds one with these settings."""
+    _check_stop_at(stop_at, 0)
     if or_resume and out is None:
         raise InputError("--resume needs the folder to look in. Add --out DIR.")
     if or_resume and out is not None and RunFolder(out).config.exists():
-        requeue.refuse_other_settings(folder := RunFolder.open(out), settings)
+        folder = RunFolder.open(out)
+        requeue.refuse_other_settings(folder, settings)
         status, steps = folder.summary().get("status"), folder.summary().get("steps", 0)
         if status == "finished" or (status == "paused" and stop_at is not None and steps >= stop_at):
             log.warning("The run in %s is %s at step %s, so there is nothing to do.", out, status, f"{steps:,}")
             return open_run(out)
         options: dict[str, Any] = {"env_function": env_function, "address": address, "callbacks": callbacks}
-        return resume(out, Layer("--resume", {}), stop_at=stop_at, may_be_there=True, **options)
-    warn_of_spent_schedules(settings)
+        return resume(out, Layer("--resume", {}), stop_at=stop_at, allow_past_stop=True, **options)
+    warn_of_decayed_schedules(settings)
     backend.prepare()  # Before the environment's code, which may use TensorFlow, and before the manifest.
     plan = make_plan(settings, env_function, address)
     with RunFolder.create(out, settings) as folder, _explaining_disk_failures(folder):
-        return _drive(folder, _begin(folder, plan, tuned=True), None, stop_at, callbacks)
+        return _run(folder, _write_initial_files(folder, plan, tuned=True), None, stop_at, callbacks)
 
 
 def lay_out(settings: Settings, out: PathLike) -> None:
-    """Make the folder of a run at step 0, for `resume` to take up. It loads no TensorFlow, and leaves the path and the
-    threads to the machine that does so."""
+    """Create the folder of a run at step 0, which `resume` can start on any machine.
+
+    This does not load TensorFlow. The machine that trains chooses the learner path and the thread counts.
+    """
     plan = make_plan(settings)
     with RunFolder.create(out, settings) as folder:
-        _begin(folder, plan, tuned=False)
+        _write_initial_files(folder, plan, tuned=False)
 
 
-def _begin(folder: RunFolder, plan: Plan[Settings], *, tuned: bool) -> Plan[Settings]:
+def _write_initial_files(folder: RunFolder, plan: Plan[Settings], *, tuned: bool) -> Plan[Settings]:
     origins = requeue.origins(plan.settings)
-    plan = dataclasses.replace(plan, settings=warm_start.keep_copies(plan.settings, folder))
+    plan = dataclasses.replace(plan, settings=warm_start.copy_weights_into_run(plan.settings, folder))
     plan = plan.tuned() if tuned else plan
     folder.begin(plan.settings, plan.determinism.conditions, origins=origins, specs=plan.specs.plain())
     return plan
@@ -89,9 +92,9 @@ def resume(
     env_function: EnvFunction | None = None,
     address: str | None = None,
     callbacks: Sequence[Callback] = (),
-    may_be_there: bool = False,
+    allow_past_stop: bool = False,
 ) -> Run:
-    """If it `may_be_there` already, a run that has reached `stop_at` is not refused."""
+    """Continue a run from its newest checkpoint. One past `stop_at` is refused, unless `allow_past_stop`."""
     folder = RunFolder.open(path)
     folder.refuse_if_imported()
     backend.prepare()
@@ -102,25 +105,21 @@ def resume(
                 f"The checkpoints of {path} are gone. Restore them, or repeat the run with --config {path}."
             )
         step = checkpoint["steps"] if checkpoint else 0
-        _check_stop(stop_at, 0 if may_be_there else step)
-        then, now = (
-            registry.stored_settings(one) for one in (folder.config_of(checkpoint or {}), folder.read_config())
-        )
-        plan = make_plan(amend(then, changes, step, now), env_function, address, rules=folder.input_rules)
+        _check_stop_at(stop_at, 0 if allow_past_stop else step)
+        saved = registry.stored_settings(folder.config_of(checkpoint or {}))
+        settings = amend(saved, changes, step, edited=registry.stored_settings(folder.read_config()))
+        plan = make_plan(settings, env_function, address, rules=folder.input_rules)
         trust.remember(named_files.code_names(plan.settings.plain()))
         for original in folder.changed_originals():
-            log.warning("%s has been edited since the run began. The run goes on with its own copy.", original)
+            log.warning("%s has been edited since the run began. The run continues with its own copy.", original)
         if checkpoint and plan.specs.from_plain(checkpoint["specs"]) != plan.specs:
             raise InputError(f"The spaces of {plan.settings.env} have changed since the checkpoint. Change them back.")
         if step >= plan.settings.total_timesteps:
-            log.warning("The run has reached its total of %s steps. To train on, give a larger -n.", f"{step:,}")
-        replaced = env_function and plan.settings.env != FUNCTION and isinstance(plan.settings, OnlineSettings)
-        inexact_reasons = (
-            [f"A function took the place of the run's environment, {plan.settings.env}."] if replaced else []
-        )
-        return _drive(
-            folder, plan.tuned(), checkpoint, stop_at, callbacks, resumed=True, inexact_reasons=inexact_reasons
-        )
+            log.warning("The run has reached its total of %s steps. To continue, pass a larger -n.", f"{step:,}")
+        inexact_reasons = []
+        if env_function and settings.env != FUNCTION and isinstance(settings, OnlineSettings):
+            inexact_reasons.append(f"A function took the place of the run's environment, {settings.env}.")
+        return _run(folder, plan.tuned(), checkpoint, stop_at, callbacks, resumed=True, inexact_reasons=inexact_reasons)
 
 
 @contextlib.contextmanager
@@ -133,14 +132,14 @@ def _explaining_disk_failures(folder: RunFolder) -> Iterator[None]:
         raise
 
 
-def _check_stop(stop_at: Any, step: int) -> None:
+def _check_stop_at(stop_at: Any, step: int) -> None:
     if not isinstance(stop_at, numbers.Real | None):
         raise InputError(f"stop_at is {stop_at!r}, but must be a number of steps.")
     if stop_at is not None and stop_at <= step:
         raise InputError(f"--stop-at is {stop_at:,}, but the run is at step {step:,}. Name a later step.")
 
 
-def _drive(
+def _run(
     folder: RunFolder,
     plan: Plan[Settings],
     checkpoint: State | None,
@@ -150,18 +149,17 @@ def _drive(
     resumed: bool = False,
     inexact_reasons: Sequence[str] = (),
 ) -> Run:
+    """Build the loop, restore or warm-start it, and drive it until it stops."""
     with contextlib.closing(plan.build_loop()) as loop:
-        for warning in (
-            *(loop.model.interceptor.warnings if loop.model.interceptor else ()),
-            *loop.model.algorithm.building_warnings(),
-        ):
+        tf1_warnings = loop.model.interceptor.warnings if loop.model.interceptor else ()
+        for warning in (*tf1_warnings, *loop.model.algorithm.building_warnings()):
             log.warning("%s", warning)
         if checkpoint is None:
             warm_start.apply(loop)
         driver = Driver(folder, plan, loop, [*plan.callbacks(), *callbacks])
         driver.restore(checkpoint)
         if checkpoint:
-            checkpoint.clear()  # Lets go of the file, whose space would stay taken after it is pruned.
+            checkpoint.clear()  # Unmaps the file, which would otherwise keep its disk space after it is deleted.
         if resumed:
             folder.write_config(plan.settings.plain())
         loop.inexact += inexact_reasons
@@ -172,15 +170,11 @@ def _drive(
 
 
 def _update_manifest(folder: RunFolder, plan: Plan[Settings], loop: Loop, *, resumed: bool) -> None:
+    """Record this start in the manifest, and add to `loop.inexact` each reason why the run is not exact."""
     record, now = folder.manifest(), plan.conditions(loop)
     if loop.steps == 0:
         record |= now | {"exact": True, "inexact_because": []}
-    known = [entry["reason"] for entry in record["inexact_because"]]
-    loop.inexact += [
-        inexact_reason
-        for inexact_reason in (plan.determinism.inexact_reason, *loop.model.inexact_reasons)
-        if inexact_reason and inexact_reason not in known
-    ]
+    loop.inexact += plan.unrecorded_inexact_reasons(loop, record)
     if not backend.prepare():
         loop.inexact.append(_THREADS_NOT_FIXED)
     if changed := manifest.differences(record, now):

@@ -1,4 +1,4 @@
-"""Settings joined with the environment or data that they name: all that can be checked before TensorFlow loads."""
+"""A run's plan: its settings with the environment or data that they name, checked before TensorFlow loads."""
 
 from __future__ import annotations
 
@@ -39,8 +39,14 @@ from graphrl.store import manifest
 from graphrl.store.migrations import TODAY, InputRules
 from graphrl.training.audit import Audit
 from graphrl.training.callback import Callback
-from graphrl.training.determinism_check import STEPS, UNREPEATABLE, DeterminismCheck, before_training, try_out
-from graphrl.training.picture import Picture
+from graphrl.training.determinism_check import (
+    STEPS,
+    UNREPEATABLE,
+    DeterminismCheck,
+    check_before_training,
+    check_determinism,
+)
+from graphrl.training.draw_outputs import DrawOutputs
 
 S = TypeVar("S", bound=Settings)
 Online = TypeVar("Online", bound=OnlineSettings)
@@ -57,22 +63,22 @@ class EvaluationPlan:
 
 @dataclass(frozen=True)
 class Plan(ABC, Generic[S]):
-    """There is a subclass for each kind of data that an algorithm may learn from."""
+    """Builds a run's training loop. Each subclass serves one value of an algorithm's `learns_from`."""
 
     settings: S
     specs: ObsSpecs
     evaluation: EvaluationPlan | None
-    determinism: DeterminismCheck  # Of the environment that it learns from.
+    determinism: DeterminismCheck  # Of the training environment, if there is one.
 
     @classmethod
     @abstractmethod
-    def of(cls, s: S, env_function: EnvFunction | None, address: str | None, rules: InputRules) -> Self: ...
+    def create(cls, s: S, env_function: EnvFunction | None, address: str | None, rules: InputRules) -> Self: ...
 
     @abstractmethod
     def build_loop(self) -> Loop: ...
 
     def tuned(self) -> Self:
-        """The plan with every automatic choice made. That may load TensorFlow."""
+        """Return the plan with its learner path and thread counts chosen. This may load TensorFlow."""
         return dataclasses.replace(self, settings=self._tuner().settings())
 
     def _tuner(self) -> Tuner[S]:
@@ -83,57 +89,57 @@ class Plan(ABC, Generic[S]):
         return Model(registry.instance(tuner.settings(), self.specs), tuner.device())
 
     def conditions(self, loop: Loop) -> dict[str, Any]:
-        """What the manifest records of them."""
-        device = loop.model.device
-        return manifest.conditions(loop.model.settings, self.determinism.conditions, device) | {
-            "gpu": devices.describe(device)
-        }
+        """Return what the results depend on besides the settings, as the manifest records it."""
+        conditions = manifest.conditions(loop.model.settings, self.determinism.conditions, loop.model.device)
+        return conditions | {"gpu": devices.describe(loop.model.device)}
+
+    def unrecorded_inexact_reasons(self, loop: Loop, record: dict[str, Any]) -> list[str]:
+        """Return why the environment or the graph may not repeat, except for what the manifest `record` has."""
+        recorded = [entry["reason"] for entry in record["inexact_because"]]
+        reasons = (self.determinism.inexact_reason, *loop.model.inexact_reasons)
+        return [reason for reason in reasons if reason and reason not in recorded]
 
     def audit(self, loop: Loop) -> Audit | None:
-        """Start one, if the loop steps environments that are not known to repeat."""
+        """Start an audit, if the loop steps environments that are not known to be deterministic."""
         return None
 
     def callbacks(self) -> list[Callback]:
-        """What belongs to every run of this kind."""
+        """Return the callbacks that every run of this kind has."""
         return []
 
 
 @dataclass(frozen=True)
 class OnlinePlan(Plan[Online]):
     source: EnvSource
-    address: str | None
+    address: str | None  # Of the Ray cluster for the workers.
 
     def conditions(self, loop: Loop) -> dict[str, Any]:
         uses_numpy = loop.actor and loop.actor.explore.uses_numpy(self.settings.num_envs)
         return super().conditions(loop) | {"acting": "numpy" if uses_numpy else "session"}
 
     @classmethod
-    def of(cls, s: Online, env_function: EnvFunction | None, address: str | None, rules: InputRules) -> Self:
-        source = dataclasses.replace(resolved(EnvSource.for_training(s, env_function)), strict=rules.strict)
+    def create(cls, s: Online, env_function: EnvFunction | None, address: str | None, rules: InputRules) -> Self:
+        source = _training_source(s, env_function, rules)
         s = dataclasses.replace(s, env_backend=source.backend)
-        specs, evaluation = _fit(s, read_specs(source)), _plan_evaluation(s, env_function, source.warned, rules.strict)
+        specs = _fit_specs(s, read_specs(source))
+        evaluation = _plan_evaluation(s, env_function, rules, source.warned)
         if evaluation and (s.eval_env or s.eval_env_kwargs):
             check_spaces(evaluation.source, specs)
         for part in specs.obs:
             if s.encoders.get(part.key, s.encoder) not in ("auto", "flat"):
-                source.warned.add(f"small {part.name}")  # It is not flattened.
-        determinism = before_training(source, specs, s)
+                source.warned.add(f"small {part.name}")  # Silences the warning that a small image is flattened.
+        determinism = check_before_training(source, specs, s)
         source = dataclasses.replace(
             source, carries_over=determinism.carries_over, whole_images=determinism.whole_images
         )
         return cls(s, specs, evaluation, determinism, source, address)
 
     def audit(self, loop: Loop) -> Audit | None:
-        s = self.settings
         if not (self.source.is_audited and loop.actor):
             return None
-        replayer, may_crash = Replayer(self.source, loop.actor.specs, s.seed), s.uses_ray
-        return Audit(
-            loop,
-            replayer,
-            single_instance=bool(self.determinism.single_instance),
-            may_crash=may_crash or bool(s.env_processes),
-        )
+        s, single_instance = self.settings, bool(self.determinism.single_instance)
+        replayer = Replayer(self.source, loop.actor.specs, s.seed)
+        return Audit(loop, replayer, single_instance=single_instance, may_crash=s.uses_ray or bool(s.env_processes))
 
 
 class ReplayPlan(OnlinePlan[ReplaySettings]):
@@ -147,9 +153,9 @@ class ReplayPlan(OnlinePlan[ReplaySettings]):
 @dataclass(frozen=True)
 class RolloutPlan(OnlinePlan[RolloutSettings]):
     def __post_init__(self) -> None:
-        """A rollout is held as steps, then stacked with its next observations, and then as items."""
         s = self.settings
         steps = s.rollout_steps * (s.num_envs if self.address and s.averages_gradients else s.all_envs)
+        # Each observation is held up to four times: in its step, stacked, as a next observation, and in an item.
         needed = 4 * steps * item_bytes(self.specs.obs_columns())
         resources.require(needed, f"A rollout of {steps:,} steps", "Lower rollout_steps or num_envs.")
 
@@ -165,16 +171,16 @@ class DatasetPlan(Plan[OfflineSettings]):
     dataset: Dataset
 
     @classmethod
-    def of(cls, s: OfflineSettings, env_function: EnvFunction | None, address: str | None, rules: InputRules) -> Self:
+    def create(
+        cls, s: OfflineSettings, env_function: EnvFunction | None, address: str | None, rules: InputRules
+    ) -> Self:
         if s.dataset is None:
-            raise InputError(f"{s.algo} learns from logged steps. Name them with --dataset; collect writes some.")
-        specs = _fit(s, read_specs(EnvSource.for_evaluation(s, env_function))) if s.has_eval_env else None
+            raise InputError(f"{s.algo} learns from a dataset. Pass one with --dataset (see collect).")
+        specs = _fit_specs(s, read_specs(EnvSource.for_evaluation(s, env_function))) if s.has_eval_env else None
         if rules.strict and not specs and (recorded := dataset_files.minari_spaces(s.dataset)):
             specs = specs_of(*recorded)
-        dataset = Dataset(s.dataset, specs, functools.partial(_fit, s), rules=rules)
-        return cls(
-            s, dataset.specs, _plan_evaluation(s, env_function, set(), rules.strict), DeterminismCheck(), dataset
-        )
+        dataset = Dataset(s.dataset, specs, functools.partial(_fit_specs, s), rules=rules)
+        return cls(s, dataset.specs, _plan_evaluation(s, env_function, rules, set()), DeterminismCheck(), dataset)
 
     def build_loop(self) -> Loop:
         return OfflineLoop(self.build_model(), self.dataset)
@@ -185,27 +191,26 @@ class FramesPlan(Plan[FrameSettings]):
     frames: Frames
 
     @classmethod
-    def of(cls, s: FrameSettings, env_function: EnvFunction | None, address: str | None, rules: InputRules) -> Self:
+    def create(cls, s: FrameSettings, env_function: EnvFunction | None, address: str | None, rules: InputRules) -> Self:
+        determinism = DeterminismCheck()
         if s.dataset:
-            frames, determinism = Frames.from_dataset(s.dataset, rules), DeterminismCheck()
+            frames = Frames.from_dataset(s.dataset, rules)
         else:
-            source = dataclasses.replace(resolved(EnvSource.for_training(s, env_function)), strict=rules.strict)
-            s = dataclasses.replace(s, env_backend=source.backend)
-            specs, determinism = read_specs(source), DeterminismCheck()
+            source = _training_source(s, env_function, rules)
+            s, specs = dataclasses.replace(s, env_backend=source.backend), read_specs(source)
             frames = Frames.from_play(source, specs, s.frames, seeding.stream(s.seed, "frames"))
-            if source.foreign:
-                determinism = try_out(dataclasses.replace(source, restorable=True), specs, STEPS)
+            if source.foreign:  # A resumed run gathers the frames again, so they must come out the same.
+                determinism = check_determinism(dataclasses.replace(source, restorable=True), specs, STEPS)
                 again = Frames.from_play(source, specs, s.frames, seeding.stream(s.seed, "frames"))
-                determinism.inexact_reason = determinism.inexact_reason or (
-                    None if np.array_equal(again.images, frames.images) else UNREPEATABLE
-                )
+                if not determinism.inexact_reason and not np.array_equal(again.images, frames.images):
+                    determinism.inexact_reason = UNREPEATABLE
         return cls(s, ObsSpecs((ObsPart((), "image", frames.images.shape[1:]),)), None, determinism, frames)
 
     def build_loop(self) -> Loop:
         return FrameLoop(self.build_model(), self.frames)
 
     def callbacks(self) -> list[Callback]:
-        return [Picture(self.frames.images)]
+        return [DrawOutputs(self.frames.images)]
 
 
 _PLANS: dict[DataKind, type[Plan[Any]]] = {
@@ -223,52 +228,54 @@ def make_plan(
     *,
     rules: InputRules = TODAY,
 ) -> Plan[Settings]:
+    """Return the plan for these settings, or raise if they do not fit the environment or the data."""
     if address and not settings.uses_ray:
         raise InputError("--address has no effect without Ray workers. Add --workers N, or leave it out.")
     if env_function is not None and not callable(env_function):
-        raise InputError("A run keeps its environment. env= is only for passing a Python function again.")
-    cls = registry.find(settings.algo)
-    plan = _PLANS[cls.learns_from].of(settings, env_function, address, rules)
-    registry.instance(plan.settings, plan.specs)  # It builds nothing yet, but may refuse these settings.
+        raise InputError("A run's environment cannot change. Use env= only to pass its Python function again.")
+    plan = _PLANS[registry.find(settings.algo).learns_from].create(settings, env_function, address, rules)
+    registry.instance(plan.settings, plan.specs)  # The constructor builds no graph, but may refuse the settings.
     return plan
 
 
+def _training_source(s: Settings, env_function: EnvFunction | None, rules: InputRules) -> EnvSource:
+    return dataclasses.replace(resolved(EnvSource.for_training(s, env_function)), strict=rules.strict)
+
+
 def _plan_evaluation(
-    s: AgentSettings, env_function: EnvFunction | None, warned: set[str], strict: bool
+    s: AgentSettings, env_function: EnvFunction | None, rules: InputRules, warned: set[str]
 ) -> EvaluationPlan | None:
     if not s.evaluates:
         return None
-    source = dataclasses.replace(resolved(EnvSource.for_evaluation(s, env_function)), warned=warned, strict=strict)
-    return EvaluationPlan(source, s.eval_freq, s.eval_episodes)
+    source = resolved(EnvSource.for_evaluation(s, env_function))
+    return EvaluationPlan(dataclasses.replace(source, warned=warned, strict=rules.strict), s.eval_freq, s.eval_episodes)
 
 
-def _fit(settings: AgentSettings, specs: Specs) -> Specs:
-    """The specs as the algorithm will use them, if it can."""
+def _fit_specs(settings: AgentSettings, specs: Specs) -> Specs:
+    """Return the specs as the algorithm will use them, or raise if it cannot work with these spaces."""
     algorithm, action = registry.find_agent(settings.algo), specs.action
     subject = settings.env if settings.has_eval_env else settings.data_source
-    most = max(0 if action.kind == "Box" else sum(action.choices), *(sum(part.sizes) for part in specs.obs))
-    if most > MAX_CATEGORIES:
+    categories = max(0 if action.kind == "Box" else sum(action.choices), *(sum(part.sizes) for part in specs.obs))
+    if categories > MAX_CATEGORIES:
         raise InputError(
-            f"{subject} has {most:,} categories of actions or observations, and the limit is {MAX_CATEGORIES:,}. "
-            "Number them from 0 without gaps, or give them as floats if they are quantities."
+            f"{subject} has {categories:,} categories of actions or observations, and the limit is {MAX_CATEGORIES:,}. "
+            "Number them from 0 without gaps, or use floats if they are quantities."
         )
     if algorithm.fits(action):
         if settings.normalize_obs and not any(part.kind == "real" for part in specs.obs):
-            raise InputError(
-                "normalize_obs has no effect on images and categories, which are all there is. Turn it off."
-            )
+            raise InputError("normalize_obs has no effect when all observations are images or categories. Turn it off.")
         return dataclasses.replace(specs, action=action.for_agent(unit=algorithm.unit_actions))
     others = registry.fitting(action)
     instead = f"These fit: {', '.join(others)}." if others else "No built-in algorithm fits."
     if action.kind in algorithm.action_kinds:
         raise InputError(
             f"{settings.algo} needs finite action bounds, but {subject} has low={list(action.low)} and "
-            f"high={list(action.high)}. Bound its action space; ClipAction is one wrapper that unbounds it. {instead}"
+            f"high={list(action.high)}. Bound its action space, and note that ClipAction removes the bounds. {instead}"
         )
     kinds = " or ".join(algorithm.action_kinds)
     if algorithm.learns_from == "dataset" and action.kind == "Box":
         raise InputError(
             f"{settings.algo} needs discrete actions, but {subject} has continuous ones: it acts in {kinds} spaces. "
-            f"Use data of such a task, or learn online. {instead}"
+            f"Use a dataset with such actions, or an online algorithm. {instead}"
         )
     raise InputError(f"{settings.algo} acts in {kinds} spaces, but {subject} has {action.kind} actions. {instead}")

@@ -1,4 +1,4 @@
-"""What a run prints."""
+"""The progress display of a run."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from graphrl.config.settings import Settings
 from graphrl.store.results import Evaluation, Run
 from graphrl.training.callback import Callback
 
-LINE_SECONDS = 10
-_NOTHING = {"text/plain": ""}
+LINE_SECONDS = 10  # Between two lines of progress, where there is no bar.
+_BLANK = {"text/plain": ""}
 
-tqdm.set_lock(threading.RLock())  # Its own lock is for several processes, and from Python 3.14 it starts one more.
+tqdm.set_lock(threading.RLock())  # The default lock is a multiprocessing one, which starts a process on Python 3.14.
 
 
 def say(line: str) -> None:
-    """A reader that has gone, such as `head` or a closed terminal, must not end the run."""
+    """Print a line above the bar. A closed pipe or terminal discards the output, and does not end the run."""
     try:
         tqdm.write(line)
         sys.stdout.flush()
@@ -44,21 +44,24 @@ class _TerminalBar:
 
 
 class _NotebookBar:
-    """One output that is replaced in place. tqdm's own would need ipywidgets."""
+    """A notebook output that is updated in place. tqdm's notebook bar would need ipywidgets."""
 
     def __init__(self, total: int) -> None:
-        self._total, self._output = total, sys.modules["IPython.display"].display(_NOTHING, raw=True, display_id=True)
+        self._total, self._output = (
+            total,
+            sys.modules["IPython.display"].display(_BLANK, raw=True, display_id=True),
+        )
 
     def show(self, step: int, line: str) -> None:
         bar = f'<progress value="{step}" max="{self._total}"></progress> {line}'
         self._output.update({"text/plain": line, "text/html": bar}, raw=True)
 
     def close(self) -> None:
-        self._output.update(_NOTHING, raw=True)
+        self._output.update(_BLANK, raw=True)
 
 
-class Progress(Callback):
-    """A bar on a terminal and in a notebook, and a plain line now and then anywhere else."""
+class ProgressDisplay(Callback):
+    """Shows a bar in a terminal or a notebook, and prints an occasional line anywhere else."""
 
     def on_start(self, path: Path, settings: Settings, step: int, last_step: int) -> None:
         say(
@@ -95,10 +98,10 @@ class Progress(Callback):
         if self._bar is not None:
             self._bar.close()
         if run.status != "failed":
-            took = tqdm.format_interval(run.wall_time)
-            say(f"{run.status.capitalize()} at step {run.steps:,}, after {run.updates:,} updates and {took}.")
+            duration = tqdm.format_interval(run.wall_time)
+            say(f"{run.status.capitalize()} at step {run.steps:,}, after {run.updates:,} updates and {duration}.")
             total = sum(run.seconds.values())
-            say("Time: " + ", ".join(f"{name} {part / total:.0%}" for name, part in run.seconds.items() if part))
+            say("Time: " + ", ".join(f"{phase} {t / total:.0%}" for phase, t in run.seconds.items() if t))
             if run.status == "finished" and not run.updates:
-                say("The run ended before its first update, so the agent is untrained. Give a larger -n.")
+                say("The run ended before its first update, so the agent is untrained. Pass a larger -n.")
             say(f"The results are in {run.path}")

@@ -1,4 +1,4 @@
-"""Turning a loop's episodes and statistics into rows and TensorBoard events."""
+"""Writing a run's CSV logs and TensorBoard events."""
 
 from __future__ import annotations
 
@@ -17,43 +17,46 @@ from graphrl.store.logs import Log, spelled
 from graphrl.store.results import Evaluation
 from graphrl.store.tensorboard import TensorBoardWriter
 from graphrl.training.callback import Callback
-from graphrl.training.extra_columns import EPISODE_COLUMNS, Cell, ExtraColumns, means
+from graphrl.training.extra_columns import EPISODE_COLUMNS, Cell, ExtraColumns, column_means
 
 RECENT_EPISODES = 100
-FLUSH_EPISODES = 1000  # Where rows of progress are rare.
+FLUSH_EPISODES = 1000  # episodes.csv is flushed this often, even if rows of progress are rare.
 
 
 class Recorder(Stateful):
+    """Writes progress.csv, episodes.csv, eval.csv and hashes.csv, and mirrors the numbers to TensorBoard."""
+
     state_keys = {
         "logged_at": "logged_at",
-        "recent_episodes": "_recent",
+        "recent_episodes": "_recent_episodes",
         "recent_columns": "_recent_columns",
-        "episode_count": "_episodes",
+        "episode_count": "_episode_count",
         "hashed_at": "_hashed_at",
-        "logged_wall_time": "_time_of_row",
+        "logged_wall_time": "_logged_wall_time",
         "clock": "_clock",
     }
 
     def __init__(self, folder: Path, loop: Loop, callbacks: Sequence[Callback]) -> None:
-        """Takes a loop that has not yet advanced or been restored. Call `open` once it has."""
+        """The loop must be new, because this calls its `report`, which resets its statistics. Call `open` next."""
         self._folder, self._loop, self._clock = folder, loop, loop.model.clock
-        self._recent: list[list[float]] = []
+        self._recent_episodes: list[list[float]] = []  # [return, length]
         self._recent_columns: list[dict[str, Cell]] = []
         self._extra = ExtraColumns(loop.model.settings.logged_info, callbacks)
-        self._episodes, self.logged_at, self._hashed_at = 0, 0, -1
-        self._clock_zero, self._time_of_row = time.monotonic(), 0.0
-        self._progress_columns = list(self._row())
+        self._episode_count, self.logged_at, self._hashed_at = 0, 0, -1
+        self._start_time, self._logged_wall_time = time.monotonic(), 0.0
+        self._progress_header = list(self._progress_row())
         self._logs: dict[str, Log] = {}
         self._tensorboard: TensorBoardWriter | None = None
 
     def open(self, state: State | None, evaluated_at: int) -> None:
+        """Restore `state`, if any, and open the logs. Rows that were written after that checkpoint are dropped."""
         if state is not None:
             self.set_state(state)
-        of_episodes = [*EPISODE_COLUMNS, *self._extra.keys]
+        episode_header = [*EPISODE_COLUMNS, *self._extra.keys]
         layouts = {
-            "progress": (self._progress_columns, self.logged_at),
-            "episodes": (of_episodes, self._loop.steps),
-            "eval": (of_episodes, evaluated_at),
+            "progress": (self._progress_header, self.logged_at),
+            "episodes": (episode_header, self._loop.steps),
+            "eval": (episode_header, evaluated_at),
             "hashes": (("step", "weights_sha256"), self._hashed_at),
         }
         saved = (state or {}).get("logs", {})
@@ -62,68 +65,67 @@ class Recorder(Stateful):
             self.record_hash()
         if self._loop.model.settings.tensorboard:
             self._tensorboard = TensorBoardWriter(self._folder, self._loop.model.graph, self._loop.steps)
-        self._clock_zero = time.monotonic() - (state["wall_time"] if state else 0)
+        self._start_time = time.monotonic() - (state["wall_time"] if state else 0)
         self._clock.restart()
 
     @property
     def wall_time(self) -> float:
-        """Seconds of training so far, in this process and those before it."""
-        return round(time.monotonic() - self._clock_zero, 3)
+        """Seconds of training so far, including those before a resume."""
+        return round(time.monotonic() - self._start_time, 3)
 
     @property
     def recent_return(self) -> float | None:
-        """The mean of the last ten episodes."""
-        scores = [score for score, _ in self._recent[-10:]]
+        """The mean return of the last ten episodes."""
+        scores = [score for score, _ in self._recent_episodes[-10:]]
         return sum(scores) / len(scores) if scores else None
 
     @property
     def success_rate(self) -> float | None:
-        return means(self._recent_columns, "episode").get("success_rate")
+        return column_means(self._recent_columns, "episode").get("success_rate")
 
     def record_episodes(self, episodes: list[Episode]) -> None:
-        """If a callback fails to give its columns, the episodes are recorded without them."""
+        """Add a row for each episode. If a callback raises, the rows are added without its columns."""
         columns: list[dict[str, Cell]] = [{} for _ in episodes]
         try:
-            for more, episode in zip(columns, episodes, strict=True):
-                more |= self._extra.of_episode(episode.info)
+            for extra, episode in zip(columns, episodes, strict=True):
+                extra |= self._extra.episode_columns(episode.info)
         finally:
-            for more, (step, score, length, _) in zip(columns, episodes, strict=True):
-                self._logs["episodes"].write([{"step": step, "return": score, "length": length, **_cells(more)}])
-                self._recent.append([score, length])
+            for extra, (step, score, length, _) in zip(columns, episodes, strict=True):
+                self._logs["episodes"].write([_episode_row(step, score, length, extra)])
+                self._recent_episodes.append([score, length])
             self._recent_columns += columns
-            self._episodes += len(episodes)
-            del self._recent[:-RECENT_EPISODES], self._recent_columns[:-RECENT_EPISODES]
-        if self._episodes % FLUSH_EPISODES < len(episodes):
+            self._episode_count += len(episodes)
+            del self._recent_episodes[:-RECENT_EPISODES], self._recent_columns[:-RECENT_EPISODES]
+        if self._episode_count % FLUSH_EPISODES < len(episodes):
             self._logs["episodes"].flush()
 
     def record_progress(self) -> dict[str, float | None]:
-        row = self._row() | means(self._recent_columns, "episode")
+        row = self._progress_row() | column_means(self._recent_columns, "episode")
         try:
-            row |= self._extra.of_progress(row)
-        finally:  # The loop's statistics have been taken, and cannot be asked for again.
-            self.logged_at, self._time_of_row = self._loop.steps, self.wall_time
+            row |= self._extra.progress_columns(row)
+        finally:  # Write the row even if a callback raises, because the loop has reset its statistics.
+            self.logged_at, self._logged_wall_time = self._loop.steps, self.wall_time
             self._logs["progress"].write([{key: f"{v:.7g}" if isinstance(v, float) else v for key, v in row.items()}])
             self.record_hash()
-        if self._episodes:
-            self._extra.warn_of_unseen()
+        if self._episode_count:
+            self._extra.warn_of_unseen_keys()
         self.flush()
         if self._tensorboard:
-            self._tensorboard.scalars(
-                self.logged_at, {name: row[name] for name in row if name not in ("step", "wall_time")}
-            )
+            scalars = {name: value for name, value in row.items() if name not in ("step", "wall_time")}
+            self._tensorboard.scalars(self.logged_at, scalars)
         return row
 
-    def _row(self) -> dict[str, float | None]:
-        loop, recent, now = self._loop, np.array(self._recent), self.wall_time
+    def _progress_row(self) -> dict[str, float | None]:
+        loop, recent, now = self._loop, np.array(self._recent_episodes), self.wall_time
         return {
             "step": loop.steps,
             "updates": loop.learner.updates,
             "wall_time": now,
-            "steps_per_second": (loop.steps - self.logged_at) / max(now - self._time_of_row, 1e-3),
-            "episode_count": self._episodes,
-            "episode_return_mean": recent[:, 0].mean() if self._recent else None,
-            "episode_return_std": recent[:, 0].std() if self._recent else None,
-            "episode_length_mean": recent[:, 1].mean() if self._recent else None,
+            "steps_per_second": (loop.steps - self.logged_at) / max(now - self._logged_wall_time, 1e-3),
+            "episode_count": self._episode_count,
+            "episode_return_mean": recent[:, 0].mean() if len(recent) else None,
+            "episode_return_std": recent[:, 0].std() if len(recent) else None,
+            "episode_length_mean": recent[:, 1].mean() if len(recent) else None,
             **loop.report(),
             **{f"time_{phase}": round(seconds, 3) for phase, seconds in self._clock.seconds.items()},
         }
@@ -134,17 +136,18 @@ class Recorder(Stateful):
             self._logs["hashes"].write([{"step": self._hashed_at, "weights_sha256": self._loop.model.weights_sha256()}])
 
     def record_evaluation(self, evaluation: Evaluation) -> list[dict[str, Cell]]:
-        """Returns each episode's further columns. It writes nothing yet, so it records all or nothing."""
-        more = [self._extra.of_episode(info) for info in evaluation.infos]
-        for score, length, columns in zip(evaluation.returns, evaluation.lengths, more, strict=True):
-            self._logs["eval"].write([{"step": evaluation.step, "return": score, "length": length, **_cells(columns)}])
-        return more
+        """Buffer all of an evaluation's rows or none, and return each episode's extra columns."""
+        extra = [self._extra.episode_columns(info) for info in evaluation.infos]
+        for score, length, columns in zip(evaluation.returns, evaluation.lengths, extra, strict=True):
+            self._logs["eval"].write([_episode_row(evaluation.step, score, length, columns)])
+        return extra
 
-    def show_evaluation(self, evaluation: Evaluation, more: list[dict[str, Cell]]) -> None:
+    def write_evaluation(self, evaluation: Evaluation, extra: list[dict[str, Cell]]) -> None:
+        """Write a recorded evaluation to disk. This is a step of its own, because it fails on a full disk."""
         self.flush()
         if self._tensorboard:
             returns = {"eval_return_mean": evaluation.mean, "eval_return_std": evaluation.std}
-            self._tensorboard.scalars(evaluation.step, returns | means(more, "eval"))
+            self._tensorboard.scalars(evaluation.step, returns | column_means(extra, "eval"))
             arrays = {"eval/returns": np.array(evaluation.returns), **self._loop.model.read("main")}
             self._tensorboard.histograms(evaluation.step, arrays)
 
@@ -157,11 +160,12 @@ class Recorder(Stateful):
         return {**super().get_state(), "wall_time": self.wall_time, "logs": logs}
 
     def close(self) -> None:
-        with contextlib.suppress(OSError, InputError):  # A run that ends well has flushed already.
+        with contextlib.suppress(OSError, InputError):  # A run that did not fail has flushed already.
             self.flush()
         if self._tensorboard:
             self._tensorboard.close()
 
 
-def _cells(columns: dict[str, Cell]) -> dict[str, Cell]:
-    return {name: spelled(cell) if isinstance(cell, str) else cell for name, cell in columns.items()}
+def _episode_row(step: int, score: float, length: int, extra: dict[str, Cell]) -> dict[str, Cell]:
+    escaped = {name: spelled(cell) if isinstance(cell, str) else cell for name, cell in extra.items()}
+    return {"step": step, "return": score, "length": length, **escaped}

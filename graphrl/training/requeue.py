@@ -1,4 +1,4 @@
-"""What `--resume` asks of a folder that holds a run already."""
+"""The check behind `--resume`: a requeued job may only continue a run that has the same settings and code."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from graphrl.user_code import references
 
 
 def refuse_other_settings(folder: RunFolder, settings: Settings) -> None:
-    stored, asked = (
-        _comparable(one, folder.input_rules.strict)
-        for one in (registry.stored_settings(folder.read_config()), settings)
-    )
+    """Raise unless the run in `folder` began with these settings, and with the code as it is now."""
+    stored = _comparable(registry.stored_settings(folder.read_config()), folder.input_rules.strict)
+    asked = _comparable(settings, folder.input_rules.strict)
     automatic = keys_with(Flag.AUTOMATIC, type(settings))
+    # The run has stored its choice for each setting that was left on auto.
     asked |= {key: stored[key] for key in automatic if key in stored and key in asked and not changed(settings, [key])}
     recorded = folder.manifest().get("origins", {})
     asked |= {place: path for place, path in origins(settings).items() if place in recorded}
@@ -30,38 +30,38 @@ def refuse_other_settings(folder: RunFolder, settings: Settings) -> None:
             f"{folder.path} holds a run with other settings: {', '.join(changes[:3])}. Pick another --out, or "
             f"change that run with: resume {folder.path} --set KEY=VALUE"
         )
-    for path in folder.changed_originals():
+    if edited := folder.changed_originals():
         raise InputError(
-            f"{path} has been edited since the run in {folder.path} began. Pick another --out, or go on with the "
-            f"run's own copy: resume {folder.path}"
+            f"{edited[0]} has been edited since the run in {folder.path} began. Pick another --out, or continue with "
+            f"the run's own copy: resume {folder.path}"
         )
 
 
 def origins(settings: Settings) -> dict[str, str]:
-    """The whole paths of the code and the weights of which a run makes its own copies."""
-    values = _with_whole_paths(settings)
-    found = named_files.given(values, Flag.WEIGHTS)
+    """Return the absolute paths of the code and weights that a run copies into its folder, by setting."""
+    values = _with_absolute_paths(settings)
+    paths = named_files.given(values, Flag.WEIGHTS)
 
-    def note(place: str, name: Any) -> None:
+    def add_file(place: str, name: Any) -> None:
         if references.split_file(name):
-            found[place] = name
+            paths[place] = name
 
-    named_files.map_code(values, note)
-    return found
+    named_files.map_code(values, add_file)
+    return paths
 
 
-def _with_whole_paths(settings: Settings) -> named_files.Values:
+def _with_absolute_paths(settings: Settings) -> named_files.Values:
     return named_files.with_paths(settings.plain(), Path(), lambda path: str(path.resolve()))
 
 
-def _comparable(settings: Settings, has_fingerprints: bool) -> dict[str, Any]:
-    """Without the places of those copies, which a run's config has instead."""
+def _comparable(settings: Settings, keep_fingerprints: bool) -> dict[str, Any]:
+    """Return the settings as JSON values, without the folders of copied files: a run's config names its copies."""
 
-    def by_name(_: str, name: Any) -> Any:
+    def without_folder(_: str, name: Any) -> Any:
         if parts := references.split_file(name):
             return f"{parts[0].name}:{parts[1]}"
-        return name if has_fingerprints else name.partition("#")[0]
+        return name if keep_fingerprints else name.partition("#")[0]
 
-    values = named_files.map_code(_with_whole_paths(settings), by_name)
+    values = named_files.map_code(_with_absolute_paths(settings), without_folder)
     values |= dict.fromkeys(named_files.given(values, Flag.WEIGHTS), "given")
     return json.loads(json.dumps(values))

@@ -1,4 +1,4 @@
-"""From what the user typed to one set of settings. Nothing here needs TensorFlow."""
+"""Merging defaults, presets, a config file and the user's arguments into settings, without TensorFlow."""
 
 from __future__ import annotations
 
@@ -21,76 +21,86 @@ from graphrl.store.folder import RunFolder
 from graphrl.user_code import trust
 from graphrl.user_code.snapshots import ORIGIN
 
+_OFF = (None, "0", "none")
+
 
 def resolve(
     layers: Sequence[Layer], config: str | os.PathLike[str] | None = None, *, under: Layer | None = None
 ) -> Settings:
-    """Later sources win: the algorithm's defaults, `under`, the environment's preset, an imported agent that the run
-    starts from, `config`, then `layers`."""
-    chosen = [] if config is None else [_config_layer(os.fspath(config), _last(layers, "algo"))]
-    standalone = any(map(take_standalone, chosen))
-    on = [key for key in common_keys(Flag.SWITCH) if _last([*chosen, *layers], key) not in (None, "0", "none")]
-    typed, of_runs = layers, [layer for layer in chosen if _is_a_runs(Path(layer.origin))]
-    layers = [*(part for layer in chosen for part in unfold(layer, on)), *layers]
-    imported = _imported_layer(layers)
-    algo = _last([*imported, *layers], "algo")
-    if registry.POLICY_ONLY in (algo, _last(imported, "algo")):
+    """Return the settings of a new run, and raise if they name code that is not trusted.
+
+    Later sources win: the algorithm's defaults, `under`, the environment's preset, the imported agent that `init_from`
+    names, `config`, and then `layers`, which are the user's arguments.
+    """
+    arguments = layers
+    from_config = [] if config is None else [_config_layer(os.fspath(config), _last_value(layers, "algo"))]
+    from_runs = [layer for layer in from_config if _belongs_to_a_run(Path(layer.origin))]
+    standalone = any(map(take_standalone, from_config))
+    switches = [key for key in common_keys(Flag.SWITCH) if _last_value([*from_config, *layers], key) not in _OFF]
+    layers = [*(part for layer in from_config for part in unfold(layer, switches)), *layers]
+    imported = _imported_agent_layers(layers)
+    algo = _last_value([*imported, *layers], "algo")
+    if registry.POLICY_ONLY in (algo, _last_value(imported, "algo")):
         raise InputError("That agent was imported as a policy alone, so it cannot be trained. Evaluate or export it.")
     if algo is None:
         raise InputError(
             f"Name an algorithm with --algo or in the config: {', '.join(registry.BUILT_IN)}, or FILE.py:Class."
         )
-    for layer in (*imported, *of_runs):
-        trust.check(named_files.code_names({"algo": algo}, _decided_by(layer, typed)), layer.origin)
+    for layer in (*imported, *from_runs):  # Before `find` imports the algorithm's file.
+        trust.check(named_files.code_names({"algo": algo}, _keys_not_overridden(layer, arguments)), layer.origin)
     cls, algo = registry.find(algo).settings_class, registry.canonical(algo)
     _refuse_other_algorithms_settings(algo, fields_of(cls), layers)
-    automatic = automatic_layers(algo, _last([*imported, *layers], "env") or fields_of(cls)["env"].default, on)
-    automatic = list(map(only_watching, automatic)) if standalone else automatic
-    imported = [_for_algorithm(layer, algo, fields_of(cls)) for layer in imported]
+    env = _last_value([*imported, *layers], "env") or fields_of(cls)["env"].default
+    automatic = automatic_layers(algo, env, switches)
+    if standalone:
+        automatic = [only_watching(layer) for layer in automatic]
+    imported = [_inherited_part(layer, algo, fields_of(cls)) for layer in imported]
     settings = build(cls, [*filter(None, [under]), *automatic, *imported, *layers, Layer("--algo", {"algo": algo})])
-    for layer in (*imported, *of_runs):
-        trust.check(named_files.code_names(settings.plain(), _decided_by(layer, typed)), layer.origin)
+    for layer in (*imported, *from_runs):
+        trust.check(named_files.code_names(settings.plain(), _keys_not_overridden(layer, arguments)), layer.origin)
     return settings
 
 
-def _is_a_runs(config: Path) -> bool:
-    """Any other config counts as typed by the user."""
-    beside = ("manifest.json", "checkpoints", "summary.json", "progress.csv")
+def _belongs_to_a_run(config: Path) -> bool:
+    """Return whether a config file lies in a run's folder. Any other config is trusted like the user's arguments."""
+    run_files = ("manifest.json", "checkpoints", "summary.json", "progress.csv")
     return config.name == "config.yaml" and (
-        any(config.with_name(name).exists() for name in beside) or any(config.parent.glob(f"code/*/{ORIGIN}"))
+        any(config.with_name(name).exists() for name in run_files) or any(config.parent.glob(f"code/*/{ORIGIN}"))
     )
 
 
-def _decided_by(layer: Layer, typed: Sequence[Layer]) -> set[str]:
-    return {key.partition(".")[0] for key in layer.values} - {key for one in typed for key in one.values}
+def _keys_not_overridden(layer: Layer, arguments: Sequence[Layer]) -> set[str]:
+    return {key.partition(".")[0] for key in layer.values} - {key for one in arguments for key in one.values}
 
 
-def _imported_layer(layers: Sequence[Layer]) -> list[Layer]:
-    """The settings of the imported agent that `init_from` names, if it names one. Nobody could guess its networks."""
-    path = Path(_last(layers, "init_from") or "/").expanduser()
+def _imported_agent_layers(layers: Sequence[Layer]) -> list[Layer]:
+    """Return the settings of the imported agent in `init_from`, if any, so that the user need not repeat them."""
+    path = Path(_last_value(layers, "init_from") or "/").expanduser()
     if not (path / "config.yaml").is_file() or "imported" not in RunFolder.open(path).manifest():
         return []
     per_run = registry.built_in_keys(Flag.PER_RUN | Flag.MONITORING)
     values = {key: v for key, v in RunFolder(path).read_config().values.items() if key not in per_run}
-    if _last(layers, "env") not in (None, values["env"]):
+    if _last_value(layers, "env") not in (None, values["env"]):
         values = {key: value for key, value in values.items() if key not in ("env_python", "env_kwargs")}
     return [Layer(f"the import {path}", values, lenient=True)]
 
 
-def _for_algorithm(layer: Layer, algo: str, own: Collection[str]) -> Layer:
-    """Another algorithm takes only the networks, the environment and the learning rate."""
+def _inherited_part(layer: Layer, algo: str, valid_keys: Collection[str]) -> Layer:
+    """Filter an imported agent's settings. Another algorithm keeps the networks, environment and learning rate."""
     same, inherited = layer.values["algo"] == algo, registry.built_in_keys(Flag.INHERITED | Flag.ENV | Flag.NETWORK)
-    kept = {key: v for key, v in layer.values.items() if key in own and (same or key in inherited)}
+    kept = {key: v for key, v in layer.values.items() if key in valid_keys and (same or key in inherited)}
     return dataclasses.replace(layer, values=kept)
 
 
-def _refuse_other_algorithms_settings(algo: str, own: Collection[str], layers: Sequence[Layer]) -> None:
+def _refuse_other_algorithms_settings(algo: str, valid_keys: Collection[str], layers: Sequence[Layer]) -> None:
     for layer in layers:
-        for key in (key for key in layer.values if key not in own and not foreign_names.counterpart(key, own)):
+        for key in layer.values:
+            if key in valid_keys or foreign_names.counterpart(key, valid_keys):
+                continue
             if owners := [name for name, cls in registry.BUILT_IN.items() if key in fields_of(cls.settings_class)]:
                 raise InputError(
                     f"{layer.origin}: {algo.rpartition(':')[2]} has no setting {key!r}. Leave it out, or use one of "
-                    f"those that have it: {', '.join(owners)}."
+                    f"the algorithms that have it: {', '.join(owners)}."
                 )
 
 
@@ -101,23 +111,20 @@ def _config_layer(config: str, algo: str | None) -> Layer:
     if path.exists() and not path.is_dir():
         layer = configs.read_layer(path)
         layer.values.pop("preset_for", None)  # So that a copy of a preset is a valid config.
-        if any(
-            isinstance(entry, dict) and {"n_timesteps", "policy"} & entry.keys()
-            for entry in (layer.values, *layer.values.values())
-        ):
+        entries = (layer.values, *layer.values.values())
+        if any(isinstance(entry, dict) and {"n_timesteps", "policy"} & entry.keys() for entry in entries):
             raise InputError(f"{path} holds the hyperparameters of an RL Zoo. {foreign_names.TRANSLATE}")
         return layer
     shipped = {preset.name: preset for name in registry.NAMED for preset in presets(name)}
     for name in (config.lower(), f"{algo}/{config}".lower()):
         if name in shipped:
             return shipped[name].layer
-    hint = (
-        suggestion(config if "/" in config else f"{algo}/{config}", shipped) or " The list command shows the presets."
-    )
-    raise InputError(f"There is no config file or preset {config!r}.{hint}")
+    hint = suggestion(config if "/" in config else f"{algo}/{config}", shipped)
+    raise InputError(f"There is no config file or preset {config!r}.{hint or ' The list command shows the presets.'}")
 
 
-def _last(layers: Sequence[Layer], key: str) -> str | None:
+def _last_value(layers: Sequence[Layer], key: str) -> str | None:
+    """Return a setting as text, from the last layer that sets it."""
     values: list[Any] = [layer.values[key] for layer in layers if layer.values.get(key) is not None]
     if not values:
         return None

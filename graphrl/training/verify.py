@@ -1,4 +1,4 @@
-"""Checking a run by repeating it."""
+"""Verifying a run by training it again and comparing the hashes of its weights."""
 
 from __future__ import annotations
 
@@ -31,13 +31,13 @@ _UNSEEDED = (
 
 @dataclass(frozen=True)
 class Verification:
-    """What `verify` returns.
+    """The result of `verify`.
 
     Attributes:
         identical: Whether the weights were the same at every recorded step.
-        step: The last step that was compared. If they were not identical, it is the first that differs.
+        step: The last step that was compared. If the weights differed, it is the first step at which they did.
         compared: How many hashes were compared. It is 0 for a run that cannot be repeated.
-        causes: What was found to explain a difference.
+        causes: Possible causes of a difference, such as a changed library version.
     """
 
     identical: bool
@@ -64,25 +64,26 @@ def verify(
     settings = registry.stored_settings(folder.read_config())
     if isinstance(settings, ReplaySettings) and settings.worker_mode == "free_running":
         return Verification(False, 0, 0, (NOT_REPEATABLE,))
-    places = {key: value for key, value in {"device": device, "dataset": dataset}.items() if value}
-    plan = make_plan(amend(settings, Layer("verify", places), 0), env_function, address, rules=folder.input_rules)
+    moved = {key: value for key, value in {"device": device, "dataset": dataset}.items() if value}
+    plan = make_plan(amend(settings, Layer("verify", moved), 0), env_function, address, rules=folder.input_rules)
     with contextlib.closing(plan.build_loop()) as loop:
         warm_start.apply(loop)
         for step, sha256 in hashes:
-            if (found := _weights_at(loop, step)) != sha256:
+            if (found := _hash_at(loop, step)) != sha256:
                 causes = _known_causes(folder, plan, loop)
                 break
             on_match(step, hashes[-1][0])
         else:
             return Verification(True, hashes[-1][0], len(hashes), ())
-    if not causes:
+    if not causes:  # A second repeat shows whether the run is random in itself.
         with contextlib.closing(plan.build_loop()) as loop:
             warm_start.apply(loop)
-            causes = [_UNSEEDED] * (_weights_at(loop, step) != found)
+            if _hash_at(loop, step) != found:
+                causes.append(_UNSEEDED)
     return Verification(False, step, hashes.index((step, sha256)) + 1, tuple(causes))
 
 
-def _weights_at(loop: Loop, step: int) -> str:
+def _hash_at(loop: Loop, step: int) -> str:
     while loop.steps < step:
         loop.advance()
     return loop.model.weights_sha256()
@@ -93,19 +94,15 @@ def _known_causes(folder: RunFolder, plan: Plan[Settings], loop: Loop) -> list[s
     causes = manifest.differences(record, plan.conditions(loop))
     causes += [f"{name} has been edited" for name in folder.edited_files()]
     recorded = {entry["reason"]: f"at step {entry['step']:,}: {entry['reason']}" for entry in record["inexact_because"]}
-    causes += recorded.values()
-    causes += [
-        inexact_reason
-        for inexact_reason in (plan.determinism.inexact_reason, *loop.model.inexact_reasons)
-        if inexact_reason and inexact_reason not in recorded
-    ]
-    if loop.data_sha256 and (saved := folder.checkpoints.newest(["data_sha256"])):
-        causes += ["the dataset has changed"] * (saved["data_sha256"] != loop.data_sha256)
+    causes += [*recorded.values(), *plan.unrecorded_inexact_reasons(loop, record)]
+    saved = folder.checkpoints.newest(["data_sha256"]) if loop.data_sha256 else None
+    if saved and saved["data_sha256"] != loop.data_sha256:
+        causes.append("the dataset has changed")
     return causes
 
 
 def _recorded_hashes(folder: RunFolder, stop_at: int | None) -> list[tuple[int, str]]:
-    """Up to the first one at or after `stop_at`."""
+    """Return (step, hash) from hashes.csv, up to the first step at or after `stop_at`."""
     path, hashes = folder.path / "hashes.csv", []
     for row in read_rows(path):
         if not re.fullmatch("[0-9a-f]{64}", row.get("weights_sha256", "")):

@@ -18,11 +18,11 @@ from graphrl.store import archive
 from graphrl.store.folder import RunFolder, weights_copy
 from graphrl.store.pretrained import read_trained
 
-ASSUMED_COUNT = 100_000  # Of the steps behind a normalizer of which only the mean and deviation are known.
+ASSUMED_COUNT = 100_000  # The sample count for a normalizer of which only the mean and deviation were stored.
 
 
-def keep_copies(settings: Settings, folder: RunFolder) -> Settings:
-    """Copy the other runs' weights that the settings name into the new run, which then no longer needs those."""
+def copy_weights_into_run(settings: Settings, folder: RunFolder) -> Settings:
+    """Copy the weights that the settings name into the run's folder, and return settings that name the copies."""
     copies: dict[str, Any] = {}
     for key, name in named_files.given(settings.plain(), Flag.WEIGHTS).items():
         copies[key] = str(folder.path / weights_copy(key))
@@ -31,22 +31,25 @@ def keep_copies(settings: Settings, folder: RunFolder) -> Settings:
 
 
 def apply(loop: Loop) -> None:
-    """Give a loop at step 0 the weights of `init_from`, and those that its encoders bring."""
+    """Load the weights of `init_from`, and the encoders' frozen weights, into a loop at step 0."""
     if loop.model.settings.init_from:
-        _take_over(loop, read_trained(loop.model.settings.init_from))
+        _load_initial_weights(loop, read_trained(loop.model.settings.init_from))
     for scope, weights in loop.model.algorithm.frozen_weights().items():
-        wanted = {name.removeprefix(scope + "/"): value.shape for name, value in loop.model.read(scope).items()}
-        for name, shape in wanted.items() if weights else ():
+        if not weights:
+            continue
+        shapes = {name.removeprefix(scope + "/"): value.shape for name, value in loop.model.read(scope).items()}
+        for name, shape in shapes.items():
             if name not in weights or np.shape(weights[name]) != shape:
                 raise InputError(f"The encoder's frozen_weights have no {name!r} of the shape {shape}. Add it.")
-        if weights and wanted:
-            loop.model.write({f"{scope}/{name}": weights[name] for name in wanted})
+        if shapes:
+            loop.model.write({f"{scope}/{name}": weights[name] for name in shapes})
 
 
-def _take_over(loop: Loop, state: State) -> None:
-    """Copy `main` and the normalizer's statistics. The targets are set to them, and the optimizers start afresh."""
-    weights = loop.model.algorithm.adapt_weights(state["model"], first := loop.model.read("main"))
-    theirs, ours = ({name: value.shape for name, value in one.items()} for one in (weights, first))
+def _load_initial_weights(loop: Loop, state: State) -> None:
+    """Load `main` and the normalizer's statistics, and copy `main` to the targets. The optimizers start afresh."""
+    current = loop.model.read("main")
+    weights = loop.model.algorithm.adapt_weights(state["model"], current)
+    theirs, ours = ({name: value.shape for name, value in one.items()} for one in (weights, current))
     differing = [name for name in sorted(ours | theirs) if ours.get(name) != theirs.get(name)]
     if differing:
         lines = [f"  {name}: {theirs.get(name, 'absent')} there, {ours.get(name, 'absent')} here" for name in differing]

@@ -1,7 +1,5 @@
 """The callback that lets a `FrameModel` draw its outputs at the end of a run."""
 
-from __future__ import annotations
-
 import contextlib
 
 import numpy as np
@@ -13,7 +11,7 @@ from graphrl.training.callback import Callback
 SAMPLES = 12
 
 
-class Picture(Callback):
+class DrawOutputs(Callback):
     def __init__(self, images: np.ndarray) -> None:
         self._images = images[np.random.default_rng(0).integers(len(images), size=SAMPLES)]
 
