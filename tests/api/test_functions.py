@@ -1,4 +1,4 @@
-"""Runs, plots and studies from Python."""
+"""Runs, plots, sweeps and reproductions from Python."""
 
 import json
 import shutil
@@ -33,7 +33,7 @@ def test_a_runs_logs_are_the_columns_that_pandas_reads():
 
 
 def test_logs_with_text_or_without_rows_have_their_columns():
-    folder = Path(shutil.copytree(support.ROOT / "tests/stored/format-1/sac", "run"))
+    folder = Path(shutil.copytree(support.ROOT / "tests/stored/format-2/td3", "run"))
     (folder / "summary.json").unlink()
     (folder / "eval.csv").write_text("step,return,length\n")
     (folder / "episodes.csv").write_text('\ufeffstep, return, cause\r\n4, 1.5, "a, b"\r\n8,,\r\n')
@@ -43,7 +43,7 @@ def test_logs_with_text_or_without_rows_have_their_columns():
     assert run.episodes["cause"].tolist() == ["a, b", ""]
 
 
-def made_up(name, scores, **config):
+def write_fake_run(name, scores, **config):
     Path("runs", name).mkdir(parents=True)
     Path("runs", name, "config.yaml").write_text(dump({"algo": "ppo", "env": "CartPole-v1"} | config))
     Path("runs", name, "manifest.json").write_text('{"format": 1}')
@@ -52,9 +52,9 @@ def made_up(name, scores, **config):
 
 def test_each_environment_has_a_panel_and_the_legend_names_what_differs():
     for seed, score in enumerate([1, 2, 6]):
-        made_up(f"a{seed}", [0, score], seed=seed, gamma=0.912345, n_epochs=3)
-    made_up("b", [5, 5], gamma=0.5, n_epochs=4)
-    made_up("c", [-9, -7], env="Pendulum-v1")
+        write_fake_run(f"a{seed}", [0, score], seed=seed, gamma=0.912345, n_epochs=3)
+    write_fake_run("b", [5, 5], gamma=0.5, n_epochs=4)
+    write_fake_run("c", [-9, -7], env="Pendulum-v1")
     figure = graphrl.plot("runs")
     cartpole, pendulum = figure.axes
     assert cartpole.get_title().startswith("CartPole-v1\nmean over runs") and pendulum.get_title() == "Pendulum-v1"
@@ -68,9 +68,9 @@ def test_each_environment_has_a_panel_and_the_legend_names_what_differs():
     assert figure.legends[0].get_window_extent().y1 < cartpole.get_tightbbox().y0
 
 
-def test_labels_keep_close_numbers_and_other_algorithms_apart():
-    made_up("a", [0, 1], gamma=0.9991)
-    made_up("b", [0, 1], gamma=0.9992)
+def test_labels_keep_close_numbers_and_other_algorithms_apart(fake_loop):
+    write_fake_run("a", [0, 1], gamma=0.9991)
+    write_fake_run("b", [0, 1], gamma=0.9992)
     assert [text.get_text()[:17] for text in graphrl.plot("runs").legends[0].texts] == [
         "ppo, gamma=0.9991",
         "ppo, gamma=0.9992",
@@ -80,9 +80,9 @@ def test_labels_keep_close_numbers_and_other_algorithms_apart():
     assert texts[0].startswith("a2c") and texts[1].startswith("ppo") and "optimizer" not in "".join(texts)
 
 
-def test_other_code_under_one_name_is_never_averaged():
+def test_other_code_under_one_name_is_never_averaged(fake_loop):
     for seed, scale in enumerate((1, 1, 100)):
-        made_up(f"w{seed}", [0, 1], wrappers=["code/mine.py:Scale"], seed=seed)
+        write_fake_run(f"w{seed}", [0, 1], wrappers=["code/mine.py:Scale"], seed=seed)
         Path(f"runs/w{seed}/code").mkdir()
         Path(f"runs/w{seed}/code/mine.py").write_text(f"SCALE = {scale}")
     assert [text.get_text()[-8:] for text in graphrl.plot("runs").legends[0].texts] == ["(2 runs)", " (1 run)"]
@@ -105,7 +105,7 @@ def test_a_reports_evaluation_scores_have_an_axis_of_their_own():
     assert max(np.max(line.get_ydata()) for line in axes.lines) == 22
 
 
-def test_a_sweep_returns_its_ranking_and_is_plotted(jobs_in_this_process, capsys):
+def test_a_sweep_returns_its_ranking_and_is_plotted(jobs_in_this_process, fake_loop, capsys):
     grid = {"env_kwargs": [{"rewards": [1]}, {"rewards": [1, 2]}], "gamma": np.array([0.5])}
     ranking = graphrl.sweep("ppo", COUNTER, grid=grid, seeds=2, **support.small("ppo", total_timesteps=8))
     best = ranking.ranks[0]
@@ -117,9 +117,17 @@ def test_a_sweep_returns_its_ranking_and_is_plotted(jobs_in_this_process, capsys
 def test_reproduce_returns_the_verdict(jobs_in_this_process):
     settings = support.small("ppo", env=COUNTER, total_timesteps=8) | {"algo": "ppo"}
     Path("mine.yaml").write_text(dump({"published": {"mean": 15}, "protocol": {"window": 1}, "settings": settings}))
-    (found,) = graphrl.reproduce(Path("mine.yaml"), seeds=3, quiet=True)
+    (found,) = graphrl.reproduce(Path("mine.yaml"), seeds=3, quiet=True, trust_code=True)
     assert (found.verdict, found.scores, found.published) == ("matches", [15] * 3, 15)
     assert (found.path / "report.md").exists()
+
+
+def test_predict_samples_on_request_and_names_a_wrong_shape():
+    policy, obs = graphrl.load(support.train("sac", total_timesteps=5)), np.zeros(3)
+    assert policy.predict(obs) == (policy.predict(obs[None])[0][0], None)
+    assert policy.predict(obs, deterministic=False)[0] != policy.predict(obs, deterministic=False)[0]
+    with pytest.raises(graphrl.InputError, match=r"shape \(4,\). Pass \(3,\)"):
+        policy.predict(np.zeros(4))
 
 
 def test_check_takes_a_function(capsys):
@@ -141,6 +149,6 @@ def test_check_takes_a_function(capsys):
         (lambda: graphrl.export("run", "x", format="torch"), "no format 'torch'"),
     ],
 )
-def test_mistakes(call, message):
+def test_bad_arguments_raise_an_input_error(call, message):
     with pytest.raises(graphrl.InputError, match=message):
         call()

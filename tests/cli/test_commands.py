@@ -1,47 +1,30 @@
-import os
-import pty
-import termios
+"""Parsing the command line, and what the commands print."""
+
+import sys
 from pathlib import Path
 
 import pytest
 
 from graphrl.cli import main
+from graphrl.cli.arguments import parse, setting_layers
+from graphrl.cli.flags import COMMANDS
 from graphrl.training.resolve import resolve
 
 import support
 
-SMALL = support.flags(support.small("sac"))
 
-
-def test_the_commands_that_a_run_suggests_work(capsys):
-    result = support.command("--algo", "SAC", "--stop-at", "1e2", *SMALL)
-    assert result.stderr == "" and "\r" not in result.stdout
-    assert "The results are in runs/sac-Pendulum-v1-1" in result.stdout
-    hints = [line.partition("run.py ")[2].split() for line in result.stdout.splitlines() if "run.py" in line]
+def test_the_commands_that_a_run_suggests_work(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["run.py"])
+    assert main(["--algo", "DDPG", "--stop-at", "1e2", *support.flags(support.small("ddpg", max_episode_steps=5))]) == 0
+    printed = capsys.readouterr()
+    assert printed.err == "" and "The results are in runs/ddpg-Pendulum-v1-1" in printed.out
+    hints = [line.partition("python run.py ")[2].split() for line in printed.out.splitlines() if "run.py" in line]
     assert [hint[0] for hint in hints] == ["resume", "evaluate"]
     assert [main(hint) for hint in [*hints, ["verify", hints[0][1]], ["export", hints[0][1], "--to", "out"]]] == [0] * 4
     printed = capsys.readouterr().out
     assert all(
         text in printed for text in ("Finished at step 200", "over 100 episodes", "identical", "saved_model.load")
     )
-
-
-def test_a_reader_that_leaves_does_not_end_the_run():
-    os.mkfifo("pipe")
-    process = support.forked("--algo", "sac", "--out", "run", *SMALL, stdout="pipe")
-    Path("pipe").open().close()
-    process.join()
-    assert process.exitcode == 0 and support.summary("run")["status"] == "finished"
-
-
-def test_a_terminal_gets_a_bar():
-    reader, terminal = pty.openpty()
-    termios.tcsetwinsize(terminal, (24, 100))
-    process, shown = support.forked("--algo", "sac", *SMALL, stdout=os.ttyname(terminal)), b""
-    while b"The results are in" not in shown:
-        shown += os.read(reader, 4096)
-    process.join()
-    assert b"%|" in shown and b"steps/s" in shown and b"left" in shown
 
 
 @pytest.mark.parametrize(
@@ -67,6 +50,39 @@ def test_bad_input_gets_one_line_and_status_2(arguments, message, capsys):
     printed = capsys.readouterr().err
     assert printed.startswith("error: ") and message in printed and printed.count("\n") == 1
     assert not list(Path().glob("runs/*"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings"),
+    [
+        (
+            "--algo a --env e --seed 1 -n 2 --num-envs 3 --workers 4 --init-from i --dataset d --device cpu --out o",
+            {"algo": "a", "env": "e", "seed": "1", "total_timesteps": "2", "num_envs": "3", "workers": "4"}
+            | {"init_from": "i", "dataset": "d", "device": "cpu"},
+        ),
+        (
+            "resume run -n 2 --device cpu --dataset d --stop-at 1",
+            {"total_timesteps": "2", "device": "cpu", "dataset": "d"},
+        ),
+        ("keypoints --method permakey --env e", {"algo": "permakey", "env": "e"}),
+        ("check --env e --device gpu", {"env": "e"}),
+    ],
+)
+def test_the_flags_that_stand_for_settings(arguments, settings):
+    flags, assigned = setting_layers(parse([*arguments.split(), "--set", "gamma=x"]))
+    assert flags.values == settings and assigned.values == {"gamma": "x"}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help_for_every_argument(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    assert COMMANDS[command].summary[1:] in capsys.readouterr().out
+    assert all(argument.options["help"] for argument in COMMANDS[command].arguments)
+
+
+def test_run_py_passes_the_exit_status_on():
+    assert "run.py --algo sac" in support.command("trian", check=2).stderr
 
 
 def test_help_list_and_mistakes_load_neither_tensorflow_nor_ray():

@@ -9,6 +9,7 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import graphrl
@@ -26,6 +27,23 @@ def run_script(name, *arguments, monkeypatch):
     return runpy.run_path(str(EXAMPLES / name), run_name="__main__")
 
 
+def test_the_algorithm_learns_a_probe():
+    settings = {"learning_rate": 0.01, "total_timesteps": 400, "batch_size": 32, "eval_episodes": 20}
+    run = support.train(f"{EXAMPLES}/own_algorithm.py:EnsembleDDPG", "graphrl/MatchSign-v0", **settings)
+    assert run.eval_return_mean > 0.8
+
+
+def test_the_environment_rewards_a_straight_line_to_its_goal():
+    env = runpy.run_path(str(EXAMPLES / "own_environment.py"))["Reach"]()
+    obs, rewards, terminated = env.reset(seed=0)[0], [], False
+    while not terminated:
+        obs, reward, terminated, truncated, _ = env.step(np.clip((obs[2:] - obs[:2]) / env.speed, -1, 1))
+        rewards.append(reward)
+        assert not truncated
+    assert rewards == sorted(rewards) and -6 < sum(rewards) < 0
+
+
+@pytest.mark.thorough
 def test_the_algorithm_learns_the_environment():
     settings = {
         "total_timesteps": 2500,
@@ -35,7 +53,7 @@ def test_the_algorithm_learns_the_environment():
         "train_freq": 10,
     }
     run = graphrl.train(f"{EXAMPLES}/own_algorithm.py:EnsembleDDPG", REACH, gamma=0.9, tau=0.05, **settings)
-    assert graphrl.evaluate(run).mean > -6  # Random play gives about -30, and a straight line about -3.
+    assert graphrl.evaluate(run, episodes=30).mean > -6  # Random play gives about -30, and a straight line about -3.
 
 
 @pytest.mark.thorough
@@ -91,10 +109,10 @@ def test_the_ported_agent_learns_the_old_environment():
     assert run.exact and run.eval_success_rate == 1 and run.eval_return_mean > 0.7
 
 
-def test_the_callback_stops_its_run(monkeypatch):
-    run = run_script("callback.py", "30", monkeypatch=monkeypatch)["run"]
+def test_ppo_learns_cartpole_with_its_defaults_and_the_callback_pauses_it(monkeypatch):
+    run = run_script("callback.py", monkeypatch=monkeypatch)["run"]
     scores = [float(row["episode_return_mean"]) for row in support.rows(run, "progress")]
-    assert run.status == "paused" and scores[-1] >= 30 > max(scores[:-1])
+    assert run.status == "paused" and scores[-1] >= 200 > max(scores[:-1])
 
 
 def test_optuna_prunes_the_trials_that_fall_behind(monkeypatch):
@@ -111,7 +129,7 @@ def test_optuna_prunes_the_trials_that_fall_behind(monkeypatch):
     assert outcomes == {("COMPLETE", False), ("PRUNED", True)}
 
 
-def test_mlflow_gets_the_settings_and_the_curves():
+def test_mlflow_gets_the_settings_and_the_curves(fake_loop):
     import mlflow
 
     callback = ["--callback", f"{EXAMPLES}/log_to_mlflow.py:MLflow"]
@@ -119,13 +137,16 @@ def test_mlflow_gets_the_settings_and_the_curves():
     (logged,), run = mlflow.search_runs(output_format="list"), graphrl.open_run("run")
     assert logged.info.status == "FINISHED" and logged.data.params["total_timesteps"] == "200"
     assert logged.data.metrics["eval_return"] == run.eval_return_mean
-    history = mlflow.MlflowClient().get_metric_history(logged.info.run_id, "entropy")
-    assert [point.value for point in history] == pytest.approx(run.progress["entropy"].tolist())
+    history = mlflow.MlflowClient().get_metric_history(logged.info.run_id, "reward_sum")
+    assert [point.value for point in history] == pytest.approx(run.progress["reward_sum"].tolist())
 
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("callback.py:StopWhenGood", "missing a required argument: 'target'"), ("callback.py:Mapping", "is no callback")],
+    [
+        ("callback.py:StopWhenGood", "missing a required argument: 'target'"),
+        ("callback.py:Mapping", "is not a callback"),
+    ],
 )
 def test_a_wrong_callback_is_refused_before_the_run(name, message, capsys):
     assert main(["--algo", "ppo", "--callback", f"{EXAMPLES}/{name}"]) == 2

@@ -1,14 +1,16 @@
 """`exact` rests on replays of the run's own episodes, and shared generators are seeded."""
 
 import copy
-import os
 import random
 import threading
 import time
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from training import fake_loop
+from training.light_envs import Walk
 
 import graphrl
 from graphrl import InputError
@@ -23,50 +25,46 @@ import support
 pytestmark = pytest.mark.usefixtures("audited")
 
 
-class Walk(gym.Env):
-    """80 steps, in the middle of which it shows a gust, and at the end of which nothing is left of that."""
-
-    observation_space, action_space = gym.spaces.Box(-9, 9, (1,)), gym.spaces.Discrete(2)
-
-    def __init__(self, gust="seeded", after=0):
-        self.gust, self.after, self.episodes = gust, after, 0
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.t, self.episodes = 0, self.episodes + 1
-        return np.zeros(1, np.float32), {}
-
-    def step(self, action):
-        self.t += 1
-        gust = self.np_random.random()
-        if self.t == 60 and self.episodes > self.after:
-            draws = {"seeded": gust, "entropy": np.random.default_rng().random(), "process": os.getpid() % 1000 / 1e3}
-            gust = draws[self.gust]
-        return np.float32([gust]), float(action), self.t == 80, False, {}
+@pytest.fixture
+def replays_in_this_process(monkeypatch):
+    """Skip the replays' subprocess, as the audit does for an environment that cannot be sent there."""
+    monkeypatch.setattr(audit, "EnvProcess", lambda name: mock.Mock(**{"serve.side_effect": TypeError}))
 
 
 def reasons(run):
     return " ".join(entry["reason"] for entry in RunFolder(run).manifest()["inexact_because"])
 
 
-@pytest.mark.parametrize(
-    ("kwargs", "settings", "exact"),
-    [
-        ({}, {"num_envs": 2, "frame_stack": 2, "checkpoint_freq": 200}, True),
-        ({}, {"workers": 2, "worker_backend": "in_process"}, True),
-        ({"gust": "entropy"}, {}, False),
-        ({"gust": "entropy"}, {"workers": 2, "worker_backend": "in_process"}, False),
-        ({"gust": "process"}, {}, False),
-        ({"gust": "entropy", "after": 40}, {"total_timesteps": 6000, "rollout_steps": 1000, "batch_size": 500}, False),
-    ],
-)
-def test_a_run_is_exact_only_if_its_episodes_repeat(kwargs, settings, exact):
-    run = support.train("ppo", Walk, env_kwargs=kwargs, **{"total_timesteps": 700} | settings)
+def assert_exact(run, exact):
     assert run.exact == support.summary(run)["exact"] == exact and ("did not repeat" in reasons(run)) != exact
 
 
+LONG = {"total_timesteps": 3000, "rollout_steps": 1000, "n_epochs": 1}
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "settings", "exact"),
+    [
+        ({}, {"workers": 2, "worker_backend": "in_process"}, True),
+        ({"gust": "entropy"}, {}, False),
+        ({"gust": "entropy"}, {"workers": 2, "worker_backend": "in_process"}, False),
+        ({"gust": "entropy", "after": 20}, LONG, False),
+    ],
+)
+def test_a_run_is_exact_only_if_its_episodes_repeat(kwargs, settings, exact, replays_in_this_process):
+    assert_exact(support.train("ppo", Walk, env_kwargs=kwargs, **{"total_timesteps": 700} | settings), exact)
+
+
+@pytest.mark.parametrize(
+    ("gust", "settings"), [("seeded", {"num_envs": 2, "frame_stack": 2, "checkpoint_freq": 200}), ("process", {})]
+)
+def test_the_episodes_must_repeat_in_another_process(gust, settings):
+    run = support.train("ppo", Walk, env_kwargs={"gust": gust}, total_timesteps=700, **settings)
+    assert_exact(run, gust == "seeded")
+
+
 @pytest.mark.parametrize("noisy", [False, True])
-def test_a_batch_and_what_cannot_leave_the_process_are_replayed_too(noisy):
+def test_a_batch_and_an_unpicklable_environment_are_replayed_too(noisy):
     lock = threading.Lock()
 
     def batch(num_envs):
@@ -76,7 +74,7 @@ def test_a_batch_and_what_cannot_leave_the_process_are_replayed_too(noisy):
     assert support.train("ppo", batch, num_envs=2, total_timesteps=300).exact != noisy
 
 
-def test_a_state_does_not_vouch_for_what_a_constructor_drew():
+def test_get_state_does_not_hide_an_unseeded_draw_in_the_constructor(replays_in_this_process):
     class Windy(Walk):
         def __init__(self):
             super().__init__()
@@ -106,20 +104,20 @@ def test_a_constructor_finds_a_modules_generator_as_it_is(each):
         worlds.extend([DICE.random()] if each or not worlds else [])
         return Walk()
 
-    assert support.plan("ppo", make).trial.made_by_shared_generator == each and worlds[0] == expected
+    assert support.plan("ppo", make).determinism.made_by_shared_generator == each and worlds[0] == expected
 
 
-def test_a_run_that_cannot_afford_the_evidence_does_not_claim_it(monkeypatch):
-    monkeypatch.setattr(audit, "LEAST_SECONDS", 0)
-    monkeypatch.setattr(segment_recorder, "cost", lambda stretch: 1e6)
+def test_a_run_that_has_no_time_for_the_replays_is_not_exact(monkeypatch, replays_in_this_process):
+    monkeypatch.setattr(audit, "MIN_BUDGET_SECONDS", 0)
+    monkeypatch.setattr(segment_recorder, "cost", lambda segment: 1e6)
     assert "not known to repeat" in reasons(support.train("ppo", Walk))
 
 
-def test_few_steps_are_witnessed_but_the_first_and_the_last_ones():
-    loop = support.plan("ppo", Walk, total_timesteps=40_000, rollout_steps=4000, batch_size=4000).build_loop()
-    segments = support.advance(loop, 40_000).segments(final=True)
-    assert (segments[0]["step"], len(segments[0]["actions"])) == (0, 320) and segments[-1]["step"] > 39_500
-    assert sum(len(one["actions"]) for one in segments) < 2000
+def test_few_steps_are_recorded_and_they_include_the_first_and_the_last():
+    loop = support.plan("ppo", Walk, **LONG | {"total_timesteps": 4000}).build_loop()
+    segments = support.advance(loop, 4000).segments(final=True)
+    assert (segments[0]["step"], len(segments[0]["actions"])) == (0, 320) and segments[-1]["step"] > 3500
+    assert sum(len(one["actions"]) for one in segments) < 1400
 
 
 GENERATORS = {
@@ -139,14 +137,18 @@ class Env(gym.Env):
 
 
 @pytest.mark.parametrize("generator", support.first(list(GENERATORS)[:1], GENERATORS))
-def test_a_modules_generator_is_seeded_for_each_episode(generator, tmp_path):
+def test_a_modules_generator_is_seeded_for_each_episode(generator, tmp_path, replays_in_this_process):
     helper = f"import random, numpy as np\nRNG = {generator}\ndef draw(): return RNG.{GENERATORS[generator]}"
     (tmp_path / "tickets.py").write_text(helper)
     (tmp_path / "lottery.py").write_text(LOTTERY)
-    options = [{}, {"env_processes": 2}, {"seed": 1}]
-    runs = [support.train("a2c", "lottery.py:Env", num_envs=2, total_timesteps=64, **more) for more in options]
-    here, apart, other = (run.episodes["return"].tolist() for run in runs)
-    assert here == apart and len({*here, *other}) == 128 and all(run.exact for run in runs)
+    here, in_subprocesses = (
+        support.train("a2c", "lottery.py:Env", num_envs=2, total_timesteps=64, env_processes=processes)
+        for processes in (0, 2)
+    )
+    with fake_loop.installed():  # Another seed would need another graph.
+        other_seed = support.train("a2c", "lottery.py:Env", total_timesteps=64, seed=1)
+    returns, same, others = (run.episodes["return"].tolist() for run in (here, in_subprocesses, other_seed))
+    assert returns == same and len({*returns, *others}) == 128 and here.exact and in_subprocesses.exact
 
 
 def test_instances_that_would_all_play_alike_are_refused():
@@ -159,7 +161,7 @@ def test_instances_that_would_all_play_alike_are_refused():
             obs, _, *rest = super().step(action)
             return obs, self.dice.random(), *rest
 
-    with pytest.raises(InputError, match=r"self\.dice, which no seed reaches"):
+    with pytest.raises(InputError, match=r"self\.dice, which ignores the seed"):
         support.plan("ppo", Stubborn, num_envs=2)
 
 
@@ -176,7 +178,7 @@ class Gambler(DDPG):
         return Dice()
 
 
-def test_an_explorations_own_generator_follows_the_seed_and_a_late_attribute_resumes():
+def test_an_explorations_own_generator_follows_the_seed_and_a_late_attribute_resumes(replays_in_this_process):
     whole, paused = support.whole_and_paused(f"{__name__}:Gambler", "Pendulum-v1", 100, max_episode_steps=30)
     assert graphrl.resume(paused, quiet=True).weights_sha256 == whole.weights_sha256
 

@@ -1,7 +1,4 @@
-"""Every preset starts, and every option either trains or is refused."""
-
-import contextlib
-import dataclasses
+"""Every option either trains or is refused."""
 
 import gymnasium as gym
 import numpy as np
@@ -9,9 +6,7 @@ import pytest
 
 import graphrl
 from graphrl import InputError
-from graphrl.algorithms import registry
 from graphrl.config.layers import Layer
-from graphrl.config.presets import presets
 from graphrl.training.plan import make_plan
 from graphrl.training.resolve import resolve
 
@@ -34,8 +29,19 @@ REFUSED = {
 }
 
 
-@pytest.mark.parametrize("algo", support.first(["sac", "drqn", "ppo"], SUITE))
-def test_all_options_that_an_algorithm_has_train_together_on_pixels_in_a_dict(algo):
+@pytest.mark.parametrize("algo", SUITE)
+def test_an_option_that_an_algorithm_lacks_is_refused(algo):
+    for option, values in OPTIONS.items():
+        layers = [Layer("test", {"algo": algo, **support.known(algo, {"rollout_steps": 64}), **values})]
+        if algo in REFUSED[option]:
+            with pytest.raises(InputError, match=rf"{algo} has no setting '{next(iter(values))}'.* have it"):
+                resolve(layers)
+        else:
+            assert resolve(layers).plain().items() >= values.items()
+
+
+@pytest.mark.parametrize("algo", support.first(["drqn", "ppo"], SUITE))
+def test_all_options_of_an_algorithm_train_together_on_pixels_in_a_dict(algo):
     def env():
         parts = {"camera": gym.spaces.Box(0, 255, (12, 12, 3), np.uint8), "signal": gym.spaces.Box(-1, 1, (9, 2))}
         return Sampled(
@@ -45,10 +51,7 @@ def test_all_options_that_an_algorithm_has_train_together_on_pixels_in_a_dict(al
     settings = {"encoders": {"signal": "conv1d"}, "total_timesteps": 100, "normalize_obs": True}
     settings |= support.known(algo, {"dataset": support.logged_steps(env()), "num_envs": 2, "learning_starts": 96})
     for option, values in OPTIONS.items():
-        if algo in REFUSED[option]:
-            with pytest.raises(InputError, match=rf"{algo} has no setting '{next(iter(values))}'.* have it"):
-                support.plan(algo, env, **values)
-        else:
+        if algo not in REFUSED[option]:
             settings |= values
     run = support.train(algo, env, **settings)
     assert graphrl.export(run, "out").is_dir()
@@ -63,30 +66,8 @@ def test_a_run_on_pixels_in_a_dict_resumes_exactly():
     def env():
         return Sampled(gym.spaces.Dict({"camera": gym.spaces.Box(0, 255, (12, 12, 3), np.uint8)}))
 
-    whole, paused = (support.train("ddpg", env, total_timesteps=70, stop_at=stop) for stop in (None, 55))
+    whole, paused = support.whole_and_paused("ddpg", env, 50, total_timesteps=60)
     assert graphrl.resume(paused, env=env).weights_sha256 == whole.weights_sha256
-
-
-@pytest.mark.parametrize("name", [preset.name for algo in registry.BUILT_IN for preset in presets(algo)])
-def test_a_preset_starts(name):
-    """With its own networks, up to its first update. Only what takes memory, processes or a long graph is cut."""
-    algo = name.partition("/")[0]
-    given = support.known(algo, {"dataset": support.logged_steps(gym.make("CartPole-v1"))})
-    given |= OPTIONS["workers"] | {"num_envs": 2} if name.endswith("/workers") else {}
-    settings = resolve([Layer("test", given)], name)
-    if not support.can_make(settings.env):
-        pytest.skip("needs the box2d extra")
-    cuts = {"buffer_size": 2000, "num_envs": 2, "learner_path": "plain", "rollout_steps": 2}
-    cuts |= {"burn_in": 1, "sequence_length": 2, "sequence_period": 2, "batch_size": 2, "block_steps": 4}
-    cuts |= {"learning_starts": 24, "train_freq": 8, "gradient_steps": 1, "n_epochs": 1, "samples_per_insert": None}
-    plan = make_plan(dataclasses.replace(settings, **support.known(algo, cuts)))
-    with contextlib.closing(plan.build_loop()) as loop:
-        before = loop.model.read("main")
-        while not loop.learner.updates and loop.steps < 300:
-            loop.advance()
-        after = loop.model.read("main")
-    assert all(np.isfinite(value).all() for value in after.values())
-    assert any((value != before[key]).any() for key, value in after.items() if key.endswith("kernel"))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+from training.fake_loop import fake_loop  # noqa: F401
