@@ -55,15 +55,16 @@ def test_the_run_is_saved_before_its_last_evaluation(monkeypatch, fake_loop):
     assert_same(graphrl.resume("run", quiet=True), train(eval_freq=200))
 
 
-def test_the_evaluation_at_a_pause_is_the_best_only_until_the_resume(monkeypatch, fake_loop):
-    scores = {50: 1.0, 70: 9.0, 100: 2.0, 150: 1.0, 200: 0.0, 20: 5.0}
+@pytest.mark.parametrize(("score_at_100", "final_best"), [(2.0, 100), (0.5, 50)])
+def test_the_evaluation_at_a_pause_is_the_best_only_until_the_resume(score_at_100, final_best, monkeypatch, fake_loop):
+    scores = {50: 1.0, 70: 9.0, 100: score_at_100, 150: 0.5, 200: 0.0, 20: 5.0}
     monkeypatch.setattr(Evaluation, "mean", property(lambda evaluation: scores[evaluation.step]))
     train("run", stop_at=20)
     bests = [best_step("run")]
     for stop_at in (70, None):
         graphrl.resume("run", stop_at=stop_at, quiet=True)
         bests.append(best_step("run"))
-    assert bests == [20, 70, 100]
+    assert bests == [20, 70, final_best]
 
 
 def test_checkpoints_follow_the_clock_too(fake_loop):

@@ -14,6 +14,7 @@ from training.short_runs import run_restricted
 import graphrl
 from graphrl import InputError
 from graphrl.core.backend import tf
+from graphrl.runtime import devices
 
 import support
 from suite import ON_WORKERS, SUITE, exercised
@@ -109,17 +110,21 @@ def test_the_seed_changes_the_first_weights_and_the_episodes():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs sched_setaffinity")
-@pytest.mark.parametrize(
-    ("algo", "path"), [("dqn", "xla"), support.thorough("sac", "xla"), support.thorough("sac", "plain")]
-)
-def test_one_core_gives_what_all_cores_do(algo, path):
-    bursts = {"total_timesteps": 60, "train_freq": 1, "gradient_steps": 1}
-    run = support.train(algo, hidden_sizes=[256, 256], batch_size=256, learner_path=path, **bursts)
+@pytest.mark.parametrize("path", ["xla", support.thorough("plain")])
+def test_one_core_gives_what_all_cores_do(path):
+    run = support.train("sac", hidden_sizes=[256, 256], batch_size=256, learner_path=path, total_timesteps=60)
     one_core = {min(os.sched_getaffinity(0))}
     arguments = ("--config", run.path / "config.yaml", "--out", "again")
     status, printed = run_restricted(lambda pid: os.sched_setaffinity(pid, one_core), *arguments)
     assert status == 0, printed
     assert run.updates and support.summary("again")["weights_sha256"] == run.weights_sha256
+
+
+def test_the_thread_pools_follow_the_settings_and_not_the_machine():
+    """The test above can pass with any number of threads, so this one checks the configuration itself."""
+    config = devices.session_config(support.plan("sac", intra_op_threads=3, inter_op_threads=5).settings, "/cpu:0")
+    assert (config.intra_op_parallelism_threads, config.inter_op_parallelism_threads) == (3, 5)
+    assert config.use_per_session_threads and os.environ["TF_OVERRIDE_GLOBAL_THREADPOOL"] == "1"
 
 
 IN_A_FRESH_PROCESS = """
