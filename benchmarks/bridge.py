@@ -9,7 +9,7 @@ import subprocess
 import sys
 from typing import Any
 
-from graphrl.envs.making import make
+from graphrl.envs.construction import make
 from graphrl.envs.source import EnvSource
 
 STEPS, ROUNDS = 5000, 7

@@ -18,7 +18,7 @@ import numpy as np
 
 import graphrl
 from graphrl.config.layers import Layer
-from graphrl.envs.making import make
+from graphrl.envs.construction import make
 from graphrl.envs.source import EnvSource
 from graphrl.keypoints.methods import METHODS
 

@@ -87,10 +87,13 @@ def main() -> None:
         nodes = [Node(number, stack) for number in (2, 3)]
 
         def start(address: str, prefix: tuple[str, ...], *options: str) -> None:
-            stack.callback(cluster_cleanup.clear_up, mark := str(scratch / address))
+            stack.callback(cluster_cleanup.clean_up, mark := str(scratch / address))
             command = [*prefix, *RAY, f"--node-ip-address={address}", *options]
             subprocess.run(
-                command, env=os.environ | {cluster_cleanup.MARK: mark}, check=True, stdout=subprocess.DEVNULL
+                command,
+                env=os.environ | {cluster_cleanup.CLUSTER_VARIABLE: mark},
+                check=True,
+                stdout=subprocess.DEVNULL,
             )
 
         start(HEAD, (), "--head", "--port=6379", "--num-cpus=0", "--include-dashboard=false")
@@ -104,7 +107,7 @@ def main() -> None:
 
         def lose() -> None:
             nodes[1].is_cut = True  # The link goes first, so that no connection is closed cleanly.
-            cluster_cleanup.clear_up(str(scratch / nodes[1].address))
+            cluster_cleanup.clean_up(str(scratch / nodes[1].address))
 
         faults.Job(f"{SETTINGS} worker_backend=in_process", scratch / "unbroken", scratch).end(0)
         events: dict[str, Callable[[], None]] = {"delay": lambda: None, "cut": cut, "loss": lose}

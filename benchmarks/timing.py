@@ -17,7 +17,7 @@ def training_loop(**settings: Any) -> Iterator[Any]:
 
     backend.prepare()
     with contextlib.closing(make_plan(resolve([Layer("benchmark", settings)])).build_loop()) as loop:
-        loop.horizon = 1e18  # The loop never has to stop for a log row or a checkpoint.
+        loop.next_event_step = 1e18  # The loop never has to stop for a log row or a checkpoint.
         yield loop
 
 

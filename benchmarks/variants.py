@@ -18,7 +18,7 @@ def workload_loop(workload: str, **changes: Any) -> contextlib.AbstractContextMa
 
 def compare_fast_path(workload: str) -> None:
     with workload_loop(workload) as fast, workload_loop(workload) as plain:
-        plain.horizon, plain.collector.envs.can_run = 0, False  # These turn both fast paths off.
+        plain.next_event_step, plain.collector.envs.can_run = 0, False  # These turn both fast paths off.
         steps = WORKLOADS[workload].steps
         rounds = [[steps_per_second(loop, steps=steps) for loop in (fast, plain)] for _ in range(10)]
     with_it, without_it = zip(*rounds[1:], strict=True)  # The first round is the warm-up.

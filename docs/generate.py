@@ -18,21 +18,20 @@ from typing import Any
 HERE = Path(__file__).resolve().parent
 sys.path[:0] = str(HERE.parent), str(HERE)
 
-import page_tables
-
 from graphrl.algorithms import registry
 from graphrl.config.fields import Field, fields_of
 from graphrl.experiments import charts, recipes, report
-from graphrl.experiments.outcome import Outcome
+from graphrl.experiments.recipe_result import RecipeResult
 
 import api_reference
+import page_tables
 
 NOTICE = "<!-- Written by docs/generate.py. -->"
 
 
 def reference() -> str:
     """Return the settings reference, which has a section for each set of algorithms that share some settings."""
-    fields = {name: fields_of(cls.settings_class) for name, cls in registry.NAMED.items()}
+    fields = {name: fields_of(cls.settings_class) for name, cls in registry.BY_NAME.items()}
     meanings: dict[tuple[str, str], dict[str, Field]] = {}
     for name, own in fields.items():
         for key, field in own.items():
@@ -89,7 +88,7 @@ def take(folder: Path) -> None:
     """Store the results in `folder`. Of two runs of one seed, the finished or longer one is kept."""
     for recipe in recipes.shipped():
         if (path := folder / recipe.name / "result.json").exists():
-            new = Outcome.read(recipe, path)
+            new = RecipeResult.read(recipe, path)
             if new.recipe_sha256 != recipe.sha256:
                 sys.exit(f"{path} is from another version of its recipe.")
             both = [*page_tables.stored_outcome(recipe).seeds, *new.seeds]

@@ -13,37 +13,13 @@ from graphrl.algorithms import registry
 from graphrl.config.fields import Field, fields_of, plain
 from graphrl.config.yaml_files import dump
 from graphrl.experiments import recipes, report
-from graphrl.experiments.outcome import Outcome
+from graphrl.experiments.recipe_result import RecipeResult
 from graphrl.experiments.statistics import estimate
 
 DOCS = Path(__file__).resolve().parent
 RESULTS, BENCHMARKS = DOCS / "results", DOCS.parent / "benchmarks"
 WORKLOADS = runpy.run_path(str(BENCHMARKS / "workloads.py"))["WORKLOADS"]
 PEERS = runpy.run_path(str(BENCHMARKS / "peers.py"))["NAMES"]
-
-KEY_SETTINGS = {
-    "sac": "learning_rate gamma hidden_sizes batch_size buffer_size learning_starts train_freq gradient_steps tau "
-    "target_entropy",
-    "td3": "learning_rate gamma hidden_sizes batch_size buffer_size learning_starts train_freq gradient_steps tau "
-    "noise_std",
-    "ddpg": "learning_rate gamma hidden_sizes batch_size buffer_size learning_starts gradient_steps tau noise "
-    "noise_std",
-    "d4pg": "num_atoms v_min v_max learning_rate gamma hidden_sizes batch_size n_step noise noise_std",
-    "dqn": "learning_rate gamma hidden_sizes batch_size buffer_size train_freq gradient_steps target_period n_step "
-    "epsilon",
-    "c51": "num_atoms v_min v_max learning_rate gamma hidden_sizes train_freq target_period n_step epsilon",
-    "drqn": "learning_rate gamma lstm_size sequence_length burn_in batch_size train_freq target_period n_step epsilon",
-    "cql": "dataset cql_alpha total_timesteps learning_rate gamma hidden_sizes batch_size target_period normalize_obs "
-    "reward_scale",
-    "ppo": "learning_rate gamma num_envs rollout_steps batch_size n_epochs gae_lambda clip_range ent_coef "
-    "normalize_obs",
-    "a2c": "learning_rate gamma hidden_sizes num_envs rollout_steps gae_lambda ent_coef vf_coef normalize_obs "
-    "normalize_reward",
-    "vpg": "learning_rate policy_learning_rate gamma hidden_sizes num_envs rollout_steps value_updates gae_lambda "
-    "ent_coef normalize_obs",
-    "trpo": "max_kl cg_damping gamma hidden_sizes num_envs rollout_steps gae_lambda learning_rate n_epochs "
-    "normalize_obs",
-}
 
 
 def by_page() -> dict[str, dict[str, str]]:
@@ -70,7 +46,10 @@ def doc_of(field: Field) -> str:
 
 def key_settings(algo: str) -> str:
     fields = fields_of(registry.BUILT_IN[algo].settings_class)
-    rows = [[f"`{key}`", f"`{default_of(fields[key])}`", doc_of(fields[key])] for key in KEY_SETTINGS[algo].split()]
+    rows = [
+        [f"`{key}`", f"`{default_of(fields[key])}`", doc_of(fields[key])]
+        for key in registry.BUILT_IN[algo].key_settings
+    ]
     return (
         f"{report.table(('setting', 'default', 'meaning'), rows)}\n\n"
         "Change one with `--set KEY=VALUE`. An environment's [preset](../settings.md#sources) overrides these "
@@ -122,22 +101,22 @@ def phases(speeds: dict[str, Any]) -> str:
     return report.table(("workload", *columns, "peak memory, MB"), rows)
 
 
-def stored_outcome(recipe: recipes.Recipe) -> Outcome:
+def stored_outcome(recipe: recipes.Recipe) -> RecipeResult:
     path = RESULTS / f"{recipe.name}.json"
-    outcome = Outcome.read(recipe, path) if path.exists() else Outcome(recipe, recipe.sha256, [])
+    outcome = RecipeResult.read(recipe, path) if path.exists() else RecipeResult(recipe, recipe.sha256, [])
     if outcome.recipe_sha256 != recipe.sha256:
         raise SystemExit(f"{path} is from another version of its recipe. Remove it, and run the recipe again.")
     return outcome
 
 
-def outcomes_by_source() -> dict[str, list[Outcome]]:
+def outcomes_by_source() -> dict[str, list[RecipeResult]]:
     """Group the stored outcomes by the first word of their recipes' names, such as `zoo`."""
     outcomes = map(stored_outcome, recipes.shipped())
     groups = itertools.groupby(outcomes, key=lambda outcome: re.split("[-/]", outcome.recipe.name)[0])
     return {source: list(group) for source, group in groups}
 
 
-def reruns(source: str, outcomes: list[Outcome]) -> str:
+def reruns(source: str, outcomes: list[RecipeResult]) -> str:
     ran, parts = [outcome for outcome in outcomes if outcome.seeds], []
     if ran:
         parts.append(report.table(report.HEADER, list(map(report.cells, ran))))
@@ -147,7 +126,7 @@ def reruns(source: str, outcomes: list[Outcome]) -> str:
     return "\n\n".join(parts)
 
 
-def verdict_counts(outcomes: list[Outcome]) -> str:
+def verdict_counts(outcomes: list[RecipeResult]) -> str:
     counts = collections.Counter(outcome.verdict for outcome in outcomes if outcome.seeds)
     return (
         f"Of its {len(outcomes)} recipes, {counts.total()} have been run. The verdict is *matches* for "
@@ -160,11 +139,11 @@ def peer_scores() -> str:
     rows = []
     for key, scores in json.loads((RESULTS / "peers.json").read_text()).items():
         if match := re.fullmatch(r"peer, (\S+), seeds (0 to \d+)", key):
-            rows.append([match[1], report.with_interval(estimate(scores)), match[2]])
+            rows.append([match[1], report.format_estimate(estimate(scores)), match[2]])
     return report.table(("recipe", "Stable-Baselines3 (95% interval)", "seeds"), rows)
 
 
-def hardware(outcomes: list[Outcome]) -> str:
+def hardware(outcomes: list[RecipeResult]) -> str:
     """Return a sentence for each set of package versions, with the CPUs that ran it."""
     shown = ("tensorflow", "numpy", "gymnasium", "mujoco", "box2d")
     cpus = collections.defaultdict(set)

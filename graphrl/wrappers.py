@@ -7,8 +7,8 @@ import gymnasium as gym
 import numpy as np
 
 from graphrl.core.specs import image_layout
-from graphrl.envs.gym_compat.adapted import Adapted
-from graphrl.envs.gym_compat.standalone.adapter import inner_time_limit, layers
+from graphrl.envs.gym_compat.compat_env import GymCompatEnv
+from graphrl.envs.gym_compat.standalone.introspection import inner_time_limit, wrapper_chain
 
 __all__ = ["JoinFrames", "PressFire", "TimeFeature"]
 
@@ -24,8 +24,10 @@ class TimeFeature(Wrapper):
 
     def __init__(self, env: gym.Env[Any, Any], max_steps: int = 1000) -> None:
         super().__init__(env)
-        inner = layers(env)[-1]
-        env_limit = inner_time_limit(env, None) or (inner.facts["inner_limit"] if isinstance(inner, Adapted) else None)
+        inner = wrapper_chain(env)[-1]
+        env_limit = inner_time_limit(env, None) or (
+            inner.env_description["inner_limit"] if isinstance(inner, GymCompatEnv) else None
+        )
         self._max_steps, self._steps = env_limit or max_steps, 0
         space: Any = env.observation_space
         box = space["observation"] if isinstance(space, gym.spaces.Dict) else space

@@ -9,6 +9,7 @@ from graphrl.core import backend, global_rngs
 from graphrl.experiments import run_job
 
 from shared_graphs import Pool
+from training.fake_loop import fake_loop  # noqa: F401
 
 backend.prepare()
 os.environ.setdefault("RAY_worker_niceness", "0")  # Ray's 15 starves its workers beside the other test process.
@@ -39,7 +40,7 @@ def _share_graphs(request):
         yield
     for model in list(GRAPHS.busy):
         GRAPHS.release(model)
-    global_rngs.give_back()  # Of environments that the test left open.
+    global_rngs.release()  # Of environments that the test left open.
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +78,7 @@ def jobs_in_this_process(monkeypatch):
 
     def start(self, folder):
         try:
-            run_job.carry_out(folder, self._stop_at)
+            run_job.execute_job(folder, self._stop_at)
         except RunError as error:
             (folder / "stderr.txt").write_text(str(error))
             return lambda: 1

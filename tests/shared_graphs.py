@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.learner import Learner
 from graphrl.runtime.model import Model
-from graphrl.runtime.numpy_policy.function import MAX_ROWS
-from graphrl.store.pretrained import read_trained
+from graphrl.runtime.numpy_policy.function import MAX_NUMPY_ROWS
+from graphrl.store.pretrained import read_pretrained
 
 # Settings that reach no graph. test_learner.py holds this list to the graphs that are built.
 HOST_ONLY = {
@@ -51,12 +51,12 @@ def key_of(algorithm, device, builder):
     ):
         return None
     if values.get("keypoints"):  # Each run has its own copy.
-        values = values | {"keypoints": read_trained(values["keypoints"])["settings"]}
+        values = values | {"keypoints": read_pretrained(values["keypoints"])["settings"]}
     if cls.__module__.startswith("graphrl_user_"):  # A run's copy of a file is another module with the same code.
         cls = cls.__name__, inspect.getsource(sys.modules[cls.__module__])
     averages = bool(values.get("workers")) and values.get("worker_mode") == "gradients"
     settings = repr({key: value for key, value in values.items() if key not in HOST_ONLY})
-    return cls, algorithm.specs, device, builder, averages, values.get("num_envs", 1) > MAX_ROWS, settings
+    return cls, algorithm.specs, device, builder, averages, values.get("num_envs", 1) > MAX_NUMPY_ROWS, settings
 
 
 class Pool:
@@ -98,7 +98,7 @@ class Pool:
         def _(original, learner, model, *args, **options):
             if built := reusable(model):
                 kept = built.parts[Learner]
-                vars(learner).update(kept, _model=model, _sums=0 * kept["_sums"], _latest_feeds=(None, {}))
+                vars(learner).update(kept, _model=model, _sums=0 * kept["_sums"], _schedule_cache=(None, {}))
             else:
                 original(learner, model, *args, **options)
                 self.busy.get(model, Built(())).parts[Learner] = learner

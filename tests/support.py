@@ -53,7 +53,7 @@ def with_box2d(*values):
 
 
 def can_make(env):
-    return HAS_BOX2D or ids.extra_of(env) != "box2d"
+    return HAS_BOX2D or ids.required_extra(env) != "box2d"
 
 
 def first(usual, every):

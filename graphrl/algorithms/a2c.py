@@ -28,6 +28,10 @@ class A2C(PolicyGradient[A2CSettings]):
     """Advantage Actor-Critic: one policy-gradient step on each short rollout."""
 
     settings_class = A2CSettings
+    key_settings = (
+        "learning_rate", "gamma", "hidden_sizes", "num_envs", "rollout_steps",
+        "gae_lambda", "ent_coef", "vf_coef", "normalize_obs", "normalize_reward",
+    )  # fmt: skip
 
     def objective(self, batch: Batch) -> Objective:
         pi, value, _ = self.networks(batch.obs, batch.state, batch.first, training=True)

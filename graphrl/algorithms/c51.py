@@ -27,6 +27,10 @@ class C51(DQN):
     """Categorical DQN: learns the return distribution of each action, and acts greedily on the means."""
 
     settings_class = C51Settings
+    key_settings = (
+        "num_atoms", "v_min", "v_max", "learning_rate", "gamma",
+        "hidden_sizes", "train_freq", "target_period", "n_step", "epsilon",
+    )  # fmt: skip
 
     def __init__(self, settings: C51Settings, specs: Any) -> None:
         super().__init__(settings, specs)

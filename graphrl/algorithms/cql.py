@@ -23,6 +23,10 @@ class CQL(QNetwork[CQLSettings], OfflineAlgorithm[CQLSettings]):
     """Conservative Q-Learning: offline DQN that penalizes the values of actions outside the dataset."""
 
     settings_class = CQLSettings
+    key_settings = (
+        "dataset", "cql_alpha", "total_timesteps", "learning_rate", "gamma",
+        "hidden_sizes", "batch_size", "target_period", "normalize_obs", "reward_scale",
+    )  # fmt: skip
 
     def objective(self, batch: Batch) -> Objective:
         s = self.settings

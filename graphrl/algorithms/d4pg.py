@@ -32,6 +32,10 @@ class D4PG(DeterministicActor[D4PGSettings]):
     """Distributional DDPG: the critic learns the distribution of the return."""
 
     settings_class = D4PGSettings
+    key_settings = (
+        "num_atoms", "v_min", "v_max", "learning_rate", "gamma",
+        "hidden_sizes", "batch_size", "n_step", "noise", "noise_std",
+    )  # fmt: skip
 
     def __init__(self, settings: D4PGSettings, specs: Specs) -> None:
         super().__init__(settings, specs)

@@ -75,6 +75,10 @@ class DDPG(DeterministicActor[DDPGSettings]):
     """Deep Deterministic Policy Gradient: a deterministic actor and one critic."""
 
     settings_class = DDPGSettings
+    key_settings = (
+        "learning_rate", "gamma", "hidden_sizes", "batch_size", "buffer_size",
+        "learning_starts", "gradient_steps", "tau", "noise", "noise_std",
+    )  # fmt: skip
 
     def objective(self, batch: Batch) -> Objective:
         # Critic:  Q(s, a) -> r + discount * Q_target(s', mu_target(s'))

@@ -47,6 +47,10 @@ class DQN(ExploringQNetwork[DQNSettings]):
     """Deep Q-Network, with optional double Q-learning, dueling, noisy layers, n-step returns and prioritized replay."""
 
     settings_class = DQNSettings
+    key_settings = (
+        "learning_rate", "gamma", "hidden_sizes", "batch_size", "buffer_size",
+        "train_freq", "gradient_steps", "target_period", "n_step", "epsilon",
+    )  # fmt: skip
 
     def objective(self, batch: Batch) -> Objective:
         # Q(s, a) -> r + discount * Q_target(s', argmax Q(s'))

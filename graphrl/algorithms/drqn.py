@@ -48,6 +48,10 @@ class DRQN(ExploringQNetwork[DRQNSettings]):
     """Recurrent DQN on replayed sequences; R2D2 is a preset."""
 
     settings_class = DRQNSettings
+    key_settings = (
+        "learning_rate", "gamma", "lstm_size", "sequence_length", "burn_in",
+        "batch_size", "train_freq", "target_period", "n_step", "epsilon",
+    )  # fmt: skip
 
     @property
     def state_size(self) -> int:

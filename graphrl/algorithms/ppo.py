@@ -34,6 +34,10 @@ class PPO(PolicyGradient[PPOSettings]):
     """Proximal Policy Optimization: a clipped policy gradient on fresh rollouts."""
 
     settings_class = PPOSettings
+    key_settings = (
+        "learning_rate", "gamma", "num_envs", "rollout_steps", "batch_size",
+        "n_epochs", "gae_lambda", "clip_range", "ent_coef", "normalize_obs",
+    )  # fmt: skip
     scheduled = ("clip_range", "ent_coef")
 
     def objective(self, batch: Batch) -> Objective:

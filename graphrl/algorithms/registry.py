@@ -43,32 +43,32 @@ BUILT_IN: dict[str, type[Agent[Any]]] = {
     "trpo": TRPO,
 }
 POLICY_ONLY = "policy"  # The `algo` of an imported agent whose algorithm graphrl does not implement.
-NAMED: dict[str, type[Trainable[Any]]] = {**BUILT_IN, **METHODS, POLICY_ONLY: PolicyOnly}
+BY_NAME: dict[str, type[Trainable[Any]]] = {**BUILT_IN, **METHODS, POLICY_ONLY: PolicyOnly}
 
 _BASES: tuple[type[Agent[Any]], ...] = (Algorithm, OnPolicyAlgorithm, OfflineAlgorithm)
 
 
-def fitting(action: ActionSpec) -> list[str]:
+def compatible_algorithms(action: ActionSpec) -> list[str]:
     """Return the names of the built-in algorithms that support the action space."""
     return [name for name, cls in BUILT_IN.items() if cls.fits(action)]
 
 
 def built_in_keys(flags: Flag) -> list[str]:
     """Return the keys that have any of the `flags` in any built-in algorithm."""
-    return keys_with(flags, *(cls.settings_class for cls in NAMED.values()))
+    return keys_with(flags, *(cls.settings_class for cls in BY_NAME.values()))
 
 
 def find(name: str) -> type[Trainable[Any]]:
     """Return the class for a built-in name, `FILE.py:Class` or `module:Class`."""
-    if name.lower() in NAMED:
-        return NAMED[name.lower()]
+    if name.lower() in BY_NAME:
+        return BY_NAME[name.lower()]
     if ":" not in name and not references.split_file(name):
         raise InputError(
             f"There is no algorithm {name!r}.{suggestion(name, BUILT_IN)} "
             f"Choose from {', '.join(BUILT_IN)}, or pass your own as FILE.py:Class."
         )
     found = references.load(name)
-    if found not in NAMED.values():
+    if found not in BY_NAME.values():
         _check_user_class(name, found)
     return found
 
@@ -83,7 +83,7 @@ def instance(settings: Settings, specs: ObsSpecs) -> Any:
     """Construct the algorithm that `settings.algo` names, with the global random generators seeded."""
     with (
         global_rngs.seeded(seeding.graph_seed(settings.seed, "algorithm"), without_entropy=True),
-        error_hints.explained(),
+        error_hints.as_input_errors(),
     ):
         return find(settings.algo)(settings, specs)
 
@@ -91,7 +91,7 @@ def instance(settings: Settings, specs: ObsSpecs) -> Any:
 def canonical(name: str) -> str:
     """Return the name to store in a run's config: a built-in class's short name, since module paths may change."""
     found = find(name)
-    return next((short for short, cls in NAMED.items() if cls is found), name)
+    return next((short for short, cls in BY_NAME.items() if cls is found), name)
 
 
 def stored_settings(config: Layer, keys: Collection[str] | None = None) -> Settings:

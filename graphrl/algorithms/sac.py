@@ -60,6 +60,10 @@ class SAC(ActorCritic[SACSettings]):
     """Soft Actor-Critic: a stochastic actor that maximizes return plus entropy."""
 
     settings_class = SACSettings
+    key_settings = (
+        "learning_rate", "gamma", "hidden_sizes", "batch_size", "buffer_size",
+        "learning_starts", "train_freq", "gradient_steps", "tau", "target_entropy",
+    )  # fmt: skip
 
     def gaussian(self, obs: Obs, *, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         """Return the mean and log std of the action before the tanh."""
@@ -109,7 +113,7 @@ class SAC(ActorCritic[SACSettings]):
 
     def internals(self, obs: Obs, state: tf.Tensor, action: tf.Tensor) -> Tensors:
         q = tf.reduce_min(self.q("main", obs, action, 2), axis=0)
-        return {"q_value": q, **squashed_outputs(*self.gaussian(obs), action, self.specs.action.reach)}
+        return {"q_value": q, **squashed_outputs(*self.gaussian(obs), action, self.specs.action.half_range)}
 
     def objective(self, batch: Batch) -> Objective:
         s = self.settings

@@ -22,6 +22,10 @@ class TD3(DeterministicActor[TD3Settings]):
     """Twin Delayed DDPG: twin critics, target policy smoothing and delayed actor updates."""
 
     settings_class = TD3Settings
+    key_settings = (
+        "learning_rate", "gamma", "hidden_sizes", "batch_size", "buffer_size",
+        "learning_starts", "train_freq", "gradient_steps", "tau", "noise_std",
+    )  # fmt: skip
 
     def objective(self, batch: Batch) -> Objective:
         s = self.settings

@@ -45,6 +45,10 @@ class TRPO(PolicyGradient[TRPOSettings]):
     """Trust Region Policy Optimization: natural-gradient steps under a bound on the KL divergence."""
 
     settings_class = TRPOSettings
+    key_settings = (
+        "max_kl", "cg_damping", "gamma", "hidden_sizes", "num_envs",
+        "rollout_steps", "gae_lambda", "learning_rate", "n_epochs", "normalize_obs",
+    )  # fmt: skip
 
     def policy(self, obs: dict[str, tf.Tensor], state: tf.Tensor) -> Policy:
         pi, _, next_state = self.networks(obs, state)

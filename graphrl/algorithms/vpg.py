@@ -42,6 +42,10 @@ class VPG(PolicyGradient[VPGSettings]):
     """Vanilla Policy Gradient: one policy-gradient step per long rollout."""
 
     settings_class = VPGSettings
+    key_settings = (
+        "learning_rate", "policy_learning_rate", "gamma", "hidden_sizes", "num_envs",
+        "rollout_steps", "value_updates", "gae_lambda", "ent_coef", "normalize_obs",
+    )  # fmt: skip
 
     def adder(self) -> RewardsToGo:
         s = self.settings

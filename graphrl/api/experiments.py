@@ -15,9 +15,9 @@ from graphrl.config.fields import Field
 from graphrl.core.errors import InputError
 from graphrl.envs.source import EnvFunction
 from graphrl.experiments import recipes, report
-from graphrl.experiments.outcome import Outcome
 from graphrl.experiments.plot import plot as draw
-from graphrl.experiments.progress import Lines
+from graphrl.experiments.progress import JobProgress
+from graphrl.experiments.recipe_result import RecipeResult
 from graphrl.experiments.reproduce import reproduce as run_recipes
 from graphrl.experiments.sweep import Ranking, Sweep
 from graphrl.store.folder import PathLike
@@ -119,7 +119,7 @@ def sweep(
     layer = arguments_to_layer("sweep()", algo, to_config_value("env", env), settings)
     with trust.granted(trust_code):
         experiment = Sweep([layer], _as_text(config), points, _parse("seeds", seeds, int), out)
-        ranking = experiment.run(Lines(experiment.out, quiet), **_scheduler_options(jobs, stop_at, address))
+        ranking = experiment.run(JobProgress(experiment.out, quiet), **_scheduler_options(jobs, stop_at, address))
     if not quiet:
         print(ranking)
     return ranking
@@ -157,7 +157,7 @@ def reproduce(
     folder, options = Path(out).expanduser(), _scheduler_options(jobs, stop_at, address)
     with trust.granted(trust_code):
         outcomes, _ = run_recipes(
-            recipes.find(_as_list(names)), folder, Lines(folder, quiet), seeds=_parse("seeds", seeds, int | None),
+            recipes.find(_as_list(names)), folder, JobProgress(folder, quiet), seeds=_parse("seeds", seeds, int | None),
             first_seed=seed, device=device, env_python=_as_text(env_python), **options,
         )  # fmt: skip
     if not quiet:
@@ -165,7 +165,7 @@ def reproduce(
     return [_reproduction(outcome, folder) for outcome in outcomes]
 
 
-def _reproduction(outcome: Outcome, out: Path) -> Reproduction:
+def _reproduction(outcome: RecipeResult, out: Path) -> Reproduction:
     name, failed = outcome.recipe.name, sum(seed.failed for seed in outcome.seeds)
     return Reproduction(name, out / name, outcome.recipe.published.mean, outcome.scores, failed, outcome.verdict)
 

@@ -14,7 +14,7 @@ from graphrl.training import launch
 from graphrl.training.callback import Callback
 from graphrl.training.check import check_all
 from graphrl.training.check_env import Finding
-from graphrl.training.progress import ProgressDisplay, say
+from graphrl.training.progress import ProgressDisplay, print_line
 from graphrl.training.resolve import resolve
 from graphrl.training.verify import Verification
 from graphrl.training.verify import verify as verify_run
@@ -128,7 +128,7 @@ def check(
     for finding in check_all([layer], device, env if callable(env) else None):
         findings.append(finding)
         if not quiet:
-            say(str(finding))
+            print_line(str(finding))
     return findings
 
 

@@ -1,5 +1,6 @@
 """The command line: argument parsing and printing."""
 
+import errno
 import importlib
 import logging
 import sys
@@ -7,7 +8,7 @@ from collections.abc import Sequence
 
 from graphrl.cli.arguments import parse
 from graphrl.core import backend
-from graphrl.core.errors import InputError, RunError
+from graphrl.core.errors import InputError, RunError, quoted
 
 _EXPERIMENT_COMMANDS = ("reproduce", "sweep", "plot")
 
@@ -18,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     handler.setFormatter(logging.Formatter("warning: %(message)s"))
     log.handlers, log.propagate = [handler], False
     if argv is None:
-        backend.own_the_process()
+        backend.hide_gpus_from_eager()
     try:
         args = parse(sys.argv[1:] if argv is None else list(argv))
         # These imports come late, so that --help needs neither of them, and training does not load matplotlib.
@@ -36,3 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # The reader, such as `head`, has closed the pipe.
         sys.stdout = None
         return 141
+    except OSError as error:
+        if error.errno != errno.ENAMETOOLONG:
+            raise
+        print(f"error: The path {quoted(str(error.filename))} is too long. Use a shorter one.", file=sys.stderr)
+        return 2

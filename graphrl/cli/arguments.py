@@ -27,7 +27,7 @@ class _Parser(argparse.ArgumentParser):
             unknown = message.split()[2]
             hint = suggestion(unknown, self._option_string_actions)
             if "--set" in self._option_string_actions:
-                hint = foreign_names.answer(unknown[2:].partition("=")[0].replace("-", "_")) or hint
+                hint = foreign_names.name_hint(unknown[2:].partition("=")[0].replace("-", "_")) or hint
                 hint += " Pass a setting that has no flag of its own as --set KEY=VALUE."
         raise InputError(f"{message}.{hint} See {self.prog} --help.")
 

@@ -145,11 +145,21 @@ def run_check(args: Namespace) -> int:
     return int("problem" in levels)
 
 
+def _list_settings(algo: str) -> None:
+    """Print the algorithm's settings as a config file, with its key settings first."""
+    cls = registry.find(algo)
+    fields = fields_of(cls.settings_class)
+    first = [key for key in ("algo", *cls.key_settings) if key in fields]  # A user's subclass may lack some.
+    for title, keys in (("Key settings", first), ("Other settings", [key for key in fields if key not in first])):
+        print(f"# {title}")
+        for key in keys:
+            value = algo if key == "algo" else plain(fields[key].default)
+            print(f"{dump({key: value}).strip():36} # {fields[key].doc}")
+
+
 def run_list(args: Namespace) -> int:
     if args.algo:
-        for key, field in fields_of(registry.find(args.algo).settings_class).items():
-            value = args.algo if key == "algo" else plain(field.default)
-            print(f"{dump({key: value}).strip():36} # {field.doc}")
+        _list_settings(args.algo)
         return 0
     for name, cls in (registry.BUILT_IN | METHODS).items():
         kinds = ", ".join(getattr(cls, "action_kinds", ()))

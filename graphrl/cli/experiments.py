@@ -8,7 +8,7 @@ from typing import Any
 from graphrl.cli.arguments import program, setting_layers
 from graphrl.experiments import recipes, report
 from graphrl.experiments.plot import plot
-from graphrl.experiments.progress import Lines
+from graphrl.experiments.progress import JobProgress
 from graphrl.experiments.reproduce import reproduce
 from graphrl.experiments.sweep import Sweep, parse_grid
 
@@ -23,7 +23,7 @@ def run_reproduce(args: Namespace) -> int:
     options = {"seeds": args.seeds, "first_seed": args.seed, "device": args.device, "env_python": args.env_python}
     options |= _scheduler_options(args)
     out = Path(args.out).expanduser()
-    outcomes, failed = reproduce(recipes.find(args.names), out, Lines(out, args.quiet), **options)
+    outcomes, failed = reproduce(recipes.find(args.names), out, JobProgress(out, args.quiet), **options)
     table = report.text_table(report.HEADER, [report.cells(outcome) for outcome in outcomes])
     print(f"\n{table}\n")
     for outcome in outcomes:
@@ -37,8 +37,8 @@ def run_reproduce(args: Namespace) -> int:
 def _list_recipes() -> int:
     rows = []
     for recipe in recipes.shipped():
-        env, duration = str(recipe.layer.values["env"]), _format_minutes(recipe.about.minutes or 0)
-        rows.append([recipe.name, env, report.figure_of(recipe.published), str(recipe.about.seeds), duration])
+        env, duration = str(recipe.layer.values["env"]), _format_minutes(recipe.metadata.minutes or 0)
+        rows.append([recipe.name, env, report.format_published(recipe.published), str(recipe.metadata.seeds), duration])
     print(report.text_table(("recipe", "environment", "published", "seeds", "a seed on one core"), rows))
     print(f"\nRun one, a group or a file of your own: {program()} reproduce zoo-ppo/cartpole")
     return 0
@@ -50,7 +50,7 @@ def _format_minutes(minutes: float) -> str:
 
 def run_sweep(args: Namespace) -> int:
     sweep = Sweep(setting_layers(args), args.config, parse_grid(args.grid), args.seeds, args.out)
-    ranking = sweep.run(Lines(sweep.out, args.quiet), **_scheduler_options(args))
+    ranking = sweep.run(JobProgress(sweep.out, args.quiet), **_scheduler_options(args))
     print(f"\n{ranking}")
     print(f"\nThe table is in {sweep.out / 'ranking.csv'}")
     print(f"  See curves:  {program()} {shlex.join(['plot', str(sweep.out), '--to', str(sweep.out / 'curves.png')])}")

@@ -9,7 +9,7 @@ from graphrl.keypoints.methods import METHODS
 from graphrl.keypoints.picture import PICTURE
 from graphrl.store.results import Run
 from graphrl.training.callback import Callback
-from graphrl.training.progress import say
+from graphrl.training.progress import print_line
 
 
 class NextSteps(Callback):
@@ -32,4 +32,4 @@ class NextSteps(Callback):
         if s.tensorboard:
             hints["See curves"] = f"tensorboard --logdir {path}"
         for purpose, command in hints.items():
-            say(f"  {purpose + ':':13}{command}")
+            print_line(f"  {purpose + ':':13}{command}")

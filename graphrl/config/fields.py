@@ -89,19 +89,19 @@ class NoEffect(NamedTuple):
     cure: str
 
 
-def block_on(key: str, fields: Mapping[str, Field], values: Mapping[str, Any]) -> NoEffect | None:
+def why_no_effect(key: str, fields: Mapping[str, Field], values: Mapping[str, Any]) -> NoEffect | None:
     """Return the reason why the setting `key` has no effect under these values, or None if it has one."""
     field = fields[key]
     if field.needs and not any(map(values.get, field.or_needs)):
         switch, *wanted = field.needs
-        if reason := block_on(switch, fields, values):
+        if reason := why_no_effect(switch, fields, values):
             return reason
         if not (values[switch] in wanted if wanted else values[switch]):
             cure = f"Set {switch} to {' or '.join(wanted)}" if wanted else f"Turn {switch} on"
             return NoEffect((switch,), f"{switch} is {plain(values[switch])}", cure)
     if values.get(field.unless):
         return NoEffect((field.unless,), f"{field.unless} is {plain(values[field.unless])}", f"Turn {field.unless} off")
-    overrides = tuple(other for other in field.replaced_by if not block_on(other, fields, values))
+    overrides = tuple(other for other in field.replaced_by if not why_no_effect(other, fields, values))
     if overrides and all(values[other] is not None for other in overrides):
         return NoEffect(overrides, f"{' and '.join(overrides)} are given", "Leave one of those out")
     return None
@@ -173,7 +173,7 @@ def with_defaults(cls: type, stored: Mapping[str, Any]) -> dict[str, Any]:
     """Return a run's stored settings, plus the defaults of any settings that `cls` has gained since."""
     fields = fields_of(cls)
     values = {key: plain(field.parse(field.default, stored.get("total_timesteps", 1))) for key, field in fields.items()}
-    added = [key for key in fields if key not in stored and not block_on(key, fields, {**values, **stored})]
+    added = [key for key in fields if key not in stored and not why_no_effect(key, fields, {**values, **stored})]
     return {**stored, **{key: values[key] for key in added}}
 
 

@@ -6,7 +6,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-TRANSLATE = "Turn it into a config with: translate FILE --from sb2|sb3 --algo NAME --env ID --to FILE"
+TRANSLATE_HINT = "Turn it into a config with: translate FILE --from sb2|sb3 --algo NAME --env ID --to FILE"
 
 
 class Counterpart(NamedTuple):
@@ -90,7 +90,7 @@ COUNTERPARTS = {
 }
 
 # Features that graphrl does not have.
-LACKING = {
+UNSUPPORTED = {
     **dict.fromkeys(("use_sde", "sde_sample_freq", "use_sde_at_warmup"), "state-dependent exploration (gSDE)"),
     "goal_selection_strategy": "goal selection strategy other than future",
     **dict.fromkeys(("normalize_returns", "enable_popart"), "normalized value targets"),
@@ -104,7 +104,7 @@ def counterpart(name: str, own: Collection[str]) -> str | None:
     return next((key for key in COUNTERPARTS.get(name, _same()).keys if key in own), None)
 
 
-def answer(name: str, own: Collection[str] | None = None) -> str:
+def name_hint(name: str, own: Collection[str] | None = None) -> str:
     """Return a hint about another library's setting, or "". `own` lists the algorithm's settings, if it is known."""
     if own is None:
         if name == "ent_coef":  # The on-policy algorithms have a setting of this name.
@@ -115,4 +115,4 @@ def answer(name: str, own: Collection[str] | None = None) -> str:
         return f" Its counterpart is {key}{f', {difference}' if difference else ''}."
     if name in COUNTERPARTS:
         return f" Its counterpart is {COUNTERPARTS[name].keys[0]}, which only other algorithms have."
-    return f" graphrl has no {LACKING[name]}." if name in LACKING else ""
+    return f" graphrl has no {UNSUPPORTED[name]}." if name in UNSUPPORTED else ""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from graphrl.config import foreign_names
-from graphrl.config.fields import Field, block_on, fields_of
+from graphrl.config.fields import Field, fields_of, why_no_effect
 from graphrl.config.yaml_files import parse_text
 from graphrl.core.errors import InputError, quoted, shorten, suggestion
 
@@ -52,7 +52,7 @@ def build(cls: type[S], layers: Sequence[Layer]) -> S:
     total = parse("total_timesteps")
     values = {key: parse(key, total) for key in fields}
     for key, field in fields.items():
-        reason, layer = block_on(key, fields, values), layers[source[key]]
+        reason, layer = why_no_effect(key, fields, values), layers[source[key]]
         if reason and values[key] != (default := field.parse(field.default, total)):
             turned_off_later = any(source[other] > source[key] for other in reason.keys)
             if not (turned_off_later or layer.lenient):
@@ -71,7 +71,7 @@ def _merge(layers: Sequence[Layer], fields: Mapping[str, Field]) -> tuple[dict[s
         for name, value in layer.values.items():
             key, dot, entry = name.partition(".")  # `env_kwargs.g` sets one entry of a mapping.
             if key not in fields or (dot and not isinstance(raw[key], dict)):
-                hint = foreign_names.answer(key, fields) or suggestion(name, fields)
+                hint = foreign_names.name_hint(key, fields) or suggestion(name, fields)
                 hint = hint or " The list command shows each algorithm's settings."
                 raise InputError(f"{layer.origin}: this algorithm has no setting {quoted(name)}.{hint}")
             if dot:

@@ -14,7 +14,7 @@ Values = dict[str, Any]  # Settings in the form that a config file holds.
 _exists = os.path.exists  # Unlike Path.exists, it does not raise if the name is too long.
 
 
-def given(values: Values, flag: Flag) -> dict[str, str]:
+def with_flag(values: Values, flag: Flag) -> dict[str, str]:
     """Return the settings with this flag that have a value."""
     return {key: values[key] for key in common_keys(flag) if values.get(key)}
 
@@ -24,7 +24,7 @@ def map_code(values: Values, change: Callable[[str, Any], Any]) -> Values:
 
     The slot is unique to the name, such as `env` or `wrappers/0`.
     """
-    changes = {key: change(key, name) for key, name in given(values, Flag.CODE).items()}
+    changes = {key: change(key, name) for key, name in with_flag(values, Flag.CODE).items()}
     if isinstance(encoders := values.get("encoders"), dict):
         changes["encoders"] = {key: change(f"encoders/{i}", name) for i, (key, name) in enumerate(encoders.items())}
     if isinstance(wrappers := values.get("wrappers"), list | str | dict) and wrappers:
@@ -49,7 +49,7 @@ def with_paths(values: Values, base: Path, to_text: Callable[[Path], str]) -> Va
         parts = references.split_file(value)
         return f"{to_text(base / parts[0])}:{parts[1]}" if parts and _exists(base / parts[0]) else value
 
-    paths = {key: rewrite_path(value) for key, value in given(values, Flag.PATH).items()}
+    paths = {key: rewrite_path(value) for key, value in with_flag(values, Flag.PATH).items()}
     return map_code(values, rewrite_code) | paths
 
 

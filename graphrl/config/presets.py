@@ -42,7 +42,7 @@ def _read(algo: str) -> list[Preset]:
     return found
 
 
-def unfold(layer: Layer, switched_on: Collection[str]) -> list[Layer]:
+def expand_switches(layer: Layer, switched_on: Collection[str]) -> list[Layer]:
     """Split a config into its own settings, followed by each `with_SWITCH` mapping whose switch is on."""
     values, conditional = dict(layer.values), []
     for switch in common_keys(Flag.SWITCH):
@@ -59,18 +59,18 @@ def automatic_layers(algo: str, env: str, switched_on: Collection[str]) -> list[
     layers = [preset.layer for preset in known if "workers" in switched_on and preset.name == f"{algo}/workers"]
     for preset in known:
         if any(fnmatch.fnmatchcase(env, pattern) for pattern in preset.envs):
-            return [*layers, *unfold(preset.layer, switched_on)]
+            return [*layers, *expand_switches(preset.layer, switched_on)]
     return layers
 
 
-def take_standalone(config: Layer) -> bool:
+def pop_standalone(config: Layer) -> bool:
     """Remove and return a config's `standalone` key, which turns off the automatic presets."""
     if not isinstance(standalone := config.values.pop("standalone", False), bool):
         raise InputError(f"{config.origin}: standalone is {quoted(standalone)}, but must be true or false.")
     return standalone
 
 
-def only_watching(layer: Layer) -> Layer:
+def monitoring_only(layer: Layer) -> Layer:
     """Keep the part of a preset that applies to a standalone config: run length, evaluation, logs and checkpoints."""
     kept = {key: value for key, value in layer.values.items() if key.partition(".")[0] in common_keys(Flag.MONITORING)}
     return dataclasses.replace(layer, values=kept)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from graphrl.config.fields import Flag, block_on, changed, fields_of, plain, setting
+from graphrl.config.fields import Flag, changed, fields_of, plain, setting, why_no_effect
 from graphrl.config.wrappers import Wrappers
 from graphrl.core.errors import InputError, quoted, shorten
 from graphrl.core.schedules import Schedule
@@ -159,7 +159,7 @@ class Settings:
     def plain(self) -> dict[str, Any]:
         """Return every setting that has an effect, in the form that a config file holds."""
         values, fields = vars(self), fields_of(type(self))
-        return {key: plain(values[key]) for key in fields if not block_on(key, fields, values)}
+        return {key: plain(values[key]) for key in fields if not why_no_effect(key, fields, values)}
 
     def for_loss(self, loss: str, key: str) -> Any:
         """Return a loss's own value of a setting, such as `critic_learning_rate`, or else the common value."""

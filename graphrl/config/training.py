@@ -45,7 +45,7 @@ class RolloutSettings(OnlineSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.averages_gradients and self.learner_path == "xla" and not self.shares_evenly:
+        if self.averages_gradients and self.learner_path == "xla" and not self.splits_evenly:
             raise InputError(
                 "learner_path=xla would compile for each size of a worker's share of a minibatch. Make batch_size a "
                 "multiple of workers, with balance_minibatches on, or set learner_path to auto."
@@ -67,7 +67,7 @@ class RolloutSettings(OnlineSettings):
         return self.batch_size or self.rollout_steps * self.all_envs
 
     @property
-    def shares_evenly(self) -> bool:
+    def splits_evenly(self) -> bool:
         """Whether every worker contributes the same number of items to each minibatch."""
         items = self.minibatch_steps // (self.sequence_length if self.lstm_size else 1)
         return self.workers <= 1 or (self.balance_minibatches and items % self.workers == 0)

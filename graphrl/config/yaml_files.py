@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from graphrl.config.foreign_names import TRANSLATE
+from graphrl.config.foreign_names import TRANSLATE_HINT
 from graphrl.core.errors import InputError, quoted
 
 MAX_BYTES = 1_000_000
@@ -45,7 +45,7 @@ class _Loader(yaml.SafeLoader):
         raise yaml.MarkedYAMLError(problem=problem, problem_mark=where.start_mark)
 
     def refuse_tag(self, node: Any) -> Any:
-        cure = f"It marks an RL Zoo's config.yml. {TRANSLATE}" if "OrderedDict" in node.tag else "Use plain values"
+        cure = f"It marks an RL Zoo's config.yml. {TRANSLATE_HINT}" if "OrderedDict" in node.tag else "Use plain values"
         self.refuse(f"the tag {node.tag} is not allowed. {cure}", node)
 
     def fetch_flow_collection_start(self, TokenClass: Any) -> None:  # noqa: N803

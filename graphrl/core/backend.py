@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 __all__ = ["tf"]
 
-_is_ours = False
+_gpus_hidden = False
 
 
 @functools.cache
@@ -36,18 +36,18 @@ def prepare() -> bool:
     return in_time
 
 
-def own_the_process() -> None:
+def hide_gpus_from_eager() -> None:
     """Hide all GPUs from TensorFlow's eager context, so that each session opens only the GPU that it uses.
 
     Building a graph starts the eager context, which would open every GPU. This cannot be undone, so call it only where
     no user's program shares the process. It has no effect once TensorFlow has been imported.
     """
-    global _is_ours
-    _is_ours = _is_ours or "tensorflow" not in sys.modules
+    global _gpus_hidden
+    _gpus_hidden = _gpus_hidden or "tensorflow" not in sys.modules
 
 
-def gpus_are_for_sessions() -> bool:
-    return _is_ours
+def gpus_hidden_from_eager() -> bool:
+    return _gpus_hidden
 
 
 def _thread_pool_exists() -> bool:
@@ -116,7 +116,7 @@ def load() -> Any:
         import tensorflow.compat.v1 as module
 
         module.config.list_physical_devices()  # The search for CUDA is noisy too.
-    if _is_ours:
+    if _gpus_hidden:
         module.config.set_visible_devices([], "GPU")
     if is_first_import:
         module.get_logger().setLevel("ERROR")  # Each v1 symbol would announce that it is deprecated.
@@ -127,7 +127,7 @@ def load() -> Any:
 
 
 @contextlib.contextmanager
-def version_2_graphs() -> Iterator[None]:
+def v2_graph_behavior() -> Iterator[None]:
     """Enable TF2 shapes and control flow, which graphrl needs and a user's `tf.disable_v2_behavior()` turns off."""
     load()
     from graphrl.core.tf_internals import control_flow_util, tensor_shape

@@ -64,11 +64,11 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         raise InputError(f"{purpose} needs the {extra} extra. {install_hint(extra)}") from None
 
 
-def byte_size(count: float) -> str:
+def format_bytes(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count / 1e6:,.1f} MB"
 
 
-def refuse_names(what: str, names: Iterable[str], taken: Container[str]) -> None:
+def check_column_names(what: str, names: Iterable[str], taken: Container[str]) -> None:
     """Raise if a new batch column has a name that is `taken`, because one column would silently replace the other."""
     for name in names:
         if name in taken:

@@ -16,7 +16,7 @@ from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from graphrl.core.state import State, Stateful
 
-KINDS = (np.random.Generator, np.random.RandomState, random.Random)
+GENERATOR_TYPES = (np.random.Generator, np.random.RandomState, random.Random)
 
 _BIT_GENERATOR_MODULE: Any = np.random.bit_generator
 _OS_ENTROPY = _BIT_GENERATOR_MODULE.randbits
@@ -30,7 +30,7 @@ _locking_thread = 0
 class GlobalGenerators(Stateful):
     """A private set of states for the global generators, such as those of one environment.
 
-    `take` swaps the states in. They stay until another instance is swapped in or `give_back` is called, because a swap
+    `take` swaps the states in. They stay until another instance is swapped in or `release` is called, because a swap
     costs as much as a step of a small environment.
 
     Args:
@@ -66,7 +66,7 @@ class GlobalGenerators(Stateful):
 
     def _swap_others(self) -> None:
         for i, generator in enumerate(self._others):
-            state, self._stashed[i] = self._stashed[i], state_of(generator)
+            state, self._stashed[i] = self._stashed[i], generator_state(generator)
             set_generator_state(generator, state)
 
     def seed(self, seed: int) -> None:
@@ -79,18 +79,18 @@ class GlobalGenerators(Stateful):
     def get_state(self) -> State:
         version, words, gauss_next = random.getstate() if _active is self else self._python
         state = {"python": [version, np.array(words, np.uint32), gauss_next], "numpy": self._numpy.state}
-        others = list(map(state_of, self._others)) if _active is self else list(self._stashed)
+        others = list(map(generator_state, self._others)) if _active is self else list(self._stashed)
         return state | ({"others": others} if others else {})
 
     def set_state(self, state: State) -> None:
-        give_back()
+        release()
         version, words, gauss_next = state["python"]
         self._python, self._numpy.state = (version, tuple(words.tolist()), gauss_next), state["numpy"]
         if len(state.get("others", ())) == len(self._others):
             self._stashed = list(state.get("others", ()))
 
 
-def give_back() -> None:
+def release() -> None:
     """Restore the global generators to the states that the calling program left them in."""
     global _active, _locking_thread
     if _locking_thread == threading.get_ident():
@@ -114,11 +114,11 @@ def seeded(seed: int, *, without_entropy: bool = False) -> Iterator[None]:
         if before:
             before.take()
         else:
-            give_back()
+            release()
 
 
-def state_of(generator: Any) -> Any:
-    """Return the state of a generator of any of the `KINDS`."""
+def generator_state(generator: Any) -> Any:
+    """Return the state of a generator of any of the `GENERATOR_TYPES`."""
     if isinstance(generator, random.Random):
         return generator.getstate()
     return generator.bit_generator.state if isinstance(generator, np.random.Generator) else generator.get_state(False)

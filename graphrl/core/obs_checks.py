@@ -7,7 +7,7 @@ import numpy as np
 
 from graphrl.core.specs import ObsPart, input_name
 
-LEAST_LEVELS = 16  # The number of distinct float32 values that an entry's range must contain.
+MIN_FLOAT32_LEVELS = 16  # The number of distinct float32 values that an entry's range must contain.
 
 
 def clashing_names(parts: Sequence[ObsPart]) -> str | None:
@@ -23,7 +23,7 @@ def clashing_names(parts: Sequence[ObsPart]) -> str | None:
 
 
 def lost_in_float32(
-    part: ObsPart, low: Any, high: Any, *, observed: bool = False, levels: int = LEAST_LEVELS
+    part: ObsPart, low: Any, high: Any, *, observed: bool = False, levels: int = MIN_FLOAT32_LEVELS
 ) -> str | None:
     """Return an error message if an entry's offset is so large that float32 cannot resolve its range.
 

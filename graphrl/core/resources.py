@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from graphrl.core.errors import InputError, byte_size
+from graphrl.core.errors import InputError, format_bytes
 
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
@@ -22,10 +22,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def require(needed: int, what: str, cure: str) -> None:
+def require_memory(needed: int, what: str, cure: str) -> None:
     """Raise an InputError if fewer than `needed` bytes of memory are free."""
     if needed > (available := available_bytes()):
-        raise InputError(f"{what} needs {byte_size(needed)}, and {byte_size(available)} of memory is free. {cure}")
+        raise InputError(
+            f"{what} needs {format_bytes(needed)}, and {format_bytes(available)} of memory is free. {cure}"
+        )
 
 
 def _cgroup_limits() -> Iterator[int]:

@@ -143,7 +143,7 @@ class ActionSpec:
         return np.array(self.low, self.dtype), np.array(self.high, self.dtype)
 
     @property
-    def reach(self) -> np.ndarray:
+    def half_range(self) -> np.ndarray:
         """Half of each entry's range, or 1 where low equals high."""
         low, high = self.bounds
         return np.where(high > low, high / 2 - low / 2, 1).astype(np.float32)

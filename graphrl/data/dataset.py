@@ -14,7 +14,7 @@ from graphrl.core.obs_checks import clashing_names, lost_in_float32
 from graphrl.core.specs import ActionSpec, Arrays, Columns, ObsPart, Specs, is_image
 from graphrl.data import dataset_files
 from graphrl.store import limits
-from graphrl.store.migrations import DATASET, TODAY, InputRules
+from graphrl.store.migrations import CURRENT_RULES, DATASET, InputRules
 
 
 def obs_field(part: ObsPart) -> str:
@@ -33,7 +33,7 @@ class Dataset:
         specs: Specs | None,
         fit: Callable[[Specs], Specs] = lambda specs: specs,
         *,
-        rules: InputRules = TODAY,
+        rules: InputRules = CURRENT_RULES,
     ) -> None:
         self._name, self._arrays = name, dataset_files.read(name, rules)
         self._arrays = DATASET.upgrade(self._arrays, self._number("format", 1), name)
@@ -211,7 +211,7 @@ class Dataset:
         table = np.concatenate([obs.reshape(self._count, -1) for obs in self.obs.values()], axis=1)
         states = np.unique(table, axis=0, return_inverse=True)[1].ravel()
         num_states, num_actions = int(states.max() + 1), self.specs.action.choices[0]
-        resources.require(12 * num_states * num_actions, "Counting actions", "Use fewer actions.")
+        resources.require_memory(12 * num_states * num_actions, "Counting actions", "Use fewer actions.")
         counts = np.zeros((num_states, num_actions), np.float32)
         np.add.at(counts, (states, self.action), 1)
         return (counts / counts.sum(axis=1, keepdims=True))[states]

@@ -21,7 +21,7 @@ from graphrl.core.errors import InputError, import_extra
 from graphrl.core.specs import Arrays
 from graphrl.data import episode_ends
 from graphrl.store import limits
-from graphrl.store.migrations import DATASET, TODAY, InputRules
+from graphrl.store.migrations import CURRENT_RULES, DATASET, InputRules
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
 FIELDS = (
@@ -44,7 +44,7 @@ _STRICT_ALIASES = _ALIASES | {"terminals": _ALIASES["terminals"] + "|is_terminal
 _NEAR_MISSES = {"next_observations": "next", "timeouts": "trunc|time_?(out|limit)"}
 
 
-def read(name: str, rules: InputRules = TODAY) -> Arrays:
+def read(name: str, rules: InputRules = CURRENT_RULES) -> Arrays:
     """Read the known fields from a file, a Minari dataset's folder, or a local Minari dataset's id."""
     path = Path(name).expanduser()
     with _as_input_error(name):
@@ -144,7 +144,7 @@ def _load(
 
 
 def _require_memory(size: int, path: object) -> None:
-    resources.require(size, f"The dataset {path}", "Use a part of it, or a larger machine.")
+    resources.require_memory(size, f"The dataset {path}", "Use a part of it, or a larger machine.")
 
 
 def _read_minari(dataset: Any, name: str) -> Arrays:

@@ -21,7 +21,7 @@ class Moments(Stateful):
         self.count, self.mean, self.squares = 0, np.zeros(shape), np.zeros(shape)
 
     @classmethod
-    def of(cls, mean: np.ndarray, std: np.ndarray, count: float) -> Moments:
+    def from_mean_std(cls, mean: np.ndarray, std: np.ndarray, count: float) -> Moments:
         """Create moments from another library's statistics."""
         moments = cls(mean.shape)
         moments.count, moments.mean = max(round(count), 2), np.asarray(mean, np.float64)

@@ -20,14 +20,14 @@ from graphrl.distributed.worker import Worker, WorkerSpec
 from graphrl.distributed.worker_loop import WorkerLoop, merge_episodes
 from graphrl.envs.source import EnvSource
 from graphrl.loops.collector import Episode
-from graphrl.loops.replay import ReplayLearning, ReplayModel, frozen_outputs, gather, learner_and_adder
+from graphrl.loops.replay import ReplayLearning, ReplayModel, collect_items, frozen_outputs, make_learner_and_adder
 
 NOT_REPEATABLE = "Free-running workers deliver in an order that timing decides, so the run is not repeatable."
 
 
 class ReplayWorker(Worker[Algorithm[ReplaySettings]]):
     def build(self) -> Adder:
-        self._learner, self.adder = learner_and_adder(self.model, self.actor, None)
+        self._learner, self.adder = make_learner_and_adder(self.model, self.actor, None)
         if self.model.algorithm.settings.prioritized:
             self._learner.build_priorities()
         self._idle_since: float | None = None
@@ -39,7 +39,7 @@ class ReplayWorker(Worker[Algorithm[ReplaySettings]]):
         self.model.set_weights(weights)
         chunks: dict[str, list[np.ndarray]] = {name: [] for name in self.adder.columns}
         for step in range(steps, steps + s.block_steps * stride, stride):
-            new_items = gather(self.collector, self.adder, step, step + stride)
+            new_items = collect_items(self.collector, self.adder, step, step + stride)
             for name, column in self.adder.columns.items():
                 chunks[name].append(np.array(new_items[name], column.dtype))  # Copy: the adder may reuse its arrays.
         items = frozen_outputs(self.actor, s).items({name: np.concatenate(rows) for name, rows in chunks.items()})

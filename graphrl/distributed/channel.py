@@ -24,7 +24,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from graphrl.core.errors import RunError, byte_size
+from graphrl.core.errors import RunError, format_bytes
 from graphrl.store import archive
 
 MAX_ARRAY_BYTES, MAX_JSON_BYTES = 1 << 32, 1 << 28
@@ -59,7 +59,7 @@ def encode(value: Any) -> Message:
     text += b" " * (-len(text) % _ALIGNMENT)
     if size > MAX_ARRAY_BYTES or len(text) > MAX_JSON_BYTES:
         raise RunError(
-            f"A message of {byte_size(size + len(text))} is too large to send. Lower rollout_steps, block_steps or "
+            f"A message of {format_bytes(size + len(text))} is too large to send. Lower rollout_steps, block_steps or "
             "num_envs, or keep the environment's state in arrays."
         )
     buffers = [_HEADER.pack(len(text), size), text, *buffers]

@@ -151,7 +151,7 @@ def _cluster_folder() -> Iterator[Path]:
             try:
                 yield Path(folder)
             finally:
-                cluster_cleanup.clear_up(folder)  # The cleanup process may have been killed itself.
+                cluster_cleanup.clean_up(folder)  # The cleanup process may have been killed itself.
 
 
 def _total_resources(workers: int, needs: Mapping[str, float]) -> dict[str, Any]:
@@ -180,7 +180,7 @@ def _start(folder: Path, resources: Mapping[str, Any]) -> None:
     token.touch(0o600)
     token.write_text(secrets.token_hex(32))
     variables = local_environment(folder) | {
-        cluster_cleanup.MARK: str(folder),
+        cluster_cleanup.CLUSTER_VARIABLE: str(folder),
         "SPT_NOENV": "1",  # Otherwise Ray's agents write their process titles over the variable above.
         "OMP_NUM_THREADS": "1",
         _NICENESS: os.environ.get(_NICENESS, "0"),  # At Ray's 15, any other busy program would starve the workers.

@@ -12,19 +12,21 @@ import time
 
 import psutil
 
-MARK = "GRAPHRL_CLUSTER"  # Every process of the cluster inherits this environment variable, which names the folder.
+CLUSTER_VARIABLE = (
+    "GRAPHRL_CLUSTER"  # Every process of the cluster inherits this environment variable, which names the folder.
+)
 
 
 def _cluster_processes(folder: str) -> list[psutil.Process]:
     processes = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            if process.environ().get(MARK) == folder and process != psutil.Process():
+            if process.environ().get(CLUSTER_VARIABLE) == folder and process != psutil.Process():
                 processes.append(process)
     return processes
 
 
-def clear_up(folder: str) -> None:
+def clean_up(folder: str) -> None:
     """Kill the processes of the cluster in `folder`, and delete the folder."""
     for _ in range(50):  # A process may have started another just before it was killed.
         if not (processes := _cluster_processes(folder)):
@@ -41,4 +43,4 @@ if __name__ == "__main__":
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_IGN)
     sys.stdin.read()
-    clear_up(sys.argv[1])
+    clean_up(sys.argv[1])

@@ -34,9 +34,9 @@ from graphrl.loops.rollout import (
     finish_rollout,
     make_learner,
     minibatch,
-    one_of,
+    minibatch_moments,
 )
-from graphrl.runtime.learner import Learner, Measure, Place
+from graphrl.runtime.learner import Learner, SearchQuantity, ShardInfo
 
 ADVICE_AFTER_SECONDS = 30  # Start-up dominates a shorter run, so its timings say little.
 
@@ -73,8 +73,8 @@ class RolloutWorker(Worker[OnPolicyAlgorithm[RolloutSettings]]):
     def gradients(self, weights: np.ndarray, k: int, updates: int, losses: LossNames) -> Arrays:
         """Return the flat gradient and the statistics of this worker's share of the kth minibatch."""
         share, span = self._share, slice(self._bounds[k], self._bounds[k + 1])
-        batch = minibatch(self._items, share["rows"][span], one_of(self._moments, k))
-        place = Place(updates, share["positions"][span], share["sizes"][k])
+        batch = minibatch(self._items, share["rows"][span], minibatch_moments(self._moments, k))
+        place = ShardInfo(updates, share["positions"][span], share["sizes"][k])
         return self._learner.gradients(weights, batch, self._steps, place, losses)
 
     def measure(
@@ -83,13 +83,13 @@ class RolloutWorker(Worker[OnPolicyAlgorithm[RolloutSettings]]):
         rows: np.ndarray,
         moments: ColumnMoments,
         steps: int,
-        place: Place,
-        kind: Measure,
+        place: ShardInfo,
+        kind: SearchQuantity,
         vector: np.ndarray | None,
     ) -> Arrays:
         """Evaluate a constrained loss, such as TRPO's, on this worker's `rows`. `moments` are the whole batch's."""
         self.model.set_weights(weights)
-        return self._learner.measure(kind, minibatch(self._items, rows, moments), steps, Place(*place), vector)
+        return self._learner.measure(kind, minibatch(self._items, rows, moments), steps, ShardInfo(*place), vector)
 
 
 class RolloutWorkersLoop(WorkerLoop, RolloutLearning):
@@ -146,7 +146,7 @@ class GradientAveragingLoop(RolloutWorkersLoop):
         shares = split_minibatches(groups, self.pool.size, self.items_per_rollout // self.pool.size)
         self._share_sizes = np.diff([share["bounds"] for share in shares]).T.tolist()  # [minibatch][worker]
         self._weights = self.model.get_weights()
-        self.pool.set_minibatches([(share, moments, self.scheduled_at) for share in shares])
+        self.pool.set_minibatches([(share, moments, self.schedule_step) for share in shares])
 
     def _update(self, items: Arrays, rows: np.ndarray, first: int, losses: LossNames) -> np.ndarray:
         """Make one round trip and one update for each minibatch in `rows`, and return their summed statistics."""
@@ -156,7 +156,7 @@ class GradientAveragingLoop(RolloutWorkersLoop):
             args = self._weights, k, self.learner.updates, losses
             gradients = self.pool.call("gradients", dict.fromkeys(sizes, args))
             self.model.clock.lap("waiting")
-            applied = self.learner.apply(weighted_mean(gradients, list(sizes.values())), self.scheduled_at, losses)
+            applied = self.learner.apply(weighted_mean(gradients, list(sizes.values())), self.schedule_step, losses)
             self._weights = applied["weights"]
             stats.append(applied["stats"])
         self.seconds_in_epochs += time.perf_counter() - began
@@ -164,7 +164,7 @@ class GradientAveragingLoop(RolloutWorkersLoop):
 
     def _measure(
         self,
-        kind: Measure,
+        kind: SearchQuantity,
         weights: np.ndarray,
         items: Arrays,
         rows: np.ndarray,
@@ -175,13 +175,13 @@ class GradientAveragingLoop(RolloutWorkersLoop):
         shares = {int(index): np.flatnonzero(owners == index) for index in np.unique(owners)}
         args: dict[int, Args] = {}
         for index, share in shares.items():
-            place = Place(self.learner.updates, share, len(rows))
-            args[index] = weights, own_rows[share], moments, self.scheduled_at, place, kind, vector
+            place = ShardInfo(self.learner.updates, share, len(rows))
+            args[index] = weights, own_rows[share], moments, self.schedule_step, place, kind, vector
         results = self.pool.call("measure", args)
         self.model.clock.lap("waiting")
         return weighted_mean(results, [len(share) for share in shares.values()])
 
-    def advice(self, seconds: float) -> str | None:
+    def performance_hint(self, seconds: float) -> str | None:
         if seconds < ADVICE_AFTER_SECONDS or self.seconds_in_epochs < seconds / 2:
             return None
         return (

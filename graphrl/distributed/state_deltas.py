@@ -7,7 +7,7 @@ lacks, so a collection costs the same however long an episode has become.
 from __future__ import annotations
 
 from graphrl.core.state import State
-from graphrl.envs.vector.records import extended
+from graphrl.envs.vector.records import append_rows
 
 ActionCounts = list[tuple[int, int]]  # For each environment: its seed, and how many actions are recorded since.
 
@@ -28,7 +28,7 @@ def from_delta(delta: State, earlier: State | None) -> State:
     """Undo `to_delta` in place, given the `earlier` state whose actions it removed."""
     for env, before in zip(_env_states(delta), _env_states(earlier), strict=True):
         if "new_actions" in env:
-            env["actions"] = extended(before["actions"], env.pop("new_actions"))
+            env["actions"] = append_rows(before["actions"], env.pop("new_actions"))
     return delta
 
 

@@ -50,7 +50,7 @@ class Worker(Stateful, ABC, Generic[A]):
         try:
             return self.collect(*args), to_delta(self.get_state(), known)
         finally:
-            global_rngs.give_back()
+            global_rngs.release()
 
     def restore(self, state: State | None) -> tuple[list[str], State]:
         """Load `state`, if there is one. Return warnings about what could not be restored, and the resulting state."""

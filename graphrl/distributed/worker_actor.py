@@ -26,7 +26,7 @@ class WorkerActor:
         if not has_gpu:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Asking Ray for no GPU does not hide them.
         cluster.restore_home()
-        backend.own_the_process()  # This keeps TensorFlow off the worker's GPU, which is for its simulator.
+        backend.hide_gpus_from_eager()  # This keeps TensorFlow off the worker's GPU, which is for its simulator.
         backend.prepare()
         self._spec, self._index = spec, index
         self._worker: Worker[Any] | None = None
@@ -60,7 +60,7 @@ class WorkerActor:
         except (InputError, RunError) as error:
             return encode(["input" if isinstance(error, InputError) else "run", f"Worker {self._index}: {error}"])
         except Exception as error:
-            trace = traceback.format_exc() + snapshots.advice(error).lstrip()
+            trace = traceback.format_exc() + snapshots.missing_file_hint(error).lstrip()
             return encode(["run", f"Worker {self._index} raised an exception:\n{trace}"])
         finally:
-            global_rngs.give_back()  # Ray may run the next call in another thread.
+            global_rngs.release()  # Ray may run the next call in another thread.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from graphrl.core.obs_checks import LEAST_LEVELS, clashing_names, lost_in_float32
+from graphrl.core.obs_checks import MIN_FLOAT32_LEVELS, clashing_names, lost_in_float32
 from graphrl.core.specs import SMALLEST_IMAGE_SIDE, Arrays, ObsPart, Specs, image_layout
 from graphrl.envs.observations import ObsReader, WarnFn, raise_on_misreads, warning_once
 from graphrl.envs.source import EnvSource
@@ -17,7 +17,7 @@ Issue = tuple[str, str]  # A warning's topic and text.
 
 CHECKED_STEPS = 256  # How many steps of a user's environment are checked.
 # After this many steps, the observed range of a value must span this many distinct float32 values.
-_FLOAT32_LEVELS = {32: 1, CHECKED_STEPS: LEAST_LEVELS}
+_FLOAT32_LEVELS = {32: 1, CHECKED_STEPS: MIN_FLOAT32_LEVELS}
 
 _MASK_KEYS = ("action_mask", "action_masks")
 _MASKS_IGNORED = (
@@ -30,7 +30,7 @@ _MASKS_IGNORED = (
 class CheckingObsReader(ObsReader):
     """An `ObsReader` that also checks the environment and its first observations for likely mistakes.
 
-    `space` is the observation space before frame stacking, and `properties` comes from `outline`. Without `warn`,
+    `space` is the observation space before frame stacking, and `properties` comes from `inspect_env`. Without `warn`,
     each warning is logged once for each source.
     """
 
@@ -43,8 +43,8 @@ class CheckingObsReader(ObsReader):
         super().__init__(specs.frames(source.frame_stack), source.name, warn)
         self._space, self._checks_done = space, 0
         self._ranges: dict[ObsPart, tuple[np.ndarray, np.ndarray]] = {}
-        self.on_raw_values = self._update_range if source.foreign else None
-        self.checks_left = source.watched_steps or (CHECKED_STEPS if source.foreign else 1)
+        self.on_raw_values = self._update_range if source.has_user_code else None
+        self.checks_left = source.checked_steps or (CHECKED_STEPS if source.has_user_code else 1)
         if source.backend == "envpool":  # Its Box2D spaces have wrong bounds, which the user cannot fix.
             self.checks_left = 0
         for issue in _env_issues(properties, self._parts, space):

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphrl.core.errors import InputError
 from graphrl.core.specs import Specs
-from graphrl.envs.gym_compat.adapted import goal_rewards, outline
+from graphrl.envs.gym_compat.compat_env import goal_rewards, inspect_env
 from graphrl.envs.gym_compat.standalone import wire
 
 _GOAL_KEYS = ("achieved_goal", "desired_goal")
@@ -28,7 +28,7 @@ class GoalTracker:
                 "hindsight needs Dict observations with an achieved_goal and a desired_goal of one shape, which "
                 f"{name} lacks. Set hindsight to 0, or try graphrl/Reach-v0."
             )
-        if not outline(env)["goals"]:
+        if not inspect_env(env)["goals"]:
             raise InputError(f"hindsight needs compute_reward(achieved_goal, desired_goal, info). Define it in {name}.")
         self._dtypes = [env.observation_space[key].dtype for key in _GOAL_KEYS]
 

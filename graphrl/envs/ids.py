@@ -72,13 +72,13 @@ def is_old_gym_id(name: str) -> bool:
 def is_standard(name: str) -> bool:
     """Return whether `name` is one of gymnasium's own ids, an Atari game or a built-in environment."""
     if name not in gym.registry:
-        return ":" not in name and extra_of(name) == "atari"
+        return ":" not in name and required_extra(name) == "atari"
     return str(gym.registry[name].entry_point).startswith(("gymnasium.", "graphrl.", "ale_py."))
 
 
 def make_error_message(env_id: str, error: Exception) -> str:
     """Explain why `gym.make(env_id)` failed, and what to do about it."""
-    versions, extra, shown = _versions(env_id), extra_of(env_id), shorten(env_id)
+    versions, extra, shown = _versions(env_id), required_extra(env_id), shorten(env_id)
     name, _, version = env_id.rpartition("-v")
     use_old_gym = (
         f"For the original, install the old gym and use gym:{shown}, with env_python if it needs an older Python."
@@ -110,10 +110,10 @@ def construction_error_message(name: str, error: Exception, check: str = "env an
     """Describe an exception from a constructor. `check` names the settings that may have caused it."""
     reason = str(error).partition(" was raised from the environment creator")[0].rstrip(".")
     cause = f"{type(error).__name__}: {reason}" if reason else type(error).__name__
-    return f"Cannot make {name}: {cause}. Check {check}.{snapshots.advice(error)}"
+    return f"Cannot make {name}: {cause}. Check {check}.{snapshots.missing_file_hint(error)}"
 
 
-def extra_of(env_id: str) -> str | None:
+def required_extra(env_id: str) -> str | None:
     """Return the optional dependency that an id's family needs: "atari", "mujoco", "box2d" or None."""
     if env_id.startswith("ALE/") or "NoFrameskip-v" in env_id:
         return "atari"
@@ -131,7 +131,7 @@ def import_ale(name: str) -> ModuleType:
 def is_atari_game(name: str) -> bool:
     """Return whether `name` is an id that ale_py registers."""
     env_id = name.removeprefix("ale_py:")
-    if ":" not in env_id and extra_of(env_id) == "atari":
+    if ":" not in env_id and required_extra(env_id) == "atari":
         import_ale(name)
     return env_id in gym.registry and str(gym.registry[env_id].entry_point).startswith("ale_py.")
 

@@ -12,12 +12,12 @@ from graphrl.core import global_rngs
 from graphrl.core.errors import InputError
 from graphrl.core.specs import Specs
 from graphrl.core.state import State
+from graphrl.envs.construction import find_shared_rngs, make
 from graphrl.envs.goals import GoalTracker
-from graphrl.envs.gym_compat.adapted import counters, has_own_state, outline, running_score
+from graphrl.envs.gym_compat.compat_env import counters, has_own_state, inspect_env, running_score
 from graphrl.envs.gym_compat.standalone import wire
 from graphrl.envs.gym_compat.standalone.adapter import UnusableEnvError, close, reset_result, step_result
 from graphrl.envs.gym_compat.standalone.factory import global_rng_seed
-from graphrl.envs.making import generators_of, make
 from graphrl.envs.source import EnvSource
 from graphrl.user_code import snapshots
 
@@ -32,12 +32,14 @@ class ManagedEnv:
     def __init__(self, source: EnvSource, specs: Specs, init_seed: int) -> None:
         self._source, self._init_seed = source, init_seed
         self.env, self.limit, _ = make(source, init_seed)
-        self._rngs = global_rngs.GlobalGenerators(0, generators_of(source, self.env)) if source.foreign else None
+        self._rngs = (
+            global_rngs.GlobalGenerators(0, find_shared_rngs(source, self.env)) if source.has_user_code else None
+        )
         self.info: Any = {}
         self._initial_counters: dict[str, int] | None = None
         self._episode_over = False
         try:
-            properties = outline(self.env)
+            properties = inspect_env(self.env)
             self._single_use, self._has_monitor = properties["single_use"], properties["has_monitor"]
             self.has_own_state = has_own_state(self.env) and source.frame_stack == 1
             self.goals = GoalTracker(self.env, source.name, specs) if source.has_goals else None
@@ -64,7 +66,7 @@ class ManagedEnv:
         """Start an episode. The environment is created again if a plain reset might fail or leave state behind."""
         if self.goals:
             self.goals.end_episode(self.env)
-        if self._single_use or (mid_episode and self._source.carries_over):
+        if self._single_use or (mid_episode and self._source.has_cross_episode_state):
             self.close()
             self.env = make(self._source, self._init_seed).env
         if self._rngs:
@@ -72,7 +74,9 @@ class ManagedEnv:
         try:
             self.obs, self.info = reset_result(self.env.reset(seed=seed), self.env.observation_space)
         except FileNotFoundError as error:
-            raise InputError(f"{self._source.name} lacks a file: {error}.{snapshots.advice(error)}") from error
+            raise InputError(
+                f"{self._source.name} lacks a file: {error}.{snapshots.missing_file_hint(error)}"
+            ) from error
         self._lives = self.info.get("lives", 0)
         if self._initial_counters is None and self._rngs:
             self._initial_counters = counters(self.env)
@@ -115,7 +119,7 @@ class ManagedEnv:
         try:
             close(self.env)
         finally:
-            global_rngs.give_back()
+            global_rngs.release()
 
     def get_state(self) -> State:
         """Return the environment's own state if it has one, and otherwise the counters that verify a replay."""

@@ -60,7 +60,7 @@ class ObsReader:
                     raw = part.pick(observations) if rows else [part.pick(obs) for obs in observations]
                 else:
                     raw = observations
-                array = np.array(raw, np.float32) if part.dtype == "float32" else self.whole_numbers(part, raw)
+                array = np.array(raw, np.float32) if part.dtype == "float32" else self.read_integers(part, raw)
                 if self.on_raw_values and part.kind == "real":
                     self.on_raw_values(part, raw)
                 if rows and array.shape[:1] != (rows,):
@@ -80,7 +80,7 @@ class ObsReader:
                 )
         return arrays
 
-    def whole_numbers(self, part: ObsPart, rows: Any) -> np.ndarray:
+    def read_integers(self, part: ObsPart, rows: Any) -> np.ndarray:
         """Convert pixels or categories to the part's integer dtype, and raise if they are out of range."""
         values = np.array(rows)
         if part.kind == "image" and values.dtype == np.uint8:

@@ -122,7 +122,7 @@ class EnvProcess:
         self._child.kill()
 
 
-def call_apart(name: str, function: Callable[[], T], seconds: float) -> T:
+def call_in_subprocess(name: str, function: Callable[[], T], seconds: float) -> T:
     """Call a function in a new process, in case it crashes or hangs, and return its result."""
     with contextlib.closing(EnvProcess(name)) as process:
         process.serve(lambda: function)

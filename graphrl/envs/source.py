@@ -44,17 +44,17 @@ class EnvSource:
     backend_required: bool = True  # Raise if `backend` cannot run the environment, instead of falling back to `auto`.
     processes: int | None = 0  # None lets `make_vector_env` decide.
     renders: bool = False
-    watched_steps: int | None = None  # For how many steps observations are checked, if not the default.
+    checked_steps: int | None = None  # For how many steps observations are checked, if not the default.
     strict: bool = True  # Raise on observations that would be misread, instead of warning.
     warned: set[str] = field(default_factory=set, compare=False)  # The topics of the warnings given so far.
 
-    # Filled in by `import_names` and `resolved`:
+    # Filled in by `import_names` and `resolve_backend`:
     registration: EnvSpec | None = None
     module: ModuleType | None = None  # The user's file that defines it. A worker imports that file when unpickling.
     is_resolved: bool = False
     # Filled in from the determinism check:
-    carries_over: bool = False  # Earlier episodes affect later ones, even after a seeded reset.
-    whole_images: frozenset[str] = frozenset()  # The image observations whose channels are not a stack of frames.
+    has_cross_episode_state: bool = False  # Earlier episodes affect later ones, even after a seeded reset.
+    unstacked_images: frozenset[str] = frozenset()  # The image observations whose channels are not a stack of frames.
 
     @classmethod
     def for_training(cls, settings: Settings, function: EnvFunction | None = None) -> EnvSource:
@@ -95,7 +95,7 @@ class EnvSource:
         )
 
     @property
-    def foreign(self) -> bool:
+    def has_user_code(self) -> bool:
         """Whether the environment runs user code, which may draw from generators other than its `np_random`."""
         if self.backend == "envpool":
             return False
@@ -104,7 +104,7 @@ class EnvSource:
     @property
     def is_audited(self) -> bool:
         """Whether a run must replay some episodes before it may report that it is exact."""
-        return self.foreign and self.restorable
+        return self.has_user_code and self.restorable
 
     @property
     def remote_wrapper_count(self) -> int:

@@ -17,14 +17,14 @@ from graphrl.envs.vector.backends import describe
 def read_specs(source: EnvSource) -> Specs:
     """Create one environment, and return the specs of its spaces after frame stacking."""
     observation_space, action_space, _ = describe(source)
-    return specs_of(stacked(observation_space, source), action_space)
+    return specs_from_spaces(stacked_space(observation_space, source), action_space)
 
 
-def specs_of(observation_space: Space[Any], action_space: Space[Any]) -> Specs:
+def specs_from_spaces(observation_space: Space[Any], action_space: Space[Any]) -> Specs:
     return Specs(tuple(_obs_parts(observation_space, ())), _action_spec(action_space))
 
 
-def stacked(space: Space[Any], source: EnvSource) -> Space[Any]:
+def stacked_space(space: Space[Any], source: EnvSource) -> Space[Any]:
     """Return the observation space after frame stacking."""
     return batch_space(space, source.frame_stack) if source.frame_stack > 1 else space
 

@@ -85,7 +85,7 @@ def check_suffix(path: Path) -> None:
 def save(figure: Figure, path: Path) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with files.replacing(path) as file:
+        with files.atomic_write(path) as file:
             figure.savefig(file, format=path.suffix[1:].lower(), dpi=DPI)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None

@@ -91,7 +91,7 @@ def _preset_settings(algo: str, env: str, total_timesteps: int) -> Config:
 def _read_config(run: Path) -> Config:
     """Read a run's settings. The files that a run copies have the same names in every run, so each gets its digest."""
     config = configs.read(run / "config.yaml")
-    known = registry.NAMED.get(str(config.get("algo")))  # A user's algorithm is not loaded for a plot.
+    known = registry.BY_NAME.get(str(config.get("algo")))  # A user's algorithm is not loaded for a plot.
     config = with_defaults(known.settings_class if known else Settings, config)
     requested = Job.read(run).settings if (run / job.FILE).exists() else {}
 
@@ -102,7 +102,7 @@ def _read_config(run: Path) -> Config:
         return f"{short.removeprefix(notebooks.FILE + ':')}@{_digest(file)}"
 
     config = named_files.map_code(config, with_digest)
-    config |= {key: with_digest(key, name) for key, name in named_files.given(config, Flag.PATH).items()}
+    config |= {key: with_digest(key, name) for key, name in named_files.with_flag(config, Flag.PATH).items()}
     if config["env"] == FUNCTION:  # Only their behaviour in the determinism check tells two functions apart.
         config["env"] = f"a function@{RunFolder(run).manifest().get('environment', {}).get('fingerprint', '')[:8]:0<8}"
     return config

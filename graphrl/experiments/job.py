@@ -53,7 +53,7 @@ class Job:
         def hash_file(_: str, name: Any) -> None:
             if parts := references.split_file(name):
                 code.update(parts[0].read_bytes())
-                for path in sorted(snapshots.modules_of(parts[0], imported=False) - {parts[0].resolve()}):
+                for path in sorted(snapshots.local_modules(parts[0], imported=False) - {parts[0].resolve()}):
                     imported.update(path.read_bytes())
 
         named_files.map_code(settings.plain(), hash_file)
@@ -93,7 +93,7 @@ def _check_same_job(folder: Path, settings: Settings, job: Job) -> None:
         raise InputError(f"Your code has changed since the run in {folder} began. Remove it, or pick another --out.")
     if not stored.done:
         run = RunFolder.open(folder)
-        for config in (run.read_config(), run.config_of(run.checkpoints.newest(["settings"]) or {})):
+        for config in (run.read_config(), run.checkpoint_config(run.checkpoints.newest(["settings"]) or {})):
             registry.stored_settings(config)  # This refuses untrusted code, which the job's process would run.
 
 
@@ -106,6 +106,6 @@ def create_folders(planned: Mapping[Path, tuple[Settings, Job]]) -> None:
         if not folder.exists():
             partial = folder.with_name(folder.name + files.PARTIAL)
             shutil.rmtree(partial, ignore_errors=True)
-            launch.lay_out(settings, partial)
+            launch.create_unstarted_run(settings, partial)
             job.write(partial)
             partial.rename(folder)

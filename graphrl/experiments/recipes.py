@@ -87,7 +87,7 @@ class Metadata:
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    about: Metadata
+    metadata: Metadata
     protocol: Protocol
     published: Published
     layer: Layer

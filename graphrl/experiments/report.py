@@ -9,7 +9,7 @@ from pathlib import Path
 from matplotlib.axes import Axes
 
 from graphrl.experiments import charts, curves
-from graphrl.experiments.outcome import Outcome, curve_kind
+from graphrl.experiments.recipe_result import RecipeResult, curve_kind
 from graphrl.experiments.recipes import Published
 from graphrl.experiments.statistics import Estimate, estimate
 from graphrl.experiments.verdict import MIN_SEEDS, margin, seeds_reaching
@@ -27,7 +27,7 @@ def format_estimate(ours: Estimate) -> str:
     return f"{mean} ({low} to {high})" if math.isfinite(ours.low) else mean
 
 
-def figure_of(published: Published) -> str:
+def format_published(published: Published) -> str:
     if published.mean is None:
         return "none"
     if published.spread is None or published.spread_over != "seeds":
@@ -35,7 +35,7 @@ def figure_of(published: Published) -> str:
     return f"{format_score(published.mean)} ± {format_score(published.spread)}"
 
 
-def _verdict_text(result: Outcome) -> str:
+def _verdict_text(result: RecipeResult) -> str:
     if result.verdict:
         return result.verdict
     if any(seed.failed for seed in result.seeds):
@@ -45,22 +45,22 @@ def _verdict_text(result: Outcome) -> str:
     return "none: " + ("no figure" if result.recipe.published.mean is None else f"fewer than {MIN_SEEDS} seeds")
 
 
-def _env_names(result: Outcome) -> str:
+def _env_names(result: RecipeResult) -> str:
     envs = dict.fromkeys(seed.original_env or result.recipe.settings().env for seed in result.seeds)
     return " and ".join(envs)
 
 
-def cells(result: Outcome) -> list[str]:
+def cells(result: RecipeResult) -> list[str]:
     """Return a recipe's row of the table whose columns are `HEADER`."""
     recipe, scores = result.recipe, result.scores
     ours = format_estimate(estimate(scores)) if scores else ""
     each = "; ".join(_seed_scores(result)) if scores or any(seed.failed for seed in result.seeds) else ""
     reaching = seeds_reaching(scores, recipe.published) if result.verdict else None
     share = "" if reaching is None else f"; {reaching} of {len(scores)} seeds reach it"
-    return [recipe.name, figure_of(recipe.published), ours, each, _verdict_text(result) + share]
+    return [recipe.name, format_published(recipe.published), ours, each, _verdict_text(result) + share]
 
 
-def _seed_scores(result: Outcome) -> list[str]:
+def _seed_scores(result: RecipeResult) -> list[str]:
     """Return each seed's score as text, or why it has none."""
     scores = dict(zip((seed.seed for seed in result.finished), map(format_score, result.scores), strict=True))
     return [scores.get(seed.seed, "failed" if seed.failed else "unfinished") for seed in result.seeds]
@@ -76,7 +76,7 @@ def text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
 
 
-def draw(axes: Axes, result: Outcome) -> None:
+def draw(axes: Axes, result: RecipeResult) -> None:
     """Draw the learning curves. The scores get an axis of their own, since they may be another kind of return."""
     recipe, published, kind = result.recipe, result.recipe.published, curve_kind(result.recipe)
     seeds = [seed for seed in result.seeds if seed.curve]
@@ -99,7 +99,7 @@ def draw(axes: Axes, result: Outcome) -> None:
     charts.set_y_limits(axes, lines, *result.scores, *ends)
 
 
-def _draw_scores(axes: Axes, result: Outcome) -> None:
+def _draw_scores(axes: Axes, result: RecipeResult) -> None:
     published, scores = result.recipe.published, result.scores
     if published.mean is not None:
         tolerance = margin(published)
@@ -116,7 +116,7 @@ def _draw_scores(axes: Axes, result: Outcome) -> None:
     axes.set_ylabel(f"score: {result.recipe.protocol.returns} return", fontsize=9)
 
 
-def write(result: Outcome, folder: Path) -> None:
+def write(result: RecipeResult, folder: Path) -> None:
     """Write result.json, curves.png and report.md into `folder`."""
     recipe, published = result.recipe, result.recipe.published
     result.write(folder / "result.json")
@@ -130,7 +130,7 @@ def write(result: Outcome, folder: Path) -> None:
         for s, score in zip(result.seeds, _seed_scores(result), strict=True)
     ]
     facts = [
-        f"Source: {recipe.about.source or 'not given'}",
+        f"Source: {recipe.metadata.source or 'not given'}",
         f"Score: {recipe.protocol}.",
         f"Environment: {published.env or 'not given'} then, {_env_names(result)} now.",
         f"Runs behind the published figure: {published.seeds}." if published.seeds else "",
@@ -147,6 +147,6 @@ def write(result: Outcome, folder: Path) -> None:
         "## Seeds",
         table(("seed", "score", "steps", "minutes", "weights"), seeds),
         "## Known differences",
-        "\n".join(f"- {difference}" for difference in recipe.about.differences) or "The recipe names none.",
+        "\n".join(f"- {difference}" for difference in recipe.metadata.differences) or "The recipe names none.",
     ]
     files.write_text(folder / "report.md", "\n\n".join(filter(None, parts)) + "\n")

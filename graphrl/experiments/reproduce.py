@@ -8,8 +8,8 @@ from pathlib import Path
 from graphrl.config.settings import Settings
 from graphrl.core import resources
 from graphrl.experiments import job, report, scheduler
-from graphrl.experiments.outcome import Outcome, SeedResult
-from graphrl.experiments.progress import Lines
+from graphrl.experiments.progress import JobProgress
+from graphrl.experiments.recipe_result import RecipeResult, SeedResult
 from graphrl.experiments.recipes import Recipe
 from graphrl.training.plan import make_plan
 
@@ -17,7 +17,7 @@ from graphrl.training.plan import make_plan
 def reproduce(
     recipes: Sequence[Recipe],
     out: Path,
-    progress: Lines,
+    progress: JobProgress,
     *,
     seeds: int | None = None,
     first_seed: int = 0,
@@ -26,15 +26,15 @@ def reproduce(
     jobs: int | None = None,
     address: str | None = None,
     stop_at: int | None = None,
-) -> tuple[list[Outcome], int]:
+) -> tuple[list[RecipeResult], int]:
     """Return each recipe's result, and how many runs failed. A recipe's report is rewritten whenever a seed ends."""
     to_run: dict[Path, Recipe] = {}
     all_jobs: dict[Path, tuple[Settings, job.Job]] = {}  # This includes earlier seeds, which count in the report too.
-    cores = sum((seeds or one.about.seeds) * (1 + one.settings().worker_count) for one in recipes)
+    cores = sum((seeds or one.metadata.seeds) * (1 + one.settings().worker_count) for one in recipes)
     threads = job.SPARE_CORES if not (jobs or address) and 2 * cores <= resources.cores() else job.ONE_CORE
     for recipe in recipes:
         make_plan(recipe.settings(0, device, env_python=env_python))  # Refuse a bad recipe before any run.
-        requested = range(first_seed, first_seed + (seeds or recipe.about.seeds))
+        requested = range(first_seed, first_seed + (seeds or recipe.metadata.seeds))
         for seed in sorted({*requested, *_seeds_in(out / recipe.name)}):
             folder, settings = out / recipe.name / f"seed-{seed}", recipe.settings(seed, device, threads, env_python)
             all_jobs[folder] = settings, _make_job(recipe, settings)
@@ -65,11 +65,11 @@ def _seeds_in(folder: Path) -> list[int]:
     return sorted(int(name) for name in names if name.isdigit())
 
 
-def _report(recipe: Recipe, out: Path) -> Outcome:
+def _report(recipe: Recipe, out: Path) -> RecipeResult:
     """Write a recipe's report. Every seed in its folder counts, so that asking for fewer cannot hide a bad one."""
     folder = out / recipe.name
     seeds = [SeedResult.from_run(recipe, folder / f"seed-{seed}") for seed in _seeds_in(folder)]
-    result = Outcome(recipe, recipe.sha256, [seed for seed in seeds if seed])
+    result = RecipeResult(recipe, recipe.sha256, [seed for seed in seeds if seed])
     if result.seeds:
         report.write(result, folder)
     return result

@@ -47,7 +47,7 @@ class EpisodeBudget(Callback):
 
 
 @trust.granted(True)
-def carry_out(path: Path, stop_at: int | None) -> None:
+def execute_job(path: Path, stop_at: int | None) -> None:
     """Train or resume the job in `path`, and score it once it has finished. Its creator has checked its code."""
     folder, job = RunFolder.open(path), Job.read(path)
     budget = EpisodeBudget(job.train_episodes) if job.train_episodes else None
@@ -78,9 +78,9 @@ def _stop_with_parent() -> None:
 
 
 if __name__ == "__main__":
-    backend.own_the_process()
+    backend.hide_gpus_from_eager()
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     try:
-        carry_out(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else None)
+        execute_job(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else None)
     except (InputError, RunError) as error:
         sys.exit(str(error))

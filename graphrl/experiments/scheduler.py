@@ -19,8 +19,8 @@ from graphrl.core.specs import ObsSpecs, Specs
 from graphrl.distributed import cluster, placement
 from graphrl.distributed.folder_tasks import FolderTasks
 from graphrl.experiments.job import ERROR_FILE, Job, set_failed
-from graphrl.experiments.progress import Lines
-from graphrl.runtime.tuning import Tuner
+from graphrl.experiments.progress import JobProgress
+from graphrl.runtime.tuning import PerformanceTuner
 from graphrl.store.folder import RunFolder
 from graphrl.training.signals import StopSignals
 
@@ -30,7 +30,7 @@ Poll = Callable[[], int | None]  # Returns a job's exit status, or None while it
 
 
 def run_all(
-    folders: Sequence[Path], progress: Lines, *, jobs: int | None, address: str | None, stop_at: int | None
+    folders: Sequence[Path], progress: JobProgress, *, jobs: int | None, address: str | None, stop_at: int | None
 ) -> Iterator[tuple[Path, str | None]]:
     """Run the unfinished jobs in `folders`. As each one ends, yield its folder and the reason if it failed.
 
@@ -66,7 +66,7 @@ def run_all(
             progress.on_tick(running)
             if not ended:
                 time.sleep(POLL_SECONDS)
-    signals.pass_on()
+    signals.exit_if_signalled()
 
 
 def _cores_needed(folder: Path) -> int:
@@ -78,7 +78,9 @@ def _wants_gpu(folder: Path) -> bool:
     specs = RunFolder(folder).manifest().get("specs")
     if not specs:  # Without its spaces, the size of the run's networks is unknown.
         return settings.device != "cpu"
-    return Tuner(registry.instance(settings, (Specs if "action" in specs else ObsSpecs).from_plain(specs))).wants_gpu
+    return PerformanceTuner(
+        registry.instance(settings, (Specs if "action" in specs else ObsSpecs).from_plain(specs))
+    ).wants_gpu
 
 
 class _LocalRuns:

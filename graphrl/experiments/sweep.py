@@ -23,11 +23,11 @@ from graphrl.config.settings import Settings
 from graphrl.config.yaml_files import parse_text
 from graphrl.core.errors import InputError
 from graphrl.experiments import job, report, scheduler
-from graphrl.experiments.progress import Lines
+from graphrl.experiments.progress import JobProgress
 from graphrl.experiments.statistics import estimate
 from graphrl.store import files
 from graphrl.store.folder import PathLike, RunFolder, folder_name
-from graphrl.store.logs import spelled
+from graphrl.store.logs import escape_cell
 from graphrl.training.plan import make_plan
 from graphrl.training.resolve import resolve
 from graphrl.user_code import notebooks, references
@@ -129,7 +129,7 @@ class Sweep:
             self._settings[_label(point)] = [dataclasses.replace(first, seed=first.seed + i) for i in range(seeds)]
         self.out = Path(out).expanduser() if out else _default_folder(layers, config, grid, first)
 
-    def run(self, progress: Lines, *, jobs: int | None, address: str | None, stop_at: int | None) -> Ranking:
+    def run(self, progress: JobProgress, *, jobs: int | None, address: str | None, stop_at: int | None) -> Ranking:
         """Train the runs that have not finished, and rank the combinations."""
         # Each combination gets its first seed before any gets its second, so that a partial sweep covers the grid.
         planned = {
@@ -161,7 +161,7 @@ class Sweep:
         table.writerow(["rank", "settings", "mean", "low", "high", "seeds", "failed"])
         for place, rank in enumerate(ranks, 1):
             mean_low_high = estimate(rank.scores) if rank.scores else ("", "", "")
-            table.writerow([place, spelled(rank.label), *mean_low_high, len(rank.scores), rank.failed])
+            table.writerow([place, escape_cell(rank.label), *mean_low_high, len(rank.scores), rank.failed])
         files.write_text(self.out / "ranking.csv", text.getvalue())
 
 

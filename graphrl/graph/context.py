@@ -69,7 +69,7 @@ class ForwardPass:
 
     init_seed: int
     key: tf.Tensor | None = None  # int64 [2]: a seed and a counter. Without a key, all noise is 0.
-    few_rows: bool = False  # Optimize for tiny float32 batches on a CPU, where op overhead dominates.
+    small_batch: bool = False  # Optimize for tiny float32 batches on a CPU, where op overhead dominates.
     shard: Shard | None = None
     interceptor: OpInterceptor | None = None
     graph: tf.Graph = field(default_factory=lambda: tf.get_default_graph())

@@ -16,12 +16,12 @@ def activate(name: str, x: tf.Tensor) -> tf.Tensor:
 
 
 def matmul(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """Multiply two matrices, with less overhead if the pass has `few_rows`.
+    """Multiply two matrices, with less overhead if the pass has `small_batch`.
 
     TensorFlow sends each MatMul to oneDNN, whose set-up takes longer than the product of a few rows. SparseMatMul, with
     neither input marked sparse, computes the same product without oneDNN.
     """
-    if context.current().few_rows:
+    if context.current().small_batch:
         return tf.raw_ops.SparseMatMul(a=x, b=kernel)
     return tf.matmul(x, kernel)
 

@@ -8,11 +8,11 @@ from graphrl.config.settings import AgentSettings
 from graphrl.config.training import ReplaySettings
 from graphrl.core.backend import tf
 from graphrl.core.errors import InputError
-from graphrl.core.specs import Arrays
+from graphrl.core.specs import Arrays, safe_name
 from graphrl.graph import context, encoders, layers
 from graphrl.graph.initializers import HIDDEN_GAIN
 from graphrl.graph.observations import Obs
-from graphrl.graph.variables import safe_name, scope
+from graphrl.graph.variables import scope
 
 FROZEN = "main/frozen"  # Under main, so that workers get it with the weights. It has no target network.
 

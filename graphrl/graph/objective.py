@@ -66,6 +66,7 @@ class Trainable(ABC, Generic[S]):
 
     settings_class: ClassVar[type[Settings]]
     learns_from: ClassVar[DataKind]  # Picks the training loop.
+    key_settings: ClassVar[tuple[str, ...]] = ()  # The settings to tune first, which `list` and the docs show first.
     scheduled: ClassVar[tuple[str, ...]] = ()  # Schedule settings whose current values become attributes of a batch.
     clips_jointly: bool = False  # `max_grad_norm` clips all losses' gradients together, not separately.
 

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 
 from graphrl.core.backend import tf
-from graphrl.core.specs import NORMALIZED_LIMIT, ObsPart, image_axes
-from graphrl.graph.variables import safe_name, scope, variable
+from graphrl.core.specs import NORMALIZED_LIMIT, ObsPart, image_axes, safe_name
+from graphrl.graph.variables import scope, variable
 
 Obs = dict[str, "tf.Tensor"]  # Float parts, by name. Images are [B, H, W, C] in [0, 1], and categories one-hot.
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 from graphrl.core.backend import tf
+from graphrl.core.specs import safe_name
 from graphrl.graph import context
 
 Init = Callable[[list[int], context.Key], Any]  # Maps a shape and a random key to the initial value.
@@ -45,11 +45,6 @@ def scope(name: str, *, trainable: bool = True) -> Any:
     return tf.variable_scope(safe_name(name), reuse=tf.AUTO_REUSE, use_resource=True, custom_getter=getter)
 
 
-def safe_name(name: str) -> str:
-    """Escape the characters, as in users' Dict keys, that TensorFlow does not allow in names."""
-    return re.sub(r"[^A-Za-z0-9_./-]", lambda match: f"_{ord(match[0]):x}", name)
-
-
 def variable(name: str, shape: Sequence[int], init: Init | float, *, trainable: bool = True) -> tf.Variable:
     """Create or reuse a float32 variable in the current scope.
 
@@ -61,16 +56,16 @@ def variable(name: str, shape: Sequence[int], init: Init | float, *, trainable: 
     """
     initializer = BuiltInInitializer(f"{tf.get_variable_scope().name}/{name}", list(shape), init)
     var = tf.get_variable(name, list(shape), tf.float32, initializer, trainable=trainable, use_resource=True)
-    return standing_for(var)
+    return substitute_for(var)
 
 
-def standing_for(var: tf.Variable) -> tf.Variable:
-    """Return the tensor that `taking` has substituted for `var`, or else `var` itself."""
+def substitute_for(var: tf.Variable) -> tf.Variable:
+    """Return the tensor that `substitute_weights` has substituted for `var`, or else `var` itself."""
     return (_substitutes.get() or {}).get(name_of(var), var)
 
 
 @contextlib.contextmanager
-def taking(flat: tf.Tensor, variables: Sequence[tf.Variable], *, by_assignment: bool) -> Iterator[None]:
+def substitute_weights(flat: tf.Tensor, variables: Sequence[tf.Variable], *, by_assignment: bool) -> Iterator[None]:
     """Make the ops that are built inside read the values of `variables` from the vector `flat`.
 
     Substituting tensors is faster, but a user's code may need real variables, which `by_assignment` assigns to.

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphrl.algorithms.registry import POLICY_ONLY
-from graphrl.core.specs import ActionSpec, Arrays, ObsPart, Specs, image_layout
+from graphrl.core.specs import ActionSpec, Arrays, ObsPart, Specs, image_layout, safe_name
 from graphrl.core.state import State
 from graphrl.data.moments import Moments
 from graphrl.graph.observations import normalizer_scope
-from graphrl.graph.variables import safe_name
 from graphrl.importers import spaces
 from graphrl.importers.agent import Cnns, ForeignAgent, Network, Statistics
 from graphrl.importers.named_arrays import Layer
@@ -43,7 +42,7 @@ class _Input(NamedTuple):
     divisor: float  # The networks divide the raw values by this.
 
 
-def fit(agent: ForeignAgent, specs: Specs) -> AdaptedWeights:
+def adapt(agent: ForeignAgent, specs: Specs) -> AdaptedWeights:
     """Convert the agent for an environment with these specs, or raise `UnreadableError`. It modifies `agent`."""
     if agent.action_space:
         spaces.check_actions(agent.action_space, specs.action)
@@ -68,7 +67,7 @@ def fit(agent: ForeignAgent, specs: Specs) -> AdaptedWeights:
     moments = {}
     for name, (mean, std, count) in statistics.items():
         variables |= {f"{normalizer_scope(name)}/mean": mean, f"{normalizer_scope(name)}/std": std}
-        moments[name] = Moments.of(mean, std, count).get_state()
+        moments[name] = Moments.from_mean_std(mean, std, count).get_state()
     variables = {name: np.array(value, np.float32) for name, value in variables.items()}
     if not all(np.isfinite(value).all() for value in variables.values()):
         raise UnreadableError("it holds NaN or infinity")

@@ -30,7 +30,7 @@ from graphrl.importers.agent import Statistics
 from graphrl.inference.restored import RestoredAgent
 from graphrl.store.folder import PathLike, RunFolder
 from graphrl.store.limits import UnreadableError
-from graphrl.store.results import Run, summary_of
+from graphrl.store.results import Run, to_summary
 
 FINE_TUNING_LEARNING_STARTS, MIN_BUFFER_SIZE = 1000, 50_000
 MAX_FRAME_STACK = 1000
@@ -69,7 +69,7 @@ def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, lay
     env_layer = Layer(f"the files of {file.name}", env_values, lenient=True)
     specs = _read_env_specs(env_layer, layers, function)
     with as_input_error(file, _SPACES_HINT):
-        weights = adapt_weights.fit(saved.agent, specs)
+        weights = adapt_weights.adapt(saved.agent, specs)
 
     algo = weights.settings["algo"]
     cls = registry.find_agent(algo)
@@ -122,7 +122,7 @@ def as_input_error(file: Path, hint: str = "See docs/importing.md for what can b
 def _env_settings(saved: agent_files.SavedAgent, env: str) -> dict[str, Any]:
     """Return the settings that reproduce the wrappers and frame stacking that the agent was trained with."""
     agent, config = saved.agent, saved.config
-    atari_cnns = next(iter(agent.cnns.values())) if ids.extra_of(env.rpartition(":")[2]) == "atari" else {}
+    atari_cnns = next(iter(agent.cnns.values())) if ids.required_extra(env.rpartition(":")[2]) == "atari" else {}
     wrappers = config.get("env_wrapper") or (zoo_settings.ATARI_WRAPPER if atari_cnns else None)
     values = zoo_settings.wrapper_settings(wrappers, env)
     if values.get("atari_preprocessing") and atari_cnns:
@@ -167,15 +167,15 @@ def _reject_network_settings(layers: Sequence[Layer], settings_class: type[Agent
 
 
 def _fine_tuning_settings(saved: agent_files.SavedAgent, algo: str) -> dict[str, Any]:
-    """Return fine-tuning defaults: the original hyperparameters, with a tenth of the learning rate."""
+    """Return fine-tuning defaults: the original hyperparameters if they translate, and a tenth of the rate."""
     agent, fields = saved.agent, fields_of(registry.find(algo).settings_class)
     entry = zoo_entries.from_saved_attributes(agent.hyperparameters) | saved.config
     entry = {key: value for key, value in entry.items() if key not in ("policy_kwargs", "policy", "env_wrapper")}
-    values = {"gamma": entry["gamma"]} if "gamma" in entry else {}
+    values = {"learning_rate": fields["learning_rate"].default, "gamma": entry.get("gamma", fields["gamma"].default)}
     if agent.library in zoo_settings.ZOOS and zoo_settings.ALGORITHMS.get(agent.algorithm) == algo:
         with contextlib.suppress(InputError):
             translation = zoo_settings.Translation(zoo_settings.ZOOS[agent.library], algo, entry)
-            values = {"learning_rate": fields["learning_rate"].default, **translation.values}
+            values |= translation.values
     excluded = {*registry.built_in_keys(Flag.NETWORK | Flag.ENV), "total_timesteps"}
     values = {key: value for key, value in values.items() if key in fields and key not in excluded}
     for key, value in values.items():
@@ -209,11 +209,11 @@ def _write_run(out: PathLike | None, settings: AgentSettings, state: State, reco
         try:
             folder.checkpoints.save(state)
             folder.checkpoints.save_best(state)
-            folder.begin(settings, {})
+            folder.initialize(settings, {})
             reason = {"step": 0, "reason": "It was imported."}
             folder.write_manifest(folder.manifest() | {"imported": record, "exact": False, "inexact_because": [reason]})
             run = Run(folder.path, "imported", 0, 0, None, None, sha256, False, 0.0, {})
-            folder.write_summary(summary_of(run))
+            folder.write_summary(to_summary(run))
         except Exception as error:
             shutil.rmtree(folder.checkpoints.folder, ignore_errors=True)  # A folder without checkpoints is removed.
             raise InputError(f"Cannot write {folder.path}: {error}. Pick another --out.") from None

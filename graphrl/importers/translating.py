@@ -7,7 +7,7 @@ from pathlib import Path
 
 from graphrl.algorithms import registry
 from graphrl.config import named_files
-from graphrl.config.fields import block_on, fields_of
+from graphrl.config.fields import fields_of, why_no_effect
 from graphrl.config.layers import Layer, build
 from graphrl.config.yaml_files import dump
 from graphrl.core.errors import InputError
@@ -74,7 +74,7 @@ def config_text(path: Path, library: str, algorithm: str, env: str, *, accept_lo
     values, cls = {"algo": algo, "env": env, **translation.values}, registry.find(algo).settings_class
     settings, fields = build(cls, [Layer(origin, values, lenient=True)]), fields_of(cls)
     trust.check(named_files.code_names(settings.plain(), ["wrappers"]), origin)
-    values = {key: values[key] for key in fields if key in values and not block_on(key, fields, vars(settings))}
+    values = {key: values[key] for key in fields if key in values and not why_no_effect(key, fields, vars(settings))}
     full_name = next(full_name for full_name, short in ZOOS.items() if short == library)
     comments = [f"Translated from {origin}, on the preset {algo}/{library}: the defaults of {full_name}."]
     comments += translation.notes + [f"LEFT OUT: {feature}." for feature in translation.unsupported]

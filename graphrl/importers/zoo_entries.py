@@ -35,7 +35,7 @@ def read_entry(path: Path, env: str) -> tuple[str | None, dict[str, Any]]:
     if not has_named_entries or "policy_kwargs" in content or "normalize" in content:
         return None, content
     versions = sorted((name for name in content if is_version_of(name, env_id)), reverse=True)
-    defaults = ["atari", "default"] if ids.extra_of(env_id) == "atari" else ["default"]
+    defaults = ["atari", "default"] if ids.required_extra(env_id) == "atari" else ["default"]
     for name in (env_id, *versions, *defaults):
         if name in content:
             return name, content[name]

@@ -110,7 +110,9 @@ class Translation:
 
     def _environment(self, env: str) -> None:
         v = self.values
-        is_atari = self._is_sb2 and ids.extra_of(env.rpartition(":")[2]) == "atari"  # The TF1 Zoo always wraps games.
+        is_atari = (
+            self._is_sb2 and ids.required_extra(env.rpartition(":")[2]) == "atari"
+        )  # The TF1 Zoo always wraps games.
         v |= wrapper_settings(self._take("env_wrapper") or (ATARI_WRAPPER if is_atari else None), env)
         if (frames := int(self._take("frame_stack", 4 if is_atari else 1))) > 1:
             v["frame_stack"] = frames
@@ -331,7 +333,7 @@ class Translation:
             self._take(key)
         v["hindsight"] = int(self._take("n_sampled_goal"))
         if (strategy := self._take("goal_selection_strategy", "future")) != "future":
-            self._needs(f"goal_selection_strategy={strategy}", foreign_names.LACKING["goal_selection_strategy"])
+            self._needs(f"goal_selection_strategy={strategy}", foreign_names.UNSUPPORTED["goal_selection_strategy"])
         if self._is_sb2:  # Its capacity counts the relabelled steps too.
             v["buffer_size"] = int(self._take("buffer_size", v["buffer_size"])) // (1 + v["hindsight"])
         else:
@@ -340,7 +342,7 @@ class Translation:
     def _noise(self) -> None:
         kind, std, last = self._take("noise_type") or "", self._take("noise_std", 0), self._take("noise_std_final", 0)
         if "param" in kind:
-            self._needs(f"noise_type={kind}", foreign_names.LACKING["param_noise"])
+            self._needs(f"noise_type={kind}", foreign_names.UNSUPPORTED["param_noise"])
             std = 0.1  # Action noise takes its place.
         elif kind and "noise" not in self._fields:
             self._needs(f"noise_type={kind}", f"noise on the actions of {self._algo}")
@@ -351,9 +353,9 @@ class Translation:
     def _other_keys(self) -> None:
         for key in list(self._remaining):
             value, ours = self._take(key), foreign_names.counterpart(key, self._fields)
-            if key in foreign_names.LACKING:
+            if key in foreign_names.UNSUPPORTED:
                 if value and key not in _SDE_OPTIONS:
-                    self._needs(key, foreign_names.LACKING[key])
+                    self._needs(key, foreign_names.UNSUPPORTED[key])
             elif key in _IGNORED_KEYS:
                 self.notes.append(f"{key} has no counterpart.")
             elif key in self._fields and key in _COPIED_KEYS:

@@ -80,7 +80,7 @@ def collect(
         one_hot = np.eye(spec.choices[0], dtype=np.float32)[steps.extras["greedy"][:, 0]]
         arrays["action_probs"] = (1 - epsilon) * one_hot + epsilon / spec.choices[0]
     try:
-        with files.replacing(target) as file:
+        with files.atomic_write(target) as file:
             dataset_files.write(file, arrays, hdf5=target.suffix != ".npz")
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror}. Choose another --to.") from None

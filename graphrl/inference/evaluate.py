@@ -11,7 +11,7 @@ from graphrl.core import seeding
 from graphrl.core.errors import InputError
 from graphrl.envs.source import EnvFunction, EnvSource
 from graphrl.envs.spaces import check_spaces
-from graphrl.envs.vector.backends import resolved
+from graphrl.envs.vector.backends import resolve_backend
 from graphrl.inference.restored import RestoredAgent, restore_agent
 from graphrl.inference.video import VideoWriter
 from graphrl.loops.evaluator import Evaluator
@@ -69,5 +69,5 @@ def evaluation_source(agent: RestoredAgent, env: str | EnvFunction | None) -> En
         source = dataclasses.replace(EnvSource.for_evaluation(settings), strict=False)  # Training accepted it.
     else:
         raise InputError("This run was trained without an environment. Pass one with --env.")
-    check_spaces(source := resolved(source), agent.actor.specs)
+    check_spaces(source := resolve_backend(source), agent.actor.specs)
     return source

@@ -15,13 +15,12 @@ import numpy as np
 
 from graphrl.core.errors import InputError, RunError
 from graphrl.core.obs_checks import clashing_names
-from graphrl.core.specs import Arrays, ObsPart
+from graphrl.core.specs import Arrays, ObsPart, input_name
 from graphrl.core.version import __version__
 from graphrl.graph.variables import variable
 from graphrl.inference.restored import RestoredModel, restore
 from graphrl.runtime.export_formats import FORMATS, Format
 from graphrl.runtime.model import Model
-from graphrl.runtime.serving import input_name
 from graphrl.store.folder import PathLike
 from graphrl.store.migrations import EXPORT
 from graphrl.user_code import trust

@@ -209,7 +209,7 @@ class TrainedPolicy:
             if part.shape not in (array.shape, array.shape[1:]):
                 raise InputError(f"{part.name} has the shape {array.shape}. Pass {part.shape}, or a batch of those.")
             if part.dtype != "float32":
-                array = self._reader.whole_numbers(part, array)
+                array = self._reader.read_integers(part, array)
             leading.add(array.shape[: array.ndim - len(part.shape)])
             inputs[part.name] = array.reshape(-1, *part.shape)
         if len(leading) > 1:

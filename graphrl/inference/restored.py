@@ -148,6 +148,6 @@ def _read(path: PathLike, best: bool, used: Collection[str] | None) -> tuple[Set
         checkpoint, folder = archive.read(file, (*POLICY_BRANCHES, "settings")), RunFolder(file.absolute().parents[1])
         if "settings" not in checkpoint and not folder.config.is_file():
             raise InputError(f"{path} does not hold its settings. Put it back into its run's checkpoints folder.")
-        return registry.stored_settings(folder.config_of(checkpoint), used), checkpoint
+        return registry.stored_settings(folder.checkpoint_config(checkpoint), used), checkpoint
     folder = RunFolder.open(path)
     return registry.stored_settings(folder.read_config(), used), folder.checkpoints.policy(best=best)

@@ -14,7 +14,7 @@ from graphrl.graph.encoders import Encoder, convolutions, flatten
 from graphrl.keypoints.geometry import heatmaps, soft_argmax
 from graphrl.keypoints.methods import METHODS
 from graphrl.store import configs
-from graphrl.store.pretrained import read_trained
+from graphrl.store.pretrained import read_pretrained
 
 NODE_SIZE, OUTPUT_SIZE = 32, 128
 
@@ -22,7 +22,7 @@ NODE_SIZE, OUTPUT_SIZE = 32, 128
 class KeypointEncoder(Encoder):
     def __init__(self, settings: AgentSettings, shape: tuple[int, ...]) -> None:
         super().__init__(settings, shape)
-        name, trained = settings.keypoints, read_trained(str(settings.keypoints))
+        name, trained = settings.keypoints, read_pretrained(str(settings.keypoints))
         config = configs.upgraded(trained.get("settings", {}), name)
         if config.get("algo") not in METHODS:
             raise InputError(f"{name} is not a keypoint model. Pass an output folder of the keypoints command.")

@@ -22,7 +22,7 @@ def draw(images: np.ndarray, keypoints: np.ndarray, path: Path) -> None:
         colours = [f"C{i % 10}" for i in range(len(points))]
         axes.scatter(points[:, 1], points[:, 0], s=70, facecolors="none", edgecolors=colours, linewidths=1.5)
         axes.set_axis_off()
-    with files.replacing(path) as file:
+    with files.atomic_write(path) as file:
         figure.savefig(file, format="png", dpi=100)
 
 

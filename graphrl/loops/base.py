@@ -36,9 +36,9 @@ class Loop(Stateful, ABC):
         self.model, self.learner, self.normalizer, self.steps = model, learner, normalizer, 0
         self.inexact: list[str] = []  # Reasons why the run is not reproducible. The driver records and clears them.
         self.resources = contextlib.ExitStack()
-        self.horizon: float = 0  # The driver has nothing to do before this step, so `advance` may run up to it.
-        self.stops_at_episodes = False  # Whether `advance` must also return when an episode ends, for a callback.
-        self.stop_asked: Callable[[], bool] = lambda: False
+        self.next_event_step: float = 0  # The driver has nothing to do before this step, so `advance` may run up to it.
+        self.return_on_episode_end = False  # Whether `advance` must also return when an episode ends, for a callback.
+        self.stop_requested: Callable[[], bool] = lambda: False
         with self.resources as on_failure:
             on_failure.enter_context(devices.gpu_numerics(model.settings, model.device))
             model.start()
@@ -51,7 +51,7 @@ class Loop(Stateful, ABC):
 
     def check(self) -> None:
         """Raise if a stop was requested or the run cannot continue. Long operations call this regularly."""
-        if self.stop_asked():
+        if self.stop_requested():
             raise StoppedError
 
     def rewind(self) -> bool:
@@ -62,7 +62,7 @@ class Loop(Stateful, ABC):
         """Return the statistics since the last report. The keys are the same each time."""
         return self.learner.report(self.steps)
 
-    def advice(self, seconds: float) -> str | None:
+    def performance_hint(self, seconds: float) -> str | None:
         """Return a hint on how to make the run faster, given its duration."""
         return None
 

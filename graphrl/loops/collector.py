@@ -102,7 +102,7 @@ class Collector(Stateful):
 
         self.envs, self._was_restored = self._make_envs(), False
         span = s.rollout_steps if isinstance(s, RolloutSettings) else REPLAY_SPAN
-        self._queue = StepQueue(s.num_envs, span, cut=replay is not None) if self.envs.skips else None
+        self._queue = StepQueue(s.num_envs, span, cut=replay is not None) if self.envs.resets_on_next_step else None
         self.segment_recorder = SegmentRecorder(s, source, self._first_env)
         self.recurrent_state = actor.initial_state(s.num_envs)
         self.pending_moments = PendingMoments(
@@ -253,7 +253,7 @@ class Collector(Stateful):
 
     def compute_goal_rewards(self, env: int, steps: np.ndarray, *goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Serve as the `hindsight.RewardFn` of these environments."""
-        reward, terminated = self.envs.judge_goals(env, steps, *goals)
+        reward, terminated = self.envs.goal_rewards(env, steps, *goals)
         return training_reward(reward, self._settings), terminated
 
     def take_episodes(self) -> list[Episode]:
@@ -269,7 +269,7 @@ class Collector(Stateful):
         """Return a sentence for each thing that a restore lost, in the environments or the exploration."""
         reasons = dict.fromkeys(filter(None, self.envs.restart_reasons))
         warnings = [f"A new episode was started, because {reason}." for reason in reasons]
-        if self._was_restored and self._source.carries_over:
+        if self._was_restored and self._source.has_cross_episode_state:
             warnings.append(_CARRIES_OVER)
         elif lost := sorted(set(self.envs.lost_counters)):
             warnings.append(_LOST_COUNTERS.format(", ".join(lost)))
@@ -287,7 +287,7 @@ class Collector(Stateful):
 
     def close(self) -> None:
         self.envs.close()
-        global_rngs.give_back()
+        global_rngs.release()
 
     def get_state(self) -> State:
         return super().get_state() | {"noise_key": np.array(self._noise_key, np.int64)}

@@ -11,7 +11,7 @@ from graphrl.config.training import ReplaySettings
 from graphrl.core.specs import Step
 from graphrl.data.exploration import uniform_actions
 from graphrl.envs.source import EnvSource
-from graphrl.envs.vector import Outcome, VectorEnv, make_vector_env
+from graphrl.envs.vector import EpisodeResult, VectorEnv, make_vector_env
 from graphrl.runtime.actor import Actor
 from graphrl.store.results import Evaluation
 
@@ -37,7 +37,7 @@ class Evaluator:
         self._epsilon = actor.settings.evaluation_epsilon if epsilon is None else epsilon
         self._noisy = isinstance(actor.settings, ReplaySettings) and actor.settings.noisy_evaluation
         self._stochastic = stochastic
-        self.outcomes: list[Outcome] = []
+        self.outcomes: list[EpisodeResult] = []
 
     def steps(self, episodes: int, before_step: StepHook | None = None) -> Iterator[Step]:
         """Yield each step, with its raw reward, and the policy's action as the extra `greedy`."""

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphrl.core import resources
-from graphrl.core.errors import InputError, byte_size
+from graphrl.core.errors import InputError, format_bytes
 from graphrl.core.specs import Specs, is_image
 from graphrl.data import dataset_files
 from graphrl.data.exploration import uniform_actions
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector import make_vector_env
-from graphrl.store.migrations import TODAY, InputRules
+from graphrl.store.migrations import CURRENT_RULES, InputRules
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Frames:
         part = parts[0]
         if (size := count * int(np.prod(part.shape))) > resources.available_bytes():
             raise InputError(
-                f"{count:,} frames need {byte_size(size)}, which is more than the free memory. Lower frames."
+                f"{count:,} frames need {format_bytes(size)}, which is more than the free memory. Lower frames."
             )
         images, ends = np.empty((count, *part.shape), np.uint8), np.empty(count, bool)
         with contextlib.closing(make_vector_env(source, specs, rng.spawn(1))) as envs:
@@ -45,7 +45,7 @@ class Frames:
         return cls(images, np.cumsum(ends) - ends)
 
     @classmethod
-    def from_dataset(cls, name: str, rules: InputRules = TODAY) -> Frames:
+    def from_dataset(cls, name: str, rules: InputRules = CURRENT_RULES) -> Frames:
         arrays = dataset_files.read(name, rules)
         found = [x for key, x in arrays.items() if key.startswith("observations") and is_image(x.shape[1:], x.dtype)]
         if len(found) != 1 or not len(found[0]):

@@ -13,7 +13,7 @@ import numpy as np
 from graphrl.algorithms.base import Algorithm
 from graphrl.config.training import ReplaySettings
 from graphrl.core import resources, seeding
-from graphrl.core.errors import InputError, refuse_names
+from graphrl.core.errors import InputError, check_column_names
 from graphrl.core.specs import Arrays, Column, Columns
 from graphrl.core.state import State
 from graphrl.data.adder import Adder
@@ -42,7 +42,7 @@ MAX_DEVICE_BYTES_PER_CALL = 512_000_000  # For batches that are gathered on a GP
 MAX_OVERLAPPED_STEPS = 16
 
 
-def gather(collector: Collector, adder: Adder, steps_before: int, steps_after: int) -> Arrays:
+def collect_items(collector: Collector, adder: Adder, steps_before: int, steps_after: int) -> Arrays:
     """Step the environments once, and return the replay items that this step completes."""
     step = collector.step(steps_before, steps_after)
     if collector.pending_moments.moments:
@@ -56,13 +56,13 @@ def frozen_outputs(actor: Actor, settings: ReplaySettings) -> FrozenOutputs:
     return FrozenOutputs(actor.frozen if settings.stores_frozen_outputs else {})
 
 
-def learner_and_adder(
+def make_learner_and_adder(
     model: ReplayModel, actor: Actor, batch_size: int | None, more_columns: Columns | None = None
 ) -> tuple[Learner, Adder]:
     """Build the learner, and an adder that stores only those of the policy's extras that the objective reads."""
     algorithm, s = model.algorithm, model.algorithm.settings
     required = algorithm.adder({}).columns
-    refuse_names("The adder has a column", required, ("weight",))
+    check_column_names("The adder has a column", required, ("weight",))
     columns = frozen_outputs(actor, s).columns(algorithm.adder(actor.extras).columns)
     learner = Learner(model, columns | (more_columns or {}), batch_size, actor.extras.keys() - required.keys())
     adder = algorithm.adder({name: column for name, column in actor.extras.items() if name in learner.columns})
@@ -84,7 +84,7 @@ class ReplayLearning(Loop):
         s = self.settings = model.algorithm.settings
         self.actor = Actor(model)
         importance_weights = {"weight": Column(())} if s.prioritized else {}
-        learner, self.adder = learner_and_adder(model, self.actor, s.batch_size, importance_weights)
+        learner, self.adder = make_learner_and_adder(model, self.actor, s.batch_size, importance_weights)
         if s.prioritized and "priority" not in learner.stat_names:
             raise InputError(f"{s.algo} gives no priorities. Turn prioritized off, or set its Objective's priority.")
         self._frozen = frozen_outputs(self.actor, s)
@@ -109,10 +109,10 @@ class ReplayLearning(Loop):
 
     def _make_replay(self, source: EnvSource) -> Replay:
         s, columns, steps_per_item = self.settings, self._frozen.columns(self.adder.columns), self.adder.steps_per_item
-        new_frames = {p.name: frame_count(p.column) for p in self.actor.specs.obs if p.name in source.whole_images}
+        new_frames = {p.name: frame_count(p.column) for p in self.actor.specs.obs if p.name in source.unstacked_images}
         self._step_bytes = (1 + s.hindsight) * stored_bytes(columns, steps_per_item, new_frames) // steps_per_item
         size = s.buffer_size * self._step_bytes
-        resources.require(size, f"A replay of {s.buffer_size:,} steps", "Lower buffer_size.")
+        resources.require_memory(size, f"A replay of {s.buffer_size:,} steps", "Lower buffer_size.")
         rng, capacity = seeding.stream(s.seed, "replay"), math.ceil(s.buffer_size * (1 + s.hindsight) / steps_per_item)
         if s.prioritized:
             return PrioritizedReplay(columns, capacity, rng, alpha=s.priority_alpha, epsilon=s.priority_epsilon)
@@ -182,9 +182,9 @@ class ReplayLoop(CollectingLoop, ReplayLearning):
     def advance(self) -> list[Episode]:
         """Step the environments, store the transitions, and run the updates that are due."""
         s = self.settings
-        if self._can_overlap and self.replay.added and not self.stops_at_episodes:
+        if self._can_overlap and self.replay.added and not self.return_on_episode_end:
             count = math.ceil((self._next_burst - self.steps) / s.num_envs)
-            if count <= MAX_OVERLAPPED_STEPS and self.steps + count * s.num_envs <= self.horizon:
+            if count <= MAX_OVERLAPPED_STEPS and self.steps + count * s.num_envs <= self.next_event_step:
                 return self._advance_overlapped(count)
         self._step()
         waits_for_episode = s.train_after_episode and not self.collector.any_done
@@ -197,7 +197,7 @@ class ReplayLoop(CollectingLoop, ReplayLearning):
 
     def _step(self) -> None:
         before, self.steps = self.steps, self.steps + self.settings.num_envs  # First, so that an error names this step.
-        self.replay.add(self._frozen.items(gather(self.collector, self.adder, before, self.steps)))
+        self.replay.add(self._frozen.items(collect_items(self.collector, self.adder, before, self.steps)))
 
     def _advance_overlapped(self, count: int) -> list[Episode]:
         """Take the `count` steps up to the next burst, and run that burst at the same time in another thread.

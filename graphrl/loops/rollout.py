@@ -13,7 +13,7 @@ import numpy as np
 from graphrl.algorithms.base import ConstrainedProblem, LossNames, OnPolicyAlgorithm
 from graphrl.config.training import RolloutSettings
 from graphrl.core import seeding
-from graphrl.core.errors import InputError, refuse_names
+from graphrl.core.errors import InputError, check_column_names
 from graphrl.core.specs import NORMALIZED_LIMIT, Arrays
 from graphrl.core.state import State
 from graphrl.data.moments import Normalizer
@@ -24,7 +24,7 @@ from graphrl.loops.base import CollectingLoop, Loop
 from graphrl.loops.collector import Collector, Episode
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.batch_sources import SLOTS, RolloutSource
-from graphrl.runtime.learner import Learner, Measure, Place
+from graphrl.runtime.learner import Learner, SearchQuantity, ShardInfo
 from graphrl.runtime.model import Model
 from graphrl.user_code.auto_state import AutoState
 
@@ -35,13 +35,13 @@ ROWS_PER_CALL = 4096  # Bounds the memory of a forward pass over a whole rollout
 
 
 def make_learner(model: RolloutModel, actor: Actor, adder: RolloutAdder) -> Learner:
-    refuse_names("The policy has an extra", actor.extras, adder.computed)
-    refuse_names("The adder has a column", adder.computed, ("obs", "action", "state", "first", "weight"))
+    check_column_names("The policy has an extra", actor.extras, adder.computed)
+    check_column_names("The adder has a column", adder.computed, ("obs", "action", "state", "first", "weight"))
     s = model.algorithm.settings
     columns = rollout_columns(actor.specs, adder, actor.extras, actor.state_size, s.sequence_length)
     learner = Learner(model, columns, None)  # No fixed batch size: the last minibatch may be smaller.
     if learner.user_code_checks and learner.columns_read & actor.extras.keys():
-        learner.user_code_checks.refuse_unsteady_policy(actor.greedy.fetches["action"], s.algo)
+        learner.user_code_checks.check_policy_consistency(actor.greedy.fetches["action"], s.algo)
     return learner
 
 
@@ -92,7 +92,7 @@ def minibatch(items: Arrays, rows: np.ndarray, moments: ColumnMoments) -> Arrays
     return standardize({name: column.take(rows, axis=0) for name, column in items.items()}, moments)
 
 
-def one_of(moments: ColumnMoments, k: int) -> ColumnMoments:
+def minibatch_moments(moments: ColumnMoments, k: int) -> ColumnMoments:
     """Select the kth minibatch's moments from those of several."""
     return {name: (mean[k].item(), std[k].item()) for name, (mean, std) in moments.items()}
 
@@ -162,7 +162,7 @@ class RolloutLearning(Loop):
         An empty group is left out. Where it can, each minibatch takes an equal share from each of the W workers.
         """
         s, size = self.settings, self._items_per_minibatch
-        if s.workers > 1 and s.shares_evenly:
+        if s.workers > 1 and s.splits_evenly:
             shuffled = rng.permuted(np.arange(self.items_per_rollout).reshape(s.workers, -1), axis=1)
         else:
             shuffled = rng.permutation(self.items_per_rollout)[None]  # As if W were 1.
@@ -185,7 +185,9 @@ class RolloutLearning(Loop):
         Returns their summed statistics. On a GPU that is None, unless the algorithm may stop early.
         """
         batches = self._batch_source.batches(items, rows)
-        return self.learner.update(standardize(batches, self._moments(batches)), self.scheduled_at, losses).get("stats")
+        return self.learner.update(standardize(batches, self._moments(batches)), self.schedule_step, losses).get(
+            "stats"
+        )
 
     def _moments(self, batches: Arrays) -> ColumnMoments:
         """Return the moments of each of K minibatches. With these, a minibatch of one sample standardizes to 0."""
@@ -197,7 +199,7 @@ class RolloutLearning(Loop):
         return moments
 
     @property
-    def scheduled_at(self) -> int:
+    def schedule_step(self) -> int:
         """The step at which the latest rollout's updates read their schedules."""
         s = self.settings
         return self.steps - s.all_envs * s.rollout_steps if s.schedule_before_rollout else self.steps
@@ -206,7 +208,7 @@ class RolloutLearning(Loop):
         """Let the algorithm's `search` choose a step for its constrained loss on the whole rollout, and apply it."""
         start, mask = self.model.get_weights(), self.learner.constrained_weights()
         rows = np.arange(self.items_per_rollout)
-        moments = one_of(self._moments({name: items[name][None] for name in self.adder.standardized}), 0)
+        moments = minibatch_moments(self._moments({name: items[name][None] for name in self.adder.standardized}), 0)
 
         def weights_after(step: np.ndarray) -> np.ndarray:
             weights = start.copy()
@@ -229,7 +231,7 @@ class RolloutLearning(Loop):
 
     def _measure(
         self,
-        kind: Measure,
+        kind: SearchQuantity,
         weights: np.ndarray,
         items: Arrays,
         rows: np.ndarray,
@@ -237,9 +239,9 @@ class RolloutLearning(Loop):
         vector: np.ndarray | None,
     ) -> Arrays:
         self.model.set_weights(weights)
-        whole_batch = Place(self.learner.updates, np.arange(len(rows)), len(rows))
+        whole_batch = ShardInfo(self.learner.updates, np.arange(len(rows)), len(rows))
         batch = standardize(self._batch_source.batches(items, np.ascontiguousarray(rows)), moments)
-        return self.learner.measure(kind, batch, self.scheduled_at, whole_batch, vector)
+        return self.learner.measure(kind, batch, self.schedule_step, whole_batch, vector)
 
     def report(self) -> dict[str, float | None]:
         return super().report() | {name: self._rollout_stats.get(name) for name in self.adder.logged}
@@ -263,7 +265,7 @@ class RolloutLoop(CollectingLoop, RolloutLearning):
     def advance(self) -> list[Episode]:
         """Add some steps to the rollout, and train on it once it is full."""
         s = self.settings
-        max_steps = min(s.rollout_steps - self.rollout.count, (self.horizon - self.steps) // s.num_envs)
+        max_steps = min(s.rollout_steps - self.rollout.count, (self.next_event_step - self.steps) // s.num_envs)
         try:
             self.rollout.add(self.collector.steps(self.steps, s.num_envs, int(max(1, max_steps))))
         finally:  # Count the steps after an error too, so that its message names the right one.

@@ -92,7 +92,7 @@ def cost(segment: State) -> float:
 
 
 @dataclasses.dataclass
-class Replayer:
+class SegmentReplayer:
     source: EnvSource
     specs: Specs
     seed: int

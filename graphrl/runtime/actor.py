@@ -11,14 +11,14 @@ from graphrl.algorithms.base import Agent
 from graphrl.config.settings import AgentSettings, OnlineSettings
 from graphrl.config.training import ReplaySettings
 from graphrl.core.backend import tf
-from graphrl.core.errors import InputError, refuse_names
+from graphrl.core.errors import InputError, check_column_names
 from graphrl.core.specs import Arrays, Column, Columns
 from graphrl.graph.objective import Tensors
 from graphrl.runtime import devices
 from graphrl.runtime.frame_stacks import device_stacks
 from graphrl.runtime.function import Function
 from graphrl.runtime.model import Model
-from graphrl.runtime.numpy_policy.function import MAX_ROWS, PolicyFunction
+from graphrl.runtime.numpy_policy.function import MAX_NUMPY_ROWS, PolicyFunction
 from graphrl.runtime.numpy_policy.program import needed_ops
 
 # A policy's extras may not take the names that the exploration's inputs and the batch's columns have.
@@ -51,7 +51,7 @@ class Actor:
         # bfloat16 amplifies SparseMatMul's rounding, so exports would disagree with the live policy.
         small_batch = not portable and model.device == devices.CPU and settings.precision == "float32"
         # With many environments the value pass is a real cost, and oneDNN would fuse a slow tanh into its products.
-        many_envs = isinstance(settings, OnlineSettings) and settings.num_envs > MAX_ROWS
+        many_envs = isinstance(settings, OnlineSettings) and settings.num_envs > MAX_NUMPY_ROWS
         with model.building(), tf.name_scope("actor"):
             feeds = model.placeholders(self.specs.obs_columns() | {"state": Column((self.state_size,))}, None)
             state = feeds["state"] if self.state_size else feeds.pop("state")
@@ -125,7 +125,7 @@ class Actor:
 
 
 def _extra_columns(extras: Tensors, reserved: tuple[str, ...]) -> Columns:
-    refuse_names("The policy has an extra", extras, reserved)
+    check_column_names("The policy has an extra", extras, reserved)
     for name, tensor in extras.items():
         if not tensor.shape.rank or tensor.shape[0] is not None or not tensor.shape[1:].is_fully_defined():
             raise InputError(

@@ -48,7 +48,7 @@ def _why_no_gpu() -> str:
 
 def placement(device: str) -> str:
     """Return the device string for the graph. A session with one visible GPU always calls it `/gpu:0`."""
-    return "/gpu:0" if _is_gpu(device) and backend.gpus_are_for_sessions() else device
+    return "/gpu:0" if _is_gpu(device) and backend.gpus_hidden_from_eager() else device
 
 
 def describe(device: str) -> dict[str, Any] | None:
@@ -97,7 +97,7 @@ def session_config(settings: Settings, device: str) -> tf.ConfigProto:
     config.gpu_options.allow_growth = True
     if not _is_gpu(device):
         config.device_count.update({"CPU": _index(device) + 1, "GPU": 0})
-    elif backend.gpus_are_for_sessions():
+    elif backend.gpus_hidden_from_eager():
         config.gpu_options.visible_device_list = str(_index(device))
     # This pass merges additions into AddN, which starts from whichever input buffer happens to be free. With ops
     # running in parallel, the order of the sum would then depend on timing.

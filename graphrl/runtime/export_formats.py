@@ -11,10 +11,10 @@ from typing import Any
 
 from graphrl.core.backend import stderr_only_on_failure, tf
 from graphrl.core.errors import import_extra
-from graphrl.core.specs import Arrays
+from graphrl.core.specs import Arrays, input_name
 from graphrl.runtime import devices
 from graphrl.runtime.model import Model
-from graphrl.runtime.serving import Signatures, input_name
+from graphrl.runtime.serving import Signatures
 from graphrl.store import files
 
 DESCRIPTION = "graphrl.json"

@@ -14,7 +14,7 @@ import numpy as np
 
 from graphrl.algorithms.base import LossNames
 from graphrl.core.backend import tf
-from graphrl.core.errors import InputError, RunError, refuse_names
+from graphrl.core.errors import InputError, RunError, check_column_names
 from graphrl.core.schedules import Schedule
 from graphrl.core.specs import Arrays, Columns
 from graphrl.core.state import State, Stateful
@@ -25,10 +25,10 @@ from graphrl.runtime.batch_sources import BatchSource
 from graphrl.runtime.model import Model
 from graphrl.runtime.update import BackwardPass, UpdateRule, dense_gradients
 
-Measure = Literal["gradient", "hessian_product", "values"]  # What a trust-region search can ask for.
+SearchQuantity = Literal["gradient", "hessian_product", "values"]  # What a trust-region search can ask for.
 
 
-class Place(NamedTuple):
+class ShardInfo(NamedTuple):
     """A worker's shard of a minibatch. It lets the worker draw the noise that a single learner would have drawn."""
 
     updates: int  # The learner's update count.
@@ -62,7 +62,7 @@ class Learner(Stateful):
     ) -> None:
         """Drop the `optional` columns that the objective does not read. A fixed `batch_size` makes shapes constant."""
         self._model, self._batch_size = model, batch_size
-        refuse_names("The adder has a column", columns, model.algorithm.scheduled)
+        check_column_names("The adder has a column", columns, model.algorithm.scheduled)
         self._xla = model.settings.learner_path == "xla"
         with model.building(), tf.name_scope("learner"):
             example = model.placeholders(columns, batch_size)
@@ -75,7 +75,7 @@ class Learner(Stateful):
         self.columns_read, self.constrained = self._rule.columns_read, self._rule.constrained
         self.updates = 0
         self._sums = np.zeros((2, len(self.stat_names)))  # Each statistic's sum and count since the last report.
-        self._latest_feeds: tuple[int | None, Arrays] = None, {}  # A step, and the schedules' values at it.
+        self._schedule_cache: tuple[int | None, Arrays] = None, {}  # A step, and the schedules' values at it.
         self._functions: dict[tuple[str, LossNames], Callable[[dict[str, Any]], Arrays]] = {}
         self.source = BatchSource()  # A loop may replace it before building.
         self._device_sums = None
@@ -199,7 +199,9 @@ class Learner(Stateful):
 
         def compute(feeds: Tensors) -> Tensors:
             batch, shard = self._columns_in(feeds), Shard(feeds["/rows"], feeds["/total"])
-            with variables.taking(feeds["/weights"], main, by_assignment=self._model.algorithm.has_users_code):
+            with variables.substitute_weights(
+                feeds["/weights"], main, by_assignment=self._model.algorithm.has_users_code
+            ):
                 backward = self._rule.backward(batch, feeds, self._losses_or_all(losses), feeds["/updates"], shard)
                 flat = variables.flatten([gradient for group in backward.gradients.values() for gradient in group])
                 return {"gradients": flat, "stats": self._rule.pack_stats(backward.stats)}
@@ -208,7 +210,9 @@ class Learner(Stateful):
             feeds = self._batch | _shard_feeds() | {"/weights": tf.placeholder(tf.float32, [None], "flat_weights")}
             self._add_function("gradients", losses, feeds, self._compiled(compute)(feeds | self._scheduled))
 
-    def gradients(self, weights: np.ndarray, batch: Arrays, step: int, shard: Place, losses: LossNames = ()) -> Arrays:
+    def gradients(
+        self, weights: np.ndarray, batch: Arrays, step: int, shard: ShardInfo, losses: LossNames = ()
+    ) -> Arrays:
         """Return a batch's `stats` and flat `gradients` at these flat weights, before weight decay and clipping."""
         feed_dict = {**self._schedule_values(step), **batch, **shard.feed_dict(), "/weights": weights}
         return self._functions["gradients", losses](feed_dict)
@@ -217,7 +221,7 @@ class Learner(Stateful):
         if len(self._rule.stages(self._losses_or_all(losses))) > 1:
             raise InputError("Gradient averaging cannot train losses in several stages. Set worker_mode to rollouts.")
         if self.user_code_checks:
-            self.user_code_checks.refuse_assignments()
+            self.user_code_checks.check_no_assignments()
         trained = {name: self._rule.optimizers[name].variables for name in self._losses_or_all(losses)}
         # Never compiled: a call into XLA costs more for each variable than Adam's arithmetic on it does.
         with self._model.building(), tf.name_scope("apply"):
@@ -265,7 +269,9 @@ class Learner(Stateful):
         self._add_function("hessian_product", (), feeds | {"/vector": vector}, {"product": product})
         self._add_function("values", (), feeds, {"loss": loss, "constraint": constraint})
 
-    def measure(self, kind: Measure, batch: Arrays, step: int, shard: Place, vector: np.ndarray | None) -> Arrays:
+    def measure(
+        self, kind: SearchQuantity, batch: Arrays, step: int, shard: ShardInfo, vector: np.ndarray | None
+    ) -> Arrays:
         """Return the loss's gradient, the constraint's Hessian times `vector`, or the values of both."""
         return self._functions[kind, ()](self._schedule_values(step) | batch | shard.feed_dict() | {"/vector": vector})
 
@@ -344,13 +350,13 @@ class Learner(Stateful):
         self._functions[kind, losses] = self.source.function(self._model, feeds, outputs, targets, parallel=parallel)
 
     def _schedule_values(self, step: int) -> Arrays:
-        if self._latest_feeds[0] != step:
-            self._latest_feeds = step, {name: np.array(f(step), np.float32) for name, f in self.schedules.items()}
-        return self._latest_feeds[1]
+        if self._schedule_cache[0] != step:
+            self._schedule_cache = step, {name: np.array(f(step), np.float32) for name, f in self.schedules.items()}
+        return self._schedule_cache[1]
 
 
 def _shard_feeds() -> Tensors:
-    """Create the placeholders for `Place.feed_dict`."""
+    """Create the placeholders for `ShardInfo.feed_dict`."""
     return {
         "/updates": tf.placeholder(tf.int64, [], "learner_updates"),
         "/rows": tf.placeholder(tf.int32, [None], "shard_rows"),

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from graphrl.core.backend import tf
-from graphrl.core.specs import Arrays, Column, Columns
+from graphrl.core.specs import Arrays, Column, Columns, safe_name
 from graphrl.data.frames import frame_bytes, frame_count
 from graphrl.graph.objective import Tensors
-from graphrl.graph.variables import safe_name
 from graphrl.runtime.model import Model
 
 BYTES_PER_WRITE = 32_000_000

@@ -12,9 +12,9 @@ import numpy as np
 
 from graphrl.config.settings import Settings
 from graphrl.core import resources, seeding
-from graphrl.core.backend import tf, version_2_graphs
+from graphrl.core.backend import tf, v2_graph_behavior
 from graphrl.core.errors import InputError
-from graphrl.core.specs import Arrays, Column
+from graphrl.core.specs import Arrays, Column, safe_name
 from graphrl.core.state import State, Stateful
 from graphrl.data.moments import Normalizer
 from graphrl.graph import observations, variables
@@ -55,7 +55,7 @@ class Model(Stateful, Generic[A_co]):
     @contextlib.contextmanager
     def building(self) -> Iterator[None]:
         """Put the ops created in this context into the model's graph, on its device."""
-        with self.graph.as_default(), tf.device(devices.placement(self.device)), version_2_graphs():
+        with self.graph.as_default(), tf.device(devices.placement(self.device)), v2_graph_behavior():
             yield
 
     @functools.cached_property
@@ -75,7 +75,7 @@ class Model(Stateful, Generic[A_co]):
     @staticmethod
     def placeholders(columns: Mapping[str, Column], *leading: int | None) -> dict[str, tf.Tensor]:
         return {
-            name: tf.placeholder(column.dtype, [*leading, *column.shape], variables.safe_name(name))
+            name: tf.placeholder(column.dtype, [*leading, *column.shape], safe_name(name))
             for name, column in columns.items()
         }
 
@@ -104,7 +104,7 @@ class Model(Stateful, Generic[A_co]):
             self.variables = {variables.name_of(var): var for var in tf.global_variables()}
             size = 4 * sum(var.shape.num_elements() for var in self.variables.values())
             # Gradients, initial values and checkpoints each need a temporary copy.
-            resources.require(2 * size, "A network of these sizes, with its optimizer,", "Lower hidden_sizes.")
+            resources.require_memory(2 * size, "A network of these sizes, with its optimizer,", "Lower hidden_sizes.")
             main = variables.under("main")
             self.weight_count = sum(var.shape.num_elements() for var in main)
             flat = tf.placeholder(tf.float32, [self.weight_count], "flat_weights")
@@ -166,7 +166,9 @@ class Model(Stateful, Generic[A_co]):
 
     def set_state(self, state: State) -> None:
         missing = self.variables.keys() - state.keys()
-        unsaved = migrations.unsaved_variables(missing, self.interceptor.variables.plain if self.interceptor else ())
+        unsaved = migrations.unsaved_variables(
+            missing, self.interceptor.variables.from_constructor if self.interceptor else ()
+        )
         if lost := missing - unsaved:
             raise InputError(f"The checkpoint has no variable {min(lost)}. Restore the network's original code.")
         if unsaved:

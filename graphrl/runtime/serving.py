@@ -10,7 +10,6 @@ from graphrl.core.specs import ActionSpec
 from graphrl.graph.distributions import select
 from graphrl.graph.frame_model import FrameModel
 from graphrl.graph.objective import Tensors
-from graphrl.graph.variables import safe_name
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.model import Model
 
@@ -60,11 +59,6 @@ def frame_model_signatures(model: Model[FrameModel[Any]]) -> Signatures:
         return Signatures(feeds, {"action": output}, {"value": tf.zeros(tf.shape(output)[:1])})
 
 
-def input_name(name: str) -> str:
-    """Turn a column's name into an identifier, because signatures are called with keyword arguments."""
-    return safe_name(name).translate(str.maketrans("./-", "___"))
-
-
 def _to_env(action: tf.Tensor, spec: ActionSpec) -> tf.Tensor:
     """Build the graph version of `ActionSpec.to_env`."""
     low, high = spec.bounds
@@ -82,4 +76,4 @@ def _from_env(action: tf.Tensor, spec: ActionSpec) -> tf.Tensor:
     action, low = tf.reshape(action, [-1, *spec.column.shape]), spec.bounds[0].astype(spec.column.dtype)
     if spec.kind != "Box":
         return action - low
-    return (action - low) / spec.reach - 1 if spec.unit else action
+    return (action - low) / spec.half_range - 1 if spec.unit else action

@@ -33,7 +33,7 @@ CPU_BELOW = 80_000_000
 LONG_BURST = 16
 
 
-class Tuner(Generic[S]):
+class PerformanceTuner(Generic[S]):
     """Makes the choices. If one depends on the networks' size, it builds them in a throwaway graph."""
 
     def __init__(self, algorithm: Trainable[S]) -> None:
@@ -99,6 +99,6 @@ def _minibatch_rows(s: Settings) -> int:
 
 def _suits_xla(s: Settings) -> bool:
     # On a CPU, XLA widens bfloat16 to float32, takes long to compile an LSTM, and compiles for each batch size.
-    if isinstance(s, RolloutSettings) and (s.lstm_size or (s.averages_gradients and not s.shares_evenly)):
+    if isinstance(s, RolloutSettings) and (s.lstm_size or (s.averages_gradients and not s.splits_evenly)):
         return False
     return not isinstance(s, SequenceSettings) and not (isinstance(s, AgentSettings) and s.precision != "float32")

@@ -67,9 +67,9 @@ class UpdateRule:
         objective, _ = self.forward(example, scheduled)
         self.user_code_checks = None
         if model.interceptor:
-            from graphrl.tf1_compat.objective_checks import Review
+            from graphrl.tf1_compat.objective_checks import ObjectiveChecker
 
-            self.user_code_checks = Review(
+            self.user_code_checks = ObjectiveChecker(
                 model.interceptor,
                 lambda: self.forward(example, scheduled)[0],
                 on_workers=bool(self._settings.worker_count),
@@ -167,7 +167,7 @@ class UpdateRule:
             if name in penalties:
                 logged, minimized = logged + penalties[name], minimized + penalties[name]
             stats[f"{name}_loss"] = logged
-            gradients[name] = dense_gradients(minimized, [variables.standing_for(var) for var in self.trained[name]])
+            gradients[name] = dense_gradients(minimized, [variables.substitute_for(var) for var in self.trained[name]])
         assignments = [pair for name, pair in forward.updates.items() if self._updated_with(name) in losses]
         return BackwardPass(gradients, stats, objective.priority, assignments)
 

@@ -15,7 +15,7 @@ import numpy as np
 from graphrl.core.errors import InputError
 from graphrl.core.state import Rows, State
 from graphrl.store import limits
-from graphrl.store.files import replacing
+from graphrl.store.files import atomic_write
 from graphrl.store.migrations import CHECKPOINT
 
 MEMMAP_ABOVE_BYTES = 1 << 24
@@ -27,7 +27,7 @@ class DamagedError(InputError):
 
 def write(path: Path, tree: State) -> None:
     json_tree, arrays = split(tree)
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr("state.json", json.dumps({"format": CHECKPOINT.version, "state": json_tree}))
         for name, array in arrays.items():
             with archive.open(name, "w", force_zip64=True) as member:

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from graphrl.core.errors import InputError, RunError, byte_size
+from graphrl.core.errors import InputError, RunError, format_bytes
 from graphrl.core.state import State
 from graphrl.store import archive
 from graphrl.store.files import PARTIAL
@@ -39,7 +39,7 @@ class Checkpoints:
             self.best.replace(self._best_before_pause)
         self._write(self.best, state)
 
-    def undo_pause(self) -> None:
+    def discard_best_from_pause(self) -> None:
         """Discard a best checkpoint from the extra evaluation at a pause, which an uninterrupted run would not have."""
         if self._best_before_pause.exists():
             self._best_before_pause.replace(self.best)
@@ -75,7 +75,7 @@ class Checkpoints:
         missing = "has not been evaluated yet, so it has no best checkpoint" if best else "has no checkpoint yet"
         raise InputError(f"The run in {self.folder.parent} {missing}. Let it train longer, or resume it.")
 
-    def make_room(self, size: int, keep: int) -> None:
+    def check_disk_space(self, size: int, keep: int) -> None:
         """Delete unfinished writes, and raise if the disk has no room for checkpoints of `size` bytes."""
         for path in self.folder.glob("*" + PARTIAL):
             path.unlink()
@@ -83,7 +83,7 @@ class Checkpoints:
         free = shutil.disk_usage(self.folder.parent).free
         if needed > free:
             raise InputError(
-                f"Checkpoints of {byte_size(size)} will need {byte_size(needed)} in {self.folder.parent}, and "
-                f"{byte_size(free)} is free. Free some space, use another disk, lower keep_checkpoints, or set "
+                f"Checkpoints of {format_bytes(size)} will need {format_bytes(needed)} in {self.folder.parent}, and "
+                f"{format_bytes(free)} is free. Free some space, use another disk, lower keep_checkpoints, or set "
                 "checkpoint_replay=false."
             )

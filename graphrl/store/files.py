@@ -15,7 +15,7 @@ PARTIAL = ".partial"
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """Yield a temporary file that replaces `path` when the block ends without an error."""
     partial = path.with_name(path.name + PARTIAL)
     try:
@@ -45,7 +45,7 @@ def disk_failure(error: BaseException, folder: Path) -> str | None:
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(text.encode())
 
 

@@ -23,7 +23,7 @@ from graphrl.core.errors import InputError, quoted
 from graphrl.core.state import State
 from graphrl.store import configs, files, manifest
 from graphrl.store.checkpoints import Checkpoints
-from graphrl.store.migrations import RUN_FOLDER, TODAY, InputRules
+from graphrl.store.migrations import CURRENT_RULES, RUN_FOLDER, InputRules
 from graphrl.user_code import references, snapshots, trust
 
 PathLike = str | os.PathLike[str]
@@ -104,12 +104,12 @@ class RunFolder:
         finally:
             lock.release()
 
-    def begin(self, settings: Settings, environment: dict[str, Any], **more: Any) -> None:
+    def initialize(self, settings: Settings, environment: dict[str, Any], **more: Any) -> None:
         """Write all that a resume from step 0 needs. The config comes last, because it marks the folder as a run."""
         stored = self._copy_code(settings)
         trust.remember(named_files.code_names(stored) + named_files.code_names(settings.plain()))
         record = {**manifest.conditions(settings, environment), **manifest.invocation(), **more}
-        record["input_rules"] = TODAY._asdict()
+        record["input_rules"] = CURRENT_RULES._asdict()
         self.write_manifest(record | {"exact": True, "inexact_because": [], "resumes": [], "files": self._digests()})
         self.write_config(stored)
 
@@ -144,7 +144,7 @@ class RunFolder:
     def read_config(self) -> Layer:
         return configs.read_layer(self.config)
 
-    def config_of(self, checkpoint: State) -> Layer:
+    def checkpoint_config(self, checkpoint: State) -> Layer:
         """Return the config that the checkpoint holds, or config.yaml if it holds none."""
         if "settings" not in checkpoint:
             return self.read_config()

@@ -87,12 +87,12 @@ class Log:
     def _to_csv(self, rows: list[Row], *, header: bool) -> bytes:
         writer = csv.writer(text := io.StringIO(), lineterminator="\n")
         if header:
-            writer.writerow(map(spelled, self._columns))
+            writer.writerow(map(escape_cell, self._columns))
         writer.writerows(map(row.get, self._columns) for row in rows)
         return text.getvalue().encode()
 
 
-def spelled(text: str) -> str:
+def escape_cell(text: str) -> str:
     """Return text as a CSV cell, quoted as JSON if it would be altered or read as a number or a formula."""
     is_plain = text.isprintable() and text == text.strip() and text[:1] not in '"=+-@' and _parse_number(text) is None
     return text if is_plain else json.dumps(text)

@@ -1,6 +1,7 @@
 """The parts of manifest.json that describe a run's software and hardware, which its results can depend on."""
 
 import contextlib
+import functools
 import os
 import platform
 import shlex
@@ -22,12 +23,8 @@ def conditions(settings: Settings, environment: dict[str, Any], device: str | No
 
     The device is None until TensorFlow has looked for one.
     """
-    versions = {"graphrl": __version__, "python": platform.python_version()}
-    for package in _PACKAGES:
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            versions[package] = metadata.version(package)
     return {
-        "versions": versions,
+        "versions": {"graphrl": __version__, "python": platform.python_version(), **_package_versions()},
         "platform": f"{platform.system()} {platform.machine()}",
         "cpu": _cpu_name(),
         "device": device,
@@ -55,6 +52,15 @@ def differences(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
         elif key in then and then[key] != value and key != "inter_op":
             lines.append(f"{key}: {then[key]} then, {value} now")
     return lines
+
+
+@functools.cache
+def _package_versions() -> dict[str, str]:
+    versions = {}
+    for package in _PACKAGES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions
 
 
 def _cpu_name() -> str:

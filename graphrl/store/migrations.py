@@ -41,7 +41,7 @@ class InputRules(NamedTuple):
     aliases: bool = True  # A dataset's fields may have other libraries' names.
 
 
-TODAY = InputRules()
+CURRENT_RULES = InputRules()
 
 
 def _manifest_1_to_2(manifest: Tree) -> Tree:

@@ -15,7 +15,7 @@ from graphrl.store.checkpoints import POLICY_BRANCHES
 from graphrl.store.folder import RunFolder
 
 
-def read_trained(name: str) -> State:
+def read_pretrained(name: str) -> State:
     """Return a state tree whose `model` holds the weights under `main/`.
 
     For a plain .npz file or a Saver's checkpoint, that is the only key. A run or one of its checkpoints also gives

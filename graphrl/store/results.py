@@ -88,7 +88,7 @@ def open_run(path: PathLike) -> Run:
     return replace(unstarted, **folder.summary())
 
 
-def summary_of(run: Run) -> dict[str, Any]:
+def to_summary(run: Run) -> dict[str, Any]:
     """Return the content of summary.json."""
     return {name: value for name, value in asdict(run).items() if name != "path"}
 

@@ -8,7 +8,7 @@ from graphrl.user_code import error_hints
 
 def user_location() -> str:
     """Return the file and line of the user's code that is running."""
-    return error_hints.place() or "Your network"
+    return error_hints.user_location() or "Your network"
 
 
 def raise_unsupported(problem: str, location: str | None = None) -> NoReturn:

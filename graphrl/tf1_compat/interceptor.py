@@ -54,7 +54,7 @@ class Interceptor:
             options = {"reuse": tf.AUTO_REUSE, "custom_getter": self._get_variable, "auxiliary_name_scope": False}
             stack.enter_context(tf.variable_scope(tf.get_variable_scope(), **options))
             stack.enter_context(tf.variable_creator_scope(self.variables.create))
-            with error_hints.explained():
+            with error_hints.as_input_errors():
                 yield
 
     @contextlib.contextmanager
@@ -87,7 +87,9 @@ class Interceptor:
         scope = original(block)
         inner = scope.name
         if len(outer) > 1 and inner.startswith(("main/", "target/")) and network_of(inner) != outer:
-            raise_unsupported(f"this re-enters another network's scope, as tf.make_template does. {error_hints.INSIDE}")
+            raise_unsupported(
+                f"this re-enters another network's scope, as tf.make_template does. {error_hints.INSIDE_HINT}"
+            )
         is_network = inner.count("/") <= 1
         if is_network or block._use_resource:  # graphrl's `scope` sets use_resource.
             self.variables.restart_numbering(inner)
@@ -118,9 +120,9 @@ class Interceptor:
             if np.any(tf.get_static_value(inputs[1]) == 0):
                 self.batch_means[outputs[0].op] = tf.get_variable_scope().name, user_location()
         elif kind == "Placeholder" and not graph.building_function:
-            raise_unsupported(f"tf.placeholder would never be fed. {error_hints.PLACEHOLDER}")
+            raise_unsupported(f"tf.placeholder would never be fed. {error_hints.PLACEHOLDER_HINT}")
         elif kind == "PlaceholderWithDefault":
-            self.warn(user_location(), f"this placeholder always has its default. {error_hints.PLACEHOLDER}")
+            self.warn(user_location(), f"this placeholder always has its default. {error_hints.PLACEHOLDER_HINT}")
         elif "PyFunc" in kind:
             self.inexact_reasons.append(
                 f"{user_location()} calls Python from the graph, which graphrl cannot seed, checkpoint or export."

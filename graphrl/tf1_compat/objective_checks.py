@@ -18,7 +18,7 @@ from graphrl.user_code import error_hints
 _REGULARIZERS = "regularization_losses"
 
 
-class Review:
+class ObjectiveChecker:
     """Checks an objective, and finds the regularization penalty of each of its losses.
 
     `build` must build the objective in the outer graph, where variables can be identified by their names.
@@ -52,7 +52,7 @@ class Review:
             for name, indices in self._terms_by_loss.items()
         }
 
-    def refuse_unsteady_policy(self, action: tf.Tensor, algo: str) -> None:
+    def check_policy_consistency(self, action: tf.Tensor, algo: str) -> None:
         """Raise if noise or batch statistics would make the trained policy differ from the one that acted."""
         networks = set(map(network_of, tracing.variable_names(tracing.ancestors([action]))))
         draws = self._interceptor.random_ops.draws
@@ -67,7 +67,7 @@ class Review:
                     location,
                 )
 
-    def refuse_assignments(self) -> None:
+    def check_no_assignments(self) -> None:
         """Raise if the code assigns to a variable, since workers that send only gradients would lose the value."""
         if self._assigned:
             name, location = next(iter(self._assigned.items()))
@@ -120,7 +120,7 @@ class Review:
                 )
             if name in read and name not in tracker.requested:
                 problem = f"{name} is kept from an earlier call, so all networks and targets share it."
-                raise_unsupported(f"{problem} {error_hints.INSIDE}", location)
+                raise_unsupported(f"{problem} {error_hints.INSIDE_HINT}", location)
             if name.startswith("target/"):
                 if f"main{name.removeprefix('target')}" not in saved:
                     raise_unsupported(

@@ -43,9 +43,9 @@ def shape_patches() -> Patches:
         return _Dimension(size) if type(size) is int else size
 
     def getitem(original: Any, shape: tf.TensorShape, key: Any) -> Any:
-        return dimension(original(shape, key)) if error_hints.is_users(sys._getframe(2)) else original(shape, key)
+        return dimension(original(shape, key)) if error_hints.is_user_frame(sys._getframe(2)) else original(shape, key)
 
     def iterate(original: Any, shape: tf.TensorShape) -> Any:
-        return map(dimension, original(shape)) if error_hints.is_users(sys._getframe(2)) else original(shape)
+        return map(dimension, original(shape)) if error_hints.is_user_frame(sys._getframe(2)) else original(shape)
 
     return [(tf.TensorShape, "__getitem__", getitem), (tf.TensorShape, "__iter__", iterate)]

@@ -13,8 +13,9 @@ import numpy as np
 
 from graphrl.core import global_rngs
 from graphrl.core.backend import tf
+from graphrl.core.specs import safe_name
 from graphrl.graph import context
-from graphrl.graph.variables import BuiltInInitializer, safe_name
+from graphrl.graph.variables import BuiltInInitializer
 from graphrl.tf1_compat import keras, tracing
 from graphrl.tf1_compat.errors import raise_unsupported, user_location
 from graphrl.tf1_compat.random_ops import RandomOps
@@ -37,7 +38,7 @@ class VariableTracker:
     def __init__(self, random_ops: RandomOps, inexact_reasons: list[str]) -> None:
         self._random_ops, self._inexact_reasons = random_ops, inexact_reasons
         self.locations: dict[str, str] = {}  # Where the user's code created each variable, by name.
-        self.plain: set[str] = set()  # The names of those that `tf.Variable(...)` created.
+        self.from_constructor: set[str] = set()  # The names of those that `tf.Variable(...)` created.
         self.requested: set[str] = set()  # The names that the latest pass asked for.
         self.creating = False  # Whether the ops being built belong to a variable or its initializer.
         self._in_constructor = False  # Whether the next `get` comes from `tf.Variable(...)`.
@@ -53,14 +54,14 @@ class VariableTracker:
         """Create or reuse a variable. This is the `custom_getter`, except that `Interceptor` handles regularizers."""
         is_built_in, exists = isinstance(options["initializer"], BuiltInInitializer), name in self.locations
         via_constructor, self._in_constructor = self._in_constructor, False
-        if exists and via_constructor != (name in self.plain):
+        if exists and via_constructor != (name in self.from_constructor):
             raise_unsupported(f"both tf.Variable and tf.get_variable create {name}. Rename one of them.")
         if options.get("constraint") or options.get("partitioner"):
             raise_unsupported(f"{name} has an unsupported constraint or partitioner. Clip it where it is used.")
         if not is_built_in and not exists:
             self.locations[name] = user_location()
             if via_constructor:
-                self.plain.add(name)
+                self.from_constructor.add(name)
         self.requested.add(name)
         options["initializer"] = keras.with_fresh_seeds(options["initializer"])
         before, self.creating = self.creating, True

@@ -35,7 +35,7 @@ class Audit:
     """
 
     def __init__(
-        self, loop: Loop, replayer: segment_recorder.Replayer, *, single_instance: bool, may_crash: bool
+        self, loop: Loop, replayer: segment_recorder.SegmentReplayer, *, single_instance: bool, may_crash: bool
     ) -> None:
         self._loop, self._replayer, self._single_instance, self._may_crash = loop, replayer, single_instance, may_crash
         self._start_time, self._replay_seconds, self._first_step = time.monotonic(), 0.0, loop.steps

@@ -55,7 +55,7 @@ def check_device(device: str) -> Iterator[Finding]:
 def _compare(kind: str, settings: dict[str, Any], device: str) -> Finding:
     start = time.monotonic()
     try:
-        expected, first, second = (_move(settings | {"device": one}) for one in ("cpu", device, device))
+        expected, first, second = (_weight_change(settings | {"device": one}) for one in ("cpu", device, device))
     except (tf.errors.OpError, RunError) as error:
         return Finding("problem", f"{kind}: it failed. {str(getattr(error, 'message', error)).strip()[-400:]}")
     distance = float(np.linalg.norm(first - expected) / np.linalg.norm(expected))
@@ -67,7 +67,7 @@ def _compare(kind: str, settings: dict[str, Any], device: str) -> Finding:
     return Finding("ok" if repeats and distance <= TOLERANCE else "problem", text)
 
 
-def _move(settings: dict[str, Any]) -> np.ndarray:
+def _weight_change(settings: dict[str, Any]) -> np.ndarray:
     """Return the change in the flat weights over the first updates."""
     with contextlib.closing(make_plan(resolve([Layer("the self-test", settings)])).build_loop()) as loop:
         before = loop.model.get_weights()

@@ -22,9 +22,9 @@ from graphrl.core.errors import InputError, RunError
 from graphrl.core.specs import SMALLEST_IMAGE_SIDE, Specs, image_layout
 from graphrl.data.exploration import uniform_actions
 from graphrl.envs.source import EnvFunction, EnvSource
-from graphrl.envs.spaces import read_specs, stacked
+from graphrl.envs.spaces import read_specs, stacked_space
 from graphrl.envs.vector import VectorEnv, make_vector_env
-from graphrl.envs.vector.backends import describe, resolved
+from graphrl.envs.vector.backends import describe, resolve_backend
 from graphrl.envs.vector.batch import MAX_REPLAY_SECONDS
 from graphrl.training.determinism_check import STEPS, check_determinism
 
@@ -64,7 +64,7 @@ class _RandomPlay:
 def check_env(layers: Sequence[Layer], function: EnvFunction | None = None) -> list[Finding]:
     if other := [key for layer in layers for key in layer.values if key.partition(".")[0] not in _ENV_KEYS]:
         raise InputError(f"{other[0]} is not a setting of the environment. These are: {', '.join(_ENV_KEYS)}.")
-    source = resolved(EnvSource.for_training(build(OnlineSettings, layers), function))
+    source = resolve_backend(EnvSource.for_training(build(OnlineSettings, layers), function))
     specs, findings = read_specs(source), list[Finding]()
     try:
         findings += _check_spaces(source, specs)
@@ -83,9 +83,9 @@ def _check_spaces(source: EnvSource, specs: Specs) -> list[Finding]:
     observation_space, action_space, limit = describe(source)
     findings = [
         Finding("ok", f"Back end: {source.backend}"),
-        Finding("ok", f"Observations: {_abbreviate(stacked(observation_space, source))}"),
+        Finding("ok", f"Observations: {_abbreviate(stacked_space(observation_space, source))}"),
         Finding("ok", f"Actions: {_abbreviate(action_space)}"),
-        Finding("ok", f"Algorithms that fit: {', '.join(registry.fitting(specs.action))}"),
+        Finding("ok", f"Algorithms that fit: {', '.join(registry.compatible_algorithms(specs.action))}"),
         Finding("ok", f"Time limit: {limit:,} steps" if limit else "Time limit: none, unless it has its own"),
     ]
     if specs.action.kind == "Box" and not specs.action.bounded:
@@ -103,7 +103,7 @@ def _play_randomly(source: EnvSource, specs: Specs) -> _RandomPlay:
     play, deadline = _RandomPlay(), time.monotonic() + MAX_SECONDS
 
     def open_env(checked_steps: int) -> contextlib.closing[VectorEnv]:
-        checked, seeds = dataclasses.replace(source, watched_steps=checked_steps), [seeding.stream(0, "check")]
+        checked, seeds = dataclasses.replace(source, checked_steps=checked_steps), [seeding.stream(0, "check")]
         return contextlib.closing(make_vector_env(checked, specs, seeds, play.warnings.setdefault))
 
     with open_env(2 * MAX_STEPS + 1) as envs:
@@ -158,9 +158,9 @@ def _check_exactness(source: EnvSource, specs: Specs, steps: int) -> Iterator[Fi
         yield Finding("problem", determinism.inexact_reason)
         return
     yield Finding("ok", "A seed repeats the same episodes, so runs are reproducible.")
-    if determinism.carries_over and determinism.own_state:
+    if determinism.has_cross_episode_state and determinism.own_state:
         yield Finding("problem", "get_state omits some state, so a resume will not be exact. Return all that changes.")
-    elif determinism.carries_over:
+    elif determinism.has_cross_episode_state:
         fix = "Clear it in reset, or define get_state and set_state."
         yield Finding("problem", f"Some state carries over between episodes, so a resume will not be exact. {fix}")
     else:

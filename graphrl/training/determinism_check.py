@@ -20,11 +20,11 @@ from graphrl.core.errors import ConstructionError, InputError, last_line
 from graphrl.core.specs import ObsPart, Specs
 from graphrl.core.state import State
 from graphrl.data.exploration import uniform_actions
-from graphrl.envs.gym_compat.adapted import has_own_state, outline
-from graphrl.envs.gym_compat.standalone.adapter import layers
-from graphrl.envs.making import generators_of
+from graphrl.envs.construction import find_shared_rngs
+from graphrl.envs.gym_compat.compat_env import has_own_state, inspect_env
+from graphrl.envs.gym_compat.standalone.introspection import wrapper_chain
 from graphrl.envs.observations import warning_once
-from graphrl.envs.process import call_apart
+from graphrl.envs.process import call_in_subprocess
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector import VectorEnv, make_vector_env
 from graphrl.store import archive
@@ -50,23 +50,23 @@ class DeterminismCheck:
     inexact_reason: str | None = None  # Why a run on it is not known to repeat.
     # Set if two cannot coexist: creating a second one fails, they share their state, or they are one object.
     single_instance: Literal["refused", "shared", "same"] | None = None
-    carries_over: bool = False  # Some state outlasts an episode, and cannot be restored in a new instance.
+    has_cross_episode_state: bool = False  # Some state outlasts an episode, and cannot be restored in a new instance.
     own_state: bool = False  # It defines get_state and set_state.
     fixed_generator: str | None = None  # The attribute that holds a random generator which ignores the seed.
     made_by_shared_generator: bool = False  # Its constructor draws from a module-level generator.
-    whole_images: frozenset[str] = frozenset()  # The observations that look like frame stacks, but are not.
+    unstacked_images: frozenset[str] = frozenset()  # The observations that look like frame stacks, but are not.
     conditions: dict[str, Any] = field(default_factory=dict)  # Versions and a fingerprint, for the manifest.
     warnings: dict[str, str] = field(default_factory=dict)  # By topic.
 
 
 def check_before_training(source: EnvSource, specs: Specs, s: OnlineSettings) -> DeterminismCheck:
     """Run the check, log its warnings, and raise if the environment cannot work with these settings."""
-    if not (source.foreign or source.kwargs):  # gymnasium's own environments are known to behave.
+    if not (source.has_user_code or source.kwargs):  # gymnasium's own environments are known to behave.
         return DeterminismCheck()
     check = functools.partial(check_determinism, source, specs, STEPS if source.restorable else 0)
     in_subprocess = source.processes or s.uses_ray  # Where training would survive a crash or a hang, so must this.
     try:
-        result = call_apart(source.name, check, s.worker_timeout) if in_subprocess else check()
+        result = call_in_subprocess(source.name, check, s.worker_timeout) if in_subprocess else check()
     except Exception as error:  # If training hits the same error, it reports it with more context.
         if isinstance(error, InputError) and not isinstance(error, ConstructionError):
             raise
@@ -105,11 +105,11 @@ def check_determinism(source: EnvSource, specs: Specs, steps: int) -> Determinis
             return open_envs.enter_context(contextlib.closing(envs))
 
         first = open_env()
-        about_first, result.own_state = outline(first.env), has_own_state(first.env) and source.frame_stack == 1
+        about_first, result.own_state = inspect_env(first.env), has_own_state(first.env) and source.frame_stack == 1
         result.conditions = {f"env_python's {name}": v for name, v in about_first.get("versions", {}).items()}
         observations, rngs_before = [first.obs], _instance_rng_states(source, first)
         trace = _trace(first, actions, observations=observations)
-        result.whole_images = _whole_images(specs, source, observations)
+        result.unstacked_images = _whole_images(specs, source, observations)
         rngs_after = _instance_rng_states(source, first)
         used_rngs = {name: state for name, state in rngs_before.items() if rngs_after.get(name) != state}
         snapshot = _snapshot(first, actions)
@@ -124,7 +124,7 @@ def check_determinism(source: EnvSource, specs: Specs, steps: int) -> Determinis
             if _innermost(second) is _innermost(first):
                 result.single_instance = "same"
             else:
-                about_second = outline(second.env)
+                about_second = inspect_env(second.env)
                 result.single_instance = "shared"  # Unless it repeats the trace beside the first.
                 with contextlib.suppress(Exception):
                     if _trace(second, actions, beside=first) == trace:
@@ -134,7 +134,7 @@ def check_determinism(source: EnvSource, specs: Specs, steps: int) -> Determinis
 
         if result.single_instance:  # Try again, with no other instance open.
             second = open_env()
-            about_second = outline(second.env)
+            about_second = inspect_env(second.env)
             if _trace(second, actions) != trace:
                 result.inexact_reason = UNREPEATABLE
                 if result.single_instance == "shared":  # The first instance was not the cause.
@@ -143,7 +143,7 @@ def check_determinism(source: EnvSource, specs: Specs, steps: int) -> Determinis
         if result.inexact_reason or not steps:
             return dataclasses.replace(result, inexact_reason=result.inexact_reason or _NOT_CHECKED)
 
-        result.carries_over = snapshot is None or not _restores(open_env(), actions, *snapshot)
+        result.has_cross_episode_state = snapshot is None or not _restores(open_env(), actions, *snapshot)
         if used_rngs and not result.single_instance:
             reseeded = _instance_rng_states(source, open_env(seed=1))
             result.fixed_generator = next((name for name in used_rngs if reseeded.get(name) == used_rngs[name]), None)
@@ -210,21 +210,21 @@ def _whole_images(specs: Specs, source: EnvSource, observations: list[Any]) -> f
 
 def _module_rng_states(source: EnvSource, envs: VectorEnv) -> list[bytes]:
     """Return the states of the module-level generators, as a constructor would find them."""
-    global_rngs.give_back()
-    return [pickle.dumps(global_rngs.state_of(rng)) for rng in generators_of(source, envs.env)]
+    global_rngs.release()
+    return [pickle.dumps(global_rngs.generator_state(rng)) for rng in find_shared_rngs(source, envs.env)]
 
 
 def _instance_rng_states(source: EnvSource, envs: VectorEnv) -> dict[str, bytes]:
     """Return the states of the generators in the environment and its wrappers, except those that graphrl seeds."""
-    seeded = {id(rng) for rng in generators_of(source, envs.env)}
+    seeded = {id(rng) for rng in find_shared_rngs(source, envs.env)}
     return {
-        f"self.{name}": pickle.dumps(global_rngs.state_of(value))
-        for layer in (*layers(envs.env), _innermost(envs))
+        f"self.{name}": pickle.dumps(global_rngs.generator_state(value))
+        for layer in (*wrapper_chain(envs.env), _innermost(envs))
         for name, value in getattr(layer, "__dict__", {}).items()
-        if type(value) in global_rngs.KINDS and name != "_np_random" and id(value) not in seeded
+        if type(value) in global_rngs.GENERATOR_TYPES and name != "_np_random" and id(value) not in seeded
     }
 
 
 def _innermost(envs: VectorEnv) -> Any:
-    inner = layers(envs.env)[-1]
+    inner = wrapper_chain(envs.env)[-1]
     return getattr(inner, "unwrapped", inner)

@@ -22,7 +22,7 @@ from graphrl.loops.base import Loop, StoppedError, next_multiple
 from graphrl.loops.evaluator import Evaluator
 from graphrl.store import archive, files
 from graphrl.store.folder import RunFolder
-from graphrl.store.results import Run, Status, summary_of
+from graphrl.store.results import Run, Status, to_summary
 from graphrl.training.audit import Audit
 from graphrl.training.callback import Callback, overriding
 from graphrl.training.plan import Plan
@@ -66,19 +66,19 @@ class Driver(Stateful):
             self._loop.set_state(checkpoint)
             self.set_state(checkpoint["driver"])
             if self._loop.steps < self._settings.total_timesteps:
-                self._folder.checkpoints.undo_pause()
+                self._folder.checkpoints.discard_best_from_pause()
         self._last_saved = (self._loop.steps, self._evaluated_at) if checkpoint else None
         self._recorder.open(checkpoint["recorder"] if checkpoint else None, self._evaluated_at)
         _, arrays = archive.split(self._checkpoint(replay=False))  # Fails early on state that cannot be saved.
         size = sum(array.nbytes for array in arrays.values()) + self._loop.replay_bytes()
-        self._folder.checkpoints.make_room(size, self._settings.keep_checkpoints)
+        self._folder.checkpoints.check_disk_space(size, self._settings.keep_checkpoints)
 
     def run(self, stop_at: int | None) -> Run:
         """Train until `stop_at`, the end, a signal or an error, and write the summary in every case."""
         loop, total = self._loop, self._settings.total_timesteps
         last_step = min(stop_at or total, total)
         status: Status = "failed"
-        loop.stop_asked = lambda: bool(self.signals.received)
+        loop.stop_requested = lambda: bool(self.signals.received)
         self._config, start_time = read_file(self._folder.config), time.monotonic()
         with self.signals, contextlib.closing(self._recorder):
             self._record_inexact()
@@ -108,8 +108,8 @@ class Driver(Stateful):
                 run = self._write_summary(status)
                 for callback in self._callbacks:
                     callback.on_end(run)
-        if advice := loop.advice(time.monotonic() - start_time):
-            log.warning("%s", advice)
+        if performance_hint := loop.performance_hint(time.monotonic() - start_time):
+            log.warning("%s", performance_hint)
         return run
 
     def _train_and_save(self, last_step: int) -> Status:
@@ -154,7 +154,7 @@ class Driver(Stateful):
         eval_freq = self._plan.evaluation.freq if self._plan.evaluation else 0
         while True:
             if loop.steps >= next_due or time.monotonic() >= next_tick:  # Most boundaries cost only this line.
-                global_rngs.give_back()
+                global_rngs.release()
                 log_step = min(next_multiple(recorder.logged_at, s.log_freq), s.total_timesteps)
                 if loop.steps >= log_step and loop.steps > recorder.logged_at:
                     self._log()
@@ -175,7 +175,7 @@ class Driver(Stateful):
                         callback.on_tick(loop.steps, recorder.recent_return)
                 loop.model.clock.lap("other")
                 next_due = min(last_step, save_step, *(next_multiple(loop.steps, f) for f in (s.log_freq, eval_freq)))
-                loop.horizon, loop.stops_at_episodes = next_due, bool(self._episode_callbacks)
+                loop.next_event_step, loop.return_on_episode_end = next_due, bool(self._episode_callbacks)
             if self.signals.received:
                 raise StoppedError
             self._at_boundary = False
@@ -184,7 +184,7 @@ class Driver(Stateful):
             if episodes:
                 recorder.record_episodes(episodes)
                 for callback, episode in itertools.product(self._episode_callbacks, episodes):
-                    global_rngs.give_back()
+                    global_rngs.release()
                     if callback.on_episode(episode.step, episode.score, episode.length):
                         self._pause_requested, next_due = True, 0
             if loop.inexact:
@@ -256,7 +256,7 @@ class Driver(Stateful):
         if self._plan.determinism.single_instance:
             self._loop.reclaim_envs()
             self._at_boundary = True
-            global_rngs.give_back()
+            global_rngs.release()
             if self._loop.steps >= self._settings.total_timesteps:  # Nothing more will be trained.
                 self._loop.inexact.clear()
             self._record_inexact()
@@ -284,7 +284,7 @@ class Driver(Stateful):
             raise RunError("The last update made weights NaN or infinite. Lower learning_rate or set max_grad_norm.")
 
     def _write_summary(self, status: Status) -> Run:
-        global_rngs.give_back()
+        global_rngs.release()
         loop, recorder, (mean, std) = self._loop, self._recorder, self._last_evaluation
         sha256 = None if status in ("running", "failed") else loop.model.weights_sha256()
         loop.model.clock.lap("other")
@@ -296,7 +296,7 @@ class Driver(Stateful):
             success_rate=recorder.success_rate, eval_success_rate=self._last_success_rate,
         )  # fmt: skip
         try:
-            self._folder.write_summary(summary_of(run))
+            self._folder.write_summary(to_summary(run))
         except OSError:
             if status != "failed":  # On a full disk, this must not hide the first error.
                 raise

@@ -34,7 +34,7 @@ class ExtraColumns:
             self._info_keys.update(map(str, info))
         columns = {key: info[key] for key in (SUCCESS, *self.keys) if key in info}
         for callback in self._episode_callbacks:
-            global_rngs.give_back()
+            global_rngs.release()
             columns |= _check_columns(callback, callback.episode_columns(info), EPISODE_COLUMNS)
         return {name: _to_cell(value) for name, value in columns.items()}
 

@@ -66,7 +66,7 @@ def start(
         return _run(folder, _write_initial_files(folder, plan, tuned=True), None, stop_at, callbacks)
 
 
-def lay_out(settings: Settings, out: PathLike) -> None:
+def create_unstarted_run(settings: Settings, out: PathLike) -> None:
     """Create the folder of a run at step 0, which `resume` can start on any machine.
 
     This does not load TensorFlow. The machine that trains chooses the learner path and the thread counts.
@@ -80,7 +80,7 @@ def _write_initial_files(folder: RunFolder, plan: Plan[Settings], *, tuned: bool
     origins = requeue.origins(plan.settings)
     plan = dataclasses.replace(plan, settings=warm_start.copy_weights_into_run(plan.settings, folder))
     plan = plan.tuned() if tuned else plan
-    folder.begin(plan.settings, plan.determinism.conditions, origins=origins, specs=plan.specs.plain())
+    folder.initialize(plan.settings, plan.determinism.conditions, origins=origins, specs=plan.specs.plain())
     return plan
 
 
@@ -106,7 +106,7 @@ def resume(
             )
         step = checkpoint["steps"] if checkpoint else 0
         _check_stop_at(stop_at, 0 if allow_past_stop else step)
-        saved = registry.stored_settings(folder.config_of(checkpoint or {}))
+        saved = registry.stored_settings(folder.checkpoint_config(checkpoint or {}))
         settings = amend(saved, changes, step, edited=registry.stored_settings(folder.read_config()))
         plan = make_plan(settings, env_function, address, rules=folder.input_rules)
         trust.remember(named_files.code_names(plan.settings.plain()))
@@ -165,7 +165,7 @@ def _run(
         loop.inexact += inexact_reasons
         _update_manifest(folder, plan, loop, resumed=resumed)
         run = driver.run(stop_at)
-    driver.signals.pass_on()
+    driver.signals.exit_if_signalled()
     return run
 
 

@@ -22,8 +22,8 @@ from graphrl.data.replay import item_bytes
 from graphrl.distributed.apex import FreeRunningLoop, PipelinedLoop
 from graphrl.distributed.rollouts import GradientAveragingLoop, RolloutWorkersLoop
 from graphrl.envs.source import EnvFunction, EnvSource
-from graphrl.envs.spaces import check_spaces, read_specs, specs_of
-from graphrl.envs.vector.backends import resolved
+from graphrl.envs.spaces import check_spaces, read_specs, specs_from_spaces
+from graphrl.envs.vector.backends import resolve_backend
 from graphrl.graph.objective import DataKind
 from graphrl.loops.base import Loop
 from graphrl.loops.frame_pairs import Frames
@@ -31,12 +31,12 @@ from graphrl.loops.frames import FrameLoop
 from graphrl.loops.offline import OfflineLoop
 from graphrl.loops.replay import ReplayLoop
 from graphrl.loops.rollout import RolloutLoop
-from graphrl.loops.segment_recorder import Replayer
+from graphrl.loops.segment_recorder import SegmentReplayer
 from graphrl.runtime import devices
 from graphrl.runtime.model import Model
-from graphrl.runtime.tuning import Tuner
+from graphrl.runtime.tuning import PerformanceTuner
 from graphrl.store import manifest
-from graphrl.store.migrations import TODAY, InputRules
+from graphrl.store.migrations import CURRENT_RULES, InputRules
 from graphrl.training.audit import Audit
 from graphrl.training.callback import Callback
 from graphrl.training.determinism_check import (
@@ -69,6 +69,7 @@ class Plan(ABC, Generic[S]):
     specs: ObsSpecs
     evaluation: EvaluationPlan | None
     determinism: DeterminismCheck  # Of the training environment, if there is one.
+    device: str = dataclasses.field(default="", kw_only=True)  # The learner's, once `tuned` has chosen it.
 
     @classmethod
     @abstractmethod
@@ -78,15 +79,13 @@ class Plan(ABC, Generic[S]):
     def build_loop(self) -> Loop: ...
 
     def tuned(self) -> Self:
-        """Return the plan with its learner path and thread counts chosen. This may load TensorFlow."""
-        return dataclasses.replace(self, settings=self._tuner().settings())
-
-    def _tuner(self) -> Tuner[S]:
-        return Tuner(registry.instance(self.settings, self.specs))
+        """Return the plan with its device, learner path and thread counts chosen. This may load TensorFlow."""
+        tuner = PerformanceTuner(registry.instance(self.settings, self.specs))
+        return dataclasses.replace(self, settings=tuner.settings(), device=tuner.device())
 
     def build_model(self) -> Model[Any]:
-        tuner = self._tuner()
-        return Model(registry.instance(tuner.settings(), self.specs), tuner.device())
+        plan = self if self.device else self.tuned()
+        return Model(registry.instance(plan.settings, plan.specs), plan.device)
 
     def conditions(self, loop: Loop) -> dict[str, Any]:
         """Return what the results depend on besides the settings, as the manifest records it."""
@@ -130,7 +129,9 @@ class OnlinePlan(Plan[Online]):
                 source.warned.add(f"small {part.name}")  # Silences the warning that a small image is flattened.
         determinism = check_before_training(source, specs, s)
         source = dataclasses.replace(
-            source, carries_over=determinism.carries_over, whole_images=determinism.whole_images
+            source,
+            has_cross_episode_state=determinism.has_cross_episode_state,
+            unstacked_images=determinism.unstacked_images,
         )
         return cls(s, specs, evaluation, determinism, source, address)
 
@@ -138,7 +139,7 @@ class OnlinePlan(Plan[Online]):
         if not (self.source.is_audited and loop.actor):
             return None
         s, single_instance = self.settings, bool(self.determinism.single_instance)
-        replayer = Replayer(self.source, loop.actor.specs, s.seed)
+        replayer = SegmentReplayer(self.source, loop.actor.specs, s.seed)
         return Audit(loop, replayer, single_instance=single_instance, may_crash=s.uses_ray or bool(s.env_processes))
 
 
@@ -157,7 +158,7 @@ class RolloutPlan(OnlinePlan[RolloutSettings]):
         steps = s.rollout_steps * (s.num_envs if self.address and s.averages_gradients else s.all_envs)
         # Each observation is held up to four times: in its step, stacked, as a next observation, and in an item.
         needed = 4 * steps * item_bytes(self.specs.obs_columns())
-        resources.require(needed, f"A rollout of {steps:,} steps", "Lower rollout_steps or num_envs.")
+        resources.require_memory(needed, f"A rollout of {steps:,} steps", "Lower rollout_steps or num_envs.")
 
     def build_loop(self) -> Loop:
         if not self.settings.workers:
@@ -178,7 +179,7 @@ class DatasetPlan(Plan[OfflineSettings]):
             raise InputError(f"{s.algo} learns from a dataset. Pass one with --dataset (see collect).")
         specs = _fit_specs(s, read_specs(EnvSource.for_evaluation(s, env_function))) if s.has_eval_env else None
         if rules.strict and not specs and (recorded := dataset_files.minari_spaces(s.dataset)):
-            specs = specs_of(*recorded)
+            specs = specs_from_spaces(*recorded)
         dataset = Dataset(s.dataset, specs, functools.partial(_fit_specs, s), rules=rules)
         return cls(s, dataset.specs, _plan_evaluation(s, env_function, rules, set()), DeterminismCheck(), dataset)
 
@@ -199,7 +200,7 @@ class FramesPlan(Plan[FrameSettings]):
             source = _training_source(s, env_function, rules)
             s, specs = dataclasses.replace(s, env_backend=source.backend), read_specs(source)
             frames = Frames.from_play(source, specs, s.frames, seeding.stream(s.seed, "frames"))
-            if source.foreign:  # A resumed run gathers the frames again, so they must come out the same.
+            if source.has_user_code:  # A resumed run gathers the frames again, so they must come out the same.
                 determinism = check_determinism(dataclasses.replace(source, restorable=True), specs, STEPS)
                 again = Frames.from_play(source, specs, s.frames, seeding.stream(s.seed, "frames"))
                 if not determinism.inexact_reason and not np.array_equal(again.images, frames.images):
@@ -226,7 +227,7 @@ def make_plan(
     env_function: EnvFunction | None = None,
     address: str | None = None,
     *,
-    rules: InputRules = TODAY,
+    rules: InputRules = CURRENT_RULES,
 ) -> Plan[Settings]:
     """Return the plan for these settings, or raise if they do not fit the environment or the data."""
     if address and not settings.uses_ray:
@@ -239,7 +240,7 @@ def make_plan(
 
 
 def _training_source(s: Settings, env_function: EnvFunction | None, rules: InputRules) -> EnvSource:
-    return dataclasses.replace(resolved(EnvSource.for_training(s, env_function)), strict=rules.strict)
+    return dataclasses.replace(resolve_backend(EnvSource.for_training(s, env_function)), strict=rules.strict)
 
 
 def _plan_evaluation(
@@ -247,7 +248,7 @@ def _plan_evaluation(
 ) -> EvaluationPlan | None:
     if not s.evaluates:
         return None
-    source = resolved(EnvSource.for_evaluation(s, env_function))
+    source = resolve_backend(EnvSource.for_evaluation(s, env_function))
     return EvaluationPlan(dataclasses.replace(source, warned=warned, strict=rules.strict), s.eval_freq, s.eval_episodes)
 
 
@@ -265,7 +266,7 @@ def _fit_specs(settings: AgentSettings, specs: Specs) -> Specs:
         if settings.normalize_obs and not any(part.kind == "real" for part in specs.obs):
             raise InputError("normalize_obs has no effect when all observations are images or categories. Turn it off.")
         return dataclasses.replace(specs, action=action.for_agent(unit=algorithm.unit_actions))
-    others = registry.fitting(action)
+    others = registry.compatible_algorithms(action)
     instead = f"These fit: {', '.join(others)}." if others else "No built-in algorithm fits."
     if action.kind in algorithm.action_kinds:
         raise InputError(

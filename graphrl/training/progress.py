@@ -21,7 +21,7 @@ _BLANK = {"text/plain": ""}
 tqdm.set_lock(threading.RLock())  # The default lock is a multiprocessing one, which starts a process on Python 3.14.
 
 
-def say(line: str) -> None:
+def print_line(line: str) -> None:
     """Print a line above the bar. A closed pipe or terminal discards the output, and does not end the run."""
     try:
         tqdm.write(line)
@@ -64,7 +64,7 @@ class ProgressDisplay(Callback):
     """Shows a bar in a terminal or a notebook, and prints an occasional line anywhere else."""
 
     def on_start(self, path: Path, settings: Settings, step: int, last_step: int) -> None:
-        say(
+        print_line(
             f"{'Resuming' if step else 'Training'} {settings.algo.rpartition(':')[2]} on {settings.data_source} "
             f"with seed {settings.seed}, from step {step:,} to {last_step:,}, in {path}",
         )
@@ -87,21 +87,25 @@ class ProgressDisplay(Callback):
             self._bar.show(step, line)
         elif now - self._printed_at >= LINE_SECONDS:
             self._printed_at = now
-            say(line)
+            print_line(line)
 
     def on_evaluation(self, evaluation: Evaluation) -> None:
         score = f"{evaluation.mean:.1f} +/- {evaluation.std:.1f}"
         success = "" if evaluation.success_rate is None else f", success rate {evaluation.success_rate:.0%}"
-        say(f"step {evaluation.step:,}: evaluation return {score} over {len(evaluation.returns)} episodes{success}")
+        print_line(
+            f"step {evaluation.step:,}: evaluation return {score} over {len(evaluation.returns)} episodes{success}"
+        )
 
     def on_end(self, run: Run) -> None:
         if self._bar is not None:
             self._bar.close()
         if run.status != "failed":
             duration = tqdm.format_interval(run.wall_time)
-            say(f"{run.status.capitalize()} at step {run.steps:,}, after {run.updates:,} updates and {duration}.")
+            print_line(
+                f"{run.status.capitalize()} at step {run.steps:,}, after {run.updates:,} updates and {duration}."
+            )
             total = sum(run.seconds.values())
-            say("Time: " + ", ".join(f"{phase} {t / total:.0%}" for phase, t in run.seconds.items() if t))
+            print_line("Time: " + ", ".join(f"{phase} {t / total:.0%}" for phase, t in run.seconds.items() if t))
             if run.status == "finished" and not run.updates:
-                say("The run ended before its first update, so the agent is untrained. Pass a larger -n.")
-            say(f"The results are in {run.path}")
+                print_line("The run ended before its first update, so the agent is untrained. Pass a larger -n.")
+            print_line(f"The results are in {run.path}")

@@ -13,7 +13,7 @@ from graphrl.core.errors import InputError
 from graphrl.core.state import State, Stateful
 from graphrl.loops.base import Loop
 from graphrl.loops.collector import Episode
-from graphrl.store.logs import Log, spelled
+from graphrl.store.logs import Log, escape_cell
 from graphrl.store.results import Evaluation
 from graphrl.store.tensorboard import TensorBoardWriter
 from graphrl.training.callback import Callback
@@ -167,5 +167,5 @@ class Recorder(Stateful):
 
 
 def _episode_row(step: int, score: float, length: int, extra: dict[str, Cell]) -> dict[str, Cell]:
-    escaped = {name: spelled(cell) if isinstance(cell, str) else cell for name, cell in extra.items()}
+    escaped = {name: escape_cell(cell) if isinstance(cell, str) else cell for name, cell in extra.items()}
     return {"step": step, "return": score, "length": length, **escaped}

@@ -40,7 +40,7 @@ def refuse_other_settings(folder: RunFolder, settings: Settings) -> None:
 def origins(settings: Settings) -> dict[str, str]:
     """Return the absolute paths of the code and weights that a run copies into its folder, by setting."""
     values = _with_absolute_paths(settings)
-    paths = named_files.given(values, Flag.WEIGHTS)
+    paths = named_files.with_flag(values, Flag.WEIGHTS)
 
     def add_file(place: str, name: Any) -> None:
         if references.split_file(name):
@@ -63,5 +63,5 @@ def _comparable(settings: Settings, keep_fingerprints: bool) -> dict[str, Any]:
         return name if keep_fingerprints else name.partition("#")[0]
 
     values = named_files.map_code(_with_absolute_paths(settings), without_folder)
-    values |= dict.fromkeys(named_files.given(values, Flag.WEIGHTS), "given")
+    values |= dict.fromkeys(named_files.with_flag(values, Flag.WEIGHTS), "given")
     return json.loads(json.dumps(values))

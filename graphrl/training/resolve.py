@@ -12,7 +12,7 @@ from graphrl.algorithms import registry
 from graphrl.config import foreign_names, named_files
 from graphrl.config.fields import Flag, fields_of
 from graphrl.config.layers import Layer, build
-from graphrl.config.presets import automatic_layers, only_watching, presets, take_standalone, unfold
+from graphrl.config.presets import automatic_layers, expand_switches, monitoring_only, pop_standalone, presets
 from graphrl.config.settings import Settings
 from graphrl.config.training import common_keys
 from graphrl.core.errors import InputError, suggestion
@@ -35,9 +35,9 @@ def resolve(
     arguments = layers
     from_config = [] if config is None else [_config_layer(os.fspath(config), _last_value(layers, "algo"))]
     from_runs = [layer for layer in from_config if _belongs_to_a_run(Path(layer.origin))]
-    standalone = any(map(take_standalone, from_config))
+    standalone = any(map(pop_standalone, from_config))
     switches = [key for key in common_keys(Flag.SWITCH) if _last_value([*from_config, *layers], key) not in _OFF]
-    layers = [*(part for layer in from_config for part in unfold(layer, switches)), *layers]
+    layers = [*(part for layer in from_config for part in expand_switches(layer, switches)), *layers]
     imported = _imported_agent_layers(layers)
     algo = _last_value([*imported, *layers], "algo")
     if registry.POLICY_ONLY in (algo, _last_value(imported, "algo")):
@@ -53,7 +53,7 @@ def resolve(
     env = _last_value([*imported, *layers], "env") or fields_of(cls)["env"].default
     automatic = automatic_layers(algo, env, switches)
     if standalone:
-        automatic = [only_watching(layer) for layer in automatic]
+        automatic = [monitoring_only(layer) for layer in automatic]
     imported = [_inherited_part(layer, algo, fields_of(cls)) for layer in imported]
     settings = build(cls, [*filter(None, [under]), *automatic, *imported, *layers, Layer("--algo", {"algo": algo})])
     for layer in (*imported, *from_runs):
@@ -113,9 +113,9 @@ def _config_layer(config: str, algo: str | None) -> Layer:
         layer.values.pop("preset_for", None)  # So that a copy of a preset is a valid config.
         entries = (layer.values, *layer.values.values())
         if any(isinstance(entry, dict) and {"n_timesteps", "policy"} & entry.keys() for entry in entries):
-            raise InputError(f"{path} holds the hyperparameters of an RL Zoo. {foreign_names.TRANSLATE}")
+            raise InputError(f"{path} holds the hyperparameters of an RL Zoo. {foreign_names.TRANSLATE_HINT}")
         return layer
-    shipped = {preset.name: preset for name in registry.NAMED for preset in presets(name)}
+    shipped = {preset.name: preset for name in registry.BY_NAME for preset in presets(name)}
     for name in (config.lower(), f"{algo}/{config}".lower()):
         if name in shipped:
             return shipped[name].layer

@@ -41,7 +41,7 @@ class StopSignals:
         for number, handler in self._previous_handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
-    def pass_on(self) -> None:
+    def exit_if_signalled(self) -> None:
         """Exit as the received signal would have, if there was one."""
         if self.received == signal.SIGINT:
             raise KeyboardInterrupt

@@ -16,7 +16,7 @@ from graphrl.graph.observations import normalizer_scope
 from graphrl.loops.base import Loop
 from graphrl.store import archive
 from graphrl.store.folder import RunFolder, weights_copy
-from graphrl.store.pretrained import read_trained
+from graphrl.store.pretrained import read_pretrained
 
 ASSUMED_COUNT = 100_000  # The sample count for a normalizer of which only the mean and deviation were stored.
 
@@ -24,16 +24,16 @@ ASSUMED_COUNT = 100_000  # The sample count for a normalizer of which only the m
 def copy_weights_into_run(settings: Settings, folder: RunFolder) -> Settings:
     """Copy the weights that the settings name into the run's folder, and return settings that name the copies."""
     copies: dict[str, Any] = {}
-    for key, name in named_files.given(settings.plain(), Flag.WEIGHTS).items():
+    for key, name in named_files.with_flag(settings.plain(), Flag.WEIGHTS).items():
         copies[key] = str(folder.path / weights_copy(key))
-        archive.write(Path(copies[key]), read_trained(name))
+        archive.write(Path(copies[key]), read_pretrained(name))
     return dataclasses.replace(settings, **copies)
 
 
 def apply(loop: Loop) -> None:
     """Load the weights of `init_from`, and the encoders' frozen weights, into a loop at step 0."""
     if loop.model.settings.init_from:
-        _load_initial_weights(loop, read_trained(loop.model.settings.init_from))
+        _load_initial_weights(loop, read_pretrained(loop.model.settings.init_from))
     for scope, weights in loop.model.algorithm.frozen_weights().items():
         if not weights:
             continue
@@ -65,4 +65,4 @@ def _load_initial_weights(loop: Loop, state: State) -> None:
         return
     for name in loop.normalizer.moments:
         mean, std = (weights[f"{normalizer_scope(name)}/{part}"] for part in ("mean", "std"))
-        loop.normalizer.moments[name] = Moments.of(mean, std, ASSUMED_COUNT)
+        loop.normalizer.moments[name] = Moments.from_mean_std(mean, std, ASSUMED_COUNT)

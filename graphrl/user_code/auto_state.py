@@ -15,7 +15,7 @@ from graphrl.core.specs import ActionSpec, ObsPart
 from graphrl.core.state import State, Stateful, capture, restore
 
 _SCALAR_TYPES = (bool, int, float, str, bytes, type(None))
-_DATA_TYPES = (int, float, str, tuple, list, dict, set, deque, np.ndarray, *global_rngs.KINDS)
+_DATA_TYPES = (int, float, str, tuple, list, dict, set, deque, np.ndarray, *global_rngs.GENERATOR_TYPES)
 _BIT_GENERATORS = {cls.__name__: cls for cls in np.random.BitGenerator.__subclasses__()}
 
 
@@ -115,8 +115,8 @@ class AutoState(Stateful):
             return "deque", [value.maxlen, [self._encode(item) for item in value]]
         if value is self._rng:
             return "lent", None  # The stored tag for the owner's generator.
-        if kind in global_rngs.KINDS:
-            return kind.__name__, global_rngs.state_of(value)
+        if kind in global_rngs.GENERATOR_TYPES:
+            return kind.__name__, global_rngs.generator_state(value)
         raise TypeError(kind)
 
     def _decode(self, kind: str, content: Any) -> Any:
@@ -159,8 +159,8 @@ def _assign_in_place(live: Any, value: Any) -> bool:
         case dict():
             live.clear()
             live.update(value)
-        case _ if isinstance(live, global_rngs.KINDS):
-            global_rngs.set_generator_state(live, global_rngs.state_of(value))
+        case _ if isinstance(live, global_rngs.GENERATOR_TYPES):
+            global_rngs.set_generator_state(live, global_rngs.generator_state(value))
         case _:
             return False
     return True

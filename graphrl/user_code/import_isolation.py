@@ -10,9 +10,8 @@ import functools
 import importlib
 import importlib.abc
 import importlib.machinery
-import os
 import pkgutil
-import site
+import re
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -24,6 +23,8 @@ from typing import Any
 from graphrl.user_code import snapshots
 
 USER_PREFIX = "graphrl_user_"  # The prefix of the module name that a user's FILE.py is imported under.
+_STDLIB = re.escape(str(Path(sysconfig.get_path("stdlib")).resolve()))
+_INSTALLED = re.compile(rf"({_STDLIB}|.*[/\\](site|dist)-packages)[/\\]")
 
 
 @dataclass
@@ -54,7 +55,7 @@ _folders: dict[Path, _CodeFolder] = {}
 def register(file: Path) -> None:
     """Record the modules beside a user's file. Call this before the file is imported."""
     folder = _folders.setdefault(file.parent, _CodeFolder(file.parent))
-    for path in snapshots.modules_of(file, imported=False) - {file}:
+    for path in snapshots.local_modules(file, imported=False) - {file}:
         folder.sources.setdefault(path, path.read_bytes())
     folder.names = {found.name for found in pkgutil.iter_modules([str(folder.path)])} - {"graphrl"}
     folder.names |= {path.relative_to(folder.path).parts[0].removesuffix(".py") for path in folder.sources}
@@ -76,7 +77,7 @@ def forget_if_edited(location: Path) -> None:
 
 
 @contextlib.contextmanager
-def inside(file: str | Path | None) -> Iterator[None]:
+def local_imports(file: str | Path | None) -> Iterator[None]:
     """Make imports resolve to the modules beside `file`, if it is in a registered folder.
 
     They stay in `sys.modules` afterwards, except where they displaced the calling program's own modules.
@@ -116,15 +117,8 @@ def hiding_conflicts(files: Iterable[Path]) -> Iterator[bool]:
 
 
 def is_installed(path: str | Path) -> bool:
-    """Return whether the path is in the standard library or in site-packages."""
-    return str(path).startswith(_installation_prefixes())
-
-
-@functools.cache
-def _installation_prefixes() -> tuple[str, ...]:
-    folders = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib")]
-    folders += [*site.getsitepackages(), site.getusersitepackages()]
-    return tuple(f"{Path(folder).resolve()}{os.sep}" for folder in folders)
+    """Return whether the path is in the standard library or in any site-packages folder."""
+    return bool(_INSTALLED.match(str(path)))
 
 
 def _conflicting_modules(folder: _CodeFolder) -> set[str]:
@@ -184,7 +178,7 @@ def importing(file: str, *names: str) -> contextlib.AbstractContextManager[None]
     folder = _folder_of(file)
     if folder is None or all(folder.is_active(name) for name in names):
         return contextlib.nullcontext()
-    return inside(file)
+    return local_imports(file)
 
 
 class _WrapLocalImports(ast.NodeTransformer):

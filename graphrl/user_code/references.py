@@ -33,7 +33,7 @@ def split_file(reference: object) -> tuple[Path, str] | None:
     return (Path(file).expanduser(), name) if file.endswith(".py") else None
 
 
-def located(reference: str) -> str:
+def to_absolute(reference: str) -> str:
     """Return the reference with the absolute path of the file that would be imported for it."""
     return f"{_resolve(parts[0])}:{parts[1]}" if (parts := split_file(reference)) else reference
 
@@ -91,9 +91,9 @@ def import_file(file: Path) -> ModuleType:
     except Exception as error:
         del sys.modules[name]
         cause = f"{type(error).__name__}: {str(error).rstrip('.')}"
-        if where := error_hints.place(error):
+        if where := error_hints.user_location(error):
             cause += f" ({where.removeprefix(f'{file}, ')})"
-        cure = error_hints.hint_for(error) or f"Fix the file.{snapshots.advice(error)}"
+        cure = error_hints.hint_for(error) or f"Fix the file.{snapshots.missing_file_hint(error)}"
         raise InputError(f"{file} does not import: {cause}. {cure}") from error
     return module
 
@@ -105,7 +105,7 @@ def spec_for(name: str, file: Path) -> importlib.machinery.ModuleSpec:
 
 
 @contextlib.contextmanager
-def under_its_own_name(module: ModuleType | None) -> Iterator[None]:
+def importable_by_stem(module: ModuleType | None) -> Iterator[None]:
     """Make a user's file importable by its stem inside the block, without executing it again."""
     name = Path(getattr(module, "__file__", "")).stem
     if module is None or name in sys.modules:
@@ -128,7 +128,7 @@ class _UserLoader(import_isolation.Loader):
     def exec_module(self, module: ModuleType) -> None:
         if is_entry_file := self.name.startswith(USER_PREFIX):
             import_isolation.register(Path(self.path).resolve())
-        with _importing_users_code(), import_isolation.inside(self.path if is_entry_file else None):
+        with _importing_users_code(), import_isolation.local_imports(self.path if is_entry_file else None):
             super().exec_module(module)
 
 

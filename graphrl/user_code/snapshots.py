@@ -14,7 +14,7 @@ ORIGIN = ".origin"  # The file in a snapshot that holds the path of the original
 _included: dict[Path, list[Path]] = {}  # By code folder: the files that its latest run included.
 
 
-def modules_of(file: Path, *, imported: bool = True) -> set[Path]:
+def local_modules(file: Path, *, imported: bool = True) -> set[Path]:
     """Return the file and the modules in its folder that it imports, directly or indirectly.
 
     With `imported`, any module of that folder that this process has loaded counts too, such as a dynamic import.
@@ -32,7 +32,7 @@ def modules_of(file: Path, *, imported: bool = True) -> set[Path]:
 
 def files_to_copy(file: Path) -> set[Path]:
     """Return an imported file with everything that must be copied or shipped along with it."""
-    return modules_of(file) | {path for path in _included.get(file.parent, ()) if path.is_file()}
+    return local_modules(file) | {path for path in _included.get(file.parent, ()) if path.is_file()}
 
 
 def matching(folder: Path, pattern: str) -> list[Path]:
@@ -87,7 +87,7 @@ def files_in(snapshot: Path) -> list[Path]:
     return sorted(p for p in snapshot.rglob("*") if p.is_file() and p.name != ORIGIN and "__pycache__" not in p.parts)
 
 
-def advice(error: BaseException) -> str:
+def missing_file_hint(error: BaseException) -> str:
     """Return a hint about `include_files` if user code failed on a missing file, or else ""."""
     if not isinstance(error, FileNotFoundError):
         return ""

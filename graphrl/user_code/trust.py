@@ -72,7 +72,7 @@ def _marker_path(key: str, name: str) -> Path:
         and (file := reference[0].resolve()).is_file()
     ):
         origin = snapshots.origin_of(file)
-        paths = snapshots.files_in(file.parent) if origin else sorted(snapshots.modules_of(file, imported=False))
+        paths = snapshots.files_in(file.parent) if origin else sorted(snapshots.local_modules(file, imported=False))
         contents = {str(path.relative_to(file.parent)): hashlib.sha256(path.read_bytes()).digest() for path in paths}
         parts = [str(origin or file.parent), bool(origin), file.name, reference[1], contents]
     folder = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share", "graphrl", "trusted").expanduser()

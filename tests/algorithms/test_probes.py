@@ -67,7 +67,7 @@ def test_the_policy_finds_both_ends_of_the_action_space(algo):
     )
     policy = learned(algo, "graphrl/MatchSign-v0", **settings)
     probe = gym.make("graphrl/MatchSign-v0", actions=SUITE[algo].actions).unwrapped
-    leans = [probe.lean(action) for action in policy.predict([[-1], [1]])[0]]
+    leans = [probe.action_position(action) for action in policy.predict([[-1], [1]])[0]]
     assert_allclose(leans, [-1, 1], atol=0.4 if algo == "sac" else 0.05)  # SAC keeps its entropy.
 
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import graphrl
 from graphrl.config.yaml_files import dump
 from graphrl.experiments import charts, recipes, report
-from graphrl.experiments.outcome import Outcome, SeedResult
+from graphrl.experiments.recipe_result import RecipeResult, SeedResult
 from graphrl.experiments.statistics import estimate
 
 import support
@@ -99,7 +99,7 @@ def test_a_reports_evaluation_scores_have_an_axis_of_their_own():
     (recipe,) = recipes.find(["zoo-ppo/cartpole"])
     seeds = [SeedResult(i, 9, 500.0, False, "", True, 1, "", {}, [[1, 10], [9, 20 + i]]) for i in range(3)]
     _, (axes,) = charts.panels(1)
-    report.draw(axes, Outcome(recipe, "", seeds))
+    report.draw(axes, RecipeResult(recipe, "", seeds))
     (scores,) = axes.child_axes
     assert (axes.get_ylabel(), scores.get_ylabel()) == ("training return", "score: evaluation return")
     assert max(np.max(line.get_ydata()) for line in axes.lines) == 22

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from training import fake_loop
 
 import graphrl
 from graphrl import extend
@@ -25,6 +24,7 @@ from graphrl.training.resolve import resolve
 from graphrl.user_code import notebooks, references
 
 import support
+from training import fake_loop
 
 PAGES = [*support.ROOT.glob("*.md"), *sorted((support.ROOT / "docs").rglob("*.md"))]
 PAGES = [page for page in PAGES if page.parent.name != "results"]

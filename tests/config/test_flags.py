@@ -29,7 +29,7 @@ EXPECTED = {
 @pytest.mark.parametrize("flag", EXPECTED, ids=lambda flag: flag.name)
 def test_exactly_these_settings_have_the_flag_in_every_algorithm(flag):
     assert set(common_keys(flag)) == EXPECTED[flag]
-    for name, algorithm in registry.NAMED.items():
+    for name, algorithm in registry.BY_NAME.items():
         cls = algorithm.settings_class
         assert set(keys_with(flag, cls)) == EXPECTED[flag] & fields_of(cls).keys(), name
 

@@ -133,7 +133,7 @@ def test_any_text_parses_or_raises_an_input_error(text):
 
 @pytest.mark.parametrize(
     "name",
-    [preset.name for algo in registry.NAMED for preset in presets(algo) if preset.envs or algo in registry.BUILT_IN],
+    [preset.name for algo in registry.BY_NAME for preset in presets(algo) if preset.envs or algo in registry.BUILT_IN],
 )
 def test_each_preset_resolves_and_survives_being_stored(name):
     settings = resolve([], name)

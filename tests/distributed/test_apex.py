@@ -99,5 +99,5 @@ def test_without_workers_too_the_last_environments_only_exploit():
     loop = support.plan("td3", **settings).build_loop()
     greedy = loop.actor.greedy(loop.collector.envs.obs)["action"]
     assert (loop.collector.step(0, 4).action == greedy).ravel().tolist() == [False, False, True, True]
-    with pytest.raises(InputError, match="a ladder needs 2"):
+    with pytest.raises(InputError, match="exploration_ladder needs 2"):
         support.plan("td3", **settings | {"exploit_envs": 3})

@@ -11,7 +11,7 @@ from graphrl.config.layers import Layer
 from graphrl.distributed.rollouts import split_minibatches, weighted_mean
 from graphrl.loops.rollout import make_learner
 from graphrl.runtime.actor import Actor
-from graphrl.runtime.learner import Place
+from graphrl.runtime.learner import ShardInfo
 from graphrl.training.resolve import resolve
 
 import support
@@ -61,7 +61,9 @@ def test_the_averaged_gradient_is_one_learners_on_the_joined_batch(workers, size
     model.start()
     batch = {name: column[rows] for name, column in items.items()}
     batch["advantage"] = (batch["advantage"] - batch["advantage"].mean()) / batch["advantage"].std()
-    expected = single.gradients(loop.model.get_weights(), batch, loop.steps, Place(0, np.arange(len(rows)), len(rows)))
+    expected = single.gradients(
+        loop.model.get_weights(), batch, loop.steps, ShardInfo(0, np.arange(len(rows)), len(rows))
+    )
 
     applied = []
     loop.learner.apply = lambda gradients, *_: applied.append(gradients) or gradients | {"weights": None}

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import graphrl
 from graphrl import RunError
 from graphrl.distributed.worker_pool import InProcessWorkerPool
-from graphrl.envs.vector.records import extended
+from graphrl.envs.vector.records import append_rows
 from graphrl.loops.base import StoppedError
 from graphrl.store.folder import RunFolder
 
@@ -65,5 +65,5 @@ def test_extending_any_earlier_array_changes_none_that_was_handed_out(moves):
     pairs = [(np.array([], np.int64), [])]
     for i, (back, count) in enumerate(moves):
         array, twin = pairs[max(-len(pairs), -1 - back)]
-        pairs.append((extended(array, np.full((count, 2), i)), twin + [[i, i]] * count))
+        pairs.append((append_rows(array, np.full((count, 2), i)), twin + [[i, i]] * count))
     assert all(array.tolist() == twin for array, twin in pairs)

@@ -11,7 +11,7 @@ import pytest
 import graphrl
 from graphrl import InputError
 from graphrl.core import seeding
-from graphrl.envs.making import make
+from graphrl.envs.construction import make
 from graphrl.envs.source import EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.envs.vector import atari, make_vector_env

@@ -31,5 +31,5 @@ def test_a_finished_episode_gets_rewards_for_other_goals(processes, open_envs):
         envs.step(np.zeros((2, 4), np.float32))
     achieved, desired = np.zeros((2, 4)), np.array([[0.0] * 4, [1.0] * 4])
     for env in range(2):
-        rewards, terminated = envs.judge_goals(env, np.arange(2), achieved, desired)
+        rewards, terminated = envs.goal_rewards(env, np.arange(2), achieved, desired)
         assert rewards.tolist() == [0, -1] and terminated.tolist() == [True, False]

@@ -23,7 +23,7 @@ from graphrl.config.yaml_files import read_file
 from graphrl.envs.source import EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.envs.vector import batch, make_vector_env
-from graphrl.envs.vector.backends import resolved
+from graphrl.envs.vector.backends import resolve_backend
 from graphrl.store.folder import RunFolder
 from graphrl.training.resolve import resolve
 
@@ -292,14 +292,17 @@ def test_which_back_end_auto_picks(env, settings, backend):
     else:  # A plan would load the game.
         settings = resolve([Layer("test", {"algo": "dqn", "env": env, **settings})])
         sources = EnvSource.for_training(settings), EnvSource.for_evaluation(settings)
-        assert [resolved(source).backend for source in sources] == [backend] * 2
+        assert [resolve_backend(source).backend for source in sources] == [backend] * 2
 
 
 @needs_envpool
 @pytest.mark.parametrize(("eval_env", "backend"), [("graphrl/Catch-v0", "python"), ("Acrobot-v1", "envpool")])
 def test_an_eval_env_that_envpool_lacks_falls_back_to_auto(eval_env, backend):
-    assert resolved(EnvSource(eval_env, backend="envpool", backend_required=False)).backend == backend
-    assert resolved(EnvSource("mine", function=Clocks, backend="envpool", backend_required=False)).backend == "native"
+    assert resolve_backend(EnvSource(eval_env, backend="envpool", backend_required=False)).backend == backend
+    assert (
+        resolve_backend(EnvSource("mine", function=Clocks, backend="envpool", backend_required=False)).backend
+        == "native"
+    )
 
 
 def steps_of(make, mode, count=3):

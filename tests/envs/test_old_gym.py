@@ -20,9 +20,9 @@ import graphrl
 from graphrl import InputError, RunError
 from graphrl.cli import main
 from graphrl.config.presets import automatic_layers
-from graphrl.envs.gym_compat.adapted import outline
+from graphrl.envs.construction import make
+from graphrl.envs.gym_compat.compat_env import inspect_env
 from graphrl.envs.gym_compat.standalone import wire
-from graphrl.envs.making import make
 from graphrl.envs.source import EnvSource
 from graphrl.store.folder import RunFolder
 
@@ -136,7 +136,7 @@ def test_the_fingerprint_keeps_the_adapters_stored_name(old_gym):
         def step(self, action): ...
 
     env = make(EnvSource(DRIFT, wrappers=((gym.Wrapper, {}), (DuckWrapper, {})))).env
-    assert outline(env)["classes"] == ["DuckWrapper", "Wrapper", "Adapted"]
+    assert inspect_env(env)["classes"] == ["DuckWrapper", "Wrapper", "Adapted"]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from gymnasium.wrappers import RecordEpisodeStatistics
 import graphrl
 from graphrl import InputError
 from graphrl.cli import main
-from graphrl.envs.making import make
+from graphrl.envs.construction import make
 from graphrl.envs.source import EnvSource
 
 import support

@@ -96,7 +96,7 @@ def test_a_killed_seed_withholds_the_verdict_until_it_is_run_again(
     def start(self, folder):
         if folder.name == "seed-3":
             return lambda: -signal.SIGKILL
-        run_job.carry_out(folder, None)
+        run_job.execute_job(folder, None)
         return lambda: 0
 
     write_recipe(15, total_timesteps=8)

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from graphrl.experiments import curves, recipes, report
-from graphrl.experiments.outcome import Outcome, SeedResult
+from graphrl.experiments.recipe_result import RecipeResult, SeedResult
 from graphrl.experiments.statistics import average, bootstrap, estimate
 from graphrl.experiments.verdict import judge, margin, seeds_reaching
 
@@ -75,15 +75,15 @@ def test_the_best_point_is_that_of_the_mean_curve_of_finished_seeds():
         )
 
     (recipe,) = recipes.find(["td3-paper/halfcheetah"])
-    outcome = Outcome(recipe, "", [seed(9, 6, 0), seed(0, 6, 8), seed(99, 0, score=None)])
+    outcome = RecipeResult(recipe, "", [seed(9, 6, 0), seed(0, 6, 8), seed(99, 0, score=None)])
     assert (outcome.scored_at, outcome.scores) == (20, [6, 6])
 
 
 def test_a_failed_seed_is_shown_and_withholds_the_verdict():
     (recipe,) = recipes.find(["zoo-ppo/cartpole"])
     seeds = [SeedResult(i, 9, 500.0 if i else None, not i, "", True, 1, "", {}, []) for i in range(4)]
-    assert Outcome(recipe, "", seeds[1:]).verdict == "matches"
-    assert report.cells(Outcome(recipe, "", seeds))[3:] == ["failed; 500.0; 500.0; 500.0", "none: a seed failed"]
+    assert RecipeResult(recipe, "", seeds[1:]).verdict == "matches"
+    assert report.cells(RecipeResult(recipe, "", seeds))[3:] == ["failed; 500.0; 500.0; 500.0", "none: a seed failed"]
 
 
 def test_a_short_curve_counts_only_as_far_as_it_goes():

@@ -20,7 +20,9 @@ SHIPPED = {recipe.name: recipe for recipe in recipes.shipped()}
 
 def test_every_shipped_recipe_is_complete_and_fits_its_environment():
     for recipe in SHIPPED.values():
-        assert recipe.about.source and recipe.about.minutes and recipe.about.differences and recipe.published.env
+        assert (
+            recipe.metadata.source and recipe.metadata.minutes and recipe.metadata.differences and recipe.published.env
+        )
         if support.can_make(recipe.settings().env):
             assert make_plan(recipe.settings()).settings.inter_op_threads == 1
 
@@ -42,7 +44,7 @@ def test_a_recipe_makes_its_first_updates(name):
 def test_rows_add_to_their_group_and_no_preset_takes_part():
     recipe = SHIPPED["zoo-dqn/cartpole"]
     assert (recipe.settings().double_q, recipe.settings().n_step, recipe.settings(3).seed) == (False, 1, 3)
-    assert len(SHIPPED["zoo-dqn/lunar-lander"].about.differences) == len(recipe.about.differences) + 1
+    assert len(SHIPPED["zoo-dqn/lunar-lander"].metadata.differences) == len(recipe.metadata.differences) + 1
 
 
 @pytest.mark.parametrize(

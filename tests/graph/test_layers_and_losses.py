@@ -121,8 +121,8 @@ def test_the_shortcuts_for_few_rows_change_no_result():
     x = np.random.default_rng(0).random((3, 6, 6, 2), np.float32)
     with tf.Graph().as_default(), tf.Session() as session, variables.scope("main"):
 
-        def network(x, few_rows):
-            with context.ForwardPass(0, few_rows=few_rows).active():
+        def network(x, small_batch):
+            with context.ForwardPass(0, small_batch=small_batch).active():
                 return layers.dense("dense", tf.reshape(layers.conv2d("conv", x, 2, (3, 3), 2), [-1, 18]), 4)
 
         any_size = tf.placeholder(tf.float32, [None, 6, 6, 2])

@@ -79,7 +79,7 @@ def test_init_from_fine_tunes_every_imported_weight_and_inherits_the_networks(na
 def test_init_from_inherits_every_setting_that_the_file_decides(name):
     run, env = imported(name), env_of(str(expected_of(name)["task"]))
     agent = agent_files.read(agent_files.locate(AGENTS[name], "")).agent
-    decided = adapt_weights.fit(agent, read_specs(EnvSource("", function=env))).settings
+    decided = adapt_weights.adapt(agent, read_specs(EnvSource("", function=env))).settings
     settings = resolve([Layer("test", {"init_from": str(run.path), "env": FUNCTION})]).plain()
     assert {key: settings[key] for key in decided} == decided
 

@@ -213,7 +213,7 @@ def test_fuzzed_files_give_refusals_or_valid_imports_in_little_memory(name, task
     file = folder / pattern if name == "baselines" else agent_files.locate(folder, "")
     specs = read_specs(EnvSource("", function=lambda: Sampled(*tasks.spaces_of(task, gym.spaces))))
     shapes = {
-        key: value.shape for key, value in adapt_weights.fit(agent_files.read(file).agent, specs).variables.items()
+        key: value.shape for key, value in adapt_weights.adapt(agent_files.read(file).agent, specs).variables.items()
     }
     refused = 0
     tracemalloc.start()
@@ -222,7 +222,7 @@ def test_fuzzed_files_give_refusals_or_valid_imports_in_little_memory(name, task
             (path := rng.choice(list(originals))).write_bytes(mutated(originals[path], rng))
             try:
                 with importing.as_input_error(file):
-                    found = adapt_weights.fit(agent_files.read(file).agent, specs).variables
+                    found = adapt_weights.adapt(agent_files.read(file).agent, specs).variables
                 if {key: value.shape for key, value in found.items()} != shapes:
                     attempt(file, task)  # Only a graph can tell whether these layers fit together.
             except InputError:

@@ -135,7 +135,12 @@ def test_a_saved_config_translates_and_config_points_here(capsys):
     ("library", "algo", "entry", "feature"),
     [
         ("sb3", "ppo", "use_sde: true, sde_sample_freq: 4", "gSDE"),
-        ("sb3", "sac", "n_sampled_goal: 1, goal_selection_strategy: final", "other goals in hindsight"),
+        (
+            "sb3",
+            "sac",
+            "n_sampled_goal: 1, goal_selection_strategy: final",
+            "goal selection strategy other than future",
+        ),
         ("sb3", "sac", "policy_kwargs: dict(n_critics=5)", "n_critics=5"),
         ("sb2", "sac", "noise_type: normal, noise_std: 0.1", "noise on the actions"),
         ("sb2", "dqn", "param_noise: true", "parameter-space noise"),

@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from training.short_runs import run_restricted
 
 import graphrl
 
 import support
+from training.short_runs import run_restricted
 
 STORED = support.ROOT / "tests/stored/format-2/td3"
 

@@ -12,7 +12,7 @@ import graphrl
 from graphrl.cli import main
 from graphrl.config.layers import Layer
 from graphrl.core.backend import tf
-from graphrl.envs.making import make
+from graphrl.envs.construction import make
 from graphrl.envs.source import FUNCTION
 from graphrl.extend import Batch
 from graphrl.inference.restored import restore
@@ -276,7 +276,7 @@ def test_stored_outputs_train_as_recomputed_ones_do(algo, more):
         (f"--algo drqn --env {CATCH} --set keypoints=nowhere", "not a run's folder"),
         (f"--algo drqn --env {CATCH} --set keypoints=AGENT", "is not a keypoint model"),
         (f"--algo drqn --env {CATCH} --set keypoint_encoder=gnn", "no effect while keypoints"),
-        ("keypoints --method permakey", "Give --env or --dataset"),
+        ("keypoints --method permakey", "Pass --env or --dataset"),
         ("keypoints --method permakey --env CartPole-v1", "shows 0"),
         (f"keypoints --method permakey --env {CATCH} --set gamma=0.9", "no setting 'gamma'"),
         (f"evaluate MODEL --env {CATCH}", "not an agent"),

@@ -114,9 +114,9 @@ def test_updates_can_wait_for_the_episodes_end_and_the_graph_does_not_grow(path,
 )
 def test_overlapping_the_updates_with_the_steps_changes_no_number(algo, more):
     ends = []
-    for horizon in (0, 300):
+    for next_event_step in (0, 300):
         with contextlib.closing(support.plan(algo, buffer_size=90, **more).build_loop()) as loop:
-            loop.horizon, overlapped = horizon, mock.Mock(wraps=loop.learner.update_in_background)
+            loop.next_event_step, overlapped = next_event_step, mock.Mock(wraps=loop.learner.update_in_background)
             loop.learner.update_in_background = overlapped
             ends.append((support.advance(loop, 300).steps, loop.model.weights_sha256(), loop.report()))
     assert ends[0] == ends[1] and 10 < overlapped.call_count < loop.learner.updates / more["gradient_steps"]

@@ -19,7 +19,7 @@ from graphrl.runtime import mirror
 from graphrl.runtime.batch_sources import SLOTS, ReplaySource
 from graphrl.runtime.function import Function
 from graphrl.runtime.model import Model
-from graphrl.runtime.tuning import Tuner
+from graphrl.runtime.tuning import PerformanceTuner
 from graphrl.store.folder import RunFolder
 
 import support
@@ -28,7 +28,7 @@ from sample_envs import Counter, Sampled
 
 @pytest.fixture(autouse=True)
 def _on_a_second_device(monkeypatch, own_graphs):
-    monkeypatch.setattr(Tuner, "device", lambda tuner: "/cpu:1")
+    monkeypatch.setattr(PerformanceTuner, "device", lambda tuner: "/cpu:1")
 
 
 @contextlib.contextmanager

@@ -98,7 +98,7 @@ def test_a_command_opens_only_its_own_gpu_and_lets_its_memory_grow(monkeypatch):
     assert not devices.session_config(settings, "/gpu:1").gpu_options.visible_device_list
     assert devices.session_config(settings, "/cpu:0").device_count["GPU"] == 0
 
-    monkeypatch.setattr(backend, "_is_ours", True)
+    monkeypatch.setattr(backend, "_gpus_hidden", True)
     monkeypatch.setattr(tf.config, "set_visible_devices", hide := mock.Mock())
     monkeypatch.setattr("graphrl.tf1_compat.layers.install", lambda module: None)
     backend.load.__wrapped__()
@@ -119,7 +119,7 @@ def test_an_experiments_runs_are_spread_over_the_gpus_and_ask_a_cluster_for_what
     requests = [large, {"device": "auto"}, large | {"workers": 8}, {"device": "gpu:0"}, large, {"device": "gpu"}]
     folders = [Path(str(i)) for i in range(len(requests))]
     for folder, request in zip(folders, requests, strict=True):
-        launch.lay_out(settings := support.plan("dqn", "CartPole-v1", **request).settings, folder)
+        launch.create_unstarted_run(settings := support.plan("dqn", "CartPole-v1", **request).settings, folder)
         scheduler.Job.of(settings).write(folder)
     runs = scheduler._LocalRuns(None)
     monkeypatch.setattr(
@@ -150,6 +150,6 @@ def test_the_device_check_passes_a_device_that_works(kind, models, monkeypatch, 
 @pytest.mark.parametrize(("moves", "text"), [([1, 1, 1.0001], "does not repeat"), ([1, 1.1, 1.1], "by 1.0e-01")])
 def test_the_device_check_finds_a_device_that_does_not(moves, text, models, monkeypatch, capsys):
     monkeypatch.setattr(check_device, "KINDS", {"plain ops": {"algo": "sac"}})
-    monkeypatch.setattr(check_device, "_move", lambda settings, left=iter(moves): next(left))  # noqa: B008
+    monkeypatch.setattr(check_device, "_weight_change", lambda settings, left=iter(moves): next(left))  # noqa: B008
     assert main(["check", "--device", "gpu"]) == 1 and text in capsys.readouterr().out
     assert main(["check"]) == 2

@@ -11,7 +11,7 @@ from graphrl.core.specs import Column
 from graphrl.data.n_step import transition_columns
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.function import Function
-from graphrl.runtime.learner import Learner, Place
+from graphrl.runtime.learner import Learner, ShardInfo
 
 import support
 from shared_graphs import HOST_ONLY
@@ -42,7 +42,7 @@ class Rig:
     def set_rates(self, **rates):
         self.model.settings = support.plan(self.algo, **rates).settings if rates else self.model.algorithm.settings
         vars(self.learner).pop("schedules", None)
-        self.learner._latest_feeds = None, {}
+        self.learner._schedule_cache = None, {}
 
     def batches(self, count=1):
         return support.random_batch(self.columns, count, 16)
@@ -51,7 +51,7 @@ class Rig:
         return {name: column[0] for name, column in self.batches().items()}
 
     def update_in_halves(self, **changes):
-        place = Place(self.learner.updates, np.arange(16), 16)
+        place = ShardInfo(self.learner.updates, np.arange(16), 16)
         self.learner.apply(self.learner.gradients(self.model.get_weights(), self.one_batch() | changes, 0, place), 0)
 
     def flat(self, scope):
@@ -185,7 +185,7 @@ def test_critic_first_is_a_critic_update_and_then_an_actor_update_on_the_same_ba
 
     def update(rig, **rates):
         rig.learner.schedules |= {f"{loss}_learning_rate": lambda _, rate=rate: rate for loss, rate in rates.items()}
-        rig.learner._latest_feeds = None, {}
+        rig.learner._schedule_cache = None, {}
         rig.model.write({"updates": 0})  # The same noise.
         return rig.learner.update(rig.batches(), 0)
 

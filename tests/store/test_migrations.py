@@ -69,7 +69,7 @@ def key_paths(tree, prefix=""):
 def test_every_stored_checkpoint_and_config_upgrades():
     for path in STORED.rglob("*/checkpoints/*.npz"):
         assert not [key for key in key_paths(archive.read(path)) if "/_" in key], path
-    assert {configs.read(path)["algo"] for path in STORED.rglob("config.yaml")} <= set(registry.NAMED)
+    assert {configs.read(path)["algo"] for path in STORED.rglob("config.yaml")} <= set(registry.BY_NAME)
     assert list(archive.read(STORED / "format-1/keypoints/checkpoints/step-000000003000.npz")["specs"]) == ["obs"]
 
 

@@ -13,7 +13,7 @@ from graphrl.cli import main
 from graphrl.config.yaml_files import read_file
 from graphrl.core.backend import tf
 from graphrl.experiments import groups, recipes
-from graphrl.experiments.outcome import Outcome
+from graphrl.experiments.recipe_result import RecipeResult
 from graphrl.store.folder import RunFolder
 
 import support
@@ -114,7 +114,7 @@ def test_a_stored_dataset_is_accepted_for_a_new_run():
 def test_a_stored_reproduction_is_read_and_resumed(jobs_in_this_process):
     shutil.copytree(STORED / "study", "study")
     (recipe,), result = recipes.find(["study/mine.yaml"]), Path("study/mine/result.json")
-    before = Outcome.read(recipe, result)
+    before = RecipeResult.read(recipe, result)
     assert (before.recipe_sha256, before.seeds[0].steps, before.scores) == (recipe.sha256, 40, [])
     assert main(["reproduce", "study/mine.yaml", "--out", "study"]) == 0
-    assert [(seed.steps, seed.score > 0) for seed in Outcome.read(recipe, result).seeds] == [(64, True)]
+    assert [(seed.steps, seed.score > 0) for seed in RecipeResult.read(recipe, result).seeds] == [(64, True)]

@@ -12,7 +12,7 @@ from graphrl import InputError
 from graphrl.core.backend import tf
 from graphrl.graph import context
 from graphrl.tf1_compat.interceptor import Interceptor
-from graphrl.tf1_compat.objective_checks import Review
+from graphrl.tf1_compat.objective_checks import ObjectiveChecker
 
 import sample_tf1
 import support
@@ -39,7 +39,7 @@ def check_objective(encoder, algo="dqn"):
                 return model.algorithm.objective(model.algorithm.prepare_batch(columns))
 
         build()
-        return model, Review(model.interceptor, build, on_workers=False)
+        return model, ObjectiveChecker(model.interceptor, build, on_workers=False)
 
 
 def update(loop):

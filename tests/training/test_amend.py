@@ -3,12 +3,12 @@
 from pathlib import Path
 
 import pytest
-from training.short_runs import assert_same, train
 
 import graphrl
 from graphrl import InputError
 
 import support
+from training.short_runs import assert_same, train
 
 
 @pytest.mark.parametrize(

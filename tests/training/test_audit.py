@@ -9,8 +9,6 @@ from unittest import mock
 import gymnasium as gym
 import numpy as np
 import pytest
-from training import fake_loop
-from training.light_envs import Walk
 
 import graphrl
 from graphrl import InputError
@@ -21,6 +19,8 @@ from graphrl.store.folder import RunFolder
 from graphrl.training import audit
 
 import support
+from training import fake_loop
+from training.light_envs import Walk
 
 pytestmark = pytest.mark.usefixtures("audited")
 
@@ -190,7 +190,7 @@ def test_two_threads_take_turns_at_the_global_generators():
             owner.take()
             time.sleep(1e-4)
             into.append((random.random(), np.random.rand()))
-            global_rngs.give_back()
+            global_rngs.release()
 
     alone, together = [[], []], [[], []]
     threads = [threading.Thread(target=draw, args=pair) for pair in enumerate(together)]

@@ -6,8 +6,6 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from training.fake_loop import FakeEvaluator, FakeLoop, FakeModel
-from training.short_runs import assert_same, best_step, train
 
 import graphrl
 from graphrl import InputError, RunError
@@ -18,6 +16,8 @@ from graphrl.store.results import Evaluation
 
 import support
 from sample_envs import Breaks, Counter
+from training.fake_loop import FakeEvaluator, FakeLoop, FakeModel
+from training.short_runs import assert_same, best_step, train
 
 
 def test_callbacks_are_called_in_order_and_need_not_be_subclasses(fake_loop):

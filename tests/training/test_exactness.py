@@ -9,7 +9,6 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from training.short_runs import run_restricted
 
 import graphrl
 from graphrl import InputError
@@ -18,6 +17,7 @@ from graphrl.runtime import devices
 
 import support
 from suite import ON_WORKERS, SUITE, exercised
+from training.short_runs import run_restricted
 
 PAUSE = 190  # Not a multiple of the number of environments, the episode length or the steps between updates.
 

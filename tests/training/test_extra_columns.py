@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from training.light_envs import ReportsSuccess
 
 import graphrl
 from graphrl import InputError, RunError
@@ -11,6 +10,7 @@ from graphrl.extend import Callback
 
 import support
 from sample_envs import Counter
+from training.light_envs import ReportsSuccess
 
 
 class AddsColumns(Callback):

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from training.short_runs import train
 
 import graphrl
 from graphrl import InputError, RunError
@@ -18,6 +17,7 @@ from graphrl.store.folder import RunFolder
 
 import support
 from sample_envs import Counter, Unseeded
+from training.short_runs import train
 
 
 def test_the_folder_holds_the_runs_record():

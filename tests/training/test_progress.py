@@ -8,13 +8,13 @@ from types import SimpleNamespace
 from unittest import mock
 
 import pytest
-from training.short_runs import SHORT
 
 import graphrl
 from graphrl.cli import main
 from graphrl.training import progress
 
 import support
+from training.short_runs import SHORT
 
 pytestmark = pytest.mark.usefixtures("fake_loop")
 

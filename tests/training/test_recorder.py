@@ -7,7 +7,6 @@ from pathlib import Path
 
 import gymnasium as gym
 import pytest
-from training.short_runs import LOGS, assert_same, train
 
 import graphrl
 from graphrl import InputError, RunError
@@ -18,6 +17,7 @@ from graphrl.store.logs import Log, read_rows
 
 import support
 from sample_envs import Counter
+from training.short_runs import LOGS, assert_same, train
 
 pytestmark = pytest.mark.usefixtures("fake_loop")
 

@@ -4,12 +4,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from training.short_runs import SHORT, assert_same, train
 
 from graphrl import InputError
 from graphrl.cli import main
 
 import support
+from training.short_runs import SHORT, assert_same, train
 
 pytestmark = pytest.mark.usefixtures("fake_loop")
 

@@ -10,7 +10,6 @@ from pathlib import Path
 import gymnasium as gym
 import psutil
 import pytest
-from training.short_runs import assert_same, train
 
 import graphrl
 from graphrl.extend import Callback
@@ -18,6 +17,7 @@ from graphrl.store.folder import RunFolder
 from graphrl.training import signals
 
 import support
+from training.short_runs import assert_same, train
 
 
 class AtStep72(Callback):

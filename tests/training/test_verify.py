@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from training.fake_loop import FakeModel
-from training.short_runs import train
 
 import graphrl
 from graphrl.cli import main
 
 import support
+from training.fake_loop import FakeModel
+from training.short_runs import train
 
 pytestmark = pytest.mark.usefixtures("fake_loop")
 

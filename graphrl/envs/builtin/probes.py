@@ -36,7 +36,7 @@ class Probe(gym.Env[np.ndarray, Any]):
     def result(self, reward: float, *, terminated: bool = False) -> StepResult:
         return np.array([self.shown], np.float32), reward, terminated, False, {}
 
-    def lean(self, action: Any) -> float:
+    def action_position(self, action: Any) -> float:
         """Return where an action lies in its space, from -1 at the lower bounds to 1 at the upper bounds."""
         space = self.action_space
         if not space.contains(action):
@@ -77,7 +77,7 @@ class MatchSign(Probe):
         return float(self.np_random.choice([-1, 1]))
 
     def step(self, action: Any) -> StepResult:
-        return self.result(self.shown * self.lean(action), terminated=True)
+        return self.result(self.shown * self.action_position(action), terminated=True)
 
 
 class Recall(MatchSign):
@@ -92,7 +92,11 @@ class Recall(MatchSign):
 
     def step(self, action: Any) -> StepResult:
         self.shown, self.steps_left = 0.0, self.steps_left - 1
-        return self.result(0.0) if self.steps_left else self.result(self.sign * self.lean(action), terminated=True)
+        return (
+            self.result(0.0)
+            if self.steps_left
+            else self.result(self.sign * self.action_position(action), terminated=True)
+        )
 
 
 class TwoValued(Probe):

@@ -36,8 +36,8 @@ class AutoRestartVectorEnv(PythonVectorEnv):
         self._actions.append(action.copy())
         return result
 
-    def judge_goals(self, env: int, steps: np.ndarray, *goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._retrying(super().judge_goals, env, steps, *goals)
+    def goal_rewards(self, env: int, steps: np.ndarray, *goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._retrying(super().goal_rewards, env, steps, *goals)
 
     def get_state(self) -> State:
         return self._retrying(super().get_state)

@@ -16,9 +16,9 @@ from graphrl.core import resources
 from graphrl.core.errors import InputError
 from graphrl.core.specs import Specs
 from graphrl.envs import ids
+from graphrl.envs.construction import make
 from graphrl.envs.gym_compat.standalone.adapter import close
 from graphrl.envs.gym_compat.standalone.factory import shorten
-from graphrl.envs.making import make
 from graphrl.envs.observations import WarnFn
 from graphrl.envs.source import Backend, EnvSource
 from graphrl.envs.vector import atari, envpool
@@ -53,21 +53,21 @@ def make_vector_env(
     Warnings go to `warn`, or else each is logged once. `cores` limits its threads and subprocesses, and does not affect
     the results.
     """
-    source = resolved(source)
+    source = resolve_backend(source)
     cores = cores or (1 if os.environ.get("OMP_NUM_THREADS") == "1" else resources.cores())
     if source.backend != "python":
         return native_class(source)(source, specs, seeds, warn, cores)
     if source.processes is None:
-        is_slow = not source.foreign and ids.extra_of(source.name) in ("mujoco", "box2d")
+        is_slow = not source.has_user_code and ids.required_extra(source.name) in ("mujoco", "box2d")
         processes = min(cores, len(seeds) // ENVS_PER_PROCESS) if is_slow else 0
         source = dataclasses.replace(source, processes=processes if processes > 1 else 0)
-    can_restart = (source.processes or source.python) and source.restorable and not source.carries_over
+    can_restart = (source.processes or source.python) and source.restorable and not source.has_cross_episode_state
     return (AutoRestartVectorEnv if can_restart else PythonVectorEnv)(source, specs, seeds, warn, cores)
 
 
 def describe(source: EnvSource) -> EnvDescription:
     """Create one environment to read its spaces and time limit, and close it."""
-    source = resolved(source)
+    source = resolve_backend(source)
     if source.backend == "python":
         env, limit, inner_limit = make(source)
         close(env)
@@ -87,7 +87,7 @@ def native_class(source: EnvSource) -> type[AtariVectorEnv | BatchVectorEnv]:
     return AtariVectorEnv if source.atari else BatchVectorEnv
 
 
-def resolved(source: EnvSource) -> EnvSource:
+def resolve_backend(source: EnvSource) -> EnvSource:
     """Return the source with its names imported and its back end chosen, or raise if that back end cannot run it.
 
     An environment that exists only as a vector environment is native. Otherwise `auto` picks native for Atari games,

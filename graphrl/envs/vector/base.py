@@ -22,7 +22,7 @@ _BAD_ACTION = "The policy gave a NaN or infinite action. Lower learning_rate or 
 NOT_DETERMINISTIC = "the same seed and actions gave another result, so the environment is not deterministic"
 
 
-class Outcome(NamedTuple):
+class EpisodeResult(NamedTuple):
     """A finished episode."""
 
     score: float  # The raw return.
@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
     info: dict[str, Any]  # The last step's. Objects that are not plain data are replaced by their repr.
 
     @classmethod
-    def from_info(cls, score: float, length: int, info: dict[str, Any]) -> Outcome:
+    def from_info(cls, score: float, length: int, info: dict[str, Any]) -> EpisodeResult:
         """Prefer a Monitor's `info["episode"]`, because a wrapper may have changed the rewards or the episode's end."""
         try:
             reported = info["episode"]
@@ -48,7 +48,7 @@ class EnvStep(NamedTuple):
     next_obs: Arrays  # What the actions led to, including an episode's final observation.
     obs: Arrays  # What the next step starts from. It differs from `next_obs` where a new episode has begun.
     any_done: bool = False
-    finished: Sequence[Outcome] = ()  # Whole games only, although a lost life is `done` too.
+    finished: Sequence[EpisodeResult] = ()  # Whole games only, although a lost life is `done` too.
     skipped: np.ndarray | None = (
         None  # The environments that spent this step on a reset. Their rows are no transitions.
     )
@@ -71,7 +71,7 @@ class VectorEnv(Stateful, ABC):
     seeds would share episodes.
     """
 
-    skips = False  # Whether a reset uses up a step, as in gymnasium's NEXT_STEP mode.
+    resets_on_next_step = False  # Whether a reset uses up a step, as in gymnasium's NEXT_STEP mode.
     can_run = False  # Whether `run` may be used. It is safe and faster only for Python environments in this process.
     _records: ActionRecords
 
@@ -114,7 +114,7 @@ class VectorEnv(Stateful, ABC):
         """Return an image of the first environment."""
         return self.env.render()
 
-    def judge_goals(self, env: int, steps: np.ndarray, *goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def goal_rewards(self, env: int, steps: np.ndarray, *goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Call `GoalTracker.goal_rewards` for one environment. Only the Python back end supports it."""
         raise NotImplementedError
 
@@ -198,7 +198,9 @@ class VectorEnv(Stateful, ABC):
             scores, lengths = self._scores[envs].tolist(), self.lengths[envs].tolist()
             infos, first_obs = self._next_episodes(envs)
             ended = zip(scores, lengths, infos, strict=True)
-            finished = [Outcome.from_info(score, length, info) for score, length, info in ended if info is not None]
+            finished = [
+                EpisodeResult.from_info(score, length, info) for score, length, info in ended if info is not None
+            ]
             if first_obs is None:
                 self._resetting = needs_reset
             else:

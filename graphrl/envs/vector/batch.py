@@ -20,8 +20,8 @@ from graphrl.core.errors import ConstructionError, InputError, RunError
 from graphrl.core.specs import Arrays, Specs
 from graphrl.core.state import State
 from graphrl.envs import env_checker, ids
+from graphrl.envs.construction import construction_context, find_shared_rngs
 from graphrl.envs.gym_compat.standalone import adapter, factory, introspection, wire
-from graphrl.envs.making import construction_context, generators_of
 from graphrl.envs.observations import WarnFn, all_finite
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.base import NOT_DETERMINISTIC, EnvStep, RawStep, VectorEnv, non_finite_reward
@@ -42,7 +42,7 @@ class BatchVectorEnv(VectorEnv):
     ) -> None:
         super().__init__(source, specs, seeds)
         self._warn, self._cores, self._cleanup = warn, cores, contextlib.ExitStack()
-        self._rngs = global_rngs.GlobalGenerators(0, generators_of(source)) if source.foreign else None
+        self._rngs = global_rngs.GlobalGenerators(0, find_shared_rngs(source)) if source.has_user_code else None
         self._reader: env_checker.CheckingObsReader | None = None
         spec = specs.action
         dtype = spec.dtype if self._is_box else np.result_type(*map(np.min_scalar_type, spec.low + spec.high))
@@ -67,7 +67,7 @@ class BatchVectorEnv(VectorEnv):
                     kwargs["max_episode_steps"] = source.limit
                 if source.renders:
                     kwargs["render_mode"] = "rgb_array"
-                with references.under_its_own_name(source.module):  # An entry point may refer to the file by that name.
+                with references.importable_by_stem(source.module):  # An entry point may refer to the file by that name.
                     return gym.make_vec(source.registration, vectorization_mode="vector_entry_point", **kwargs)
         except Exception as error:
             raise ConstructionError(ids.construction_error_message(source.name, error)) from error
@@ -98,7 +98,7 @@ class BatchVectorEnv(VectorEnv):
         self._seed, self._seconds, self._resetting = seed, 0.0, None
         self._read_autoreset_mode()
         if self._reader is None:
-            space, properties = self._batch.single_observation_space, introspection.outline(self._batch)
+            space, properties = self._batch.single_observation_space, introspection.inspect_env(self._batch)
             self._reader = env_checker.CheckingObsReader(self._source, self._specs, space, properties, self._warn)
         if self._rngs:
             self._rngs.seed(factory.global_rng_seed(seed))
@@ -123,7 +123,7 @@ class BatchVectorEnv(VectorEnv):
         # Many batches ignore a reset_mask and reset everything, so one is passed only where it is known to work.
         self._takes_masks = self._mode is AutoresetMode.DISABLED or type(self._batch) in (SyncVectorEnv, AsyncVectorEnv)
         can_reset_one = self._takes_masks or self.count == 1
-        self.skips = self._mode is AutoresetMode.NEXT_STEP and not can_reset_one
+        self.resets_on_next_step = self._mode is AutoresetMode.NEXT_STEP and not can_reset_one
         if source.limit and source.function and not can_reset_one:
             raise InputError(
                 f"max_episode_steps would have to reset single environments of {source.name}, which resets them "
@@ -199,7 +199,7 @@ class BatchVectorEnv(VectorEnv):
     def _next_episodes(self, envs: list[int]) -> tuple[list[dict[str, Any]], Arrays | None]:
         already_reset, frames = self._autoreset or (self._all_false, {})
         infos = [info_of(self._info, env, final=already_reset[env]) for env in envs]
-        if self.skips:
+        if self.resets_on_next_step:
             return infos, None
         if not already_reset[envs].all():
             frames = self._reset_some(np.isin(self._all_envs, envs) & ~already_reset)
@@ -225,7 +225,7 @@ class BatchVectorEnv(VectorEnv):
         try:
             self._cleanup.close()
         finally:
-            global_rngs.give_back()
+            global_rngs.release()
 
     @property
     def env(self) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from graphrl.core.specs import Arrays, Specs
 from graphrl.core.state import State
 from graphrl.envs import env_checker
-from graphrl.envs.gym_compat.adapted import outline
+from graphrl.envs.gym_compat.compat_env import inspect_env
 from graphrl.envs.managed_env import ManagedEnv
 from graphrl.envs.observations import WarnFn
 from graphrl.envs.source import EnvSource
@@ -36,7 +36,9 @@ class EnvGroup:
         with contextlib.ExitStack() as stack:
             self.envs = [stack.enter_context(contextlib.closing(ManagedEnv(source, specs, s))) for s in init_seeds]
             first = self.envs[0].env
-            self._reader = env_checker.CheckingObsReader(source, specs, first.observation_space, outline(first), warn)
+            self._reader = env_checker.CheckingObsReader(
+                source, specs, first.observation_space, inspect_env(first), warn
+            )
             self._cleanup = stack.pop_all()
 
     def describe(self) -> tuple[int | None, bool]:

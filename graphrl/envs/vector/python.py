@@ -70,7 +70,7 @@ class PythonVectorEnv(VectorEnv):
         assert isinstance(self._group, EnvGroup)
         return self._group.envs[0].env
 
-    def judge_goals(self, env: int, steps: np.ndarray, *goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def goal_rewards(self, env: int, steps: np.ndarray, *goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._group.goal_rewards(env, steps, *goals)
 
     def get_state(self) -> State:

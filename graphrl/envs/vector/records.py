@@ -58,7 +58,7 @@ class ActionRecords:
         for i, (record, owner, first) in enumerate(zip(self._records, self._owners, self._first, strict=True)):
             if record is not None and first < len(actions):
                 fits = len(record) + len(actions) - first <= self._max_steps
-                self._records[i] = extended(record, actions[first:, owner]) if fits else None
+                self._records[i] = append_rows(record, actions[first:, owner]) if fits else None
         self._pending, self._first = [], [0] * len(self._owners)
 
 
@@ -68,7 +68,7 @@ class _Buffer(np.ndarray[Any, Any]):
     used: int
 
 
-def extended(rows: np.ndarray, more: np.ndarray) -> np.ndarray:
+def append_rows(rows: np.ndarray, more: np.ndarray) -> np.ndarray:
     """Concatenate two arrays. Appending to this function's latest result takes amortized constant time per row."""
     buffer, end = rows.base, len(rows) + len(more)
     if not (isinstance(buffer, _Buffer) and buffer.used == len(rows) and end <= len(buffer)):

@@ -26,7 +26,7 @@ class ProcessGroup:
         count = source.processes or 1
         self._shards = [slice(rows[0], rows[-1] + 1) for rows in np.array_split(np.arange(len(init_seeds)), count)]
         self._parts, self._processes = specs.frames(source.frame_stack), list[EnvProcess | _LocalShard]()
-        has_local_shard, spins = count > 1 and not source.foreign, count <= cores
+        has_local_shard, spins = count > 1 and not source.has_user_code, count <= cores
         try:
             for shard in self._shards:
                 if has_local_shard and shard is self._shards[-1]:

@@ -11,7 +11,7 @@ from graphrl.runtime.model import Model
 from graphrl.runtime.numpy_policy.kernels import UnsupportedGraphError
 from graphrl.runtime.numpy_policy.program import Program
 
-MAX_ROWS = 64  # Larger batches always run in the session.
+MAX_NUMPY_ROWS = 64  # Larger batches always run in the session.
 
 
 class PolicyFunction:
@@ -29,7 +29,7 @@ class PolicyFunction:
 
     def for_rows(self, rows: int) -> Callable[[Arrays], Arrays]:
         """Return the implementation for this batch size. The model must have started."""
-        if not (self._allow_numpy and 0 < rows <= MAX_ROWS):
+        if not (self._allow_numpy and 0 < rows <= MAX_NUMPY_ROWS):
             return self.in_session
         if rows not in self._by_rows:
             try:

@@ -7,7 +7,7 @@ from typing import Any, Dict, List, Optional, Tuple
 import numpy as np
 
 from . import introspection
-from .introspection import Info, inner_time_limit, is_a, layers
+from .introspection import Info, inner_time_limit, is_a, wrapper_chain
 
 
 class UnusableEnvError(Exception):
@@ -50,13 +50,13 @@ class GymAdapter:
     """Gives an environment of any gym version one interface, which `RemoteEnv` can also offer across processes."""
 
     def __init__(self, env: Any) -> None:
-        self.env, self._inner = env, layers(env)[-1]
+        self.env, self._inner = env, wrapper_chain(env)[-1]
         self._has_seed_method = callable(getattr(env, "seed", None)) and bool(inspect.signature(env.seed).parameters)
         self._needs_seed_method = introspection.needs_seed_method(env)
         # Before gym 0.13, TimeLimit did not mark truncation in `info`, but it had a `_past_limit` method.
         self._old_time_limits = [
             layer
-            for layer in layers(env)
+            for layer in wrapper_chain(env)
             if is_a(layer, "TimeLimit")
             and introspection.is_library_class(layer)
             and hasattr(type(layer), "_past_limit")
@@ -65,7 +65,7 @@ class GymAdapter:
     def describe(self) -> Info:
         metadata = getattr(self.env, "metadata", None) or {}
         return {
-            **introspection.outline(self.env),
+            **introspection.inspect_env(self.env),
             "observation_space": introspection.describe_space(self.env.observation_space),
             "action_space": introspection.describe_space(self.env.action_space),
             "inner_limit": inner_time_limit(self.env, None),

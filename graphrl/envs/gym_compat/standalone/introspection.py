@@ -41,18 +41,18 @@ def _attributes(value: Any) -> Info:
     return getattr(value, "__dict__", {})
 
 
-def layers(env: Any) -> List[Any]:
+def wrapper_chain(env: Any) -> List[Any]:
     """Return the wrappers from the outside in, followed by the innermost environment."""
     inner = _attributes(env).get("env")
     is_duck_typed_wrapper = hasattr(inner, "reset") and not is_a(env, "Env") and not has_parameter(env.reset, "seed")
     if is_a(env, "Wrapper") or is_a(env, "VectorWrapper") or is_duck_typed_wrapper:
-        return [env, *layers(env.env)]
+        return [env, *wrapper_chain(env.env)]
     return [env]
 
 
 def needs_seed_method(env: Any) -> bool:
     """Return whether `reset(seed=...)` would fail to seed the environment, so that `seed()` must be called."""
-    chain = layers(env)
+    chain = wrapper_chain(env)
     if not all(accepts(layer.reset, "seed") for layer in chain):
         return True
     inner = chain[-1]
@@ -74,7 +74,7 @@ def counters(env: Any) -> Dict[str, int]:
     """Return the integer attributes of the environment and its wrappers, except those of gym's own classes."""
     return {
         f"{type(layer).__name__}.{name}": value
-        for layer in layers(env)
+        for layer in wrapper_chain(env)
         for name, value in _attributes(layer).items()
         if type(value) is int and not is_library_class(layer)
     }
@@ -82,7 +82,7 @@ def counters(env: Any) -> Dict[str, int]:
 
 def find_method(env: Any, name: str) -> Any:
     """Return the outermost method of this name, or None. gymnasium's wrappers do not forward attributes."""
-    return next((getattr(layer, name) for layer in layers(env) if callable(getattr(layer, name, None))), None)
+    return next((getattr(layer, name) for layer in wrapper_chain(env) if callable(getattr(layer, name, None))), None)
 
 
 def goal_rewards(env: Any, achieved: Any, desired: Any, infos: List[Info]) -> Tuple[Any, Any]:
@@ -103,7 +103,7 @@ def _call_per_step(method: Any, dtype: type, achieved: Any, desired: Any, infos:
 
 def running_score(env: Any) -> Optional[Info]:
     """Return the return "r" and length "l" that the innermost Monitor or RecordEpisodeStatistics has counted so far."""
-    for layer in reversed(layers(env)):
+    for layer in reversed(wrapper_chain(env)):
         attributes = _attributes(layer)
         if is_a(layer, "Monitor") and "rewards" in attributes:
             rewards = attributes["rewards"] or ()
@@ -117,25 +117,25 @@ def running_score(env: Any) -> Optional[Info]:
 
 def _normalizers(env: Any) -> List[str]:
     """Return the graphrl settings that can replace those Normalize wrappers whose statistics still update."""
-    chain = layers(env)
+    chain = wrapper_chain(env)
     if is_a(chain[-1], "SyncVectorEnv"):
-        chain += layers(chain[-1].envs[0])
+        chain += wrapper_chain(chain[-1].envs[0])
     updating = [attributes for attributes in map(_attributes, chain) if attributes.get("_update_running_mean", True)]
     return [setting for name, setting in _NORMALIZER_SETTINGS.items() if any(name in each for each in updating)]
 
 
 def inner_time_limit(env: Any, replacement: Optional[int]) -> Optional[int]:
     """Return the limit of the outermost `TimeLimit` wrapper, after setting it to `replacement` if there is one."""
-    for layer in layers(env):
+    for layer in wrapper_chain(env):
         if is_a(layer, "TimeLimit") and "_max_episode_steps" in vars(layer):
             layer._max_episode_steps = replacement or layer._max_episode_steps
             return layer._max_episode_steps
     return None
 
 
-def outline(env: Any) -> Info:
+def inspect_env(env: Any) -> Info:
     """Return the properties that can be read without a step. `classes` and `numbers` enter the run's fingerprint."""
-    chain = layers(env)
+    chain = wrapper_chain(env)
     return {
         "classes": [_STORED_NAMES.get(type(layer).__name__, type(layer).__name__) for layer in chain],
         "numbers": {name: value for name, value in _attributes(chain[-1]).items() if type(value) in (int, float)},

@@ -13,7 +13,7 @@ import numpy as np
 
 from . import factory, shared_rngs, wire
 from .adapter import GymAdapter, UnusableEnvError
-from .introspection import Info, layers
+from .introspection import Info, wrapper_chain
 
 
 def _import(name: str) -> Any:
@@ -81,7 +81,7 @@ class ServedEnv(GymAdapter):
         env = _construct(name, kwargs, renders)
         env, self._removed_limit, _ = factory.apply_wrappers(env, wraps, limit, atari, keep_time_limit)
         super().__init__(env)
-        self._shared_rngs = shared_rngs.find([], layers(env))
+        self._shared_rngs = shared_rngs.find([], wrapper_chain(env))
 
     def call(self, method: str, arguments: Any) -> Any:
         """Call another method. The arguments and the result are packed by `wire`."""

@@ -16,7 +16,7 @@ from graphrl.envs.gym_compat.standalone.adapter import GymAdapter
 Env = gym.Env[Any, Any]
 
 
-class Adapted(Env):
+class GymCompatEnv(Env):
     """A `gymnasium.Env` around a `GymAdapter` or a `RemoteEnv`.
 
     If the environment is in this process, other attributes are read from it and written to it, as its wrappers expect.
@@ -26,7 +26,9 @@ class Adapted(Env):
     def __init__(self, gym_adapter: GymAdapter | RemoteEnv) -> None:
         inner = None if isinstance(gym_adapter, RemoteEnv) else gym_adapter.env
         description, own = gym_adapter.describe(), vars(self)  # Writing to `own` bypasses `__setattr__`.
-        own.update(gym_adapter=gym_adapter, facts=description, _inner=inner, _np_random=None, _np_random_seed=None)
+        own.update(
+            gym_adapter=gym_adapter, env_description=description, _inner=inner, _np_random=None, _np_random_seed=None
+        )
         for name in ("observation_space", "action_space"):
             space = getattr(inner, name, None)
             own[name] = space if _is_gymnasium_space(space) else _build_space(description[name])
@@ -87,40 +89,40 @@ def to_gymnasium(env: Any, *, always: bool = False) -> Env:
         return env
     has_new_spaces = _is_gymnasium_space(env.observation_space) and _is_gymnasium_space(env.action_space)
     if always or introspection.needs_seed_method(env) or not has_new_spaces:
-        return Adapted(GymAdapter(env))
+        return GymCompatEnv(GymAdapter(env))
     return env
 
 
 # The next five functions extend their namesakes in `introspection`, which cannot see behind an adapter.
 
 
-def outline(env: Any) -> dict[str, Any]:
-    outer, inner = introspection.outline(env), introspection.layers(env)[-1]
-    if not isinstance(inner, Adapted):
+def inspect_env(env: Any) -> dict[str, Any]:
+    outer, inner = introspection.inspect_env(env), introspection.wrapper_chain(env)[-1]
+    if not isinstance(inner, GymCompatEnv):
         return outer
-    merged = {key: outer[key] or inner.facts[key] for key in ("masks", "goals", "normalizers", "has_monitor")}
-    return inner.facts | merged | {"classes": outer["classes"][:-1] + inner.facts["classes"]}
+    merged = {key: outer[key] or inner.env_description[key] for key in ("masks", "goals", "normalizers", "has_monitor")}
+    return inner.env_description | merged | {"classes": outer["classes"][:-1] + inner.env_description["classes"]}
 
 
 def running_score(env: Any) -> dict[str, Any] | None:
-    inner = introspection.layers(env)[-1]
-    behind_adapter = inner.gym_adapter.running_score() if isinstance(inner, Adapted) else None
+    inner = introspection.wrapper_chain(env)[-1]
+    behind_adapter = inner.gym_adapter.running_score() if isinstance(inner, GymCompatEnv) else None
     return behind_adapter or introspection.running_score(env)
 
 
 def goal_rewards(env: Any, *arguments: Any) -> tuple[np.ndarray, np.ndarray]:
     if introspection.find_method(env, "compute_reward"):
         return introspection.goal_rewards(env, *arguments)
-    return introspection.layers(env)[-1].gym_adapter.goal_rewards(*arguments)
+    return introspection.wrapper_chain(env)[-1].gym_adapter.goal_rewards(*arguments)
 
 
 def counters(env: Any) -> dict[str, int]:
-    inner = introspection.layers(env)[-1]
-    return introspection.counters(env) | (inner.gym_adapter.counters() if isinstance(inner, Adapted) else {})
+    inner = introspection.wrapper_chain(env)[-1]
+    return introspection.counters(env) | (inner.gym_adapter.counters() if isinstance(inner, GymCompatEnv) else {})
 
 
 def has_own_state(env: Any) -> bool:
-    return env.facts["has_state"] if isinstance(env, Adapted) else introspection.has_own_state(env)
+    return env.env_description["has_state"] if isinstance(env, GymCompatEnv) else introspection.has_own_state(env)
 
 
 def _is_gymnasium_space(space: Any) -> bool:

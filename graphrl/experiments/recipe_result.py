@@ -75,7 +75,7 @@ class SeedResult:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RecipeResult:
     """The results of all seeds of one recipe."""
 
     recipe: Recipe
@@ -83,7 +83,7 @@ class Outcome:
     seeds: list[SeedResult]
 
     @classmethod
-    def read(cls, recipe: Recipe, path: Path) -> Outcome:
+    def read(cls, recipe: Recipe, path: Path) -> RecipeResult:
         values = files.read_versioned(path, RESULT)
         return cls(recipe, values["recipe_sha256"], [SeedResult(**seed) for seed in values["seeds"]])
 

@@ -14,11 +14,11 @@ import gymnasium as gym
 from graphrl.core import global_rngs
 from graphrl.core.errors import ConstructionError, InputError, import_extra
 from graphrl.envs import ids
-from graphrl.envs.gym_compat.adapted import Adapted, Env, to_gymnasium
+from graphrl.envs.gym_compat.compat_env import Env, GymCompatEnv, to_gymnasium
 from graphrl.envs.gym_compat.remote import RemoteEnv
 from graphrl.envs.gym_compat.standalone import factory, shared_rngs
 from graphrl.envs.gym_compat.standalone.adapter import UnusableEnvError
-from graphrl.envs.gym_compat.standalone.introspection import layers
+from graphrl.envs.gym_compat.standalone.introspection import wrapper_chain
 from graphrl.envs.source import FUNCTION, EnvSource
 from graphrl.user_code import import_isolation, references
 
@@ -34,8 +34,8 @@ def make(source: EnvSource, seed: int = 0) -> EnvWithLimits:
     source = source.import_names()
     wrappers = [functools.partial(_wrap, *wrapper) for wrapper in source.wrappers[source.remote_wrapper_count :]]
     with construction_context(source, seed):
-        env = Adapted(_start_remote(source, source.python, seed)) if source.python else _construct(source)
-        remote = env.facts if source.python else {}
+        env = GymCompatEnv(_start_remote(source, source.python, seed)) if source.python else _construct(source)
+        remote = env.env_description if source.python else {}
         try:
             atari = source.atari and not source.python
             env, removed_limit, inner_limit = factory.apply_wrappers(
@@ -54,25 +54,27 @@ def make(source: EnvSource, seed: int = 0) -> EnvWithLimits:
 def construction_context(source: EnvSource, seed: int) -> Iterator[None]:
     """Seed the global generators, and let user code import the modules beside its file."""
     with contextlib.ExitStack() as stack:
-        if source.foreign:
+        if source.has_user_code:
             stack.enter_context(global_rngs.seeded(factory.global_rng_seed(seed)))
-            stack.enter_context(import_isolation.inside(getattr(source.module, "__file__", None)))
+            stack.enter_context(import_isolation.local_imports(getattr(source.module, "__file__", None)))
         yield
 
 
-def generators_of(source: EnvSource, env: Any = None) -> list[Any]:
+def find_shared_rngs(source: EnvSource, env: Any = None) -> list[Any]:
     """Return the random generators that a source's environments share. Passing an `env` reveals more of its code."""
     wrappers = [wrapper for wrapper, _ in source.wrappers]
-    chain = layers(env) if env is not None else []
-    if chain and isinstance(chain[-1], Adapted) and not source.python:
-        chain += layers(chain[-1].gym_adapter.env)
+    chain = wrapper_chain(env) if env is not None else []
+    if chain and isinstance(chain[-1], GymCompatEnv) and not source.python:
+        chain += wrapper_chain(chain[-1].gym_adapter.env)
     return shared_rngs.find([source.function, getattr(source.registration, "entry_point", None), *wrappers], chain)
 
 
 def _start_remote(source: EnvSource, python: str, seed: int) -> RemoteEnv:
-    wrappers = [(references.located(name), kwargs) for name, kwargs in source.wrappers[: source.remote_wrapper_count]]
+    wrappers = [
+        (references.to_absolute(name), kwargs) for name, kwargs in source.wrappers[: source.remote_wrapper_count]
+    ]
     flags = source.renders, source.atari, bool(source.wrappers)
-    arguments = references.located(source.name), source.kwargs, wrappers, source.limit, seed, *flags
+    arguments = references.to_absolute(source.name), source.kwargs, wrappers, source.limit, seed, *flags
     return RemoteEnv(python, source.name, arguments)
 
 
@@ -85,7 +87,7 @@ def _construct(source: EnvSource) -> Any:
     if source.registration:
         gym.registry.setdefault(env_id, source.registration)
     is_old_gym = not (source.function or source.registration) and ids.is_old_gym_id(name)
-    if not is_old_gym and (source.atari or ids.extra_of(env_id) == "atari"):
+    if not is_old_gym and (source.atari or ids.required_extra(env_id) == "atari"):
         ids.import_ale(name)
         if source.atari and not source.function:
             kwargs.setdefault("frameskip", 1)  # The preprocessing wrapper skips the frames.
@@ -94,10 +96,10 @@ def _construct(source: EnvSource) -> Any:
     try:
         if source.function:
             return factory.call(source.function, kwargs, source.renders)
-        with references.under_its_own_name(source.module):  # An entry point may refer to the file by that name.
+        with references.importable_by_stem(source.module):  # An entry point may refer to the file by that name.
             if is_old_gym:
                 return factory.make_registered(sys.modules["gym"], env_id, kwargs, source.renders)
-            is_stock_mujoco = ids.extra_of(env_id) == "mujoco" and "xml_file" not in kwargs
+            is_stock_mujoco = ids.required_extra(env_id) == "mujoco" and "xml_file" not in kwargs
             with _silence_mujoco() if is_stock_mujoco else contextlib.nullcontext():
                 kwargs["disable_env_checker"] = True
                 return factory.make_registered(gym, source.registration or env_id, kwargs, source.renders)

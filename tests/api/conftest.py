@@ -1,1 +1,0 @@
-from training.fake_loop import fake_loop  # noqa: F401
