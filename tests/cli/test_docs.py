@@ -110,7 +110,7 @@ def test_a_page_that_trains_from_python_runs_as_notebook_cells(page, monkeypatch
     cells = types.ModuleType("__main__")
     cells._ih = []  # IPython keeps the cells' source here.
     monkeypatch.setitem(sys.modules, "__main__", cells)
-    monkeypatch.setattr(references, "_given", {})
+    monkeypatch.setattr(references, "_registered", {})
     monkeypatch.setattr("graphrl.api.training.resolve", shrunk)
     notebooks._warn_once.cache_clear()
     for block in python_blocks(page):

@@ -144,6 +144,6 @@ def test_a_run_that_mostly_waits_on_round_trips_ends_with_advice(monkeypatch, ca
     clock = itertools.count(step=1000)
     monkeypatch.setattr("graphrl.distributed.rollouts.time", mock.Mock(perf_counter=lambda: next(clock)))
     loop = support.advance(worker_loop(2), 1)
-    assert loop.advice(3 * loop.seconds_in_epochs) is None
+    assert loop.performance_hint(3 * loop.seconds_in_epochs) is None
     support.train("ppo", workers=2, **IN_PROCESS)
     assert "raise batch_size or lower n_epochs" in caplog.text

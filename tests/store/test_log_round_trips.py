@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphrl.core.backend import tf
-from graphrl.store.logs import Log, read_columns, read_rows, spelled
+from graphrl.store.logs import Log, read_columns, read_rows, escape_cell
 from graphrl.store.tensorboard import TensorBoardWriter
 
 
 @given(st.lists(st.text(st.characters(exclude_categories=())), min_size=1, max_size=4), st.text())
 def test_any_text_comes_back_from_a_log(texts, name):
     Path("log.csv").unlink(missing_ok=True)
-    (log := Log(Path("log.csv"), ["step"], 0)).write({"step": 0, f"{name}!": spelled(text)} for text in texts)
+    (log := Log(Path("log.csv"), ["step"], 0)).write({"step": 0, f"{name}!": escape_cell(text)} for text in texts)
     log.flush()
     paired = [text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass") for text in texts]
     assert read_columns(Path("log.csv"), finished=False)[f"{name}!"].tolist() in (texts, paired)

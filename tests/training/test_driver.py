@@ -87,7 +87,7 @@ def test_weights_that_are_not_finite_are_never_saved(fake_loop, monkeypatch):
 
 def test_an_algorithms_warning_is_logged_once_and_the_loops_advice_at_the_end(fake_loop, monkeypatch, caplog):
     monkeypatch.setattr(FakeModel.algorithm, "warning", lambda row: "The entropy is gone.")
-    monkeypatch.setattr(FakeLoop, "advice", lambda loop, seconds: "Raise batch_size.")
+    monkeypatch.setattr(FakeLoop, "performance_hint", lambda loop, seconds: "Raise batch_size.")
     train()
     assert caplog.messages == ["The entropy is gone.", "Raise batch_size."]
 

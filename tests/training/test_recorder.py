@@ -34,7 +34,7 @@ def test_a_row_of_progress_averages_the_last_100_episodes():
 
 def test_rows_that_a_full_disk_refused_come_back_from_the_checkpoint(monkeypatch):
     def refuse(log, flush=Log.flush):
-        if log._waiting and int(log._waiting[-1]["step"]) > 60:
+        if log._pending and int(log._pending[-1]["step"]) > 60:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         flush(log)
 
