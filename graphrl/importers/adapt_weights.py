@@ -98,9 +98,8 @@ def _match_inputs(agent: ForeignAgent, parts: Sequence[ObsPart]) -> list[_Input]
     saved, keys = agent.observation_space, [part.key if part.path else "" for part in parts]
     env_space = spaces.Space("Dict", parts=dict(zip(keys, map(spaces.from_obs_part, parts), strict=True)))
     made_for = f"the observations {saved}" if saved else "observations of one array"
-    mismatch = UnreadableError(
-        f"it was made for {made_for}, and the environment has {env_space.parts.get('', env_space)}"
-    )
+    offered = env_space.parts.get("", env_space)
+    mismatch = UnreadableError(f"it was made for {made_for}, and the environment has {offered}")
     read_keys = agent.keys or [""]
     # Only a HER agent may ignore parts: its saved space is the concatenation of the parts that it reads.
     may_ignore_parts = saved is not None and not saved.parts and "" not in read_keys
@@ -189,9 +188,8 @@ def _adapt_actions(agent: ForeignAgent, action: ActionSpec) -> None:
     algo, output, (low, high) = agent.settings["algo"], agent.settings.get("output"), action.bounds
     scope = _POLICY_SCOPES.get(algo, "main/policy")
     kernel, bias, _ = agent.layers[f"{scope}/output"]
-    continuous = (
-        scope == "main/actor" or "main/policy/log_std" in agent.arrays or output not in (None, "argmax", "softmax")
-    )
+    has_log_std = "main/policy/log_std" in agent.arrays
+    continuous = scope == "main/actor" or has_log_std or output not in (None, "argmax", "softmax")
     count = len(bias) // (2 if algo == "sac" or output == "tanh_gaussian" else 1)
     expected = action.size if action.kind in ("Box", "MultiBinary") else sum(action.choices)
     if (continuous, count) != (action.kind == "Box", expected) or (algo == "dqn" and action.kind != "Discrete"):
@@ -214,7 +212,8 @@ def _keep_only_the_actor(agent: ForeignAgent) -> None:
     """Turn the agent into a bare policy, because graphrl's actors scale actions to the bounds and this one does not."""
     settings = agent.settings
     output = "tanh_gaussian" if settings["algo"] == "sac" and settings["log_std_bound"] == "clip" else "tanh"
-    layers = [layer for scope, layer in sorted(agent.layers.items()) if scope.startswith("main/actor/")]
+    hidden = [agent.layers[f"main/actor/hidden_{i}"] for i in range(len(settings["hidden_sizes"]))]
+    layers = [*hidden, agent.layers["main/actor/output"]]
     if settings["algo"] == "sac" and output == "tanh":  # Keep the mean, which is the first half of the outputs.
         layers[-1] = Layer(np.split(layers[-1].kernel, 2, axis=1)[0], np.split(layers[-1].bias, 2)[0])
     agent.settings = {key: settings[key] for key in ("activation", "gamma") if key in settings}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,8 @@ class ForeignAgent:
     action_scale: float | None = None  # If set, actions are this times a tanh, whatever the bounds.
     left_behind: list[str] = field(default_factory=list)  # What is not imported.
     assumed: list[str] = field(default_factory=list)  # Guesses about what the file does not record.
+    files: list[Path] = field(default_factory=list)  # Those that it was read from.
+    config: dict[str, Any] = field(default_factory=dict)  # The Zoo's config.yml.
 
     settings: dict[str, Any] = field(default_factory=dict)
     layers: dict[str, Layer] = field(default_factory=dict)  # By graphrl's scope.
@@ -154,7 +157,6 @@ def activation_named(name: str) -> str | None:
 
 
 def require_activation(name: str) -> str:
-    """Like `activation_named`, but raise if graphrl has no such activation."""
     if activation := activation_named(name):
         return activation
     raise UnreadableError(f"graphrl does not have its activation {name or 'function'}")

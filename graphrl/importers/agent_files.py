@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import base64
-import hashlib
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -24,18 +22,6 @@ _NEEDED_PICKLES = (
     "observation_space", "action_space", "policy", "policy_class", "policy_kwargs", "train_freq", "action_noise",
     "replay_buffer_class",
 )  # fmt: skip
-
-
-@dataclass
-class SavedAgent:
-    """An agent, with the files that it was read from."""
-
-    agent: ForeignAgent
-    files: list[Path]  # The agent's own file comes first.
-    config: dict[str, Any] = field(default_factory=dict)  # The Zoo's config.yml.
-
-    def hashes(self) -> dict[str, str]:
-        return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in self.files}
 
 
 def locate(path: Path, env_id: str) -> Path:
@@ -71,15 +57,15 @@ def locate(path: Path, env_id: str) -> Path:
     raise InputError(f"{path} holds {len(found)} agents, such as {names}. Name one of them.")
 
 
-def read(file: Path, *, normalize: bool = True) -> SavedAgent:
+def read(file: Path, *, normalize: bool = True) -> ForeignAgent:
     """Read an agent and its sidecar files. Without `normalize`, VecNormalize's statistics are ignored."""
     if file.name == _SAVED_MODEL:
-        return SavedAgent(spinning_up.read(file.parent), [*sorted(file.parent.glob("variables/variables.*")), file])
+        return spinning_up.read(file)
     agent = _read_agent(limits.read_file(file))
-    if agent.library == baselines.LIBRARY:
-        return SavedAgent(agent, [file])
-    sidecars, config = sidecar_files.read(agent, file, normalize=normalize)
-    return SavedAgent(agent, [file, *sidecars], config)
+    agent.files.append(file)
+    if agent.library != baselines.LIBRARY:
+        sidecar_files.read(agent, file, normalize=normalize)
+    return agent
 
 
 def _read_agent(content: bytes) -> ForeignAgent:

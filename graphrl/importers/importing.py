@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import hashlib
 import logging
 import shutil
 from collections.abc import Iterator, Sequence
@@ -26,7 +27,7 @@ from graphrl.envs import ids
 from graphrl.envs.source import FUNCTION, EnvFunction, EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.importers import adapt_weights, agent_files, zoo_entries, zoo_settings
-from graphrl.importers.agent import Statistics
+from graphrl.importers.agent import ForeignAgent, Statistics
 from graphrl.inference.restored import RestoredAgent
 from graphrl.store.folder import PathLike, RunFolder
 from graphrl.store.limits import UnreadableError
@@ -61,15 +62,16 @@ def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, lay
     backend.prepare()
     name, function = (FUNCTION, env) if callable(env) else (env, None)
     file = agent_files.locate(Path(path).expanduser(), name.rpartition(":")[2])
+    given = {key: value for layer in layers for key, value in layer.values.items()}
     with as_input_error(file):
-        saved = agent_files.read(file, normalize=not _disables_normalize_obs(layers))
-        env_values = {"env": name, **_env_settings(saved, name)}
-    if not _sets(layers, "wrappers"):
+        agent = agent_files.read(file, normalize=str(given.get("normalize_obs")).lower() not in ("false", "0"))
+        env_values = {"env": name, **_env_settings(agent, name)}
+    if "wrappers" not in given:
         _reject_third_party_wrappers(file, env_values.get("wrappers", ()))
     env_layer = Layer(f"the files of {file.name}", env_values, lenient=True)
     specs = _read_env_specs(env_layer, layers, function)
     with as_input_error(file, _SPACES_HINT):
-        weights = adapt_weights.adapt(saved.agent, specs)
+        weights = adapt_weights.adapt(agent, specs)
 
     algo = weights.settings["algo"]
     cls = registry.find_agent(algo)
@@ -77,7 +79,7 @@ def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, lay
     known = {key: value for key, value in env_values.items() if key in fields_of(cls.settings_class)}
     file_layers = [dataclasses.replace(env_layer, values=known)]
     with as_input_error(file):
-        for values in (_fine_tuning_settings(saved, algo), weights.settings):
+        for values in (_fine_tuning_settings(agent, algo), weights.settings):
             file_layers.append(Layer(f"the file {file.name}", values, lenient=True))
         build(cls.settings_class, file_layers)  # An error without the user's layers is the file's fault.
     settings = build(cls.settings_class, [*file_layers, *layers])
@@ -86,20 +88,13 @@ def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, lay
     state = {"specs": specs.plain(), "steps": 0, "model": weights.variables, "normalizer": weights.normalizer}
     with as_input_error(file):
         sha256 = _check_against_graph(settings, state)
-    assumed = [text for text in saved.agent.assumed if "activation" not in text or not _sets(layers, "activation")]
+    assumed = [text for text in agent.assumed if "activation" not in text or "activation" not in given]
     for text in assumed:
         log.warning("%s%s", text, " If it was another, pass --set activation=NAME." if "activation" in text else "")
-    record = {"library": saved.agent.library, "algorithm": saved.agent.algorithm, "sha256": saved.hashes()}
-    record |= {"left_behind": saved.agent.left_behind, "assumed": assumed}
+    hashes = {source.name: hashlib.sha256(source.read_bytes()).hexdigest() for source in agent.files}
+    record = {"library": agent.library, "algorithm": agent.algorithm, "sha256": hashes}
+    record |= {"left_behind": agent.left_behind, "assumed": assumed}
     return _write_run(out, settings, state, record, sha256)
-
-
-def _disables_normalize_obs(layers: Sequence[Layer]) -> bool:
-    return any(str(layer.values.get("normalize_obs")).lower() in ("false", "0") for layer in layers)
-
-
-def _sets(layers: Sequence[Layer], key: str) -> bool:
-    return any(key in layer.values for layer in layers)
 
 
 @contextlib.contextmanager
@@ -119,15 +114,14 @@ def as_input_error(file: Path, hint: str = "See docs/importing.md for what can b
         ) from None
 
 
-def _env_settings(saved: agent_files.SavedAgent, env: str) -> dict[str, Any]:
+def _env_settings(agent: ForeignAgent, env: str) -> dict[str, Any]:
     """Return the settings that reproduce the wrappers and frame stacking that the agent was trained with."""
-    agent, config = saved.agent, saved.config
     atari_cnns = next(iter(agent.cnns.values())) if ids.required_extra(env.rpartition(":")[2]) == "atari" else {}
-    wrappers = config.get("env_wrapper") or (zoo_settings.ATARI_WRAPPER if atari_cnns else None)
+    wrappers = agent.config.get("env_wrapper") or (zoo_settings.ATARI_WRAPPER if atari_cnns else None)
     values = zoo_settings.wrapper_settings(wrappers, env)
     if values.get("atari_preprocessing") and atari_cnns:
         return values | {"frame_stack": atari_cnns[""][0].kernel.shape[2]}
-    if (count := int(config.get("frame_stack") or 1)) > 1:
+    if (count := int(agent.config.get("frame_stack") or 1)) > 1:
         if count > MAX_FRAME_STACK:
             raise UnreadableError(f"its frame_stack is {count:,}, and the limit is {MAX_FRAME_STACK:,}")
         arguments: dict[str, Any] = {"count": count}
@@ -166,16 +160,15 @@ def _reject_network_settings(layers: Sequence[Layer], settings_class: type[Agent
             )
 
 
-def _fine_tuning_settings(saved: agent_files.SavedAgent, algo: str) -> dict[str, Any]:
+def _fine_tuning_settings(agent: ForeignAgent, algo: str) -> dict[str, Any]:
     """Return fine-tuning defaults: the original hyperparameters if they translate, and a tenth of the rate."""
-    agent, fields = saved.agent, fields_of(registry.find(algo).settings_class)
-    entry = zoo_entries.from_saved_attributes(agent.hyperparameters) | saved.config
+    fields = fields_of(registry.find(algo).settings_class)
+    entry = zoo_entries.from_saved_attributes(agent.hyperparameters) | agent.config
     entry = {key: value for key, value in entry.items() if key not in ("policy_kwargs", "policy", "env_wrapper")}
     values = {"learning_rate": fields["learning_rate"].default, "gamma": entry.get("gamma", fields["gamma"].default)}
     if agent.library in zoo_settings.ZOOS and zoo_settings.ALGORITHMS.get(agent.algorithm) == algo:
         with contextlib.suppress(InputError):
-            translation = zoo_settings.Translation(zoo_settings.ZOOS[agent.library], algo, entry)
-            values |= translation.values
+            values |= zoo_settings.Translation(zoo_settings.ZOOS[agent.library], algo, entry).values
     excluded = {*registry.built_in_keys(Flag.NETWORK | Flag.ENV), "total_timesteps"}
     values = {key: value for key, value in values.items() if key in fields and key not in excluded}
     for key, value in values.items():

@@ -35,7 +35,8 @@ def infer_names(algorithm: str, arrays: list[Any], data: dict[str, Any]) -> dict
         scalars = list(itertools.takewhile(lambda array: not array.ndim, arrays))
         named, arrays = {f"deepq/param_noise_{i}": array for i, array in enumerate(scalars)}, arrays[len(scalars) :]
     groups = _first_copy(list(_groups(arrays)))
-    names = _NAMERS.get(algorithm, _on_policy_names)(groups, data.get("policy_kwargs") or {})
+    namer = {"dqn": _dqn_names, "sac": _sac_names, "ddpg": _ddpg_names}.get(algorithm)
+    names = namer(groups) if namer else _on_policy_names(groups, data.get("policy_kwargs") or {})
     if len(names) > len(groups):
         _reject()
     for i, group in enumerate(_groups(arrays)):
@@ -125,7 +126,7 @@ def _declared_depths(policy_kwargs: dict[str, Any]) -> tuple[int, int, int]:
     return len(arch) - bool(separate), len(separate.get("pi", ())), len(separate.get("vf", ()))
 
 
-def _dqn_names(groups: list[Group], policy_kwargs: dict[str, Any]) -> list[str]:
+def _dqn_names(groups: list[Group]) -> list[str]:
     """Name the CNN if there is one, the advantage stream, and the value stream of a dueling network."""
     cnn, dueling = _cnn_names(groups, "deepq/model/action_value"), groups[-1][0].shape[-1:] == (1,)
     count = len(groups) - len(cnn)
@@ -138,7 +139,7 @@ def _mlp_names(scope: str, depth: int, *outputs: str) -> list[str]:
     return [f"{scope}/fc{i}" for i in range(depth)] + [f"{scope}/{name}" for name in outputs]
 
 
-def _sac_names(groups: list[Group], policy_kwargs: dict[str, Any]) -> list[str]:
+def _sac_names(groups: list[Group]) -> list[str]:
     """Name the policy, three critics and a learned temperature. The target network follows them."""
     temperature = ["model/log_ent_coef"] if any(len(group) == 1 for group in groups) else []
     depth, rest = divmod(len(groups) - len(temperature) - 6, 5)  # Five networks, with six output layers among them.
@@ -148,13 +149,10 @@ def _sac_names(groups: list[Group], policy_kwargs: dict[str, Any]) -> list[str]:
     return _mlp_names("model/pi", depth, "dense", "dense_1") + critics + temperature
 
 
-def _ddpg_names(groups: list[Group], policy_kwargs: dict[str, Any]) -> list[str]:
+def _ddpg_names(groups: list[Group]) -> list[str]:
     """Name the actor and the critic. The critic starts with the actor's first shape, and then also reads the action."""
     shapes = [group[0].shape for group in groups]
     for start in range(2, len(shapes) - 1):
         if shapes[start] == shapes[0] and shapes[start + 1][:1] == (shapes[0][-1] + shapes[start - 1][-1],):
             return _mlp_names("model/pi", start - 1, "pi") + _mlp_names("model/qf", start - 1, "qf_output")
     _reject()
-
-
-_NAMERS = {"dqn": _dqn_names, "sac": _sac_names, "ddpg": _ddpg_names}

@@ -21,14 +21,16 @@ def is_sidecar(path: Path) -> bool:
     return path.name in _STANDARD_NAMES or bool(re.search(f"{_NORMALIZER_PATTERN}|replay_buffer", path.name))
 
 
-def read(agent: ForeignAgent, file: Path, *, normalize: bool) -> tuple[list[Path], dict[str, Any]]:
-    """Load VecNormalize's statistics into `agent`, if `normalize` allows. Return the files used, and the config."""
+def read(agent: ForeignAgent, file: Path, *, normalize: bool) -> None:
+    """Load the Zoo's config into `agent`, and VecNormalize's statistics if `normalize` allows."""
     paths, certain = _find(file)
     configs = [path for path in paths if path.suffix == ".yml"]
-    config = zoo_entries.read_yaml(configs[0]) if configs else {}
+    config = agent.config = zoo_entries.read_yaml(configs[0]) if configs else {}
     flags = zoo_entries.vec_normalize_kwargs(config.get("normalize", False) if configs else True)
     if not normalize or agent.was_normalized is False or not (flags["norm_obs"] or flags["norm_reward"]):
-        return configs, config
+        agent.files += configs
+        return
+    agent.files += paths
     pickles = {path.stem: unpickling.loads(limits.read_file(path)) for path in paths if path.suffix == ".pkl"}
     # Newer versions pickle the whole VecNormalize, and older ones only its obs_rms and ret_rms.
     normalizers = [value for name, value in pickles.items() if not name.endswith("_rms")]
@@ -44,7 +46,6 @@ def read(agent: ForeignAgent, file: Path, *, normalize: bool) -> tuple[list[Path
             "Its folder has several agents and one normalizer, which is assumed to be this agent's. If it had none, "
             "add --set normalize_obs=false."
         )
-    return paths, config
 
 
 def _find(file: Path) -> tuple[list[Path], bool]:

@@ -16,14 +16,14 @@ from graphrl.store.limits import UnreadableError
 LIBRARY = "Spinning Up"
 
 
-def read(folder: Path) -> ForeignAgent:
-    """Build an agent from the folder that holds saved_model.pb."""
-    graph = _Graph(limits.read_file(folder / "saved_model.pb"))
+def read(saved_model: Path) -> ForeignAgent:
+    folder, graph = saved_model.parent, _Graph(limits.read_file(saved_model))
     arrays = NamedArrays(tf_checkpoints.read(folder / "variables/variables"))
     config_file = folder.with_name("config.json")
     config = limits.read_json(limits.read_file(config_file)) if config_file.is_file() else {}
     arrays.skip_optimizer_state()
     agent = _read_off_policy(graph, arrays, config) if arrays.has("main/") else _read_on_policy(graph, arrays, config)
+    agent.files = [*sorted(folder.glob("variables/variables.*")), saved_model]
     arrays.skip("target/", "the target networks")
     agent.left_behind += arrays.finish()
     if len(graph.activations) > 1:
@@ -53,7 +53,7 @@ def _read_on_policy(graph: _Graph, arrays: NamedArrays, config: dict[str, Any]) 
 def _read_off_policy(graph: _Graph, arrays: NamedArrays, config: dict[str, Any]) -> ForeignAgent:
     scopes = ["main/q"] if arrays.has("main/q/") else ["main/q1", "main/q2"]
     actor, critics = _dense_layers(arrays, "main/pi"), {scope: _dense_layers(arrays, scope) for scope in scopes}
-    is_sac = graph.has("main/pi/random_normal")
+    is_sac = "main/pi/random_normal" in graph.nodes
     agent = ForeignAgent(LIBRARY, "sac" if is_sac else "td3" if len(critics) == 2 else "ddpg")
     # SAC's last layer, for the log standard deviation, lies beside the mean's layer instead of after it.
     depth, expected_op = (len(actor) - 1, None) if is_sac else (len(actor), "Tanh")
@@ -62,7 +62,7 @@ def _read_off_policy(graph: _Graph, arrays: NamedArrays, config: dict[str, Any])
         raise UnreadableError("its output layers have other activations than Spinning Up's own")
     action_size = actor[-1].size
     if is_sac:
-        squashed = graph.has(f"main/pi/{numbered('dense', depth)}/Tanh")
+        squashed = f"main/pi/{numbered('dense', depth)}/Tanh" in graph.nodes
         agent.settings["log_std_bound"] = "tanh" if squashed else "clip"
         actor[-2:] = [concat_outputs(*actor[-2:])]
         agent.set_temperature(None, config.get("alpha", 0.2))
@@ -83,10 +83,7 @@ class _Graph:
     """The nodes of a SavedModel. `activations` collects those that `check_mlp` finds between layers."""
 
     def __init__(self, saved_model: bytes) -> None:
-        self._nodes, self.activations = tf_checkpoints.graph_nodes(saved_model), set[str]()
-
-    def has(self, name: str) -> bool:
-        return name in self._nodes
+        self.nodes, self.activations = tf_checkpoints.graph_nodes(saved_model), set[str]()
 
     def check_mlp(self, scope: str, depth: int) -> str | None:
         """Raise unless `depth` dense layers follow each other with only an activation in between.
@@ -96,21 +93,21 @@ class _Graph:
         output, op = None, None
         for i in range(depth):
             layer = f"{scope}/{numbered('dense', i)}"
-            input_ = self._nodes[self._nodes[f"{layer}/MatMul"].input[0]]
-            first_input = self._nodes[input_.input[0]] if input_.op == "ConcatV2" else input_
+            input_ = self.nodes[self.nodes[f"{layer}/MatMul"].input[0]]
+            first_input = self.nodes[input_.input[0]] if input_.op == "ConcatV2" else input_
             is_connected = input_.name == output if i else first_input.op == "Placeholder"
             if not is_connected:
                 raise UnreadableError(f"its layer {layer} reads {input_.name[:80]}, so it is not a plain MLP")
             if i:
                 self.activations.add(require_activation(op or f"(none) in front of {layer}"))
             bias_add = f"{layer}/BiasAdd"
-            after = [n for n in self._nodes.values() if n.name.startswith(f"{layer}/") and bias_add in n.input]
+            after = [n for n in self.nodes.values() if n.name.startswith(f"{layer}/") and bias_add in n.input]
             output, op = (after[0].name, after[0].op) if after else (bias_add, None)
         return op
 
     def scalar(self, name: str) -> float:
         """Return the value of the constant by which the actions are scaled."""
-        node = self._nodes.get(name)
+        node = self.nodes.get(name)
         if node is None or node.op != "Const" or node.attr["value"].tensor.tensor_shape.dim:
             raise UnreadableError("it does not scale its actions as Spinning Up's own networks do")
         return float(tf.make_ndarray(node.attr["value"].tensor))

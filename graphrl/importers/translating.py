@@ -48,7 +48,13 @@ def translate(
     with trust.granted(trust_code):
         text = config_text(Path(path).expanduser(), library, algo, env, accept_loss=accept_loss)
     target = Path(to).expanduser()
-    _write(target, text)
+    if target.exists():
+        raise InputError(f"{target} exists already. Pick another --to, or remove it.")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        files.write_text(target, text)
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror}. Pick another --to.") from None
     return target
 
 
@@ -80,13 +86,3 @@ def config_text(path: Path, library: str, algorithm: str, env: str, *, accept_lo
     comments += translation.notes + [f"LEFT OUT: {feature}." for feature in translation.unsupported]
     head = "".join(textwrap.fill(text, 120, initial_indent="# ", subsequent_indent="#   ") + "\n" for text in comments)
     return head + dump({"format": CONFIG.version, "standalone": True, **values})
-
-
-def _write(path: Path, text: str) -> None:
-    if path.exists():
-        raise InputError(f"{path} exists already. Pick another --to, or remove it.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        files.write_text(path, text)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Pick another --to.") from None

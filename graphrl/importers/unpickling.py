@@ -49,12 +49,21 @@ class Call:
 def loads(stream: bytes | io.BytesIO, persistent: Callable[[Any], Any] | None = None) -> Any:
     """Read a pickle as plain values, arrays, `Name`s and `Call`s. `persistent` resolves PyTorch's persistent ids."""
     unpickler = _Unpickler(io.BytesIO(stream) if isinstance(stream, bytes) else stream, persistent)
-    return _Resolver().resolve(unpickler.load(), 0)
+    return _resolve(unpickler.load(), {}, 0)
 
 
 class _Opcodes(dict[int, Callable[[Any], None]]):
-    def __missing__(self, code: int) -> Callable[[Any], None]:
-        raise UnreadableError("it is not a pickle, or it is damaged")
+    """The handler of each opcode. The unpickler looks one up for every step, so the steps are counted here."""
+
+    _steps = 0
+
+    def __getitem__(self, code: int) -> Callable[[Any], None]:
+        self._steps += 1
+        if self._steps > MAX_OPCODES:
+            raise UnreadableError(f"its pickle has more than the limit of {MAX_OPCODES:,} steps")
+        if not (handler := self.get(code)):
+            raise UnreadableError("it is not a pickle, or it is damaged")
+        return handler
 
 
 class _Unpickler(pickle._Unpickler):
@@ -73,22 +82,11 @@ class _Unpickler(pickle._Unpickler):
 
     def __init__(self, file: io.BytesIO, persistent: Callable[[Any], Any] | None) -> None:
         super().__init__(file, encoding="latin1")
-        self._file, self._persistent, self._steps = file, persistent, 0
+        self._file, self._persistent = file, persistent
         # The EXT opcodes are left out, because they look up objects in copyreg's registry.
         handlers = {code: f for code, f in pickle._Unpickler.dispatch.items() if "ext" not in f.__name__}
         handlers |= {code[0]: getattr(type(self), name) for code, name in self._OVERRIDES.items()}
-        self.dispatch = _Opcodes({code: self._counted(f) for code, f in handlers.items()})  # type: ignore[misc]
-
-    def _counted(self, function: Callable[[Any], None]) -> Callable[[Any], None]:
-        """Wrap an opcode's handler so that it counts towards `MAX_OPCODES`."""
-
-        def step(unpickler: Any) -> None:
-            self._steps += 1
-            if self._steps > MAX_OPCODES:
-                raise UnreadableError(f"its pickle has more than the limit of {MAX_OPCODES:,} steps")
-            function(unpickler)
-
-        return step
+        self.dispatch = _Opcodes(handlers)  # type: ignore[misc]
 
     def find_class(self, module: str, name: str) -> Name:
         return Name(f"{module[:200]}.{name[:200]}")
@@ -158,47 +156,45 @@ def _key(key: Any) -> Any:
     return key if simple else object()
 
 
-class _Resolver:
-    """Replaces the calls that stand for arrays, numbers, bytes and OrderedDicts. A shared object is visited once."""
+def _resolve(value: Any, done: dict[int, tuple[Any, Any]], depth: int) -> Any:
+    """Apply `_evaluate` to every call in `value`. `done` has the results by id, so a shared object is visited once."""
+    if not isinstance(value, list | tuple | dict | Call):
+        return value
+    if id(value) not in done:
+        if depth > MAX_DEPTH:
+            raise UnreadableError(f"its pickle is nested deeper than the limit of {MAX_DEPTH} levels")
+        done[id(value)] = value, None  # A cyclic reference resolves to None.
+        if isinstance(value, Call):
+            result = _evaluate(Call(*(_resolve(part, done, depth + 1) for part in vars(value).values())))
+        elif isinstance(value, dict):
+            result = {key: _resolve(item, done, depth + 1) for key, item in value.items()}
+        else:
+            result = type(value)(_resolve(item, done, depth + 1) for item in value)
+        done[id(value)] = value, result
+    return done[id(value)][1]
 
-    def __init__(self) -> None:
-        self._done: dict[int, tuple[Any, Any]] = {}
 
-    def resolve(self, value: Any, depth: int) -> Any:
-        if not isinstance(value, list | tuple | dict | Call):
-            return value
-        if id(value) not in self._done:
-            if depth > MAX_DEPTH:
-                raise UnreadableError(f"its pickle is nested deeper than the limit of {MAX_DEPTH} levels")
-            self._done[id(value)] = value, None  # A cyclic reference resolves to None.
-            self._done[id(value)] = value, self._convert(value, depth + 1)
-        return self._done[id(value)][1]
-
-    def _convert(self, value: Any, depth: int) -> Any:
-        if isinstance(value, dict):
-            return {key: self.resolve(item, depth) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return type(value)(self.resolve(item, depth) for item in value)
-        call = Call(*(self.resolve(part, depth) for part in vars(value).values()))
-        match call.name, call.args, call.state:
-            case "encode", (str(text), "latin1"), _:
-                return text.encode("latin1")
-            case "bytes" | "bytearray", (), _:
-                return b""
-            case "_reconstruct", _, (_, shape, dtype, fortran, bytes() | str() as content) if _is_numeric(dtype):
-                content = content.encode("latin1") if isinstance(content, str) else content
-                return array_from(content, _dtype(dtype), shape, fortran=fortran is True)
-            case "_frombuffer", (bytes(content), dtype, shape, order), _ if _is_numeric(dtype):
-                return array_from(content, _dtype(dtype), shape, fortran=order == "F")
-            case "scalar", (dtype, bytes(content)), _ if _is_numeric(dtype):
-                return array_from(content, _dtype(dtype), ())
-            case "OrderedDict", (), _:
-                return call.entries
-            case "OrderedDict", (list(pairs),), _:
-                return {_key(key): item for key, item in pairs}
-            case "_reconstructor", (Name() as cls, *_), _:  # Protocols 0 and 1 create instances this way.
-                call.callee = cls
-        return call
+def _evaluate(call: Call) -> Any:
+    """Return the array, number, bytes or dict that a call stands for, or else the call itself."""
+    match call.name, call.args, call.state:
+        case "encode", (str(text), "latin1"), _:
+            return text.encode("latin1")
+        case "bytes" | "bytearray", (), _:
+            return b""
+        case "_reconstruct", _, (_, shape, dtype, fortran, bytes() | str() as content) if _is_numeric(dtype):
+            content = content.encode("latin1") if isinstance(content, str) else content
+            return array_from(content, _dtype(dtype), shape, fortran=fortran is True)
+        case "_frombuffer", (bytes(content), dtype, shape, order), _ if _is_numeric(dtype):
+            return array_from(content, _dtype(dtype), shape, fortran=order == "F")
+        case "scalar", (dtype, bytes(content)), _ if _is_numeric(dtype):
+            return array_from(content, _dtype(dtype), ())
+        case "OrderedDict", (), _:
+            return call.entries
+        case "OrderedDict", (list(pairs),), _:
+            return {_key(key): item for key, item in pairs}
+        case "_reconstructor", (Name() as cls, *_), _:  # Protocols 0 and 1 create instances this way.
+            call.callee = cls
+    return call
 
 
 def _is_numeric(dtype: Any) -> bool:

@@ -17,10 +17,7 @@ from graphrl.importers.agent import activation_named
 
 Values = dict[str, Any]
 
-ZOOS = {
-    sb2.LIBRARY: "sb2",
-    sb3.LIBRARY: "sb3",
-}  # The libraries that have a Zoo, with their names in presets and --from.
+ZOOS = {sb2.LIBRARY: "sb2", sb3.LIBRARY: "sb3"}  # The libraries that have a Zoo, by their names in presets and --from.
 ALGORITHMS = {"ppo2": "ppo", **{algo: algo for algo in ("ppo", "a2c", "trpo", "dqn", "sac", "td3", "ddpg")}}
 ATARI_WRAPPER = "stable_baselines3.common.atari_wrappers.AtariWrapper"
 
@@ -110,9 +107,8 @@ class Translation:
 
     def _environment(self, env: str) -> None:
         v = self.values
-        is_atari = (
-            self._is_sb2 and ids.required_extra(env.rpartition(":")[2]) == "atari"
-        )  # The TF1 Zoo always wraps games.
+        # The TF1 Zoo always wraps Atari games.
+        is_atari = self._is_sb2 and ids.required_extra(env.rpartition(":")[2]) == "atari"
         v |= wrapper_settings(self._take("env_wrapper") or (ATARI_WRAPPER if is_atari else None), env)
         if (frames := int(self._take("frame_stack", 4 if is_atari else 1))) > 1:
             v["frame_stack"] = frames

@@ -1,6 +1,7 @@
 """Imported agents act as in their own libraries. tests/foreign has the agents, and the scripts that trained them."""
 
 import hashlib
+import itertools
 import shutil
 from pathlib import Path
 
@@ -10,11 +11,15 @@ import pytest
 
 import graphrl
 from graphrl import InputError
+from graphrl.algorithms import registry
 from graphrl.cli import main
+from graphrl.config.fields import fields_of
 from graphrl.config.layers import Layer
 from graphrl.envs.source import FUNCTION, EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.importers import adapt_weights, agent_files, importing, sb2, sb2_names
+from graphrl.importers.agent import ForeignAgent, Network
+from graphrl.importers.named_arrays import Layer as Weights
 from graphrl.store.folder import RunFolder
 from graphrl.store.limits import UnreadableError
 from graphrl.training.resolve import resolve
@@ -78,7 +83,7 @@ def test_init_from_fine_tunes_every_imported_weight_and_inherits_the_networks(na
 @pytest.mark.parametrize("name", ["sb2-ppo2-shared", "sb2-sac", "baselines-deepq", "sb2-ddpg-normalized"])
 def test_init_from_inherits_every_setting_that_the_file_decides(name):
     run, env = imported(name), env_of(str(expected_of(name)["task"]))
-    agent = agent_files.read(agent_files.locate(AGENTS[name], "")).agent
+    agent = agent_files.read(agent_files.locate(AGENTS[name], ""))
     decided = adapt_weights.adapt(agent, read_specs(EnvSource("", function=env))).settings
     settings = resolve([Layer("test", {"init_from": str(run.path), "env": FUNCTION})]).plain()
     assert {key: settings[key] for key in decided} == decided
@@ -192,7 +197,7 @@ def test_a_normalizer_is_found_by_name_and_is_not_taken_from_another_agent(caplo
 
 
 def test_a_cnns_last_layer_is_not_confused_with_the_hidden_layer_of_the_same_name():
-    found = agent_files.read(AGENTS["sb2-ppo2-cnn"] / "agent.zip").agent
+    found = agent_files.read(AGENTS["sb2-ppo2-cnn"] / "agent.zip")
     arrays = {}
     for scope in ("model/pi", "model/values_fn"):
         for name, layer in zip(("c1", "c2", "c3", "fc1"), found.cnns["main/shared"][""], strict=True):
@@ -200,7 +205,7 @@ def test_a_cnns_last_layer_is_not_confused_with_the_hidden_layer_of_the_same_nam
     for scope, output in (("model/pi", "dense"), ("model/values_fn/qf1", "qf1"), ("model/values_fn/qf2", "qf2")):
         for name, shape in {"fc0": (512, 3), "fc1": (3, 2), output: (2, 1)}.items():
             arrays |= {f"{scope}/{name}/kernel": np.zeros(shape), f"{scope}/{name}/bias": np.zeros(shape[1])}
-    data = agent_files.read(AGENTS["sb2-td3"] / "agent.zip").agent.hyperparameters
+    data = agent_files.read(AGENTS["sb2-td3"] / "agent.zip").hyperparameters
     assert sb2.read(data, arrays).settings["hidden_sizes"] == [3, 2]
 
 
@@ -224,6 +229,22 @@ def test_a_list_without_names_is_rejected_if_its_shapes_are_ambiguous():
 
 
 def test_an_agent_whose_learning_rate_was_a_function_is_fine_tuned_at_a_tenth_of_the_librarys_default():
-    saved = agent_files.read(FOREIGN / "sb3/ppo-sizes/agent.zip")
-    saved.agent.hyperparameters["learning_rate"] = object()
-    assert importing._fine_tuning_settings(saved, "ppo")["learning_rate"] == pytest.approx(3e-5)
+    agent = agent_files.read(FOREIGN / "sb3/ppo-sizes/agent.zip")
+    agent.hyperparameters["learning_rate"] = object()
+    assert importing._fine_tuning_settings(agent, "ppo")["learning_rate"] == pytest.approx(3e-5)
+
+
+@pytest.mark.parametrize("name", ["baselines-ppo2-shared", "baselines-deepq", "spinning-up-td3"])
+def test_an_agent_whose_hyperparameters_do_not_translate_is_fine_tuned_at_a_tenth_of_the_default_rate(name):
+    agent = agent_files.read(agent_files.locate(AGENTS[name], ""))
+    default = fields_of(registry.find(algo := agent.settings["algo"]).settings_class)["learning_rate"].default
+    assert importing._fine_tuning_settings(agent, algo)["learning_rate"] == default / 10
+
+
+def test_a_deep_actor_that_is_imported_without_its_critics_keeps_the_order_of_its_layers():
+    sizes = [5, *range(3, 15), 2]
+    layers = [Weights(np.zeros(shape), np.zeros(shape[1])) for shape in itertools.pairwise(sizes)]
+    agent = ForeignAgent("Spinning Up", "ddpg", action_scale=3)  # The environment's bounds are different.
+    agent.set_actor_and_critics("ddpg", Network(layers, {}), [layers], {})
+    settings = adapt_weights.adapt(agent, read_specs(EnvSource("", function=env_of("vector-uneven")))).settings
+    assert settings["output"] == "tanh" and settings["hidden_sizes"] == sizes[1:-1]

@@ -212,9 +212,7 @@ def test_fuzzed_files_give_refusals_or_valid_imports_in_little_memory(name, task
     originals = {path: path.read_bytes() for path in sorted(folder.glob(pattern))}
     file = folder / pattern if name == "baselines" else agent_files.locate(folder, "")
     specs = read_specs(EnvSource("", function=lambda: Sampled(*tasks.spaces_of(task, gym.spaces))))
-    shapes = {
-        key: value.shape for key, value in adapt_weights.adapt(agent_files.read(file).agent, specs).variables.items()
-    }
+    shapes = {key: value.shape for key, value in adapt_weights.adapt(agent_files.read(file), specs).variables.items()}
     refused = 0
     tracemalloc.start()
     try:
@@ -222,7 +220,7 @@ def test_fuzzed_files_give_refusals_or_valid_imports_in_little_memory(name, task
             (path := rng.choice(list(originals))).write_bytes(mutated(originals[path], rng))
             try:
                 with importing.as_input_error(file):
-                    found = adapt_weights.adapt(agent_files.read(file).agent, specs).variables
+                    found = adapt_weights.adapt(agent_files.read(file), specs).variables
                 if {key: value.shape for key, value in found.items()} != shapes:
                     attempt(file, task)  # Only a graph can tell whether these layers fit together.
             except InputError:
