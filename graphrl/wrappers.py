@@ -12,10 +12,8 @@ from graphrl.envs.gym_compat.standalone.introspection import inner_time_limit, w
 
 __all__ = ["JoinFrames", "PressFire", "TimeFeature"]
 
-Wrapper = gym.Wrapper[Any, Any, Any, Any]
 
-
-class TimeFeature(Wrapper):
+class TimeFeature(gym.ObservationWrapper[Any, Any, Any]):
     """Appends the remaining fraction of the episode, 1 - t / max_steps, to the observation.
 
     In a Dict space it is appended to the key `observation`. If the environment has a time limit, that limit is used
@@ -25,10 +23,8 @@ class TimeFeature(Wrapper):
     def __init__(self, env: gym.Env[Any, Any], max_steps: int = 1000) -> None:
         super().__init__(env)
         inner = wrapper_chain(env)[-1]
-        env_limit = inner_time_limit(env, None) or (
-            inner.env_description["inner_limit"] if isinstance(inner, GymCompatEnv) else None
-        )
-        self._max_steps, self._steps = env_limit or max_steps, 0
+        adapted_limit = inner.env_description["inner_limit"] if isinstance(inner, GymCompatEnv) else None
+        self._max_steps, self._steps = inner_time_limit(env, None) or adapted_limit or max_steps, 0
         space: Any = env.observation_space
         box = space["observation"] if isinstance(space, gym.spaces.Dict) else space
         if not isinstance(box, gym.spaces.Box) or len(box.shape) != 1:
@@ -39,20 +35,19 @@ class TimeFeature(Wrapper):
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(**options)
         self._steps = 0
-        return self._with_time(obs), info
+        return self.observation(obs), info
 
     def step(self, action: Any) -> Any:
-        obs, *rest = self.env.step(action)
         self._steps += 1
-        return self._with_time(obs), *rest
+        return super().step(action)
 
-    def _with_time(self, obs: Any) -> Any:
+    def observation(self, obs: Any) -> Any:
         if isinstance(obs, dict):
-            return obs | {"observation": self._with_time(obs["observation"])}
+            return obs | {"observation": self.observation(obs["observation"])}
         return np.append(obs, 1 - self._steps / self._max_steps)
 
 
-class JoinFrames(Wrapper):
+class JoinFrames(gym.ObservationWrapper[Any, Any, Any]):
     """Concatenates the last `count` observations along the last axis or an image's channels, like `VecFrameStack`.
 
     Frames from before the start of the episode are filled with `blank`.
@@ -70,13 +65,9 @@ class JoinFrames(Wrapper):
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(**options)
         self._frames = self._tiled(self._blank)
-        return self._push(obs), info
+        return self.observation(obs), info
 
-    def step(self, action: Any) -> Any:
-        obs, *rest = self.env.step(action)
-        return self._push(obs), *rest
-
-    def _push(self, obs: Any) -> np.ndarray:
+    def observation(self, obs: Any) -> np.ndarray:
         _, kept = np.split(self._frames, [self._blank.shape[self._axis]], self._axis)
         self._frames = np.concatenate([kept, obs], self._axis)
         return self._frames
@@ -85,7 +76,7 @@ class JoinFrames(Wrapper):
         return np.concatenate([frame] * self._count, self._axis)
 
 
-class PressFire(Wrapper):
+class PressFire(gym.Wrapper[Any, Any, Any, Any]):
     """Takes the actions 1 and 2 at the start of each Atari life. An agent trained this way may never press FIRE."""
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:

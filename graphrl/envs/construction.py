@@ -14,8 +14,7 @@ import gymnasium as gym
 from graphrl.core import global_rngs
 from graphrl.core.errors import ConstructionError, InputError, import_extra
 from graphrl.envs import ids
-from graphrl.envs.gym_compat.compat_env import Env, GymCompatEnv, to_gymnasium
-from graphrl.envs.gym_compat.remote import RemoteEnv
+from graphrl.envs.gym_compat.compat_env import Env, GymCompatEnv, RemoteEnv, to_gymnasium
 from graphrl.envs.gym_compat.standalone import factory, shared_rngs
 from graphrl.envs.gym_compat.standalone.adapter import UnusableEnvError
 from graphrl.envs.gym_compat.standalone.introspection import wrapper_chain
@@ -36,16 +35,14 @@ def make(source: EnvSource, seed: int = 0) -> EnvWithLimits:
     with construction_context(source, seed):
         env = GymCompatEnv(_start_remote(source, source.python, seed)) if source.python else _construct(source)
         remote = env.env_description if source.python else {}
+        atari, keep_time_limit = source.atari and not source.python, bool(source.wrappers)
         try:
-            atari = source.atari and not source.python
-            env, removed_limit, inner_limit = factory.apply_wrappers(
-                env, wrappers, source.limit, atari, bool(source.wrappers)
-            )
+            env, removed, inner = factory.apply_wrappers(env, wrappers, source.limit, atari, keep_time_limit)
         except UnusableEnvError as error:
             raise InputError(f"Cannot use {source.name}: {error}") from None
         env = to_gymnasium(env)
-    removed_limit = removed_limit or remote.get("removed_limit")
-    inner_limit = remote.get("inner_limit") or inner_limit
+    removed_limit = removed or remote.get("removed_limit")
+    inner_limit = remote.get("inner_limit") or inner
     fallback = None if inner_limit or source.atari else source.fallback_limit  # The emulator has its own limit.
     return EnvWithLimits(env, source.limit or removed_limit or fallback, inner_limit)
 
@@ -70,9 +67,8 @@ def find_shared_rngs(source: EnvSource, env: Any = None) -> list[Any]:
 
 
 def _start_remote(source: EnvSource, python: str, seed: int) -> RemoteEnv:
-    wrappers = [
-        (references.to_absolute(name), kwargs) for name, kwargs in source.wrappers[: source.remote_wrapper_count]
-    ]
+    remote_wrappers = source.wrappers[: source.remote_wrapper_count]
+    wrappers = [(references.to_absolute(name), kwargs) for name, kwargs in remote_wrappers]
     flags = source.renders, source.atari, bool(source.wrappers)
     arguments = references.to_absolute(source.name), source.kwargs, wrappers, source.limit, seed, *flags
     return RemoteEnv(python, source.name, arguments)

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from graphrl.core.errors import InputError
 from graphrl.core.obs_checks import MIN_FLOAT32_LEVELS, clashing_names, lost_in_float32
 from graphrl.core.specs import SMALLEST_IMAGE_SIDE, Arrays, ObsPart, Specs, image_layout
-from graphrl.envs.observations import ObsReader, WarnFn, raise_on_misreads, warning_once
+from graphrl.envs.observations import ObsReader, WarnFn, warning_once
 from graphrl.envs.source import EnvSource
-
-Issue = tuple[str, str]  # A warning's topic and text.
 
 CHECKED_STEPS = 256  # How many steps of a user's environment are checked.
 # After this many steps, the observed range of a value must span this many distinct float32 values.
@@ -21,9 +19,8 @@ _FLOAT32_LEVELS = {32: 1, CHECKED_STEPS: MIN_FLOAT32_LEVELS}
 
 _MASK_KEYS = ("action_mask", "action_masks")
 _MASKS_IGNORED = (
-    "masks",
     "The environment offers action masks, which graphrl does not apply: the agent may pick any action. Make sure "
-    "that step accepts a masked action.",
+    "that step accepts a masked action."
 )
 
 
@@ -37,18 +34,20 @@ class CheckingObsReader(ObsReader):
     def __init__(
         self, source: EnvSource, specs: Specs, space: Any, properties: dict[str, Any], warn: WarnFn | None
     ) -> None:
-        warn = warn or warning_once(source.warned)
-        if source.strict:
-            warn = raise_on_misreads(warn)
-        super().__init__(specs.frames(source.frame_stack), source.name, warn)
+        super().__init__(specs.frames(source.frame_stack), source.name, self._warn_or_raise)
+        self._report, self._strict = warn or warning_once(source.warned), source.strict
         self._space, self._checks_done = space, 0
         self._ranges: dict[ObsPart, tuple[np.ndarray, np.ndarray]] = {}
         self.on_raw_values = self._update_range if source.has_user_code else None
         self.checks_left = source.checked_steps or (CHECKED_STEPS if source.has_user_code else 1)
         if source.backend == "envpool":  # Its Box2D spaces have wrong bounds, which the user cannot fix.
             self.checks_left = 0
-        for issue in _env_issues(properties, self._parts, space):
-            self.warn(*issue)
+        self._check_env(properties)
+
+    def _warn_or_raise(self, topic: str, text: str) -> None:
+        if self._strict and topic.startswith("misread"):  # These would give a wrong result.
+            raise InputError(text)
+        self._report(topic, text)
 
     def check(self, obs: Arrays, info: Any) -> Arrays:
         """Check one step's observations while `checks_left` lasts, and return them unchanged."""
@@ -57,11 +56,10 @@ class CheckingObsReader(ObsReader):
         self.checks_left -= 1
         self._checks_done += 1
         if any(key in (info or {}) for key in _MASK_KEYS):
-            self.warn(*_MASKS_IGNORED)
+            self.warn("masks", _MASKS_IGNORED)
         for part in self._parts:
             if part.dtype == "float32":
-                for issue in _value_issues(part.name, obs[part.name], part.pick(self._space)):
-                    self.warn(*issue)
+                self._check_values(part.name, obs[part.name], part.pick(self._space))
         if levels := _FLOAT32_LEVELS.get(self._checks_done):
             for part, (low, high) in self._ranges.items():
                 if text := lost_in_float32(part, low, high, observed=True, levels=levels):
@@ -77,50 +75,46 @@ class CheckingObsReader(ObsReader):
             rows = np.vstack([values.astype(float).reshape(len(values), -1), *self._ranges.get(part, ())])
             self._ranges[part] = rows.min(axis=0), rows.max(axis=0)
 
+    def _check_env(self, properties: dict[str, Any]) -> None:
+        """Check what the wrappers and the observation space reveal without a step."""
+        for setting in properties["normalizers"]:
+            self.warn(
+                f"misread {setting}",
+                "The environment has a Normalize wrapper, whose running statistics would be missing from evaluations, "
+                f"checkpoints and exports. Remove the wrapper, and set {setting}=true.",
+            )
+        if clash := clashing_names(self._parts):
+            self.warn("misread names", clash)
+        if properties["masks"] or any(part.path and part.path[-1] in _MASK_KEYS for part in self._parts):
+            self.warn("masks", _MASKS_IGNORED)
+        for part in self._parts:
+            space, layout = part.pick(self._space), image_layout(part.shape)
+            if isinstance(space, spaces.Box) and (text := lost_in_float32(part, space.low, space.high)):
+                self.warn(f"misread float32 {part.name}", text)
+            if part.kind == "real" and layout and len(layout) > 2 and space.dtype == np.uint8:
+                height, width = (part.shape[layout.index(axis)] for axis in "HW")
+                if min(height, width) < SMALLEST_IMAGE_SIDE and space.high.min() == 255:
+                    self.warn(
+                        f"small {part.name}",
+                        f"{part.name} is {height}x{width}, and an image needs {SMALLEST_IMAGE_SIDE} pixels a side. "
+                        "It is flattened, and its values are not scaled. If they are large, set normalize_obs=true.",
+                    )
 
-def _env_issues(properties: dict[str, Any], parts: Sequence[ObsPart], obs_space: Any) -> Iterator[Issue]:
-    """Yield the issues that the wrappers and the observation space reveal without a step."""
-    for setting in properties["normalizers"]:
-        yield (
-            f"misread {setting}",
-            "The environment has a Normalize wrapper, whose running statistics would be missing from evaluations, "
-            f"checkpoints and exports. Remove the wrapper, and set {setting}=true.",
-        )
-    if clash := clashing_names(parts):
-        yield "misread names", clash
-    for part in parts:
-        space = part.pick(obs_space)
-        if isinstance(space, spaces.Box) and (text := lost_in_float32(part, space.low, space.high)):
-            yield f"misread float32 {part.name}", text
-    if properties["masks"] or any(part.path and part.path[-1] in _MASK_KEYS for part in parts):
-        yield _MASKS_IGNORED
-    for part in parts:
-        space, layout = part.pick(obs_space), image_layout(part.shape)
-        if part.kind == "real" and layout and len(layout) > 2 and space.dtype == np.uint8:
-            height, width = (part.shape[layout.index(axis)] for axis in "HW")
-            if min(height, width) < SMALLEST_IMAGE_SIDE and space.high.min() == 255:
-                yield (
-                    f"small {part.name}",
-                    f"{part.name} is {height}x{width}, and an image needs {SMALLEST_IMAGE_SIDE} pixels a side. "
-                    "It is flattened, and its values are not scaled. If they are large, set normalize_obs=true.",
-                )
-
-
-def _value_issues(name: str, values: np.ndarray, space: Any) -> Iterator[Issue]:
-    """Yield an issue if float32 observations are out of bounds, or are fractional in an integer space."""
-    low, high = (space.low, space.high) if isinstance(space, spaces.Box) else (np.zeros(()), np.ones(()))
-    with np.errstate(over="ignore"):  # The bounds are rounded like the values, so a value on a bound stays inside.
-        outside = (values < low.astype(np.float32)) | (values > high.astype(np.float32))
-    if outside.any():
-        i = np.unravel_index(outside.argmax(), values.shape)
-        low, high = (np.broadcast_to(bound, values.shape)[i] for bound in (low, high))
-        yield (
-            f"outside {name}",
-            f"An observation is outside its space: {name} holds {values[i]:g} where the bounds are {low:g} and "
-            f"{high:g}. It is used unchanged. Fix observation_space or the observation.",
-        )
-    if space.dtype.kind != "f" and (values % 1).any():
-        yield (
-            f"fractions {name}",
-            f"{name} holds fractions, and its space has {space.dtype}. They are kept. Declare a float32 Box.",
-        )
+    def _check_values(self, name: str, values: np.ndarray, space: Any) -> None:
+        """Warn if float32 observations are out of bounds, or are fractional in an integer space."""
+        low, high = (space.low, space.high) if isinstance(space, spaces.Box) else (np.zeros(()), np.ones(()))
+        with np.errstate(over="ignore"):  # The bounds are rounded like the values, so a value on a bound stays inside.
+            outside = (values < low.astype(np.float32)) | (values > high.astype(np.float32))
+        if outside.any():
+            i = np.unravel_index(outside.argmax(), values.shape)
+            low, high = (np.broadcast_to(bound, values.shape)[i] for bound in (low, high))
+            self.warn(
+                f"outside {name}",
+                f"An observation is outside its space: {name} holds {values[i]:g} where the bounds are {low:g} and "
+                f"{high:g}. It is used unchanged. Fix observation_space or the observation.",
+            )
+        if space.dtype.kind != "f" and (values % 1).any():
+            self.warn(
+                f"fractions {name}",
+                f"{name} holds fractions, and its space has {space.dtype}. They are kept. Declare a float32 Box.",
+            )

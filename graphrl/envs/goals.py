@@ -36,7 +36,7 @@ class GoalTracker:
         self.infos.append(wire.plain_copy(info) if info else {})
         self._last_step = obs, reward, info
         if len(self.infos) == 1:  # Only an episode's first and last rewards are checked.
-            self._check_reward(env, obs, reward, info)
+            self._check_reward(env, *self._last_step)
 
     def end_episode(self, env: Any) -> None:
         if self._last_step:

@@ -10,6 +10,7 @@ import numpy as np
 
 from graphrl.core import global_rngs
 from graphrl.core.errors import InputError
+from graphrl.core.global_rngs import GlobalGenerators
 from graphrl.core.specs import Specs
 from graphrl.core.state import State
 from graphrl.envs.construction import find_shared_rngs, make
@@ -32,9 +33,7 @@ class ManagedEnv:
     def __init__(self, source: EnvSource, specs: Specs, init_seed: int) -> None:
         self._source, self._init_seed = source, init_seed
         self.env, self.limit, _ = make(source, init_seed)
-        self._rngs = (
-            global_rngs.GlobalGenerators(0, find_shared_rngs(source, self.env)) if source.has_user_code else None
-        )
+        self._rngs = GlobalGenerators(0, find_shared_rngs(source, self.env)) if source.has_user_code else None
         self.info: Any = {}
         self._initial_counters: dict[str, int] | None = None
         self._episode_over = False

@@ -18,17 +18,6 @@ _PIXELS = "uint8 pixels from 0 to 255"
 _FIX = "Fix observation_space or the observation."
 
 
-def raise_on_misreads(warn: WarnFn) -> WarnFn:
-    """Wrap `warn` so that topics that begin with `misread`, which would give a wrong result, raise `InputError`."""
-
-    def warn_or_raise(topic: str, text: str) -> None:
-        if topic.startswith("misread"):
-            raise InputError(text)
-        warn(topic, text)
-
-    return warn_or_raise
-
-
 def warning_once(warned: set[str]) -> WarnFn:
     """Return a function that logs a warning unless its topic is in `warned`, and adds the topic."""
 

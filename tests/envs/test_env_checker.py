@@ -200,7 +200,7 @@ def test_values_that_float32_resolves_and_frozen_statistics_pass(env):
 def test_a_run_from_before_misreads_were_rejected_still_resumes(monkeypatch):
     env = MISREAD["axes"][0]
     with monkeypatch.context() as old_release:
-        old_release.setattr("graphrl.envs.env_checker.raise_on_misreads", lambda warn: warn)
+        old_release.setattr("graphrl.envs.env_checker.CheckingObsReader._warn_or_raise", lambda *_: None)
         run = support.train("a2c", env, stop_at=10, total_timesteps=20)
     manifest = json.loads(Path(run, "manifest.json").read_text())
     del manifest["input_rules"]

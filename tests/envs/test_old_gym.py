@@ -1,6 +1,7 @@
 """Environments of the old gym, in this process and under an interpreter that has only NumPy and that gym."""
 
 import ast
+import contextlib
 import pickle
 import subprocess
 import sys
@@ -21,7 +22,7 @@ from graphrl import InputError, RunError
 from graphrl.cli import main
 from graphrl.config.presets import automatic_layers
 from graphrl.envs.construction import make
-from graphrl.envs.gym_compat.compat_env import inspect_env
+from graphrl.envs.gym_compat.compat_env import counters, goal_rewards, inspect_env, running_score
 from graphrl.envs.gym_compat.standalone import wire
 from graphrl.envs.source import EnvSource
 from graphrl.store.folder import RunFolder
@@ -137,6 +138,12 @@ def test_the_fingerprint_keeps_the_adapters_stored_name(old_gym):
 
     env = make(EnvSource(DRIFT, wrappers=((gym.Wrapper, {}), (DuckWrapper, {})))).env
     assert inspect_env(env)["classes"] == ["DuckWrapper", "Wrapper", "Adapted"]
+
+
+def test_counters_scores_and_goal_rewards_are_read_from_behind_the_adapter(where):
+    with contextlib.closing(make(EnvSource(DRIFT, wrappers=(("drift:Monitor", {}),), python=where)).env) as env:
+        assert counters(env)["Drift.scale"] == 1 and running_score(env) == {"r": 7, "l": 2}
+        assert goal_rewards(env, [5], [2], [{}])[0].tolist() == [3]
 
 
 @pytest.mark.parametrize(

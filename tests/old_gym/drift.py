@@ -67,3 +67,14 @@ class Repeat(gym.Wrapper):
             if done:
                 break
         return obs, total, done, info
+
+
+class Monitor(gym.Wrapper):
+    """Has counted two rewards. It also gives the environment a `compute_reward`."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.rewards = [3, 4]
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return achieved_goal - desired_goal

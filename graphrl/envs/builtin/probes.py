@@ -92,11 +92,9 @@ class Recall(MatchSign):
 
     def step(self, action: Any) -> StepResult:
         self.shown, self.steps_left = 0.0, self.steps_left - 1
-        return (
-            self.result(0.0)
-            if self.steps_left
-            else self.result(self.sign * self.action_position(action), terminated=True)
-        )
+        if self.steps_left:
+            return self.result(0.0)
+        return self.result(self.sign * self.action_position(action), terminated=True)
 
 
 class TwoValued(Probe):

@@ -2,18 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from graphrl.core.errors import InputError
-from graphrl.envs.gym_compat.remote import RemoteEnv
-from graphrl.envs.gym_compat.standalone import introspection
+from graphrl.core.errors import InputError, RunError
+from graphrl.envs.gym_compat.standalone import introspection, wire
 from graphrl.envs.gym_compat.standalone.adapter import GymAdapter
+from graphrl.envs.process import EnvProcess
 
 Env = gym.Env[Any, Any]
+
+
+class RemoteEnv:
+    """A proxy for a `GymAdapter` under `env_python`. `arguments` go to the constructor of `ServedEnv` there."""
+
+    def __init__(self, python: str, name: str, arguments: tuple[Any, ...]) -> None:
+        self._process = EnvProcess(name, python)
+        try:
+            self._process.call(".served_env:ServedEnv", *arguments)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, InputError | RunError):
+                raise InputError(f"{error}\nIt could not be created. Check env, env_kwargs and env_python.") from None
+            raise
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return lambda *arguments: wire.unpack(self._process.call("call", method, wire.pack(arguments)))
+
+    def close(self) -> None:
+        self._process.close()
 
 
 class GymCompatEnv(Env):
@@ -106,19 +127,20 @@ def inspect_env(env: Any) -> dict[str, Any]:
 
 def running_score(env: Any) -> dict[str, Any] | None:
     inner = introspection.wrapper_chain(env)[-1]
-    behind_adapter = inner.gym_adapter.running_score() if isinstance(inner, GymCompatEnv) else None
+    behind_adapter = inner.gym_adapter.introspect("running_score") if isinstance(inner, GymCompatEnv) else None
     return behind_adapter or introspection.running_score(env)
 
 
 def goal_rewards(env: Any, *arguments: Any) -> tuple[np.ndarray, np.ndarray]:
     if introspection.find_method(env, "compute_reward"):
         return introspection.goal_rewards(env, *arguments)
-    return introspection.wrapper_chain(env)[-1].gym_adapter.goal_rewards(*arguments)
+    return introspection.wrapper_chain(env)[-1].gym_adapter.introspect("goal_rewards", *arguments)
 
 
 def counters(env: Any) -> dict[str, int]:
     inner = introspection.wrapper_chain(env)[-1]
-    return introspection.counters(env) | (inner.gym_adapter.counters() if isinstance(inner, GymCompatEnv) else {})
+    behind_adapter = inner.gym_adapter.introspect("counters") if isinstance(inner, GymCompatEnv) else {}
+    return introspection.counters(env) | behind_adapter
 
 
 def has_own_state(env: Any) -> bool:

@@ -33,7 +33,7 @@ class AtariVectorEnv(VectorEnv):
         self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator], warn: WarnFn | None, cores: int
     ) -> None:
         super().__init__(source, specs, seeds)
-        self._batch, self.limit = self.make(source, self.count, 0, cores), source.limit
+        self.env, self.limit = self.make(source, self.count, 0, cores), source.limit
         # The batch has no `render`, so a second batch plays the same games in colour.
         self._renderer = self.make(source, self.count, 0, cores, **_FULL_SCREEN) if source.renders else None
         self._records = ActionRecords(specs.action, self._all_envs, MAX_RECORDED_ACTIONS, np.uint8)
@@ -54,7 +54,7 @@ class AtariVectorEnv(VectorEnv):
             raise ConstructionError(ids.construction_error_message(source.name, error)) from error
 
     def _step(self, actions: np.ndarray) -> RawStep:
-        frames, reward, terminated, truncated, self._info = self._batch.step(actions)
+        frames, reward, terminated, truncated, self._info = self.env.step(actions)
         if self._renderer:
             self._screens = self._renderer.step(actions)[0]
         needs_reset = terminated | truncated
@@ -79,7 +79,7 @@ class AtariVectorEnv(VectorEnv):
                 if self._source.restorable:
                     self._records.begin(env)
         request = {"seed": np.array(seeds), "options": {"reset_mask": np.isin(self._all_envs, envs)}}
-        frames, info = self._batch.reset(**request)
+        frames, info = self.env.reset(**request)
         if self._renderer:
             self._screens = self._renderer.reset(**request)[0]
         self._lives = info["lives"]
@@ -92,11 +92,7 @@ class AtariVectorEnv(VectorEnv):
         self._reset_with_new_seeds(self._all_envs)
 
     def close(self) -> None:
-        self._batch = self._renderer = None  # Their threads end when the last reference is gone.
-
-    @property
-    def env(self) -> Any:
-        return self._batch
+        self.env = self._renderer = None  # Their threads end when the last reference is gone.
 
     def render(self) -> Any:
         return self._screens[0, 0]

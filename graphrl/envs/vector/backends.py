@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -32,14 +32,6 @@ from graphrl.envs.vector.python import PythonVectorEnv
 ENVS_PER_PROCESS = 4  # With fewer, a step's round trip costs more than the process saves.
 
 
-class EnvDescription(NamedTuple):
-    """The spaces and time limit of one environment, before frame stacking."""
-
-    observation_space: gym.Space[Any]
-    action_space: gym.Space[Any]
-    limit: int | None  # Its time limit, if that is known.
-
-
 def make_vector_env(
     source: EnvSource,
     specs: Specs,
@@ -56,7 +48,7 @@ def make_vector_env(
     source = resolve_backend(source)
     cores = cores or (1 if os.environ.get("OMP_NUM_THREADS") == "1" else resources.cores())
     if source.backend != "python":
-        return native_class(source)(source, specs, seeds, warn, cores)
+        return _native_class(source)(source, specs, seeds, warn, cores)
     if source.processes is None:
         is_slow = not source.has_user_code and ids.required_extra(source.name) in ("mujoco", "box2d")
         processes = min(cores, len(seeds) // ENVS_PER_PROCESS) if is_slow else 0
@@ -65,23 +57,22 @@ def make_vector_env(
     return (AutoRestartVectorEnv if can_restart else PythonVectorEnv)(source, specs, seeds, warn, cores)
 
 
-def describe(source: EnvSource) -> EnvDescription:
-    """Create one environment to read its spaces and time limit, and close it."""
+def describe(source: EnvSource) -> tuple[gym.Space[Any], gym.Space[Any], int | None]:
+    """Create one environment, and return its unstacked observation space, action space and time limit, if known."""
     source = resolve_backend(source)
     if source.backend == "python":
         env, limit, inner_limit = make(source)
         close(env)
-        return EnvDescription(env.observation_space, env.action_space, limit or inner_limit)
-    with contextlib.closing(native_class(source).make(source, 1, 0, 1)) as batch:
+        return env.observation_space, env.action_space, limit or inner_limit
+    with contextlib.closing(_native_class(source).make(source, 1, 0, 1)) as batch:
         space = batch.single_observation_space
         space = gym.spaces.Box(0, 255, space.shape[1:], np.uint8) if source.atari else space  # A stack of one frame.
         if source.backend == "envpool":
-            return EnvDescription(space, batch.single_action_space, batch.config["max_episode_steps"])
-        limit = source.limit or getattr(source.registration, "max_episode_steps", None)
-        return EnvDescription(space, batch.single_action_space, limit)
+            return space, batch.single_action_space, batch.config["max_episode_steps"]
+        return space, batch.single_action_space, source.limit or getattr(source.registration, "max_episode_steps", None)
 
 
-def native_class(source: EnvSource) -> type[AtariVectorEnv | BatchVectorEnv]:
+def _native_class(source: EnvSource) -> type[AtariVectorEnv | BatchVectorEnv]:
     if source.backend == "envpool":
         return EnvPoolVectorEnv
     return AtariVectorEnv if source.atari else BatchVectorEnv

@@ -49,9 +49,7 @@ class EnvStep(NamedTuple):
     obs: Arrays  # What the next step starts from. It differs from `next_obs` where a new episode has begun.
     any_done: bool = False
     finished: Sequence[EpisodeResult] = ()  # Whole games only, although a lost life is `done` too.
-    skipped: np.ndarray | None = (
-        None  # The environments that spent this step on a reset. Their rows are no transitions.
-    )
+    skipped: np.ndarray | None = None  # The environments that spent this step on a reset, and made no transition.
 
 
 # A back end's validated step: unstacked observations, float64 rewards, and the masks (terminated, needs_reset), which
@@ -73,6 +71,7 @@ class VectorEnv(Stateful, ABC):
 
     resets_on_next_step = False  # Whether a reset uses up a step, as in gymnasium's NEXT_STEP mode.
     can_run = False  # Whether `run` may be used. It is safe and faster only for Python environments in this process.
+    env: Any  # The first environment or the native batch, for checks and videos. It is unavailable with subprocesses.
     _records: ActionRecords
 
     def __init__(self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator]) -> None:
@@ -104,11 +103,6 @@ class VectorEnv(Stateful, ABC):
     @abstractmethod
     def close(self) -> None:
         """Close the environments. Further calls do nothing."""
-
-    @property
-    @abstractmethod
-    def env(self) -> Any:
-        """The first environment or the native batch, for checks and videos. It is unavailable with subprocesses."""
 
     def render(self) -> Any:
         """Return an image of the first environment."""
@@ -197,10 +191,9 @@ class VectorEnv(Stateful, ABC):
         if envs := np.flatnonzero(needs_reset).tolist():
             scores, lengths = self._scores[envs].tolist(), self.lengths[envs].tolist()
             infos, first_obs = self._next_episodes(envs)
-            ended = zip(scores, lengths, infos, strict=True)
-            finished = [
-                EpisodeResult.from_info(score, length, info) for score, length, info in ended if info is not None
-            ]
+            for score, length, info in zip(scores, lengths, infos, strict=True):
+                if info is not None:
+                    finished.append(EpisodeResult.from_info(score, length, info))
             if first_obs is None:
                 self._resetting = needs_reset
             else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import math
+import functools
 import multiprocessing
 import os
 from collections.abc import Sequence
@@ -19,8 +19,9 @@ from graphrl.core import global_rngs
 from graphrl.core.errors import ConstructionError, InputError, RunError
 from graphrl.core.specs import Arrays, Specs
 from graphrl.core.state import State
-from graphrl.envs import env_checker, ids
+from graphrl.envs import ids
 from graphrl.envs.construction import construction_context, find_shared_rngs
+from graphrl.envs.env_checker import CheckingObsReader
 from graphrl.envs.gym_compat.standalone import adapter, factory, introspection, wire
 from graphrl.envs.observations import WarnFn, all_finite
 from graphrl.envs.source import EnvSource
@@ -43,7 +44,6 @@ class BatchVectorEnv(VectorEnv):
         super().__init__(source, specs, seeds)
         self._warn, self._cores, self._cleanup = warn, cores, contextlib.ExitStack()
         self._rngs = global_rngs.GlobalGenerators(0, find_shared_rngs(source)) if source.has_user_code else None
-        self._reader: env_checker.CheckingObsReader | None = None
         spec = specs.action
         dtype = spec.dtype if self._is_box else np.result_type(*map(np.min_scalar_type, spec.low + spec.high))
         max_steps = MAX_RECORD_BYTES // (self.count * spec.size * np.dtype(dtype).itemsize)
@@ -93,35 +93,32 @@ class BatchVectorEnv(VectorEnv):
     def _recreate(self, seed: int) -> None:
         """Create the batch again and start its episodes. A plain reset might leave state behind."""
         self.close()
-        self._batch = self.make(self._source, self.count, seed, self._cores)
-        self._cleanup.callback(adapter.close, self._batch)
+        self.env = self.make(self._source, self.count, seed, self._cores)
+        self._cleanup.callback(adapter.close, self.env)
         self._seed, self._seconds, self._resetting = seed, 0.0, None
         self._read_autoreset_mode()
-        if self._reader is None:
-            space, properties = self._batch.single_observation_space, introspection.inspect_env(self._batch)
-            self._reader = env_checker.CheckingObsReader(self._source, self._specs, space, properties, self._warn)
         if self._rngs:
             self._rngs.seed(factory.global_rng_seed(seed))
         self._start_episodes(self._all_envs, self._read(*self._first_reset(seed), self.count))
-        self._has_own_state = introspection.has_own_state(self._batch)
+        self._has_own_state = introspection.has_own_state(self.env)
         if self._source.restorable and not self._has_own_state:
             self._records.begin(0)
 
     def _first_reset(self, seed: int) -> tuple[Any, Any]:
-        return self._batch.reset(seed=seed)
+        return self.env.reset(seed=seed)
 
     def _read_autoreset_mode(self) -> None:
         """Find out how the batch resets, and so whether this class can enforce a time limit."""
         source = self._source
         try:
-            self._mode = AutoresetMode(self._batch.metadata["autoreset_mode"])
+            self._mode = AutoresetMode(self.env.metadata["autoreset_mode"])
         except (KeyError, ValueError):
             raise InputError(
                 f"{source.name} does not declare when it resets. Set its metadata['autoreset_mode'] to one of "
                 "gymnasium's AutoresetMode.NEXT_STEP, SAME_STEP and DISABLED."
             ) from None
         # Many batches ignore a reset_mask and reset everything, so one is passed only where it is known to work.
-        self._takes_masks = self._mode is AutoresetMode.DISABLED or type(self._batch) in (SyncVectorEnv, AsyncVectorEnv)
+        self._takes_masks = self._mode is AutoresetMode.DISABLED or type(self.env) in (SyncVectorEnv, AsyncVectorEnv)
         can_reset_one = self._takes_masks or self.count == 1
         self.resets_on_next_step = self._mode is AutoresetMode.NEXT_STEP and not can_reset_one
         if source.limit and source.function and not can_reset_one:
@@ -132,8 +129,12 @@ class BatchVectorEnv(VectorEnv):
         has_own_limit = bool(source.registration and (source.limit or source.registration.max_episode_steps))
         self.limit = None if has_own_limit or not can_reset_one else source.limit or source.fallback_limit
 
+    @functools.cached_property
+    def _reader(self) -> CheckingObsReader:
+        space, properties = self.env.single_observation_space, introspection.inspect_env(self.env)
+        return CheckingObsReader(self._source, self._specs, space, properties, self._warn)
+
     def _read(self, obs: Any, info: Any, count: int) -> Arrays:
-        assert self._reader
         return self._reader.check(self._reader.read(obs, rows=count), info)
 
     def step(self, action: np.ndarray) -> EnvStep:
@@ -148,7 +149,7 @@ class BatchVectorEnv(VectorEnv):
         if self._rngs:
             self._rngs.take()
         try:
-            result = self._batch.step(actions)
+            result = self.env.step(actions)
         except (EOFError, ConnectionError) as error:
             raise RunError(f"{self._source.name} has lost one of its processes: {error!r}.") from error
         try:
@@ -177,7 +178,6 @@ class BatchVectorEnv(VectorEnv):
 
     def _with_final_obs(self, frames: Arrays, envs: np.ndarray) -> Arrays:
         """Return a copy of `frames` in which these environments have their final observations from `info`."""
-        assert self._reader
         if isinstance(self._info, list):
             final: Any = [info.get("final_obs") for info in self._info]
         else:
@@ -207,7 +207,7 @@ class BatchVectorEnv(VectorEnv):
 
     def _reset_some(self, mask: np.ndarray) -> Arrays:
         """Reset the masked environments. The result has a row for every environment, but only theirs are valid."""
-        obs, info = self._batch.reset(options={"reset_mask": mask}) if self._takes_masks else self._batch.reset()
+        obs, info = self.env.reset(options={"reset_mask": mask}) if self._takes_masks else self.env.reset()
         frames = self._read(obs, info, self.count)
         if self._mode is AutoresetMode.DISABLED:
             changed = any((rows != self._frames[name])[~mask].any() for name, rows in frames.items())
@@ -227,19 +227,15 @@ class BatchVectorEnv(VectorEnv):
         finally:
             global_rngs.release()
 
-    @property
-    def env(self) -> Any:
-        return self._batch
-
     def render(self) -> Any:
-        frames = self._batch.render()
+        frames = self.env.render()
         return None if frames is None else frames[0]
 
     def get_state(self) -> State:
         state = {"seeds": self._seeds[0].bit_generator.state, "seed": self._seed, "scores": self._scores.copy()}
         state |= {"seconds": self._seconds, **self._replay_state(0, slice(None))}
         if self._has_own_state and self._source.restorable:
-            state |= {"own": self._batch.get_state(), "np_random": self._batch.np_random.bit_generator.state}
+            state |= {"own": self.env.get_state(), "np_random": self.env.np_random.bit_generator.state}
             state |= {"obs": self.obs, "lengths": self.lengths, "resetting": self._resetting}
             state["global_generators"] = self._rngs and self._rngs.get_state()
         return {"envs": [state]}
@@ -257,13 +253,13 @@ class BatchVectorEnv(VectorEnv):
         if not self._source.restorable:
             return "restore_env is off"
         if "own" not in saved and "actions" not in saved:
-            limits = f"{MAX_REPLAY_SECONDS} seconds or {math.ceil(MAX_RECORD_BYTES / 1e6)} MB"
+            limits = f"{MAX_REPLAY_SECONDS} seconds or {MAX_RECORD_BYTES // 10**6} MB"
             return f"the batch's actions were not recorded: restore_env was off, or they came to more than {limits}"
         self._recreate(saved["seed"])
         self._seconds = saved["seconds"]
         if "own" in saved:
-            self._batch.np_random.bit_generator.state = saved["np_random"]
-            self._batch.set_state(copy.deepcopy(saved["own"]))
+            self.env.np_random.bit_generator.state = saved["np_random"]
+            self.env.set_state(copy.deepcopy(saved["own"]))
             if self._rngs:
                 self._rngs.set_state(saved["global_generators"])
             self._set_episodes(self._all_envs, saved["obs"], saved["scores"], saved["lengths"])

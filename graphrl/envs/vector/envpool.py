@@ -32,7 +32,6 @@ def _import_envpool() -> Any:
 
 
 def provides(source: EnvSource) -> bool:
-    """Return whether EnvPool has the source's environment."""
     return _envpool_id(source) in _import_envpool().list_all_envs()
 
 
@@ -69,7 +68,7 @@ class EnvPoolVectorEnv(BatchVectorEnv):
         self.limit = None if self._source.limit or self._source.atari else self._source.fallback_limit
 
     def _first_reset(self, seed: int) -> tuple[Any, Any]:
-        obs, info = self._batch.reset()
+        obs, info = self.env.reset()
         self._lives[:] = info.get("lives", 0)
         return obs, info
 
@@ -86,7 +85,7 @@ class EnvPoolVectorEnv(BatchVectorEnv):
 
     def _reset_some(self, mask: np.ndarray) -> Arrays:
         envs = np.flatnonzero(mask)
-        obs, info = self._batch.reset(envs)
+        obs, info = self.env.reset(envs)
         self._lives[envs] = info.get("lives", 0)
         rows = np.maximum(mask.cumsum() - 1, 0)  # EnvPool returns rows only for the environments that it has reset.
         return {name: part[rows] for name, part in self._read(obs, info, len(envs)).items()}

@@ -12,7 +12,7 @@ import numpy as np
 
 from graphrl.core.specs import Arrays, Specs
 from graphrl.core.state import State
-from graphrl.envs import env_checker
+from graphrl.envs.env_checker import CheckingObsReader
 from graphrl.envs.gym_compat.compat_env import inspect_env
 from graphrl.envs.managed_env import ManagedEnv
 from graphrl.envs.observations import WarnFn
@@ -21,8 +21,6 @@ from graphrl.envs.vector.base import Infos, RawStep, non_finite_reward
 
 
 class RestoredEpisode(NamedTuple):
-    """The state of one environment after `EnvGroup.restore`."""
-
     obs: Arrays  # One stacked observation.
     score: float | None  # None if a replayed episode ended too early.
     lost_counters: list[str]
@@ -36,9 +34,7 @@ class EnvGroup:
         with contextlib.ExitStack() as stack:
             self.envs = [stack.enter_context(contextlib.closing(ManagedEnv(source, specs, s))) for s in init_seeds]
             first = self.envs[0].env
-            self._reader = env_checker.CheckingObsReader(
-                source, specs, first.observation_space, inspect_env(first), warn
-            )
+            self._reader = CheckingObsReader(source, specs, first.observation_space, inspect_env(first), warn)
             self._cleanup = stack.pop_all()
 
     def describe(self) -> tuple[int | None, bool]:
@@ -61,6 +57,13 @@ class EnvGroup:
         if self._reader.checks_left:
             self._reader.check(obs, self.envs[0].info)
         return obs, rewards, ends
+
+    def step_bytes(self, actions: bytes) -> list[bytes]:
+        """Like `step`, but on the arrays' raw bytes, for a subprocess. Pickling them would take ten times as long."""
+        count, spec = len(self.envs), self._action
+        obs, rewards, ends = self.step(np.ndarray((count, *spec.shape), spec.dtype, bytearray(actions)))
+        flags = [mask.tobytes() for mask in ends] if ends else [bytes(count)] * 2
+        return [np.array(rewards).tobytes(), *flags, *(rows.tobytes() for rows in obs.values())]
 
     def _split(self, actions: np.ndarray) -> Any:
         """Return one action per row: a Python int for Discrete, and otherwise an array, even one without axes."""

@@ -42,9 +42,8 @@ class PythonVectorEnv(VectorEnv):
     def _open(self) -> None:
         # These derive from each stream's SeedSequence, which a restore does not change.
         init_seeds = [int(stream.bit_generator.seed_seq.generate_state(1)[0]) for stream in self._seeds]
-        self._group: EnvGroup | ProcessGroup
         if self._source.processes:
-            self._group = ProcessGroup(self._source, self._specs, init_seeds, self._cores)
+            self._group: EnvGroup | ProcessGroup = ProcessGroup(self._source, self._specs, init_seeds, self._cores)
         else:
             self._group = EnvGroup(self._source, self._specs, init_seeds, self._warn)
 
@@ -66,7 +65,7 @@ class PythonVectorEnv(VectorEnv):
         self._group.close()
 
     @property
-    def env(self) -> Any:
+    def env(self) -> Any:  # type: ignore[override]
         assert isinstance(self._group, EnvGroup)
         return self._group.envs[0].env
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,21 +26,19 @@ class ProcessGroup:
     def __init__(self, source: EnvSource, specs: Specs, init_seeds: Sequence[int], cores: int) -> None:
         count = source.processes or 1
         self._shards = [slice(rows[0], rows[-1] + 1) for rows in np.array_split(np.arange(len(init_seeds)), count)]
-        self._parts, self._processes = specs.frames(source.frame_stack), list[EnvProcess | _LocalShard]()
-        has_local_shard, spins = count > 1 and not source.has_user_code, count <= cores
-        try:
-            for shard in self._shards:
-                if has_local_shard and shard is self._shards[-1]:
-                    self._processes.append(_LocalShard())
-                else:
-                    process = EnvProcess(source.name, child_spins=spins, parent_spins=spins and has_local_shard)
-                    self._processes.append(process)
-                self._processes[-1].serve(functools.partial(_ServedGroup, source, specs, init_seeds[shard]))
-            for started in self._processes:
-                started.receive()
-        except BaseException:
-            self.close()
-            raise
+        self._parts, self._processes = specs.frames(source.frame_stack), list[EnvProcess]()
+        makers = [functools.partial(EnvGroup, source, specs, init_seeds[shard]) for shard in self._shards]
+        make_local = makers.pop() if count > 1 and not source.has_user_code else None
+        spins = count <= cores
+        with contextlib.ExitStack() as stack:
+            for make in makers:
+                process = EnvProcess(source.name, child_spins=spins, parent_spins=spins and bool(make_local))
+                self._processes.append(stack.enter_context(contextlib.closing(process)))
+                process.serve(make)
+            self._local = stack.enter_context(contextlib.closing(make_local())) if make_local else None
+            for process in self._processes:
+                process.receive()
+            self._cleanup = stack.pop_all()
 
     def describe(self) -> tuple[int | None, bool]:
         return self._call("describe", [()] * len(self._shards))[0]
@@ -77,47 +76,19 @@ class ProcessGroup:
         return self._call("goal_rewards", requests)[0]
 
     def _call(self, method: str, requests: Sequence[tuple[Any, ...] | None]) -> list[Any]:
-        """Call a method in parallel in every process whose request is not None, and return the replies."""
-        called = []
+        """Call a method in parallel on every shard whose request is not None, and return the replies."""
+        called, local_replies = [], []
         try:
-            for process, arguments in zip(self._processes, requests, strict=True):
+            for process, arguments in zip(self._processes, requests, strict=False):
                 if arguments is not None:
                     process.send(method, *arguments)
                     called.append(process)
-            return [process.receive() for process in called]
+            if self._local and requests[-1] is not None:
+                local_replies.append(getattr(self._local, method)(*requests[-1]))
+            return [process.receive() for process in called] + local_replies
         except Exception:
             self.close()  # Otherwise the unread replies would be mistaken for replies to the next request.
             raise
 
     def close(self) -> None:
-        for process in self._processes:
-            process.close()
-
-
-class _LocalShard:
-    """Stands in for an `EnvProcess`. It works during `send`, while the subprocesses are already busy."""
-
-    _group: Any = None
-    _result: Any = None
-
-    def serve(self, make: Callable[[], EnvGroup]) -> None:
-        self._group = make()
-
-    def send(self, method: str, *arguments: Any) -> None:
-        self._result = getattr(self._group, method)(*arguments)
-
-    def receive(self) -> Any:
-        return self._result
-
-    def close(self) -> None:
-        if self._group:
-            self._group.close()
-
-
-class _ServedGroup(EnvGroup):
-    def step_bytes(self, actions: bytes) -> list[bytes]:
-        """Like `step`, but on the arrays' raw bytes. Pickling the arrays would take ten times as long."""
-        count, spec = len(self.envs), self._action
-        obs, rewards, ends = self.step(np.ndarray((count, *spec.shape), spec.dtype, bytearray(actions)))
-        flags = [mask.tobytes() for mask in ends] if ends else [bytes(count)] * 2
-        return [np.array(rewards).tobytes(), *flags, *(rows.tobytes() for rows in obs.values())]
+        self._cleanup.close()

@@ -2,12 +2,12 @@
 
 import contextlib
 import inspect
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Any, Optional, Tuple
 
 import numpy as np
 
 from . import introspection
-from .introspection import Info, inner_time_limit, is_a, wrapper_chain
+from .introspection import Info, inner_time_limit, is_a, is_library_class, wrapper_chain
 
 
 class UnusableEnvError(Exception):
@@ -54,13 +54,8 @@ class GymAdapter:
         self._has_seed_method = callable(getattr(env, "seed", None)) and bool(inspect.signature(env.seed).parameters)
         self._needs_seed_method = introspection.needs_seed_method(env)
         # Before gym 0.13, TimeLimit did not mark truncation in `info`, but it had a `_past_limit` method.
-        self._old_time_limits = [
-            layer
-            for layer in wrapper_chain(env)
-            if is_a(layer, "TimeLimit")
-            and introspection.is_library_class(layer)
-            and hasattr(type(layer), "_past_limit")
-        ]
+        limits = [layer for layer in wrapper_chain(env) if is_a(layer, "TimeLimit") and is_library_class(layer)]
+        self._old_time_limits = [limit for limit in limits if hasattr(type(limit), "_past_limit")]
 
     def describe(self) -> Info:
         metadata = getattr(self.env, "metadata", None) or {}
@@ -96,14 +91,9 @@ class GymAdapter:
             terminated, truncated = False, True
         return obs, reward, terminated, truncated, info
 
-    def counters(self) -> Dict[str, int]:
-        return introspection.counters(self.env)
-
-    def running_score(self) -> Optional[Info]:
-        return introspection.running_score(self.env)
-
-    def goal_rewards(self, achieved: Any, desired: Any, infos: List[Info]) -> Tuple[Any, Any]:
-        return introspection.goal_rewards(self.env, achieved, desired, infos)
+    def introspect(self, function: str, *arguments: Any) -> Any:
+        """Call a function of `introspection` on the environment."""
+        return getattr(introspection, function)(self.env, *arguments)
 
     def render(self) -> Any:
         if introspection.has_parameter(self._inner.render, "mode"):

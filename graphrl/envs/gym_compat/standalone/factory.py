@@ -23,7 +23,6 @@ def shorten(text: str, limit: int = 120) -> str:
 
 
 def imported_gyms() -> List[Any]:
-    """Return those of the modules `gym` and `gymnasium` that have been imported."""
     return [sys.modules[name] for name in ("gym", "gymnasium") if name in sys.modules]
 
 
