@@ -65,7 +65,7 @@ class PythonVectorEnv(VectorEnv):
         self._group.close()
 
     @property
-    def env(self) -> Any:  # type: ignore[override]
+    def env(self) -> Any:
         assert isinstance(self._group, EnvGroup)
         return self._group.envs[0].env
 
