@@ -1,5 +1,6 @@
 """Atari games on the Python back end, ALE's own batch and EnvPool."""
 
+import functools
 import importlib.util
 import sys
 
@@ -19,9 +20,15 @@ from graphrl.envs.vector import atari, make_vector_env
 import support
 
 
-def games(count=1, name="ALE/Breakout-v5", seed=0, **options):
-    source = EnvSource(name, atari=True, **{"backend": "native", **options})
-    return make_vector_env(source, read_specs(source), [seeding.stream(seed, "env", i) for i in range(count)])
+@functools.cache
+def specs_of(name, backend, frame_stack):
+    return read_specs(EnvSource(name, atari=True, backend=backend, frame_stack=frame_stack))
+
+
+def games(count=1, name="ALE/Breakout-v5", seed=0, backend="native", frame_stack=1, **options):
+    source = EnvSource(name, atari=True, backend=backend, frame_stack=frame_stack, **options)
+    seeds = [seeding.stream(seed, "env", i) for i in range(count)]
+    return make_vector_env(source, specs_of(name, backend, frame_stack), seeds)
 
 
 def test_ales_batch_shows_what_the_python_preprocessing_does():
@@ -43,15 +50,17 @@ def test_ales_batch_shows_what_the_python_preprocessing_does():
 
 
 def test_ales_batch_is_restored_across_games_and_new_seeds(monkeypatch):
-    monkeypatch.setattr(atari, "STEPS_PER_SEED", 200)
+    monkeypatch.setattr(atari, "STEPS_PER_SEED", 135)
     options = {"frame_stack": 2, "life_loss_terminates": True, "limit": 140}
     original, restored = games(2, **options), games(2, seed=1, **options)
-    actions = np.random.default_rng(0).integers(4, size=(520, 2))
-    actions[:, 1] = 1  # This one loses its lives quickly.
-    assert sum(len(original.step(action).finished) for action in actions[:400]) > 4
+    actions = np.random.default_rng(0).integers(4, size=(290, 2))
+    actions[:140, 0] = 0  # Without FIRE, this game lasts until the time limit, and then gets a new seed.
+    actions[:, 1] = 1  # This one ends too early for a new seed, so its record goes on into the next.
+    assert sum(len(original.step(action).finished) for action in actions[:180]) == 2
     restored.set_state(state := original.get_state())
-    assert restored.restart_reasons == [None] * 2 and len({len(env["actions"]) for env in state["envs"]}) == 2
-    for action in actions[400:]:
+    assert restored.restart_reasons == [None] * 2
+    assert [len(env["actions"]) for env in state["envs"]] == [40, 180]
+    for action in actions[180:]:
         expected, found = original.step(action), restored.step(action)
         np.testing.assert_equal(found[:5], expected[:5])
         assert [one[:2] for one in found.finished] == [one[:2] for one in expected.finished]
@@ -76,7 +85,7 @@ def test_a_lost_life_terminates_for_the_agent_but_scores_are_whole_games(backend
 
 def test_an_atari_game_trains_resumes_exactly_and_is_filmed():
     settings = {"env": "ALE/Breakout-v5", "total_timesteps": 60, "eval_max_episode_steps": 9, "batch_size": 4}
-    settings |= {"eval_episodes": 0, "encoder": "small_cnn"}
+    settings |= {"eval_episodes": 0, "encoder": "flat", "hidden_sizes": []}
     whole, paused = support.train("dqn", **settings), support.train("dqn", stop_at=50, **settings)
     resumed = graphrl.resume(paused)
     assert resumed.exact and resumed.weights_sha256 == whole.weights_sha256

@@ -17,6 +17,7 @@ from sample_envs import Counter
 
 PIXELS = spaces.Box(0, 255, (8, 8, 1), np.uint8)
 PAIR = spaces.Box(-9, 9, (2,))
+LINEAR = {"encoder": "flat", "hidden_sizes": [], "optimizer": "sgd"}  # The quickest graph to build.
 
 
 class Shows(gym.Env):
@@ -62,8 +63,8 @@ def test_an_observation_that_its_dtype_cannot_hold_is_rejected_at_the_start(spac
 
 def test_a_bad_observation_is_rejected_in_a_late_step_and_by_predict_too():
     space, fine = spaces.Dict(eye=PIXELS, n=spaces.MultiDiscrete([2, 3])), {"eye": np.ones((8, 8, 1)), "n": [1, 2]}
-    settings = {"total_timesteps": 400, "learning_starts": 390}
-    policy = graphrl.load(support.train("dqn", lambda: Shows(space, fine), total_timesteps=1))
+    settings = {"total_timesteps": 400, "learning_starts": 390, **LINEAR}
+    policy = graphrl.load(support.train("dqn", lambda: Shows(space, fine), total_timesteps=1, **LINEAR))
     for odd, text in [({"n": [2, 2]}, "gave 2 in obs.n"), ({"eye": fine["eye"] / 2}, "would be black")]:
         with pytest.raises(RunError, match=f"step 300.*{text}"):
             support.train("dqn", lambda odd=odd: Shows(space, fine | odd, fine, at=300), **settings)
@@ -201,7 +202,7 @@ def test_a_run_from_before_misreads_were_rejected_still_resumes(monkeypatch):
     env = MISREAD["axes"][0]
     with monkeypatch.context() as old_release:
         old_release.setattr("graphrl.envs.env_checker.CheckingObsReader._warn_or_raise", lambda *_: None)
-        run = support.train("a2c", env, stop_at=10, total_timesteps=20)
+        run = support.train("a2c", env, stop_at=10, total_timesteps=20, **LINEAR)
     manifest = json.loads(Path(run, "manifest.json").read_text())
     del manifest["input_rules"]
     manifest["format"], manifest["versions"]["graphrl"] = 1, "0.1.0"
@@ -214,7 +215,7 @@ def test_the_channels_of_an_image_count_unless_they_are_a_stack(step, frames):
     env = showing(
         spaces.Box(0, 255, (40, 40, 4), np.uint8), lambda t: np.tile(np.uint8(step * t + np.arange(4)), (40, 40, 1))
     )
-    loop = support.plan("dqn", env, total_timesteps=1000).build_loop()
+    loop = support.plan("dqn", env, total_timesteps=1000, **LINEAR).build_loop()
     assert 1 < loop.replay_bytes() / (1000 * 40 * 40 * frames) < 1.2
 
 

@@ -63,5 +63,5 @@ def test_an_episode_has_the_score_that_the_monitor_reports(env, options, score, 
 
 
 def test_the_logs_and_evaluations_show_whole_games():
-    run = support.train("a2c", lambda: ByLife(clipped()), total_timesteps=30)
+    run = support.train("a2c", lambda: ByLife(clipped()), total_timesteps=30, hidden_sizes=[], optimizer="sgd")
     assert {*run.episodes["return"], run.eval_return_mean} == {120} and set(run.episodes["length"]) == {12}

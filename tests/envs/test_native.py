@@ -105,7 +105,8 @@ EVERY_BATCH = pytest.mark.parametrize(("make", "mode"), list(itertools.product([
 
 
 def loop_of(algo, make, mode="NextStep", **settings):
-    return contextlib.closing(support.plan(algo, make, env_kwargs={"mode": mode}, num_envs=3, **settings).build_loop())
+    settings |= {"env_kwargs": {"mode": mode}, "num_envs": 3, "hidden_sizes": [], "optimizer": "sgd"}
+    return contextlib.closing(support.plan(algo, make, **settings).build_loop())
 
 
 @EVERY_BATCH
@@ -146,7 +147,7 @@ def test_a_stack_of_frames_never_spans_a_reset(mode):
 
 @pytest.mark.parametrize(("make", "mode"), [(Clocks, "Disabled"), *((synchronous, mode) for mode in MODES)])
 def test_max_episode_steps_cuts_single_environments_off(make, mode):
-    with loop_of("dqn", make, mode, max_episode_steps=4, n_step=1, learning_starts=999) as loop:
+    with loop_of("dqn", make, mode, max_episode_steps=4, n_step=2, learning_starts=999) as loop:
         assert {episode.length for _ in range(30) for episode in loop.advance()} == {3, 4}
         items = loop.replay.get_state()["columns"]
     assert items["discount"][items["obs"][:, 0] == 2].all()

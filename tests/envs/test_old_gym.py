@@ -19,12 +19,13 @@ from hypothesis.extra import numpy as np_strategies
 
 import graphrl
 from graphrl import InputError, RunError
-from graphrl.cli import main
 from graphrl.config.presets import automatic_layers
 from graphrl.envs.construction import make
 from graphrl.envs.gym_compat.compat_env import counters, goal_rewards, inspect_env, running_score
 from graphrl.envs.gym_compat.standalone import wire
 from graphrl.envs.source import EnvSource
+from graphrl.envs.spaces import specs_from_spaces
+from graphrl.envs.vector.backends import describe
 from graphrl.store.folder import RunFolder
 
 import support
@@ -32,6 +33,8 @@ from sample_envs import Counter
 
 OLD = support.ROOT / "tests" / "old_gym"
 DRIFT = "gym:Drift-v0"
+DRIFT_SPACES = gym.spaces.Box(-99, 99, (2,)), gym.spaces.Box(-1, 1, (1,))
+DRIFT_SPECS = specs_from_spaces(*DRIFT_SPACES)  # Reading them would start another process.
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +81,7 @@ def episode(envs):
     ],
 )
 def test_an_old_time_limit_is_kept_and_is_not_a_termination(where, options, rewards, open_envs):
-    envs = open_envs(EnvSource(DRIFT, python=where, **options))
+    envs = open_envs(EnvSource(DRIFT, python=where, **options), specs=DRIFT_SPECS)
     assert episode(envs) == [(reward, False, i == len(rewards)) for i, reward in enumerate(rewards, 1)]
 
 
@@ -91,7 +94,7 @@ def test_an_observation_that_looks_like_obs_and_info_is_read_whole_and_done_term
 @pytest.mark.parametrize(("name", "key"), [("drift:SavesItself", "own"), (DRIFT, "actions")])
 def test_a_restore_brings_back_all_the_generators(where, name, key, open_envs):
     source, action = EnvSource(name, python=where, limit=50), np.ones((1, 1), "f")
-    original, restored = open_envs(source), open_envs(source, seed=1)
+    original, restored = (open_envs(source, seed=seed, specs=DRIFT_SPECS) for seed in (0, 1))
     for _ in range(3):
         original.step(action)
     restored.set_state(state := original.get_state())
@@ -99,20 +102,25 @@ def test_a_restore_brings_back_all_the_generators(where, name, key, open_envs):
     np.testing.assert_equal(restored.step(action), original.step(action))
 
 
-def test_check_works_under_another_interpreter(python, capsys, short_check):
-    assert main(["check", "--env", DRIFT, "--set", f"env_python={python}"]) == 0
-    assert "Time limit: 7 steps" in capsys.readouterr().out
+def test_the_spaces_and_the_time_limit_are_described(where):
+    assert describe(EnvSource(DRIFT, python=where)) == (*DRIFT_SPACES, 7)
 
 
-def test_a_run_under_another_interpreter_has_a_worker_outlives_its_files_and_leaves_no_process(python):
+def test_check_uses_the_other_interpreter():
+    with pytest.raises(InputError, match="Cannot run env_python"):
+        graphrl.check(DRIFT, env_python="./no/python")
+
+
+def test_a_run_under_another_interpreter_has_a_worker_outlives_its_files_and_leaves_no_process(python, caplog):
     before = psutil.Process().children()
     Path("helper.py").write_text("from drift import Drift")
     Path("mine.py").write_text("import gym\nfrom helper import Drift\ngym.register('Mine-v0', 'mine:Drift', 5)")
     settings = {"env_python": python, "workers": 1, "worker_backend": "in_process", "eval_episodes": 0}
+    settings |= {"hidden_sizes": [], "optimizer": "sgd"}
     paused = support.train("ppo", "mine.py:Mine-v0", "run", stop_at=32, total_timesteps=64, **settings)
     Path("helper.py").unlink()
     run = graphrl.resume(paused, quiet=True)
-    assert run.exact and set(run.episodes["length"]) == {5}
+    assert run.exact and set(run.episodes["length"]) == {5} and not caplog.messages
     scores = graphrl.evaluate(run, episodes=8, video="film.gif")
     assert scores.lengths == (5,) * 8 and 0 < scores.success_rate < 1 and Path("film.gif").exists()
     assert RunFolder(run).manifest()["environment"]["env_python's gym"] == "0.15.4"
@@ -150,7 +158,7 @@ def test_counters_scores_and_goal_rewards_are_read_from_behind_the_adapter(where
     ("fault", "text"), [("raises", r'(?s)drift\.py", line \d+, in step.*the simulator broke'), ("exits", "status 7")]
 )
 def test_a_failure_under_another_interpreter_arrives_with_its_traceback_or_status(python, fault, text, open_envs):
-    envs = open_envs(EnvSource(DRIFT, {"fault": fault}, python=python))
+    envs = open_envs(EnvSource(DRIFT, {"fault": fault}, python=python), specs=DRIFT_SPECS)
     with pytest.raises(RunError, match=text):
         episode(envs)
 

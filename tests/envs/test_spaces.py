@@ -18,6 +18,8 @@ from graphrl.envs.spaces import read_specs
 import support
 from sample_envs import Counter, Sampled
 
+LINEAR = {"hidden_sizes": [], "optimizer": "sgd"}  # The quickest graph to build.
+
 
 @given(st.floats(-1e4, 1e4, width=32), st.floats(0, 1e4, width=32), st.floats(-1, 1, width=32))
 def test_actions_reach_both_bounds_and_never_leave_them(low, width, action):
@@ -30,7 +32,7 @@ def test_actions_reach_both_bounds_and_never_leave_them(low, width, action):
 def test_infinite_bounds_are_refused_by_name():
     with pytest.raises(InputError, match=r"sac needs finite action bounds.*low=\[-inf\]"):
         support.plan("sac", lambda: gym.wrappers.ClipAction(Counter()))
-    plan = support.plan("ppo", lambda: gym.wrappers.ClipAction(Counter()), total_timesteps=40)
+    plan = support.plan("ppo", lambda: gym.wrappers.ClipAction(Counter()), total_timesteps=40, **LINEAR)
     with contextlib.closing(plan.build_loop()) as loop:
         assert support.advance(loop, 40).learner.updates
 
@@ -68,8 +70,8 @@ def test_observations_of_any_space_are_read_unchanged(space, open_envs):
 @pytest.mark.parametrize(
     ("algo", "settings", "space"),
     [
-        ("ddpg", {"n_step": 2}, spaces.Tuple(OBSERVATION_SPACES)),
-        ("ddpg", {"n_step": 2}, OBSERVATION_SPACES[0]),
+        ("ddpg", {"n_step": 2, **LINEAR}, spaces.Tuple(OBSERVATION_SPACES)),
+        ("ddpg", {"n_step": 2, **LINEAR}, OBSERVATION_SPACES[0]),
         *(support.thorough("ddpg", {"n_step": 2}, space) for space in OBSERVATION_SPACES[1:]),
         *(support.thorough("ppo", {"lstm_size": 4, "sequence_length": 4}, space) for space in OBSERVATION_SPACES),
         *(support.thorough("drqn", {}, space) for space in OBSERVATION_SPACES),
