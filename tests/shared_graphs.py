@@ -2,6 +2,7 @@
 
 Only the graph and its session are kept, with every variable back at its first value. The algorithm, the loop and all
 else on the host are made anew. Other processes build their own graphs, as does a test with the `own_graphs` fixture.
+In-process workers even use one graph at the same time, because each call brings the weights that it needs.
 """
 
 import inspect
@@ -27,18 +28,30 @@ HOST_ONLY = {
     "worker_restarts", "worker_resources", "balance_minibatches", "tf32",
     "block_steps", "buffer_size", "learning_starts", "random_steps", "train_freq", "gradient_steps",
     "samples_per_insert", "action_repeat", "priority_alpha", "priority_beta", "exploration_ladder", "exploit_envs",
-    "noise", "noise_std", "epsilon", "exploration", "eval_epsilon", "noisy_evaluation",
+    "noise", "noise_std", "epsilon", "exploration", "eval_epsilon", "noisy_evaluation", "hindsight",
     "rollout_steps", "n_epochs", "gae_lambda", "normalize_advantage", "target_kl",
 }  # fmt: skip
 BUILDERS = ("Plan.build_model", "Worker.__init__", "RestoredAgent.__init__")  # Each always builds the same parts.
 MAX_IDLE = 150
 
 
-@dataclass
+@dataclass(eq=False)
 class Built:
     key: tuple
     parts: dict = field(default_factory=dict)  # By class, the attributes of the model, the actor and the learner.
     first_values: dict | None = None
+
+
+def host_only(algorithm):
+    """The settings that do not reach this algorithm's graph."""
+    s = algorithm.settings
+    if not type(algorithm).__module__.startswith("graphrl."):
+        return HOST_ONLY
+    if algorithm.learns_from == "rollouts":
+        return HOST_ONLY | {"batch_size"}
+    if algorithm.learns_from == "replay" and not s.normalize_reward and not hasattr(s, "sequence_length"):
+        return HOST_ONLY | {"n_step"}
+    return HOST_ONLY
 
 
 def key_of(algorithm, device, builder):
@@ -55,7 +68,8 @@ def key_of(algorithm, device, builder):
     if cls.__module__.startswith("graphrl_user_"):  # A run's copy of a file is another module with the same code.
         cls = cls.__name__, inspect.getsource(sys.modules[cls.__module__])
     averages = bool(values.get("workers")) and values.get("worker_mode") == "gradients"
-    settings = repr({key: value for key, value in values.items() if key not in HOST_ONLY})
+    ignored = host_only(algorithm)
+    settings = repr({key: value for key, value in values.items() if key not in ignored})
     return cls, algorithm.specs, device, builder, averages, values.get("num_envs", 1) > MAX_NUMPY_ROWS, settings
 
 
@@ -64,11 +78,22 @@ class Pool:
         self.idle, self.busy = [], {}
 
     def release(self, model):
-        if (built := self.busy.pop(model, None)) and built.first_values:
+        built = self.busy.pop(model, None)
+        if built and built.first_values and built not in self.busy.values():
             self.idle.append(built)
             if len(self.idle) > MAX_IDLE:
                 self.idle.pop(0).parts[Model]["session"].close()
         return built
+
+    def take(self, key, *, even_if_busy):
+        for built in [*(self.busy.values() if even_if_busy else ()), *self.idle]:
+            if built.key == key and built.first_values:
+                self.idle = [other for other in self.idle if other is not built]
+                return built
+        return Built(key)
+
+    def holds(self, graph):
+        return any(built.parts.get(Model, {}).get("graph") is graph for built in [*self.idle, *self.busy.values()])
 
     def install(self, patch):
         def reusable(model):
@@ -82,9 +107,10 @@ class Pool:
         @replace(Model, "__init__")
         def _(original, model, algorithm, *device):
             original(model, algorithm, *device)
-            if key := key_of(algorithm, model.device, sys._getframe(2).f_code.co_qualname):
-                found = next((i for i, built in enumerate(self.idle) if built.key == key), None)
-                self.busy[model] = Built(key) if found is None else self.idle.pop(found)
+            builder = sys._getframe(2).f_code.co_qualname
+            if key := key_of(algorithm, model.device, builder):
+                is_stateless = builder == "Worker.__init__" and not algorithm.has_users_code
+                self.busy[model] = self.take(key, even_if_busy=is_stateless)
 
         @replace(Actor, "__init__")
         def _(original, actor, model, **options):
@@ -125,7 +151,7 @@ class Pool:
 
         @replace(Model, "close")
         def _(original, model):
-            if not self.release(model) and not any(built.parts[Model]["graph"] is model.graph for built in self.idle):
+            if not self.release(model) and not self.holds(model.graph):
                 original(model)
 
 

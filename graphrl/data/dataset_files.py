@@ -52,8 +52,7 @@ def read(name: str, rules: InputRules = CURRENT_RULES) -> Arrays:
             return _read_minari(dataset, name)
         if not path.is_file():
             raise InputError(f"There is no dataset {name}. Pass an .npz or HDF5 file, or a local Minari dataset.")
-        arrays, others = _read_file(path, rules)
-        return episode_ends.add_timeouts(arrays, others, path) if rules.strict else arrays
+        return _read_file(path, rules)
 
 
 def minari_spaces(name: str) -> tuple[Any, Any] | None:
@@ -104,7 +103,7 @@ def _fields(path: Path, keys: list[str], rules: InputRules) -> dict[str, str]:
     return {key: names[root] + key[len(root) :] for key in keys if (root := key.partition("/")[0]) in names}
 
 
-def _read_file(path: Path, rules: InputRules) -> tuple[Arrays, Arrays]:
+def _read_file(path: Path, rules: InputRules) -> Arrays:
     import h5py
 
     if h5py.is_hdf5(path):
@@ -121,10 +120,8 @@ def _read_file(path: Path, rules: InputRules) -> tuple[Arrays, Arrays]:
         return _load(path, sizes, lambda key: np.asarray(archive[key]), rules)
 
 
-def _load(
-    path: Path, sizes: dict[str, int], load: Callable[[str], np.ndarray], rules: InputRules
-) -> tuple[Arrays, Arrays]:
-    """Load the known fields, and separately the other small one-column arrays, which may mark episodes' ends."""
+def _load(path: Path, sizes: dict[str, int], load: Callable[[str], np.ndarray], rules: InputRules) -> Arrays:
+    """Load the known fields, and add the episodes' ends that the file's other small one-column arrays mark."""
     fields, arrays, others = _fields(path, list(sizes), rules), {}, {}
     if sizes.get("specs", 0) > limits.FREE_BYTES:
         raise InputError(f"The specs of {path} are not as collect wrote them. Remove that array.")
@@ -140,7 +137,7 @@ def _load(
             with contextlib.suppress(ValueError, TypeError):
                 if (array := load(key)).shape[1:] in ((), (1,)):
                     others[key] = array.astype("S") if array.dtype.hasobject else array  # HDF5 gives text as objects.
-    return arrays, others
+    return episode_ends.add_timeouts(arrays, others, path) if rules.strict else arrays
 
 
 def _require_memory(size: int, path: object) -> None:
@@ -155,9 +152,8 @@ def _read_minari(dataset: Any, name: str) -> Arrays:
         for key, obs in _leaves("observations", episode.observations):  # One more than there are actions.
             fields[key], fields["next_" + key] = obs[:-1], obs[1:]
         if not pieces:  # All pieces are held while they are joined.
-            _require_memory(
-                2 * sum(x.nbytes for x in fields.values()) * dataset.total_steps // len(episode.rewards), name
-            )
+            episode_bytes = sum(x.nbytes for x in fields.values())
+            _require_memory(2 * episode_bytes * dataset.total_steps // len(episode.rewards), name)
         for key, array in fields.items():
             pieces.setdefault(key, []).append(array)
     arrays = {key: np.concatenate(parts) for key, parts in pieces.items()}

@@ -8,6 +8,7 @@ queues, and keeps the ratio of updates to steps whichever side is faster.
 from __future__ import annotations
 
 import time
+from abc import abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,11 +17,12 @@ from graphrl.algorithms.base import Algorithm
 from graphrl.config.training import ReplaySettings
 from graphrl.core.state import State
 from graphrl.data.adder import Adder
-from graphrl.distributed.worker import Worker, WorkerSpec
+from graphrl.distributed.worker import Worker
 from graphrl.distributed.worker_loop import WorkerLoop, merge_episodes
 from graphrl.envs.source import EnvSource
 from graphrl.loops.collector import Episode
-from graphrl.loops.replay import ReplayLearning, ReplayModel, collect_items, frozen_outputs, make_learner_and_adder
+from graphrl.loops.replay import ReplayLearning, ReplayModel, collect_items, make_learner_and_adder
+from graphrl.runtime.frozen_outputs import FrozenOutputs
 
 NOT_REPEATABLE = "Free-running workers deliver in an order that timing decides, so the run is not repeatable."
 
@@ -42,7 +44,7 @@ class ReplayWorker(Worker[Algorithm[ReplaySettings]]):
             new_items = collect_items(self.collector, self.adder, step, step + stride)
             for name, column in self.adder.columns.items():
                 chunks[name].append(np.array(new_items[name], column.dtype))  # Copy: the adder may reuse its arrays.
-        items = frozen_outputs(self.actor, s).items({name: np.concatenate(rows) for name, rows in chunks.items()})
+        items = FrozenOutputs(self.actor, s).items({name: np.concatenate(rows) for name, rows in chunks.items()})
         errors = None  # The TD errors, which become the items' first priorities.
         if s.prioritized and len(next(iter(items.values()))):
             self.model.copy_targets({})  # Only the main networks are sent, so they stand in for the targets too.
@@ -56,43 +58,38 @@ class ReplayWorker(Worker[Algorithm[ReplaySettings]]):
             "waited": waited,
         }
 
-    def _abandon_restarted_episodes(self) -> None:
-        if self.collector.restarted.any():
-            self.adder.abandon(self.collector.restarted)
-
 
 class ApeXLoop(WorkerLoop, ReplayLearning):
-    """The base of both Ape-X loops. Each `advance` receives blocks, requests the next ones, and then trains."""
+    """The base of both Ape-X loops, which differ in the workers that they wait for."""
 
     state_keys = {"staleness": "_staleness", "last_report": "_last_report", "workers_waited": "_workers_waited"}
 
     def __init__(self, model: ReplayModel, source: EnvSource, address: str | None) -> None:
         super().__init__(model, source)
-        self.start_workers(WorkerSpec(ReplayWorker, model.algorithm, source), address)
+        self.start_workers(ReplayWorker, source, address)
         self._in_flight: dict[int, int] = {}  # By worker, oldest request first: the update count of its weights.
+        self._requested: State | None = None  # The weights of the latest request, and their update count.
         self._staleness = np.zeros(2)  # The (sum, count) of the ages of the blocks' weights, in updates.
         self._last_report = [0, 0]  # (steps, updates)
         self._workers_waited, self._learning = 0.0, False
 
-    def rewind(self) -> bool:
-        # The loop's state does not change until the blocks have arrived, and no worker is waited for after that.
-        return not self._learning
+    @abstractmethod
+    def _next_workers(self) -> Sequence[int]:
+        """Return the workers whose blocks are received next."""
 
-    def _request(self, workers: Sequence[int], weights: np.ndarray, updates: int, stride: int) -> None:
-        for index in workers:
-            self.pool.start_collecting(index, weights, self.steps, stride)
-            self._in_flight[index] = updates
-
-    def _receive(self, workers: Sequence[int]) -> list[State]:
+    def advance(self) -> list[Episode]:
+        """Receive blocks, request the next ones, and train while the workers collect those."""
+        if not self._in_flight:
+            self._request(range(self.pool.size), self._requested)
+        workers, steps_before = self._next_workers(), self.steps
         blocks = self.pool.finish_collecting(workers)
         self._learning = True
         self.model.clock.lap("waiting")
         self.steps += len(workers) * self.settings.num_envs * self.settings.block_steps
         for index in workers:
             self._staleness += (self.learner.updates - self._in_flight.pop(index), 1)
-        return blocks
+        self._request(workers)
 
-    def _train_on(self, blocks: list[State], steps_before: int) -> list[Episode]:
         for block in blocks:
             self.replay.add(block["items"], block["errors"])
             self.normalizer.merge(block["moments"])
@@ -102,6 +99,19 @@ class ApeXLoop(WorkerLoop, ReplayLearning):
         self.model.clock.lap("sampling")
         self._learning = False
         return [episode._replace(step=steps_before + episode.step) for episode in merge_episodes(blocks)]
+
+    def _request(self, workers: Sequence[int], saved: State | None = None) -> None:
+        """Have each of `workers` start a block, with the `saved` weights or else the current ones."""
+        s = self.settings
+        stride = s.all_envs if s.worker_mode == "pipelined" else s.num_envs
+        self._requested = saved or {"weights": self.model.get_weights(), "updates": self.learner.updates}
+        for index in workers:
+            self.pool.start_collecting(index, self._requested["weights"], self.steps, stride)
+            self._in_flight[index] = self._requested["updates"]
+
+    def rewind(self) -> bool:
+        # The loop's state does not change until the blocks have arrived, and no worker is waited for after that.
+        return not self._learning
 
     def report(self) -> dict[str, float | None]:
         (steps, updates), (total_age, blocks) = self._last_report, self._staleness
@@ -121,20 +131,10 @@ class PipelinedLoop(ApeXLoop):
     are merged in the workers' order, so timing does not affect the result.
     """
 
-    state_keys = {"round": "_round"}
-    _round: State | None = None  # The weights of the round in flight, with which a resumed run requests it again.
+    state_keys = {"round": "_requested"}  # A resumed run requests the round that was in flight again.
 
-    def advance(self) -> list[Episode]:
-        steps_before = self.steps
-        if not self._in_flight:
-            self._start_round(self._round)
-        blocks = self._receive(range(self.pool.size))
-        self._start_round()
-        return self._train_on(blocks, steps_before)
-
-    def _start_round(self, saved: State | None = None) -> None:
-        self._round = saved or {"weights": self.model.get_weights(), "updates": self.learner.updates}
-        self._request(range(self.pool.size), self._round["weights"], self._round["updates"], self.settings.all_envs)
+    def _next_workers(self) -> Sequence[int]:
+        return range(self.pool.size)
 
 
 class FreeRunningLoop(ApeXLoop):
@@ -144,14 +144,5 @@ class FreeRunningLoop(ApeXLoop):
         super().__init__(model, source, address)
         self.inexact.append(NOT_REPEATABLE)
 
-    def advance(self) -> list[Episode]:
-        steps_before = self.steps
-        if not self._in_flight:
-            self._start_blocks(range(self.pool.size))
-        index = self.pool.first_finished(list(self._in_flight))
-        blocks = self._receive([index])
-        self._start_blocks([index])
-        return self._train_on(blocks, steps_before)
-
-    def _start_blocks(self, workers: Sequence[int]) -> None:
-        self._request(workers, self.model.get_weights(), self.learner.updates, self.settings.num_envs)
+    def _next_workers(self) -> Sequence[int]:
+        return [self.pool.first_finished(list(self._in_flight))]

@@ -162,11 +162,8 @@ class Listener:
 
 def connect(address: tuple[str, int], secret: bytes) -> Connection:
     """Connect the driver to a worker's `Listener`. Raise an `OSError` if it is unreachable or lacks the secret."""
-    with socket.create_connection(address, CONNECT_SECONDS) as connected:
+    with socket.create_connection(address, CONNECT_SECONDS) as connected, connected.makefile("rb") as reader:
         connected.sendall(secret[:_HALF_SECRET_BYTES])
-        received = b""
-        while len(received) < _HALF_SECRET_BYTES and (more := connected.recv(_HALF_SECRET_BYTES - len(received))):
-            received += more
-        if not hmac.compare_digest(received, secret[_HALF_SECRET_BYTES:]):
+        if not hmac.compare_digest(reader.read(_HALF_SECRET_BYTES), secret[_HALF_SECRET_BYTES:]):
             raise ConnectionError("another program answered on the worker's port")
         return Connection(connected.dup())

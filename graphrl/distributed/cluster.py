@@ -16,7 +16,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +50,8 @@ def connected(address: str | None, workers: int, needs: Mapping[str, float] | No
     Otherwise a private one starts, with room for `workers` actors that have these resource `needs` each.
     """
     address = address or job_address()
-    set_by_ray = {name: os.environ.get(name) for name in ("RAY_AUTH_MODE", "RAY_CLIENT_MODE")}  # Restored at the end.
-    with _environment({**_QUIET, **set_by_ray, **({} if address else _LOCAL_ONLY)}), contextlib.ExitStack() as stack:
+    variables = _QUIET if address else _QUIET | _LOCAL_ONLY
+    with _environment(variables, also_restore=("RAY_AUTH_MODE", "RAY_CLIENT_MODE")), contextlib.ExitStack() as stack:
         import ray
 
         if not ray.is_initialized():
@@ -221,22 +221,18 @@ def _join(address: str) -> None:
 
 
 @contextlib.contextmanager
-def _environment(variables: Mapping[str, str | None]) -> Iterator[None]:
-    """Set environment variables for the duration of the block. None unsets one."""
-
-    def apply(values: Mapping[str, str | None]) -> None:
-        for name, value in values.items():
+def _environment(variables: Mapping[str, str], also_restore: Sequence[str] = ()) -> Iterator[None]:
+    """Set environment variables for the duration of the block."""
+    before = {name: os.environ.get(name) for name in (*variables, *also_restore)}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
             if value is None:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
-
-    before = {name: os.environ.get(name) for name in variables}
-    apply(variables)
-    try:
-        yield
-    finally:
-        apply(before)
 
 
 @contextlib.contextmanager

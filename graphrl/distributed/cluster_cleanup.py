@@ -12,9 +12,7 @@ import time
 
 import psutil
 
-CLUSTER_VARIABLE = (
-    "GRAPHRL_CLUSTER"  # Every process of the cluster inherits this environment variable, which names the folder.
-)
+CLUSTER_VARIABLE = "GRAPHRL_CLUSTER"  # It names the folder, and every process of the cluster inherits it.
 
 
 def _cluster_processes(folder: str) -> list[psutil.Process]:

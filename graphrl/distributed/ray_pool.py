@@ -18,9 +18,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from graphrl.config.settings import OnlineSettings
 from graphrl.core.errors import RunError
 from graphrl.distributed import channel, cluster, placement
-from graphrl.distributed.worker import WorkerSpec
+from graphrl.distributed.worker import MakeWorker
 from graphrl.distributed.worker_actor import ERRORS, Reply, WorkerActor
 from graphrl.distributed.worker_pool import Args, WorkerLostError, WorkerPool
 from graphrl.loops.base import StoppedError
@@ -60,13 +61,13 @@ class _Call:
 
 
 class RayWorkerPool(WorkerPool):
-    def __init__(self, spec: WorkerSpec, address: str | None) -> None:
-        super().__init__(spec)
-        self._packed_spec = Shipment.pack(spec)
+    def __init__(self, make_worker: MakeWorker, settings: OnlineSettings, address: str | None) -> None:
+        super().__init__(settings)
+        self._shipment = Shipment.pack(make_worker)
         self._actors: dict[int, _Actor] = {}
         self._channel_blocked = False
         self._last_encoded: tuple[Args | None, str, channel.Message] = None, "", []
-        requested = self.settings.worker_resources
+        requested = settings.worker_resources
         with contextlib.ExitStack() as on_failure:
             on_failure.enter_context(cluster.connected(address, self.size, requested))
             import ray  # It reads the variables that `connected` sets, so it cannot be imported earlier.
@@ -85,7 +86,7 @@ class RayWorkerPool(WorkerPool):
     def _spawn(self, index: int) -> None:
         if index in self._actors:
             self._kill(self._actors[index])
-        handle = self._actor_class.remote(self._packed_spec, index, bool(self._resources.get("GPU")))
+        handle = self._actor_class.remote(self._shipment, index, bool(self._resources.get("GPU")))
         self._actors[index] = _Actor(handle, handle.listen.remote())
 
     def _submit(self, index: int, method: str, args: Args) -> _Call:

@@ -4,7 +4,7 @@ One iteration of `worker_mode: gradients` has three stages:
 
 1. `advance` sends the weights to every worker. Each collects a rollout, keeps it, and returns its advantages.
 2. `_before_epochs` draws the minibatches of all epochs, and sends each worker the indices of its share.
-3. For each minibatch, `_update` sends the weights out, averages the workers' gradients, and applies the result.
+3. For each minibatch, `_train_pass` sends the weights out, averages the workers' gradients, and applies the result.
 
 In `worker_mode: rollouts`, stage 1 returns whole rollouts, and the learner trains on them as it does without workers.
 """
@@ -22,7 +22,7 @@ from graphrl.config.training import RolloutSettings
 from graphrl.core.specs import Arrays
 from graphrl.core.state import State
 from graphrl.data.rollout import Rollout, RolloutAdder
-from graphrl.distributed.worker import Worker, WorkerSpec
+from graphrl.distributed.worker import Worker
 from graphrl.distributed.worker_loop import WorkerLoop, merge_episodes
 from graphrl.distributed.worker_pool import Args
 from graphrl.envs.source import EnvSource
@@ -33,10 +33,10 @@ from graphrl.loops.rollout import (
     RolloutModel,
     finish_rollout,
     make_learner,
-    minibatch,
     minibatch_moments,
+    standardize,
 )
-from graphrl.runtime.learner import Learner, SearchQuantity, ShardInfo
+from graphrl.runtime.learner import Learner, SearchQuery, ShardInfo
 
 ADVICE_AFTER_SECONDS = 30  # Start-up dominates a shorter run, so its timings say little.
 
@@ -60,7 +60,7 @@ class RolloutWorker(Worker[OnPolicyAlgorithm[RolloutSettings]]):
         self.model.set_weights(weights)
         while remaining := s.rollout_steps - rollout.count:
             rollout.add(self.collector.steps(steps + rollout.count * s.all_envs, s.all_envs, remaining))
-        items = self._items = finish_rollout(rollout, self.collector, self.model, self.actor, self.adder)
+        items = self._items = finish_rollout(rollout, self.collector, self.adder, None)
         if s.averages_gradients:  # The driver needs only the advantages and the like, for their statistics.
             items = {name: items[name] for name in self.adder.computed}
         moments = self.collector.pending_moments.flush()
@@ -73,23 +73,16 @@ class RolloutWorker(Worker[OnPolicyAlgorithm[RolloutSettings]]):
     def gradients(self, weights: np.ndarray, k: int, updates: int, losses: LossNames) -> Arrays:
         """Return the flat gradient and the statistics of this worker's share of the kth minibatch."""
         share, span = self._share, slice(self._bounds[k], self._bounds[k + 1])
-        batch = minibatch(self._items, share["rows"][span], minibatch_moments(self._moments, k))
-        place = ShardInfo(updates, share["positions"][span], share["sizes"][k])
-        return self._learner.gradients(weights, batch, self._steps, place, losses)
+        batch = self._minibatch(share["rows"][span], minibatch_moments(self._moments, k))
+        shard = ShardInfo(updates, share["positions"][span], share["sizes"][k])
+        return self._learner.gradients(weights, batch, self._steps, shard, losses)
 
-    def measure(
-        self,
-        weights: np.ndarray,
-        rows: np.ndarray,
-        moments: ColumnMoments,
-        steps: int,
-        place: ShardInfo,
-        kind: SearchQuantity,
-        vector: np.ndarray | None,
-    ) -> Arrays:
+    def measure(self, query: Args, rows: np.ndarray, moments: ColumnMoments, steps: int, shard: Args) -> Arrays:
         """Evaluate a constrained loss, such as TRPO's, on this worker's `rows`. `moments` are the whole batch's."""
-        self.model.set_weights(weights)
-        return self._learner.measure(kind, minibatch(self._items, rows, moments), steps, ShardInfo(*place), vector)
+        return self._learner.measure(SearchQuery(*query), self._minibatch(rows, moments), steps, ShardInfo(*shard))
+
+    def _minibatch(self, rows: np.ndarray, moments: ColumnMoments) -> Arrays:
+        return standardize({name: column.take(rows, axis=0) for name, column in self._items.items()}, moments)
 
 
 class RolloutWorkersLoop(WorkerLoop, RolloutLearning):
@@ -98,7 +91,7 @@ class RolloutWorkersLoop(WorkerLoop, RolloutLearning):
     def __init__(self, model: RolloutModel, source: EnvSource, address: str | None) -> None:
         super().__init__(model)
         self._state_before: State | None = None  # The learner's state at the start of an unfinished iteration.
-        self.start_workers(WorkerSpec(RolloutWorker, model.algorithm, source), address)
+        self.start_workers(RolloutWorker, source, address)
 
     def advance(self) -> list[Episode]:
         s, weights = self.settings, self.model.get_weights()
@@ -127,7 +120,7 @@ class GradientAveragingLoop(RolloutWorkersLoop):
 
     seconds_in_epochs = 0.0
 
-    def _build(self, model: RolloutModel, learner: Learner) -> None:
+    def _build(self, learner: Learner) -> None:
         for losses in dict.fromkeys(self._passes):
             learner.build_apply(losses)
 
@@ -148,10 +141,10 @@ class GradientAveragingLoop(RolloutWorkersLoop):
         self._weights = self.model.get_weights()
         self.pool.set_minibatches([(share, moments, self.schedule_step) for share in shares])
 
-    def _update(self, items: Arrays, rows: np.ndarray, first: int, losses: LossNames) -> np.ndarray:
-        """Make one round trip and one update for each minibatch in `rows`, and return their summed statistics."""
-        stats, began = [], time.perf_counter()
-        for k in range(first, first + len(rows)):
+    def _train_pass(self, items: Arrays, groups: list[np.ndarray], epoch: int, losses: LossNames) -> list[np.ndarray]:
+        """Make one round trip and one update for each of an epoch's minibatches."""
+        stats, count, began = [], sum(map(len, groups)), time.perf_counter()
+        for k in range(epoch * count, (epoch + 1) * count):
             sizes = {index: size for index, size in enumerate(self._share_sizes[k]) if size}
             args = self._weights, k, self.learner.updates, losses
             gradients = self.pool.call("gradients", dict.fromkeys(sizes, args))
@@ -160,23 +153,15 @@ class GradientAveragingLoop(RolloutWorkersLoop):
             self._weights = applied["weights"]
             stats.append(applied["stats"])
         self.seconds_in_epochs += time.perf_counter() - began
-        return sum(stats[1:], stats[0])
+        return stats
 
-    def _measure(
-        self,
-        kind: SearchQuantity,
-        weights: np.ndarray,
-        items: Arrays,
-        rows: np.ndarray,
-        moments: ColumnMoments,
-        vector: np.ndarray | None,
-    ) -> Arrays:
+    def _measure(self, query: SearchQuery, items: Arrays, rows: np.ndarray, moments: ColumnMoments) -> Arrays:
         owners, own_rows = np.divmod(rows, self.items_per_rollout // self.pool.size)
         shares = {int(index): np.flatnonzero(owners == index) for index in np.unique(owners)}
         args: dict[int, Args] = {}
         for index, share in shares.items():
-            place = ShardInfo(self.learner.updates, share, len(rows))
-            args[index] = weights, own_rows[share], moments, self.schedule_step, place, kind, vector
+            shard = ShardInfo(self.learner.updates, share, len(rows))
+            args[index] = query, own_rows[share], moments, self.schedule_step, shard
         results = self.pool.call("measure", args)
         self.model.clock.lap("waiting")
         return weighted_mean(results, [len(share) for share in shares.values()])

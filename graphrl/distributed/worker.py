@@ -5,11 +5,13 @@ from __future__ import annotations
 import copy
 import dataclasses
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from graphrl.algorithms.base import OnlineAgent
 from graphrl.core import global_rngs
 from graphrl.core.state import State, Stateful
+from graphrl.data.adder import Adder
 from graphrl.distributed.state_deltas import ActionCounts, to_delta
 from graphrl.envs.source import EnvSource
 from graphrl.loops.collector import Collector
@@ -33,7 +35,8 @@ class Worker(Stateful, ABC, Generic[A]):
         algorithm.settings = dataclasses.replace(algorithm.settings, intra_op_threads=1, inter_op_threads=1)
         self.model = Model(algorithm)
         self.actor = Actor(self.model)
-        self._adder_state = AutoState(self.build())
+        self._adder = self.build()
+        self._adder_state = AutoState(self._adder)
         self.model.start()
         self.collector = Collector(self.model, self.actor, source, index)
 
@@ -56,11 +59,9 @@ class Worker(Stateful, ABC, Generic[A]):
         """Load `state`, if there is one. Return warnings about what could not be restored, and the resulting state."""
         if state is not None:
             self.set_state(state)
-        self._abandon_restarted_episodes()
+        if isinstance(self._adder, Adder) and self.collector.restarted.any():  # A rollout's adder holds no steps.
+            self._adder.abandon(self.collector.restarted)
         return self.collector.restore_warnings() + self._adder_state.warnings, self.get_state()
-
-    def _abandon_restarted_episodes(self) -> None:
-        """Drop what the adder holds of episodes that could not be restored. A rollout's adder holds nothing."""
 
     def segments(self, final: bool) -> list[State]:
         return self.collector.segment_recorder.take(final)
@@ -77,13 +78,4 @@ class Worker(Stateful, ABC, Generic[A]):
         self.model.close()
 
 
-@dataclasses.dataclass(frozen=True)
-class WorkerSpec:
-    """Everything that is needed to build a run's workers, on any machine."""
-
-    worker_class: type[Worker[Any]]
-    algorithm: OnlineAgent[Any]
-    source: EnvSource
-
-    def build(self, index: int) -> Worker[Any]:
-        return self.worker_class(self.algorithm, self.source, index)
+MakeWorker = Callable[[int], Worker[Any]]  # Builds the worker with this index, on any machine.

@@ -22,13 +22,13 @@ Reply = list[Any]  # Either [None, result], or [a key of ERRORS, the error's mes
 class WorkerActor:
     """The first call builds the worker, so that errors in building reach the user as any other call's do."""
 
-    def __init__(self, spec: Shipment, index: int, has_gpu: bool) -> None:
+    def __init__(self, make_worker: Shipment, index: int, has_gpu: bool) -> None:
         if not has_gpu:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Asking Ray for no GPU does not hide them.
         cluster.restore_home()
         backend.hide_gpus_from_eager()  # This keeps TensorFlow off the worker's GPU, which is for its simulator.
         backend.prepare()
-        self._spec, self._index = spec, index
+        self._make_worker, self._index = make_worker, index
         self._worker: Worker[Any] | None = None
 
     def listen(self) -> tuple[tuple[str, int], bytes] | str:
@@ -55,7 +55,7 @@ class WorkerActor:
     def _run(self, method: str, args: Sequence[Any], encode: Callable[[Reply], list[Any]]) -> list[Any]:
         """Return the encoded reply to a call. A result that cannot be encoded becomes an error reply too."""
         try:
-            self._worker = self._worker or self._spec.unpack().build(self._index)
+            self._worker = self._worker or self._make_worker.unpack()(self._index)
             return encode([None, getattr(self._worker, method)(*args)])
         except (InputError, RunError) as error:
             return encode(["input" if isinstance(error, InputError) else "run", f"Worker {self._index}: {error}"])

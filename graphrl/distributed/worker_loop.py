@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
+from typing import Any
 
 from graphrl.core.state import State
 from graphrl.distributed.ray_pool import RayWorkerPool
-from graphrl.distributed.worker import WorkerSpec
+from graphrl.distributed.worker import Worker
 from graphrl.distributed.worker_pool import InProcessWorkerPool, WorkerPool
+from graphrl.envs.source import EnvSource
 from graphrl.loops.base import Loop
 from graphrl.loops.collector import Episode
 
@@ -18,10 +21,11 @@ class WorkerLoop(Loop):
     state_keys = {"team": "pool"}
     pool: WorkerPool
 
-    def start_workers(self, spec: WorkerSpec, address: str | None) -> None:
+    def start_workers(self, worker_class: type[Worker[Any]], source: EnvSource, address: str | None) -> None:
         """Start the pool, once the learner is built. If the pool cannot start, close the loop."""
+        s, make_worker = self.model.algorithm.settings, functools.partial(worker_class, self.model.algorithm, source)
         try:
-            self.pool = RayWorkerPool(spec, address) if spec.algorithm.settings.uses_ray else InProcessWorkerPool(spec)
+            self.pool = RayWorkerPool(make_worker, s, address) if s.uses_ray else InProcessWorkerPool(make_worker, s)
             self.resources.callback(self.pool.close)
             self.pool.inexact, self.pool.check_run = self.inexact, super().check
             self.pool.start()

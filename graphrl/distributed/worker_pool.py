@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from graphrl.config.settings import OnlineSettings
 from graphrl.core.errors import RunError
 from graphrl.core.state import State, Stateful
 from graphrl.distributed.state_deltas import action_counts, from_delta
-from graphrl.distributed.worker import Worker, WorkerSpec
+from graphrl.distributed.worker import MakeWorker, Worker
 
 log = logging.getLogger("graphrl")
 
@@ -45,9 +46,8 @@ class WorkerPool(Stateful, ABC):
     collection, and collects again. With a deterministic environment, the run's result does not change.
     """
 
-    def __init__(self, spec: WorkerSpec) -> None:
-        self.spec, self.settings = spec, spec.algorithm.settings
-        self.size: int = self.settings.workers
+    def __init__(self, settings: OnlineSettings) -> None:
+        self.settings, self.size = settings, settings.workers
         self.inexact: list[str] = []  # What restored workers could not restore.
         self.check_run: Callable[[], None] = lambda: None  # Raises once the run has been asked to stop.
         self._records = [_Record() for _ in range(self.size)]
@@ -166,8 +166,9 @@ class WorkerPool(Stateful, ABC):
 class InProcessWorkerPool(WorkerPool):
     """The same workers without Ray, for debugging. Each call runs when its result is requested."""
 
-    def __init__(self, spec: WorkerSpec) -> None:
-        super().__init__(spec)
+    def __init__(self, make_worker: MakeWorker, settings: OnlineSettings) -> None:
+        super().__init__(settings)
+        self._make_worker = make_worker
         self.workers: dict[int, Worker[Any]] = {}
 
     def first_finished(self, workers: Sequence[int]) -> int:
@@ -180,7 +181,7 @@ class InProcessWorkerPool(WorkerPool):
     def _spawn(self, index: int) -> None:
         if index in self.workers:
             self.workers[index].close()
-        self.workers[index] = self.spec.build(index)
+        self.workers[index] = self._make_worker(index)
 
     def _submit(self, index: int, method: str, args: Args) -> Callable[[], Any]:
         return lambda: getattr(self.workers[index], method)(*args)

@@ -77,7 +77,7 @@ class Collector(Stateful):
     def __init__(self, model: Model[OnlineAgent[Any]], actor: Actor, source: EnvSource, worker: int = 0) -> None:
         s: OnlineSettings = model.algorithm.settings
         specs, replay = actor.specs, s if isinstance(s, ReplaySettings) else None
-        self._settings, self._actor, self._source, self._clock = s, actor, source, model.clock
+        self.model, self.actor, self._settings, self._source, self._clock = model, actor, s, source, model.clock
         self._first_env = worker * s.num_envs  # Environments are numbered across all workers.
 
         # A user's exploration or adder may draw from Python's or NumPy's global generator.
@@ -130,7 +130,7 @@ class Collector(Stateful):
     def _make_envs(self) -> VectorEnv:
         s = self._settings
         seeds = [seeding.stream(s.seed, "env", self._first_env + i) for i in range(s.num_envs)]
-        return make_vector_env(self._source, self._actor.specs, seeds, cores=1 if s.workers else None)
+        return make_vector_env(self._source, self.actor.specs, seeds, cores=1 if s.workers else None)
 
     def step(self, steps_before: int, steps_after: int) -> Step:
         """Step every environment once. That takes the run's step count from `steps_before` to `steps_after`."""
@@ -158,7 +158,7 @@ class Collector(Stateful):
             self._global_rngs.take()
 
         if "state" in extras:
-            next_state = self._actor.add_feedback(extras["state"], action, reward)
+            next_state = self.actor.add_feedback(extras["state"], action, reward)
             extras |= {"state": self.recurrent_state, "next_state": next_state}
             self.recurrent_state = next_state
         if self.any_done:
@@ -173,12 +173,12 @@ class Collector(Stateful):
         """Return the environments' actions, and the policy's outputs."""
         self._noise_key[1] += 1
         is_warm_up, outputs = step < self._random_steps, {}
-        if not is_warm_up or self._actor.state_size or self._actor.extras:  # Warm-up steps store a state and extras.
+        if not is_warm_up or self.actor.state_size or self.actor.extras:  # Warm-up steps store a state and extras.
             outputs = self._policy({**obs, "state": self.recurrent_state, "key": self._noise_key})
         if is_warm_up:
-            action = uniform_actions(self._actor.specs.action, self._settings.num_envs, self._rng)
+            action = uniform_actions(self.actor.specs.action, self._settings.num_envs, self._rng)
         elif self._needs_greedy:
-            greedy = self._actor.greedy({**obs, "state": self.recurrent_state})["action"]
+            greedy = self.actor.greedy({**obs, "state": self.recurrent_state})["action"]
             action = self._explore(outputs | {"greedy": greedy}, step)
             action[self._is_greedy_env] = greedy[self._is_greedy_env]
         elif self.defers_extras:
@@ -211,7 +211,7 @@ class Collector(Stateful):
     def steps(self, steps_before: int, stride: int, max_steps: int) -> Step:
         """Take from 1 to `max_steps` steps, as arrays [T, N, ...]. Each adds `stride` to the run's step count."""
         can_run = self.envs.can_run and steps_before < self.segment_recorder.start
-        if self.defers_extras and can_run and not self._actor.state_size and self.acts_in_numpy:
+        if self.defers_extras and can_run and not self.actor.state_size and self.acts_in_numpy:
             return self._fast_steps(steps_before, stride, max_steps)
         self.steps_started = 1
         return map_arrays(lambda array: array[None], self.step(steps_before, steps_before + stride))

@@ -35,32 +35,27 @@ class Evaluator:
     ) -> None:
         self._specs, self._actor, self._source, self._seeds = actor.specs, actor, source, seeds
         self._epsilon = actor.settings.evaluation_epsilon if epsilon is None else epsilon
-        self._noisy = isinstance(actor.settings, ReplaySettings) and actor.settings.noisy_evaluation
-        self._stochastic = stochastic
+        noisy = isinstance(actor.settings, ReplaySettings) and actor.settings.noisy_evaluation
+        self._policy = actor.explore if stochastic else actor.noisy if noisy else actor.greedy
+        self._output = "sample" if stochastic else "action"
         self.outcomes: list[EpisodeResult] = []
 
     def steps(self, episodes: int, before_step: StepHook | None = None) -> Iterator[Step]:
         """Yield each step, with its raw reward, and the policy's action as the extra `greedy`."""
         rng, state = self._seeds.spawn(1)[0], self._actor.initial_state(1)
-        key = np.array([rng.integers(1 << 62), 0]) if self._stochastic or self._noisy else np.zeros(2, np.int64)
+        key = np.array([rng.integers(1 << 62), 0]) if "key" in self._policy.feeds else np.zeros(2, np.int64)
         with contextlib.closing(make_vector_env(self._source, self._specs, [self._seeds])) as envs:
             while len(self.outcomes) < episodes:
                 if before_step:
                     before_step(envs, len(self.outcomes))
                 obs = envs.obs
                 key[1] += 1
-                if self._stochastic:
-                    outputs = self._actor.explore({**obs, "state": state, "key": key})
-                    outputs["action"] = outputs["sample"]
-                elif self._noisy:
-                    outputs = self._actor.noisy({**obs, "state": state, "key": key})
-                else:
-                    outputs = self._actor.greedy({**obs, "state": state})
+                outputs = self._policy({**obs, "state": state, "key": key})
                 if envs.lengths[0] % self._actor.action_repeat == 0:
                     at_random = self._epsilon and rng.random() < self._epsilon
-                    action = uniform_actions(self._specs.action, 1, rng) if at_random else outputs["action"]
+                    action = uniform_actions(self._specs.action, 1, rng) if at_random else outputs[self._output]
                 step = envs.step(action)
-                extras = {"greedy": outputs["action"]}
+                extras = {"greedy": outputs[self._output]}
                 yield Step(obs, action, step.reward, step.terminated, step.done, step.next_obs, extras)
                 self.outcomes += step.finished
                 state = self._actor.add_feedback(outputs.get("state", state), action, step.reward)

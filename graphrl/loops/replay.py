@@ -52,10 +52,6 @@ def collect_items(collector: Collector, adder: Adder, steps_before: int, steps_a
     return adder.add(step) or {name: np.empty((0, *c.shape), c.dtype) for name, c in adder.columns.items()}
 
 
-def frozen_outputs(actor: Actor, settings: ReplaySettings) -> FrozenOutputs:
-    return FrozenOutputs(actor.frozen if settings.stores_frozen_outputs else {})
-
-
 def make_learner_and_adder(
     model: ReplayModel, actor: Actor, batch_size: int | None, more_columns: Columns | None = None
 ) -> tuple[Learner, Adder]:
@@ -63,7 +59,7 @@ def make_learner_and_adder(
     algorithm, s = model.algorithm, model.algorithm.settings
     required = algorithm.adder({}).columns
     check_column_names("The adder has a column", required, ("weight",))
-    columns = frozen_outputs(actor, s).columns(algorithm.adder(actor.extras).columns)
+    columns = FrozenOutputs(actor, s).columns(algorithm.adder(actor.extras).columns)
     learner = Learner(model, columns | (more_columns or {}), batch_size, actor.extras.keys() - required.keys())
     adder = algorithm.adder({name: column for name, column in actor.extras.items() if name in learner.columns})
     if s.hindsight and (type(adder) is not NStepAdder or adder.columns != transition_columns(actor.specs)):
@@ -87,7 +83,7 @@ class ReplayLearning(Loop):
         learner, self.adder = make_learner_and_adder(model, self.actor, s.batch_size, importance_weights)
         if s.prioritized and "priority" not in learner.stat_names:
             raise InputError(f"{s.algo} gives no priorities. Turn prioritized off, or set its Objective's priority.")
-        self._frozen = frozen_outputs(self.actor, s)
+        self._frozen = FrozenOutputs(self.actor, s)
         self.replay = self._make_replay(source)
 
         max_updates = MAX_PRIORITIZED_UPDATES_PER_CALL if s.prioritized else MAX_UPDATES_PER_CALL
@@ -132,7 +128,7 @@ class ReplayLearning(Loop):
         s, source = self.settings, self._batch_source
         self.model.write_normalizer(self.normalizer)
         while updates:
-            count = min(updates, self._per_call_on_device if source.on_device else self._per_call)
+            count = min(updates, self._per_call_on_device if source.mirror else self._per_call)
             batches, ids = self.replay.sample(count, s.batch_size, s.priority_beta(self.steps), source.batches)
             outputs = self.learner.update(batches, self.steps)
             if isinstance(self.replay, PrioritizedReplay):

@@ -24,7 +24,7 @@ from graphrl.loops.base import CollectingLoop, Loop
 from graphrl.loops.collector import Collector, Episode
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.batch_sources import SLOTS, RolloutSource
-from graphrl.runtime.learner import Learner, SearchQuantity, ShardInfo
+from graphrl.runtime.learner import Learner, SearchQuery, ShardInfo
 from graphrl.runtime.model import Model
 from graphrl.user_code.auto_state import AutoState
 
@@ -45,19 +45,12 @@ def make_learner(model: RolloutModel, actor: Actor, adder: RolloutAdder) -> Lear
     return learner
 
 
-def finish_rollout(
-    rollout: Rollout,
-    collector: Collector,
-    model: RolloutModel,
-    actor: Actor,
-    adder: RolloutAdder,
-    source: RolloutSource | None = None,
-) -> Arrays:
+def finish_rollout(rollout: Rollout, collector: Collector, adder: RolloutAdder, source: RolloutSource | None) -> Arrays:
     """Empty the rollout, and return its items with their log-probabilities, values and advantages."""
-    s, steps = model.algorithm.settings, rollout.take()
+    s, actor, steps = collector.model.algorithm.settings, collector.actor, rollout.take()
     collector.pending_moments.add(steps.obs, steps.reward, steps.done)
     if s.normalize_reward:
-        (std,) = model.read(f"{normalizer_scope('return')}/std").values()
+        (std,) = collector.model.read(f"{normalizer_scope('return')}/std").values()
         steps.reward = np.clip(steps.reward / float(std), -NORMALIZED_LIMIT, NORMALIZED_LIMIT)
 
     if collector.defers_extras and actor.evaluate_actions:
@@ -88,10 +81,6 @@ def standardize(batch: Arrays, moments: ColumnMoments) -> Arrays:
     return batch | {name: (batch[name] - mean) / std for name, (mean, std) in moments.items()}
 
 
-def minibatch(items: Arrays, rows: np.ndarray, moments: ColumnMoments) -> Arrays:
-    return standardize({name: column.take(rows, axis=0) for name, column in items.items()}, moments)
-
-
 def minibatch_moments(moments: ColumnMoments, k: int) -> ColumnMoments:
     """Select the kth minibatch's moments from those of several."""
     return {name: (mean[k].item(), std[k].item()) for name, (mean, std) in moments.items()}
@@ -116,7 +105,7 @@ class RolloutLearning(Loop):
         sequence_length = s.sequence_length if self.actor.state_size else None
         steps = s.all_envs * s.rollout_steps
         self._batch_source = RolloutSource(model, learner.columns, self.adder.standardized, steps, sequence_length)
-        self._build(model, learner)
+        self._build(learner)
         super().__init__(model, learner, Normalizer(self.actor.specs, obs=s.normalize_obs, reward=s.normalize_reward))
         self.items_per_rollout = steps // (sequence_length or 1)
         self._items_per_minibatch = s.minibatch_steps // (sequence_length or 1)
@@ -125,10 +114,8 @@ class RolloutLearning(Loop):
         self._algorithm_state = AutoState(self.algorithm, fixed=("settings", "specs", "nets"))
         self._adder_state = AutoState(self.adder)
 
-    def _build(self, model: RolloutModel, learner: Learner) -> None:
+    def _build(self, learner: Learner) -> None:
         learner.source = self._batch_source
-        if not self.settings.workers:
-            self._batch_source.build_value(self.actor.state_size)
         for losses in dict.fromkeys(self._passes):
             learner.build_update(losses, needed=["stats"] if self.algorithm.may_stop_early else [])
         if learner.constrained:
@@ -141,11 +128,9 @@ class RolloutLearning(Loop):
         if self.learner.constrained:
             self._trust_region_step(items)
         self._before_epochs(items)
-        minibatches_done = 0
-        for _ in range(self.settings.n_epochs):
+        for epoch in range(self.settings.n_epochs):
             groups = self._draw_epoch(self._rng)
-            stats = [self._train_pass(items, groups, minibatches_done, losses) for losses in self._passes]
-            minibatches_done += sum(map(len, groups))
+            stats = [self._train_pass(items, groups, epoch, losses) for losses in self._passes]
             if self.algorithm.may_stop_early and self.algorithm.stop_early(self.learner.means(np.sum(stats[0], 0))):
                 break
         # The normalizers change only now, so that the first minibatch sees exactly the policy that acted.
@@ -172,22 +157,14 @@ class RolloutLearning(Loop):
         full = full.reshape(len(shuffled), count, share).swapaxes(0, 1)  # [K, W, share]
         return [rows for rows in (full.reshape(count, size), remainder.reshape(1, -1)) if rows.size]
 
-    def _train_pass(self, items: Arrays, groups: list[np.ndarray], first: int, losses: LossNames) -> list[Any]:
+    def _train_pass(self, items: Arrays, groups: list[np.ndarray], epoch: int, losses: LossNames) -> list[Any]:
+        """Update on each of an epoch's minibatches. Return the statistics, which a GPU fetches only to stop early."""
         stats = []
         for rows in groups:
-            stats.append(self._update(items, rows, first, losses))
-            first += len(rows)
+            batches = self._batch_source.batches(items, rows)
+            outputs = self.learner.update(standardize(batches, self._moments(batches)), self.schedule_step, losses)
+            stats.append(outputs.get("stats"))
         return stats
-
-    def _update(self, items: Arrays, rows: np.ndarray, first: int, losses: LossNames) -> Any:
-        """Update on each of the K minibatches in `rows`, [K, B]. `first` numbers the first within the iteration.
-
-        Returns their summed statistics. On a GPU that is None, unless the algorithm may stop early.
-        """
-        batches = self._batch_source.batches(items, rows)
-        return self.learner.update(standardize(batches, self._moments(batches)), self.schedule_step, losses).get(
-            "stats"
-        )
 
     def _moments(self, batches: Arrays) -> ColumnMoments:
         """Return the moments of each of K minibatches. With these, a minibatch of one sample standardizes to 0."""
@@ -216,32 +193,23 @@ class RolloutLearning(Loop):
             return weights
 
         def curvature(vector: np.ndarray, stride: int) -> np.ndarray:
-            out = self._measure("hessian_product", start, items, rows[::stride], moments, np.array(vector, np.float32))
-            return out["product"].astype(np.float64)
+            query = SearchQuery("hessian_product", start, np.array(vector, np.float32))
+            return self._measure(query, items, rows[::stride], moments)["product"].astype(np.float64)
 
         def values_after(step: np.ndarray) -> tuple[float, float]:
-            out = self._measure("values", weights_after(step), items, rows, moments, None)
+            out = self._measure(SearchQuery("values", weights_after(step)), items, rows, moments)
             return float(out["loss"]), float(out["constraint"])
 
-        at_start = self._measure("gradient", start, items, rows, moments, None)
+        at_start = self._measure(SearchQuery("gradient", start), items, rows, moments)
         loss, gradient = float(at_start["loss"]), at_start["gradient"].astype(np.float64)
         self.learner.record_constrained_loss(loss)
         step = self.algorithm.search(ConstrainedProblem(loss, gradient, curvature, values_after))
         self.model.set_weights(weights_after(step))
 
-    def _measure(
-        self,
-        kind: SearchQuantity,
-        weights: np.ndarray,
-        items: Arrays,
-        rows: np.ndarray,
-        moments: ColumnMoments,
-        vector: np.ndarray | None,
-    ) -> Arrays:
-        self.model.set_weights(weights)
+    def _measure(self, query: SearchQuery, items: Arrays, rows: np.ndarray, moments: ColumnMoments) -> Arrays:
         whole_batch = ShardInfo(self.learner.updates, np.arange(len(rows)), len(rows))
         batch = standardize(self._batch_source.batches(items, np.ascontiguousarray(rows)), moments)
-        return self.learner.measure(kind, batch, self.schedule_step, whole_batch, vector)
+        return self.learner.measure(query, batch, self.schedule_step, whole_batch)
 
     def report(self) -> dict[str, float | None]:
         return super().report() | {name: self._rollout_stats.get(name) for name in self.adder.logged}
@@ -255,7 +223,6 @@ class RolloutLoop(CollectingLoop, RolloutLearning):
     """Acts and learns in one process."""
 
     state_keys = {"collector": "collector", "rollout": "rollout"}
-    model: RolloutModel
 
     def __init__(self, model: RolloutModel, source: EnvSource) -> None:
         super().__init__(model)
@@ -271,7 +238,7 @@ class RolloutLoop(CollectingLoop, RolloutLearning):
         finally:  # Count the steps after an error too, so that its message names the right one.
             self.steps += s.num_envs * self.collector.steps_started
         if self.rollout.count == s.rollout_steps:
-            items = finish_rollout(self.rollout, self.collector, self.model, self.actor, self.adder, self._batch_source)
+            items = finish_rollout(self.rollout, self.collector, self.adder, self._batch_source)
             self.learn(items, [self.collector.pending_moments.flush()])
         return self.collector.take_episodes()
 

@@ -29,10 +29,9 @@ log = logging.getLogger("graphrl")
 
 
 class BatchSource:
-    """Feeds every batch from the host. A subclass with a `mirror` gathers from it while `on_device` is true."""
+    """Feeds every batch from the host. A subclass gathers from its `mirror` instead, as long as it has one."""
 
     mirror: Mirror | None = None
-    on_device = False
 
     def table_rows(self, slots: tf.Tensor) -> Tensors:
         """Return the rows of each of the mirror's tables that hold the items in these slots."""
@@ -57,9 +56,9 @@ class BatchSource:
         return lambda values: from_mirror(values | mirror.take_feed_dict()) if SLOTS in values else from_host(values)
 
     def _allocate(self, sizes: dict[str, int], what: str) -> None:
-        assert self.mirror
-        self.on_device = self.mirror.allocate(sizes)
-        if not self.on_device:
+        """Resize the mirror's tables, or drop the mirror if they do not fit."""
+        if self.mirror and not self.mirror.allocate(sizes):
+            self.mirror = None
             log.warning("The %s does not fit in the GPU's memory, so each batch is sent from the host.", what)
 
 
@@ -75,21 +74,20 @@ class ReplaySource(BatchSource):
         ring_size = steps * 21 // 20 + self._window  # One frame for each step, and 5% for episodes' first frames.
         self._sizes = {"items": replay.capacity} | dict.fromkeys(self._images.values(), ring_size)
         if model.data_on_device:
-            self.mirror, self.on_device = Mirror(model, {"items": replay.columns}), True
+            self.mirror = Mirror(model, {"items": replay.columns})
 
     def batches(self, slots: np.ndarray) -> Arrays:
         """Return the learner's input for the items in these slots, [K, B]."""
-        while self.on_device and self._uploaded != self._replay.added:
-            self._upload_chunk()
-        return {SLOTS: slots} if self.on_device else self._replay.gather(slots)
+        while self.mirror and self._uploaded != self._replay.added:
+            self._upload_chunk(self.mirror)
+        return {SLOTS: slots} if self.mirror else self._replay.gather(slots)
 
     def invalidate(self) -> None:
         """Upload everything again, because the replay has been restored."""
         self._uploaded = None
 
-    def _upload_chunk(self) -> None:
-        replay, mirror, start = self._replay, self.mirror, self._uploaded
-        assert mirror
+    def _upload_chunk(self, mirror: Mirror) -> None:
+        replay, start = self._replay, self._uploaded
         if start is None or start < replay.added - replay.capacity:
             self._allocate(self._sizes, "replay")
             self._indexes = {table: _FrameIndex(self._window, replay.capacity) for table in self._images.values()}
@@ -156,14 +154,15 @@ class RolloutSource(BatchSource):
         self._model, self._standardized, self._sequence_length = model, standardized, sequence_length
         self._obs = model.algorithm.specs.obs_columns()
         self._sizes = {"steps": steps, "items": steps // (sequence_length or 1)}
-        self._has_obs = False  # Whether `put_obs` has uploaded this rollout's observations.
         if model.data_on_device and not model.algorithm.settings.averages_gradients:
             others = {name: c for name, c in columns.items() if name not in self._obs and name not in standardized}
-            self.mirror, self.on_device = Mirror(model, {"steps": self._obs, "items": others}), True
+            self.mirror = Mirror(model, {"steps": self._obs, "items": others})
+            if not model.algorithm.settings.workers:
+                self.value = self._build_value()
 
     def batches(self, items: Arrays, rows: np.ndarray) -> Arrays:
         """Return the learner's input for these rows, [K, B], of the items last passed to `put`."""
-        if self.on_device:
+        if self.mirror:
             return {name: items[name].take(rows, axis=0) for name in self._standardized} | {SLOTS: rows}
         return {name: column.take(rows, axis=0) for name, column in items.items()}
 
@@ -172,37 +171,33 @@ class RolloutSource(BatchSource):
         steps = slots[..., None] * length + tf.range(length, dtype=tf.int64) if length else slots
         return {"items": slots, "steps": steps}
 
-    def build_value(self, state_size: int) -> None:
-        """Build `value`: the critic on observations in the mirror, which are given by their steps' `SLOTS`."""
-        if not self.mirror:
-            return
+    def _build_value(self) -> Callable[[Arrays], Arrays]:
+        """Build the critic on observations in the mirror, which are given by their steps' `SLOTS`."""
         model, algorithm = self._model, self._model.algorithm
         with model.building(), tf.name_scope("rollout_values"):
-            fed = model.placeholders(self._obs | {"state": Column((state_size,))}, None)
+            fed = model.placeholders(self._obs | {"state": Column((algorithm.state_size,))}, None)
             feeds = self.inputs(fed, lambda slots: {"steps": slots})
-            state = feeds["state"] if state_size else feeds.pop("state")
+            state = feeds["state"] if algorithm.state_size else feeds.pop("state")
             with model.forward_pass().active():
                 value = algorithm.value(algorithm.prepare_obs(feeds), state)
-        self.value = self.function(model, feeds, {"value": value}, writes=algorithm.has_users_code)
+        return self.function(model, feeds, {"value": value}, writes=algorithm.has_users_code)
 
     def put_obs(self, obs: Arrays) -> Arrays | None:
         """Upload a rollout's observations, [T, N, ...]. Return their `SLOTS`, or None if they stay on the host."""
         self._upload_obs({name: rows.swapaxes(0, 1) for name, rows in obs.items()})
-        self._has_obs = True
         steps, num_envs = next(iter(obs.values())).shape[:2]
-        return {SLOTS: np.arange(steps * num_envs).reshape(num_envs, steps).T} if self.on_device else None
+        return {SLOTS: np.arange(steps * num_envs).reshape(num_envs, steps).T} if self.mirror else None
 
     def put(self, items: Arrays) -> None:
-        """Upload a rollout's items, with their observations unless `put_obs` has done so."""
-        if not self._has_obs:
+        """Upload a rollout's items. Without workers, `put_obs` has uploaded their observations already."""
+        if self._model.algorithm.settings.workers:
             self._upload_obs(items)
-        if self.on_device and self.mirror:
+        if self.mirror:
             self.mirror.put("items", 0, items)
-        self._has_obs = False
 
     def _upload_obs(self, obs: Arrays) -> None:
         """Upload observations that are ordered by environment and then by time."""
-        if not (self.on_device and self.mirror):
+        if not self.mirror:
             return
         rows = {name: obs[name].reshape(-1, *column.shape) for name, column in self._obs.items()}
         distinct = {}
@@ -212,7 +207,7 @@ class RolloutSource(BatchSource):
         sizes = self._sizes | {table: len(distinct[table]) for table in distinct}
         if any(size > self.mirror.tables[table].size for table, size in sizes.items()):
             self._allocate(sizes | {table: sizes[table] * 5 // 4 for table in distinct}, "rollout")
-        if self.on_device:
+        if self.mirror:
             for table in distinct:
                 self.mirror.put(table, 0, {"frames": distinct[table]})
             self.mirror.put("steps", 0, rows)

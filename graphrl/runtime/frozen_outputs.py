@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from graphrl.config.training import ReplaySettings
 from graphrl.core.specs import Arrays, Column, Columns
-from graphrl.runtime.function import Function
+from graphrl.runtime.actor import Actor
 
 
 class FrozenOutputs:
-    """Replaces each image that has an entry in `encoders` by that encoder's output, in `obs` and `next_obs` alike."""
+    """Replaces each image that a frozen encoder reads by that encoder's output, in `obs` and `next_obs` alike."""
 
-    def __init__(self, encoders: dict[str, Function]) -> None:
+    def __init__(self, actor: Actor, settings: ReplaySettings) -> None:
+        encoders = actor.frozen if settings.stores_frozen_outputs else {}
         self._encoders = {prefix + name: f for name, f in encoders.items() for prefix in ("", "next_")}
 
     def columns(self, columns: Columns) -> Columns:

@@ -25,7 +25,13 @@ from graphrl.runtime.batch_sources import BatchSource
 from graphrl.runtime.model import Model
 from graphrl.runtime.update import BackwardPass, UpdateRule, dense_gradients
 
-SearchQuantity = Literal["gradient", "hessian_product", "values"]  # What a trust-region search can ask for.
+
+class SearchQuery(NamedTuple):
+    """A request for the loss's gradient, the constraint's Hessian times `vector`, or both values."""
+
+    kind: Literal["gradient", "hessian_product", "values"]
+    weights: np.ndarray  # The flat weights at which to measure.
+    vector: np.ndarray | None = None
 
 
 class ShardInfo(NamedTuple):
@@ -78,6 +84,7 @@ class Learner(Stateful):
         self._schedule_cache: tuple[int | None, Arrays] = None, {}  # A step, and the schedules' values at it.
         self._functions: dict[tuple[str, LossNames], Callable[[dict[str, Any]], Arrays]] = {}
         self.source = BatchSource()  # A loop may replace it before building.
+        self._thread = concurrent.futures.ThreadPoolExecutor(1)  # It starts with the first background update.
         self._device_sums = None
         if model.data_on_device:  # Fetching statistics makes the host wait for the GPU, so they are summed there.
             with model.building():
@@ -166,10 +173,6 @@ class Learner(Stateful):
             version.number += 1
         self._finish_updates(future.result())
 
-    @functools.cached_property
-    def _thread(self) -> concurrent.futures.Executor:
-        return concurrent.futures.ThreadPoolExecutor(1)
-
     def _run_updates(self, batches: Arrays, step: int, losses: LossNames) -> list[tuple[int, Arrays]]:
         """Call the graph once for each batch, or with XLA once for all. Return each call's update count and outputs."""
         function, feed_dict = self._functions["update", losses], self._schedule_values(step)
@@ -195,13 +198,11 @@ class Learner(Stateful):
 
     def build_gradients(self, losses: LossNames = ()) -> None:
         with self._model.building():
-            main = variables.under("main")
+            main, has_users_code = variables.under("main"), self._model.algorithm.has_users_code
 
         def compute(feeds: Tensors) -> Tensors:
             batch, shard = self._columns_in(feeds), Shard(feeds["/rows"], feeds["/total"])
-            with variables.substitute_weights(
-                feeds["/weights"], main, by_assignment=self._model.algorithm.has_users_code
-            ):
+            with variables.substitute_weights(feeds["/weights"], main, by_assignment=has_users_code):
                 backward = self._rule.backward(batch, feeds, self._losses_or_all(losses), feeds["/updates"], shard)
                 flat = variables.flatten([gradient for group in backward.gradients.values() for gradient in group])
                 return {"gradients": flat, "stats": self._rule.pack_stats(backward.stats)}
@@ -218,11 +219,11 @@ class Learner(Stateful):
         return self._functions["gradients", losses](feed_dict)
 
     def build_apply(self, losses: LossNames = ()) -> None:
-        if len(self._rule.stages(self._losses_or_all(losses))) > 1:
+        trained = {name: self._rule.optimizers[name].variables for name in self._losses_or_all(losses)}
+        if len(self._rule.stages(list(trained))) > 1:
             raise InputError("Gradient averaging cannot train losses in several stages. Set worker_mode to rollouts.")
         if self.user_code_checks:
             self.user_code_checks.check_no_assignments()
-        trained = {name: self._rule.optimizers[name].variables for name in self._losses_or_all(losses)}
         # Never compiled: a call into XLA costs more for each variable than Adam's arithmetic on it does.
         with self._model.building(), tf.name_scope("apply"):
             flat = tf.placeholder(tf.float32, [None], "flat_gradients")
@@ -269,16 +270,17 @@ class Learner(Stateful):
         self._add_function("hessian_product", (), feeds | {"/vector": vector}, {"product": product})
         self._add_function("values", (), feeds, {"loss": loss, "constraint": constraint})
 
-    def measure(
-        self, kind: SearchQuantity, batch: Arrays, step: int, shard: ShardInfo, vector: np.ndarray | None
-    ) -> Arrays:
-        """Return the loss's gradient, the constraint's Hessian times `vector`, or the values of both."""
-        return self._functions[kind, ()](self._schedule_values(step) | batch | shard.feed_dict() | {"/vector": vector})
+    def measure(self, query: SearchQuery, batch: Arrays, step: int, shard: ShardInfo) -> Arrays:
+        """Answer a query on this batch. The model keeps the query's weights."""
+        self._model.set_weights(query.weights)
+        feed_dict = self._schedule_values(step) | batch | shard.feed_dict() | {"/vector": query.vector}
+        return self._functions[query.kind, ()](feed_dict)
 
     def constrained_weights(self) -> np.ndarray:
         """Return a mask of the flat weights that the constrained loss trains."""
         assert self.constrained
-        return self._model.weights_mask(self._rule.trained[self.constrained])
+        trained, main = {var.name for var in self._rule.trained[self.constrained]}, self._model.main_variables
+        return np.repeat([var.name in trained for var in main], [var.shape.num_elements() for var in main])
 
     def record_constrained_loss(self, loss: float) -> None:
         counts = np.array(self.stat_names) == f"{self.constrained}_loss"
@@ -329,7 +331,7 @@ class Learner(Stateful):
                 "Lower learning_rate or reward_scale, or set max_grad_norm."
             )
 
-    # Helpers
+    # Shared by all of the above
 
     def _losses_or_all(self, losses: LossNames) -> Sequence[str]:
         if unknown := [name for name in losses if name not in self._rule.optimizers]:

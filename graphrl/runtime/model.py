@@ -105,7 +105,7 @@ class Model(Stateful, Generic[A_co]):
             size = 4 * sum(var.shape.num_elements() for var in self.variables.values())
             # Gradients, initial values and checkpoints each need a temporary copy.
             resources.require_memory(2 * size, "A network of these sizes, with its optimizer,", "Lower hidden_sizes.")
-            main = variables.under("main")
+            main = self.main_variables = variables.under("main")  # In the order of the flat weights.
             self.weight_count = sum(var.shape.num_elements() for var in main)
             flat = tf.placeholder(tf.float32, [self.weight_count], "flat_weights")
             self._set_weights = self.function({"weights": flat}, {}, variables.assign_flat(flat, main))
@@ -129,12 +129,6 @@ class Model(Stateful, Generic[A_co]):
 
     def set_weights(self, flat: np.ndarray) -> None:
         self._set_weights({"weights": np.array(flat, np.float32)})  # A copy: a variable may keep the fed memory.
-
-    def weights_mask(self, selected: Sequence[tf.Variable]) -> np.ndarray:
-        """Return a mask of the flat weights that belong to the `selected` variables."""
-        main = sorted(name for name in self.variables if variables.is_under(name, ["main"]))
-        is_selected = np.isin(main, [variables.name_of(var) for var in selected])
-        return is_selected.repeat([self.variables[name].shape.num_elements() for name in main])
 
     def weights_sha256(self) -> str:
         return hashlib.sha256(self.get_weights().astype("<f4").tobytes()).hexdigest()

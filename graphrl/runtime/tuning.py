@@ -68,9 +68,8 @@ class PerformanceTuner(Generic[S]):
         # With gradient averaging, the path is that of the workers, which run on the CPU.
         on_gpu = not (isinstance(s, RolloutSettings) and s.averages_gradients) and self.device() != devices.CPU
         path = self._path(on_gpu) if s.learner_path == "auto" else s.learner_path
-        threads = (
-            1 if on_gpu or self._multiply_adds < (XLA_FOR_BURSTS_BELOW if path == "xla" else ONE_THREAD_BELOW) else 2
-        )
+        one_thread_below = XLA_FOR_BURSTS_BELOW if path == "xla" else ONE_THREAD_BELOW
+        threads = 1 if on_gpu or self._multiply_adds < one_thread_below else 2
         return dataclasses.replace(
             s,
             learner_path=path,

@@ -1,6 +1,7 @@
 """The Ray pool, its actors and the channel, with threads in place of Ray and workers that only count."""
 
 import contextlib
+import functools
 import os
 import re
 import socket
@@ -18,7 +19,7 @@ from ray import exceptions
 
 from graphrl import InputError, RunError
 from graphrl.distributed import channel, cluster, ray_pool
-from graphrl.distributed.worker import Worker, WorkerSpec
+from graphrl.distributed.worker import Worker
 from graphrl.distributed.worker_pool import WorkerLostError
 from graphrl.loops.base import StoppedError
 
@@ -122,7 +123,7 @@ class SummingWorker(Worker):
 
     build = None
 
-    def __init__(self, algorithm, faults, index):
+    def __init__(self, faults, index):
         self.faults, self.index, self.numbers, self.factor, self.closed = faults, index, [], None, False
 
     def run_fault(self, method):
@@ -159,7 +160,7 @@ def ray(monkeypatch):
     monkeypatch.setattr(cluster, "connected", lambda *_: contextlib.nullcontext())
     monkeypatch.setattr(cluster, "HealthCheck", lambda: fake)
     monkeypatch.setattr(cluster, "node_address", lambda: "127.0.0.1")
-    monkeypatch.setattr(ray_pool.Shipment, "pack", lambda spec: SimpleNamespace(unpack=lambda: spec))
+    monkeypatch.setattr(ray_pool.Shipment, "pack", lambda value: SimpleNamespace(unpack=lambda: value))
     monkeypatch.setattr("graphrl.distributed.worker_actor.backend", mock.Mock())
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     monkeypatch.setattr(channel, "POLL_SECONDS", 0.005)
@@ -174,8 +175,8 @@ def ray(monkeypatch):
 @contextlib.contextmanager
 def started(faults=None, **settings):
     settings = {"workers": 2, "worker_timeout": 30, "worker_restarts": 2, "worker_resources": {}} | settings
-    spec = WorkerSpec(SummingWorker, SimpleNamespace(settings=SimpleNamespace(**settings)), faults or {})
-    with contextlib.closing(ray_pool.RayWorkerPool(spec, None)) as pool:
+    make_worker = functools.partial(SummingWorker, faults or {})
+    with contextlib.closing(ray_pool.RayWorkerPool(make_worker, SimpleNamespace(**settings), None)) as pool:
         pool.start()
         yield pool
 

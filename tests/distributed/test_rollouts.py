@@ -16,7 +16,8 @@ from graphrl.training.resolve import resolve
 
 import support
 
-IN_PROCESS = {"worker_backend": "in_process", "num_envs": 2, "normalize_obs": True, "normalize_reward": True}
+GRAPH = {"hidden_sizes": [], "normalize_obs": True, "normalize_reward": True}  # Most tests here share it.
+IN_PROCESS = GRAPH | {"worker_backend": "in_process", "num_envs": 2}
 
 
 def worker_loop(workers, **settings):
@@ -55,7 +56,7 @@ def test_the_averaged_gradient_is_one_learners_on_the_joined_batch(workers, size
     loop._before_epochs(items)
     rows = loop._draw_epoch(loop._rng)[0][1]
 
-    model = support.model("ppo", normalize_obs=True, normalize_reward=True, **settings | {"learner_path": "plain"})
+    model = support.model("ppo", **GRAPH | settings | {"learner_path": "plain"})
     single = make_learner(model, Actor(model), model.algorithm.adder())
     single.build_gradients()
     model.start()
@@ -67,7 +68,7 @@ def test_the_averaged_gradient_is_one_learners_on_the_joined_batch(workers, size
 
     applied = []
     loop.learner.apply = lambda gradients, *_: applied.append(gradients) or gradients | {"weights": None}
-    loop._update(items, rows[None], 1, ())
+    loop._train_pass(items, [rows[None]], 1, ())
     assert np.abs(expected["gradients"]).max() > 0.1
     for name in ("gradients", "stats"):
         assert_allclose(applied[0][name], expected[name], atol=1e-5, rtol=1e-5)
@@ -108,9 +109,7 @@ def test_noise_in_a_loss_is_new_in_each_update_and_is_what_one_learner_draws(set
 
 
 def test_one_worker_is_the_run_without_workers():
-    alone = support.plan(
-        "ppo", num_envs=2, normalize_obs=True, normalize_reward=True, rollout_steps=32, learning_rate=1e-3
-    )
+    alone = support.plan("ppo", num_envs=2, learning_rate=1e-3, **GRAPH)
     loops = [
         support.advance(loop, 192)
         for loop in (alone.build_loop(), worker_loop(1, worker_mode="rollouts", learning_rate=1e-3))

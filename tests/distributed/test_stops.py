@@ -22,6 +22,7 @@ WORKERS = {
     "total_timesteps": 400,
     "normalize_obs": True,
     "normalize_reward": True,
+    "hidden_sizes": [],
 }
 
 

@@ -14,7 +14,7 @@ from graphrl.runtime.function import Function
 from graphrl.runtime.learner import Learner, ShardInfo
 
 import support
-from shared_graphs import HOST_ONLY
+from shared_graphs import host_only
 from suite import SUITE, exercised
 
 
@@ -280,9 +280,9 @@ def test_the_settings_that_shared_graphs_ignore_are_not_read_while_a_graph_is_bu
 
     outside = tf.get_default_graph()
     monkeypatch.setattr(type(plan.settings), "__getattribute__", record_read)
-    plan.build_loop()
+    ignored = host_only(plan.build_loop().model.algorithm)
     read_for_feeds = {name for name in read if name.endswith("learning_rate")} | {"clip_range", "ent_coef"}
-    assert "hidden_sizes" in read and read & HOST_ONLY <= read_for_feeds | {"workers", "worker_mode", "num_envs"}
+    assert "hidden_sizes" in read and read & ignored <= read_for_feeds | {"workers", "worker_mode", "num_envs"}
 
 
 def test_bfloat16_is_close_to_float32_and_keeps_float32_weights():

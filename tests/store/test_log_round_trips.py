@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphrl.core.backend import tf
-from graphrl.store.logs import Log, read_columns, read_rows, escape_cell
+from graphrl.store.logs import Log, escape_cell, read_columns, read_rows
 from graphrl.store.tensorboard import TensorBoardWriter
 
 
