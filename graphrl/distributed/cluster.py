@@ -40,6 +40,8 @@ _QUIET = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}  # Ray 2.55 warns unless it
 # Ray kills a process that touches the object store after its raylet has died, so arrays are sent inside the calls.
 # It then does not matter that Ray moves its store to the disk where /dev/shm is small.
 _INLINE_ARRAYS = {"max_direct_call_object_size": 200_000_000, "task_rpc_inlined_bytes_limit": 400_000_000}
+# Only a dashboard reads task events. If a signal has ended the head too, Ray would try to send the last ones for 5 s.
+_NO_TASK_EVENTS = {"task_events_report_interval_ms": 0}
 
 
 @contextlib.contextmanager
@@ -194,7 +196,7 @@ def _start(folder: Path, resources: Mapping[str, Any]) -> None:
                 include_dashboard=False,
                 logging_level=logging.ERROR,
                 _temp_dir=str(folder),
-                _system_config=dict(_INLINE_ARRAYS),
+                _system_config=_INLINE_ARRAYS | _NO_TASK_EVENTS,
                 **resources,
             )
     finally:

@@ -35,6 +35,7 @@ def test_a_private_cluster_keeps_to_this_machine_and_has_a_token_and_a_private_h
     expected |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token"}
     expected |= {"RAY_worker_niceness": "0", "SPT_NOENV": "1"}
     assert {key: seen[key] for key in expected} == expected
+    assert seen["_system_config"]["task_events_report_interval_ms"] == 0
     assert os.environ == variables and not Path(seen["HOME"]).exists()
 
 
