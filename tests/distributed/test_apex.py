@@ -11,7 +11,7 @@ from graphrl import InputError
 from graphrl.cli import main
 
 import support
-from sample_envs import Counter
+from sample_envs import Counter, Unseeded
 
 LINEAR = {"hidden_sizes": [], "optimizer": "sgd"}  # The fewest variables, which build fastest.
 WORKERS = LINEAR | {"workers": 2, "worker_backend": "in_process", "num_envs": 2, "block_steps": 5}
@@ -52,6 +52,20 @@ def test_a_free_running_run_says_that_it_is_not_repeatable(capsys):
     run = support.train("ddpg", Counter, worker_mode="free_running", **WORKERS)
     assert "not repeatable" in json.loads((run.path / "manifest.json").read_text())["inexact_because"][0]["reason"]
     assert main(["verify", str(run.path)]) == 1 and "not repeatable" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("mode", "steps"), [("pipelined", [16] * 4 + [32] * 4), ("free_running", [8, 8, 18, 18])])
+def test_episodes_carry_the_runs_step(mode, steps):
+    loop = worker_loop("ddpg", Counter, worker_mode=mode)
+    assert [episode.step for _ in range(2) for episode in loop.advance()] == steps
+
+
+def test_a_worker_drops_the_unfinished_transitions_of_an_episode_that_it_cannot_restore():
+    loop = support.advance(worker_loop("ddpg", Unseeded, n_step=3), 1)
+    adder = loop.pool.workers[0].adder
+    assert adder.get_state()["lengths"].any()
+    loop.pool.set_state(loop.pool.get_state())
+    assert not adder.get_state()["lengths"].any()
 
 
 def test_workers_give_the_first_priorities():

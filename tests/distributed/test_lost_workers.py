@@ -11,7 +11,7 @@ from graphrl.distributed.worker_pool import InProcessWorkerPool, WorkerLostError
 import support
 from sample_envs import Fails, Unseeded
 
-WORKERS = {"workers": 2, "worker_backend": "in_process", "normalize_obs": True, "hidden_sizes": []}
+WORKERS = {"workers": 2, "worker_backend": "in_process", "normalize_obs": True, "hidden_sizes": [], "optimizer": "sgd"}
 
 
 def through_the_channel(value):

@@ -25,7 +25,8 @@ import support
 from sample_envs import Fails
 
 SETTINGS = support.small("ppo", num_envs=1, workers=2)
-ENDLESS = SETTINGS | {"workers": 1, "total_timesteps": 10**7}
+LINEAR = {"hidden_sizes": [], "optimizer": "sgd"}  # The fewest variables, which build fastest.
+ENDLESS = SETTINGS | LINEAR | {"workers": 1, "total_timesteps": 10**7}
 
 # A network namespace with a routable address and a default route, which Ray would pick up. Neither leads anywhere.
 NETWORK = (
@@ -108,7 +109,7 @@ def test_a_killed_worker_is_replaced_and_the_hash_equals_the_one_in_process(algo
         raise TimeoutError("timed out")
 
     gym.register(env_id := f"OnlyInTheDriver-{algo}-v0", make_env)
-    settings = {"workers": 2, "num_envs": 1, "total_timesteps": 256, "normalize_obs": True, "env_processes": 0}
+    settings = {"workers": 2, "num_envs": 1, "total_timesteps": 256, "normalize_obs": True, "env_processes": 0} | LINEAR
     in_process = support.train(algo, env_id, worker_backend="in_process", **settings)
     plan, handler = support.plan(algo, env_id, **settings), signal.getsignal(signal.SIGTERM)
     Path("ticket").touch()

@@ -173,12 +173,12 @@ def test_a_column_keeps_its_values_however_its_dtype_is_given(dtype):
 def test_a_burst_is_one_call_that_uploads_only_new_frames_unless_the_replay_does_not_fit(
     without_xla, traffic, monkeypatch, caplog
 ):
-    with open_loop("dqn", train_freq=10, gradient_steps=150, **CATCH | LINEAR | XLA) as loop:
+    with open_loop("dqn", train_freq=10, gradient_steps=130, **CATCH | LINEAR | XLA) as loop:
         state = copy.deepcopy(support.advance(loop, 50).get_state())
         traffic.clear()
         expected = results(loop, 70)[0]
         updates = [call for call in traffic if SLOTS in call.feeds]
-        assert len(updates) == 2 and loop.learner.updates == 450 and not any(call.fetches for call in updates)
+        assert len(updates) == 2 and loop.learner.updates == 390 and not any(call.fetches for call in updates)
         uploaded = sum(call.pixels for call in traffic if "key" not in call.feeds) / CATCH_FRAME
         assert 10 <= uploaded <= 25  # About one for each of the 20 steps, whose transitions show 120.
 
