@@ -15,11 +15,12 @@ from graphrl.config.fields import Field
 from graphrl.core.errors import InputError
 from graphrl.envs.source import EnvFunction
 from graphrl.experiments import recipes, report
+from graphrl.experiments.groups import find_runs, group
 from graphrl.experiments.plot import plot as draw
-from graphrl.experiments.progress import JobProgress
 from graphrl.experiments.recipe_result import RecipeResult
 from graphrl.experiments.reproduce import reproduce as run_recipes
-from graphrl.experiments.sweep import Ranking, Sweep
+from graphrl.experiments.scheduler import JobOptions
+from graphrl.experiments.sweep import Ranking, run_sweep
 from graphrl.store.folder import PathLike
 from graphrl.user_code import trust
 
@@ -72,11 +73,11 @@ def plot(
     Returns:
         The matplotlib figure. A notebook shows it when it is a cell's last value.
     """
-    over_time = _parse("x", x, Literal["step", "time"]) == "time"
+    x = _parse("x", x, Literal["step", "time"])
     average, smooth = _parse("average", average, Literal["mean", "iqm"]), _parse("smooth", smooth, int)
     file = None if to is None else Path(to).expanduser()
-    options: dict[str, Any] = {"over_time": over_time, "average": average, "smooth": smooth}
-    return draw(_as_list(paths), file, ys=_as_list(y), by=_as_list(by), **options)[0]
+    groups = group(find_runs(_as_list(paths)), _as_list(by))
+    return draw(groups, file, ys=_as_list(y), x=x, average=average, smooth=smooth)
 
 
 def sweep(
@@ -117,9 +118,9 @@ def sweep(
             raise InputError(f"grid has {values!r} for {key}. Pass a list of values.")
     points = {key: [to_config_value(key, value) for value in values] for key, values in (grid or {}).items()}
     layer = arguments_to_layer("sweep()", algo, to_config_value("env", env), settings)
+    options = _job_options(jobs, stop_at, address, quiet)
     with trust.granted(trust_code):
-        experiment = Sweep([layer], _as_text(config), points, _parse("seeds", seeds, int), out)
-        ranking = experiment.run(JobProgress(experiment.out, quiet), **_scheduler_options(jobs, stop_at, address))
+        ranking = run_sweep([layer], _as_text(config), points, _parse("seeds", seeds, int), out, options)
     if not quiet:
         print(ranking)
     return ranking
@@ -154,25 +155,24 @@ def reproduce(
         quiet: Print only failures.
         trust_code: Allow the code that a recipe names to execute, even if you have never trained with it.
     """
-    folder, options = Path(out).expanduser(), _scheduler_options(jobs, stop_at, address)
+    folder, options = Path(out).expanduser(), _job_options(jobs, stop_at, address, quiet)
     with trust.granted(trust_code):
-        outcomes, _ = run_recipes(
-            recipes.find(_as_list(names)), folder, JobProgress(folder, quiet), seeds=_parse("seeds", seeds, int | None),
-            first_seed=seed, device=device, env_python=_as_text(env_python), **options,
+        results, _ = run_recipes(
+            recipes.find(_as_list(names)), folder, options, seeds=_parse("seeds", seeds, int | None),
+            first_seed=seed, device=device, env_python=_as_text(env_python),
         )  # fmt: skip
     if not quiet:
-        print(report.text_table(report.HEADER, list(map(report.cells, outcomes))))
-    return [_reproduction(outcome, folder) for outcome in outcomes]
+        print(report.text_table(report.HEADER, list(map(report.cells, results))))
+    return [_reproduction(result, folder) for result in results]
 
 
-def _reproduction(outcome: RecipeResult, out: Path) -> Reproduction:
-    name, failed = outcome.recipe.name, sum(seed.failed for seed in outcome.seeds)
-    return Reproduction(name, out / name, outcome.recipe.published.mean, outcome.scores, failed, outcome.verdict)
+def _reproduction(result: RecipeResult, out: Path) -> Reproduction:
+    name, failed = result.recipe.name, sum(seed.failed for seed in result.seeds)
+    return Reproduction(name, out / name, result.recipe.published.mean, result.scores, failed, result.verdict)
 
 
-def _scheduler_options(jobs: int | None, stop_at: int | None, address: str | None) -> dict[str, Any]:
-    jobs, stop_at = _parse("jobs", jobs, int | None), _parse("stop_at", stop_at, int | None)
-    return {"jobs": jobs, "stop_at": stop_at, "address": address}
+def _job_options(jobs: int | None, stop_at: int | None, address: str | None, quiet: bool) -> JobOptions:
+    return JobOptions(_parse("jobs", jobs, int | None), _parse("stop_at", stop_at, int | None), address, quiet)
 
 
 def _as_text(path: PathLike | None) -> str | None:

@@ -51,13 +51,10 @@ def train(
         **settings: Any setting, such as `total_timesteps`. `encoder` and `wrappers` also accept functions and
             classes, and `init_from` accepts a run.
     """
-    function, callbacks = env if callable(env) else None, _with_progress(callbacks, quiet)
+    options = launch.RunOptions(stop_at, address, _with_progress(callbacks, quiet), env if callable(env) else None)
     with trust.granted(trust_code):
         resolved = resolve([arguments_to_layer("train()", algo, env, settings)], config)
-        return launch.start(
-            resolved, out=out, stop_at=stop_at, env_function=function, address=address, callbacks=callbacks,
-            or_resume=resume,
-        )  # fmt: skip
+        return launch.start(resolved, out, options, or_resume=resume)
 
 
 def resume(
@@ -83,9 +80,9 @@ def resume(
         trust_code: Allow the code that the run names to execute, even if you have never trained with it.
         **settings: A larger `total_timesteps`, new schedules, or settings that do not affect learning.
     """
-    changes, callbacks = Layer("resume()", settings), _with_progress(callbacks, quiet)
+    options = launch.RunOptions(stop_at, address, _with_progress(callbacks, quiet), env)
     with trust.granted(trust_code):
-        return launch.resume(path, changes, stop_at=stop_at, env_function=env, address=address, callbacks=callbacks)
+        return launch.resume(path, Layer("resume()", settings), options)
 
 
 def verify(

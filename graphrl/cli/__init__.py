@@ -1,7 +1,6 @@
 """The command line: argument parsing and printing."""
 
 import errno
-import importlib
 import logging
 import sys
 from collections.abc import Sequence
@@ -9,8 +8,6 @@ from collections.abc import Sequence
 from graphrl.cli.arguments import parse
 from graphrl.core import backend
 from graphrl.core.errors import InputError, RunError, quoted
-
-_EXPERIMENT_COMMANDS = ("reproduce", "sweep", "plot")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,13 +19,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         backend.hide_gpus_from_eager()
     try:
         args = parse(sys.argv[1:] if argv is None else list(argv))
-        # These imports come late, so that --help needs neither of them, and training does not load matplotlib.
+        from graphrl.cli import commands  # Imported late, so that --help is quick.
         from graphrl.user_code import trust
 
-        module = "experiments" if args.command in _EXPERIMENT_COMMANDS else "commands"
-        run_command = getattr(importlib.import_module(f"graphrl.cli.{module}"), f"run_{args.command}")
         with trust.granted(args.trust_code):
-            return run_command(args)
+            return getattr(commands, f"run_{args.command}")(args)
     except (InputError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

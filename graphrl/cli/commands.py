@@ -3,6 +3,7 @@
 import shlex
 import sys
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
@@ -32,8 +33,8 @@ def run_train(args: Namespace) -> int:
     settings = resolve(setting_layers(args), args.config)
     from graphrl.training import launch
 
-    options = _pick(args, "out", "stop_at", "address")
-    launch.start(settings, callbacks=_callbacks(args), or_resume=args.resume, **options)
+    options = launch.RunOptions(args.stop_at, args.address, _callbacks(args))
+    launch.start(settings, args.out, options, or_resume=args.resume)
     return 0
 
 
@@ -45,7 +46,7 @@ def run_resume(args: Namespace) -> int:
 
     flags, assigned = setting_layers(args)
     changes = Layer(flags.origin, flags.values | assigned.values)
-    launch.resume(args.path, changes, stop_at=args.stop_at, address=args.address, callbacks=_callbacks(args))
+    launch.resume(args.path, changes, launch.RunOptions(args.stop_at, args.address, _callbacks(args)))
     return 0
 
 
@@ -96,14 +97,10 @@ def run_collect(args: Namespace) -> int:
 
 
 def run_export(args: Namespace) -> int:
-    from graphrl.inference.export import format_for, write_export
-    from graphrl.runtime.export_formats import FORMATS
+    from graphrl.inference.export import write_export
 
-    args.format = format_for(args.to, args.format)
-    description = write_export(args.path, args.to, best=args.best, format=args.format)
-    inputs = ", ".join(f"{name}=..." for name in description["inputs"])
-    print(f"The policy of step {description['step']:,} is in {args.to}, and matches the run's actions. To use it:")
-    print("  " + FORMATS[args.format].usage.format(path=args.to, inputs=inputs))
+    step, usage = write_export(args.path, args.to, best=args.best, format=args.format)
+    print(f"The policy of step {step:,} is in {args.to}, and matches the run's actions. To use it:\n  {usage}")
     return 0
 
 
@@ -132,6 +129,52 @@ def run_translate(args: Namespace) -> int:
     text = translating.translate(args.path, args.to, **options).read_text(encoding="utf-8")
     print(*(line[2:] for line in text.splitlines() if line.startswith("#")), sep="\n")
     print(f"  Train with it: {program()} --config {shlex.quote(args.to)}")
+    return 0
+
+
+def run_reproduce(args: Namespace) -> int:
+    from graphrl.experiments import recipes, report
+    from graphrl.experiments.reproduce import reproduce
+    from graphrl.experiments.scheduler import JobOptions
+
+    if not args.names:
+        print(report.recipe_list(recipes.shipped()))
+        print(f"\nRun one, a group or a file of your own: {program()} reproduce zoo-ppo/cartpole")
+        return 0
+    out, options = Path(args.out).expanduser(), JobOptions(args.jobs, args.stop_at, args.address, args.quiet)
+    chosen = _pick(args, "seeds", "device", "env_python")
+    results, failures = reproduce(recipes.find(args.names), out, options, first_seed=args.seed, **chosen)
+    print(f"\n{report.text_table(report.HEADER, list(map(report.cells, results)))}\n")
+    for result in results:
+        if result.seeds:
+            print(f"Report: {out / result.recipe.name / 'report.md'}")
+        if result.verdict == "unclear":
+            print(f"  The confidence interval is too wide for a verdict. Add seeds: --seeds {2 * len(result.seeds)}")
+    return int(failures > 0 or any(result.verdict == "worse" for result in results))
+
+
+def run_sweep(args: Namespace) -> int:
+    from graphrl.experiments import sweep
+    from graphrl.experiments.scheduler import JobOptions
+
+    grid, options = sweep.parse_grid(args.grid), JobOptions(args.jobs, args.stop_at, args.address, args.quiet)
+    ranking = sweep.run_sweep(setting_layers(args), args.config, grid, args.seeds, args.out, options)
+    out = ranking.path
+    print(f"\n{ranking}\n\nThe table is in {out / 'ranking.csv'}")
+    print(f"  See curves:  {program()} {shlex.join(['plot', str(out), '--to', str(out / 'curves.png')])}")
+    return int(any(rank.failed for rank in ranking.ranks))
+
+
+def run_plot(args: Namespace) -> int:
+    from graphrl.experiments.groups import find_runs, group
+    from graphrl.experiments.plot import plot
+
+    groups = group(find_runs(args.paths), args.by)
+    plot(groups, Path(args.to).expanduser(), ys=args.y, x=args.x, average=args.average, smooth=args.smooth)
+    for env, labelled in groups.items():
+        for label, runs in labelled.items():
+            print(f"{len(runs):3} x {label} on {env}")
+    print(f"The curves are in {args.to}")
     return 0
 
 

@@ -18,7 +18,6 @@ from graphrl.core.errors import InputError
 from graphrl.experiments.curves import Band, Curve
 from graphrl.store import files
 
-SUFFIXES = (".png", ".svg", ".pdf")
 DPI = 100
 
 
@@ -75,11 +74,6 @@ def legend(figure: Figure, columns: int = 1) -> None:
     }
     figure.set_figheight(figure.get_figheight() + 0.19 * sum(label.count("\n") + 1 for label in entries) / columns)
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns, fontsize=9, frameon=False)
-
-
-def check_suffix(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise InputError(f"Cannot save a plot as {path}. Use a name that ends in {' or '.join(SUFFIXES)}.")
 
 
 def save(figure: Figure, path: Path) -> None:

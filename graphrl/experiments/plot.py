@@ -11,11 +11,12 @@ from matplotlib.figure import Figure
 
 from graphrl.core.errors import InputError, suggestion
 from graphrl.experiments import charts, curves
-from graphrl.experiments.groups import Groups, find_runs, group
+from graphrl.experiments.groups import Groups
 from graphrl.experiments.statistics import Average
 
 log = logging.getLogger("graphrl")
 
+SUFFIXES = (".png", ".svg", ".pdf")
 _AXIS_LABELS = {curves.EVALUATION: "evaluation return", "episode_return_mean": "training return (last 100 episodes)"}
 _BAND_CAPTIONS = {
     "mean": "mean over runs, with Student's 95% interval",
@@ -23,25 +24,16 @@ _BAND_CAPTIONS = {
 }
 
 
-def plot(
-    paths: Sequence[str],
-    to: Path | None,
-    *,
-    ys: Sequence[str] = (),
-    over_time: bool = False,
-    average: Average = "mean",
-    smooth: int = 1,
-    by: Sequence[str] = (),
-) -> tuple[Figure, Groups]:
-    """Draw the runs below `paths`, and return the figure and the groups. `graphrl.plot` documents the options."""
-    if to:
-        charts.check_suffix(to)
-    runs = find_runs(paths)
-    groups, known = group(runs, by), [name for run in runs for name in curves.columns(run)]
+def plot(groups: Groups, to: Path | None, *, ys: Sequence[str], x: str, average: Average, smooth: int) -> Figure:
+    """Draw the groups' curves, and save the figure if `to` is given. `graphrl.plot` documents the options."""
+    if to and to.suffix.lower() not in SUFFIXES:
+        raise InputError(f"Cannot save a plot as {to}. Use a name that ends in {' or '.join(SUFFIXES)}.")
+    runs = {env: [run for members in groups[env].values() for run in members] for env in groups}
+    known = [name for env in groups for run in runs[env] for name in curves.columns(run)]
     if unknown := [y for y in ys if y not in known]:
         hint = suggestion(unknown[0], known) or f" They have {', '.join(dict.fromkeys(known))}."
         raise InputError(f"None of the runs has logged {unknown[0]!r}.{hint}")
-    wanted = [(env, y) for env, runs_by_label in groups.items() for y in ys or [_default_column(runs_by_label)]]
+    wanted = [(env, y) for env in groups for y in ys or [_default_column(runs[env])]]
     size = (7.5, 4.2) if len(wanted) == 1 else (5.2, 3.6)
     figure, panels = charts.panels(len(wanted), *size, columns=len(ys) if len(groups) > 1 and len(ys) > 1 else 0)
     labels = list(dict.fromkeys(label for runs_by_label in groups.values() for label in runs_by_label))
@@ -50,7 +42,7 @@ def plot(
         shown: list[curves.Curve] = []
         title = env
         for label, members in groups[env].items():
-            lines = [curve for run in members if len((curve := _curve(run, y, over_time, smooth)).x)]
+            lines = [curve for run in members if len((curve := _curve(run, x, y, smooth)).x)]
             if len(lines) < len(members):
                 log.warning("%d of the runs of %s have no %s so far.", len(members) - len(lines), label, y)
             if lines:
@@ -62,23 +54,22 @@ def plot(
                 title = f"{env}\n{_BAND_CAPTIONS[average]}"
         charts.set_y_limits(axes, shown)
         axes.set_title(title, fontsize=10)
-        axes.set(xlabel="seconds of training" if over_time else "steps", ylabel=_AXIS_LABELS.get(y, y))
+        axes.set(xlabel="seconds of training" if x == "time" else "steps", ylabel=_AXIS_LABELS.get(y, y))
     if empty:
         raise InputError(f"None of the runs has logged a value of {min(empty)} yet. Wait, or pass another --y.")
     charts.legend(figure)
     if to:
         charts.save(figure, to)
-    return figure, groups
+    return figure
 
 
-def _default_column(runs_by_label: dict[str, list[Path]]) -> str:
+def _default_column(runs: Sequence[Path]) -> str:
     """Return the evaluation return, unless no run has two evaluations and some run has training returns."""
-    runs = [run for members in runs_by_label.values() for run in members]
     evaluated = any(len(curves.read(run, curves.EVALUATION).x) > 1 for run in runs)
     trained = any(len(curves.read(run, "episode_return_mean").x) for run in runs)
     return "episode_return_mean" if trained and not evaluated else curves.EVALUATION
 
 
-def _curve(run: Path, column: str, over_time: bool, smooth: int) -> curves.Curve:
-    curve = curves.smoothed(curves.read(run, column), smooth)
-    return curves.against_time(run, curve) if over_time else curve
+def _curve(run: Path, x: str, y: str, smooth: int) -> curves.Curve:
+    curve = curves.smoothed(curves.read(run, y), smooth)
+    return curves.against_time(run, curve) if x == "time" else curve

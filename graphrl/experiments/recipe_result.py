@@ -98,21 +98,15 @@ class RecipeResult:
         return [seed for seed in self.seeds if seed.score is not None]
 
     @property
-    def scored_at(self) -> float:
-        """The step that the finished seeds' scores belong to."""
-        if self.recipe.protocol.point == "final":
-            return float(np.mean([seed.steps for seed in self.finished]))
-        steps = np.unique(np.concatenate([seed.as_curve.x for seed in self.finished]))
-        steps = steps[steps >= max(seed.as_curve.x[0] for seed in self.finished)]
-        return float(steps[np.argmax(np.mean([np.interp(steps, *seed.as_curve) for seed in self.finished], axis=0))])
-
-    @property
     def scores(self) -> list[float]:
         """The finished seeds' scores. With `point: best`, all are read at the best point of their mean curve."""
-        if self.recipe.protocol.point == "final":
+        if self.recipe.protocol.point == "final" or not self.finished:
             return [seed.score for seed in self.seeds if seed.score is not None]
-        step = self.scored_at if self.finished else 0
-        return [float(np.interp(step, *seed.as_curve)) for seed in self.finished]
+        lines = [seed.as_curve for seed in self.finished]
+        steps = np.unique(np.concatenate([line.x for line in lines]))
+        steps = steps[steps >= max(line.x[0] for line in lines)]
+        returns = np.array([np.interp(steps, *line) for line in lines])
+        return [float(score) for score in returns[:, returns.mean(axis=0).argmax()]]
 
     @property
     def verdict(self) -> Verdict | None:

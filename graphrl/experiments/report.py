@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from graphrl.experiments import charts, curves
 from graphrl.experiments.recipe_result import RecipeResult, curve_kind
-from graphrl.experiments.recipes import Published
+from graphrl.experiments.recipes import Published, Recipe
 from graphrl.experiments.statistics import Estimate, estimate
 from graphrl.experiments.verdict import MIN_SEEDS, margin, seeds_reaching
 from graphrl.store import files
@@ -74,6 +74,15 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 def text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
+
+
+def recipe_list(recipes: Sequence[Recipe]) -> str:
+    rows = []
+    for recipe in recipes:
+        env, minutes = str(recipe.layer.values["env"]), recipe.metadata.minutes or 0
+        duration = f"{minutes:.0f} min" if minutes < 100 else f"{minutes / 60:.0f} h"
+        rows.append([recipe.name, env, format_published(recipe.published), str(recipe.metadata.seeds), duration])
+    return text_table(("recipe", "environment", "published", "seeds", "a seed on one core"), rows)
 
 
 def draw(axes: Axes, result: RecipeResult) -> None:

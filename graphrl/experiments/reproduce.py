@@ -8,7 +8,6 @@ from pathlib import Path
 from graphrl.config.settings import Settings
 from graphrl.core import resources
 from graphrl.experiments import job, report, scheduler
-from graphrl.experiments.progress import JobProgress
 from graphrl.experiments.recipe_result import RecipeResult, SeedResult
 from graphrl.experiments.recipes import Recipe
 from graphrl.training.plan import make_plan
@@ -17,21 +16,20 @@ from graphrl.training.plan import make_plan
 def reproduce(
     recipes: Sequence[Recipe],
     out: Path,
-    progress: JobProgress,
+    options: scheduler.JobOptions,
     *,
-    seeds: int | None = None,
-    first_seed: int = 0,
-    device: str | None = None,
-    env_python: str | None = None,
-    jobs: int | None = None,
-    address: str | None = None,
-    stop_at: int | None = None,
+    seeds: int | None,
+    first_seed: int,
+    device: str | None,
+    env_python: str | None,
 ) -> tuple[list[RecipeResult], int]:
     """Return each recipe's result, and how many runs failed. A recipe's report is rewritten whenever a seed ends."""
     to_run: dict[Path, Recipe] = {}
     all_jobs: dict[Path, tuple[Settings, job.Job]] = {}  # This includes earlier seeds, which count in the report too.
     cores = sum((seeds or one.metadata.seeds) * (1 + one.settings().worker_count) for one in recipes)
-    threads = job.SPARE_CORES if not (jobs or address) and 2 * cores <= resources.cores() else job.ONE_CORE
+    threads = (
+        job.SPARE_CORES if not (options.jobs or options.address) and 2 * cores <= resources.cores() else job.ONE_CORE
+    )
     for recipe in recipes:
         make_plan(recipe.settings(0, device, env_python=env_python))  # Refuse a bad recipe before any run.
         requested = range(first_seed, first_seed + (seeds or recipe.metadata.seeds))
@@ -42,14 +40,14 @@ def reproduce(
                 to_run[folder] = recipe
     job.create_folders(all_jobs)
 
-    failed = 0
+    failures = 0
     try:
-        for folder, failure in scheduler.run_all(list(to_run), progress, jobs=jobs, address=address, stop_at=stop_at):
-            failed += failure is not None
+        for folder, failed in scheduler.run_all(out, list(to_run), options):
+            failures += failed
             _report(to_run[folder], out)
     finally:
         results = [_report(recipe, out) for recipe in recipes]
-    return results, failed
+    return results, failures
 
 
 def _make_job(recipe: Recipe, settings: Settings) -> job.Job:

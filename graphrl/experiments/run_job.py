@@ -59,7 +59,9 @@ def execute_job(path: Path, stop_at: int | None) -> None:
         return status == "finished" or bool(budget and budget.spent and status in ("paused", "interrupted"))
 
     if not is_trained() and (stop_at is None or folder.summary().get("steps", 0) < stop_at):
-        launch.resume(path, Layer("the experiment", {}), stop_at=stop_at, callbacks=[budget] if budget else [])
+        launch.resume(
+            path, Layer("the experiment", {}), launch.RunOptions(stop_at, callbacks=[budget] if budget else [])
+        )
     if is_trained():
         if budget and not budget.spent:
             raise RunError(

@@ -9,7 +9,8 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from graphrl.algorithms import registry
@@ -19,39 +20,48 @@ from graphrl.core.specs import ObsSpecs, Specs
 from graphrl.distributed import cluster, placement
 from graphrl.distributed.folder_tasks import FolderTasks
 from graphrl.experiments.job import ERROR_FILE, Job, set_failed
-from graphrl.experiments.progress import JobProgress
 from graphrl.runtime.tuning import PerformanceTuner
 from graphrl.store.folder import RunFolder
+from graphrl.store.logs import read_rows
+from graphrl.training.progress import print_line
 from graphrl.training.signals import StopSignals
 
-POLL_SECONDS = 0.2
+POLL_SECONDS, PRINT_SECONDS = 0.2, 30
 
 Poll = Callable[[], int | None]  # Returns a job's exit status, or None while it runs.
 
 
-def run_all(
-    folders: Sequence[Path], progress: JobProgress, *, jobs: int | None, address: str | None, stop_at: int | None
-) -> Iterator[tuple[Path, str | None]]:
-    """Run the unfinished jobs in `folders`. As each one ends, yield its folder and the reason if it failed.
+@dataclass(frozen=True)
+class JobOptions:
+    jobs: int | None = None  # How many run at once. The default is as many as there are cores for.
+    stop_at: int | None = None
+    address: str | None = None
+    quiet: bool = False  # Print only failures.
 
-    At most `jobs` run at once, or by default as many as there are cores for. After a signal, local runs save first.
+
+def run_all(root: Path, folders: Sequence[Path], options: JobOptions) -> Iterator[tuple[Path, bool]]:
+    """Run the unfinished jobs in `folders`, which lie below `root`. Yield each as it ends, and whether it failed.
+
+    After a signal, local runs save before this exits.
     """
     waiting = [folder for folder in folders if not Job.read(folder).done]
     running: dict[Path, Poll] = {}
-    progress.on_start(len(folders) - len(waiting), len(folders))
+    done, total, printed_at = len(folders) - len(waiting), len(folders), time.monotonic()
+    if not options.quiet:
+        print_line(f"Runs in {root}: {done} of {total} done. After a stop, the same command continues them.")
     with contextlib.ExitStack() as stack:
         start: Callable[[Path], Poll]
         cpu_limit: Callable[[], float]
-        if (address := address or cluster.job_address()) and waiting:
+        if (address := options.address or cluster.job_address()) and waiting:
             stack.enter_context(cluster.connected(address, 0))
             tasks = stack.enter_context(contextlib.closing(FolderTasks(ERROR_FILE)))
-            cpu_limit, start = tasks.cpu_limit, functools.partial(_submit, tasks, stop_at)
+            cpu_limit, start = tasks.cpu_limit, functools.partial(_submit, tasks, options.stop_at)
         else:
-            cpu_limit, start = cores, stack.enter_context(contextlib.closing(_LocalRuns(stop_at))).start
-        sizes = {folder: 1 if jobs else _cores_needed(folder) for folder in waiting}
+            cpu_limit, start = cores, stack.enter_context(contextlib.closing(_LocalRuns(options.stop_at))).start
+        sizes = {folder: 1 if options.jobs else _cores_needed(folder) for folder in waiting}
         signals = stack.enter_context(StopSignals())
         while (waiting or running) and not signals.received:
-            limit = jobs or cpu_limit()
+            limit = options.jobs or cpu_limit()
             while waiting and (not running or sum(sizes[folder] for folder in (*running, waiting[0])) <= limit):
                 folder = waiting.pop(0)
                 set_failed(folder, failed=False)
@@ -59,11 +69,14 @@ def run_all(
             ended = {folder: status for folder, poll in running.items() if (status := poll()) is not None}
             for folder, status in ended.items():
                 del running[folder]
-                failure = _failure_message(folder, status) if status else None
+                done += 1
                 set_failed(folder, failed=bool(status))
-                progress.on_end(folder, failure)
-                yield folder, failure
-            progress.on_tick(running)
+                if status or not options.quiet:
+                    print_line(f"[{done}/{total}] {folder.relative_to(root)} {_describe_exit(folder, status)}")
+                yield folder, bool(status)
+            if not options.quiet and time.monotonic() - printed_at >= PRINT_SECONDS:
+                printed_at = time.monotonic()
+                _print_steps(root, running)
             if not ended:
                 time.sleep(POLL_SECONDS)
     signals.exit_if_signalled()
@@ -78,9 +91,8 @@ def _wants_gpu(folder: Path) -> bool:
     specs = RunFolder(folder).manifest().get("specs")
     if not specs:  # Without its spaces, the size of the run's networks is unknown.
         return settings.device != "cpu"
-    return PerformanceTuner(
-        registry.instance(settings, (Specs if "action" in specs else ObsSpecs).from_plain(specs))
-    ).wants_gpu
+    specs = (Specs if "action" in specs else ObsSpecs).from_plain(specs)
+    return PerformanceTuner(registry.instance(settings, specs)).wants_gpu
 
 
 class _LocalRuns:
@@ -136,8 +148,18 @@ def _run_in_task(folder: Path, stop_at: int | None, has_gpu: bool) -> int:
         return process.wait()
 
 
-def _failure_message(folder: Path, status: int) -> str:
+def _describe_exit(folder: Path, status: int) -> str:
+    if not status:
+        return "has ended."
     if status < 0:
-        return f"It was ended by {signal.Signals(-status).name}."
-    lines = (folder / ERROR_FILE).read_text(errors="replace").strip().splitlines()
-    return lines[-1] if lines else f"It ended with status {status}."
+        cause = f"It was ended by {signal.Signals(-status).name}."
+    else:
+        lines = (folder / ERROR_FILE).read_text(errors="replace").strip().splitlines()
+        cause = lines[-1] if lines else f"It ended with status {status}."
+    return f"failed. {cause} See {folder / ERROR_FILE}"
+
+
+def _print_steps(root: Path, folders: Iterable[Path]) -> None:
+    for folder in folders:
+        if rows := read_rows(folder / "progress.csv"):
+            print_line(f"  {folder.relative_to(root)}: step {int(rows[-1]['step']):,}")

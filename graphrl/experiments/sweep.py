@@ -9,6 +9,7 @@ import io
 import itertools
 import json
 import logging
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,8 +23,8 @@ from graphrl.config.layers import Layer
 from graphrl.config.settings import Settings
 from graphrl.config.yaml_files import parse_text
 from graphrl.core.errors import InputError
-from graphrl.experiments import job, report, scheduler
-from graphrl.experiments.progress import JobProgress
+from graphrl.experiments import job, report
+from graphrl.experiments.scheduler import JobOptions, run_all
 from graphrl.experiments.statistics import estimate
 from graphrl.store import files
 from graphrl.store.folder import PathLike, RunFolder, folder_name
@@ -100,74 +101,74 @@ def parse_grid(texts: Sequence[str]) -> Grid:
     return grid
 
 
-class Sweep:
-    """The runs of a grid. The constructor checks every combination, and creates no folder."""
+def run_sweep(
+    layers: Sequence[Layer], config: str | None, grid: Grid, seeds: int, out: PathLike | None, options: JobOptions
+) -> Ranking:
+    """Check every combination, then train the runs that have not finished, and rank the combinations."""
+    points = {_label(point): point for point in _combinations(grid, layers, seeds)}
+    first_runs = {label: _checked_settings([*layers, Layer("--grid", points[label])], config) for label in points}
+    root = Path(out).expanduser() if out else _default_folder(layers, config, grid, [*first_runs.values()][-1])
+    runs: dict[str, list[Path]] = {label: [] for label in points}
+    planned = {}
+    # Each combination gets its first seed before any gets its second, so that a partial sweep covers the grid.
+    for offset, (label, first) in itertools.product(range(seeds), first_runs.items()):
+        settings = dataclasses.replace(first, seed=first.seed + offset)
+        folder = root / _label_as_folder_name(label) / f"seed-{settings.seed}"
+        planned[folder] = settings, job.Job.of(settings)
+        runs[label].append(folder)
+    job.create_folders(planned)
+    failed = {folder for folder, has_failed in run_all(root, list(planned), options) if has_failed}
 
-    def __init__(
-        self, layers: Sequence[Layer], config: str | None, grid: Grid, seeds: int, out: PathLike | None
-    ) -> None:
-        for key, values in grid.items():
-            if key == "seed":
-                raise InputError("seed cannot be on the grid. Pass --seeds for their number, and --seed for the first.")
-            if not values or len({_label({key: value}) for value in values}) < len(values):
-                raise InputError(f"On the grid, {key} has no value, or has one twice. List each value once.")
-        if fixed := [key for layer in layers for key in layer.values if key in grid]:
-            raise InputError(f"{fixed[0]} is both fixed and on the grid. Set it in one place.")
-        points = list(itertools.islice(itertools.product(*grid.values()), MAX_RUNS + 1))
-        if len(points) * seeds > MAX_RUNS:
-            raise InputError(f"The sweep has more than {MAX_RUNS:,} runs. Shrink the grid, or lower --seeds.")
-        self._seeds = seeds
-        self._settings: dict[str, list[Settings]] = {}
-        self._points: dict[str, dict[str, Any]] = {}
-        for point in (dict(zip(grid, values, strict=True)) for values in points):
-            first = resolve([*layers, Layer("--grid", point)], config, under=job.ONE_CORE)
-            if not first.evaluates:
-                raise InputError("A sweep ranks by evaluation, which needs an environment and eval_episodes. Set both.")
-            named_files.map_code(first.plain(), _refuse_code_from_main)
-            make_plan(first)
-            self._points[_label(point)] = point
-            self._settings[_label(point)] = [dataclasses.replace(first, seed=first.seed + i) for i in range(seeds)]
-        self.out = Path(out).expanduser() if out else _default_folder(layers, config, grid, first)
-
-    def run(self, progress: JobProgress, *, jobs: int | None, address: str | None, stop_at: int | None) -> Ranking:
-        """Train the runs that have not finished, and rank the combinations."""
-        # Each combination gets its first seed before any gets its second, so that a partial sweep covers the grid.
-        planned = {
-            self._folder(label, runs[i]): runs[i] for i in range(self._seeds) for label, runs in self._settings.items()
-        }
-        job.create_folders({folder: (settings, job.Job.of(settings)) for folder, settings in planned.items()})
-        failures = dict(scheduler.run_all(list(planned), progress, jobs=jobs, address=address, stop_at=stop_at))
-
-        if len({job.Job.read(folder).done for folder in planned if not failures.get(folder)}) > 1:
-            log.warning("The ranking compares finished runs with paused ones. Run it without --stop-at to finish all.")
-        ranks = []
-        for label, runs in self._settings.items():
-            folders = [self._folder(label, settings) for settings in runs]
-            last = [RunFolder(run).summary().get("eval_return_mean") for run in folders if not failures.get(run)]
-            scores = [score for score in last if score is not None]
-            ranks.append(Rank(label, self._points[label], folders, scores, failed=len(folders) - len(last)))
-        ranks.sort(key=lambda rank: (not rank.scores, -sum(rank.scores) / max(len(rank.scores), 1)))
-        self._write_csv(ranks)
-        return Ranking(self.out, ranks)
-
-    def _folder(self, label: str, settings: Settings) -> Path:
-        name = re.sub(r"[^\w.=,+-]+", "_", label.replace(", ", ","))
-        if name != label.replace(", ", ",") or len(name) > _MAX_NAME_LENGTH:  # Two labels must never share a name.
-            name = f"{name[:_MAX_NAME_LENGTH].rstrip('_')}-{_digest(label)}"
-        return self.out / name / f"seed-{settings.seed}"
-
-    def _write_csv(self, ranks: Sequence[Rank]) -> None:
-        table = csv.writer(text := io.StringIO(), lineterminator="\n")
-        table.writerow(["rank", "settings", "mean", "low", "high", "seeds", "failed"])
-        for place, rank in enumerate(ranks, 1):
-            mean_low_high = estimate(rank.scores) if rank.scores else ("", "", "")
-            table.writerow([place, escape_cell(rank.label), *mean_low_high, len(rank.scores), rank.failed])
-        files.write_text(self.out / "ranking.csv", text.getvalue())
+    if len({job.Job.read(folder).done for folder in planned.keys() - failed}) > 1:
+        log.warning("The ranking compares finished runs with paused ones. Run it without --stop-at to finish all.")
+    ranks = []
+    for label, folders in runs.items():
+        last = [RunFolder(run).summary().get("eval_return_mean") for run in folders if run not in failed]
+        scores = [score for score in last if score is not None]
+        ranks.append(Rank(label, points[label], folders, scores, failed=len(folders) - len(last)))
+    ranks.sort(key=lambda rank: -np.mean(rank.scores) if rank.scores else np.inf)
+    _write_csv(root / "ranking.csv", ranks)
+    return Ranking(root, ranks)
 
 
-def _refuse_code_from_main(_: str, name: Any) -> None:
-    if str(name).startswith("__main__:"):
-        raise InputError(f"A sweep's runs are other processes, which cannot find {name}. Put it into a file.")
+def _combinations(grid: Grid, layers: Sequence[Layer], seeds: int) -> list[dict[str, Any]]:
+    for key, values in grid.items():
+        if key == "seed":
+            raise InputError("seed cannot be on the grid. Pass --seeds for their number, and --seed for the first.")
+        if not values or len({_label({key: value}) for value in values}) < len(values):
+            raise InputError(f"On the grid, {key} has no value, or has one twice. List each value once.")
+        if any(key in layer.values for layer in layers):
+            raise InputError(f"{key} is both fixed and on the grid. Set it in one place.")
+    if seeds * math.prod(map(len, grid.values())) > MAX_RUNS:
+        raise InputError(f"The sweep has more than {MAX_RUNS:,} runs. Shrink the grid, or lower --seeds.")
+    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+
+
+def _checked_settings(layers: Sequence[Layer], config: str | None) -> Settings:
+    settings = resolve(layers, config, under=job.ONE_CORE)
+    if not settings.evaluates:
+        raise InputError("A sweep ranks by evaluation, which needs an environment and eval_episodes. Set both.")
+    for _, name in named_files.code_names(settings.plain()):
+        if name.startswith("__main__:"):
+            raise InputError(f"A sweep's runs are other processes, which cannot find {name}. Put it into a file.")
+    make_plan(settings)
+    return settings
+
+
+def _label_as_folder_name(label: str) -> str:
+    name = re.sub(r"[^\w.=,+-]+", "_", label.replace(", ", ","))
+    if name != label.replace(", ", ",") or len(name) > _MAX_NAME_LENGTH:  # Two labels must never share a name.
+        name = f"{name[:_MAX_NAME_LENGTH].rstrip('_')}-{_digest(label)}"
+    return name
+
+
+def _write_csv(path: Path, ranks: Sequence[Rank]) -> None:
+    table = csv.writer(text := io.StringIO(), lineterminator="\n")
+    table.writerow(["rank", "settings", "mean", "low", "high", "seeds", "failed"])
+    for place, rank in enumerate(ranks, 1):
+        mean_low_high = estimate(rank.scores) if rank.scores else ("", "", "")
+        table.writerow([place, escape_cell(rank.label), *mean_low_high, len(rank.scores), rank.failed])
+    files.write_text(path, text.getvalue())
 
 
 def _label(point: dict[str, Any]) -> str:

@@ -47,19 +47,16 @@ def export(
         The export's path.
     """
     with trust.granted(trust_code):
-        write_export(path, to, best=best, format=format_for(to, format))
+        write_export(path, to, best=best, format=format)
     return Path(to)
 
 
-def format_for(to: PathLike, format: str | None) -> str:
+def write_export(path: PathLike, to: PathLike, *, best: bool, format: str | None) -> tuple[int, str]:
+    """Write the export. Return the step of its weights, and a line of Python that runs it."""
     suffix = Path(to).suffix[1:].lower()
-    if format and suffix in FORMATS and suffix != format:
+    format = format or (suffix if suffix in FORMATS else "savedmodel")
+    if suffix in FORMATS and suffix != format:
         raise InputError(f"{to} is named as {suffix}, and --format is {format}. Change one of the two.")
-    return format or (suffix if suffix in FORMATS else "savedmodel")
-
-
-def write_export(path: PathLike, to: PathLike, *, best: bool, format: str) -> dict[str, Any]:
-    """Write the export, and return the description that is stored in it."""
     if format not in FORMATS:
         raise InputError(f"There is no format {format!r}. Use one of {', '.join(FORMATS)}.")
     kind, target = FORMATS[format], Path(to).expanduser()
@@ -70,7 +67,6 @@ def write_export(path: PathLike, to: PathLike, *, best: bool, format: str) -> di
         if clash := clashing_names(restored.specs.obs):
             raise InputError(f"{clash} Then continue training with --init-from.")
         inputs, live = _example(restored)
-        description = _description(restored, inputs)
         writer = _writer(kind, restored)
         stack.callback(writer.model.close)
         try:
@@ -78,7 +74,7 @@ def write_export(path: PathLike, to: PathLike, *, best: bool, format: str) -> di
             # TensorFlow reads brackets and stars in a path as a pattern, so it never sees the user's path.
             draft = Path(stack.enter_context(tempfile.TemporaryDirectory()), "model")
             with _conversion_errors(format):
-                writer.write(draft, description)
+                writer.write(draft, _description(restored, inputs))
                 outputs = writer.run(draft, inputs)
             for name, expected in live.items():
                 if outputs[name].shape != expected.shape or not np.allclose(outputs[name], expected, 1e-4, 1e-5):
@@ -90,7 +86,7 @@ def write_export(path: PathLike, to: PathLike, *, best: bool, format: str) -> di
             raise InputError(
                 f"Cannot write {target}: {error.strerror or 'the copy failed'}. Free some space, or change --to."
             ) from None
-    return description
+    return restored.step, kind.usage.format(path=os.fspath(to), inputs=", ".join(f"{name}=..." for name in inputs))
 
 
 def _example(restored: RestoredModel) -> tuple[Arrays, Arrays]:

@@ -27,6 +27,7 @@ from graphrl.envs.vector import VectorEnv, make_vector_env
 from graphrl.envs.vector.backends import describe, resolve_backend
 from graphrl.envs.vector.batch import MAX_REPLAY_SECONDS
 from graphrl.training.determinism_check import STEPS, check_determinism
+from graphrl.training.plan import refuse_too_many_categories
 
 MAX_STEPS, MAX_SECONDS = 3000, 5
 LARGE_VALUE = 100  # The defaults are tuned for observations and rewards near 1, and do badly above this.
@@ -67,6 +68,7 @@ def check_env(layers: Sequence[Layer], function: EnvFunction | None = None) -> l
     source = resolve_backend(EnvSource.for_training(build(OnlineSettings, layers), function))
     specs, findings = read_specs(source), list[Finding]()
     try:
+        refuse_too_many_categories(specs, source.name)
         findings += _check_spaces(source, specs)
         play = _play_randomly(source, specs)
         findings += _check_play(play)

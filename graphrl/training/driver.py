@@ -106,6 +106,8 @@ class Driver(Stateful):
                     raise
             finally:
                 run = self._write_summary(status)
+                if status in ("finished", "paused"):
+                    self._plan.write_outputs(run)
                 for callback in self._callbacks:
                     callback.on_end(run)
         if performance_hint := loop.performance_hint(time.monotonic() - start_time):

@@ -7,7 +7,6 @@ import dataclasses
 import logging
 import numbers
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from graphrl.algorithms import registry
 from graphrl.config import named_files
@@ -36,34 +35,34 @@ _THREADS_NOT_FIXED = (
 )
 
 
-def start(
-    settings: Settings,
-    *,
-    out: PathLike | None = None,
-    stop_at: int | None = None,
-    env_function: EnvFunction | None = None,
-    address: str | None = None,
-    callbacks: Sequence[Callback] = (),
-    or_resume: bool = False,
-) -> Run:
+@dataclasses.dataclass(frozen=True)
+class RunOptions:
+    """The arguments of one start or resume. Unlike the settings, they are not stored with the run."""
+
+    stop_at: int | None = None
+    address: str | None = None
+    callbacks: Sequence[Callback] = ()
+    env_function: EnvFunction | None = None
+
+
+def start(settings: Settings, out: PathLike | None, options: RunOptions, *, or_resume: bool = False) -> Run:
     """Start a new run. With `or_resume`, continue the run in `out` instead, if that holds one with these settings."""
-    _check_stop_at(stop_at, 0)
+    _check_stop_at(options.stop_at, 0)
     if or_resume and out is None:
         raise InputError("--resume needs the folder to look in. Add --out DIR.")
     if or_resume and out is not None and RunFolder(out).config.exists():
         folder = RunFolder.open(out)
         requeue.refuse_other_settings(folder, settings)
         status, steps = folder.summary().get("status"), folder.summary().get("steps", 0)
-        if status == "finished" or (status == "paused" and stop_at is not None and steps >= stop_at):
+        if status == "finished" or (status == "paused" and options.stop_at and steps >= options.stop_at):
             log.warning("The run in %s is %s at step %s, so there is nothing to do.", out, status, f"{steps:,}")
             return open_run(out)
-        options: dict[str, Any] = {"env_function": env_function, "address": address, "callbacks": callbacks}
-        return resume(out, Layer("--resume", {}), stop_at=stop_at, allow_past_stop=True, **options)
+        return resume(out, Layer("--resume", {}), options, allow_past_stop=True)
     warn_of_decayed_schedules(settings)
     backend.prepare()  # Before the environment's code, which may use TensorFlow, and before the manifest.
-    plan = make_plan(settings, env_function, address)
+    plan = make_plan(settings, options.env_function, options.address)
     with RunFolder.create(out, settings) as folder, _explaining_disk_failures(folder):
-        return _run(folder, _write_initial_files(folder, plan, tuned=True), None, stop_at, callbacks)
+        return _run(folder, _write_initial_files(folder, plan, tuned=True), None, options, resumed=False)
 
 
 def create_unstarted_run(settings: Settings, out: PathLike) -> None:
@@ -84,16 +83,7 @@ def _write_initial_files(folder: RunFolder, plan: Plan[Settings], *, tuned: bool
     return plan
 
 
-def resume(
-    path: PathLike,
-    changes: Layer,
-    *,
-    stop_at: int | None = None,
-    env_function: EnvFunction | None = None,
-    address: str | None = None,
-    callbacks: Sequence[Callback] = (),
-    allow_past_stop: bool = False,
-) -> Run:
+def resume(path: PathLike, changes: Layer, options: RunOptions, *, allow_past_stop: bool = False) -> Run:
     """Continue a run from its newest checkpoint. One past `stop_at` is refused, unless `allow_past_stop`."""
     folder = RunFolder.open(path)
     folder.refuse_if_imported()
@@ -105,10 +95,10 @@ def resume(
                 f"The checkpoints of {path} are gone. Restore them, or repeat the run with --config {path}."
             )
         step = checkpoint["steps"] if checkpoint else 0
-        _check_stop_at(stop_at, 0 if allow_past_stop else step)
+        _check_stop_at(options.stop_at, 0 if allow_past_stop else step)
         saved = registry.stored_settings(folder.checkpoint_config(checkpoint or {}))
         settings = amend(saved, changes, step, edited=registry.stored_settings(folder.read_config()))
-        plan = make_plan(settings, env_function, address, rules=folder.input_rules)
+        plan = make_plan(settings, options.env_function, options.address, rules=folder.input_rules)
         trust.remember(named_files.code_names(plan.settings.plain()))
         for original in folder.changed_originals():
             log.warning("%s has been edited since the run began. The run continues with its own copy.", original)
@@ -116,10 +106,7 @@ def resume(
             raise InputError(f"The spaces of {plan.settings.env} have changed since the checkpoint. Change them back.")
         if step >= plan.settings.total_timesteps:
             log.warning("The run has reached its total of %s steps. To continue, pass a larger -n.", f"{step:,}")
-        inexact_reasons = []
-        if env_function and settings.env != FUNCTION and isinstance(settings, OnlineSettings):
-            inexact_reasons.append(f"A function took the place of the run's environment, {settings.env}.")
-        return _run(folder, plan.tuned(), checkpoint, stop_at, callbacks, resumed=True, inexact_reasons=inexact_reasons)
+        return _run(folder, plan.tuned(), checkpoint, options, resumed=True)
 
 
 @contextlib.contextmanager
@@ -132,23 +119,14 @@ def _explaining_disk_failures(folder: RunFolder) -> Iterator[None]:
         raise
 
 
-def _check_stop_at(stop_at: Any, step: int) -> None:
+def _check_stop_at(stop_at: int | None, step: int) -> None:
     if not isinstance(stop_at, numbers.Real | None):
         raise InputError(f"stop_at is {stop_at!r}, but must be a number of steps.")
     if stop_at is not None and stop_at <= step:
         raise InputError(f"--stop-at is {stop_at:,}, but the run is at step {step:,}. Name a later step.")
 
 
-def _run(
-    folder: RunFolder,
-    plan: Plan[Settings],
-    checkpoint: State | None,
-    stop_at: int | None,
-    callbacks: Sequence[Callback],
-    *,
-    resumed: bool = False,
-    inexact_reasons: Sequence[str] = (),
-) -> Run:
+def _run(folder: RunFolder, plan: Plan[Settings], checkpoint: State | None, options: RunOptions, resumed: bool) -> Run:
     """Build the loop, restore or warm-start it, and drive it until it stops."""
     with contextlib.closing(plan.build_loop()) as loop:
         tf1_warnings = loop.model.interceptor.warnings if loop.model.interceptor else ()
@@ -156,15 +134,16 @@ def _run(
             log.warning("%s", warning)
         if checkpoint is None:
             warm_start.apply(loop)
-        driver = Driver(folder, plan, loop, [*plan.callbacks(), *callbacks])
+        driver = Driver(folder, plan, loop, options.callbacks)
         driver.restore(checkpoint)
         if checkpoint:
             checkpoint.clear()  # Unmaps the file, which would otherwise keep its disk space after it is deleted.
         if resumed:
             folder.write_config(plan.settings.plain())
-        loop.inexact += inexact_reasons
+            if options.env_function and plan.settings.env != FUNCTION and isinstance(plan.settings, OnlineSettings):
+                loop.inexact.append(f"A function took the place of the run's environment, {plan.settings.env}.")
         _update_manifest(folder, plan, loop, resumed=resumed)
-        run = driver.run(stop_at)
+        run = driver.run(options.stop_at)
     driver.signals.exit_if_signalled()
     return run
 

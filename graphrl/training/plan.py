@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 from abc import ABC, abstractmethod
@@ -25,6 +26,7 @@ from graphrl.envs.source import EnvFunction, EnvSource
 from graphrl.envs.spaces import check_spaces, read_specs, specs_from_spaces
 from graphrl.envs.vector.backends import resolve_backend
 from graphrl.graph.objective import DataKind
+from graphrl.inference.restored import restore
 from graphrl.loops.base import Loop
 from graphrl.loops.frame_pairs import Frames
 from graphrl.loops.frames import FrameLoop
@@ -37,8 +39,8 @@ from graphrl.runtime.model import Model
 from graphrl.runtime.tuning import PerformanceTuner
 from graphrl.store import manifest
 from graphrl.store.migrations import CURRENT_RULES, InputRules
+from graphrl.store.results import Run
 from graphrl.training.audit import Audit
-from graphrl.training.callback import Callback
 from graphrl.training.determinism_check import (
     STEPS,
     UNREPEATABLE,
@@ -46,12 +48,12 @@ from graphrl.training.determinism_check import (
     check_before_training,
     check_determinism,
 )
-from graphrl.training.draw_outputs import DrawOutputs
 
 S = TypeVar("S", bound=Settings)
 Online = TypeVar("Online", bound=OnlineSettings)
 
 MAX_CATEGORIES = 1_000_000
+DRAWN_FRAMES = 12
 
 
 @dataclass(frozen=True)
@@ -102,9 +104,8 @@ class Plan(ABC, Generic[S]):
         """Start an audit, if the loop steps environments that are not known to be deterministic."""
         return None
 
-    def callbacks(self) -> list[Callback]:
-        """Return the callbacks that every run of this kind has."""
-        return []
+    def write_outputs(self, run: Run) -> None:
+        """Add any further files to the folder of a run that has finished or paused."""
 
 
 @dataclass(frozen=True)
@@ -210,8 +211,11 @@ class FramesPlan(Plan[FrameSettings]):
     def build_loop(self) -> Loop:
         return FrameLoop(self.build_model(), self.frames)
 
-    def callbacks(self) -> list[Callback]:
-        return [DrawOutputs(self.frames.images)]
+    def write_outputs(self, run: Run) -> None:
+        """Let the model draw its outputs for a few frames."""
+        images = self.frames.images[np.random.default_rng(0).integers(len(self.frames.images), size=DRAWN_FRAMES)]
+        with contextlib.closing(restore(run.path)) as restored:
+            restored.model.algorithm.draw(images, restored.act({"obs": images})["action"], run.path)
 
 
 _PLANS: dict[DataKind, type[Plan[Any]]] = {
@@ -252,16 +256,21 @@ def _plan_evaluation(
     return EvaluationPlan(dataclasses.replace(source, warned=warned, strict=rules.strict), s.eval_freq, s.eval_episodes)
 
 
-def _fit_specs(settings: AgentSettings, specs: Specs) -> Specs:
-    """Return the specs as the algorithm will use them, or raise if it cannot work with these spaces."""
-    algorithm, action = registry.find_agent(settings.algo), specs.action
-    subject = settings.env if settings.has_eval_env else settings.data_source
+def refuse_too_many_categories(specs: Specs, subject: str) -> None:
+    action = specs.action
     categories = max(0 if action.kind == "Box" else sum(action.choices), *(sum(part.sizes) for part in specs.obs))
     if categories > MAX_CATEGORIES:
         raise InputError(
             f"{subject} has {categories:,} categories of actions or observations, and the limit is {MAX_CATEGORIES:,}. "
             "Number them from 0 without gaps, or use floats if they are quantities."
         )
+
+
+def _fit_specs(settings: AgentSettings, specs: Specs) -> Specs:
+    """Return the specs as the algorithm will use them, or raise if it cannot work with these spaces."""
+    algorithm, action = registry.find_agent(settings.algo), specs.action
+    subject = settings.env if settings.has_eval_env else settings.data_source
+    refuse_too_many_categories(specs, subject)
     if algorithm.fits(action):
         if settings.normalize_obs and not any(part.kind == "real" for part in specs.obs):
             raise InputError("normalize_obs has no effect when all observations are images or categories. Turn it off.")

@@ -30,36 +30,6 @@ def print_line(line: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-class _TerminalBar:
-    def __init__(self, total: int) -> None:
-        layout = "{percentage:3.0f}%|{bar}| {desc}"
-        self._bar = tqdm(total=total, file=sys.stdout, bar_format=layout, leave=False, dynamic_ncols=True)
-
-    def show(self, step: int, line: str) -> None:
-        self._bar.n = step
-        self._bar.set_description_str(line)
-
-    def close(self) -> None:
-        self._bar.close()
-
-
-class _NotebookBar:
-    """A notebook output that is updated in place. tqdm's notebook bar would need ipywidgets."""
-
-    def __init__(self, total: int) -> None:
-        self._total, self._output = (
-            total,
-            sys.modules["IPython.display"].display(_BLANK, raw=True, display_id=True),
-        )
-
-    def show(self, step: int, line: str) -> None:
-        bar = f'<progress value="{step}" max="{self._total}"></progress> {line}'
-        self._output.update({"text/plain": line, "text/html": bar}, raw=True)
-
-    def close(self) -> None:
-        self._output.update(_BLANK, raw=True)
-
-
 class ProgressDisplay(Callback):
     """Shows a bar in a terminal or a notebook, and prints an occasional line anywhere else."""
 
@@ -70,11 +40,13 @@ class ProgressDisplay(Callback):
         )
         self._last_step, self._printed_at = last_step, time.monotonic()
         self._ticks = deque([(self._printed_at, step)], maxlen=40)
-        self._bar: _TerminalBar | _NotebookBar | None = None
+        self._bar = self._cell_output = None
         if "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel"):
-            self._bar = _NotebookBar(last_step)
+            # This output is updated in place. tqdm's notebook bar would need ipywidgets.
+            self._cell_output = sys.modules["IPython.display"].display(_BLANK, raw=True, display_id=True)
         elif sys.stdout.isatty():
-            self._bar = _TerminalBar(last_step)
+            layout = "{percentage:3.0f}%|{bar}| {desc}"
+            self._bar = tqdm(total=last_step, file=sys.stdout, bar_format=layout, leave=False, dynamic_ncols=True)
 
     def on_tick(self, step: int, recent_return: float | None) -> None:
         now, (then, step_then) = time.monotonic(), self._ticks[0]
@@ -83,8 +55,12 @@ class ProgressDisplay(Callback):
         score = "-" if recent_return is None else f"{recent_return:.1f}"
         left = tqdm.format_interval((self._last_step - step) / rate) if rate else "?"
         line = f"step {step:,}/{self._last_step:,}  {rate:,.0f} steps/s  return {score}  {left} left"
-        if self._bar is not None:
-            self._bar.show(step, line)
+        if self._cell_output is not None:
+            bar = f'<progress value="{step}" max="{self._last_step}"></progress> {line}'
+            self._cell_output.update({"text/plain": line, "text/html": bar}, raw=True)
+        elif self._bar is not None:
+            self._bar.n = step
+            self._bar.set_description_str(line)
         elif now - self._printed_at >= LINE_SECONDS:
             self._printed_at = now
             print_line(line)
@@ -92,20 +68,19 @@ class ProgressDisplay(Callback):
     def on_evaluation(self, evaluation: Evaluation) -> None:
         score = f"{evaluation.mean:.1f} +/- {evaluation.std:.1f}"
         success = "" if evaluation.success_rate is None else f", success rate {evaluation.success_rate:.0%}"
-        print_line(
-            f"step {evaluation.step:,}: evaluation return {score} over {len(evaluation.returns)} episodes{success}"
-        )
+        episodes = len(evaluation.returns)
+        print_line(f"step {evaluation.step:,}: evaluation return {score} over {episodes} episodes{success}")
 
     def on_end(self, run: Run) -> None:
-        if self._bar is not None:
+        if self._cell_output is not None:
+            self._cell_output.update(_BLANK, raw=True)
+        elif self._bar is not None:
             self._bar.close()
-        if run.status != "failed":
-            duration = tqdm.format_interval(run.wall_time)
-            print_line(
-                f"{run.status.capitalize()} at step {run.steps:,}, after {run.updates:,} updates and {duration}."
-            )
-            total = sum(run.seconds.values())
-            print_line("Time: " + ", ".join(f"{phase} {t / total:.0%}" for phase, t in run.seconds.items() if t))
-            if run.status == "finished" and not run.updates:
-                print_line("The run ended before its first update, so the agent is untrained. Pass a larger -n.")
-            print_line(f"The results are in {run.path}")
+        if run.status == "failed":
+            return
+        duration, total = tqdm.format_interval(run.wall_time), sum(run.seconds.values())
+        print_line(f"{run.status.capitalize()} at step {run.steps:,}, after {run.updates:,} updates and {duration}.")
+        print_line("Time: " + ", ".join(f"{phase} {t / total:.0%}" for phase, t in run.seconds.items() if t))
+        if run.status == "finished" and not run.updates:
+            print_line("The run ended before its first update, so the agent is untrained. Pass a larger -n.")
+        print_line(f"The results are in {run.path}")
