@@ -17,13 +17,14 @@ from graphrl.experiments.recipe_result import RecipeResult, SeedResult
 from graphrl.experiments.statistics import estimate
 
 import support
+from sample_envs import Sampled
 
 COUNTER = f"{support.SAMPLE_ENVS}:Counter"  # Each episode has 4 steps, and a return of 15.
 
 
 def test_a_runs_logs_are_the_columns_that_pandas_reads():
-    run = support.train("dqn", "CartPole-v1", log_freq=20)
-    assert graphrl.open_run(run.path) == run
+    run = support.train("dqn", "CartPole-v1", log_freq=20, train_freq=20, gradient_steps=1)
+    assert run.updates and graphrl.open_run(run.path) == run
     for columns, name in ((run.progress, "progress"), (run.episodes, "episodes"), (run.evaluations, "eval")):
         pd.testing.assert_frame_equal(pd.DataFrame(columns), pd.read_csv(run.path / f"{name}.csv"), check_dtype=False)
     assert run.progress["step"].dtype == np.int64 and np.isnan(run.progress["q_loss"][0])
@@ -114,12 +115,14 @@ def test_a_sweep_returns_its_ranking_and_is_plotted(jobs_in_this_process, fake_l
     assert len(graphrl.plot(ranking, "curves.png").legends[0].texts) == 2 and Path("curves.png").exists()
 
 
-def test_reproduce_returns_the_verdict(jobs_in_this_process):
+def test_reproduce_returns_the_verdict(jobs_in_this_process, fake_loop, monkeypatch, capsys):
+    monkeypatch.setattr(charts, "save", lambda figure, path: None)
     settings = support.small("ppo", env=COUNTER, total_timesteps=8) | {"algo": "ppo"}
-    Path("mine.yaml").write_text(dump({"published": {"mean": 15}, "protocol": {"window": 1}, "settings": settings}))
+    protocol = {"returns": "training", "window": 1}
+    Path("mine.yaml").write_text(dump({"published": {"mean": 15}, "protocol": protocol, "settings": settings}))
     (found,) = graphrl.reproduce(Path("mine.yaml"), seeds=3, quiet=True, trust_code=True)
     assert (found.verdict, found.scores, found.published) == ("matches", [15] * 3, 15)
-    assert (found.path / "report.md").exists()
+    assert (found.path / "report.md").exists() and not capsys.readouterr().out
 
 
 def test_predict_samples_on_request_and_names_a_wrong_shape():
@@ -136,6 +139,20 @@ def test_check_takes_a_function(capsys):
     assert "note     Rewards reach" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("space", ["observation_space", "action_space"])
+def test_check_and_training_refuse_more_than_a_million_categories(space):
+    def make(categories=1_000_001):
+        env = Sampled(gym.spaces.Discrete(2), gym.spaces.Discrete(2))
+        setattr(env, space, gym.spaces.Discrete(categories))
+        return env
+
+    (finding,) = graphrl.check(make, quiet=True)
+    assert finding.level == "problem" and "1,000,001 categories" in finding.text
+    with pytest.raises(graphrl.InputError, match="1,000,001 categories"):
+        support.plan("dqn", make)
+    support.plan("dqn", lambda: make(1_000_000))
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -143,6 +160,9 @@ def test_check_takes_a_function(capsys):
         (lambda: graphrl.plot("runs", x="steps"), "one of step, time"),
         (lambda: graphrl.sweep("ppo", grid={"gamma": 0.9}), "list of values"),
         (lambda: graphrl.sweep("ppo", seeds=0), "seeds is 0"),
+        (lambda: graphrl.sweep("ppo", grid={"gamma": [0.8, 0.9]}, seeds=5001), "more than 10,000 runs"),
+        (lambda: graphrl.sweep("ppo", eval_episodes=0), "ranks by evaluation"),
+        (lambda: graphrl.sweep("ppo", encoder="__main__:net"), "Put it into a file"),
         (lambda: graphrl.check(), "nothing to check"),
         (lambda: graphrl.open_run("."), "not a run's folder"),
         (lambda: graphrl.train("dqn", encoder=lambda x: x), "defined with def"),

@@ -2,10 +2,9 @@
 
 import csv
 import json
+import os
 import signal
-import subprocess
 from pathlib import Path
-from unittest import mock
 
 import psutil
 import pytest
@@ -21,6 +20,7 @@ import support
 COUNTER = f"{support.SAMPLE_ENVS}:Counter"  # Each episode has 4 steps, and a return of 15.
 SMALL = {key: value for key, value in support.small("ppo").items() if key not in ("eval_freq", "eval_episodes")}
 del SMALL["device"], SMALL["intra_op_threads"], SMALL["inter_op_threads"]
+TINY = {"hidden_sizes": [], "optimizer": "sgd"}
 
 
 @pytest.fixture(autouse=True)
@@ -34,8 +34,9 @@ def no_pictures(monkeypatch):
     monkeypatch.setattr(charts, "save", lambda figure, path: None)
 
 
-def write_recipe(figure, **settings):
-    recipe = {"seeds": 3, "published": {"mean": figure}, "protocol": {"window": 2}, "differences": ["It is tiny."]}
+def write_recipe(figure, returns="evaluation", **settings):
+    protocol = {"returns": returns, "window": 2}
+    recipe = {"seeds": 3, "published": {"mean": figure}, "protocol": protocol, "differences": ["It is tiny."]}
     Path("mine.yaml").write_text(json.dumps(recipe | {"settings": SMALL | {"algo": "ppo", "env": COUNTER} | settings}))
 
 
@@ -74,7 +75,7 @@ def test_large_networks_get_the_cores_that_are_spare(jobs_in_this_process, no_pi
 
 
 @pytest.mark.parametrize(("jobs", "most_at_once"), [(None, 2), (3, 3), (1, 1)])
-def test_jobs_fill_the_cores_with_their_workers_or_the_given_number_of_slots(jobs, most_at_once, monkeypatch):
+def test_jobs_fill_the_cores_with_their_workers_or_the_given_number_of_slots(jobs, most_at_once, monkeypatch, capsys):
     def start(self, folder):
         running.add(folder)
         counts.append(len(running))
@@ -86,12 +87,28 @@ def test_jobs_fill_the_cores_with_their_workers_or_the_given_number_of_slots(job
         job.Job({"workers": 1}, "", done=folder.name == "d").write(folder)
     monkeypatch.setattr(scheduler, "cores", lambda: 5)
     monkeypatch.setattr(scheduler._LocalRuns, "start", start)
-    ended = dict(scheduler.run_all(folders, mock.Mock(), jobs=jobs, address=None, stop_at=None))
-    assert ended == dict.fromkeys(folders[:3]) and max(counts) == most_at_once
+    ended = dict(scheduler.run_all(Path(), folders, scheduler.JobOptions(jobs)))
+    assert ended == dict.fromkeys(folders[:3], False) and max(counts) == most_at_once
+    assert capsys.readouterr().out.endswith("[2/4] a has ended.\n[3/4] b has ended.\n[4/4] c has ended.\n")
+
+
+@pytest.mark.parametrize("quiet", [False, True])
+def test_a_running_job_shows_its_step_and_a_failure_is_printed_even_when_quiet(quiet, monkeypatch, capsys):
+    (folder := Path("sweep/a")).mkdir(parents=True)
+    job.Job({}, "").write(folder)
+    (folder / "progress.csv").write_text("step\n1000\n2000\n")
+    (folder / job.ERROR_FILE).write_text("Traceback\nIt broke.\n")
+    monkeypatch.setattr(scheduler, "PRINT_SECONDS", 0)
+    monkeypatch.setattr(scheduler, "POLL_SECONDS", 0)
+    monkeypatch.setattr(scheduler._LocalRuns, "start", lambda self, folder: iter([None, 1]).__next__)
+    assert list(scheduler.run_all(Path("sweep"), [folder], scheduler.JobOptions(quiet=quiet))) == [(folder, True)]
+    *progress, failure = capsys.readouterr().out.splitlines()
+    assert failure == "[1/1] a failed. It broke. See sweep/a/stderr.txt" and job.Job.read(folder).failed
+    assert len(progress) == (0 if quiet else 2) and ("  a: step 2,000" in progress) != quiet
 
 
 def test_a_killed_seed_withholds_the_verdict_until_it_is_run_again(
-    jobs_in_this_process, no_pictures, monkeypatch, capsys
+    jobs_in_this_process, fake_loop, no_pictures, monkeypatch, capsys
 ):
     def start(self, folder):
         if folder.name == "seed-3":
@@ -99,10 +116,11 @@ def test_a_killed_seed_withholds_the_verdict_until_it_is_run_again(
         run_job.execute_job(folder, None)
         return lambda: 0
 
-    write_recipe(15, total_timesteps=8)
+    write_recipe(15, returns="training", total_timesteps=8)
     with monkeypatch.context() as patch:
         patch.setattr("graphrl.experiments.scheduler._LocalRuns.start", start)
         assert main(["reproduce", "mine.yaml", "--seeds", "4"]) == 1
+    assert "seed-3 failed. It was ended by SIGKILL." in capsys.readouterr().out
     main(["reproduce", "mine.yaml"])
     assert "15.0; failed | none: a seed failed" in Path("runs/reproduce/mine/report.md").read_text()
     assert main(["reproduce", "mine.yaml", "--seeds", "4"]) == 0 and "matches" in capsys.readouterr().out
@@ -124,7 +142,7 @@ def test_a_run_that_ends_before_its_episodes_fails(jobs_in_this_process, no_pict
 
 
 def test_a_protocol_can_count_episodes_after_the_warm_up_across_a_pause(jobs_in_this_process, no_pictures):
-    settings = support.small("td3", env=COUNTER, learning_starts=10) | {"algo": "td3"}
+    settings = support.small("ddpg", env=COUNTER, learning_starts=10, **TINY) | {"algo": "ddpg"}
     protocol = {"returns": "training", "train_episodes": 5}
     Path("mine.yaml").write_text(json.dumps({"seeds": 1, "protocol": protocol, "settings": settings}))
     assert main(["reproduce", "mine.yaml", "--stop-at", "18"]) == main(["reproduce", "mine.yaml"]) == 0
@@ -132,7 +150,7 @@ def test_a_protocol_can_count_episodes_after_the_warm_up_across_a_pause(jobs_in_
     assert support.summary(folder)["steps"] == 28 and job.Job.read(folder).done
 
 
-def test_a_sweep_ranks_goes_on_past_a_failure_and_is_plotted(jobs_in_this_process, capsys):
+def test_a_sweep_ranks_goes_on_past_a_failure_and_is_plotted(jobs_in_this_process, fake_loop, capsys):
     kwargs = "env_kwargs={rewards: [1]},{rewards: [1, 2]},{rewards: [.inf]}"
     command = ["sweep", "--algo", "ppo", "--env", COUNTER, *support.flags(SMALL), "--grid", kwargs, "--seeds", "2"]
     assert main([*command, "--seed", "7", "--out", "sweep"]) == 1
@@ -141,11 +159,11 @@ def test_a_sweep_ranks_goes_on_past_a_failure_and_is_plotted(jobs_in_this_proces
     ranks = [(row["mean"], row["seeds"], row["failed"]) for row in ranking]
     assert ranks == [("3.0", "2", "0"), ("1.0", "2", "0"), ("", "0", "2")]
 
-    assert main(["plot", "sweep", "--to", "a/curves.svg", "--y", "eval_return", "--y", "entropy", "--x", "time"]) == 0
+    assert main(["plot", "sweep", "--to", "a/curves.svg", "--y", "eval_return", "--y", "updates", "--x", "time"]) == 0
     (groups,) = group(find_runs(["sweep"])).values()
     assert [[run.name for run in runs] for runs in groups.values()] == [["seed-7", "seed-8"]] * 3
     assert 'env_kwargs={"rewards": [1, 2]} (2 runs)' in Path("a/curves.svg").read_text()
-    for tail, message in {"--y entrpy": "'entropy'", "--by gama": "'gamma'", "--to x.txt": ".png"}.items():
+    for tail, message in {"--y updats": "'updates'", "--by gama": "'gamma'", "--to x.txt": ".png"}.items():
         assert main(["plot", "sweep", "--to", "b.png", *tail.split()]) == 2 and message in capsys.readouterr().err
     support.python(
         "from graphrl.cli import main\n"
@@ -154,7 +172,7 @@ def test_a_sweep_ranks_goes_on_past_a_failure_and_is_plotted(jobs_in_this_proces
     )
 
 
-def test_edited_code_is_neither_mixed_into_a_sweep_nor_into_a_curve(jobs_in_this_process, capsys):
+def test_edited_code_is_neither_mixed_into_a_sweep_nor_into_a_curve(jobs_in_this_process, fake_loop, capsys):
     command = ["sweep", "--algo", "ppo", "--env", "env.py:E", *support.flags(SMALL), "--seeds", "1", "--out", "sweep"]
     for name in ("Counter", "KeepsOwnState"):
         Path("env.py").write_text(f"from sample_envs import {name} as E")
@@ -176,15 +194,15 @@ def test_runs_can_be_grouped_by_one_setting():
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, support.thorough(signal.SIGKILL)])
 def test_a_stopped_sweep_leaves_saved_runs_and_no_process(ending):
-    settings = SMALL | {"total_timesteps": 10**7}
-    command = ["sweep", "--algo", "ppo", *support.flags(settings), "--seeds", "1", "--out", "sweep"]
-    with subprocess.Popen([*support.RUN, *command]) as driver:
-        try:
-            support.wait_for(lambda: support.rows("sweep/all/seed-0", "progress"), driver)
-            (child,) = psutil.Process(driver.pid).children()
-        finally:
-            driver.send_signal(ending)
-    assert driver.returncode == (130 if ending == signal.SIGINT else -ending)
+    settings = SMALL | TINY | {"total_timesteps": 10**7}
+    driver = support.forked("sweep", "--algo", "ppo", *support.flags(settings), "--seeds", "1", "--out", "sweep")
+    try:
+        support.wait_for(lambda: support.rows("sweep/all/seed-0", "progress"), driver)
+        (child,) = psutil.Process(driver.pid).children()
+    finally:
+        os.kill(driver.pid, ending)
+    driver.join()
+    assert driver.exitcode == (130 if ending == signal.SIGINT else -ending)
     support.wait_for(lambda: support.gone(child), seconds=30)
     assert support.summary("sweep/all/seed-0")["status"] == "interrupted"
 

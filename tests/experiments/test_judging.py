@@ -76,7 +76,7 @@ def test_the_best_point_is_that_of_the_mean_curve_of_finished_seeds():
 
     (recipe,) = recipes.find(["td3-paper/halfcheetah"])
     outcome = RecipeResult(recipe, "", [seed(9, 6, 0), seed(0, 6, 8), seed(99, 0, score=None)])
-    assert (outcome.scored_at, outcome.scores) == (20, [6, 6])
+    assert outcome.scores == [6, 6] and RecipeResult(recipe, "", outcome.seeds[2:]).scores == []
 
 
 def test_a_failed_seed_is_shown_and_withholds_the_verdict():

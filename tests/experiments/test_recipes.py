@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import signal
 import sys
 from pathlib import Path
 
@@ -95,17 +96,24 @@ def test_the_list_has_running_times_and_a_misspelt_name_gets_the_nearest(capsys)
     assert "Did you mean 'td3-paper/halfcheetah'" in printed.err
 
 
-def test_a_recipe_may_be_scored_by_sampling_on_its_original_environment(jobs_in_this_process, monkeypatch):
+def test_a_recipe_may_be_scored_by_sampling(jobs_in_this_process, monkeypatch):
     monkeypatch.setattr("graphrl.experiments.charts.save", lambda figure, path: None)
-    settings = support.small("a2c", env="CartPole-v1", total_timesteps=32) | {"algo": "a2c"}
-    recipe = {
-        "settings": settings,
-        "protocol": {"actions": "sampled", "window": 5},
-        "published": {"env": "CartPole-v0"},
-    }
-    Path("mine.yaml").write_text(json.dumps(recipe))
-    assert main(["reproduce", "mine.yaml", "--seeds", "1", "--env-python", sys.executable]) == 0
+    settings = support.small("ppo", env="CartPole-v1", total_timesteps=32) | {"algo": "ppo"}
+    Path("mine.yaml").write_text(json.dumps({"settings": settings, "protocol": {"actions": "sampled", "window": 5}}))
+    assert main(["reproduce", "mine.yaml", "--seeds", "1"]) == 0
     (seed,) = json.loads(Path("runs/reproduce/mine/result.json").read_text())["seeds"]
     sampled, greedy = (graphrl.evaluate("runs/reproduce/mine/seed-0", episodes=5, stochastic=s) for s in (True, False))
-    assert seed["score"] == sampled.mean != greedy.mean and seed["original_env"].startswith("CartPole-v0 of gymnasium")
-    assert main(["reproduce", "mine.yaml", "--seeds", "1"]) == 2  # Seeds of two environments are never mixed.
+    assert seed["score"] == sampled.mean != greedy.mean and seed["original_env"] is None
+
+
+def test_a_recipe_may_run_on_its_original_environment(monkeypatch, capsys):
+    """Each plan starts several interpreters, so the job is only created, and then counts as failed."""
+    monkeypatch.setattr("graphrl.experiments.charts.save", lambda figure, path: None)
+    monkeypatch.setattr("graphrl.experiments.reproduce.make_plan", lambda settings: None)
+    monkeypatch.setattr("graphrl.experiments.scheduler._LocalRuns.start", lambda self, folder: lambda: -signal.SIGKILL)
+    recipe = {"settings": {"algo": "ppo", "env": "CartPole-v1"}, "published": {"env": "CartPole-v0"}}
+    Path("mine.yaml").write_text(json.dumps(recipe))
+    assert main(["reproduce", "mine.yaml", "--seeds", "1", "--env-python", sys.executable]) == 1
+    (seed,) = json.loads(Path("runs/reproduce/mine/result.json").read_text())["seeds"]
+    assert seed["original_env"].startswith("CartPole-v0 of gymnasium")
+    assert main(["reproduce", "mine.yaml", "--seeds", "1"]) == 2 and "env was CartPole-v0" in capsys.readouterr().err

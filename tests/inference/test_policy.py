@@ -22,7 +22,7 @@ def forward(weights, scope, x, activation=lambda x: np.maximum(x, 0)):
 
 
 def test_a_q_network_shows_its_values():
-    policy = graphrl.load(support.train("dqn", "CartPole-v1"))
+    policy = graphrl.load(support.train("dqn", "CartPole-v1", train_freq=20, gradient_steps=1))
     q = forward(policy.get_weights(), "main/q", CARTPOLE)
     assert_allclose(policy.q_values(CARTPOLE), q, atol=1e-5)
     assert_allclose(policy.q_values(CARTPOLE[1]), q[1], atol=1e-5)

@@ -2,7 +2,6 @@
 
 import resource
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -22,26 +21,23 @@ def test_a_path_with_brackets_can_be_exported_to(format):
     assert [path.name for path in Path("rate[0.1]").iterdir()] == ["a*"]
 
 
-def test_a_dataset_that_cannot_be_written_gives_one_line_and_leaves_nothing():
-    """This needs a whole process, because HDF5 would report a failed write again as the process exits."""
-    Path("out").mkdir()
-    arguments = [*support.RUN, "collect", shutil.copytree(STORED, "run"), "--episodes", "2", "--to", "out/steps.hdf5"]
-    result = subprocess.run(
-        arguments,
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)),
+def test_a_failed_hdf5_write_is_not_reported_again_as_the_process_exits():
+    result = support.python(
+        "import contextlib, resource, numpy as np\nfrom graphrl.data import dataset_files\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))\n"
+        "with contextlib.suppress(OSError), open('steps.hdf5', 'w+b') as file:\n"
+        "    dataset_files.write(file, {'rewards': np.random.default_rng(0).random(10_000)}, hdf5=True)\n"
     )
-    assert result.returncode == 2 and result.stderr.startswith("error: Cannot write") and result.stderr.count("\n") == 1
-    assert not list(Path("out").iterdir())
+    assert not result.stderr and Path("steps.hdf5").stat().st_size <= 3000
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
-def test_an_export_that_cannot_be_written_gives_one_line_and_leaves_nothing():
+@pytest.mark.parametrize("command", ["export run --to out/policy", "collect run --episodes 2 --to out/steps.hdf5"])
+def test_an_output_that_cannot_be_written_gives_one_line_and_leaves_nothing(command):
     Path("out").mkdir()
+    shutil.copytree(STORED, "run")
     status, printed = run_restricted(
-        lambda pid: resource.prlimit(pid, resource.RLIMIT_FSIZE, (3000, 3000)),
-        *("export", shutil.copytree(STORED, "run"), "--to", "out/policy"),
+        lambda pid: resource.prlimit(pid, resource.RLIMIT_FSIZE, (3000, 3000)), *command.split()
     )
     assert status == 2 and printed.startswith("error: Cannot write") and printed.count("\n") == 1
     assert not list(Path("out").iterdir())
