@@ -8,6 +8,7 @@ from graphrl import RunError
 from graphrl.core import backend, global_rngs
 from graphrl.experiments import run_job
 
+import fast_graphs
 from shared_graphs import Pool
 from training.fake_loop import fake_loop  # noqa: F401
 
@@ -37,6 +38,7 @@ def _share_graphs(request):
     with pytest.MonkeyPatch.context() as patch:
         if "own_graphs" not in request.fixturenames:
             GRAPHS.install(patch)
+            fast_graphs.install(patch)
         yield
     for model in list(GRAPHS.busy):
         GRAPHS.release(model)
