@@ -1,13 +1,16 @@
 """Parsing the command line, and what the commands print."""
 
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
+from graphrl.algorithms import registry
 from graphrl.cli import main
 from graphrl.cli.arguments import parse, setting_layers
 from graphrl.cli.flags import COMMANDS
+from graphrl.config.fields import fields_of
 from graphrl.training.resolve import resolve
 
 import support
@@ -49,6 +52,25 @@ def test_bad_input_gets_one_line_and_status_2(arguments, message, capsys):
     assert main(arguments.split()) == 2
     printed = capsys.readouterr().err
     assert printed.startswith("error: ") and message in printed and printed.count("\n") == 1
+    assert not list(Path().glob("runs/*"))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "--algo sac --init-from",
+        "--init-from",
+        "--algo sac --config",
+        "--algo sac --out",
+        "--algo cql --dataset",
+        "resume",
+        "evaluate",
+    ],
+)
+def test_a_path_that_is_too_long_for_the_system_gets_one_line_and_status_2(command, capsys):
+    assert main([*command.split(), "x" * 5000]) == 2
+    printed = capsys.readouterr().err
+    assert printed.startswith("error: ") and printed.count("\n") == 1 and len(printed) < 1000
     assert not list(Path().glob("runs/*"))
 
 
@@ -96,7 +118,14 @@ def test_help_list_and_mistakes_load_neither_tensorflow_nor_ray():
     )
 
 
-def test_the_list_of_settings_is_a_valid_config(capsys):
-    main(["list", "td3"])
-    Path("all.yaml").write_text(capsys.readouterr().out)
-    assert resolve([], "all.yaml").policy_delay == 2
+@pytest.mark.parametrize("algo", registry.BUILT_IN)
+def test_the_list_of_settings_starts_with_the_key_settings_and_is_a_valid_config(algo, capsys):
+    cls = registry.find(algo)
+    assert main(["list", algo]) == 0
+    printed = capsys.readouterr().out
+    first, others = (re.findall(r"(?m)^(\w+):", part) for part in printed.split("# Other settings\n"))
+    assert printed.startswith("# Key settings\n") and first == ["algo", *cls.key_settings] and "gamma" in first
+    assert sorted(first + others) == sorted(fields_of(cls.settings_class))
+    Path("all.yaml").write_text(printed)
+    settings = resolve([], "all.yaml")
+    assert settings.algo == algo and settings.batch_size == fields_of(cls.settings_class)["batch_size"].default
