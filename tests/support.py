@@ -1,10 +1,9 @@
 """Small helpers that many tests use."""
 
 import contextlib
-import gc
 import importlib.util
 import json
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import subprocess
 import sys
@@ -34,6 +33,7 @@ ROOT = Path(__file__).resolve().parents[1]
 RUN = [sys.executable, str(ROOT / "run.py")]
 SAMPLE_ENVS = ROOT / "tests" / "sample_envs.py"
 HAS_BOX2D = sys.version_info < (3, 14) or bool(importlib.util.find_spec("Box2D"))
+TINY = {"hidden_sizes": [], "optimizer": "sgd"}  # The quickest graph to build, for a test that cannot share one.
 
 # Only a power cut shows whether a file has reached the disk, and waiting for that is a fifth of a small run's time.
 os.fsync = lambda descriptor: None
@@ -134,9 +134,9 @@ def command(*args, check=0, prefix=(), **options):
 def forked(*args, stdout="printed.txt"):
     """Start the command line in a new process that has TensorFlow imported already. Errors go to `stdout` too."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        ["tensorflow.compat.v1", "graphrl.cli.commands", "graphrl.training.launch", __name__]
-    )
+    context.set_forkserver_preload(["fork_server"])
+    with contextlib.chdir(ROOT / "tests"):  # In older Pythons, the server ignores this process's sys.path.
+        multiprocessing.forkserver.ensure_running()
     Path("printed.txt").write_text("")
     process = context.Process(target=_run_forked, args=(list(map(str, args)), stdout))
     process.start()
@@ -145,7 +145,6 @@ def forked(*args, stdout="printed.txt"):
 
 
 def _run_forked(args, stdout):
-    gc.disable()
     with Path(stdout).open("w", buffering=1) as sys.stdout:
         sys.stderr = sys.stdout
         try:

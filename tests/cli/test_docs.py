@@ -33,6 +33,7 @@ SMALLER = {
     "gradient_steps": 1, "rollout_steps": 16, "block_steps": 10, "n_epochs": 1, "frames": 30, "eval_episodes": 1,
     "max_episode_steps": 20, "worker_backend": "in_process", "learner_path": "plain", "tensorboard": False,
     "num_envs": 1, "log_freq": 10, "intra_op_threads": 1, "inter_op_threads": 1,
+    "optimizer": "sgd",
 }  # fmt: skip
 SMALLER_FLAGS = {"--stop-at": "30", "-n": "90", "--episodes": "2", "--seeds": "1", "--workers": "2"}
 
@@ -83,6 +84,9 @@ def test_the_commands_run_at_small_sizes(path, graphs, monkeypatch, jobs_in_this
         Path(name).write_text(text)
     monkeypatch.setattr(commands, "resolve", shrunk)
     monkeypatch.setattr(sweep, "resolve", shrunk)
+    monkeypatch.setattr("graphrl.training.check_env.MAX_STEPS", 120)
+    if graphs == "where needed":  # Drawing takes seconds, and tests/experiments checks the pictures.
+        monkeypatch.setattr("matplotlib.figure.Figure.draw", lambda figure, renderer: None)
     lines, real_folders = commands_in(path), set()
     for index, words in enumerate(lines):
         is_real = path.suffix == ".md" and needs_a_graph(words, lines[index + 1 :])

@@ -91,8 +91,9 @@ def test_a_setting_that_an_algorithm_of_ones_own_would_ignore_is_refused(hint, s
 
 
 def test_the_networks_train_and_the_frozen_stage_does_not():
+    short = {"hidden_sizes": [], "total_timesteps": 60, "train_freq": 10, "gradient_steps": 1}
     plain, pooled = (
-        support.weights(support.train("dqn", "graphrl/Catch-v0", encoder=f"{EXAMPLES}/own_network.py:{name}"))
+        support.weights(support.train("dqn", "graphrl/Catch-v0", encoder=f"{EXAMPLES}/own_network.py:{name}", **short))
         for name in ("residual", "Pooled")
     )
     assert plain["adam/q/main/q/encoder/obs/refine/kernel/m"].any()
@@ -117,6 +118,7 @@ def test_ppo_learns_cartpole_with_its_defaults_and_the_callback_pauses_it(monkey
 
 def test_optuna_prunes_the_trials_that_fall_behind(monkeypatch):
     small = {"rollout_steps": 16, "batch_size": 16, "n_epochs": 1, "num_envs": 1, "learner_path": "plain"}
+    small |= {"hidden_sizes": [16], "intra_op_threads": 1, "inter_op_threads": 1, "device": "cpu"}
     train = graphrl.train
     monkeypatch.setattr(
         graphrl,
@@ -129,7 +131,9 @@ def test_optuna_prunes_the_trials_that_fall_behind(monkeypatch):
     assert outcomes == {("COMPLETE", False), ("PRUNED", True)}
 
 
-def test_mlflow_gets_the_settings_and_the_curves(fake_loop):
+def test_mlflow_gets_the_settings_and_the_curves(fake_loop, monkeypatch, tmp_path):
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")  # Setting up a database takes seconds.
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "mlruns").as_uri())
     import mlflow
 
     callback = ["--callback", f"{EXAMPLES}/log_to_mlflow.py:MLflow"]

@@ -9,7 +9,8 @@ import support
 def test_a_wheel_trains_with_its_presets_from_another_folder_and_prints_no_warnings(tmp_path):
     shutil.copytree(support.ROOT, "source", ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info", "tests"))
     # Without --wheel, the wheel is built from an sdist, so that one must be complete too.
-    subprocess.run([sys.executable, "-m", "build", "--no-isolation", "-o", "dist", "source"], check=True)
+    options = ["--no-isolation", "--skip-dependency-check", "-o", "dist"]
+    subprocess.run([sys.executable, "-m", "build", *options, "source"], check=True)
     wheel = next(tmp_path.glob("dist/*.whl"))
     options = ["--no-deps", "--no-index", "--no-compile", "-t", "site"]
     subprocess.run([sys.executable, "-m", "pip", "install", *options, wheel], check=True)
@@ -22,6 +23,7 @@ def test_a_wheel_trains_with_its_presets_from_another_folder_and_prints_no_warni
     )
     assert where.startswith(str(tmp_path))
     command = ["site/bin/graphrl", "--algo", "ddpg", "--stop-at", "5", "--out", "run", "--set", "eval_episodes=1"]
+    command += support.flags(support.TINY)
     result = subprocess.run(command, env=env, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "") and "Continue it: graphrl resume run" in result.stdout
     assert "total_timesteps: 20000" in (tmp_path / "run/config.yaml").read_text()  # From the preset.

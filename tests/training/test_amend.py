@@ -70,6 +70,6 @@ def test_a_total_below_the_current_step_is_refused(fake_loop):
 
 
 def test_the_number_of_ops_at_once_can_change_on_resume():
-    run = graphrl.resume(support.train("ddpg", stop_at=100), inter_op_threads=2)
+    run = graphrl.resume(support.train("ddpg", stop_at=50, total_timesteps=80), inter_op_threads=2)
     assert run.exact and "inter_op_threads: 2" in (run.path / "config.yaml").read_text()
-    assert run.weights_sha256 == support.train("ddpg").weights_sha256
+    assert run.weights_sha256 == support.train("ddpg", total_timesteps=80).weights_sha256

@@ -142,11 +142,11 @@ def test_a_modules_generator_is_seeded_for_each_episode(generator, tmp_path, rep
     (tmp_path / "tickets.py").write_text(helper)
     (tmp_path / "lottery.py").write_text(LOTTERY)
     here, in_subprocesses = (
-        support.train("a2c", "lottery.py:Env", num_envs=2, total_timesteps=64, env_processes=processes)
+        support.train("ppo", "lottery.py:Env", num_envs=2, total_timesteps=64, env_processes=processes)
         for processes in (0, 2)
     )
     with fake_loop.installed():  # Another seed would need another graph.
-        other_seed = support.train("a2c", "lottery.py:Env", total_timesteps=64, seed=1)
+        other_seed = support.train("ppo", "lottery.py:Env", total_timesteps=64, seed=1)
     returns, same, others = (run.episodes["return"].tolist() for run in (here, in_subprocesses, other_seed))
     assert returns == same and len({*returns, *others}) == 128 and here.exact and in_subprocesses.exact
 
@@ -179,7 +179,8 @@ class Gambler(DDPG):
 
 
 def test_an_explorations_own_generator_follows_the_seed_and_a_late_attribute_resumes(replays_in_this_process):
-    whole, paused = support.whole_and_paused(f"{__name__}:Gambler", "Pendulum-v1", 100, max_episode_steps=30)
+    settings = support.TINY | {"max_episode_steps": 30}
+    whole, paused = support.whole_and_paused(f"{__name__}:Gambler", "Pendulum-v1", 100, **settings)
     assert graphrl.resume(paused, quiet=True).weights_sha256 == whole.weights_sha256
 
 

@@ -121,9 +121,8 @@ def test_a_fault_in_mid_run_keeps_the_logs_and_an_environments_own_error_keeps_i
 
 @pytest.mark.parametrize("algo", ["ddpg", "ppo"])
 def test_logged_scores_are_raw(algo):
-    run = support.train(
-        algo, Counter, reward_clip=2, **({"reward_scale": 0.1} if algo == "ddpg" else {"normalize_reward": True})
-    )
+    scaling = {"reward_scale": 0.1} if algo == "ddpg" else {"normalize_reward": True}
+    run = support.train(algo, Counter, reward_clip=2, **scaling, **support.TINY)
     assert {row["return"] for name in ("episodes", "eval") for row in support.rows(run, name)} == {"15.0"}
 
 
@@ -136,7 +135,8 @@ def test_evaluation_has_its_own_settings_and_ends_even_if_episodes_never_do():
 
 
 def test_evaluation_adds_no_noise_and_the_command_plays_fresh_episodes():
-    run = support.train("sac", "graphrl/MatchSign-v0", eval_episodes=30, noisy_layers=1, total_timesteps=50)
+    settings = {"optimizer": "sgd", "eval_episodes": 30, "noisy_layers": 1, "total_timesteps": 50}
+    run = support.train("sac", "graphrl/MatchSign-v0", **settings)
     assert len({row["return"] for row in support.rows(run, "eval")}) == 2  # One for each sign.
     fresh = graphrl.evaluate(run, episodes=30).returns
     assert fresh == graphrl.evaluate(run, episodes=30).returns != graphrl.evaluate(run, episodes=30, seed=1).returns

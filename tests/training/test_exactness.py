@@ -21,6 +21,8 @@ from training.short_runs import run_restricted
 
 PAUSE = 190  # Not a multiple of the number of environments, the episode length or the steps between updates.
 
+FEW_UPDATES = {"optimizer": "sgd", "total_timesteps": 60, "train_freq": 10, "gradient_steps": 5}
+
 
 def assert_same_run(found, expected):
     assert support.summary(found)["weights_sha256"] == support.summary(expected)["weights_sha256"]
@@ -112,7 +114,9 @@ def test_the_seed_changes_the_first_weights_and_the_episodes():
 @pytest.mark.skipif(sys.platform != "linux", reason="needs sched_setaffinity")
 @pytest.mark.parametrize("path", ["xla", support.thorough("plain")])
 def test_one_core_gives_what_all_cores_do(path):
-    run = support.train("sac", hidden_sizes=[256, 256], batch_size=256, learner_path=path, total_timesteps=60)
+    # Only large products are split between threads. The actor has them, and linear critics compile quickly.
+    sizes = {"hidden_sizes": [256, 256], "critic_hidden_sizes": [], "batch_size": 256}
+    run = support.train("sac", **sizes, **FEW_UPDATES, learner_path=path)
     one_core = {min(os.sched_getaffinity(0))}
     arguments = ("--config", run.path / "config.yaml", "--out", "again")
     status, printed = run_restricted(lambda pid: os.sched_setaffinity(pid, one_core), *arguments)
@@ -128,7 +132,8 @@ def test_the_thread_pools_follow_the_settings_and_not_the_machine():
 
 
 IN_A_FRESH_PROCESS = """
-import os
+import gc, os
+gc.disable()  # It would add a second to the imports.
 environment = dict(os.environ)
 import graphrl
 assert dict(os.environ) == environment and not {"tensorflow", "gymnasium"} & set(sys.modules)
@@ -158,7 +163,7 @@ def test_an_export_loads_without_graphrl_and_a_run_is_exact_only_before_tensorfl
     run = support.train("sac", **exercised("sac", total_timesteps=60))
     graphrl.export(run, "out")
     printed = support.python(
-        f"SETTINGS = {support.small('dqn', total_timesteps=50)}" + IN_A_FRESH_PROCESS,
+        f"SETTINGS = {support.small('dqn', hidden_sizes=[], **FEW_UPDATES)}" + IN_A_FRESH_PROCESS,
         env={key: value for key, value in os.environ.items() if not key.startswith("TF_")},
     )
     np.testing.assert_allclose(json.loads(printed.stdout), graphrl.load(run).predict([[1, 1, 1]])[0], atol=1e-5)

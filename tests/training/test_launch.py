@@ -108,7 +108,7 @@ def test_a_function_is_needed_again_to_resume_but_not_to_load():
     [(Unseeded, {"n_step": 3}, "not deterministic"), (None, {"checkpoint_replay": False}, "replay starts empty")],
 )
 def test_a_resume_that_is_not_exact_says_and_records_it(env, settings, reason, caplog):
-    run = support.train("ddpg", env, stop_at=102, **settings)
+    run = support.train("ddpg", env, stop_at=62, total_timesteps=100, **settings)
     assert run.exact == (env is None)
     run = graphrl.resume(run, env=env)
     assert run.status == "finished" and not run.exact and reason in caplog.text

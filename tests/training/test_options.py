@@ -48,7 +48,7 @@ def test_all_options_of_an_algorithm_train_together_on_pixels_in_a_dict(algo):
             gym.spaces.Dict(parts | {"gear": gym.spaces.Discrete(3)}), gym.make(SUITE[algo].env).action_space
         )
 
-    settings = {"encoders": {"signal": "conv1d"}, "total_timesteps": 100, "normalize_obs": True}
+    settings = {"encoders": {"signal": "conv1d"}, "total_timesteps": 100, "normalize_obs": True, "optimizer": "sgd"}
     settings |= support.known(algo, {"dataset": support.logged_steps(env()), "num_envs": 2, "learning_starts": 96})
     for option, values in OPTIONS.items():
         if algo not in REFUSED[option]:
@@ -66,7 +66,7 @@ def test_a_run_on_pixels_in_a_dict_resumes_exactly():
     def env():
         return Sampled(gym.spaces.Dict({"camera": gym.spaces.Box(0, 255, (12, 12, 3), np.uint8)}))
 
-    whole, paused = support.whole_and_paused("ddpg", env, 50, total_timesteps=60)
+    whole, paused = support.whole_and_paused("ddpg", env, 50, total_timesteps=60, **support.TINY)
     assert graphrl.resume(paused, env=env).weights_sha256 == whole.weights_sha256
 
 

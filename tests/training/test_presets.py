@@ -51,7 +51,9 @@ def plan_preset(name):
     settings = resolve([Layer("test", given)], name)
     if not support.can_make(settings.env):
         pytest.skip("needs the box2d extra")
-    return make_plan(dataclasses.replace(settings, **support.known(algo, CUTS)))
+    layers = {key: sizes for key, sizes in settings.plain().items() if key.endswith("hidden_sizes") and sizes}
+    narrow = {key: (16,) * len(sizes) for key, sizes in layers.items()}
+    return make_plan(dataclasses.replace(settings, **support.known(algo, CUTS), **narrow))
 
 
 @pytest.mark.parametrize("name", PRESETS)

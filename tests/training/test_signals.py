@@ -109,14 +109,15 @@ def test_an_environment_that_hangs_does_not_block_a_stop(monkeypatch, caplog):
 
 def test_a_hung_environments_process_does_not_outlive_a_killed_run():
     Path("hangs.py").write_text(
-        "import os, pathlib, time, gymnasium as gym\n"
-        "from graphrl.envs.gym_compat.standalone import parent_watchdog\n"
-        "parent_watchdog.CLOSE_SECONDS = 0\n"
+        "import os, pathlib, sys, time, gymnasium as gym\n"
+        "if watchdog := sys.modules.get('graphrl_standalone.parent_watchdog'):  # Its name in the subprocess.\n"
+        "    watchdog.CLOSE_SECONDS = 0\n"
         "class Env(gym.Wrapper):\n"
         "    def __init__(self): super().__init__(gym.make('Pendulum-v1'))\n"
         "    def step(self, action): pathlib.Path('pid').write_text(f'{os.getpid()} '); time.sleep(100)\n"
     )
-    driver = support.forked("--algo=ddpg", "--env=hangs.py:Env", "--set=env_processes=1")
+    settings = support.small("ddpg", env_processes=1, **support.TINY)
+    driver = support.forked("--algo=ddpg", "--env=hangs.py:Env", *support.flags(settings))
     support.wait_for(lambda: Path("pid").exists() and Path("pid").read_text().endswith(" "), driver)
     child = psutil.Process(int(Path("pid").read_text()))
     driver.kill()
