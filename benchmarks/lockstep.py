@@ -62,7 +62,7 @@ def record(name: str, python: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         subprocess.run([python, FOLDER / "original.py", json.dumps(pair), scratch], check=True)
         saved = {
-            path.stem: adapt_weights.adapt(agent_files.read(path, normalize=False).agent, specs).variables
+            path.stem: adapt_weights.adapt(agent_files.read(path, normalize=False), specs).variables
             for path in Path(scratch).glob("*.zip")
         }
         arrays = dict(np.load(Path(scratch, "notes.npz")))

@@ -75,7 +75,7 @@ def train_graphrl(algo: str, seed: int) -> None:
     logging = {"log_freq": check.period, "eval_freq": 0, "eval_episodes": 1, "total_timesteps": MAX_STEPS}
     settings = resolve.resolve([Layer("benchmark", {"algo": algo, "seed": seed, **PRESETS[algo], **logging})])
     with tempfile.TemporaryDirectory() as out:
-        launch.start(settings, out=out, callbacks=[Stop()])
+        launch.start(settings, out, launch.RunOptions(callbacks=[Stop()]))
 
 
 def train_peer(library: str, algo: str, seed: int) -> None:
