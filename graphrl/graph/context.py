@@ -46,13 +46,20 @@ class Key:
         rows = tf.gather(self._uniform([self.shard.total, per_item]), self.shard.rows)
         return tf.reshape(tf.reshape(rows, [-1])[:count], shape)
 
+    def centred(self, shape: Any, limit: float) -> tf.Tensor:
+        """Return (uniform(shape) - 0.5) * (2 * limit), bit for bit. It takes fewer ops, which are slow to build."""
+        return (self._integers(shape) - (2**22 - 0.5)) * (limit * 2**-22)
+
     def _uniform(self, shape: Any) -> tf.Tensor:
+        # The midpoints of 2^23 equal intervals: never 0 or 1, so that logarithms and quantiles stay finite.
+        return self._integers(shape) * 2**-23 + 2**-24
+
+    def _integers(self, shape: Any) -> tf.Tensor:
         key = tf.constant([self.stream], tf.uint64)
         bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
             shape=shape, key=key, counter=self.position, alg=_PHILOX, dtype=tf.int32
         )
-        # The midpoints of 2^23 equal intervals: never 0 or 1, so that logarithms and quantiles stay finite.
-        return tf.cast(tf.bitwise.bitwise_and(bits, 2**23 - 1), tf.float32) * 2**-23 + 2**-24
+        return tf.cast(tf.bitwise.bitwise_and(bits, 2**23 - 1), tf.float32)
 
 
 class OpInterceptor(Protocol):
@@ -119,13 +126,9 @@ def normal(shape: Any) -> tf.Tensor:
     Args:
         shape: A list of sizes, or a tensor such as `tf.shape(x)`.
     """
-    if current().key is None:
-        return tf.zeros(shape)
-    return current().next_key().normal(shape)
+    return tf.zeros(shape) if current().key is None else current().next_key().normal(shape)
 
 
 def uniform(shape: Any) -> tf.Tensor:
     """Return uniform noise in (0, 1), or 1/2 in a pass without a key."""
-    if current().key is None:
-        return tf.fill(shape, 0.5)
-    return current().next_key().uniform(shape)
+    return tf.fill(shape, 0.5) if current().key is None else current().next_key().uniform(shape)

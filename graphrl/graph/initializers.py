@@ -12,7 +12,7 @@ HIDDEN_GAIN = math.sqrt(2)
 
 
 def uniform(limit: float) -> Init:
-    return lambda shape, key: (key.uniform(shape) - 0.5) * (2 * limit)
+    return lambda shape, key: key.centred(shape, limit)
 
 
 def orthogonal(gain: float) -> Init:

@@ -66,6 +66,12 @@ def test_uniform_initializers_fill_their_range(run, name, limit):
     assert np.abs(run(variables.under("d/bias")[0])).max() == pytest.approx(limit if name == "fan_in" else 0, rel=0.1)
 
 
+def test_a_centred_draw_has_the_bits_of_a_shifted_uniform_one(run):
+    key, limits = context.current().init_key("w"), [3**-0.5, 3e-3, 7]
+    found, uniform = run(([key.centred([9999], limit) for limit in limits], key.uniform([9999])))
+    assert np.array_equal(found, [(uniform - np.float32(0.5)) * np.float32(2 * limit) for limit in limits])
+
+
 @pytest.mark.parametrize(
     ("name", "at_minus_1"),
     [("relu", 0), ("elu", math.expm1(-1)), ("gelu", -0.158655), ("leaky_relu", -0.2), ("leaky_relu_0.01", -0.01)],
