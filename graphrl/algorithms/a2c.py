@@ -1,7 +1,7 @@
 """Advantage Actor-Critic: the synchronous form of A3C (Mnih et al., 2016, arXiv:1602.01783)."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from graphrl.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings
 from graphrl.config.fields import default
@@ -24,10 +24,10 @@ class A2CSettings(PolicyGradientSettings):
     optimizer: Literal["adam", "rmsprop", "sgd"] = default("rmsprop")
 
 
-class A2C(PolicyGradient[A2CSettings]):
+class A2C(PolicyGradient[PolicyGradientSettings]):
     """Advantage Actor-Critic: one policy-gradient step on each short rollout."""
 
-    settings_class = A2CSettings
+    settings_class: ClassVar[type[PolicyGradientSettings]] = A2CSettings
     key_settings = (
         "learning_rate", "gamma", "hidden_sizes", "num_envs", "rollout_steps",
         "gae_lambda", "ent_coef", "vf_coef", "normalize_obs", "normalize_reward",

@@ -13,17 +13,17 @@ from graphrl.config.settings import AgentSettings, OnlineSettings
 from graphrl.config.training import OfflineSettings, ReplaySettings, RolloutSettings
 from graphrl.core.backend import tf
 from graphrl.core.errors import InputError
-from graphrl.core.specs import ActionKind, ActionSpec, Arrays, Columns, Specs
+from graphrl.core.specs import ActionKind, ActionSpec, Arrays, Columns, Specs, safe_name
 from graphrl.core.state import Stateful
 from graphrl.data.adder import Adder
 from graphrl.data.advantages import AdvantageAdder
 from graphrl.data.exploration import Exploration
 from graphrl.data.n_step import NStepAdder
 from graphrl.data.rollout import RolloutAdder
-from graphrl.graph import encoders, observations
-from graphrl.graph.networks import Networks
+from graphrl.graph import encoders
+from graphrl.graph.networks import FROZEN, Networks
 from graphrl.graph.objective import Batch, Tensors, Trainable
-from graphrl.graph.observations import Obs
+from graphrl.graph.observations import Obs, prepare
 from graphrl.user_code import references
 
 S = TypeVar("S", bound=AgentSettings)
@@ -68,11 +68,10 @@ class Agent(Trainable[S]):
         super().__init__(settings, specs)
         key, pretrained = settings.image_encoder or (None, None)
         image_encoder = references.load(pretrained) if pretrained else None
-        by_part = encoders.choose(specs.obs, settings, image_encoder)
-        self.pretrained_parts = tuple(name for name, encoder in by_part.items() if type(encoder) is image_encoder)
+        self.nets = Networks(settings, encoders.choose(specs.obs, settings, image_encoder))
+        self.pretrained_parts = [name for name, encoder in self.nets.encoders.items() if type(encoder) is image_encoder]
         if key and not self.pretrained_parts:
             raise InputError(f"{key} has no effect, because no image observation uses the auto encoder. Remove it.")
-        self.nets = Networks(settings, by_part)
 
     @classmethod
     def fits(cls, action: ActionSpec) -> bool:
@@ -103,30 +102,34 @@ class Agent(Trainable[S]):
 
     @property
     def has_convolutions(self) -> bool:
-        return not self.nets.all_flat
+        return any(type(encoder) is not encoders.Encoder for encoder in self.nets.encoders.values())
 
     @property
     def has_users_code(self) -> bool:
-        return super().has_users_code or self.nets.has_users_code
+        return super().has_users_code or any(map(encoders.is_user_defined, self.nets.encoders.values()))
 
     def prepare_obs(self, raw: Tensors, prefix: str = "") -> Obs:
         s = self.settings
         # With `stores_frozen_outputs`, a batch has the frozen stage's outputs in place of the uint8 frames.
         stored = {name: raw[prefix + name] for name in self.pretrained_parts if raw[prefix + name].dtype == tf.float32}
-        parts = [part for part in self.specs.obs if part.name not in stored]
-        obs = observations.prepare(raw, parts, normalize=s.normalize_obs, limit=s.obs_clip, prefix=prefix)
+        parts = {part.name: part for part in self.specs.obs if part.name not in stored}
+        obs = {name: prepare(raw[prefix + name], part, s.normalize_obs, s.obs_clip) for name, part in parts.items()}
         return self.nets.freeze(obs) | {name: tf.reshape(x, [-1, *x.shape[-3:]]) for name, x in stored.items()}
 
     def refuse_unused_settings(self) -> None:
-        self.nets.check_settings_used()
+        s, nets = self.settings, self.nets
+        if nets.noisy_layers and not nets.built_noisy:
+            raise InputError(f"noisy_layers has no effect: {s.algo} never passes noisy=True to nets. Remove it.")
+        if s.norm == "batch" and not nets.built_training:
+            raise InputError(f"Batch norm has no effect: {s.algo} never passes training=True to nets. Use layer norm.")
 
     def building_warnings(self) -> list[str]:
-        if not self.nets.training_flag_unused:
+        if self.nets.encoded_training or not any(map(encoders.training_argument, self.nets.encoders.values())):
             return []
         return [f"The encoder takes `training`, but {self.settings.algo} never passes training=True to nets.encode."]
 
     def frozen_weights(self) -> dict[str, Arrays]:
-        return self.nets.frozen_weights()
+        return {safe_name(f"{FROZEN}/{name}"): encoder.frozen_weights() for name, encoder in self.nets.encoders.items()}
 
 
 class OnlineAgent(Agent[OnlineS]):

@@ -1,7 +1,7 @@
 """Deep Q-Network (Mnih et al., 2015, doi:10.1038/nature14236)."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
 from graphrl.algorithms.base import Algorithm
 from graphrl.algorithms.q_network import QNetwork, QSettings
@@ -32,18 +32,7 @@ class DQNSettings(QSettings, ReplaySettings):
     temperature: Schedule = setting(1, "The Boltzmann temperature.", above=0, needs=("exploration", "boltzmann"))
 
 
-S = TypeVar("S", bound=DQNSettings)
-
-
-class ExploringQNetwork(QNetwork[S], Algorithm[S]):
-    """The base of DQN and DRQN: a Q-network with a replay buffer and an exploration strategy."""
-
-    def exploration(self) -> Exploration:
-        s = self.settings
-        return Boltzmann(s.temperature) if s.exploration == "boltzmann" else EpsilonGreedy(s.epsilon)
-
-
-class DQN(ExploringQNetwork[DQNSettings]):
+class DQN(QNetwork[DQNSettings], Algorithm[DQNSettings]):
     """Deep Q-Network, with optional double Q-learning, dueling, noisy layers, n-step returns and prioritized replay."""
 
     settings_class = DQNSettings
@@ -51,6 +40,10 @@ class DQN(ExploringQNetwork[DQNSettings]):
         "learning_rate", "gamma", "hidden_sizes", "batch_size", "buffer_size",
         "train_freq", "gradient_steps", "target_period", "n_step", "epsilon",
     )  # fmt: skip
+
+    def exploration(self) -> Exploration:
+        s = self.settings
+        return Boltzmann(s.temperature) if s.exploration == "boltzmann" else EpsilonGreedy(s.epsilon)
 
     def objective(self, batch: Batch) -> Objective:
         # Q(s, a) -> r + discount * Q_target(s', argmax Q(s'))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphrl.algorithms.base import Policy
-from graphrl.algorithms.dqn import DQNSettings, ExploringQNetwork
+from graphrl.algorithms.dqn import DQN, DQNSettings
 from graphrl.algorithms.q_network import greedy_policy
 from graphrl.config.fields import default, setting
 from graphrl.config.training import SequenceSettings
@@ -44,9 +44,10 @@ class DRQNSettings(DQNSettings, SequenceSettings):
             raise InputError("Batch norm would include the sequences' padding. Set norm to layer or none.")
 
 
-class DRQN(ExploringQNetwork[DRQNSettings]):
+class DRQN(DQN):
     """Recurrent DQN on replayed sequences; R2D2 is a preset."""
 
+    settings: DRQNSettings
     settings_class = DRQNSettings
     key_settings = (
         "learning_rate", "gamma", "lstm_size", "sequence_length", "burn_in",

@@ -44,12 +44,10 @@ BUILT_IN: dict[str, type[Agent[Any]]] = {
 }
 POLICY_ONLY = "policy"  # The `algo` of an imported agent whose algorithm graphrl does not implement.
 BY_NAME: dict[str, type[Trainable[Any]]] = {**BUILT_IN, **METHODS, POLICY_ONLY: PolicyOnly}
-
 _BASES: tuple[type[Agent[Any]], ...] = (Algorithm, OnPolicyAlgorithm, OfflineAlgorithm)
 
 
 def compatible_algorithms(action: ActionSpec) -> list[str]:
-    """Return the names of the built-in algorithms that support the action space."""
     return [name for name, cls in BUILT_IN.items() if cls.fits(action)]
 
 
@@ -81,10 +79,8 @@ def find_agent(name: str) -> type[Agent[Any]]:
 
 def instance(settings: Settings, specs: ObsSpecs) -> Any:
     """Construct the algorithm that `settings.algo` names, with the global random generators seeded."""
-    with (
-        global_rngs.seeded(seeding.graph_seed(settings.seed, "algorithm"), without_entropy=True),
-        error_hints.as_input_errors(),
-    ):
+    seed = seeding.graph_seed(settings.seed, "algorithm")
+    with global_rngs.seeded(seed, without_entropy=True), error_hints.as_input_errors():
         return find(settings.algo)(settings, specs)
 
 
@@ -107,7 +103,6 @@ def stored_settings(config: Layer, keys: Collection[str] | None = None) -> Setti
 
 
 def _check_user_class(name: str, found: Any) -> None:
-    """Raise unless a user's class has one base class of the three, matching settings, and all required members."""
     bases = [base for base in _BASES if isinstance(found, type) and issubclass(found, base)]
     if len(bases) != 1:
         raise InputError(

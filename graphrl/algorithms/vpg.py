@@ -1,16 +1,15 @@
-"""Vanilla Policy Gradient: REINFORCE (Williams, 1992) with a learned baseline and generalized advantage estimates."""
+"""Vanilla Policy Gradient: REINFORCE (Williams, 1992) with a learned baseline and GAE. Its losses are A2C's."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from graphrl.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings
+from graphrl.algorithms.a2c import A2C
+from graphrl.algorithms.policy_gradient import PolicyGradientSettings
 from graphrl.config.fields import default, setting
-from graphrl.core.backend import tf
 from graphrl.core.schedules import Schedule
 from graphrl.core.specs import Step
 from graphrl.data.advantages import AdvantageAdder
-from graphrl.graph.objective import Batch, Objective
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,9 +37,10 @@ class RewardsToGo(AdvantageAdder):
         return super().statistics(computed | {"advantage": computed["value_target"] - computed["value"]})
 
 
-class VPG(PolicyGradient[VPGSettings]):
+class VPG(A2C):
     """Vanilla Policy Gradient: one policy-gradient step per long rollout."""
 
+    settings: VPGSettings
     settings_class = VPGSettings
     key_settings = (
         "learning_rate", "policy_learning_rate", "gamma", "hidden_sizes", "num_envs",
@@ -50,18 +50,6 @@ class VPG(PolicyGradient[VPGSettings]):
     def adder(self) -> RewardsToGo:
         s = self.settings
         return RewardsToGo(s.gamma, s.gae_lambda, normalize=s.normalize_advantage)
-
-    def objective(self, batch: Batch) -> Objective:
-        pi, value, _ = self.networks(batch.obs, batch.state, batch.first, training=True)
-
-        # Policy:  maximize log pi(a | s) A + ent_coef * entropy
-        entropy = pi.entropy()
-        policy_loss = -pi.log_prob(batch.action) * batch.advantage - batch.ent_coef * entropy
-
-        # Value:  V(s) -> the rewards to go
-        value_loss = self.settings.vf_coef * tf.square(value - batch.value_target)
-
-        return Objective(self.losses(policy_loss, value_loss), stats={"entropy": entropy})
 
     def epoch_passes(self) -> list[tuple[str, ...]]:
         return [()] + [("value",)] * (self.settings.value_updates - 1)  # All losses once, then the value alone.

@@ -11,7 +11,7 @@ import os
 import re
 import types
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -132,13 +132,7 @@ def replaced_by(*keys: str) -> Any:
     return dataclasses.field(metadata={"changes": {"replaced_by": keys}})
 
 
-def fields_of(cls: type) -> Mapping[str, Field]:
-    """Return the declarations of all the settings of a class, by key."""
-    return _fields_of(cls)  # mypy does not accept a class as the argument of a cached function.
-
-
-@functools.cache
-def _fields_of(cls: type) -> Mapping[str, Field]:
+def _read_fields(cls: type) -> Mapping[str, Field]:
     hints, found = typing.get_type_hints(cls), dict[str, Field]()
     for base in reversed(cls.__mro__):
         for name, field in vars(base).get("__dataclass_fields__", {}).items():
@@ -156,6 +150,9 @@ def _fields_of(cls: type) -> Mapping[str, Field]:
                 declared = dataclasses.replace(found.get(name, Field(None)), **changes)
             found[name] = dataclasses.replace(declared, type=hints[name])
     return found
+
+
+fields_of: Callable[[type], Mapping[str, Field]] = functools.cache(_read_fields)  # A class's settings, by key.
 
 
 def keys_with(flags: Flag, *classes: type) -> list[str]:

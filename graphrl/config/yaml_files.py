@@ -120,7 +120,6 @@ def parse_text(text: str | bytes, origin: str, loader: type[_Loader] = _Loader) 
 
 
 def read_file(path: Path, loader: type[_Loader] = _Loader) -> dict[str, Any]:
-    """Return the mapping in a YAML file."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)

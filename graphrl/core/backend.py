@@ -51,7 +51,6 @@ def gpus_hidden_from_eager() -> bool:
 
 
 def _thread_pool_exists() -> bool:
-    """Return whether TensorFlow may already have started its global thread pool."""
     if "tensorflow" not in sys.modules:
         return False
     try:

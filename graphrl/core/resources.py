@@ -23,7 +23,6 @@ def cores() -> int:
 
 
 def require_memory(needed: int, what: str, cure: str) -> None:
-    """Raise an InputError if fewer than `needed` bytes of memory are free."""
     if needed > (available := available_bytes()):
         raise InputError(
             f"{what} needs {format_bytes(needed)}, and {format_bytes(available)} of memory is free. {cure}"

@@ -43,10 +43,6 @@ class Encoder:
         return x
 
 
-class Flat(Encoder):
-    """Passes the flattened leaf straight to the hidden layers."""
-
-
 class _FunctionEncoder(Encoder):
     def __init__(self, settings: AgentSettings, shape: tuple[int, ...], function: Callable[[Any], Any]) -> None:
         super().__init__(settings, shape)
@@ -69,6 +65,23 @@ def is_user_defined(encoder: Encoder) -> bool:
 class _BuiltInCNN(Encoder):
     def __init__(self, settings: AgentSettings, part: ObsPart, name: str) -> None:
         super().__init__(settings, part.shape)
+        layout = None if part.kind == "category" else image_layout(part.shape)
+        side = min(part.shape[layout.index(axis)] for axis in "HW") if layout else 0
+        if name == "auto":
+            name = "nature_cnn" if side >= NATURE_AUTO_SIDE else "small_cnn"
+        needs = {
+            "small_cnn": (side > 0, "an image"),
+            "nature_cnn": (side >= NATURE_MIN_SIDE, f"an image of at least {NATURE_MIN_SIDE} pixels a side"),
+            "conv1d": (part.kind == "real" and len(part.shape) == 2, "a Box of the shape (time, channels)"),
+        }
+        if name not in needs:
+            raise InputError(f"There is no encoder {name!r}. Use auto, flat, {', '.join(needs)} or FILE.py:Name.")
+        is_met, need = needs[name]
+        if not is_met:
+            raise InputError(
+                f"The encoder {name} needs {need}, but {part.name} has the shape {part.shape}. "
+                "Choose another encoder, or set encoders to choose one per key of a Dict observation."
+            )
         self._name, self._is_image = name, part.kind == "image"
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
@@ -96,48 +109,17 @@ def choose(
     by_part = {}
     for part in parts:
         name = str(settings.encoders.get(part.key, settings.encoder))
-        if name == "auto" and part.kind == "image" and image_encoder:
-            by_part[part.name] = image_encoder(settings, part.shape)
+        if name == "flat" or (name == "auto" and part.kind != "image"):
+            encoder = Encoder(settings, part.shape)
+        elif name == "auto" and image_encoder:
+            encoder = image_encoder(settings, part.shape)
+        elif ":" in name and callable(found := references.load(name)):
+            is_class = isinstance(found, type) and issubclass(found, Encoder)
+            encoder = found(settings, part.shape) if is_class else _FunctionEncoder(settings, part.shape, found)
         else:
-            by_part[part.name] = _make(_auto_name(part) if name == "auto" else name, part, settings)
+            encoder = _BuiltInCNN(settings, part, name)
+        by_part[part.name] = encoder
     return by_part
-
-
-def _shorter_side(part: ObsPart) -> int:
-    """Return an image's shorter side, or 0 if the part cannot be read as an image."""
-    layout = None if part.kind == "category" else image_layout(part.shape)
-    return min(part.shape[layout.index(axis)] for axis in "HW") if layout else 0
-
-
-def _auto_name(part: ObsPart) -> str:
-    if part.kind != "image":
-        return "flat"
-    return "nature_cnn" if _shorter_side(part) >= NATURE_AUTO_SIDE else "small_cnn"
-
-
-def _make(name: str, part: ObsPart, settings: AgentSettings) -> Encoder:
-    if name == "flat":
-        return Flat(settings, part.shape)
-    side = _shorter_side(part)
-    requirements = {
-        "small_cnn": (side > 0, "an image"),
-        "nature_cnn": (side >= NATURE_MIN_SIDE, f"an image of at least {NATURE_MIN_SIDE} pixels a side"),
-        "conv1d": (part.kind == "real" and len(part.shape) == 2, "a Box of the shape (time, channels)"),
-    }
-    if name not in requirements:
-        if ":" not in name or not callable(found := references.load(name)):
-            raise InputError(
-                f"There is no encoder {name!r}. Use auto, flat, {', '.join(requirements)} or FILE.py:Name."
-            )
-        is_class = isinstance(found, type) and issubclass(found, Encoder)
-        return found(settings, part.shape) if is_class else _FunctionEncoder(settings, part.shape, found)
-    is_met, requirement = requirements[name]
-    if not is_met:
-        raise InputError(
-            f"The encoder {name} needs {requirement}, but {part.name} has the shape {part.shape}. "
-            "Choose another encoder, or set encoders to choose one per key of a Dict observation."
-        )
-    return _BuiltInCNN(settings, part, name)
 
 
 def convolutions(

@@ -24,10 +24,6 @@ class FrameModel(Trainable[S]):
     learns_from = "frames"
 
     @property
-    def has_convolutions(self) -> bool:
-        return True
-
-    @property
     def max_gap(self) -> int:
         """The largest number of steps between the two frames of a pair; 0 if the model does not use the second."""
         return 0

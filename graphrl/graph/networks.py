@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from graphrl.config.settings import AgentSettings
 from graphrl.config.training import ReplaySettings
 from graphrl.core.backend import tf
-from graphrl.core.errors import InputError
-from graphrl.core.specs import Arrays, safe_name
 from graphrl.graph import context, encoders, layers
 from graphrl.graph.initializers import HIDDEN_GAIN
 from graphrl.graph.observations import Obs
@@ -25,51 +23,26 @@ class Networks:
     """
 
     def __init__(self, settings: AgentSettings, by_part: dict[str, encoders.Encoder]) -> None:
-        self._settings, self._encoders = settings, by_part
+        self._settings, self.encoders = settings, by_part
         self.noisy_layers, self._noisy_sigma = 0, 0.0
         if isinstance(settings, ReplaySettings) and settings.noisy_layers:
             self.noisy_layers, self._noisy_sigma = settings.noisy_layers, settings.noisy_sigma
-        self._built_noisy = self._built_training = self._encoded_training = False
-
-    @property
-    def all_flat(self) -> bool:
-        """Whether every part of the observation goes straight to the hidden layers."""
-        return all(isinstance(encoder, encoders.Flat) for encoder in self._encoders.values())
-
-    @property
-    def has_users_code(self) -> bool:
-        return any(map(encoders.is_user_defined, self._encoders.values()))
-
-    @property
-    def training_flag_unused(self) -> bool:
-        """Whether an encoder takes `training` but was never passed True. Valid once the losses are built."""
-        return not self._encoded_training and any(map(encoders.training_argument, self._encoders.values()))
-
-    def check_settings_used(self) -> None:
-        """Raise if noisy layers or batch norm are on, but no network used them. Call it once the losses are built."""
-        s = self._settings
-        if self.noisy_layers and not self._built_noisy:
-            raise InputError(f"noisy_layers has no effect: {s.algo} never passes noisy=True to nets. Remove it.")
-        if s.norm == "batch" and not self._built_training:
-            raise InputError(f"Batch norm has no effect: {s.algo} never passes training=True to nets. Use layer norm.")
+        # Whether any call so far has passed `noisy` or `training`. Without one, some settings have no effect.
+        self.built_noisy = self.built_training = self.encoded_training = False
 
     def freeze(self, obs: Obs) -> Obs:
         """Apply the encoders' frozen stages. Algorithms receive the result as `obs`."""
         frozen = {}
         for name, part in obs.items():
             with scope(f"{FROZEN}/{name}", trainable=False), context.network_call(False):
-                frozen[name] = self._encoders[name].frozen(part)
+                frozen[name] = self.encoders[name].frozen(part)
         return frozen
-
-    def frozen_weights(self) -> dict[str, Arrays]:
-        """Return the weights of the encoders' frozen stages, by scope."""
-        return {safe_name(f"{FROZEN}/{name}"): encoder.frozen_weights() for name, encoder in self._encoders.items()}
 
     def encode(self, obs: Obs, *, training: bool | None = None) -> tf.Tensor:
         """Encode each part of the observation, and concatenate the features to [B, F]."""
         features = []
-        self._encoded_training |= bool(training)
-        for name, encoder in self._encoders.items():
+        self.encoded_training |= bool(training)
+        for name, encoder in self.encoders.items():
             flag = encoders.training_argument(encoder)
             options = {flag: bool(training)} if flag else {}
             with scope(f"encoder/{name}"), context.network_call(training):
@@ -93,15 +66,14 @@ class Networks:
         """
         s = self._settings
         sizes = s.hidden_sizes if sizes is None else sizes
-        self._built_training |= training
+        initializer = initializer or s.initializer
+        self.built_training |= training
         for i, size in enumerate(sizes):
             sigma = self._sigma(noisy and len(sizes) - i <= self.noisy_layers)
             x = tf.cast(x, s.precision)
             if 0 < i <= len(extra_inputs) and extra_inputs[i - 1] is not None:
                 x = tf.concat([x, tf.cast(extra_inputs[i - 1], s.precision)], axis=1)
-            x = layers.dense(
-                f"hidden_{i}", x, size, initializer=initializer or s.initializer, gain=HIDDEN_GAIN, sigma=sigma
-            )
+            x = layers.dense(f"hidden_{i}", x, size, initializer=initializer, gain=HIDDEN_GAIN, sigma=sigma)
             if s.norm in ("layer", "layer_tf1"):
                 epsilon = layers.NORM_EPSILON if s.norm == "layer" else layers.TF1_LAYER_NORM_EPSILON
                 x = layers.layer_norm(f"norm_{i}", tf.cast(x, tf.float32), epsilon)
@@ -121,5 +93,5 @@ class Networks:
         return layers.dense(name, x, size, initializer=initializer, gain=gain, sigma=self._sigma(noisy))
 
     def _sigma(self, noisy: bool) -> float:
-        self._built_noisy |= noisy
+        self.built_noisy |= noisy
         return self._noisy_sigma if noisy else 0

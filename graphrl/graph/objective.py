@@ -87,9 +87,9 @@ class Trainable(ABC, Generic[S]):
         return None
 
     @property
-    @abstractmethod
     def has_convolutions(self) -> bool:
         """Whether the networks have convolutions, or a user's encoder, whose cost is unknown."""
+        return True
 
     @property
     def has_users_code(self) -> bool:
@@ -97,7 +97,7 @@ class Trainable(ABC, Generic[S]):
 
     def prepare_obs(self, raw: Tensors, prefix: str = "") -> observations.Obs:
         """Convert the raw parts of an observation to network inputs."""
-        return observations.prepare(raw, self.specs.obs, normalize=False, prefix=prefix)
+        return {part.name: observations.prepare(raw[prefix + part.name], part) for part in self.specs.obs}
 
     def prepare_batch(self, columns: Tensors) -> Batch:
         """Convert raw columns to the `Batch` that `objective` receives."""

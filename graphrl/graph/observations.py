@@ -22,18 +22,8 @@ def normalizer_variables(name: str, shape: Sequence[int]) -> tuple[tf.Variable, 
         return variable("mean", shape, 0.0, trainable=False), variable("std", shape, 1.0, trainable=False)
 
 
-def prepare(
-    raw: dict[str, tf.Tensor],
-    parts: Sequence[ObsPart],
-    *,
-    normalize: bool,
-    limit: float | None = None,
-    prefix: str = "",
-) -> Obs:
-    return {part.name: _prepare_part(raw[prefix + part.name], part, normalize, limit) for part in parts}
-
-
-def _prepare_part(x: tf.Tensor, part: ObsPart, normalize: bool, limit: float | None) -> tf.Tensor:
+def prepare(x: tf.Tensor, part: ObsPart, normalize: bool = False, limit: float | None = None) -> tf.Tensor:
+    """Convert a batch of one raw part to a network's input. `normalize` and `limit` apply only to real values."""
     if part.kind == "category":
         indices = tf.reshape(x, [-1, len(part.sizes)]) - part.starts
         entries = tf.unstack(tf.cast(indices, tf.int32), axis=1)  # TFLite cannot unstack int64.

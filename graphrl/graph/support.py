@@ -56,8 +56,6 @@ def project(returns: tf.Tensor, probs: tf.Tensor, v_min: float, v_max: float) ->
     lower = tf.minimum(tf.floor(position), count - 2)
     upper_mass = probs * (position - lower)
     lower_index = tf.cast(lower, tf.int32) + count * tf.range(rows)[:, None]
-    masses, indices = (
-        tf.concat([probs - upper_mass, upper_mass], axis=1),
-        tf.concat([lower_index, lower_index + 1], axis=1),
-    )
+    masses = tf.concat([probs - upper_mass, upper_mass], axis=1)
+    indices = tf.concat([lower_index, lower_index + 1], axis=1)
     return tf.reshape(tf.math.unsorted_segment_sum(masses, indices, rows * count), [-1, count])

@@ -106,9 +106,8 @@ def unflatten(flat: tf.Tensor, like: Sequence[tf.Variable]) -> list[tf.Tensor]:
 
 
 def assign_flat(flat: tf.Tensor, variables: Sequence[tf.Variable]) -> list[tf.Operation]:
-    return [
-        var.assign(piece, read_value=False) for var, piece in zip(variables, unflatten(flat, variables), strict=True)
-    ]
+    pieces = unflatten(flat, variables)
+    return [var.assign(piece, read_value=False) for var, piece in zip(variables, pieces, strict=True)]
 
 
 def target_pairs() -> list[tuple[tf.Variable, tf.Variable]]:

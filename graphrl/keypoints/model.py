@@ -1,15 +1,20 @@
-"""The base class and layers that Transporter and PermaKey share."""
+"""The settings, base class and layers that Transporter and PermaKey share."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
+from graphrl.config.fields import default, setting
+from graphrl.config.settings import Initializer
+from graphrl.config.training import FrameSettings
 from graphrl.core.backend import tf
+from graphrl.core.schedules import Schedule
 from graphrl.core.specs import Arrays, image_axes
 from graphrl.graph import layers
 from graphrl.graph.frame_model import FrameModel
@@ -18,13 +23,33 @@ from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope, variable
 from graphrl.keypoints import picture
 from graphrl.keypoints.geometry import blurred_softmax, cell_centres, heatmaps, soft_argmax
-from graphrl.keypoints.settings import KeypointSettings
 
-S = TypeVar("S", bound=KeypointSettings)
 Stack = Sequence[tuple[int, int, int]]  # Each convolution's filters, window and stride.
 
 BACKGROUND = "main/background"
 UPSAMPLE = 0  # A special stride: upsample the layer's input by 2, then convolve with stride 1.
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeypointSettings(FrameSettings):
+    """The settings of keypoint models, whose step counts are updates."""
+
+    total_timesteps: int = default(3000)
+    learning_rate: Schedule = default([[0, 2e-3], ["50%", 2e-3], ["100%", 1e-4]])
+    initializer: Initializer = default("kaiming")
+    log_freq: int = default(100)
+    num_keypoints: int = setting(8, "The number of keypoints per frame.", at_least=1)
+    heatmap_std: float = setting(0.12, "The std of a keypoint's heatmap, in coordinates from -1 to 1.", above=0)
+    soft_heatmaps: Schedule = setting(
+        0, "The weight of the blurred softmax, which has a gradient everywhere, in the training heatmaps.",
+        at_least=0, at_most=1,
+    )  # fmt: skip
+    subtract_background: bool = setting(False, "Subtract the median frame from the networks' input.")
+    networks: Literal["small", "paper"] = setting("small", "Small networks for a CPU, or the papers' with batch norm.")
+    channels: int = setting(16, "The number of convolution filters.", at_least=2, needs=("networks", "small"))
+
+
+S = TypeVar("S", bound=KeypointSettings)
 
 
 class Detection(NamedTuple):
@@ -84,8 +109,8 @@ class KeypointModel(FrameModel[S]):
             return hard
         return hard + batch.soft_heatmaps * (blurred_softmax(maps, std) - hard)
 
-    def conv(self, name: str, x: tf.Tensor, filters: int, side: int, stride: int = 1) -> tf.Tensor:
-        return layers.conv2d(name, x, filters, (side, side), stride, initializer=self.settings.initializer)
+    def conv(self, name: str, x: tf.Tensor, size: int, side: int, stride: int = 1, padding: str = "SAME") -> tf.Tensor:
+        return layers.conv2d(name, x, size, (side, side), stride, padding, initializer=self.settings.initializer)
 
     def conv_stack(self, x: tf.Tensor, stack: Stack, training: bool) -> list[tf.Tensor]:
         """Build the papers' blocks of convolution, batch norm and ReLU, and return each block's output."""

@@ -16,8 +16,7 @@ from graphrl.graph.encoders import flatten
 from graphrl.graph.initializers import HIDDEN_GAIN, kernel_and_bias
 from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.variables import scope, variable
-from graphrl.keypoints.model import UPSAMPLE, Detection, KeypointModel, squared_error, upsample
-from graphrl.keypoints.settings import KeypointSettings
+from graphrl.keypoints.model import UPSAMPLE, Detection, KeypointModel, KeypointSettings, squared_error, upsample
 
 PIXEL_VARIANCE = 0.01  # The VAE's likelihood variance. At 1, the KL term would outweigh a small object.
 INITIAL_LOG_STD = -4  # At 0, noise would drown the untrained latent, and the decoder would learn to ignore it.
@@ -52,10 +51,7 @@ class PermaKey(KeypointModel[PermaKeySettings]):
             for i, (filters, side, stride) in enumerate([(width // 2, 4, 2), (width // 2, 3, 1), (width, 4, 2)]):
                 # Zero padding would make the frame's edge look like an object.
                 x = _pad(maps[-1], 1, 1 + maps[-1].shape[1] % stride, 1, 1 + maps[-1].shape[2] % stride)
-                x = layers.conv2d(
-                    f"conv_{i}", x, filters, (side, side), stride, "VALID", initializer=self.settings.initializer
-                )
-                maps.append(tf.nn.leaky_relu(x))
+                maps.append(tf.nn.leaky_relu(self.conv(f"conv_{i}", x, filters, side, stride, "VALID")))
         return maps[1:]
 
     def prediction_errors(self, maps: list[tf.Tensor], training: bool) -> tf.Tensor:
@@ -101,16 +97,13 @@ class PermaKey(KeypointModel[PermaKeySettings]):
         reconstruction = tf.reduce_sum(heatmap, 3, keepdims=True)
         if s.keypoint_loss == "decoded":
             with scope("main/keypoints/decoder"):
-                reconstruction = self.conv(
-                    "maps", tf.nn.relu(self.conv("conv", reconstruction, s.channels, 1)), count, 1
-                )
+                hidden = tf.nn.relu(self.conv("conv", reconstruction, s.channels, 1))
+                reconstruction = self.conv("maps", hidden, count, 1)
         return squared_error(reconstruction, error_maps)
 
     def adapt_weights(self, loaded: Arrays, current: Arrays) -> Arrays:
-        kept = {
-            name: x for name, x in loaded.items() if name in current or not name.startswith("main/keypoints/decoder/")
-        }
-        return super().adapt_weights(kept, current)
+        unused = {name for name in loaded if name.startswith("main/keypoints/decoder/") and name not in current}
+        return super().adapt_weights({name: x for name, x in loaded.items() if name not in unused}, current)
 
     def objective(self, batch: Batch) -> Objective:
         s, frame = self.settings, self.foreground(batch.obs["obs"])

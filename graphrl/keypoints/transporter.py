@@ -9,8 +9,7 @@ from graphrl.config.fields import setting
 from graphrl.core.backend import tf
 from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.variables import scope
-from graphrl.keypoints.model import UPSAMPLE, Detection, KeypointModel, squared_error
-from graphrl.keypoints.settings import KeypointSettings
+from graphrl.keypoints.model import UPSAMPLE, Detection, KeypointModel, KeypointSettings, squared_error
 
 # The encoder of the authors' code. It does not fix the decoder's width, so that comes from PermaKey's baseline.
 ENCODER = (16, 7, 1), (16, 3, 1), (32, 3, 2), (32, 3, 1)

@@ -48,7 +48,6 @@ class RunFolder:
 
     @classmethod
     def open(cls, path: PathLike) -> RunFolder:
-        """Return an existing run's folder, or raise if `path` is not one."""
         folder = cls(path)
         if not folder.config.is_file():
             raise InputError(
@@ -89,20 +88,14 @@ class RunFolder:
         if names - (_STARTUP_LEFTOVERS if _LOCK in names else set()):
             raise InputError(f"{self.path} is not empty. Pick another --out.")
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Lock the folder against other processes. The OS releases the lock if this process crashes."""
-        lock = filelock.FileLock(self.path / _LOCK, timeout=0)
+    def locked(self) -> contextlib.AbstractContextManager[object]:
+        """Lock the folder against other processes, for a `with` block. The OS releases the lock after a crash."""
         try:
-            lock.acquire()
+            return filelock.FileLock(self.path / _LOCK).acquire(timeout=0)
         except filelock.Timeout:
             raise InputError(f"Another process is running in {self.path}. Stop it, or wait until it ends.") from None
         except OSError as error:
             raise InputError(f"Cannot write in {self.path}: {error.strerror}. Use a writable folder.") from None
-        try:
-            yield
-        finally:
-            lock.release()
 
     def initialize(self, settings: Settings, environment: dict[str, Any], **more: Any) -> None:
         """Write all that a resume from step 0 needs. The config comes last, because it marks the folder as a run."""
@@ -204,9 +197,8 @@ def _sha256(path: Path) -> str:
 
 def folder_name(settings: Settings) -> str:
     """Return ALGO-ENV, in characters that are safe in a file name."""
-    return "-".join(
-        re.sub(r"[^\w.-]+", "_", name.rpartition(":")[2]).strip("_") for name in (settings.algo, settings.env)
-    )
+    names = (name.rpartition(":")[2] for name in (settings.algo, settings.env))
+    return "-".join(re.sub(r"[^\w.-]+", "_", name).strip("_") for name in names)
 
 
 def _create_default_folder(settings: Settings) -> Path:

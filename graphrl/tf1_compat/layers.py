@@ -1,10 +1,8 @@
 """The functions of `tf.layers`, which Keras 3 removed, with TensorFlow 1's arguments, defaults and variable names."""
 
-import contextlib
 import math
 import os
 import sys
-from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
@@ -132,11 +130,9 @@ def batch_normalization(
         return x * tf.reshape(factor, broadcast_shape) + tf.reshape(beta - mean * factor, broadcast_shape)
 
 
-@contextlib.contextmanager
-def _scope(name: Any, default: str, reuse: Any) -> Iterator[None]:
+def _scope(name: Any, default: str, reuse: Any) -> Any:
     """Number an unnamed layer's scope. As in TensorFlow 1, one with `reuse` gets the first layer's name."""
-    with tf.variable_scope(name or (default if reuse else None), default, reuse=reuse or None):
-        yield
+    return tf.variable_scope(name or (default if reuse else None), default, reuse=reuse or None)
 
 
 def _weight(

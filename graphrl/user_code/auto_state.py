@@ -35,9 +35,8 @@ class AutoState(Stateful):
 
     def __init__(self, part: Stateful, rng: np.random.Generator | None = None, fixed: Collection[str] = ()) -> None:
         self._part, self._rng, self._untracked = part, rng, {*fixed, *part.state_keys.values()}
-        self._saves_itself = (
-            type(part).get_state is not Stateful.get_state and type(part).set_state is not Stateful.set_state
-        )
+        cls = type(part)
+        self._saves_itself = cls.get_state is not Stateful.get_state and cls.set_state is not Stateful.set_state
         self._initial = {name: (value, self._fingerprint(value)) for name, value in self._attributes().items()}
         self.warnings: list[str] = []
 
@@ -80,9 +79,8 @@ class AutoState(Stateful):
         classes = [cls for cls in type(self._part).__mro__ if not cls.__module__.startswith("graphrl.")]
         shared = {name: value for cls in classes for name, value in vars(cls).items() if not name.startswith("__")}
         shared = {name: value for name, value in shared.items() if isinstance(value, _DATA_TYPES)}
-        return {
-            name: value for name, value in (shared | _own_attributes(self._part)).items() if name not in self._untracked
-        }
+        attributes = shared | _own_attributes(self._part)
+        return {name: value for name, value in attributes.items() if name not in self._untracked}
 
     def _fingerprint(self, value: Any) -> bytes | None:
         """Return a hash that detects changes, or None if the value cannot be pickled. The pickle is never stored."""
@@ -103,9 +101,8 @@ class AutoState(Stateful):
     def _encode(self, value: Any) -> tuple[str, Any]:
         """Return a type tag and content that a checkpoint can hold. Raise TypeError for other types and subclasses."""
         kind = type(value)
-        if kind in _SCALAR_TYPES or (
-            (kind is np.ndarray or isinstance(value, np.generic)) and not value.dtype.hasobject
-        ):
+        is_numpy = kind is np.ndarray or isinstance(value, np.generic)
+        if kind in _SCALAR_TYPES or (is_numpy and not value.dtype.hasobject):
             return "plain", value
         if kind in (list, tuple):
             return kind.__name__, [self._encode(item) for item in value]
@@ -128,18 +125,13 @@ class AutoState(Stateful):
             case "lent":
                 return self._rng
             case "Generator" | "RandomState":
-                bits = _BIT_GENERATORS[content["bit_generator"]]()
-                bits.state = {key: value for key, value in content.items() if "gauss" not in key}
-                if kind == "Generator":
-                    return np.random.Generator(bits)
-                legacy = np.random.RandomState(bits)
-                legacy.set_state(content)
-                return legacy
+                generator = getattr(np.random, kind)(_BIT_GENERATORS[content["bit_generator"]]())
             case "Random":
                 generator = random.Random()
-                generator.setstate(content)
-                return generator
-        return np.array(content) if isinstance(content, np.ndarray) else content
+            case _:
+                return np.array(content) if isinstance(content, np.ndarray) else content
+        global_rngs.set_generator_state(generator, content)
+        return generator
 
 
 def _own_attributes(part: object) -> dict[str, Any]:

@@ -67,11 +67,9 @@ class _ModuleBuilder:
 
     def __init__(self) -> None:
         self._main = vars(sys.modules["__main__"])
-        cells = self._main.get("_ih") or [
-            _read_source(self._main.get("__file__", ""))
-        ]  # IPython keeps its inputs there.
+        cells = self._main.get("_ih") or [_read_source(self._main.get("__file__", ""))]  # `_ih` is IPython's history.
         self._nodes = [node for cell in cells for node in _top_level(cell)]
-        self._imports = [ast.unparse(node) for node in self._nodes if _is_future(node)]
+        self._imports = [ast.unparse(node) for node in self._nodes if getattr(node, "module", "") == "__future__"]
         self._definitions: list[str] = []
         self.values: dict[str, Any] = {}
         self.imported: set[str] = set()
@@ -148,10 +146,6 @@ def _top_level(text: str) -> list[ast.stmt]:
         return []
 
 
-def _is_future(node: ast.stmt) -> bool:
-    return isinstance(node, ast.ImportFrom) and node.module == "__future__"
-
-
 def _bound_by(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
 
@@ -192,9 +186,8 @@ def _matches(live: Any, copy: Any) -> bool:
     if type(live) is not type(copy):
         return type(live).__module__ == "__main__"  # The instance's class is compared separately.
     if isinstance(live, staticmethod | classmethod | property | functools.cached_property):
-        return _matches(
-            *([getattr(x, name, None) for name in ("__func__", "fget", "fset", "func")] for x in (live, copy))
-        )
+        wrapped = ("__func__", "fget", "fset", "func")
+        return all(_matches(getattr(live, name, None), getattr(copy, name, None)) for name in wrapped)
     if isinstance(live, FunctionType):
         return _matches(*((f.__code__, f.__defaults__, f.__kwdefaults__) for f in (live, copy)))
     if isinstance(live, CodeType):

@@ -135,7 +135,6 @@ def _link_missing(origin: Path, folder: Path) -> None:
 
 
 def _loaded_from(folder: Path) -> Iterator[Path]:
-    """Yield the files of the loaded modules that were imported from the folder."""
     for name, module in list(sys.modules.items()):
         file = str(getattr(module, "__dict__", {}).get("__file__"))
         if not file.startswith(str(folder)):  # TensorFlow alone has thousands of modules, and Path is slow.
