@@ -27,6 +27,10 @@ from graphrl.extend import (
 )
 
 
+def doubled_in_training(x, training):
+    return 2 * x if training else x
+
+
 class Echo:
     """Adds an extra that is ten times the observation, and logs how far the batch's copy is from that."""
 

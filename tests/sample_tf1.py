@@ -127,6 +127,10 @@ def batch_norm_by_hand(x, is_training):
     return tf.cond(tf.constant(is_training), from_batch, lambda: x - mean)
 
 
+def normalized_and_regularized(x, training=False):
+    return regularizer_argument(batch_norm(x, training))
+
+
 def typical_network(x, training=False):
     x = tf.layers.dense(x, 32, kernel_regularizer=lambda w: 1e-4 * tf.nn.l2_loss(w))
     x = tf.nn.relu(tf.layers.batch_normalization(x, momentum=0.9, training=training))

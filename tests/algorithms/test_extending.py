@@ -50,13 +50,13 @@ def define(monkeypatch):
         ("EchoDQN", WORKERS | {"block_steps": 8, "prioritized": True}),
         ("EchoDRQN", {"lstm_size": 2, "burn_in": 1, "sequence_length": 2, "n_step": 1}),
         support.thorough("EchoA2C", {}),
-        ("EchoA2C", WORKERS | {"lstm_size": 2, "sequence_length": 2}),
+        ("EchoA2C", WORKERS | {"lstm_size": 2, "sequence_length": 2, "shared_network": True}),
     ],
     ids=str,
 )
 def test_extras_reach_the_batch_with_their_own_step(name, settings):
     """With a replay buffer, most of these steps are random ones."""
-    loop = support.advance(build_loop(name, discrete, **settings), 64)
+    loop = support.advance(build_loop(name, discrete, optimizer="sgd", **settings), 64)
     report = loop.report()
     assert report["miss"] == 0 and 10 < report["echo"] < 20
     if name != "EchoA2C":
@@ -125,7 +125,8 @@ def test_each_loss_can_have_its_own_optimizer():
 
 
 @pytest.mark.parametrize("algo", SUITE)
-def test_a_built_in_algorithm_takes_user_defined_networks(algo, define, own_graphs):
+def test_a_built_in_algorithm_takes_user_defined_networks(algo, define, own_graphs, monkeypatch):
+    monkeypatch.setattr(extend.Optimizer, "slots", lambda *_: [])  # Nothing is trained.
     trained = set()
 
     class Mine(getattr(extend, algo.upper())):
@@ -262,6 +263,29 @@ def test_a_mistake_is_named_and_leaves_no_folder(cls, settings, message, define)
     with pytest.raises(InputError, match=message):
         support.train(define(cls), "CartPole-v1", out="run", hidden_sizes=[], **settings)
     assert not Path("run").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "message"),
+    [({"noisy_layers": 1}, {"noisy": True}, "noisy_layers"), ({"norm": "batch"}, {"training": True}, "Batch norm")],
+)
+def test_a_setting_has_no_effect_until_a_network_passes_its_argument(settings, options, message):
+    model = support.model("dqn", "CartPole-v1", **settings)
+    with model.building(), model.forward_pass().active():
+        model.algorithm.nets.hidden(extend.tf.zeros([2, 4]))
+        with pytest.raises(InputError, match=f"{message} has no effect"):
+            model.algorithm.refuse_unused_settings()
+        with extend.scope("other"):
+            model.algorithm.nets.hidden(extend.tf.zeros([2, 4]), **options)
+    model.algorithm.refuse_unused_settings()
+
+
+def test_an_encoder_that_is_never_told_that_it_trains_gets_a_warning():
+    algorithm = support.model("dqn", "CartPole-v1", encoder="sample_algorithms:doubled_in_training").algorithm
+    algorithm.nets.encode({"obs": extend.tf.zeros([2, 4])}, training=False)
+    assert "never passes training=True" in algorithm.building_warnings()[0] and algorithm.has_convolutions
+    assert algorithm.nets.encode({"obs": extend.tf.ones([1, 1])}, training=True) == 2
+    assert not algorithm.building_warnings() and not support.model("dqn", "CartPole-v1").algorithm.has_convolutions
 
 
 def test_a_built_in_class_is_stored_by_its_name():

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import graphrl
 from graphrl import InputError
+from graphrl.runtime.actor import Actor
 
 import support
 from sample_envs import Counter, Sampled
@@ -87,9 +88,11 @@ def test_the_gaussian(bench):
 
 
 def test_categorical_draws_have_their_probabilities():
-    loop = support.plan("ppo", lambda: Sampled(spaces.Box(0, 1), spaces.MultiDiscrete([2, 3]))).build_loop()
-    loop.model.write({"main/policy/output/bias": np.log([0.9, 0.1, 0.2, 0.3, 0.5])})
-    drawn = loop.actor.explore({"obs": np.zeros((20_000, 1), np.float32), "key": np.array([1, 2])})
+    model = support.model("ppo", lambda: Sampled(spaces.Box(0, 1), spaces.MultiDiscrete([2, 3])), hidden_sizes=[])
+    actor = Actor(model)
+    model.start()
+    model.write({"main/policy/output/bias": np.log([0.9, 0.1, 0.2, 0.3, 0.5])})
+    drawn = actor.explore({"obs": np.zeros((20_000, 1), np.float32), "key": np.array([1, 2])})
     joint, (first, second) = np.outer([0.9, 0.1], [0.2, 0.3, 0.5]), drawn["sample"].T
     assert_allclose(np.bincount(3 * first + second) / 20_000, joint.ravel(), atol=0.01)
     assert_allclose(np.exp(drawn["log_prob"]), joint[first, second], rtol=1e-5)
@@ -100,10 +103,11 @@ def test_it_learns_and_exports_in_each_action_space(actions):
     settings = {
         "env_kwargs": {"actions": actions},
         "total_timesteps": 4000 if actions == "Box" else 1000,
+        **({"shared_network": True} if actions == "Box" else {"hidden_sizes": []}),
         "num_envs": 4,
         "learning_rate": 1e-2,
     }
-    run = support.train("ppo", "graphrl/MatchSign-v0", eval_episodes=20, shared_network=True, **settings)
+    run = support.train("ppo", "graphrl/MatchSign-v0", eval_episodes=20, **settings)
     assert run.eval_return_mean > (0.5 if actions == "Box" else 0.99)
     assert graphrl.export(run, "out").is_dir()
 
@@ -111,9 +115,9 @@ def test_it_learns_and_exports_in_each_action_space(actions):
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
-        ("Pendulum-v1", {}),
-        ("CartPole-v1", LSTM | {"norm": "layer"}),
-        ("Pendulum-v1", LSTM | {"shared_network": True}),
+        ("Pendulum-v1", {"norm": "layer"}),
+        ("CartPole-v1", LSTM | {"hidden_sizes": []}),
+        ("Pendulum-v1", LSTM | {"hidden_sizes": [], "shared_network": True}),
         support.thorough("CartPole-v1", {}),
         support.thorough("Pendulum-v1", LSTM | {"norm": "layer"}),
         support.thorough("CartPole-v1", LSTM | {"shared_network": True}),
@@ -144,7 +148,8 @@ def test_predict_carries_the_memory_until_an_episode_starts():
 
 @pytest.mark.parametrize("path", ["plain", "xla"])
 def test_a_last_minibatch_of_one_sample_gives_no_nan(path):
-    run = support.train("ppo", hidden_sizes=[], rollout_steps=33, num_envs=1, total_timesteps=66, learner_path=path)
+    settings = {"hidden_sizes": [], "optimizer": "sgd", "rollout_steps": 33, "num_envs": 1, "total_timesteps": 66}
+    run = support.train("ppo", learner_path=path, **settings)
     assert run.updates == 2 * 2 * 3
 
 
@@ -158,7 +163,8 @@ def test_the_kl_stop_skips_epochs():
 
 def test_extra_value_updates_leave_the_policy_alone():
     def trained(**settings):
-        with after_one_rollout("Pendulum-v1", max_grad_norm=None, policy_learning_rate=0.01, **settings) as loop:
+        settings |= {"hidden_sizes": [], "max_grad_norm": None, "policy_learning_rate": 0.01}
+        with after_one_rollout("Pendulum-v1", **settings) as loop:
             return loop.learner.updates, loop.model.read("main/policy"), loop.model.read("main/value")
 
     once, thrice = trained(), trained(value_updates=3)
@@ -168,9 +174,7 @@ def test_extra_value_updates_leave_the_policy_alone():
 
 
 def test_it_logs_episode_and_update_statistics():
-    row = support.rows(
-        support.train("ppo", "graphrl/TwoStates-v0", total_timesteps=200, learning_rate=0.01), "progress"
-    )[-1]
+    row = support.rows(support.train("ppo", "graphrl/TwoStates-v0", hidden_sizes=[]), "progress")[-1]
     assert (row["episode_return_mean"], row["episode_return_std"], row["episode_length_mean"]) == ("4", "0", "5")
     assert all(
         math.isfinite(float(row[name])) for name in ("entropy", "approx_kl", "clip_fraction", "explained_variance")

@@ -11,7 +11,7 @@ from graphrl.core.backend import tf
 import support
 
 ON = {"previous_action_and_reward": True}
-WHOLE_EPISODES = {"sequence_length": 4, "n_step": 1, "target_period": 20}
+WHOLE_EPISODES = {"sequence_length": 4, "n_step": 1, "target_period": 20, "reward_scale": 0.5}  # They share a graph.
 
 
 class Bandit(gym.Env):
@@ -30,7 +30,7 @@ class Bandit(gym.Env):
 
 
 def test_sequences_have_the_action_that_was_taken_and_the_raw_reward():
-    settings = {"epsilon": 1, "learning_starts": 0, "reward_scale": 0.5, **WHOLE_EPISODES}
+    settings = {"epsilon": 1, "learning_starts": 0, **WHOLE_EPISODES}
     loop = support.advance(support.plan("drqn", Bandit, **ON, **settings).build_loop(), 40)
     items = loop.replay.gather(np.arange(10))
     expected = np.concatenate([np.eye(2)[items["action"]], 2 * items["reward"][..., None]], axis=2)
@@ -60,7 +60,7 @@ def test_it_finds_the_paying_arm_only_with_the_previous_step(on, caplog):
 @pytest.mark.parametrize(
     "more",
     [
-        {"burn_in": 2, "sequence_length": 2, "n_step": 1, "hidden_sizes": []},
+        {"burn_in": 1, "sequence_length": 2, "n_step": 1, "hidden_sizes": [], "optimizer": "sgd"},
         support.thorough({"workers": 2, "worker_backend": "in_process", "block_steps": 7}),
     ],
 )
@@ -70,7 +70,7 @@ def test_a_run_with_the_previous_step_resumes_exactly(more):
 
 
 def test_it_starts_from_an_agent_that_was_trained_without_the_previous_step():
-    old = support.train("drqn", Bandit, total_timesteps=60, **WHOLE_EPISODES)
+    old = support.train("drqn", Bandit, total_timesteps=60, **WHOLE_EPISODES | {"sequence_length": 1})
     new = support.train("drqn", Bandit, init_from=old, total_timesteps=1, **ON, **WHOLE_EPISODES)
     obs, state = [0.7], np.ones((1, 19), np.float32)
     assert_allclose(

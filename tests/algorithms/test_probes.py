@@ -62,13 +62,14 @@ def test_sacs_value_network_learns_the_values():
 
 @pytest.mark.parametrize("algo", support.first(["d4pg", "c51"], SUITE))
 def test_the_policy_finds_both_ends_of_the_action_space(algo):
+    steps = 600 if algo in ("d4pg", "c51") else 900
     settings = support.known(
-        algo, {"v_min": -2, "v_max": 2, "learning_rate": 5e-3, "total_timesteps": 900, "learning_starts": 300}
+        algo, {"v_min": -2, "v_max": 2, "learning_rate": 5e-3, "total_timesteps": steps, "learning_starts": 300}
     )
     policy = learned(algo, "graphrl/MatchSign-v0", **settings)
     probe = gym.make("graphrl/MatchSign-v0", actions=SUITE[algo].actions).unwrapped
-    leans = [probe.action_position(action) for action in policy.predict([[-1], [1]])[0]]
-    assert_allclose(leans, [-1, 1], atol=0.4 if algo == "sac" else 0.05)  # SAC keeps its entropy.
+    positions = [probe.action_position(action) for action in policy.predict([[-1], [1]])[0]]
+    assert_allclose(positions, [-1, 1], atol=0.4 if algo == "sac" else 0.05)  # SAC keeps its entropy.
 
 
 @pytest.mark.thorough

@@ -112,7 +112,9 @@ def test_percentages_stretch_with_the_total():
     assert [rate(step) for step in (0, 100, 300, 500, 750, 1000, 5000)] == [1, 1, 2, 3, 1.5, 0, 0]
 
 
-scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
+# Latin-1 and the characters that YAML treats specially. For all of Unicode, hypothesis first builds a large table.
+ALPHABET = "".join(map(chr, range(256))) + "\u2028\u2029\ufeff\ufffe\u0663\U0001f600"
+scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(ALPHABET)
 tricky = st.sampled_from(["1e3", "no", "None", "010", "1:30", "2020-01-01", "<<", "="])
 
 

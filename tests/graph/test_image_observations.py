@@ -33,14 +33,16 @@ MIXED = spaces.Dict({"camera": image(12, 12, 3), "signal": spaces.Box(-1, 1, (9,
 
 
 def test_the_nature_network_has_its_published_size():
-    loop = support.plan("dqn", lambda: Sampled(image(4, 84, 84), spaces.Discrete(4)), hidden_sizes=[]).build_loop()
-    count = loop.model.weight_count
+    model = support.model("dqn", lambda: Sampled(image(4, 84, 84), spaces.Discrete(4)), hidden_sizes=[])
+    with model.building(), model.forward_pass().active():
+        model.algorithm.q("main", model.algorithm.prepare_obs({"obs": tf.zeros([2, 4, 84, 84], tf.uint8)}))
+        count = sum(var.shape.num_elements() for var in tf.global_variables())
     assert count == (8 * 8 * 4 + 1) * 32 + (4 * 4 * 32 + 1) * 64 + (3 * 3 * 64 + 1) * 64 + 3137 * 512 + 513 * 4
 
 
 def test_a_users_encoder_moves_with_the_run():
     Path("net.py").write_text("from graphrl.extend import conv2d\ndef tiny(x): return conv2d('mine', x, 2, (3, 3), 4)")
-    settings = {"encoders": {"camera": "net.py:tiny"}, "total_timesteps": 45}
+    settings = {"encoders": {"camera": "net.py:tiny"}, "hidden_sizes": [], "optimizer": "sgd", "total_timesteps": 45}
     run = support.train("ddpg", lambda: Sampled(MIXED), **settings)
     Path("net.py").unlink()
     assert "main/actor/encoder/obs.camera/mine/kernel" in support.weights(run.path.rename("moved"))

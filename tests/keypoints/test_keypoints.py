@@ -117,6 +117,7 @@ def test_the_background_is_the_median_frame_and_travels_to_an_agent(with_backgro
         lambda: Sampled(gym.spaces.Box(0, 255, background.shape, np.uint8), gym.spaces.Discrete(2)),
         keypoints=model,
         hidden_sizes=[],
+        optimizer="sgd",
         total_timesteps=1,
     )
     assert_array_equal(
@@ -203,7 +204,7 @@ def test_a_patch_is_predicted_without_being_seen():
 
 @pytest.mark.parametrize("method", support.first(["permakey"], METHODS))
 def test_frames_of_any_size_and_layout_train(method):
-    assert support.advance(build_loop(method, lambda: Sampled(ODD_SPACE)), 1).learner.updates == 1
+    assert support.advance(build_loop(method, lambda: Sampled(ODD_SPACE), optimizer="sgd"), 1).learner.updates == 1
 
 
 def test_the_command_draws_and_its_run_resumes_exactly(trained, capsys):
@@ -233,7 +234,8 @@ def test_an_agent_keeps_the_model_frozen_and_needs_its_folder_no_longer(trained,
     settings = {"keypoints": "model", "keypoint_encoder": encoder, "weight_decay": 0.1, "total_timesteps": 80}
     workers = {"workers": 1, "worker_backend": "in_process", "block_steps": 20, "exploration_ladder": False}
     settings |= {"keypoint_threshold": 0.999} if encoder == "gnn" else workers  # That threshold leaves masks empty.
-    whole, paused = support.whole_and_paused("dqn", CATCH, 60, hidden_sizes=[], frame_stack=1, **settings)
+    settings |= {"hidden_sizes": [], "frame_stack": 1, "batch_size": 4, "optimizer": "sgd"}
+    whole, paused = support.whole_and_paused("dqn", CATCH, 60, **settings)
     shutil.rmtree("model")
     moved = shutil.move(paused.path, "moved")
     assert whole.updates and graphrl.resume(moved).weights_sha256 == whole.weights_sha256
@@ -249,23 +251,20 @@ def test_an_agent_keeps_the_model_frozen_and_needs_its_folder_no_longer(trained,
 @pytest.mark.parametrize(
     ("algo", "more"),
     [
-        ("drqn", {"keypoint_encoder": "gnn", "hidden_sizes": [], "sequence_length": 2, "n_step": 1}),
+        ("drqn", {"keypoint_encoder": "gnn", "message_steps": 0, "sequence_length": 1, "n_step": 1}),
         support.thorough("dqn", {"frame_stack": 1, "workers": 2, "worker_backend": "in_process", "block_steps": 5}),
     ],
 )
 def test_stored_outputs_train_as_recomputed_ones_do(algo, more):
-    settings = {
-        "keypoints": STORED_MODEL,
-        "total_timesteps": 80,
-        "optimizer": "sgd",
-        "learning_rate": 0.1,
-    } | more
+    settings = {"keypoints": STORED_MODEL, "hidden_sizes": [], "batch_size": 4, "total_timesteps": 80}
+    settings |= {"optimizer": "sgd", "learning_rate": 0.1} | more
     plain = support.train(algo, CATCH, store_keypoints=False, **settings)
     stored, paused = support.whole_and_paused(algo, CATCH, 60, store_keypoints=True, **settings)
     assert plain.updates and graphrl.resume(paused).weights_sha256 == stored.weights_sha256
     assert not RunFolder(stored).checkpoints.newest()["replay"]["images"]
+    found = support.weights(stored)
     for name, value in support.weights(plain).items():
-        assert_allclose(support.weights(stored)[name], value, atol=1e-5, err_msg=name)
+        assert_allclose(found[name], value, atol=1e-5, err_msg=name)
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphrl.core.backend import tf
-from graphrl.store.logs import Log, read_columns, read_rows, escape_cell
+from graphrl.store.logs import Log, escape_cell, read_columns, read_rows
 from graphrl.store.tensorboard import TensorBoardWriter
 
+# Latin-1, other line breaks and digits, and surrogates. For all of Unicode, hypothesis first builds a large table.
+ALPHABET = "".join(map(chr, range(256))) + "\u2028\u2029\ufeff\u0663\U0001f600"
+characters = st.sampled_from(ALPHABET) | st.sampled_from("\ud800\udc00")
 
-@given(st.lists(st.text(st.characters(exclude_categories=())), min_size=1, max_size=4), st.text())
+
+@given(st.lists(st.lists(characters).map("".join), min_size=1, max_size=4), st.text(ALPHABET))
 def test_any_text_comes_back_from_a_log(texts, name):
     Path("log.csv").unlink(missing_ok=True)
     (log := Log(Path("log.csv"), ["step"], 0)).write({"step": 0, f"{name}!": escape_cell(text)} for text in texts)

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import graphrl
 from graphrl import InputError
 from graphrl.core.backend import tf
 from graphrl.graph import context
+from graphrl.store.folder import RunFolder
 from graphrl.tf1_compat.interceptor import Interceptor
 from graphrl.tf1_compat.objective_checks import ObjectiveChecker
 
@@ -22,7 +24,7 @@ LINEAR = {"hidden_sizes": []}
 
 def build_loop(encoder, algo="dqn", env="CartPole-v1", **settings):
     algo = algo if algo.islower() else f"sample_tf1:{algo}"
-    plan = support.plan(algo, env, encoder=f"sample_tf1:{encoder}", **LINEAR, **settings)
+    plan = support.plan(algo, env, encoder=f"sample_tf1:{encoder}", **LINEAR, **{"optimizer": "sgd", **settings})
     return contextlib.closing(plan.build_loop())
 
 
@@ -173,16 +175,21 @@ def test_a_regularizer_that_the_objective_adds_itself_is_not_added_again():
 
 
 @pytest.mark.parametrize("path", ["xla", support.thorough("plain")])
-def test_each_networks_regularizer_enters_its_own_loss_and_gradient(path):
-    settings = {"optimizer": "sgd", "learning_rate": 0.01, "learner_path": path}
-    with build_loop("regularizer_argument", "ddpg", "Pendulum-v1", **settings) as loop:
+def test_each_networks_regularizer_enters_its_own_loss_and_its_statistics_move_once(path):
+    settings = {"optimizer": "sgd", "learning_rate": 0.01, "tau": 1, "learner_path": path}
+    with build_loop("normalized_and_regularized", "ddpg", "Pendulum-v1", **settings) as loop:
+        loop.actor.explore({"obs": np.ones((3, 3), "f"), "key": np.zeros(2, int)})
         before = loop.model.get_state()
         loop.model.write({name: 0 * value for name, value in before.items() if "/output/" in name})
         batch = support.random_batch(loop.learner.columns, 1, 16)
         batch["reward"][:] = 0  # With Q = 0 as well, each loss is only its penalty.
         stats, after = loop.learner.means(loop.learner.update(batch, 0)["stats"]), loop.model.get_state()
+        loop.learner.update(batch, 0)
+        later = loop.model.get_state()
     for net in ("actor", "critic"):
-        w = f"main/{net}/encoder/obs/w"
+        w, mean = f"main/{net}/encoder/obs/w", f"/{net}/encoder/obs/batch_normalization/moving_mean"
+        np.testing.assert_allclose(later["main" + mean], 0.75 * batch["obs"][0].mean(0), rtol=1e-5)
+        assert np.array_equal(later["main" + mean], later["target" + mean])
         assert stats[f"{net}_loss"] == pytest.approx(1.5 * np.square(before[w]).sum(), rel=1e-4)
         np.testing.assert_allclose(after[w], (1 - 0.01 * 3) * before[w], atol=1e-6)
 
@@ -201,7 +208,7 @@ def test_noise_is_on_in_learning_and_off_at_inference(encoder, acts_noisily):
         np.testing.assert_allclose(loop.actor.values(obs), noise_free.max(axis=1), atol=1e-6)
 
 
-@pytest.mark.parametrize(("encoder", "path"), [("batch_norm", "xla"), ("batch_norm_by_hand", "plain")])
+@pytest.mark.parametrize(("encoder", "path"), [support.thorough("batch_norm", "xla"), ("batch_norm_by_hand", "plain")])
 def test_batch_norms_statistics_move_once_in_an_update_and_reach_the_targets(encoder, path):
     with build_loop(encoder, target_period=1, learner_path=path) as loop:
         loop.actor.explore({"obs": np.ones((3, 4), "f"), "key": np.zeros(2, int)})
@@ -212,11 +219,13 @@ def test_batch_norms_statistics_move_once_in_an_update_and_reach_the_targets(enc
         assert np.array_equal(state["main" + name], state["target" + name])
 
 
-def test_a_typical_tf1_network_learns_repeats_resumes_and_exports():
+def test_a_typical_tf1_network_learns_resumes_in_a_new_graph_and_exports():
     settings = {"encoder": "sample_tf1:typical_network", "total_timesteps": 300, "learning_rate": 0.01, "train_freq": 1}
     env = {"env_kwargs": {"actions": "Discrete"}, "eval_episodes": 30}
-    whole, paused = support.whole_and_paused("dqn", "graphrl/MatchSign-v0", 200, **LINEAR, **settings, **env)
-    resumed = graphrl.resume(paused, quiet=True)
+    whole = support.train("dqn", "graphrl/MatchSign-v0", checkpoint_freq=250, **LINEAR, **settings, **env)
+    at_step_250 = shutil.copytree(whole, "copy", ignore=shutil.ignore_patterns("step-*300.npz", "summary.json"))
+    resumed = graphrl.resume(at_step_250, quiet=True)
+    assert [entry["step"] for entry in RunFolder(resumed).manifest()["resumes"]] == [250]
     assert whole.eval_return_mean > 0.9 and resumed.exact and resumed.weights_sha256 == whole.weights_sha256
     policy = tf.compat.v2.saved_model.load(str(graphrl.export(whole, "out"))).signatures["value"]
     obs = np.array([[-1], [1]], "f")

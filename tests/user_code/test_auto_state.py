@@ -148,7 +148,7 @@ HELD_NOISE = f"{support.ROOT}/examples/own_parts.py:MyTD3"
     ids=["exploration", "adder and exploration on workers", "on-policy hook"],
 )
 def test_a_run_with_a_stateful_part_resumes_exactly(algo, settings):
-    whole, paused = support.whole_and_paused(algo, Counter, 27, total_timesteps=60, **settings)
+    whole, paused = support.whole_and_paused(algo, Counter, 27, total_timesteps=60, hidden_sizes=[], **settings)
     resumed = graphrl.resume(paused, env=Counter)
     assert resumed.exact and resumed.weights_sha256 == whole.weights_sha256
     assert support.rows(resumed, "progress") == support.rows(whole, "progress")
@@ -157,7 +157,6 @@ def test_a_run_with_a_stateful_part_resumes_exactly(algo, settings):
 
 
 def test_a_resume_that_loses_state_is_not_exact(caplog):
-    run = graphrl.resume(
-        support.train(support.sample_algorithm("Counting"), learning_starts=0, total_timesteps=4, stop_at=2)
-    )
+    settings = {"hidden_sizes": [], "optimizer": "sgd", "learning_starts": 0, "total_timesteps": 4}
+    run = graphrl.resume(support.train(support.sample_algorithm("Counting"), stop_at=2, **settings))
     assert not run.exact and "cannot hold steps of Counts" in caplog.text

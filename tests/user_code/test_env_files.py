@@ -33,8 +33,9 @@ def test_data_beside_the_source_serves_resume_evaluate_verify_and_other_machines
     Path("mine/data").mkdir(parents=True)
     for name, text in {"env.py": READS_DATA, "data/pay.csv": "1 2 3", "env.txt": "4 5"}.items():
         Path("mine", name).write_text(text)
+    settings = {"hidden_sizes": [], "stop_at": 5, "total_timesteps": 10}
     runs = {
-        name: support.train("ddpg", f"mine/env.py:{name}", name, stop_at=5, total_timesteps=10, include_files=listed)
+        name: support.train("ddpg", f"mine/env.py:{name}", name, include_files=listed, **settings)
         for name, listed in (("computed", []), ("named", ["data"]))
     }
     parcel = Shipment.pack(support.plan("ddpg", "mine/env.py:named").source)

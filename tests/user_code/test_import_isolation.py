@@ -9,6 +9,7 @@ import pytest
 
 import graphrl
 from graphrl.cli import main
+from graphrl.user_code.import_isolation import is_installed
 
 import support
 
@@ -47,6 +48,12 @@ def train(env, **settings):
 
 def returns(run):
     return float(support.rows(run, "episodes")[-1]["return"]), run.eval_return_mean
+
+
+def test_the_standard_library_and_any_interpreters_packages_count_as_installed():
+    installed = ["/other/venv/lib/python3.7/site-packages/gym/core.py", "/usr/lib/python3/dist-packages/six.py"]
+    assert all(map(is_installed, [*installed, Path(contextlib.__file__).resolve()]))
+    assert not any(map(is_installed, ["/home/me/env.py", "/home/my-site-packages/env.py", "/site-packages-old/a.py"]))
 
 
 def test_each_run_imports_and_copies_the_modules_of_its_own_folder():

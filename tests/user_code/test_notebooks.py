@@ -45,9 +45,11 @@ def notebook(monkeypatch):
 def test_a_run_of_cells_resumes_without_the_notebook(notebook, own_graphs):
     own = notebook(*CELLS)
     settings = support.small("dqn", encoder=own.encoder, wrappers=[own.Scale], total_timesteps=80, quiet=True)
+    settings |= {"optimizer": "sgd", "train_freq": 4, "gradient_steps": 1}
     paused = graphrl.train(own.Wide, "CartPole-v1", stop_at=60, **settings)
     whole = graphrl.train(own.Wide, "CartPole-v1", out=shutil.copytree(paused, "copy"), resume=True, **settings)
     assert (whole.status, len(RunFolder(whole).manifest()["resumes"])) == ("finished", 1)
+    assert whole.updates > paused.updates > 0
     vars(own).clear()
     references._registered.clear()
     Path(".cache").rename("gone")
@@ -111,7 +113,7 @@ def test_imports_keep_their_form(notebook):
 
 
 def test_a_sweep_varies_the_functions_of_cells(notebook, jobs_in_this_process):
-    own, settings = notebook(*CELLS), support.small("dqn", total_timesteps=4, quiet=True)
+    own, settings = notebook(*CELLS), support.small("dqn", hidden_sizes=[], total_timesteps=4, quiet=True)
     ranking = graphrl.sweep("dqn", "CartPole-v1", grid={"encoder": [own.encoder, "flat"]}, seeds=1, **settings)
     assert {rank.label for rank in ranking.ranks} == {"encoder=encoder", "encoder=flat"}
     with pytest.raises(graphrl.InputError, match="Put it into a file"):
