@@ -9,6 +9,7 @@ import inspect
 import sys
 from dataclasses import dataclass, field
 
+from graphrl.config.training import ReplaySettings, RolloutSettings
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.learner import Learner
 from graphrl.runtime.model import Model
@@ -47,9 +48,9 @@ def host_only(algorithm):
     s = algorithm.settings
     if not type(algorithm).__module__.startswith("graphrl."):
         return HOST_ONLY
-    if algorithm.learns_from == "rollouts":
+    if isinstance(s, RolloutSettings):
         return HOST_ONLY | {"batch_size"}
-    if algorithm.learns_from == "replay" and not s.normalize_reward and not hasattr(s, "sequence_length"):
+    if isinstance(s, ReplaySettings) and not s.normalize_reward and not hasattr(s, "sequence_length"):
         return HOST_ONLY | {"n_step"}
     return HOST_ONLY
 
