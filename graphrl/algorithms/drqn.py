@@ -98,7 +98,7 @@ class DRQN(DQN):
             return greedy_policy(self.unscaled(q), state)
         state, previous = tf.split(state, [2 * self.settings.lstm_size, self.feedback_size], axis=1)
         q, state = self.unroll("main", obs | {"previous": previous}, state)
-        # The next state has the greedy action and no reward. `Actor.after_step` fills in the real ones.
+        # The next state has the greedy action and no reward. `Actor.add_feedback` fills in the real ones.
         greedy_action = tf.one_hot(tf.argmax(q, axis=1), self.feedback_size)
         return greedy_policy(self.unscaled(q), tf.concat([state, greedy_action], axis=1))
 

@@ -133,8 +133,8 @@ class ReplaySettings(OffPolicySettings, OnlineSettings):
     random_steps: int | None = setting(
         None, "Initial steps with random actions; none means learning_starts, or 0 with init_from.", at_least=0
     )
-    train_freq: int = setting(1, "Steps between rounds of updates.", at_least=1)
-    gradient_steps: int = setting(1, "Updates in each round.", at_least=1, unless="samples_per_insert")
+    train_freq: int = setting(1, "Steps between bursts of updates.", at_least=1)
+    gradient_steps: int = setting(1, "Updates in each burst.", at_least=1, unless="samples_per_insert")
     train_after_episode: bool = setting(False, "Delay updates until the episode ends.", unless="workers")
     samples_per_insert: float | None = setting(
         None, "Set the update rate so that each stored item is sampled this often on average.", above=0

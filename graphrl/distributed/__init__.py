@@ -1,6 +1,6 @@
 """Training with workers. This is the only package that imports Ray, and it does so on first use.
 
-The *driver* is the user's process, which holds the learner. One call, such as for a PPO gradient, passes through:
+As in Ray, the *driver* is the user's process, which holds the learner. A call, as for a PPO gradient, passes through:
 
     rollouts.py, apex.py   the training loop, which decides what to ask of each worker
     worker_pool.py         which remembers enough about each worker to rebuild a lost one

@@ -97,7 +97,7 @@ class RayWorkerPool(WorkerPool):
                 self._connect(actor)
             except WorkerLostError as error:
                 actor.lost = str(error)
-        call = _Call(actor, max(timeout, START_SECONDS) if method == "restore" else timeout)  # It builds the worker.
+        call = _Call(actor, max(timeout, START_SECONDS) if method == "restore" else timeout)  # Includes the start-up.
         if actor.lost or self._health.dead_component():
             actor.lost = actor.lost or "died"
         elif actor.connection:

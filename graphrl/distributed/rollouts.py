@@ -1,12 +1,12 @@
 """On-policy training with workers, which collect rollouts and may also compute the gradients.
 
-One iteration of `worker_mode: gradients` has three stages:
+One iteration of `worker_mode: gradients` has three parts:
 
 1. `advance` sends the weights to every worker. Each collects a rollout, keeps it, and returns its advantages.
-2. `_before_epochs` draws the minibatches of all epochs, and sends each worker the indices of its share.
+2. `_before_epochs` draws the minibatches of all epochs, and sends each worker the indices of its shard.
 3. For each minibatch, `_train_pass` sends the weights out, averages the workers' gradients, and applies the result.
 
-In `worker_mode: rollouts`, stage 1 returns whole rollouts, and the learner trains on them as it does without workers.
+In `worker_mode: rollouts`, part 1 returns whole rollouts, and the learner trains on them as it does without workers.
 """
 
 from __future__ import annotations
@@ -61,25 +61,25 @@ class RolloutWorker(Worker[OnPolicyAlgorithm[RolloutSettings]]):
         while remaining := s.rollout_steps - rollout.count:
             rollout.add(self.collector.steps(steps + rollout.count * s.all_envs, s.all_envs, remaining))
         items = self._items = finish_rollout(rollout, self.collector, self.adder, None)
-        if s.averages_gradients:  # The driver needs only the advantages and the like, for their statistics.
+        if s.averages_gradients:  # The learner needs only the computed columns, to standardize and log them.
             items = {name: items[name] for name in self.adder.computed}
-        moments = self.collector.pending_moments.flush()
+        moments = self.collector.pending_moments.flush()  # For the normalizers.
         return {"items": items, "moments": moments, "episodes": self.collector.take_episodes()}
 
-    def set_minibatches(self, share: Arrays, moments: ColumnMoments, steps: int) -> None:
-        """Store this worker's `share` from `split_minibatches`, and the `moments` of each whole minibatch."""
-        self._share, self._bounds, self._moments, self._steps = share, share["bounds"].tolist(), moments, steps
+    def set_minibatches(self, shard: Arrays, moments: ColumnMoments, steps: int) -> None:
+        """Store this worker's `shard` from `split_minibatches`, and the `moments` of each whole minibatch."""
+        self._shard, self._bounds, self._moments, self._steps = shard, shard["bounds"].tolist(), moments, steps
 
     def gradients(self, weights: np.ndarray, k: int, updates: int, losses: LossNames) -> Arrays:
-        """Return the flat gradient and the statistics of this worker's share of the kth minibatch."""
-        share, span = self._share, slice(self._bounds[k], self._bounds[k + 1])
-        batch = self._minibatch(share["rows"][span], minibatch_moments(self._moments, k))
-        shard = ShardInfo(updates, share["positions"][span], share["sizes"][k])
-        return self._learner.gradients(weights, batch, self._steps, shard, losses)
+        """Return the flat gradient and the statistics of this worker's shard of the kth minibatch."""
+        shard, span = self._shard, slice(self._bounds[k], self._bounds[k + 1])
+        batch = self._minibatch(shard["rows"][span], minibatch_moments(self._moments, k))
+        shard_info = ShardInfo(updates, shard["positions"][span], shard["sizes"][k])
+        return self._learner.gradients(weights, batch, self._steps, shard_info, losses)
 
-    def measure(self, query: Args, rows: np.ndarray, moments: ColumnMoments, steps: int, shard: Args) -> Arrays:
+    def measure(self, query: Args, rows: np.ndarray, moments: ColumnMoments, steps: int, info: Args) -> Arrays:
         """Evaluate a constrained loss, such as TRPO's, on this worker's `rows`. `moments` are the whole batch's."""
-        return self._learner.measure(SearchQuery(*query), self._minibatch(rows, moments), steps, ShardInfo(*shard))
+        return self._learner.measure(SearchQuery(*query), self._minibatch(rows, moments), steps, ShardInfo(*info))
 
     def _minibatch(self, rows: np.ndarray, moments: ColumnMoments) -> Arrays:
         return standardize({name: column.take(rows, axis=0) for name, column in self._items.items()}, moments)
@@ -97,7 +97,7 @@ class RolloutWorkersLoop(WorkerLoop, RolloutLearning):
         s, weights = self.settings, self.model.get_weights()
         for index in range(s.workers):
             self.pool.start_collecting(index, weights, self.steps)
-        # The copy is made while the workers collect. It leaves out their states, which the pool rewinds itself.
+        # The copy is made while the workers collect. It leaves out the pool ("team"), which rewinds itself.
         self._state_before = copy.deepcopy(self.get_state() | {"team": None})
         results = self.pool.finish_collecting(range(s.workers))
         self.steps += s.all_envs * s.rollout_steps
@@ -125,7 +125,7 @@ class GradientAveragingLoop(RolloutWorkersLoop):
             learner.build_apply(losses)
 
     def _before_epochs(self, items: Arrays) -> None:
-        """Send each worker its share of all minibatches, so that an update has to name only a minibatch's number."""
+        """Send each worker its shard of all minibatches, so that an update has to name only a minibatch's number."""
         rng = copy.deepcopy(self._rng)  # The copy draws the same minibatches as `learn` is about to.
         epochs = [self._draw_epoch(rng) for _ in range(self.settings.n_epochs)]
         # For speed, minibatches of one size form one group, [epochs, K, B]: the full ones, and the smaller last ones.
@@ -136,16 +136,16 @@ class GradientAveragingLoop(RolloutWorkersLoop):
         for name in self.adder.standardized:
             means, stds = zip(*(group[name] for group in by_group), strict=True)
             moments[name] = _in_update_order(means, len(epochs)), _in_update_order(stds, len(epochs))
-        shares = split_minibatches(groups, self.pool.size, self.items_per_rollout // self.pool.size)
-        self._share_sizes = np.diff([share["bounds"] for share in shares]).T.tolist()  # [minibatch][worker]
+        shards = split_minibatches(groups, self.pool.size, self.items_per_rollout // self.pool.size)
+        self._shard_sizes = np.diff([shard["bounds"] for shard in shards]).T.tolist()  # [minibatch][worker]
         self._weights = self.model.get_weights()
-        self.pool.set_minibatches([(share, moments, self.schedule_step) for share in shares])
+        self.pool.set_minibatches([(shard, moments, self.schedule_step) for shard in shards])
 
     def _train_pass(self, items: Arrays, groups: list[np.ndarray], epoch: int, losses: LossNames) -> list[np.ndarray]:
-        """Make one round trip and one update for each of an epoch's minibatches."""
+        """For each of an epoch's minibatches, fetch the workers' gradients and apply their mean."""
         stats, count, began = [], sum(map(len, groups)), time.perf_counter()
         for k in range(epoch * count, (epoch + 1) * count):
-            sizes = {index: size for index, size in enumerate(self._share_sizes[k]) if size}
+            sizes = {index: size for index, size in enumerate(self._shard_sizes[k]) if size}
             args = self._weights, k, self.learner.updates, losses
             gradients = self.pool.call("gradients", dict.fromkeys(sizes, args))
             self.model.clock.lap("waiting")
@@ -157,14 +157,14 @@ class GradientAveragingLoop(RolloutWorkersLoop):
 
     def _measure(self, query: SearchQuery, items: Arrays, rows: np.ndarray, moments: ColumnMoments) -> Arrays:
         owners, own_rows = np.divmod(rows, self.items_per_rollout // self.pool.size)
-        shares = {int(index): np.flatnonzero(owners == index) for index in np.unique(owners)}
+        shards = {int(index): np.flatnonzero(owners == index) for index in np.unique(owners)}
         args: dict[int, Args] = {}
-        for index, share in shares.items():
-            shard = ShardInfo(self.learner.updates, share, len(rows))
-            args[index] = query, own_rows[share], moments, self.schedule_step, shard
+        for index, shard in shards.items():
+            shard_info = ShardInfo(self.learner.updates, shard, len(rows))
+            args[index] = query, own_rows[shard], moments, self.schedule_step, shard_info
         results = self.pool.call("measure", args)
         self.model.clock.lap("waiting")
-        return weighted_mean(results, [len(share) for share in shares.values()])
+        return weighted_mean(results, [len(shard) for shard in shards.values()])
 
     def performance_hint(self, seconds: float) -> str | None:
         if seconds < ADVICE_AFTER_SECONDS or self.seconds_in_epochs < seconds / 2:
@@ -176,9 +176,9 @@ class GradientAveragingLoop(RolloutWorkersLoop):
 
 
 def split_minibatches(groups: Sequence[np.ndarray], workers: int, items_per_worker: int) -> list[Arrays]:
-    """Return each worker's share of an iteration's minibatches.
+    """Return each worker's shard of an iteration's minibatches.
 
-    Each group, [epochs, K, B], holds indices into the joined rollouts. In a share, `rows` index the worker's own
+    Each group, [epochs, K, B], holds indices into the joined rollouts. In a shard, `rows` index the worker's own
     rollout, and `positions` say where each row stands in its minibatch, which decides the noise that it gets.
     The kth minibatch has `sizes[k]` rows in all, and the worker's lie between `bounds[k]` and `bounds[k + 1]`.
     """

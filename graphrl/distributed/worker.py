@@ -31,7 +31,7 @@ class Worker(Stateful, ABC, Generic[A]):
     state_keys = {"collector": "collector", "adder": "_adder_state"}
 
     def __init__(self, algorithm: A, source: EnvSource, index: int) -> None:
-        algorithm = copy.copy(algorithm)  # Its constructor may read files that this machine lacks.
+        algorithm = copy.copy(algorithm)  # Not rebuilt: its constructor may read files that this machine lacks.
         algorithm.settings = dataclasses.replace(algorithm.settings, intra_op_threads=1, inter_op_threads=1)
         self.model = Model(algorithm)
         self.actor = Actor(self.model)

@@ -18,7 +18,7 @@ from graphrl.loops.collector import Episode
 class WorkerLoop(Loop):
     """The acting half of a loop with workers. Its pool holds their states, so it can be saved when they are gone."""
 
-    state_keys = {"team": "pool"}
+    state_keys = {"team": "pool"}  # Checkpoints store the pool under the key "team".
     pool: WorkerPool
 
     def start_workers(self, worker_class: type[Worker[Any]], source: EnvSource, address: str | None) -> None:

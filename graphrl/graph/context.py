@@ -15,7 +15,7 @@ _PHILOX = 1
 
 
 class Shard(NamedTuple):
-    """A worker's share of a minibatch."""
+    """The part of a minibatch that one worker holds."""
 
     rows: tf.Tensor  # int32 [B]: the indices of the worker's items in the minibatch.
     total: tf.Tensor  # int32 []: the minibatch's size.

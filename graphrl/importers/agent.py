@@ -55,7 +55,7 @@ class ForeignAgent:
     action_scale: float | None = None  # If set, actions are this times a tanh, whatever the bounds.
     left_behind: list[str] = field(default_factory=list)  # What is not imported.
     assumed: list[str] = field(default_factory=list)  # Guesses about what the file does not record.
-    files: list[Path] = field(default_factory=list)  # Those that it was read from.
+    files: list[Path] = field(default_factory=list)  # The files that the agent was read from.
     config: dict[str, Any] = field(default_factory=dict)  # The Zoo's config.yml.
 
     settings: dict[str, Any] = field(default_factory=dict)

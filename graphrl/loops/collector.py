@@ -217,7 +217,7 @@ class Collector(Stateful):
         return map_arrays(lambda array: array[None], self.step(steps_before, steps_before + stride))
 
     def _fast_steps(self, steps_before: int, stride: int, max_steps: int) -> Step:
-        """Take the same steps as `step` would through `VectorEnv.run`, which does its bookkeeping once at the end."""
+        """Take the steps that `step` would, but through `VectorEnv.run`, which does its bookkeeping once at the end."""
         act, key, first_counter, timings = self._policy, self._noise_key, self._noise_key[1], []
 
         def policy(obs: Arrays) -> np.ndarray:

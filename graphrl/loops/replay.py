@@ -39,7 +39,7 @@ MAX_PRIORITIZED_UPDATES_PER_CALL = 16  # Priorities change only between calls.
 MAX_BYTES_PER_CALL = 32_000_000
 MAX_DEVICE_BYTES_PER_CALL = 512_000_000  # For batches that are gathered on a GPU.
 
-MAX_OVERLAPPED_STEPS = 16
+MAX_OVERLAPPED_STEPS = 16  # The most steps that `_advance_overlapped` takes during one burst.
 
 
 def collect_items(collector: Collector, adder: Adder, steps_before: int, steps_after: int) -> Arrays:
@@ -83,17 +83,17 @@ class ReplayLearning(Loop):
         learner, self.adder = make_learner_and_adder(model, self.actor, s.batch_size, importance_weights)
         if s.prioritized and "priority" not in learner.stat_names:
             raise InputError(f"{s.algo} gives no priorities. Turn prioritized off, or set its Objective's priority.")
-        self._frozen = FrozenOutputs(self.actor, s)
+        self._frozen_outputs = FrozenOutputs(self.actor, s)
         self.replay = self._make_replay(source)
 
-        max_updates = MAX_PRIORITIZED_UPDATES_PER_CALL if s.prioritized else MAX_UPDATES_PER_CALL
+        limit = MAX_PRIORITIZED_UPDATES_PER_CALL if s.prioritized else MAX_UPDATES_PER_CALL
         batch_bytes = s.batch_size * self.replay.item_bytes
-        self._per_call = self._per_call_on_device = min(max_updates, max(1, MAX_BYTES_PER_CALL // batch_bytes))
+        self._max_updates = self._max_updates_on_device = min(limit, max(1, MAX_BYTES_PER_CALL // batch_bytes))
         if not (s.prioritized or s.train_after_episode):
-            self._per_call_on_device = max(1, MAX_DEVICE_BYTES_PER_CALL // batch_bytes)
-        learner.source = self._batch_source = ReplaySource(model, self.replay, self.adder.steps_per_item)
+            self._max_updates_on_device = max(1, MAX_DEVICE_BYTES_PER_CALL // batch_bytes)
+        learner.batch_source = self._batch_source = ReplaySource(model, self.replay, self.adder.steps_per_item)
         learner.build_update(
-            pad_to=self._per_call if s.train_after_episode else 0, needed=["priority"] if s.prioritized else []
+            pad_to=self._max_updates if s.train_after_episode else 0, needed=["priority"] if s.prioritized else []
         )
         super().__init__(model, learner, Normalizer(self.actor.specs, obs=s.normalize_obs, reward=s.normalize_reward))
 
@@ -104,7 +104,8 @@ class ReplayLearning(Loop):
             self._updates_per_burst = samples_per_burst / (s.batch_size * self.adder.steps_per_item)
 
     def _make_replay(self, source: EnvSource) -> Replay:
-        s, columns, steps_per_item = self.settings, self._frozen.columns(self.adder.columns), self.adder.steps_per_item
+        s, steps_per_item = self.settings, self.adder.steps_per_item
+        columns = self._frozen_outputs.columns(self.adder.columns)
         new_frames = {p.name: frame_count(p.column) for p in self.actor.specs.obs if p.name in source.unstacked_images}
         self._step_bytes = (1 + s.hindsight) * stored_bytes(columns, steps_per_item, new_frames) // steps_per_item
         size = s.buffer_size * self._step_bytes
@@ -125,11 +126,11 @@ class ReplayLearning(Loop):
 
     def learn(self, updates: int) -> None:
         """Sample a minibatch for each update, and train on them."""
-        s, source = self.settings, self._batch_source
+        s, batch_source = self.settings, self._batch_source
         self.model.write_normalizer(self.normalizer)
         while updates:
-            count = min(updates, self._per_call_on_device if source.mirror else self._per_call)
-            batches, ids = self.replay.sample(count, s.batch_size, s.priority_beta(self.steps), source.batches)
+            count = min(updates, self._max_updates_on_device if batch_source.mirror else self._max_updates)
+            batches, ids = self.replay.sample(count, s.batch_size, s.priority_beta(self.steps), batch_source.batches)
             outputs = self.learner.update(batches, self.steps)
             if isinstance(self.replay, PrioritizedReplay):
                 self.replay.update_priorities(ids.ravel(), outputs["priority"].ravel())
@@ -169,7 +170,8 @@ class ReplayLoop(CollectingLoop, ReplayLearning):
         self._can_overlap = (
             type(self.adder) is NStepAdder
             and not (s.n_step > 1 or s.hindsight or s.prioritized or s.train_after_episode or self.normalizer.moments)
-            and 1 <= self._updates_per_burst <= self._per_call // (2 + s.num_envs // s.train_freq)  # One call does all.
+            # All the updates that fall due together must fit in one call of `Learner.update`.
+            and 1 <= self._updates_per_burst <= self._max_updates // (2 + s.num_envs // s.train_freq)
             and self.collector.acts_in_numpy
             and not model.data_on_device
             and s.inter_op_threads == s.intra_op_threads == 1  # An update on two threads leaves no core to spare.
@@ -193,7 +195,7 @@ class ReplayLoop(CollectingLoop, ReplayLearning):
 
     def _step(self) -> None:
         before, self.steps = self.steps, self.steps + self.settings.num_envs  # First, so that an error names this step.
-        self.replay.add(self._frozen.items(collect_items(self.collector, self.adder, before, self.steps)))
+        self.replay.add(self._frozen_outputs.items(collect_items(self.collector, self.adder, before, self.steps)))
 
     def _advance_overlapped(self, count: int) -> list[Episode]:
         """Take the `count` steps up to the next burst, and run that burst at the same time in another thread.

@@ -115,7 +115,7 @@ class RolloutLearning(Loop):
         self._adder_state = AutoState(self.adder)
 
     def _build(self, learner: Learner) -> None:
-        learner.source = self._batch_source
+        learner.batch_source = self._batch_source
         for losses in dict.fromkeys(self._passes):
             learner.build_update(losses, needed=["stats"] if self.algorithm.may_stop_early else [])
         if learner.constrained:
@@ -144,17 +144,17 @@ class RolloutLearning(Loop):
     def _draw_epoch(self, rng: np.random.Generator) -> list[np.ndarray]:
         """Shuffle the items' indices into a group of full minibatches, [K, B], and one of the remainder, [1, b].
 
-        An empty group is left out. Where it can, each minibatch takes an equal share from each of the W workers.
+        An empty group is left out. Where it can, each minibatch takes an equal shard from each of the W workers.
         """
         s, size = self.settings, self._items_per_minibatch
         if s.workers > 1 and s.splits_evenly:
             shuffled = rng.permuted(np.arange(self.items_per_rollout).reshape(s.workers, -1), axis=1)
         else:
             shuffled = rng.permutation(self.items_per_rollout)[None]  # As if W were 1.
-        share = size // len(shuffled)
-        count = shuffled.shape[1] // share
-        full, remainder = shuffled[:, : count * share], shuffled[:, count * share :]
-        full = full.reshape(len(shuffled), count, share).swapaxes(0, 1)  # [K, W, share]
+        shard_size = size // len(shuffled)
+        count = shuffled.shape[1] // shard_size
+        full, remainder = shuffled[:, : count * shard_size], shuffled[:, count * shard_size :]
+        full = full.reshape(len(shuffled), count, shard_size).swapaxes(0, 1)  # [K, W, shard_size]
         return [rows for rows in (full.reshape(count, size), remainder.reshape(1, -1)) if rows.size]
 
     def _train_pass(self, items: Arrays, groups: list[np.ndarray], epoch: int, losses: LossNames) -> list[Any]:
@@ -167,7 +167,7 @@ class RolloutLearning(Loop):
         return stats
 
     def _moments(self, batches: Arrays) -> ColumnMoments:
-        """Return the moments of each of K minibatches. With these, a minibatch of one sample standardizes to 0."""
+        """Return each of K minibatches' mean and std, for `standardize`. A minibatch of one sample becomes 0."""
         moments = {}
         for name in self.adder.standardized:
             column, axes = batches[name], tuple(range(1, batches[name].ndim))

@@ -83,8 +83,8 @@ class Learner(Stateful):
         self._sums = np.zeros((2, len(self.stat_names)))  # Each statistic's sum and count since the last report.
         self._schedule_cache: tuple[int | None, Arrays] = None, {}  # A step, and the schedules' values at it.
         self._functions: dict[tuple[str, LossNames], Callable[[dict[str, Any]], Arrays]] = {}
-        self.source = BatchSource()  # A loop may replace it before building.
-        self._thread = concurrent.futures.ThreadPoolExecutor(1)  # It starts with the first background update.
+        self.batch_source = BatchSource()  # A loop may replace it before building.
+        self._thread = concurrent.futures.ThreadPoolExecutor(1)  # For `update_in_background`; started on first use.
         self._device_sums = None
         if model.data_on_device:  # Fetching statistics makes the host wait for the GPU, so they are summed there.
             with model.building():
@@ -131,12 +131,12 @@ class Learner(Stateful):
 
         with self._model.building(), tf.name_scope("update"):
             if self._xla:
-                feeds = self.source.inputs(self._model.placeholders(self.columns, None, self._batch_size), rank=2)
+                feeds = self.batch_source.inputs(self._model.placeholders(self.columns, None, self._batch_size), rank=2)
                 count = tf.placeholder(tf.int32, [], "count")
                 outputs = self._compiled(loop)(self._columns_in(feeds), self._scheduled, count)
                 feeds = feeds | {"/count": count}
             else:
-                feeds = self.source.inputs(self._batch)
+                feeds = self.batch_source.inputs(self._batch)
                 outputs = step(self._columns_in(feeds), self._scheduled)
             targets = []
             if self._device_sums is not None:
@@ -145,7 +145,7 @@ class Learner(Stateful):
         self._add_function("update", losses, feeds, outputs, targets)
 
     def update(self, batches: Arrays, step: int, losses: LossNames = ()) -> Arrays:
-        """Run K updates on what the `source` gave for K batches of B items, with the schedules read at `step`.
+        """Run one update on each of K `batches` of B items from `batch_source`, with the schedules read at `step`.
 
         Returns the summed `stats` and, if the objective has one, each item's `priority`, [K, B].
         """
@@ -260,7 +260,7 @@ class Learner(Stateful):
         assert self.constrained
         trained = self._rule.trained[self.constrained]
         with self._model.building(), tf.name_scope("search"):
-            feeds = _shard_feeds() | self.source.inputs(self._batch)
+            feeds = _shard_feeds() | self.batch_source.inputs(self._batch)
             shard = Shard(feeds["/rows"], feeds["/total"])
             loss, constraint = self._rule.constraint(self._columns_in(feeds), self._scheduled, feeds["/updates"], shard)
             vector = tf.placeholder(tf.float32, [None], "vector")
@@ -349,7 +349,8 @@ class Learner(Stateful):
     ) -> None:
         parallel = (self._model.settings.inter_op_threads or 1) > 1
         feeds = feeds | self._scheduled
-        self._functions[kind, losses] = self.source.function(self._model, feeds, outputs, targets, parallel=parallel)
+        function = self.batch_source.function(self._model, feeds, outputs, targets, parallel=parallel)
+        self._functions[kind, losses] = function
 
     def _schedule_values(self, step: int) -> Arrays:
         if self._schedule_cache[0] != step:

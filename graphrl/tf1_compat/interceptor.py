@@ -31,7 +31,7 @@ class Interceptor:
         """Any reason why the user's code may not be reproducible is appended to `inexact_reasons`."""
         self.inexact_reasons, self.random_ops = inexact_reasons, RandomOps()
         self.variables = VariableTracker(self.random_ops, inexact_reasons)
-        self.side_effects: SideEffects  # Those of the latest pass.
+        self.side_effects: SideEffects  # From the latest forward pass.
         self.constants: dict[int, str] = {}  # The location of each float constant of the latest pass, by its hash.
         self.batch_means: dict[tf.Operation, tuple[str, str]] = {}  # Means over the batch: their scope and location.
         self.warnings: dict[str, None] = {}  # An ordered set.

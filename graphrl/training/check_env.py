@@ -95,7 +95,7 @@ def _check_spaces(source: EnvSource, specs: Specs) -> list[Finding]:
     for part in specs.obs:
         layout = image_layout(part.shape) if part.kind == "real" and len(part.shape) > 2 else None
         if layout and all(part.shape[layout.index(axis)] >= SMALLEST_IMAGE_SIDE for axis in "HW"):
-            advice = "Give pixels as uint8 from 0 to 255, or set encoder=small_cnn."
+            advice = "Return pixels as uint8 from 0 to 255, or set encoder=small_cnn."
             findings.append(Finding("note", f"{part.name} looks like an image, but will be flattened. {advice}"))
     return findings
 

@@ -35,7 +35,7 @@ log = logging.getLogger("graphrl")
 
 
 class Driver(Stateful):
-    """Calls `Loop.advance` until the run ends. It acts only at a boundary, which is the point between two calls.
+    """Calls `Loop.advance` until the run ends. It logs, evaluates, saves and stops only between two calls.
 
     It draws nothing from the training's random streams, so logging, evaluating and saving never change the results.
     """
@@ -55,7 +55,7 @@ class Driver(Stateful):
         self._last_success_rate: float | None = None
         self._episode_callbacks = overriding(callbacks, "on_episode")
         self.signals, self._pause_requested, self._has_advanced = StopSignals(), False, False
-        self._at_boundary = True  # Only then is the loop's state consistent, so that it can be saved.
+        self._can_save = True  # False during `advance`, and while the training environments are closed.
         self._warned: set[str] = set()
         self._audit: Audit | None = None
         self._config: dict[str, Any] = {}  # The content of config.yaml when `run` began.
@@ -121,7 +121,7 @@ class Driver(Stateful):
             self._evaluate(is_pause=loop.steps < total)
             status: Status = "finished" if loop.steps >= total else "paused"
         except StoppedError:  # If this cut an evaluation short, the resumed run will repeat it.
-            status, self._at_boundary = "interrupted", self._at_boundary or loop.rewind()
+            status, self._can_save = "interrupted", self._can_save or loop.rewind()
         self._save()
         self._recorder.flush()
         # After a signal the workers may be gone, so the resumed run does the audit.
@@ -140,9 +140,9 @@ class Driver(Stateful):
         return files.disk_failure(error, self._folder.path)
 
     def _save_after_failure(self) -> None:
-        """Save if the loop is at a boundary or can rewind to one. An error here must not hide the first one."""
+        """Save if the loop's state is consistent or can be rewound. An error here must not hide the first one."""
         with contextlib.suppress(Exception):
-            if self._has_advanced and (self._at_boundary or self._loop.rewind()):
+            if self._has_advanced and (self._can_save or self._loop.rewind()):
                 self._save()
 
     def _last_checkpoint_hint(self) -> str:
@@ -155,7 +155,7 @@ class Driver(Stateful):
         next_due, next_tick = 0.0, 0.0  # The step and the time at which there is next something to do.
         eval_freq = self._plan.evaluation.freq if self._plan.evaluation else 0
         while True:
-            if loop.steps >= next_due or time.monotonic() >= next_tick:  # Most boundaries cost only this line.
+            if loop.steps >= next_due or time.monotonic() >= next_tick:  # Most iterations cost only this line.
                 global_rngs.release()
                 log_step = min(next_multiple(recorder.logged_at, s.log_freq), s.total_timesteps)
                 if loop.steps >= log_step and loop.steps > recorder.logged_at:
@@ -180,9 +180,9 @@ class Driver(Stateful):
                 loop.next_event_step, loop.return_on_episode_end = next_due, bool(self._episode_callbacks)
             if self.signals.received:
                 raise StoppedError
-            self._at_boundary = False
+            self._can_save = False
             episodes = loop.advance()
-            self._at_boundary = self._has_advanced = self._folder.has_steps = True
+            self._can_save = self._has_advanced = self._folder.has_steps = True
             if episodes:
                 recorder.record_episodes(episodes)
                 for callback, episode in itertools.product(self._episode_callbacks, episodes):
@@ -207,7 +207,7 @@ class Driver(Stateful):
                 manifest["inexact_because"].append({"step": self._loop.steps, "reason": reason})
         self._folder.write_manifest(manifest | {"exact": False})
         reasons.clear()
-        self._close_audit()  # It has nothing left to prove.
+        self._close_audit()  # The run is already known to be inexact.
 
     def _close_audit(self) -> None:
         if self._audit:
@@ -231,7 +231,7 @@ class Driver(Stateful):
         seeds = seeding.stream(s.seed, "evaluation")  # The same episodes each time, so that scores can be compared.
         evaluator = Evaluator(loop.actor, planned.source, seeds)
         if self._plan.determinism.single_instance:
-            self._at_boundary = False
+            self._can_save = False
             loop.release_envs()
         try:
             evaluator.play(planned.episodes, lambda env, episode: loop.check())
@@ -257,7 +257,7 @@ class Driver(Stateful):
         """Reopen a single-instance environment, which had to make way for the evaluation's."""
         if self._plan.determinism.single_instance:
             self._loop.reclaim_envs()
-            self._at_boundary = True
+            self._can_save = True
             global_rngs.release()
             if self._loop.steps >= self._settings.total_timesteps:  # Nothing more will be trained.
                 self._loop.inexact.clear()

@@ -1,4 +1,4 @@
-"""R2D2's inputs: the previous action and reward, which travel in the recurrent state."""
+"""R2D2's inputs: the previous action and reward, which are carried in the recurrent state."""
 
 import gymnasium as gym
 import numpy as np

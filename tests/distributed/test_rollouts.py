@@ -42,7 +42,7 @@ def test_results_are_weighted_by_their_sample_counts():
     [
         support.thorough(1, 15, {}),
         support.thorough(2, 60, {"lstm_size": 4, "sequence_length": 4}),
-        (3, 16, {}),  # An epoch ends with 2 rows, so some worker has no share.
+        (3, 16, {}),  # An epoch ends with 2 rows, so some worker has no shard.
         (2, 14, {"learner_path": "xla"}),
     ],
 )

@@ -28,7 +28,7 @@ WORKERS = {
 
 @pytest.mark.parametrize("error", [RunError("Ray has ended."), StoppedError()])
 @pytest.mark.parametrize(("algo", "call"), [("ppo", 100), ("trpo", 90), ("ddpg", 6)])
-def test_a_wait_that_is_cut_short_saves_the_boundary_before_it(algo, call, error, monkeypatch):
+def test_a_wait_that_is_cut_short_saves_the_state_before_it(algo, call, error, monkeypatch):
     calls, result = iter(range(1, 10**6)), InProcessWorkerPool._result
 
     def failing(pool, handle):

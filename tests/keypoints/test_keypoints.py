@@ -109,7 +109,7 @@ def test_predict_gives_rows_and_columns_in_pixels(with_background):
     assert_allclose(restored.act({"obs": frame[None]})["action"], [[[10, 8.5]] * 3], atol=1e-5)
 
 
-def test_the_background_is_the_median_frame_and_travels_to_an_agent(with_background):
+def test_the_background_is_the_median_frame_and_is_passed_to_an_agent(with_background):
     model, background = with_background
     assert_allclose(support.weights(model)["main/background"], background.transpose(1, 2, 0) / 255, atol=1e-7)
     agent = support.train(

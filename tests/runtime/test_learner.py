@@ -51,8 +51,8 @@ class Rig:
         return {name: column[0] for name, column in self.batches().items()}
 
     def update_in_halves(self, **changes):
-        place = ShardInfo(self.learner.updates, np.arange(16), 16)
-        self.learner.apply(self.learner.gradients(self.model.get_weights(), self.one_batch() | changes, 0, place), 0)
+        shard = ShardInfo(self.learner.updates, np.arange(16), 16)
+        self.learner.apply(self.learner.gradients(self.model.get_weights(), self.one_batch() | changes, 0, shard), 0)
 
     def flat(self, scope):
         return np.concatenate([value.ravel() for _, value in sorted(self.model.read(scope).items())])
