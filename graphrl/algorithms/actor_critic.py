@@ -43,10 +43,6 @@ class ActorCriticSettings(ReplaySettings):
         "together", "Update all networks together, the critics before the actor, or the target networks first."
     )
 
-    @property
-    def targets_first(self) -> bool:
-        return self.update_order == "targets_first"
-
     def __post_init__(self) -> None:
         super().__post_init__()
         layers = len(self.hidden_sizes if self.critic_hidden_sizes is None else self.critic_hidden_sizes)

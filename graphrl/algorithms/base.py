@@ -9,6 +9,7 @@ from typing import ClassVar, TypeVar
 
 import numpy as np
 
+from graphrl.config import derived
 from graphrl.config.settings import AgentSettings, OnlineSettings
 from graphrl.config.training import OfflineSettings, ReplaySettings, RolloutSettings
 from graphrl.core.backend import tf
@@ -66,7 +67,7 @@ class Agent(Trainable[S]):
 
     def __init__(self, settings: S, specs: Specs) -> None:
         super().__init__(settings, specs)
-        key, pretrained = settings.image_encoder or (None, None)
+        key, pretrained = derived.image_encoder(settings) or (None, None)
         image_encoder = references.load(pretrained) if pretrained else None
         self.nets = Networks(settings, encoders.choose(specs.obs, settings, image_encoder))
         self.pretrained_parts = [name for name, encoder in self.nets.encoders.items() if type(encoder) is image_encoder]

@@ -44,10 +44,6 @@ class QSettings(OffPolicySettings):
         0, "The probability of a random action in evaluation.", at_least=0, at_most=1, flags=Flag.PER_RUN
     )
 
-    @property
-    def evaluation_epsilon(self) -> float:
-        return self.eval_epsilon
-
 
 S = TypeVar("S", bound=QSettings)
 

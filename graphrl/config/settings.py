@@ -139,23 +139,6 @@ class Settings:
     def evaluates(self) -> bool:
         return False
 
-    @property
-    def logged_info(self) -> tuple[str, ...]:
-        return ()
-
-    @property
-    def data_source(self) -> str:
-        """The environment or dataset that the run learns from."""
-        return self.env
-
-    @property
-    def worker_count(self) -> int:
-        return 0
-
-    @property
-    def uses_ray(self) -> bool:
-        return False
-
     def plain(self) -> dict[str, Any]:
         """Return every setting that has an effect, in the form that a config file holds."""
         values, fields = vars(self), fields_of(type(self))
@@ -260,20 +243,6 @@ class AgentSettings(Settings):
     def evaluates(self) -> bool:
         return self.has_eval_env and self.eval_episodes > 0
 
-    @property
-    def logged_info(self) -> tuple[str, ...]:
-        return self.log_info
-
-    @property
-    def evaluation_epsilon(self) -> float:
-        """The probability of a random action during evaluation."""
-        return 0
-
-    @property
-    def image_encoder(self) -> tuple[str, str] | None:
-        """The setting that names a pretrained encoder for images, and that encoder's class as `module:Name`."""
-        return ("keypoints", "graphrl.keypoints.encoder:KeypointEncoder") if self.keypoints else None
-
 
 @dataclass(frozen=True, kw_only=True)
 class OnlineSettings(AgentSettings):
@@ -330,11 +299,3 @@ class OnlineSettings(AgentSettings):
     def all_envs(self) -> int:
         """The number of environments over all workers."""
         return self.num_envs * max(self.workers, 1)
-
-    @property
-    def worker_count(self) -> int:
-        return self.workers
-
-    @property
-    def uses_ray(self) -> bool:
-        return self.workers > 0 and self.worker_backend == "ray"

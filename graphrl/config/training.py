@@ -90,11 +90,6 @@ class OffPolicySettings(AgentSettings):
         if self.norm == "batch" and self.batch_size < 2:
             raise InputError("Batch norm needs a batch_size of at least 2. Raise it, or set norm to layer.")
 
-    @property
-    def targets_first(self) -> bool:
-        """Whether the target networks are updated at the start of an update instead of its end."""
-        return False
-
 
 @dataclass(frozen=True, kw_only=True)
 class OfflineSettings(OffPolicySettings):
@@ -112,10 +107,6 @@ class OfflineSettings(OffPolicySettings):
         super().__post_init__()
         if not self.has_eval_env:
             self._refuse_without_env(["eval_freq", "eval_episodes", "eval_env_kwargs", "log_info"])
-
-    @property
-    def data_source(self) -> str:
-        return self.dataset or self.env
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -196,18 +187,6 @@ class ReplaySettings(OffPolicySettings, OnlineSettings):
                 "Lower noisy_layers or lengthen hidden_sizes."
             )
 
-    @property
-    def warm_up_random_steps(self) -> int:
-        """`random_steps` or its default. Pretrained weights fill the replay buffer better than random actions do."""
-        if self.random_steps is not None:
-            return self.random_steps
-        return 0 if self.init_from else self.learning_starts
-
-    @property
-    def stores_frozen_outputs(self) -> bool:
-        """Whether the replay buffer holds the outputs of the `image_encoder`'s frozen stage instead of images."""
-        return self.store_keypoints
-
 
 @dataclass(frozen=True, kw_only=True)
 class SequenceSettings(ReplaySettings):
@@ -244,10 +223,6 @@ class FrameSettings(Settings):
             raise InputError(
                 "A dataset's frames are used unchanged. Remove frame_stack, atari_preprocessing and max_episode_steps."
             )
-
-    @property
-    def data_source(self) -> str:
-        return self.dataset or self.env
 
 
 @functools.cache

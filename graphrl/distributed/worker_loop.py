@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
+from graphrl.config import derived
 from graphrl.core.state import State
 from graphrl.distributed.ray_pool import RayWorkerPool
 from graphrl.distributed.worker import Worker
@@ -25,7 +26,9 @@ class WorkerLoop(Loop):
         """Start the pool, once the learner is built. If the pool cannot start, close the loop."""
         s, make_worker = self.model.algorithm.settings, functools.partial(worker_class, self.model.algorithm, source)
         try:
-            self.pool = RayWorkerPool(make_worker, s, address) if s.uses_ray else InProcessWorkerPool(make_worker, s)
+            self.pool = (
+                RayWorkerPool(make_worker, s, address) if derived.uses_ray(s) else InProcessWorkerPool(make_worker, s)
+            )
             self.resources.callback(self.pool.close)
             self.pool.inexact, self.pool.check_run = self.inexact, super().check
             self.pool.start()

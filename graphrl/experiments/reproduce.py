@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from graphrl.config import derived
 from graphrl.config.settings import Settings
 from graphrl.core import resources
 from graphrl.experiments import job, report, scheduler
@@ -26,7 +27,7 @@ def reproduce(
     """Return each recipe's result, and how many runs failed. A recipe's report is rewritten whenever a seed ends."""
     to_run: dict[Path, Recipe] = {}
     all_jobs: dict[Path, tuple[Settings, job.Job]] = {}  # This includes earlier seeds, which count in the report too.
-    cores = sum((seeds or one.metadata.seeds) * (1 + one.settings().worker_count) for one in recipes)
+    cores = sum((seeds or one.metadata.seeds) * (1 + derived.worker_count(one.settings())) for one in recipes)
     threads = (
         job.SPARE_CORES if not (options.jobs or options.address) and 2 * cores <= resources.cores() else job.ONE_CORE
     )

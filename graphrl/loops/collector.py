@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphrl.algorithms.base import OnlineAgent
+from graphrl.config import derived
 from graphrl.config.settings import AgentSettings, OnlineSettings
 from graphrl.config.training import ReplaySettings, RolloutSettings
 from graphrl.core import global_rngs, seeding
@@ -96,7 +97,7 @@ class Collector(Stateful):
         self._rng = seeding.stream(s.seed, "exploration", worker)
         self._exploration_state = AutoState(self.exploration, self._rng)
         self._noise_key = [seeding.graph_seed(s.seed, "acting", worker), 0]  # A seed, and a count of steps.
-        self._random_steps = replay.warm_up_random_steps if replay else 0
+        self._random_steps = derived.random_steps(s)
         self._action_repeat, self._repeats_left = actor.action_repeat, np.zeros(s.num_envs, np.int64)
         self._last_action = np.zeros((s.num_envs, *specs.action.column.shape), specs.action.column.dtype)
 

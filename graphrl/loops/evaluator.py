@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from graphrl.algorithms.q_network import QSettings
 from graphrl.config.training import ReplaySettings
 from graphrl.core.specs import Step
 from graphrl.data.exploration import uniform_actions
@@ -34,7 +35,8 @@ class Evaluator:
         stochastic: bool = False,
     ) -> None:
         self._specs, self._actor, self._source, self._seeds = actor.specs, actor, source, seeds
-        self._epsilon = actor.settings.evaluation_epsilon if epsilon is None else epsilon
+        usual_epsilon = actor.settings.eval_epsilon if isinstance(actor.settings, QSettings) else 0
+        self._epsilon = usual_epsilon if epsilon is None else epsilon
         noisy = isinstance(actor.settings, ReplaySettings) and actor.settings.noisy_evaluation
         self._policy = actor.explore if stochastic else actor.noisy if noisy else actor.greedy
         self._output = "sample" if stochastic else "action"

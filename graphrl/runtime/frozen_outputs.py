@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from graphrl.config import derived
 from graphrl.config.training import ReplaySettings
 from graphrl.core.specs import Arrays, Column, Columns
 from graphrl.runtime.actor import Actor
@@ -13,7 +14,7 @@ class FrozenOutputs:
     """Replaces each image that a frozen encoder reads by that encoder's output, in `obs` and `next_obs` alike."""
 
     def __init__(self, actor: Actor, settings: ReplaySettings) -> None:
-        encoders = actor.frozen if settings.stores_frozen_outputs else {}
+        encoders = actor.frozen if derived.stores_frozen_outputs(settings) else {}
         self._encoders = {prefix + name: f for name, f in encoders.items() for prefix in ("", "next_")}
 
     def columns(self, columns: Columns) -> Columns:

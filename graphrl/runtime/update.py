@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from graphrl.algorithms.actor_critic import ActorCriticSettings
+from graphrl.config import derived
 from graphrl.config.fields import changed
 from graphrl.config.settings import OnlineSettings
 from graphrl.config.training import OffPolicySettings, ReplaySettings
@@ -72,7 +74,7 @@ class UpdateRule:
             self.user_code_checks = ObjectiveChecker(
                 model.interceptor,
                 lambda: self.forward(example, scheduled)[0],
-                on_workers=bool(self._settings.worker_count),
+                on_workers=bool(derived.worker_count(self._settings)),
             )
         outputs = [objective.priority, *objective.stats.values(), *(loss.value for loss in objective.losses.values())]
         self.columns_read = {name for name, x in example.items() if x.consumers() or any(x is y for y in outputs)}
@@ -113,7 +115,9 @@ class UpdateRule:
     def step(self, backward: BackwardFn, scheduled: Tensors, losses: Sequence[str]) -> Tensors:
         """Build one update. Return its packed `stats`, and each item's `priority` if the objective has one."""
         number = self._counter + 1
-        targets_first = self._off_policy and self._off_policy.targets_first
+        targets_first = (
+            isinstance(self._settings, ActorCriticSettings) and self._settings.update_order == "targets_first"
+        )
         with tf.control_dependencies([self._move_targets(number)] if targets_first else []):
             outputs = self._for_due_losses(
                 number, list(losses), [], lambda due: self._apply_in_stages(backward, due, scheduled)

@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from graphrl.config import derived
 from graphrl.config.settings import OnlineSettings
 from graphrl.core import global_rngs, seeding
 from graphrl.core.errors import ConstructionError, InputError, last_line
@@ -64,7 +65,9 @@ def check_before_training(source: EnvSource, specs: Specs, s: OnlineSettings) ->
     if not (source.has_user_code or source.kwargs):  # gymnasium's own environments are known to behave.
         return DeterminismCheck()
     check = functools.partial(check_determinism, source, specs, STEPS if source.restorable else 0)
-    in_subprocess = source.processes or s.uses_ray  # Where training would survive a crash or a hang, so must this.
+    in_subprocess = source.processes or derived.uses_ray(
+        s
+    )  # Where training would survive a crash or a hang, so must this.
     try:
         result = call_in_subprocess(source.name, check, s.worker_timeout) if in_subprocess else check()
     except Exception as error:  # If training hits the same error, it reports it with more context.
@@ -73,7 +76,7 @@ def check_before_training(source: EnvSource, specs: Specs, s: OnlineSettings) ->
         return DeterminismCheck(f"A check of the environment with random actions failed: {last_line(error)}.")
     for topic, text in result.warnings.items():
         warning_once(source.warned)(topic, text)
-    workers_share_process = s.workers > 1 and not s.uses_ray and not source.processes
+    workers_share_process = s.workers > 1 and not derived.uses_ray(s) and not source.processes
     instances = s.num_envs if source.backend == "python" else 1
     if result.single_instance and (workers_share_process or instances > (source.processes or 1)):
         workers = " without in-process workers" if workers_share_process else ""

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from graphrl.config import derived
 from graphrl.config.settings import Settings
 from graphrl.config.training import ReplaySettings
 from graphrl.config.yaml_files import read_file
@@ -125,7 +126,7 @@ class Driver(Stateful):
         self._save()
         self._recorder.flush()
         # After a signal the workers may be gone, so the resumed run does the audit.
-        if self._audit and not (status == "interrupted" and self._settings.worker_count):
+        if self._audit and not (status == "interrupted" and derived.worker_count(self._settings)):
             with contextlib.suppress(StoppedError):
                 self._record_inexact(self._audit.check_at_end())
         return status

@@ -12,6 +12,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from graphrl.algorithms import registry
+from graphrl.config import derived
 from graphrl.config.settings import AgentSettings, OnlineSettings, Settings
 from graphrl.config.training import FrameSettings, OfflineSettings, ReplaySettings, RolloutSettings
 from graphrl.core import resources, seeding
@@ -141,7 +142,9 @@ class OnlinePlan(Plan[Online]):
             return None
         s, single_instance = self.settings, bool(self.determinism.single_instance)
         replayer = SegmentReplayer(self.source, loop.actor.specs, s.seed)
-        return Audit(loop, replayer, single_instance=single_instance, may_crash=s.uses_ray or bool(s.env_processes))
+        return Audit(
+            loop, replayer, single_instance=single_instance, may_crash=derived.uses_ray(s) or bool(s.env_processes)
+        )
 
 
 class ReplayPlan(OnlinePlan[ReplaySettings]):
@@ -234,7 +237,7 @@ def make_plan(
     rules: InputRules = CURRENT_RULES,
 ) -> Plan[Settings]:
     """Return the plan for these settings, or raise if they do not fit the environment or the data."""
-    if address and not settings.uses_ray:
+    if address and not derived.uses_ray(settings):
         raise InputError("--address has no effect without Ray workers. Add --workers N, or leave it out.")
     if env_function is not None and not callable(env_function):
         raise InputError("A run's environment cannot change. Use env= only to pass its Python function again.")
@@ -269,7 +272,7 @@ def refuse_too_many_categories(specs: Specs, subject: str) -> None:
 def _fit_specs(settings: AgentSettings, specs: Specs) -> Specs:
     """Return the specs as the algorithm will use them, or raise if it cannot work with these spaces."""
     algorithm, action = registry.find_agent(settings.algo), specs.action
-    subject = settings.env if settings.has_eval_env else settings.data_source
+    subject = settings.env if settings.has_eval_env else derived.data_source(settings)
     refuse_too_many_categories(specs, subject)
     if algorithm.fits(action):
         if settings.normalize_obs and not any(part.kind == "real" for part in specs.obs):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from graphrl.config import derived
 from graphrl.config.settings import Settings
 from graphrl.store.results import Evaluation, Run
 from graphrl.training.callback import Callback
@@ -34,8 +35,9 @@ class ProgressDisplay(Callback):
     """Shows a bar in a terminal or a notebook, and prints an occasional line anywhere else."""
 
     def on_start(self, path: Path, settings: Settings, step: int, last_step: int) -> None:
+        algo, data = settings.algo.rpartition(":")[2], derived.data_source(settings)
         print_line(
-            f"{'Resuming' if step else 'Training'} {settings.algo.rpartition(':')[2]} on {settings.data_source} "
+            f"{'Resuming' if step else 'Training'} {algo} on {data} "
             f"with seed {settings.seed}, from step {step:,} to {last_step:,}, in {path}",
         )
         self._last_step, self._printed_at = last_step, time.monotonic()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from graphrl.config.settings import AgentSettings
 from graphrl.core.errors import InputError
 from graphrl.core.state import State, Stateful
 from graphrl.loops.base import Loop
@@ -41,7 +42,8 @@ class Recorder(Stateful):
         self._folder, self._loop, self._clock = folder, loop, loop.model.clock
         self._recent_episodes: list[list[float]] = []  # [return, length]
         self._recent_columns: list[dict[str, Cell]] = []
-        self._extra = ExtraColumns(loop.model.settings.logged_info, callbacks)
+        settings = loop.model.settings
+        self._extra = ExtraColumns(settings.log_info if isinstance(settings, AgentSettings) else (), callbacks)
         self._episode_count, self.logged_at, self._hashed_at = 0, 0, -1
         self._start_time, self._logged_wall_time = time.monotonic(), 0.0
         self._progress_header = list(self._progress_row())

@@ -45,3 +45,13 @@ def test_a_subclass_that_redeclares_a_setting_keeps_its_flags():
     assert mine["dataset"].flags == Flag.PATH | Flag.RESUMABLE | Flag.INCIDENTAL
     assert [mine[key].flags for key in ("encoder", "log_freq")] == [base[key].flags for key in ("encoder", "log_freq")]
     assert Flag.INCIDENTAL not in base["dataset"].flags
+
+
+def test_a_users_setting_may_have_any_name_but_these():
+    """A new public attribute of a settings class would break every user's setting of that name, and their runs."""
+    classes = [cls.settings_class for cls in registry.BUILT_IN.values()]
+    names = {name for cls in classes for name in dir(cls) if name[0] != "_"}
+    assert names - {key for cls in classes for key in fields_of(cls)} == {
+        "all_envs", "averages_gradients", "critic_loss", "evaluates", "for_loss", "has_eval_env", "minibatch_steps",
+        "plain", "splits_evenly",
+    }  # fmt: skip

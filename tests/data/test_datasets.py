@@ -161,6 +161,13 @@ def test_what_collect_writes_trains_with_and_without_the_environment(name):
         graphrl.collect(source, name, episodes=1, env=env)
 
 
+def test_collect_records_a_time_limit_as_a_timeout():
+    run = support.train("dqn", "graphrl/ConstantReward-v0", total_timesteps=5, hidden_sizes=[])
+    graphrl.collect(run, "cut.npz", episodes=2)
+    with np.load("cut.npz") as arrays:
+        assert np.flatnonzero(arrays["timeouts"]).tolist() == [4, 9] and not arrays["terminals"].any()
+
+
 def test_a_collected_dataset_keeps_spaces_that_its_steps_do_not_show():
     def env():
         return Sampled(gym.spaces.Discrete(500), gym.spaces.Discrete(9, start=1))

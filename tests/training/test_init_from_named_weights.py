@@ -26,6 +26,10 @@ def test_a_run_starts_from_weights_by_name(form):
     assert second.updates and graphrl.verify(second).identical
     for name, value in graphrl.load(second).get_weights().items():
         assert_allclose(value, weights[name], atol=0.02 * ("normalizer" in name), err_msg=name)
+    targets = {name: value for name, value in support.weights(second).items() if name.startswith("target/")}
+    assert targets
+    for name, value in targets.items():
+        assert_allclose(value, weights[name.replace("target/", "main/")], atol=1e-6, err_msg=name)
 
 
 def test_a_checkpoint_of_tf1_code_serves_without_its_optimizers_slots():
