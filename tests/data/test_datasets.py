@@ -162,7 +162,7 @@ def test_what_collect_writes_trains_with_and_without_the_environment(name):
 
 
 def test_collect_records_a_time_limit_as_a_timeout():
-    run = support.train("dqn", "graphrl/ConstantReward-v0", total_timesteps=5, hidden_sizes=[])
+    run = support.train("ddpg", "graphrl/ConstantReward-v0", total_timesteps=5, hidden_sizes=[])
     graphrl.collect(run, "cut.npz", episodes=2)
     with np.load("cut.npz") as arrays:
         assert np.flatnonzero(arrays["timeouts"]).tolist() == [4, 9] and not arrays["terminals"].any()
