@@ -17,8 +17,9 @@ from graphrl.user_code import references
 
 def refuse_other_settings(folder: RunFolder, settings: Settings) -> None:
     """Raise unless the run in `folder` began with these settings, and with the code as it is now."""
-    stored = _comparable(registry.stored_settings(folder.read_config()), folder.input_rules.strict)
-    asked = _comparable(settings, folder.input_rules.strict)
+    keep_fingerprints = folder.input_rules.strict
+    stored = _comparable(registry.stored_settings(folder.read_config()), keep_fingerprints)
+    asked = _comparable(settings, keep_fingerprints)
     automatic = keys_with(Flag.AUTOMATIC, type(settings))
     # The run has stored its choice for each setting that was left on auto.
     asked |= {key: stored[key] for key in automatic if key in stored and key in asked and not changed(settings, [key])}

@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 import numpy as np
+import pytest
 
 
 def test_catch_can_always_be_won_and_not_by_standing_still():
@@ -23,3 +24,13 @@ def test_catch_can_always_be_won_and_not_by_standing_still():
 def test_flicker_blanks_half_the_frames():
     env = gym.make("graphrl/Catch-v0", flicker=True)
     assert 0.43 < np.mean([env.reset(seed=seed)[0].any() for seed in range(500)]) < 0.57
+
+
+def test_two_valued_pays_two_or_minus_two_on_its_second_step():
+    env, rewards = gym.make("graphrl/TwoValued-v0"), []
+    for seed in range(500):
+        env.reset(seed=seed)
+        first, second = (env.step(env.action_space.sample()) for _ in range(2))
+        assert first[1:3] == (0, False) and second[2]
+        rewards.append(second[1])
+    assert set(rewards) == {2, -2} and np.mean(np.equal(rewards, 2)) == pytest.approx(0.7, abs=0.06)

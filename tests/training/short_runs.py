@@ -21,6 +21,10 @@ def best_step(run):
     return archive.read(best)["steps"] if best.exists() else None
 
 
+def reasons(run):
+    return " ".join(entry["reason"] for entry in RunFolder(run).manifest()["inexact_because"])
+
+
 def assert_same(run, whole, logs=LOGS[:3]):
     assert run.exact and run.weights_sha256 == whole.weights_sha256
     assert [support.rows(run, name) for name in logs] == [support.rows(whole, name) for name in logs]

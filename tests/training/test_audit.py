@@ -15,12 +15,12 @@ from graphrl import InputError
 from graphrl.core import global_rngs
 from graphrl.extend import DDPG, Exploration
 from graphrl.loops import segment_recorder
-from graphrl.store.folder import RunFolder
 from graphrl.training import audit
 
 import support
 from training import fake_loop
 from training.light_envs import Walk
+from training.short_runs import reasons
 
 pytestmark = pytest.mark.usefixtures("audited")
 
@@ -29,10 +29,6 @@ pytestmark = pytest.mark.usefixtures("audited")
 def replays_in_this_process(monkeypatch):
     """Skip the replays' subprocess, as the audit does for an environment that cannot be sent there."""
     monkeypatch.setattr(audit, "EnvProcess", lambda name: mock.Mock(**{"serve.side_effect": TypeError}))
-
-
-def reasons(run):
-    return " ".join(entry["reason"] for entry in RunFolder(run).manifest()["inexact_because"])
 
 
 def assert_exact(run, exact):

@@ -7,14 +7,10 @@ import gymnasium as gym
 import pytest
 
 import graphrl
-from graphrl.store.folder import RunFolder
 
 import support
 from sample_envs import Counter, Unseeded
-
-
-def reasons(run):
-    return " ".join(entry["reason"] for entry in RunFolder(run).manifest()["inexact_because"])
+from training.short_runs import reasons
 
 
 class Late(Unseeded):
