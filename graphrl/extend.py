@@ -8,10 +8,11 @@ from graphrl.algorithms.d4pg import D4PG
 from graphrl.algorithms.ddpg import DDPG
 from graphrl.algorithms.dqn import DQN, DQNSettings
 from graphrl.algorithms.drqn import DRQN
+from graphrl.algorithms.iqn import IQN
 from graphrl.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings
-from graphrl.algorithms.ppo import PPO
-from graphrl.algorithms.sac import SAC
-from graphrl.algorithms.td3 import TD3
+from graphrl.algorithms.ppo import PPO, PPOSettings
+from graphrl.algorithms.sac import SAC, SACSettings
+from graphrl.algorithms.td3 import TD3, TD3Settings
 from graphrl.algorithms.trpo import TRPO
 from graphrl.algorithms.vpg import VPG
 from graphrl.config.fields import default, setting
@@ -24,11 +25,12 @@ from graphrl.data.advantages import AdvantageAdder
 from graphrl.data.exploration import Boltzmann, EpsilonGreedy, Exploration, GaussianNoise, OrnsteinUhlenbeckNoise
 from graphrl.data.n_step import NStepAdder
 from graphrl.data.rollout import RolloutAdder
-from graphrl.graph.context import normal
-from graphrl.graph.distributions import Categoricals, Gaussian, select, tanh_gaussian
+from graphrl.data.value_heads import ValueHead
+from graphrl.graph.context import normal, uniform
+from graphrl.graph.distributions import Categoricals, Gaussian, masked, select, tanh_gaussian
 from graphrl.graph.encoders import Encoder
 from graphrl.graph.layers import conv2d, dense
-from graphrl.graph.losses import regression, td_error
+from graphrl.graph.losses import quantile_midpoints, quantile_regression, regression, td_error
 from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.optimizers import SGD, Adam, Optimizer, RMSProp
 from graphrl.graph.recurrent import lstm
@@ -44,6 +46,7 @@ __all__ = [
     "DDPG",
     "DQN",
     "DRQN",
+    "IQN",
     "PPO",
     "SAC",
     "SGD",
@@ -74,6 +77,7 @@ __all__ = [
     "OnPolicyAlgorithm",
     "Optimizer",
     "OrnsteinUhlenbeckNoise",
+    "PPOSettings",
     "Policy",
     "PolicyGradient",
     "PolicyGradientSettings",
@@ -81,14 +85,20 @@ __all__ = [
     "ReplaySettings",
     "RolloutAdder",
     "RolloutSettings",
+    "SACSettings",
     "Schedule",
     "Step",
     "Support",
+    "TD3Settings",
+    "ValueHead",
     "conv2d",
     "default",
     "dense",
     "lstm",
+    "masked",
     "normal",
+    "quantile_midpoints",
+    "quantile_regression",
     "regression",
     "scope",
     "select",
@@ -96,5 +106,6 @@ __all__ = [
     "tanh_gaussian",
     "td_error",
     "tf",
+    "uniform",
     "variable",
 ]

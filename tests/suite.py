@@ -31,6 +31,7 @@ SUITE = {
     "dqn": Entry("CartPole-v1", "Discrete", _REPLAY | {"noisy_layers": 1, "dueling": True, "target_period": 7}),
     "drqn": Entry("CartPole-v1", "Discrete", _REPLAY | {"burn_in": 2, "sequence_length": 4, "sequence_period": 3}),
     "c51": Entry("CartPole-v1", "Discrete", _REPLAY | {"noisy_layers": 1, "dueling": True, "double_q": True}, _SUPPORT),
+    "iqn": Entry("CartPole-v1", "Discrete", _REPLAY | {"noisy_layers": 1, "dueling": True, "num_quantiles": 4}),
     "cql": Entry("CartPole-v1", "Discrete", {"target_period": 7}, {"cql_alpha": 0}),
     "ppo": Entry("CartPole-v1", "Discrete", {"lstm_size": 8, "sequence_length": 4, "rollout_steps": 20}),
     "a2c": Entry("CartPole-v1", "Discrete", {"rollout_steps": 5, "batch_size": None, "n_epochs": 1}),

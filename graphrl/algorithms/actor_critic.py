@@ -30,6 +30,9 @@ class ActorCriticSettings(ReplaySettings):
     critic_hidden_sizes: tuple[int, ...] | None = setting(
         None, "Overrides hidden_sizes for the critic.", at_least=1, flags=Flag.NETWORK
     )
+    critic_only_keys: tuple[str, ...] = setting(
+        [], "Keys of a Dict observation that the critic sees and the actor does not.", flags=Flag.NETWORK
+    )
     critic_initializer: Initializer | None = setting(None, "Overrides initializer for the critic's hidden layers.")
     critic_action_from: int = setting(
         1, "The first critic hidden layer that takes the action as input.", at_least=1, flags=Flag.NETWORK
@@ -100,7 +103,8 @@ class ActorCritic(Algorithm[S]):
     def actor_output(self, net: str, obs: Obs, size: int, *, training: bool = False) -> tf.Tensor:
         """Return the output of the actor's last linear layer, [B, size]."""
         with scope(f"{net}/actor"), network_call(training):
-            hidden = self.policy_network(self.nets.encode(obs, training=training), training)
+            x = self.nets.encode(obs, training=training, without=self.settings.critic_only_keys)
+            hidden = self.policy_network(x, training)
             return self.nets.head("output", hidden, size, gain=0.01, limit=self.settings.output_init)
 
     def critic_outputs(

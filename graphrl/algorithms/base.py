@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -21,10 +21,11 @@ from graphrl.data.advantages import AdvantageAdder
 from graphrl.data.exploration import Exploration
 from graphrl.data.n_step import NStepAdder
 from graphrl.data.rollout import RolloutAdder
+from graphrl.data.value_heads import ValueHead, return_name
 from graphrl.graph import encoders
 from graphrl.graph.networks import FROZEN, Networks
 from graphrl.graph.objective import Batch, Tensors, Trainable
-from graphrl.graph.observations import Obs, prepare
+from graphrl.graph.observations import Leaves, Obs, normalizer_variables, prepare
 from graphrl.user_code import references
 
 S = TypeVar("S", bound=AgentSettings)
@@ -62,17 +63,17 @@ class Agent(Trainable[S]):
     settings_class: ClassVar[type[AgentSettings]]
     action_kinds: ClassVar[tuple[ActionKind, ...]]
     unit_actions: ClassVar[bool] = True  # Box actions lie in [-1, 1], and are rescaled to the space's bounds.
-    has_critic: ClassVar[bool] = True
     specs: Specs
 
     def __init__(self, settings: S, specs: Specs) -> None:
         super().__init__(settings, specs)
         key, pretrained = derived.image_encoder(settings) or (None, None)
         image_encoder = references.load(pretrained) if pretrained else None
-        self.nets = Networks(settings, encoders.choose(specs.obs, settings, image_encoder))
+        self.nets = Networks(settings, specs.obs, encoders.choose(specs.obs, settings, image_encoder))
         self.pretrained_parts = [name for name, encoder in self.nets.encoders.items() if type(encoder) is image_encoder]
         if key and not self.pretrained_parts:
             raise InputError(f"{key} has no effect, because no image observation uses the auto encoder. Remove it.")
+        self.nets.names(derived.critic_only(settings))
 
     @classmethod
     def fits(cls, action: ActionSpec) -> bool:
@@ -93,9 +94,13 @@ class Agent(Trainable[S]):
     def policy(self, obs: Obs, state: tf.Tensor) -> Policy:
         """Build the policy. `state` is [B, state_size], and only recurrent policies use it."""
 
-    @abstractmethod
     def value(self, obs: Obs, state: tf.Tensor) -> tf.Tensor:
-        """Return the critic's value of the greedy policy, [B]."""
+        """Return the critic's value of the greedy policy, [B]. An algorithm without a critic need not define it."""
+        raise NotImplementedError
+
+    @property
+    def has_critic(self) -> bool:
+        return type(self).value is not Agent.value
 
     def internals(self, obs: Obs, state: tf.Tensor, action: tf.Tensor) -> Tensors:
         """Return the outputs that a loaded policy can be asked for, such as the `log_prob` or `q_value` of `action`."""
@@ -115,7 +120,7 @@ class Agent(Trainable[S]):
         stored = {name: raw[prefix + name] for name in self.pretrained_parts if raw[prefix + name].dtype == tf.float32}
         parts = {part.name: part for part in self.specs.obs if part.name not in stored}
         obs = {name: prepare(raw[prefix + name], part, s.normalize_obs, s.obs_clip) for name, part in parts.items()}
-        return self.nets.freeze(obs) | {name: tf.reshape(x, [-1, *x.shape[-3:]]) for name, x in stored.items()}
+        return Leaves(self.nets.freeze(obs) | {name: tf.reshape(x, [-1, *x.shape[-3:]]) for name, x in stored.items()})
 
     def refuse_unused_settings(self) -> None:
         s, nets = self.settings, self.nets
@@ -167,7 +172,18 @@ class OnPolicyAlgorithm(OnlineAgent[RolloutS], Stateful):
     def adder(self) -> RolloutAdder:
         """Return the adder that computes advantages and value targets for a rollout."""
         s = self.settings
-        return AdvantageAdder(s.gamma, s.gae_lambda, normalize=s.normalize_advantage)
+        return AdvantageAdder(s.gamma, s.gae_lambda if self.has_critic else 1, normalize=s.normalize_advantage)
+
+    def value_heads(self) -> dict[str, ValueHead]:
+        """Return the further value heads by name. With H of them, `value` is [B, 1 + H], the main one first."""
+        return {}
+
+    def rollout_outputs(self, batch: Batch) -> Tensors:
+        """Build outputs for each step of a finished rollout, such as an intrinsic reward, before its advantages.
+
+        The batch has one row per step, with `obs`, `action`, `reward`, `next_obs`, `info`, `state` and the extras.
+        """
+        return {}
 
     def epoch_passes(self) -> list[LossNames]:
         """Return the losses to train in each pass that an epoch makes over its minibatches."""
@@ -187,10 +203,17 @@ class OnPolicyAlgorithm(OnlineAgent[RolloutS], Stateful):
         raise InputError(f"{self.settings.algo} has a constrained loss. Define `search(problem)`, as TRPO does.")
 
     def prepare_batch(self, columns: Tensors) -> Batch:
+        heads = self.value_heads()
+        for name in normalized_heads(self):
+            normalizer_variables(return_name(name), [])  # Only the host reads them, but workers need them too.
+        for name in ("value", "value_target"):
+            if heads and name in columns:
+                stacked = tf.stack([columns[name], *(columns[f"{head}_{name}"] for head in heads)], axis=-1)
+                columns = columns | {name: stacked}
         batch = super().prepare_batch(columns)
         if not self.state_size:
             return Batch(**vars(batch), state=None, first=None)
-        kept = {"state", "first", *self.scheduled, *self.specs.obs_columns()}
+        kept = {"state", "first", *self.scheduled, *self.specs.obs_columns(), *self.specs.obs_columns("next_")}
         return batch.per_step(*(name for name in columns if name not in kept))
 
     def refuse_unused_settings(self) -> None:
@@ -200,6 +223,12 @@ class OnPolicyAlgorithm(OnlineAgent[RolloutS], Stateful):
                 f"lstm_size is {self.settings.lstm_size}, but the state_size of {self.settings.algo} is "
                 f"{self.state_size}. Make both positive for a recurrent policy, or both 0."
             )
+
+
+def normalized_heads(algorithm: Agent[Any]) -> list[str]:
+    """Return the names of the value heads whose rewards are normalized."""
+    heads = algorithm.value_heads() if isinstance(algorithm, OnPolicyAlgorithm) else {}
+    return [name for name, head in heads.items() if head.normalize]
 
 
 class OfflineAlgorithm(Agent[OfflineS]):

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from graphrl.algorithms.dqn import DQN, DQNSettings
 from graphrl.config.fields import default, setting
 from graphrl.core.backend import tf
+from graphrl.graph.distributions import masked
 from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.support import Support
 from graphrl.graph.variables import scope
@@ -39,17 +40,17 @@ class C51(DQN):
     def log_probs(self, net: str, obs: dict[str, tf.Tensor], *, training: bool = False) -> tf.Tensor:
         """Return the log-probabilities of the atoms, [B, A, atoms]."""
         with scope(f"{net}/q"):
-            features = self.nets.encode(obs, training=training)
-            return tf.nn.log_softmax(self.q_from(features, training=training, size=self.support.num_atoms))
+            hidden = self.q_hidden(self.nets.encode(obs, training=training), training=training)
+            return tf.nn.log_softmax(self.q_head(hidden, training=training, size=self.support.num_atoms))
 
     def q(self, net: str, obs: dict[str, tf.Tensor], *, training: bool = False) -> tf.Tensor:
-        return self.support.mean(tf.exp(self.log_probs(net, obs, training=training)))
+        return masked(self.support.mean(tf.exp(self.log_probs(net, obs, training=training))), obs)
 
     def objective(self, batch: Batch) -> Objective:
         # Target:  m = project(r + discount * Z_target(s', a')),  a' = argmax E[Z(s', a')]
         next_probs = tf.exp(self.log_probs("target", batch.next_obs))
         next_q = self.q("main", batch.next_obs) if self.settings.double_q else self.support.mean(next_probs)
-        next_probs = select_distribution(next_probs, tf.argmax(next_q, axis=1))
+        next_probs = select_distribution(next_probs, tf.argmax(masked(next_q, batch.next_obs), axis=1))
         target, clipped_mass = self.support.backup(batch.reward, batch.discount, next_probs)
 
         # Loss:  the cross-entropy of m and Z(s, a). As in Rainbow, it is also the priority.

@@ -7,6 +7,7 @@ from graphrl.algorithms.q_network import QNetwork, QSettings
 from graphrl.config.fields import default, setting
 from graphrl.config.training import OfflineSettings
 from graphrl.core.backend import tf
+from graphrl.core.specs import MASK
 from graphrl.graph.distributions import select
 from graphrl.graph.losses import regression, td_error
 from graphrl.graph.objective import Batch, Loss, Objective
@@ -36,11 +37,14 @@ class CQL(QNetwork[CQLSettings], OfflineAlgorithm[CQLSettings]):
         q = self.q("main", batch.obs, training=True)
         error = td_error(select(q, batch.action), batch.reward, batch.discount, next_value)
 
-        # Penalty:  push down the log-sum-exp of Q over all actions, and push up Q under the behaviour policy.
+        # Penalty:  push down the log-sum-exp of Q over the allowed actions, and push up Q under the behaviour policy.
         push_down = s.cql_temperature * tf.reduce_logsumexp(q / s.cql_temperature, axis=1)
         push_up = tf.reduce_sum(batch.behaviour * q, axis=1)
 
         loss = Loss(regression(error, s.huber_delta) + s.cql_alpha * (push_down - push_up), trains="main/q")
-        q_mean, q_variance = tf.nn.moments(q, [0, 1])
+        if MASK in batch.obs:
+            q_mean, q_variance = tf.nn.weighted_moments(q * batch.obs[MASK], [0, 1], batch.obs[MASK])
+        else:
+            q_mean, q_variance = tf.nn.moments(q, [0, 1])
         stats = {"push_up": push_up, "push_down": push_down, "q_mean": q_mean, "q_variance": q_variance}
         return Objective({"q": loss}, stats=stats)

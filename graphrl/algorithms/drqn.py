@@ -16,7 +16,7 @@ from graphrl.core.errors import InputError
 from graphrl.core.specs import Arrays, Columns
 from graphrl.data.adder import Adder
 from graphrl.data.sequences import SequenceAdder
-from graphrl.graph.distributions import select
+from graphrl.graph.distributions import masked, select
 from graphrl.graph.losses import regression, squash, td_error, unsquash
 from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.observations import Obs
@@ -79,7 +79,7 @@ class DRQN(DQN):
             if self.feedback_size:  # The tanh keeps a raw reward of any size in range.
                 x = tf.concat([x, obs["previous"][:, :-1], tf.tanh(obs["previous"][:, -1:])], axis=1)
             features, state = lstm("lstm", x, state, first)
-            q = self.q_from(features, training=training)
+            q = masked(self.q_head(self.q_hidden(features, training=training), training=training), obs)
         return q if first is None else tf.reshape(q, [-1, first.shape[1], q.shape[1]]), state
 
     def adapt_weights(self, loaded: Arrays, current: Arrays) -> Arrays:

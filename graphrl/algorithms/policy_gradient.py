@@ -13,7 +13,7 @@ from graphrl.core.errors import InputError
 from graphrl.core.schedules import Schedule
 from graphrl.core.specs import Specs
 from graphrl.graph.context import network_call
-from graphrl.graph.distributions import Categoricals, Gaussian, distribution_outputs
+from graphrl.graph.distributions import Categoricals, Gaussian, distribution_outputs, masked
 from graphrl.graph.objective import Loss, Tensors
 from graphrl.graph.observations import Obs
 from graphrl.graph.recurrent import lstm
@@ -38,6 +38,12 @@ class PolicyGradientSettings(RolloutSettings):
     )
     policy_hidden_sizes: tuple[int, ...] | None = setting(
         None, "The policy's layers after the shared ones.", at_least=1, needs=("shared_network",), flags=Flag.NETWORK
+    )
+    critic_only_keys: tuple[str, ...] = setting(
+        [],
+        "Keys of a Dict observation that the value sees and the policy does not.",
+        unless="shared_network",
+        flags=Flag.NETWORK,
     )
     separate_optimizers: bool = setting(
         False, "Each loss trains the shared layers with its own optimizer and clipping.", needs=("shared_network",)
@@ -88,7 +94,7 @@ class PolicyGradient(OnPolicyAlgorithm[S]):
         features = {}
         for i, body in enumerate(self.bodies):
             with scope(f"main/{body}"), network_call(training):
-                x = self.nets.encode(obs, training=training)
+                x = self.nets.encode(obs, training=training, without=s.critic_only_keys if body == "policy" else ())
                 if s.lstm_size:
                     x, states[i] = lstm("lstm", x, states[i], first)
                 if body == "value":
@@ -101,6 +107,8 @@ class PolicyGradient(OnPolicyAlgorithm[S]):
                     features[head] = self.nets.hidden(features["shared"], sizes or (), training=training)
         with scope("main/value"):
             value = tf.squeeze(self.nets.head("output", features["value"], 1), axis=1)
+            if heads := [self.nets.head(f"{name}_output", features["value"], 1) for name in self.value_heads()]:
+                value = tf.concat([value[:, None], *heads], axis=1)
         with scope("main/policy"):
             pi: Gaussian | Categoricals
             if action.kind == "Box":
@@ -108,7 +116,7 @@ class PolicyGradient(OnPolicyAlgorithm[S]):
                 pi = Gaussian(mean, variable("log_std", [action.size], s.log_std_init))
             else:
                 logits = self.nets.head("output", features["policy"], sum(action.choices), gain=0.01)
-                pi = Categoricals(logits, action)
+                pi = Categoricals(masked(logits, obs), action)
         return pi, value, tf.concat(states, axis=1) if states else None
 
     def policy(self, obs: Obs, state: tf.Tensor) -> Policy:
@@ -125,6 +133,8 @@ class PolicyGradient(OnPolicyAlgorithm[S]):
     def losses(self, policy_loss: tf.Tensor, value_loss: tf.Tensor) -> dict[str, Loss]:
         """Return the two `Loss`es, each with the scopes that it trains under the current settings."""
         s = self.settings
+        if self.value_heads() and value_loss.shape.rank == 2:
+            value_loss = tf.reduce_sum(value_loss, axis=1)
         losses = {"policy": Loss(policy_loss, trains="main/policy"), "value": Loss(value_loss, trains="main/value")}
         if s.separate_optimizers:
             losses = {name: Loss(loss.value, trains=(*loss.scopes, "main/shared")) for name, loss in losses.items()}

@@ -9,7 +9,7 @@ from graphrl.algorithms.base import Agent, Policy
 from graphrl.config.fields import setting
 from graphrl.config.settings import AgentSettings
 from graphrl.core.backend import tf
-from graphrl.graph.distributions import Categoricals, distribution_outputs, squashed_outputs, tanh_gaussian
+from graphrl.graph.distributions import Categoricals, distribution_outputs, masked, squashed_outputs, tanh_gaussian
 from graphrl.graph.objective import Batch, Objective, Tensors
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope, variable
@@ -26,7 +26,7 @@ class PolicyOnlySettings(AgentSettings):
 class PolicyOnly(Agent[PolicyOnlySettings]):
     settings_class = PolicyOnlySettings
     action_kinds = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
-    unit_actions = has_critic = False
+    unit_actions = False
 
     def output(self, obs: Obs) -> tf.Tensor:
         s, action = self.settings, self.specs.action
@@ -35,7 +35,7 @@ class PolicyOnly(Agent[PolicyOnlySettings]):
         else:
             size = 2 * action.size if s.output == "tanh_gaussian" else action.size
         with scope("main/policy"):
-            return self.nets.head("output", self.nets.hidden(self.nets.encode(obs)), size)
+            return masked(self.nets.head("output", self.nets.hidden(self.nets.encode(obs)), size), obs)
 
     def action_bounds(self) -> list[tf.Tensor]:
         """Return the centre and the half-width of the action bounds."""
@@ -67,9 +67,6 @@ class PolicyOnly(Agent[PolicyOnlySettings]):
             centre, half_width = self.action_bounds()
             return squashed_outputs(*self.gaussian(self.output(obs)), (action - centre) / half_width, half_width)
         return {}
-
-    def value(self, obs: Obs, state: tf.Tensor) -> tf.Tensor:
-        return tf.fill(tf.shape(state)[:1], float("nan"))
 
     def objective(self, batch: Batch) -> Objective:
         raise TypeError("An imported policy has no losses.")

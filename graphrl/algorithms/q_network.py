@@ -1,4 +1,4 @@
-"""The Q-network that DQN, C51, DRQN and CQL share."""
+"""The Q-network that DQN, C51, IQN, DRQN and CQL share."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from graphrl.core.backend import tf
 from graphrl.core.errors import InputError
 from graphrl.core.specs import Specs
 from graphrl.graph.context import network_call
-from graphrl.graph.distributions import select
+from graphrl.graph.distributions import masked, select
 from graphrl.graph.observations import Obs
 from graphrl.graph.variables import scope
 
@@ -65,15 +65,19 @@ class QNetwork(Agent[S]):
         return self.nets.hidden(x, noisy=True, training=training)
 
     def q(self, net: str, obs: Obs, *, training: bool = False) -> tf.Tensor:
-        """Return the Q-values, [B, A]."""
+        """Return the Q-values, [B, A]. Those of masked actions are -1e30, so a maximum passes over them."""
         with scope(f"{net}/q"):
-            return self.q_from(self.nets.encode(obs, training=training), training=training)
+            hidden = self.q_hidden(self.nets.encode(obs, training=training), training=training)
+            return masked(self.q_head(hidden, training=training), obs)
 
-    def q_from(self, features: tf.Tensor, *, training: bool = False, size: int | None = None) -> tf.Tensor:
-        """Return the Q-values of encoded features, [B, A], or `size` outputs per action, [B, A, size]."""
-        s = self.settings
+    def q_hidden(self, features: tf.Tensor, *, training: bool = False) -> tf.Tensor:
+        """Return the last hidden layer's output for encoded features."""
         with network_call(training):
-            hidden = self.value_network(features, None, training)
+            return self.value_network(features, None, training)
+
+    def q_head(self, hidden: tf.Tensor, *, training: bool = False, size: int | None = None) -> tf.Tensor:
+        """Return the unmasked Q-values for a hidden layer's output, [B, A], or `size` per action, [B, A, size]."""
+        s = self.settings
 
         def stream(name: str, sizes: tuple[int, ...] | None, count: int) -> tf.Tensor:
             with scope(f"{name}_stream"):

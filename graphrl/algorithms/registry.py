@@ -11,6 +11,7 @@ from graphrl.algorithms.d4pg import D4PG
 from graphrl.algorithms.ddpg import DDPG
 from graphrl.algorithms.dqn import DQN
 from graphrl.algorithms.drqn import DRQN
+from graphrl.algorithms.iqn import IQN
 from graphrl.algorithms.policy_only import PolicyOnly
 from graphrl.algorithms.ppo import PPO
 from graphrl.algorithms.sac import SAC
@@ -35,6 +36,7 @@ BUILT_IN: dict[str, type[Agent[Any]]] = {
     "d4pg": D4PG,
     "dqn": DQN,
     "c51": C51,
+    "iqn": IQN,
     "drqn": DRQN,
     "cql": CQL,
     "ppo": PPO,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from graphrl.algorithms.actor_critic import ActorCritic, ScalarCriticSettings
@@ -75,6 +75,7 @@ class SAC(ActorCritic[SACSettings]):
         return mean, tf.clip_by_value(log_std, low, LOG_STD_MAX)
 
     def pi(self, obs: Obs, *, training: bool = False) -> SquashedSample:
+        """Return a reparameterized sample of the policy, with its `mode`, `action` and `log_prob`."""
         return tanh_gaussian(*self.gaussian(obs, training=training), self.settings.tanh_epsilon)
 
     def log_alpha(self, obs: Obs, action: tf.Tensor, *, training: bool = False) -> tf.Tensor:
@@ -90,6 +91,7 @@ class SAC(ActorCritic[SACSettings]):
             return log_alpha + tf.linalg.matvec(x, variable("slope", [x.shape[1]], 0.0))
 
     def alpha(self, obs: Obs, action: tf.Tensor) -> tf.Tensor:
+        """Return the temperature, without a gradient: a scalar, or [B] if it depends on the state."""
         s = self.settings
         if s.temperature_mode == "fixed":  # Scaled like the rewards, to keep their balance with the entropy.
             return tf.constant(s.temperature * s.reward_scale)
@@ -115,11 +117,10 @@ class SAC(ActorCritic[SACSettings]):
         q = tf.reduce_min(self.q("main", obs, action, 2), axis=0)
         return {"q_value": q, **squashed_outputs(*self.gaussian(obs), action, self.specs.action.half_range)}
 
-    def objective(self, batch: Batch) -> Objective:
-        s = self.settings
-
-        # Critics:  Q(s, a) -> r + discount * V(s')
-        if s.value_network:
+    def critic_objective(self, batch: Batch) -> Objective:
+        """Build the loss named "critic", with its priorities and statistics."""
+        # Q(s, a) -> r + discount * V(s')
+        if self.settings.value_network:
             next_value = self.v("target", batch.next_obs)
         else:  # V(s') = min Q_target(s', a') - alpha log pi(a' | s'),  a' ~ pi(s')
             next_pi = self.pi(batch.next_obs)
@@ -127,7 +128,12 @@ class SAC(ActorCritic[SACSettings]):
             next_value = next_q - self.alpha(batch.next_obs, next_pi.action) * next_pi.log_prob
         q = self.q("main", batch.obs, batch.action, 2, training=True)
         error = td_error(q, batch.reward, batch.discount, next_value)
-        critic_loss = tf.reduce_sum(s.critic_loss(error), axis=0)
+        loss = Loss(tf.reduce_sum(self.settings.critic_loss(error), axis=0), trains="main/critic")
+        return Objective({"critic": loss}, priority=tf.reduce_mean(tf.abs(error), axis=0), stats={"q": q})
+
+    def objective(self, batch: Batch) -> Objective:
+        s, critics = self.settings, self.critic_objective(batch)
+        losses = dict(critics.losses)
 
         # Actor:  minimize alpha log pi(a | s) - min Q(s, a),  a ~ pi(s)
         pi = self.pi(batch.obs, training=True)
@@ -138,12 +144,10 @@ class SAC(ActorCritic[SACSettings]):
         if s.value_network:  # V(s) -> min Q(s, a) - alpha log pi(a | s)
             log_prob = tf.reduce_mean(pi.log_prob) if s.batch_entropy else pi.log_prob
             soft_value = tf.stop_gradient(tf.reduce_min(q_sampled, axis=0) - alpha * log_prob)
-            critic_loss += s.critic_loss(soft_value - self.v("main", batch.obs, training=True))
+            value_loss = s.critic_loss(soft_value - self.v("main", batch.obs, training=True))
+            losses["critic"] = replace(losses["critic"], value=losses["critic"].value + value_loss)
 
-        losses = {
-            "critic": Loss(critic_loss, trains="main/critic"),
-            "actor": Loss(alpha * pi.log_prob - q_pi, trains="main/actor", stage=self.actor_stage),
-        }
+        losses["actor"] = Loss(alpha * pi.log_prob - q_pi, trains="main/actor", stage=self.actor_stage)
         if s.temperature_mode != "fixed":
             # Temperature:  falls while the entropy is above its target, and rises while it is below.
             target = -self.specs.action.size if s.target_entropy is None else s.target_entropy
@@ -152,5 +156,4 @@ class SAC(ActorCritic[SACSettings]):
             weight = log_alpha if s.temperature_loss == "log" else tf.exp(log_alpha)
             losses["temperature"] = Loss(weight * excess_entropy, trains="main/temperature", stage=self.actor_stage)
 
-        stats = {"q": q, "entropy": -pi.log_prob, "temperature": alpha}
-        return Objective(losses, priority=tf.reduce_mean(tf.abs(error), axis=0), stats=stats)
+        return Objective(losses, critics.priority, critics.stats | {"entropy": -pi.log_prob, "temperature": alpha})

@@ -33,9 +33,6 @@ class RewardsToGo(AdvantageAdder):
         returns = AdvantageAdder(self._gamma, 1).compute(rollout, value, next_value)["value_target"]
         return super().compute(rollout, value, next_value) | {"value_target": returns}
 
-    def statistics(self, computed: dict[str, np.ndarray]) -> dict[str, float | None]:
-        return super().statistics(computed | {"advantage": computed["value_target"] - computed["value"]})
-
 
 class VPG(A2C):
     """Vanilla Policy Gradient: one policy-gradient step per long rollout."""

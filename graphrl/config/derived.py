@@ -28,6 +28,11 @@ def random_steps(s: Settings) -> int:
     return usual if s.random_steps is None else s.random_steps
 
 
+def critic_only(s: AgentSettings) -> tuple[str, ...]:
+    """Return the keys of the observation that the actor does not see."""
+    return getattr(s, "critic_only_keys", ())
+
+
 def image_encoder(s: AgentSettings) -> tuple[str, str] | None:
     """Return the setting that names a pretrained encoder for images, and that encoder's class as `module:Name`."""
     return ("keypoints", "graphrl.keypoints.encoder:KeypointEncoder") if s.keypoints else None

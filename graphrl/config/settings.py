@@ -57,6 +57,11 @@ class Settings:
     atari_preprocessing: bool = setting(
         False, "Use no-op starts, a frame skip of 4 and grayscale 84x84 frames.", flags=Flag.ENV
     )
+    action_masks: bool = setting(
+        True,
+        'Obey the mask in obs["action_mask"], info["action_mask"] or action_masks().',
+        flags=Flag.ENV | Flag.AUTOMATIC,
+    )
     seed: int = setting(0, "The seed for all randomness in the run.", at_least=0, flags=Flag.PER_RUN | Flag.INCIDENTAL)
     total_timesteps: int = setting(
         1_000_000, "The number of steps to train for.", at_least=1, flags=Flag.MONITORING | Flag.RESUMABLE
@@ -173,6 +178,9 @@ class AgentSettings(Settings):
     log_info: tuple[str, ...] = setting(
         [], "Keys of each episode's final info to log; is_success is always logged.", flags=Flag.REPORTING
     )
+    info_keys: tuple[str, ...] = setting(
+        [], "Keys of each step's info to pass to adders and batches; sum_KEY logs an episode's sum."
+    )
 
     gamma: float = setting(0.99, "The discount factor.", at_least=0, at_most=1, flags=Flag.INHERITED)
     normalize_obs: bool = setting(
@@ -194,7 +202,9 @@ class AgentSettings(Settings):
         "The observation encoder: auto, flat, small_cnn, nature_cnn, conv1d or FILE.py:Name.",
         flags=Flag.NETWORK | Flag.CODE,
     )
-    encoders: dict[str, Any] = setting({}, "Encoders for individual keys of a Dict observation.", flags=Flag.NETWORK)
+    encoders: dict[str, Any] = setting(
+        {}, "Encoders for individual keys of a Dict observation; none leaves a key out.", flags=Flag.NETWORK
+    )
     keypoints: str | None = setting(
         None,
         "Encode images with the frozen model in this folder, from the keypoints command.",
@@ -234,6 +244,8 @@ class AgentSettings(Settings):
         for key in self.log_info:
             if key in ("step", "return", "length"):
                 raise InputError(f"log_info names {key!r}, but episodes.csv has a column for that. Rename it.")
+        if len(set(self.info_keys)) < len(self.info_keys):
+            raise InputError(f"info_keys is {quoted(list(self.info_keys))}, which names a key twice. Name each once.")
 
     @property
     def has_eval_env(self) -> bool:

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import math
 import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
 
 Arrays = dict[str, np.ndarray]
 ActionKind = Literal["Box", "Discrete", "MultiDiscrete", "MultiBinary"]
 SMALLEST_IMAGE_SIDE = 8
 NORMALIZED_LIMIT = 10.0  # Normalized observations and rewards are clipped to plus or minus this.
+MASK = "action_mask"  # The name of the observation's part that holds the action mask.
+INFO = "info."  # The prefix of the columns that hold the values of `info_keys`.
 
 
 def safe_name(name: str) -> str:
@@ -64,23 +70,48 @@ class Column(NamedTuple):
 Columns = dict[str, Column]
 
 
+def info_columns(keys: Iterable[str]) -> Columns:
+    return {INFO + key: Column(()) for key in keys}
+
+
+def info_values(columns: Mapping[str, T]) -> dict[str, T]:
+    """Return those of the columns that hold the values of `info_keys`, by key."""
+    return {name.removeprefix(INFO): column for name, column in columns.items() if name.startswith(INFO)}
+
+
 @dataclass(frozen=True)
-class ObsPart:
-    """One array of an observation. A Dict or Tuple space has one part for each leaf, and `path` holds its keys."""
+class Leaf:
+    """One array in a Dict or Tuple. `path` holds its keys, and is empty for an array that stands alone."""
 
     path: tuple[str | int, ...]
-    kind: Literal["real", "image", "binary", "category"]
+
+    def pick(self, nested: Any) -> Any:
+        """Return this leaf of a nested value or space."""
+        for key in self.path:
+            nested = nested[key]
+        return nested
+
+
+@dataclass(frozen=True)
+class ObsPart(Leaf):
+    """One array of an observation.
+
+    An action mask is a part too, so that it reaches every replay buffer, worker and export with its observation. It is
+    flat, and is never stacked or normalized. It has no path if it comes from `info` or from `action_masks()`.
+    """
+
+    kind: Literal["real", "image", "binary", "category", "mask"]
     shape: tuple[int, ...]
     sizes: tuple[int, ...] = ()  # For categories: the number of values of each entry.
     starts: tuple[int, ...] = ()  # For categories: the first value of each entry.
 
     @functools.cached_property
     def name(self) -> str:
-        return ".".join(["obs", *map(str, self.path)])
+        return MASK if self.kind == "mask" else ".".join(["obs", *map(str, self.path)])
 
     @functools.cached_property
     def dtype(self) -> str:
-        return {"category": "int64", "image": "uint8"}.get(self.kind, "float32")
+        return {"category": "int64", "image": "uint8", "mask": "bool"}.get(self.kind, "float32")
 
     @functools.cached_property
     def category_ranges(self) -> tuple[np.ndarray, np.ndarray]:
@@ -89,7 +120,13 @@ class ObsPart:
 
     @property
     def key(self) -> str:
-        return self.name.removeprefix("obs.")
+        """The name by which settings refer to the part."""
+        return ".".join(map(str, self.path)) or self.name
+
+    @property
+    def is_observed(self) -> bool:
+        """Whether the part lies in the environment's own observation."""
+        return self.kind != "mask" or bool(self.path)
 
     @property
     def column(self) -> Column:
@@ -103,16 +140,22 @@ class ObsPart:
         # Unless there are three (RGB), the channels are treated as stacked grayscale frames.
         return Column(self.shape, self.dtype, self.shape[:2] if layout == "HWC" else self.shape[1:], layout == "HWC")
 
-    def pick(self, obs: Any) -> Any:
-        """Return this part of a nested observation or space."""
-        for key in self.path:
-            obs = obs[key]
-        return obs
+
+@dataclass(frozen=True)
+class ActionPart(Leaf):
+    """One array of a Dict or Tuple action."""
+
+    containers: tuple[Literal["Dict", "Tuple"], ...]  # What each key of the path is a key of.
+    shape: tuple[int, ...]
+    dtype: str
 
 
 @dataclass(frozen=True)
 class ActionSpec:
-    """An action space. Agents act in flat vectors, or a scalar for Discrete, with categories counted from 0."""
+    """An action space. Agents act in flat vectors, or a scalar for Discrete, with categories counted from 0.
+
+    A Dict or Tuple is described as the one Box or MultiDiscrete that joins its `parts`.
+    """
 
     kind: ActionKind
     shape: tuple[int, ...]
@@ -120,6 +163,7 @@ class ActionSpec:
     low: tuple[float, ...]  # Per entry, both inclusive.
     high: tuple[float, ...]
     unit: bool = False  # The agent acts in [-1, 1], which is rescaled to the bounds.
+    parts: tuple[ActionPart, ...] = ()
 
     @property
     def size(self) -> int:
@@ -129,10 +173,20 @@ class ActionSpec:
     def bounded(self) -> bool:
         return all(map(math.isfinite, self.low + self.high))
 
-    @property
+    @functools.cached_property
     def choices(self) -> tuple[int, ...]:
         """The number of values of each categorical entry."""
         return tuple(int(high - low) + 1 for low, high in zip(self.low, self.high, strict=True))
+
+    @functools.cached_property
+    def choice_count(self) -> int:
+        """The number of choices over all entries, which is the width of the logits and of an action mask."""
+        return sum(self.choices)
+
+    @functools.cached_property
+    def choice_offsets(self) -> np.ndarray:
+        """The column of each entry's first choice."""
+        return np.cumsum((0, *self.choices[:-1]))
 
     @property
     def column(self) -> Column:
@@ -160,7 +214,7 @@ class ActionSpec:
         return (low / 2, high / 2) if self.unit and (set(self.low), set(self.high)) != ({-1}, {1}) else None
 
     def to_env(self, action: np.ndarray) -> np.ndarray:
-        """Convert a batch of the agent's actions to the environment's range, shape and dtype."""
+        """Convert a batch of the agent's actions to the environment's range, shape and dtype. See also `nest`."""
         low, high = self._batched_bounds
         if self.kind != "Box":
             action = action + low[0] if any(self.low) else action.astype(low.dtype)
@@ -172,9 +226,32 @@ class ActionSpec:
             action = action.astype(self.dtype, copy=False).reshape(len(action), *self.shape)
         return action
 
+    def split(self, actions: Any, reshape: Callable[[Any, ActionPart], Any] | None = None) -> list[Any]:
+        """Split a batch from `to_env` into one for each part. `reshape` gives columns their part's shape and type."""
+        reshape = reshape or (lambda columns, part: columns.astype(part.dtype).reshape(-1, *part.shape))
+        flat = actions if self.shape else actions[:, None]
+        bounds = itertools.pairwise(itertools.accumulate((math.prod(part.shape) for part in self.parts), initial=0))
+        return [reshape(flat[:, start:stop], part) for part, (start, stop) in zip(self.parts, bounds, strict=True)]
+
+    def nest(self, actions: np.ndarray, row: int | slice = slice(None)) -> Any:
+        """Return a batch from `to_env`, or one row of it, in the structure of the action space."""
+        if not self.parts:
+            return actions[row]
+        return _nest([(part, batch[row]) for part, batch in zip(self.parts, self.split(actions), strict=True)], 0)
+
     def for_agent(self, *, unit: bool) -> ActionSpec:
         """Return the spec for an agent that does or does not act in [-1, 1]. `unit` applies only to a Box."""
         return dataclasses.replace(self, unit=unit and self.kind == "Box")
+
+
+def _nest(leaves: list[tuple[ActionPart, Any]], depth: int) -> Any:
+    """Build the container at this depth from its leaves, which are in the space's order."""
+    first, value = leaves[0]
+    if len(first.path) == depth:
+        return value
+    groups = itertools.groupby(leaves, lambda leaf: leaf[0].path[depth])
+    items = {key: _nest(list(group), depth + 1) for key, group in groups}
+    return items if first.containers[depth] == "Dict" else tuple(items.values())
 
 
 @dataclass(frozen=True)
@@ -182,6 +259,11 @@ class ObsSpecs:
     """The specs of an observation, which is all that a model without actions needs."""
 
     obs: tuple[ObsPart, ...]
+
+    @functools.cached_property
+    def mask(self) -> ObsPart | None:
+        """The part that holds the action mask, if there is one."""
+        return next((part for part in self.obs if part.kind == "mask"), None)
 
     def obs_columns(self, prefix: str = "") -> Columns:
         return {prefix + part.name: part.column for part in self.obs}
@@ -195,7 +277,7 @@ class ObsSpecs:
             count = len(part.sizes) // stack
             return dataclasses.replace(part, shape=part.shape[1:], sizes=part.sizes[:count], starts=part.starts[:count])
 
-        return tuple(map(unstacked, self.obs))
+        return tuple(part if part.kind == "mask" else unstacked(part) for part in self.obs)
 
     def plain(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -213,7 +295,9 @@ class Specs(ObsSpecs):
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Specs:
-        return cls(ObsSpecs.from_plain(plain).obs, ActionSpec(**_with_tuples(plain["action"])))
+        parts = tuple(ActionPart(**_with_tuples(part)) for part in plain["action"].get("parts", ()))
+        action = dataclasses.replace(ActionSpec(**_with_tuples(plain["action"])), parts=parts)
+        return cls(ObsSpecs.from_plain(plain).obs, action)
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
@@ -231,3 +315,8 @@ class Step:
     done: np.ndarray  # Terminated, or cut off by a time limit.
     next_obs: Arrays
     extras: Arrays  # The policy's other outputs, including "state" and "next_state" if it is recurrent.
+
+    @property
+    def info(self) -> Arrays:
+        """The value of each of `info_keys`. They are kept among the extras, so that every adder can store them."""
+        return info_values(self.extras)

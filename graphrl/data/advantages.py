@@ -39,5 +39,5 @@ class AdvantageAdder(RolloutAdder):
         return {"value": value, "advantage": advantage, "value_target": advantage + value}
 
     def statistics(self, computed: Arrays) -> dict[str, float | None]:
-        variance = float(np.var(computed["value_target"]))
-        return {"explained_variance": 1 - float(np.var(computed["advantage"])) / variance if variance else None}
+        variance, errors = float(np.var(computed["value_target"])), computed["value_target"] - computed["value"]
+        return {"explained_variance": 1 - float(np.var(errors)) / variance if variance else None}

@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
+from graphrl.core import action_masks
 from graphrl.core.errors import InputError
 from graphrl.core.schedules import Schedule
-from graphrl.core.specs import ActionSpec, Arrays
+from graphrl.core.specs import MASK, ActionSpec, Arrays
 from graphrl.core.state import Stateful
 
 LADDER_SPAN = 10.0  # With `exploration_ladder`, the ratio of the largest noise scale or temperature to the smallest.
@@ -16,7 +17,11 @@ def _as_schedule(value: Schedule | float) -> Callable[[int], float]:
     return value if callable(value) else Schedule(((0, value),))
 
 
-def uniform_actions(spec: ActionSpec, count: int, rng: np.random.Generator) -> np.ndarray:
+def uniform_actions(
+    spec: ActionSpec, count: int, rng: np.random.Generator, mask: np.ndarray | None = None
+) -> np.ndarray:
+    if mask is not None:
+        return action_masks.best_allowed(rng.random(mask.shape), mask, spec)
     shape, dtype = spec.column.shape, spec.column.dtype
     if spec.kind == "Box" and not spec.bounded:  # An unbounded space has no uniform distribution.
         return rng.standard_normal((count, *shape)).astype(dtype)
@@ -44,7 +49,7 @@ class Exploration(Stateful):
         return 1.0 if self.rungs is None else LADDER_SPAN ** -self.rungs[:, None]
 
     def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
-        """Return N actions, given the policy's `sample` and extras, and with a ladder its `greedy` action."""
+        """Return N actions, given the policy's `sample` and extras, any `action_mask`, and with a ladder `greedy`."""
         if self.rungs is None or policy["sample"].dtype.kind != "f":
             return policy["sample"]
         return (policy["greedy"] + self.scale * (policy["sample"] - policy["greedy"])).astype(np.float32)
@@ -99,7 +104,7 @@ class _NeedsQValues(Exploration):
 
 
 class EpsilonGreedy(_NeedsQValues):
-    """Takes a random action with probability epsilon. A ladder has Ape-X's epsilons.
+    """Takes a random allowed action with probability epsilon. A ladder has Ape-X's epsilons.
 
     It takes the number of actions from the policy's extra `q`, [N, A].
     """
@@ -113,7 +118,12 @@ class EpsilonGreedy(_NeedsQValues):
         epsilon = self._epsilon(step) if self.rungs is None else 0.4 ** (1 + 7 * self.rungs)
         if count == 1 and self.rungs is None and draws.item(0) >= epsilon:  # A fast path for the most common case.
             return policy["sample"]
-        return np.where(draws[0] < epsilon, (draws[1] * actions).astype(np.int32), policy["sample"])
+        if MASK in policy:  # The kth allowed action, for a uniform k.
+            allowed = policy[MASK].cumsum(axis=1)
+            random = (allowed > draws[1, :, None] * allowed[:, -1:]).argmax(axis=1)
+        else:
+            random = draws[1] * actions
+        return np.where(draws[0] < epsilon, random.astype(np.int32), policy["sample"])
 
 
 class Boltzmann(_NeedsQValues):
@@ -124,4 +134,4 @@ class Boltzmann(_NeedsQValues):
 
     def choose(self, policy: Arrays, step: int, rng: np.random.Generator) -> np.ndarray:
         noise = self._temperature(step) * self.scale * rng.gumbel(size=policy["q"].shape)
-        return (policy["q"] + noise).argmax(axis=1).astype(np.int32)
+        return np.where(policy.get(MASK, True), policy["q"] + noise, -np.inf).argmax(axis=1).astype(np.int32)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
 from graphrl.core.specs import Arrays, ObsSpecs
 from graphrl.core.state import State, Stateful
+from graphrl.data.value_heads import return_name
 
 PIECE = 1 << 20  # How many numbers are converted to float64 at a time.
 
@@ -61,14 +62,15 @@ def _sum(samples: np.ndarray, term: Callable[[np.ndarray], np.ndarray]) -> np.nd
 
 
 class Normalizer(Stateful):
-    """The moments of each real observation part, and under "return" those of the discounted return."""
+    """The moments of each real observation part, under "return" those of the discounted return, and of the `heads`'."""
 
     state_keys = {"moments": "moments"}
 
-    def __init__(self, specs: ObsSpecs, *, obs: bool, reward: bool) -> None:
+    def __init__(self, specs: ObsSpecs, *, obs: bool, reward: bool, heads: Collection[str] = ()) -> None:
         self.moments = {part.name: Moments(part.shape) for part in specs.obs if obs and part.kind == "real"}
         if reward:
             self.moments["return"] = Moments(())
+        self.moments |= {return_name(head): Moments(()) for head in heads}
 
     def merge(self, pending: State) -> None:
         for name, moments in self.moments.items():
@@ -80,24 +82,42 @@ class PendingMoments(Normalizer):
 
     state_keys = {"returns": "returns"}
 
-    def __init__(self, specs: ObsSpecs, num_envs: int, *, obs: bool, reward: bool, gamma: float) -> None:
-        super().__init__(specs, obs=obs, reward=reward)
+    def __init__(
+        self, specs: ObsSpecs, num_envs: int, *, obs: bool, reward: bool, gamma: float, heads: Collection[str] = ()
+    ) -> None:
+        super().__init__(specs, obs=obs, reward=reward, heads=heads)
         self._gamma, self.returns = gamma, np.zeros(num_envs)
+        self._head_returns = {head: np.zeros(num_envs) for head in heads}
 
     def add(self, obs: Arrays, reward: np.ndarray, done: np.ndarray) -> None:
         """Add T steps of N environments: `reward` and `done` are [T, N]."""
         for name, moments in self.moments.items():
-            moments.add(self._discounted(reward, done) if name == "return" else obs[name])
+            if name in obs:
+                moments.add(obs[name])
+        if "return" in self.moments:
+            self.moments["return"].add(_discounted(self.returns, reward, done, self._gamma))
 
-    def _discounted(self, reward: np.ndarray, done: np.ndarray) -> np.ndarray:
-        returns = np.empty(reward.shape)
-        for t in range(len(reward)):
-            returns[t] = self._gamma * self.returns + reward[t]
-            self.returns = returns[t] * ~done[t]
-        return returns
+    def add_head_rewards(self, head: str, reward: np.ndarray, done: np.ndarray, gamma: float) -> None:
+        self.moments[return_name(head)].add(_discounted(self._head_returns[head], reward, done, gamma))
+
+    def get_state(self) -> State:
+        return super().get_state() | {f"{head}_returns": running for head, running in self._head_returns.items()}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self._head_returns = {head: np.array(state[f"{head}_returns"]) for head in self._head_returns}
 
     def flush(self) -> State:
         """Return the moments for `Normalizer.merge`, and reset them."""
         pending = {name: moments.get_state() for name, moments in self.moments.items()}
         self.moments = {name: Moments(moments.mean.shape) for name, moments in self.moments.items()}
         return pending
+
+
+def _discounted(running: np.ndarray, reward: np.ndarray, done: np.ndarray, gamma: float) -> np.ndarray:
+    """Return each step's discounted sum of the rewards so far, [T, N]. `running` carries it on, and is updated."""
+    returns = np.empty(reward.shape)
+    for t in range(len(reward)):
+        returns[t] = gamma * running + reward[t]
+        running[:] = returns[t] * ~done[t]
+    return returns

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphrl.core.specs import Arrays, Column, Columns, Specs, Step
+from graphrl.core.specs import INFO, Arrays, Column, Columns, Specs, Step
 from graphrl.data.adder import Adder
 
 
@@ -15,7 +15,8 @@ class NStepAdder(Adder):
     """Makes one transition for every step of N environments.
 
     A transition spans m <= n steps of one episode. Its `reward` is their discounted sum, and its `discount` is
-    gamma ** m, or 0 if the episode terminated. A time limit is not a termination.
+    gamma ** m, or 0 if the episode terminated. A time limit is not a termination. The values of
+    `info_keys` are summed like the reward.
     """
 
     state_keys = {"starts": "_starts", "returns": "_returns", "lengths": "_lengths", "head": "_head"}
@@ -24,6 +25,7 @@ class NStepAdder(Adder):
         """Store in each transition also these `extras` of the policy, from its first step."""
         extras = extras or {}
         self.columns, self._extras = transition_columns(specs) | extras, list(extras)
+        self._summed = [name for name in extras if name.startswith(INFO)]
         self._n, self._powers = n, gamma ** np.arange(n + 1.0)
         self._discounts = np.array([gamma, 0], np.float32)  # One step's discount, indexed by `terminated`.
         starts = {**specs.obs_columns(), "action": specs.action.column, **extras} if n > 1 else {}
@@ -49,6 +51,9 @@ class NStepAdder(Adder):
         waiting = self._lengths > 0
         waiting[head], self._returns[head] = True, 0
         self._returns += waiting * self._powers[self._lengths] * step.reward
+        for name in self._summed:
+            self._starts[name][head] = 0
+            self._starts[name] += waiting * self._powers[self._lengths] * step.extras[name]
         self._lengths += waiting
 
         by_age = (np.arange(self._n) + self._head) % self._n

@@ -94,14 +94,15 @@ class Rollout(Stateful):
 def compute_values(
     rollout: Step, critic: Callable[[Arrays], np.ndarray], slots: Arrays | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return a rollout's `value` and `next_value`, [T, N], from two calls of the critic instead of one for each step.
+    """Return a rollout's `value` and `next_value`, [T, N, ...], from two calls of the critic, not one for each step.
 
     If `slots` are given, the critic gets them in place of `rollout.obs`.
     """
     extras, shape = rollout.extras, rollout.reward.shape
     recurrent = "state" in extras
     inputs = (slots or rollout.obs) | ({"state": extras["state"]} if recurrent else {})
-    value = critic({name: array.reshape(-1, *array.shape[2:]) for name, array in inputs.items()}).reshape(shape)
+    value = critic({name: array.reshape(-1, *array.shape[2:]) for name, array in inputs.items()})
+    value = value.reshape(*shape, *value.shape[1:])
 
     # Where an episode or the rollout ends, the next row's observation is not `next_obs`.
     next_value, ends = np.roll(value, -1, axis=0), rollout.done.copy()

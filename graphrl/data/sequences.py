@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphrl.core.specs import Arrays, Column, Columns, Specs, Step
+from graphrl.core.specs import INFO, Arrays, Column, Columns, Specs, Step
 from graphrl.core.state import State, Stateful
 from graphrl.data.adder import Adder
 
@@ -39,7 +39,7 @@ class SequenceAdder(Adder):
 
     Each trained step has its n-step `reward` and `discount`, as a transition has; in `bootstrap`, the position of the
     observation that they lead to, counted from the first trained step; a `mask` that is 0 on padding; and the
-    policy's `extras`.
+    policy's `extras`. The values of `info_keys` are summed like the reward.
 
     With a `feedback_size`, `previous` has the previous action and reward for each observation, from the actor's state.
     """
@@ -113,6 +113,10 @@ class SequenceAdder(Adder):
             item["action"][t], item["mask"][t], item["bootstrap"][t] = row["action"], 1, t + len(ahead)
             for name in self._extras:
                 item[name][t] = row[name]
+                if name.startswith(INFO):
+                    item[name][t] = sum(
+                        self._gamma**k * later[name] for k, later in enumerate(trained[t : t + self._n])
+                    )
             item["reward"][t] = sum(self._gamma**k * reward for k, reward in enumerate(ahead))
             item["discount"][t] = 0 if terminated and t + len(ahead) == len(trained) else self._gamma ** len(ahead)
         return item

@@ -30,12 +30,10 @@ from graphrl.loops.collector import Episode
 from graphrl.loops.rollout import (
     ColumnMoments,
     RolloutLearning,
-    RolloutModel,
-    finish_rollout,
-    make_learner,
     minibatch_moments,
     standardize,
 )
+from graphrl.loops.rollout_items import RolloutModel, finish_rollout, make_learner
 from graphrl.runtime.learner import Learner, SearchQuery, ShardInfo
 
 ADVICE_AFTER_SECONDS = 30  # Start-up dominates a shorter run, so its timings say little.
@@ -60,7 +58,7 @@ class RolloutWorker(Worker[OnPolicyAlgorithm[RolloutSettings]]):
         self.model.set_weights(weights)
         while remaining := s.rollout_steps - rollout.count:
             rollout.add(self.collector.steps(steps + rollout.count * s.all_envs, s.all_envs, remaining))
-        items = self._items = finish_rollout(rollout, self.collector, self.adder, None)
+        items = self._items = finish_rollout(rollout, self.collector, self.adder, self._learner, None)
         if s.averages_gradients:  # The learner needs only the computed columns, to standardize and log them.
             items = {name: items[name] for name in self.adder.computed}
         moments = self.collector.pending_moments.flush()  # For the normalizers.

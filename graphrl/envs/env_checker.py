@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from graphrl.core import action_masks
 from graphrl.core.errors import InputError
 from graphrl.core.obs_checks import MIN_FLOAT32_LEVELS, clashing_names, lost_in_float32
-from graphrl.core.specs import SMALLEST_IMAGE_SIDE, Arrays, ObsPart, Specs, image_layout
+from graphrl.core.specs import MASK, SMALLEST_IMAGE_SIDE, Arrays, ObsPart, Specs, image_layout
 from graphrl.envs.observations import ObsReader, WarnFn, warning_once
 from graphrl.envs.source import EnvSource
+from graphrl.envs.step_info import mask_in
 
 CHECKED_STEPS = 256  # How many steps of a user's environment are checked.
 # After this many steps, the observed range of a value must span this many distinct float32 values.
 _FLOAT32_LEVELS = {32: 1, CHECKED_STEPS: MIN_FLOAT32_LEVELS}
 
-_MASK_KEYS = ("action_mask", "action_masks")
 _MASKS_IGNORED = (
-    "The environment offers action masks, which graphrl does not apply: the agent may pick any action. Make sure "
-    "that step accepts a masked action."
+    "The environment seems to offer action masks, but this agent does not obey them, and may pick any action. Masks "
+    'need the setting action_masks, Discrete or MultiDiscrete actions, and one of obs["action_mask"], '
+    'info["action_mask"] and action_masks().'
+)
+_MASKS_TOO_LATE = (
+    "The environment's info has an action mask, but had none when the run began. Return one from reset too, or set "
+    "action_masks to false."
 )
 
 
@@ -34,7 +41,9 @@ class CheckingObsReader(ObsReader):
     def __init__(
         self, source: EnvSource, specs: Specs, space: Any, properties: dict[str, Any], warn: WarnFn | None
     ) -> None:
-        super().__init__(specs.frames(source.frame_stack), source.name, self._warn_or_raise)
+        parts = [part for part in specs.frames(source.frame_stack) if part.kind != "mask"]
+        super().__init__(parts, source.name, self._warn_or_raise)
+        self._specs, self._seeks_masks = specs, source.masks and action_masks.applies_to(specs.action)
         self._report, self._strict = warn or warning_once(source.warned), source.strict
         self._space, self._checks_done = space, 0
         self._ranges: dict[ObsPart, tuple[np.ndarray, np.ndarray]] = {}
@@ -49,14 +58,36 @@ class CheckingObsReader(ObsReader):
             raise InputError(text)
         self._report(topic, text)
 
+    def read_with_masks(self, observations: Any, masks: Sequence[Any], *, rows: int | None = None) -> Arrays:
+        """Like `read`, with the action mask as a further part. `masks` has each environment's, if it is not observed.
+
+        A mask of None allows every action.
+        """
+        arrays, part, spec = self.read(observations, rows=rows), self._specs.mask, self._specs.action
+        if part is None:
+            return arrays
+        if part.is_observed:
+            try:
+                masks = part.pick(observations) if rows else [part.pick(obs) for obs in observations]
+            except (LookupError, TypeError):
+                raise InputError(f"{self._subject} gave an observation without its {part.key}. Add it.") from None
+            if rows:
+                return arrays | {MASK: action_masks.read(masks, rows, spec, self._subject)}
+        arrays[MASK] = np.ones((len(masks), *part.shape), bool)
+        for i, mask in enumerate(masks):
+            if mask is not None:
+                is_ready = type(mask) is np.ndarray and mask.dtype == bool and mask.shape == part.shape
+                arrays[MASK][i] = mask if is_ready else action_masks.read(mask, 1, spec, self._subject)
+        return arrays
+
     def check(self, obs: Arrays, info: Any) -> Arrays:
         """Check one step's observations while `checks_left` lasts, and return them unchanged."""
         if not self.checks_left:
             return obs
         self.checks_left -= 1
         self._checks_done += 1
-        if any(key in (info or {}) for key in _MASK_KEYS):
-            self.warn("masks", _MASKS_IGNORED)
+        if not self._specs.mask and mask_in(info) is not None:
+            self.warn(*(("misread masks", _MASKS_TOO_LATE) if self._seeks_masks else ("masks", _MASKS_IGNORED)))
         for part in self._parts:
             if part.dtype == "float32":
                 self._check_values(part.name, obs[part.name], part.pick(self._space))
@@ -85,7 +116,8 @@ class CheckingObsReader(ObsReader):
             )
         if clash := clashing_names(self._parts):
             self.warn("misread names", clash)
-        if properties["masks"] or any(part.path and part.path[-1] in _MASK_KEYS for part in self._parts):
+        has_leaf = any(key in action_masks.KEYS for part in self._parts for key in part.path)
+        if not self._specs.mask and (properties["masks"] or properties["other_masks"] or has_leaf):
             self.warn("masks", _MASKS_IGNORED)
         for part in self._parts:
             space, layout = part.pick(self._space), image_layout(part.shape)

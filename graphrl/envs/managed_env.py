@@ -15,19 +15,20 @@ from graphrl.core.specs import Specs
 from graphrl.core.state import State
 from graphrl.envs.construction import find_shared_rngs, make
 from graphrl.envs.goals import GoalTracker
-from graphrl.envs.gym_compat.compat_env import counters, has_own_state, inspect_env, running_score
+from graphrl.envs.gym_compat.compat_env import counters, has_own_state, inspect_env, mask_method, running_score
 from graphrl.envs.gym_compat.standalone import wire
 from graphrl.envs.gym_compat.standalone.adapter import UnusableEnvError, close, reset_result, step_result
 from graphrl.envs.gym_compat.standalone.factory import global_rng_seed
 from graphrl.envs.source import EnvSource
+from graphrl.envs.step_info import mask_in
 from graphrl.user_code import snapshots
 
 
 class ManagedEnv:
     """An environment, with its own copy of the global random generators if it runs user code.
 
-    `obs` and `info` are the latest that the environment returned, unconverted. `init_seed` seeds whatever the
-    constructor draws from the global generators.
+    `obs` and `info` are the latest that the environment returned, unconverted. So is `mask`, if the specs have one
+    that is not in the observation. `init_seed` seeds whatever the constructor draws from the global generators.
     """
 
     def __init__(self, source: EnvSource, specs: Specs, init_seed: int) -> None:
@@ -35,11 +36,14 @@ class ManagedEnv:
         self.env, self.limit, _ = make(source, init_seed)
         self._rngs = GlobalGenerators(0, find_shared_rngs(source, self.env)) if source.has_user_code else None
         self.info: Any = {}
+        self.mask: Any = None
+        self._reads_masks = bool(specs.mask and not specs.mask.is_observed)
         self._initial_counters: dict[str, int] | None = None
         self._episode_over = False
         try:
             properties = inspect_env(self.env)
             self._single_use, self._has_monitor = properties["single_use"], properties["has_monitor"]
+            self._mask_method = mask_method(self.env) if self._reads_masks else None
             self.has_own_state = has_own_state(self.env) and source.frame_stack == 1
             self.goals = GoalTracker(self.env, source.name, specs) if source.has_goals else None
         except BaseException:
@@ -68,6 +72,7 @@ class ManagedEnv:
         if self._single_use or (mid_episode and self._source.has_cross_episode_state):
             self.close()
             self.env = make(self._source, self._init_seed).env
+            self._mask_method = self._mask_method and mask_method(self.env)
         if self._rngs:
             self._rngs.seed(global_rng_seed(seed))
         try:
@@ -77,6 +82,8 @@ class ManagedEnv:
                 f"{self._source.name} lacks a file: {error}.{snapshots.missing_file_hint(error)}"
             ) from error
         self._lives = self.info.get("lives", 0)
+        if self._reads_masks:
+            self.mask = self._current_mask()
         if self._initial_counters is None and self._rngs:
             self._initial_counters = counters(self.env)
 
@@ -100,11 +107,18 @@ class ManagedEnv:
         if self._rngs and type(self.info) is dict:  # A user's environments may all write into one dict.
             self.info = self.info.copy()
         self._episode_over = needs_reset = bool(terminated or truncated)
+        if self._reads_masks:  # A game that is over may be unable to list its moves.
+            self.mask = None if terminated else self._current_mask()
         if self._source.life_loss_terminates:
             terminated, self._lives = terminated or self.info["lives"] < self._lives, self.info["lives"]
         if self.goals:
             self.goals.record_step(self.env, self.obs, reward, self.info or {})
         return self.obs, reward, bool(terminated), needs_reset
+
+    def _current_mask(self) -> Any:
+        """Return a copy of the mask, because a user's environments may all write into one array."""
+        mask = self._mask_method() if self._mask_method else mask_in(self.info)
+        return mask.copy() if type(mask) is np.ndarray else copy.deepcopy(mask)
 
     def _unpack_reward(self, reward: Any) -> float:
         """Accept a list or tuple of one number, and reject anything else."""
@@ -129,6 +143,8 @@ class ManagedEnv:
             return {"counters": {name: n for name, n in counters(self.env).items() if n > initial.get(name, 0)}}
         env: Any = self.env
         state = {"own": env.get_state(), "obs": copy.deepcopy(self.obs)}
+        if self._reads_masks:
+            state["mask"] = self.mask
         if self.goals:
             state["infos"] = self.goals.infos
         if isinstance(env, gym.Env):
@@ -146,7 +162,7 @@ class ManagedEnv:
             self._rngs.set_state(state["global_generators"])
         if self.goals:
             self.goals.infos = copy.deepcopy(state["infos"])
-        self.obs = state["obs"]
+        self.obs, self.mask = state["obs"], state.get("mask")
 
     def lost_counters(self, state: State) -> list[str]:
         """Return the names of the counters in `state` that a replay has not restored."""

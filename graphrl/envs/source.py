@@ -38,6 +38,8 @@ class EnvSource:
     atari: bool = False  # Apply the standard Atari preprocessing.
     life_loss_terminates: bool = False
     has_goals: bool = False  # Hindsight replay will ask for rewards under other goals.
+    masks: bool = False  # Look for action masks. Whether a vector environment applies them is up to its specs.
+    info_keys: tuple[str, ...] = ()
     wrappers: tuple[tuple[Any, dict[str, Any]], ...] = ()  # Each wrapper's name or class, and its arguments.
     python: str | None = None  # The `env_python` setting.
     backend: Backend = "python"
@@ -71,6 +73,8 @@ class EnvSource:
             atari=settings.atari_preprocessing,
             life_loss_terminates=bool(online and online.terminal_on_life_loss),
             has_goals=isinstance(settings, ReplaySettings) and settings.hindsight > 0,
+            masks=settings.action_masks,
+            info_keys=settings.info_keys if isinstance(settings, AgentSettings) else (),
             wrappers=tuple(named_wrappers(settings.wrappers)),
             python=settings.env_python,
             backend=settings.env_backend,
@@ -90,6 +94,7 @@ class EnvSource:
             restorable=False,
             life_loss_terminates=False,
             has_goals=False,
+            masks=False,
             backend_required=False,
             processes=0,
         )

@@ -8,20 +8,32 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import batch_space
 
+from graphrl.core import action_masks
 from graphrl.core.errors import InputError
-from graphrl.core.specs import ActionKind, ActionSpec, ObsPart, Specs, is_image
+from graphrl.core.specs import ActionKind, ActionPart, ActionSpec, ObsPart, Specs, is_image
 from graphrl.envs.source import EnvSource
-from graphrl.envs.vector.backends import describe
+from graphrl.envs.vector.backends import describe, offers_masks, resolve_backend
 
 
 def read_specs(source: EnvSource) -> Specs:
-    """Create one environment, and return the specs of its spaces after frame stacking."""
+    """Create one environment, and return the specs of its spaces after frame stacking, with any action mask."""
+    source = resolve_backend(source)
     observation_space, action_space, _ = describe(source)
-    return specs_from_spaces(stacked_space(observation_space, source), action_space)
+    specs = specs_from_spaces(stacked_space(observation_space, source), action_space, masks=source.masks)
+    needs_search = source.masks and action_masks.applies_to(specs.action) and not specs.mask
+    if needs_search and offers_masks(source, specs.action):
+        return dataclasses.replace(specs, obs=(*specs.obs, ObsPart((), "mask", (specs.action.choice_count,))))
+    return specs
 
 
-def specs_from_spaces(observation_space: Space[Any], action_space: Space[Any]) -> Specs:
-    return Specs(tuple(_obs_parts(observation_space, ())), _action_spec(action_space))
+def specs_from_spaces(observation_space: Space[Any], action_space: Space[Any], *, masks: bool = False) -> Specs:
+    """Return the specs of two spaces. With `masks`, the key `action_mask` of a Dict observation becomes the mask."""
+    parts, action = list(_obs_parts(observation_space, ())), _action_spec(action_space)
+    key = next((part.path[0] for part in parts if part.path and part.path[0] in action_masks.KEYS), None)
+    if key and masks and action_masks.applies_to(action):
+        mask = ObsPart((key,), "mask", (action.choice_count,))
+        parts = list(dict.fromkeys(mask if part.path[0] == key else part for part in parts))
+    return Specs(tuple(parts), action)
 
 
 def stacked_space(space: Space[Any], source: EnvSource) -> Space[Any]:
@@ -31,10 +43,13 @@ def stacked_space(space: Space[Any], source: EnvSource) -> Space[Any]:
 
 def check_spaces(source: EnvSource, expected: Specs) -> None:
     """Raise unless the environment has the spaces that an agent was built for."""
-    actual = read_specs(source)
+    observation_space, action_space, _ = describe(source)
+    obs = tuple(part for part in expected.obs if part.is_observed)  # An environment without masks allows everything.
+    has_mask = bool(expected.mask and expected.mask.is_observed)
+    actual = specs_from_spaces(stacked_space(observation_space, source), action_space, masks=has_mask)
     action = dataclasses.replace(actual.action, unit=expected.action.unit, dtype=expected.action.dtype)
-    if actual.obs != expected.obs or action != expected.action:
-        what = "observation" if actual.obs != expected.obs else "action"
+    if actual.obs != obs or action != expected.action:
+        what = "observation" if actual.obs != obs else "action"
         raise InputError(
             f"{source.name} has another {what} space than the agent was made for. Use an environment with that space."
         )
@@ -64,6 +79,8 @@ def _obs_parts(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[ObsPa
 
 
 def _action_spec(space: Space[Any]) -> ActionSpec:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return _joined_action_spec(space)
     kind: ActionKind
     low: Any
     high: Any
@@ -78,9 +95,41 @@ def _action_spec(space: Space[Any]) -> ActionSpec:
     else:
         raise InputError(
             f"The action space {space} is not supported. Use gymnasium's Box of floats, Discrete, "
-            "MultiDiscrete or MultiBinary, if necessary through a gymnasium.ActionWrapper."
+            "MultiDiscrete or MultiBinary, or a Dict or Tuple of them, if necessary through a gymnasium.ActionWrapper."
         )
     return ActionSpec(kind, tuple(space.shape or ()), str(space.dtype), _flat(low), _flat(high))
+
+
+def _joined_action_spec(space: Space[Any]) -> ActionSpec:
+    """Return the one Box, or the one MultiDiscrete, that holds all the parts of a Dict or Tuple."""
+    leaves = dict(_action_parts(space, (), ()))
+    specs = list(leaves.values())
+    if len({spec.kind == "Box" for spec in specs}) != 1:
+        raise InputError(
+            f"The action space {space} is not supported. Its parts must be all Boxes or all discrete. Convert the "
+            "others with a gymnasium.ActionWrapper."
+        )
+    low, high = (tuple(bound for spec in specs for bound in getattr(spec, side)) for side in ("low", "high"))
+    if specs[0].kind == "Box":
+        dtype = np.result_type(np.float32, *(spec.dtype for spec in specs)).name
+        return ActionSpec("Box", (len(low),), dtype, low, high, parts=tuple(leaves))
+    if [spec.kind for spec in specs] == ["Discrete"]:
+        return ActionSpec("Discrete", (), "int64", low, high, parts=tuple(leaves))
+    return ActionSpec("MultiDiscrete", (len(low),), "int64", low, high, parts=tuple(leaves))
+
+
+def _action_parts(
+    space: Space[Any], path: tuple[str | int, ...], containers: tuple[Any, ...]
+) -> Iterator[tuple[ActionPart, ActionSpec]]:
+    if isinstance(space, spaces.Dict):
+        for key, part in space.items():
+            yield from _action_parts(part, (*path, key), (*containers, "Dict"))
+    elif isinstance(space, spaces.Tuple):
+        for index, part in enumerate(space):
+            yield from _action_parts(part, (*path, index), (*containers, "Tuple"))
+    else:
+        spec = _action_spec(space)
+        yield ActionPart(path, containers, spec.shape, spec.dtype), spec
 
 
 def _flat(values: Any) -> tuple[Any, ...]:

@@ -7,9 +7,11 @@ import math
 from typing import Any, NamedTuple
 
 from graphrl.core.backend import tf
-from graphrl.core.specs import ActionSpec
+from graphrl.core.specs import MASK, ActionSpec
 from graphrl.graph import context
+from graphrl.graph.observations import Obs
 
+FORBIDDEN = -1e30  # The logit or Q-value of a masked action. It is finite, because 0 * infinity would be NaN.
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -118,6 +120,16 @@ def squashed_outputs(mean: tf.Tensor, log_std: tf.Tensor, action: tf.Tensor, sca
     u = tf.atanh(tf.clip_by_value(action, -1 + 1e-6, 1 - 1e-6))
     outputs = distribution_outputs(Gaussian(mean, log_std), u)
     return outputs | {"log_prob": outputs["log_prob"] - tf.reduce_sum(_log_tanh_slope(u) + tf.log(scale), axis=1)}
+
+
+def masked(values: tf.Tensor, obs: Obs) -> tf.Tensor:
+    """Return logits or Q-values with -1e30 for the actions that the mask forbids. Without a mask, nothing changes.
+
+    Args:
+        values: A value for each action, [B, A], or for each choice of each entry of a MultiDiscrete action.
+        obs: The observation that the values belong to.
+    """
+    return tf.where_v2(obs[MASK] > 0, values, FORBIDDEN) if MASK in obs else values
 
 
 def select(values: tf.Tensor, action: tf.Tensor) -> tf.Tensor:

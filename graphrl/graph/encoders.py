@@ -75,7 +75,7 @@ class _BuiltInCNN(Encoder):
             "conv1d": (part.kind == "real" and len(part.shape) == 2, "a Box of the shape (time, channels)"),
         }
         if name not in needs:
-            raise InputError(f"There is no encoder {name!r}. Use auto, flat, {', '.join(needs)} or FILE.py:Name.")
+            raise InputError(f"There is no encoder {name!r}. Use auto, flat, none, {', '.join(needs)} or FILE.py:Name.")
         is_met, need = needs[name]
         if not is_met:
             raise InputError(
@@ -98,7 +98,7 @@ class _BuiltInCNN(Encoder):
 def choose(
     parts: Sequence[ObsPart], settings: AgentSettings, image_encoder: type[Encoder] | None = None
 ) -> dict[str, Encoder]:
-    """Return an encoder for each part. `image_encoder` replaces the CNN that `auto` would pick.
+    """Return an encoder for each part that the networks read. `image_encoder` replaces the CNN that `auto` would pick.
 
     This does not load TensorFlow, so that a wrong choice is reported at once.
     """
@@ -108,7 +108,9 @@ def choose(
         raise InputError(f"encoders names {unknown.pop()!r}, which is not a key of the observation. {hint}")
     by_part = {}
     for part in parts:
-        name = str(settings.encoders.get(part.key, settings.encoder))
+        name = str(settings.encoders.get(part.key, "flat" if part.kind == "mask" else settings.encoder))
+        if name.lower() == "none" or not part.is_observed:
+            continue
         if name == "flat" or (name == "auto" and part.kind != "image"):
             encoder = Encoder(settings, part.shape)
         elif name == "auto" and image_encoder:
@@ -119,6 +121,8 @@ def choose(
         else:
             encoder = _BuiltInCNN(settings, part, name)
         by_part[part.name] = encoder
+    if not by_part:
+        raise InputError("The encoder none leaves out the whole observation. Give at least one key another encoder.")
     return by_part
 
 

@@ -45,6 +45,32 @@ def regression(error: tf.Tensor, huber_delta: float | None) -> tf.Tensor:
     return inner * (error - 0.5 * inner)
 
 
+def quantile_midpoints(count: int) -> tf.Tensor:
+    """Return the fractions (i + 1/2) / count of evenly spaced quantiles, [1, count].
+
+    Args:
+        count: The number of quantiles.
+    """
+    return tf.constant([[(i + 0.5) / count for i in range(count)]])
+
+
+def quantile_regression(
+    quantiles: tf.Tensor, targets: tf.Tensor, tau: tf.Tensor, huber_delta: float | None = 1
+) -> tf.Tensor:
+    """Return the quantile Huber loss, [B]: its sum over the quantiles of its mean over the targets.
+
+    Args:
+        quantiles: The estimates, [B, N]. Only they receive a gradient.
+        targets: Samples of the return, [B, M].
+        tau: The estimates' fractions, [B, N] or [1, N].
+        huber_delta: The size of error below which the loss is squared. None uses the absolute error throughout.
+    """
+    error = tf.stop_gradient(targets)[:, None, :] - quantiles[:, :, None]
+    size = tf.abs(error) if huber_delta is None else regression(error, huber_delta) / huber_delta
+    weight = tf.abs(tau[:, :, None] - tf.cast(error < 0, tf.float32))
+    return tf.reduce_sum(tf.reduce_mean(weight * size, axis=2), axis=1)
+
+
 def squash(x: tf.Tensor) -> tf.Tensor:
     """Rescale values: h(x) = sign(x) (sqrt(|x| + 1) - 1) + 0.001 x  (Pohlen et al., 2018, arXiv:1805.11593)."""
     return x / (tf.sqrt(tf.abs(x) + 1) + 1) + SQUASH_SLOPE * x

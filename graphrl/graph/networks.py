@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from graphrl.config.settings import AgentSettings
 from graphrl.config.training import ReplaySettings
 from graphrl.core.backend import tf
+from graphrl.core.errors import InputError
+from graphrl.core.specs import ObsPart
 from graphrl.graph import context, encoders, layers
 from graphrl.graph.initializers import HIDDEN_GAIN
 from graphrl.graph.observations import Obs
@@ -22,8 +24,9 @@ class Networks:
     that call, and the moving averages in all others.
     """
 
-    def __init__(self, settings: AgentSettings, by_part: dict[str, encoders.Encoder]) -> None:
+    def __init__(self, settings: AgentSettings, parts: Sequence[ObsPart], by_part: dict[str, encoders.Encoder]) -> None:
         self._settings, self.encoders = settings, by_part
+        self._names = {part.key: part.name for part in parts if part.name in by_part}
         self.noisy_layers, self._noisy_sigma = 0, 0.0
         if isinstance(settings, ReplaySettings) and settings.noisy_layers:
             self.noisy_layers, self._noisy_sigma = settings.noisy_layers, settings.noisy_sigma
@@ -32,17 +35,30 @@ class Networks:
 
     def freeze(self, obs: Obs) -> Obs:
         """Apply the encoders' frozen stages. Algorithms receive the result as `obs`."""
-        frozen = {}
-        for name, part in obs.items():
+        frozen = dict(obs)
+        for name in filter(self.encoders.__contains__, obs):
             with scope(f"{FROZEN}/{name}", trainable=False), context.network_call(False):
-                frozen[name] = self.encoders[name].frozen(part)
+                frozen[name] = self.encoders[name].frozen(obs[name])
         return frozen
 
-    def encode(self, obs: Obs, *, training: bool | None = None) -> tf.Tensor:
-        """Encode each part of the observation, and concatenate the features to [B, F]."""
+    def names(self, keys: Collection[str]) -> list[str]:
+        """Return the names of the observation's parts with these keys, or raise if the networks read no such part."""
+        if unknown := [key for key in keys if key not in self._names]:
+            raise InputError(
+                f"The networks read no key {unknown[0]!r} of the observation. Choose from {', '.join(self._names)}."
+            )
+        if not self._names.keys() - keys:
+            raise InputError(f"Without {', '.join(keys)}, a network would see nothing. Leave it at least one key.")
+        return [self._names[key] for key in keys]
+
+    def encode(self, obs: Obs, *, training: bool | None = None, without: Collection[str] = ()) -> tf.Tensor:
+        """Encode each part of the observation, except the keys `without`, and concatenate the features to [B, F]."""
+        left_out = self.names([without] if isinstance(without, str) else without)
         features = []
         self.encoded_training |= bool(training)
         for name, encoder in self.encoders.items():
+            if name in left_out:
+                continue
             flag = encoders.training_argument(encoder)
             options = {flag: bool(training)} if flag else {}
             with scope(f"encoder/{name}"), context.network_call(training):

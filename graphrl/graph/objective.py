@@ -6,12 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from graphrl.config.settings import Settings
 from graphrl.config.training import OffPolicySettings
 from graphrl.core.backend import tf
-from graphrl.core.specs import Arrays, ObsSpecs
+from graphrl.core.specs import INFO, Arrays, ObsSpecs, info_values
 from graphrl.graph import observations
 from graphrl.graph.optimizers import Optimizer
 
@@ -26,9 +26,20 @@ class Batch(SimpleNamespace):
     For sequences, the columns are [B, T, ...], except that `obs` has one row per step: [B * T, ...].
     """
 
+    def __getattribute__(self, name: str) -> Any:
+        """Note the attributes that an objective reads, because some columns are stored only if it does."""
+        columns = super().__getattribute__("__dict__")
+        if "attributes_read" in columns:
+            columns["attributes_read"].add(name)
+        if name == "info" and name not in columns:  # The values of `info_keys`, by key.
+            return info_values(columns)
+        return super().__getattribute__(name)
+
     def per_step(self, *names: str) -> Batch:
         """Return a batch in which the named columns are reshaped from [B, T, ...] to [B * T, ...]."""
         columns = {name: getattr(self, name) for name in names}
+        if isinstance(columns.get("info"), dict):
+            columns |= {INFO + key: x for key, x in columns.pop("info").items()}
         return Batch(**vars(self) | {name: tf.reshape(x, [-1, *x.shape[2:]]) for name, x in columns.items()})
 
 

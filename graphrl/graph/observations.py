@@ -4,12 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from graphrl.core.backend import tf
 from graphrl.core.specs import NORMALIZED_LIMIT, ObsPart, image_axes, safe_name
 from graphrl.graph.variables import scope, variable
 
 Obs = dict[str, "tf.Tensor"]  # Float parts, by name. Images are [B, H, W, C] in [0, 1], and categories one-hot.
+
+
+class Leaves(dict[str, Any]):
+    """The `Obs` that an algorithm receives. A Dict's leaf `obs.KEY` is also found as `KEY`."""
+
+    def __missing__(self, key: str) -> Any:
+        if f"obs.{key}" not in self:
+            raise KeyError(f"The observation has no leaf {key!r}. Its leaves are {', '.join(self)}.")
+        return self[f"obs.{key}"]
 
 
 def normalizer_scope(name: str) -> str:
@@ -24,6 +34,8 @@ def normalizer_variables(name: str, shape: Sequence[int]) -> tuple[tf.Variable, 
 
 def prepare(x: tf.Tensor, part: ObsPart, normalize: bool = False, limit: float | None = None) -> tf.Tensor:
     """Convert a batch of one raw part to a network's input. `normalize` and `limit` apply only to real values."""
+    if part.kind == "mask":
+        return tf.cast(x, tf.float32)
     if part.kind == "category":
         indices = tf.reshape(x, [-1, len(part.sizes)]) - part.starts
         entries = tf.unstack(tf.cast(indices, tf.int32), axis=1)  # TFLite cannot unstack int64.

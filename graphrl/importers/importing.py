@@ -65,7 +65,7 @@ def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, lay
     given = {key: value for layer in layers for key, value in layer.values.items()}
     with as_input_error(file):
         agent = agent_files.read(file, normalize=str(given.get("normalize_obs")).lower() not in ("false", "0"))
-        env_values = {"env": name, **_env_settings(agent, name)}
+        env_values = {"env": name, "action_masks": False, **_env_settings(agent, name)}
     if "wrappers" not in given:
         _reject_third_party_wrappers(file, env_values.get("wrappers", ()))
     env_layer = Layer(f"the files of {file.name}", env_values, lenient=True)

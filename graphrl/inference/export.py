@@ -21,6 +21,7 @@ from graphrl.graph.variables import variable
 from graphrl.inference.restored import RestoredModel, restore
 from graphrl.runtime.export_formats import FORMATS, Format
 from graphrl.runtime.model import Model
+from graphrl.runtime.serving import Signatures
 from graphrl.store.folder import PathLike
 from graphrl.store.migrations import EXPORT
 from graphrl.user_code import trust
@@ -66,9 +67,9 @@ def write_export(path: PathLike, to: PathLike, *, best: bool, format: str | None
     with contextlib.closing(restore(path, best=best)) as restored, contextlib.ExitStack() as stack:
         if clash := clashing_names(restored.specs.obs):
             raise InputError(f"{clash} Then continue training with --init-from.")
-        inputs, live = _example(restored)
         writer = _writer(kind, restored)
         stack.callback(writer.model.close)
+        inputs, live = _example(restored, writer.signatures)
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             # TensorFlow reads brackets and stars in a path as a pattern, so it never sees the user's path.
@@ -89,15 +90,15 @@ def write_export(path: PathLike, to: PathLike, *, best: bool, format: str | None
     return restored.step, kind.usage.format(path=os.fspath(to), inputs=", ".join(f"{name}=..." for name in inputs))
 
 
-def _example(restored: RestoredModel) -> tuple[Arrays, Arrays]:
+def _example(restored: RestoredModel, signatures: Signatures) -> tuple[Arrays, Arrays]:
     """Return random inputs and the live policy's outputs for them, by their exported names."""
     rng = np.random.default_rng(0)
     inputs = {part.name: _random_obs(part, rng) for part in restored.specs.obs}
     if restored.state_size:
         inputs["state"] = rng.uniform(-1, 1, (CHECKED_OBSERVATIONS, restored.state_size)).astype(np.float32)
     live = {"next_state" if name == "state" else name: output for name, output in restored.act(inputs).items()}
-    live |= {"value": restored.values(inputs)} if restored.has_values else {}
-    return {input_name(name): array for name, array in inputs.items()}, live
+    live |= {"value": restored.values(inputs)} if signatures.value else {}
+    return {input_name(name): inputs[name] for name in signatures.inputs}, live
 
 
 def _description(restored: RestoredModel, inputs: Arrays) -> dict[str, Any]:

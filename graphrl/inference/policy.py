@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
+from graphrl.core import action_masks
 from graphrl.core.backend import tf
 from graphrl.core.errors import InputError, suggestion
-from graphrl.core.specs import Arrays, Specs
+from graphrl.core.specs import MASK, Arrays, Specs
 from graphrl.envs.observations import ObsReader, warning_once
 from graphrl.graph.objective import Tensors
 from graphrl.inference.restored import restore
@@ -46,7 +48,8 @@ class TrainedPolicy:
         deterministic: bool = True,
         *,
         reward: Any = None,
-    ) -> tuple[np.ndarray, np.ndarray | None]:
+        action_masks: Any = None,
+    ) -> tuple[Any, np.ndarray | None]:
         """Choose an action. The first four arguments are those of Stable-Baselines3's `predict`.
 
         Args:
@@ -55,76 +58,103 @@ class TrainedPolicy:
             episode_start: Where this is true, the state is reset.
             deterministic: If false, a stochastic policy is sampled and noisy layers are on.
             reward: The raw reward of the last step, which a policy with `previous_action_and_reward` requires.
+            action_masks: The action mask, which a policy requires if it was trained with masks from `info` or from
+                `action_masks()`. A mask in the observation is read from there.
 
         Returns:
             The action, and the state for the next call, which is None unless the policy is recurrent.
         """
-        inputs, single = self._inputs(obs, state, episode_start, reward)
-        outputs = self._restored.act(inputs, deterministic=deterministic)
-        return outputs["action"][0] if single else outputs["action"], outputs.get("state")
+        inputs, single = self._inputs(obs, action_masks, state, episode_start, reward, self._restored.unread_in_acting)
+        outputs, specs = self._restored.act(inputs, deterministic=deterministic), self._restored.specs
+        row = 0 if single else slice(None)
+        action = specs.action.nest(outputs["action"], row) if isinstance(specs, Specs) else outputs["action"][row]
+        return action, outputs.get("state")
 
-    def value(self, obs: Any, state: np.ndarray | None = None, *, reward: Any = None) -> np.ndarray:
+    def value(
+        self, obs: Any, state: np.ndarray | None = None, *, reward: Any = None, action_masks: Any = None
+    ) -> np.ndarray:
         """Return the critic's estimate under the greedy policy, in the units of the rewards that it was trained on.
 
         Args:
             obs: An observation, or a batch of them.
             state: A recurrent policy's state.
             reward: The raw reward of the last step, as for `predict`.
+            action_masks: The action mask, as for `predict`.
         """
-        inputs, single = self._inputs(obs, state, None, reward)
+        inputs, single = self._inputs(obs, action_masks, state, None, reward)
         value = self._restored.values(inputs)
         return value[0] if single else value
 
     def q_values(
-        self, obs: Any, action: Any = None, state: np.ndarray | None = None, *, reward: Any = None
+        self,
+        obs: Any,
+        action: Any = None,
+        state: np.ndarray | None = None,
+        *,
+        reward: Any = None,
+        action_masks: Any = None,
     ) -> np.ndarray:
         """Return the critic's action values, in the units of the rewards that it was trained on.
 
         Args:
             obs: An observation, or a batch of them.
-            action: The action to evaluate. Without it, a Q-network gives a value for each discrete action. SAC gives
-                the lower of its two critics, and TD3 its first.
+            action: The action to evaluate. Without it, a Q-network gives a value for each discrete action, which is
+                -1e30 if it is masked. SAC gives the lower of its two critics, and TD3 its first.
             state: A recurrent policy's state.
             reward: The raw reward of the last step, as for `predict`.
+            action_masks: The action mask, as for `predict`.
         """
         if action is None and "q_value" in self._tensors[1] and "q" not in self._tensors[1]:
             raise InputError("This agent has continuous actions. Pass the action to evaluate.")
         name = "q" if action is None else "q_value"
-        return self._run([name], obs, state, action, "has no action values. Use value.", reward)[name]
+        return self._run([name], obs, action_masks, state, action, "has no action values. Use value.", reward)[name]
 
-    def action_probabilities(self, obs: Any, state: np.ndarray | None = None) -> np.ndarray:
+    def action_probabilities(
+        self, obs: Any, state: np.ndarray | None = None, *, action_masks: Any = None
+    ) -> np.ndarray:
         """Return each discrete action's probability. For an action with several entries, these are concatenated.
 
         Args:
             obs: An observation, or a batch of them.
             state: A recurrent policy's state.
+            action_masks: The action mask, as for `predict`.
         """
         if_missing = "has no probabilities of discrete actions. Use distribution or q_values."
-        return self._run(["probabilities"], obs, state, None, if_missing)["probabilities"]
+        return self._run(["probabilities"], obs, action_masks, state, None, if_missing)["probabilities"]
 
-    def distribution(self, obs: Any, state: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    def distribution(
+        self, obs: Any, state: np.ndarray | None = None, *, action_masks: Any = None
+    ) -> dict[str, np.ndarray]:
         """Return the parameters of a stochastic policy's distribution.
 
         Args:
             obs: An observation, or a batch of them.
             state: A recurrent policy's state.
+            action_masks: The action mask, as for `predict`.
 
         Returns:
             `probabilities` for discrete actions, or a Gaussian's `mean` and `std`. SAC's Gaussian is the one before
             its tanh.
         """
         names = [name for name in _DISTRIBUTION_PARAMETERS if name in self._tensors[1]] or _DISTRIBUTION_PARAMETERS
-        return self._run(names, obs, state, None, "is deterministic, so it has no distribution. Use q_values.")
+        return self._run(
+            names, obs, action_masks, state, None, "is deterministic, so it has no distribution. Use q_values."
+        )
 
-    def log_prob(self, obs: Any, action: Any, state: np.ndarray | None = None) -> np.ndarray:
+    def log_prob(
+        self, obs: Any, action: Any, state: np.ndarray | None = None, *, action_masks: Any = None
+    ) -> np.ndarray:
         """Return an action's log-probability, or its log-density over the environment's actions.
 
         Args:
             obs: An observation, or a batch of them.
             action: One for each observation. For on-policy algorithms, the density ignores clipping to the bounds.
             state: A recurrent policy's state.
+            action_masks: The action mask, as for `predict`.
         """
-        return self._run(["log_prob"], obs, state, action, "has no distribution over actions.")["log_prob"]
+        return self._run(["log_prob"], obs, action_masks, state, action, "has no distribution over actions.")[
+            "log_prob"
+        ]
 
     def get_weights(self) -> dict[str, np.ndarray]:
         """Return a copy of every variable under `main/`, by name. `init_from` reads them from a `numpy.savez` file."""
@@ -157,9 +187,9 @@ class TrainedPolicy:
     def tensors(self) -> dict[str, tf.Tensor]:
         """The graph's inputs and outputs by name, all with a batch axis.
 
-        The placeholders are `obs`, or one such as `obs.camera` for each part of a Dict, a recurrent policy's `state`,
-        and `given_action`. The outputs are `action`, `next_state` and `value`, and as far as the algorithm has them,
-        `q`, `probabilities`, `mean`, `std`, and the `log_prob` and `q_value` of the given action.
+        The placeholders are `obs`, or one such as `obs.camera` for each part of a Dict, any `action_mask`, a recurrent
+        policy's `state`, and `given_action`. The outputs are `action` and `next_state`, and as far as the algorithm has
+        them, `value`, `q`, `probabilities`, `mean`, `std`, and the `log_prob` and `q_value` of the given action.
         """
         return self._tensors[0] | self._tensors[1]
 
@@ -169,13 +199,20 @@ class TrainedPolicy:
         return self._restored.tensors()
 
     def _run(
-        self, names: Any, obs: Any, state: np.ndarray | None, action: Any, if_missing: str, reward: Any = None
+        self,
+        names: Any,
+        obs: Any,
+        masks: Any,
+        state: np.ndarray | None,
+        action: Any,
+        if_missing: str,
+        reward: Any = None,
     ) -> Arrays:
         """Fetch the named outputs. `if_missing` completes the error message if the algorithm does not have them."""
         feeds, outputs = self._tensors
         if any(name not in outputs for name in names):
             raise InputError(f"A policy of {self._restored.model.settings.algo.rpartition(':')[2]} {if_missing}")
-        inputs, single = self._inputs(obs, state, None, reward)
+        inputs, single = self._inputs(obs, masks, state, None, reward)
         if action is not None:
             inputs["given_action"] = self._actions(action, len(inputs["state"]), single)
         feed_dict = {feeds[name]: inputs[name] for name in inputs if name in feeds}
@@ -184,7 +221,14 @@ class TrainedPolicy:
 
     def _actions(self, action: Any, count: int, single: bool) -> np.ndarray:
         assert isinstance(self._restored.specs, Specs)
-        spec, array = self._restored.specs.action, np.asarray(action)
+        spec = self._restored.specs.action
+        if spec.parts:
+            try:
+                columns = [np.reshape(part.pick(action), (count, math.prod(part.shape))) for part in spec.parts]
+            except (LookupError, TypeError, ValueError) as error:
+                raise InputError(f"Cannot read the action: {error!r}. Pass it as predict returns it.") from None
+            action = np.concatenate(columns, axis=1).reshape(spec.shape if single else (count, *spec.shape))
+        array = np.asarray(action)
         if array.shape != (wanted := spec.shape if single else (count, *spec.shape)):
             raise InputError(f"action has the shape {array.shape}. Pass {wanted}: one for each observation.")
         rows, (low, high) = array.reshape(count, -1), spec.bounds
@@ -195,13 +239,24 @@ class TrainedPolicy:
         return rows.reshape(count, *spec.shape)
 
     def _inputs(
-        self, obs: Any, state: np.ndarray | None, episode_start: Any = None, reward: Any = None
+        self,
+        obs: Any,
+        masks: Any,
+        state: np.ndarray | None,
+        episode_start: Any,
+        reward: Any,
+        unread: Collection[str] = (),
     ) -> tuple[Arrays, bool]:
-        """Validate the arguments, and return them as a batch, and whether `obs` was a single observation."""
+        """Validate the arguments, and return them as a batch, and whether `obs` was a single observation.
+
+        The `unread` parts of the observation may be missing.
+        """
         if self._shares_session:  # The caller may have assigned to variables.
             self._restored.model.weights_version.number += 1
         inputs, leading = {}, set()
         for part in self._restored.specs.obs:
+            if part.kind == "mask" or part.name in unread:
+                continue
             try:
                 array = np.asarray(part.pick(obs), np.float32 if part.dtype == "float32" else None)
             except (LookupError, TypeError, ValueError) as error:
@@ -214,8 +269,12 @@ class TrainedPolicy:
             inputs[part.name] = array.reshape(-1, *part.shape)
         if len(leading) > 1:
             raise InputError("The observation's parts have different batch sizes. Pass the same number of each.")
-        batch = leading.pop()
-        states = np.zeros((batch[0] if batch else 1, self._restored.state_size), np.float32)
+        batch = leading.pop() if leading else None
+        inputs |= self._mask(obs, masks, None if batch is None else math.prod(batch))
+        count = len(next(iter(inputs.values())))
+        unread_parts = [part for part in self._restored.specs.obs if part.name not in inputs]
+        inputs |= {part.name: np.zeros((count, *part.shape), part.dtype) for part in unread_parts}
+        states = np.zeros((count, self._restored.state_size), np.float32)
         if state is not None and states.size:
             if np.shape(state) != states.shape:
                 raise InputError(f"state has the shape {np.shape(state)}, not {states.shape}. Pass predict's state.")
@@ -228,7 +287,32 @@ class TrainedPolicy:
             elif self._restored.feedback_size and not fresh.all():
                 raise InputError("This policy reads the last step's reward. Pass it as reward=, along with the state.")
             states = np.where(fresh, np.float32(0), states)
-        return inputs | {"state": states}, not batch
+        return inputs | {"state": states}, count == 1 and not batch
+
+    def _mask(self, obs: Any, masks: Any, count: int | None) -> Arrays:
+        """Return the input for the action masks of `count` observations, which is None if they hold nothing else."""
+        specs = self._restored.specs
+        if not (isinstance(specs, Specs) and specs.mask):
+            if masks is not None:
+                raise InputError("This policy was trained without action masks. Leave action_masks out.")
+            return {}
+        spec, stack = specs.action, 1
+        if masks is None and not specs.mask.is_observed:
+            raise InputError(
+                'This policy was trained with action masks. Pass info["action_mask"] or env.action_masks() as '
+                "action_masks=."
+            )
+        try:
+            if masks is None:  # In a stack of frames, the last one's mask counts.
+                masks, stack = specs.mask.pick(obs), self._restored.model.settings.frame_stack
+            size = sum(leaf.size for leaf in action_masks.leaves(masks, spec))
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(f"Cannot read the action mask: {error!r}. Pass it as the environment gives it.") from None
+        rows = max(size // spec.choice_count, stack) if count is None else count * stack
+        mask = np.ascontiguousarray(action_masks.read(masks, rows, spec, "The call")[stack - 1 :: stack])
+        if action_masks.dead_ends(mask, spec).any():
+            raise InputError("An action mask allows nothing. Pass only observations in which an action is allowed.")
+        return {MASK: mask}
 
 
 def load(path: PathLike, *, best: bool = False, trust_code: bool = False) -> TrainedPolicy:

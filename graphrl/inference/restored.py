@@ -30,6 +30,7 @@ class RestoredModel(ABC):
     """A checkpoint's networks. Their `inputs` are a batch of raw observations and a recurrent policy's `state`."""
 
     state_size, feedback_size, action_repeat, has_values = 0, 0, 1, True
+    unread_in_acting: Collection[str] = ()  # The parts of an observation that only the critic reads, or nothing does.
 
     def __init__(self, model: Model[Any], checkpoint: State) -> None:
         """Start the model without finalizing its graph, and load the checkpoint."""
@@ -83,6 +84,8 @@ class RestoredAgent(RestoredModel):
         super().__init__(model, checkpoint)
         self.state_size, self.action_repeat = self.actor.state_size, self.actor.action_repeat
         self.has_values, self.feedback_size = model.algorithm.has_critic, self.actor.feedback_size
+        greedy = self.actor.greedy
+        self.unread_in_acting = serving.unread_parts(model.algorithm, greedy.fetches, greedy.feeds)
         self._key = np.array([seeding.graph_seed(settings.seed, "predict"), 0], np.int64)
 
     def act(self, inputs: Arrays, *, deterministic: bool = True) -> Arrays:
@@ -95,11 +98,11 @@ class RestoredAgent(RestoredModel):
 
     def values(self, inputs: Arrays) -> np.ndarray:
         if not self.has_values:
-            raise InputError("This agent was imported without its critics, so it has no values. Use predict.")
+            raise InputError("This agent has no critic, or was imported without it, so it has no values. Use predict.")
         return self.actor.values(inputs)
 
     def signatures(self, model: Model[Any]) -> serving.Signatures:
-        return serving.agent_signatures(model, Actor(model, portable=True))
+        return serving.for_export(model.algorithm, serving.agent_signatures(model, Actor(model, portable=True)))
 
     def tensors(self) -> tuple[Tensors, Tensors]:
         signatures = serving.agent_signatures(self.model, self.actor)

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphrl.algorithms.base import OnlineAgent
+from graphrl.algorithms.base import OnlineAgent, normalized_heads
 from graphrl.config import derived
 from graphrl.config.settings import AgentSettings, OnlineSettings
 from graphrl.config.training import ReplaySettings, RolloutSettings
-from graphrl.core import global_rngs, seeding
+from graphrl.core import action_masks, global_rngs, seeding
 from graphrl.core.errors import InputError
-from graphrl.core.specs import Arrays, Step
+from graphrl.core.specs import MASK, Arrays, Step, info_columns
 from graphrl.core.state import State, Stateful
 from graphrl.data.exploration import Exploration, uniform_actions
 from graphrl.data.hindsight import Hindsight
@@ -106,8 +106,9 @@ class Collector(Stateful):
         self._queue = StepQueue(s.num_envs, span, cut=replay is not None) if self.envs.resets_on_next_step else None
         self.segment_recorder = SegmentRecorder(s, source, self._first_env)
         self.recurrent_state = actor.initial_state(s.num_envs)
+        heads, self._info_columns = normalized_heads(model.algorithm), list(info_columns(s.info_keys))
         self.pending_moments = PendingMoments(
-            specs, s.num_envs, obs=s.normalize_obs, reward=s.normalize_reward, gamma=s.gamma
+            specs, s.num_envs, obs=s.normalize_obs, reward=s.normalize_reward, gamma=s.gamma, heads=heads
         )
         self.hindsight = None
         if replay and replay.hindsight:
@@ -153,7 +154,7 @@ class Collector(Stateful):
 
         is_recorded = steps_before >= self.segment_recorder.start
         result = self.segment_recorder.step(self.envs, action, steps_before) if is_recorded else self.envs.step(action)
-        reward, terminated, done, next_obs, _, self.any_done, finished, skipped = result
+        reward, terminated, done, next_obs, _, self.any_done, finished, skipped, info = result
         self._clock.lap("environment")
         if self._global_rngs:  # The environments may have swapped in their own.
             self._global_rngs.take()
@@ -162,6 +163,8 @@ class Collector(Stateful):
             next_state = self.actor.add_feedback(extras["state"], action, reward)
             extras |= {"state": self.recurrent_state, "next_state": next_state}
             self.recurrent_state = next_state
+        if info is not None:
+            extras |= zip(self._info_columns, info.T.astype(np.float32), strict=True)
         if self.any_done:
             self.episodes += [Episode(steps_after, *outcome) for outcome in finished]
             self._begin_episodes(done)
@@ -177,24 +180,28 @@ class Collector(Stateful):
         if not is_warm_up or self.actor.state_size or self.actor.extras:  # Warm-up steps store a state and extras.
             outputs = self._policy({**obs, "state": self.recurrent_state, "key": self._noise_key})
         if is_warm_up:
-            action = uniform_actions(self.actor.specs.action, self._settings.num_envs, self._rng)
+            action = uniform_actions(self.actor.specs.action, self._settings.num_envs, self._rng, obs.get(MASK))
         elif self._needs_greedy:
             greedy = self.actor.greedy({**obs, "state": self.recurrent_state})["action"]
-            action = self._explore(outputs | {"greedy": greedy}, step)
+            action = self._explore(outputs | {"greedy": greedy}, obs, step)
             action[self._is_greedy_env] = greedy[self._is_greedy_env]
         elif self.defers_extras:
             action = outputs.pop("sample")
         else:
-            action = self._explore(outputs, step)
+            action = self._explore(outputs, obs, step)
         if self._action_repeat > 1:
             is_due = self._repeats_left == 0
+            if MASK in obs:
+                is_due |= ~action_masks.allows(obs[MASK], self._last_action, self.actor.specs.action)
             self._last_action[is_due], self._repeats_left[is_due] = action[is_due], self._action_repeat
             self._repeats_left -= 1
             action = self._last_action.copy()
         return action, outputs
 
-    def _explore(self, policy: Arrays, step: int) -> np.ndarray:
+    def _explore(self, policy: Arrays, obs: Arrays, step: int) -> np.ndarray:
         """Return the exploration's actions as a copy, because it may reuse its array."""
+        if MASK in obs:
+            policy = policy | {MASK: obs[MASK]}
         chosen, like = np.asarray(self.exploration.choose(policy, step, self._rng)), self._last_action
         try:
             return chosen.astype(like.dtype, casting="same_kind").reshape(like.shape)
@@ -242,6 +249,10 @@ class Collector(Stateful):
         done[-1] = last.done
         next_obs = {name: np.concatenate([rows[1:], last.next_obs[name][None]]) for name, rows in obs.items()}
         return Step(obs, action, training_reward(reward, self._settings), terminated, done, next_obs, {})
+
+    def next_inputs(self) -> Arrays | None:
+        """Return the policy's inputs for the next step, or None if the environments are ahead of the returned steps."""
+        return None if self._queue else self.envs.obs | {"state": self.recurrent_state}
 
     @property
     def acts_in_numpy(self) -> bool:

@@ -9,7 +9,8 @@ import numpy as np
 
 from graphrl.algorithms.q_network import QSettings
 from graphrl.config.training import ReplaySettings
-from graphrl.core.specs import Step
+from graphrl.core import action_masks
+from graphrl.core.specs import MASK, Step, info_columns
 from graphrl.data.exploration import uniform_actions
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector import EpisodeResult, VectorEnv, make_vector_env
@@ -44,7 +45,8 @@ class Evaluator:
 
     def steps(self, episodes: int, before_step: StepHook | None = None) -> Iterator[Step]:
         """Yield each step, with its raw reward, and the policy's action as the extra `greedy`."""
-        rng, state = self._seeds.spawn(1)[0], self._actor.initial_state(1)
+        rng, state, spec = self._seeds.spawn(1)[0], self._actor.initial_state(1), self._specs.action
+        action = np.zeros(0)
         key = np.array([rng.integers(1 << 62), 0]) if "key" in self._policy.feeds else np.zeros(2, np.int64)
         with contextlib.closing(make_vector_env(self._source, self._specs, [self._seeds])) as envs:
             while len(self.outcomes) < episodes:
@@ -53,11 +55,14 @@ class Evaluator:
                 obs = envs.obs
                 key[1] += 1
                 outputs = self._policy({**obs, "state": state, "key": key})
-                if envs.lengths[0] % self._actor.action_repeat == 0:
+                is_due, mask = envs.lengths[0] % self._actor.action_repeat == 0, obs.get(MASK)
+                if is_due or (mask is not None and not action_masks.allows(mask, action, spec)[0]):
                     at_random = self._epsilon and rng.random() < self._epsilon
-                    action = uniform_actions(self._specs.action, 1, rng) if at_random else outputs[self._output]
+                    action = uniform_actions(spec, 1, rng, mask) if at_random else outputs[self._output]
                 step = envs.step(action)
                 extras = {"greedy": outputs[self._output]}
+                if step.info is not None:
+                    extras |= zip(info_columns(self._source.info_keys), step.info.T, strict=True)
                 yield Step(obs, action, step.reward, step.terminated, step.done, step.next_obs, extras)
                 self.outcomes += step.finished
                 state = self._actor.add_feedback(outputs.get("state", state), action, step.reward)

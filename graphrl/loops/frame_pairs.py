@@ -10,7 +10,7 @@ import numpy as np
 
 from graphrl.core import resources
 from graphrl.core.errors import InputError, format_bytes
-from graphrl.core.specs import Specs, is_image
+from graphrl.core.specs import MASK, Specs, is_image
 from graphrl.data import dataset_files
 from graphrl.data.exploration import uniform_actions
 from graphrl.envs.source import EnvSource
@@ -41,7 +41,7 @@ class Frames:
         with contextlib.closing(make_vector_env(source, specs, rng.spawn(1))) as envs:
             for i in range(count):
                 images[i] = envs.obs[part.name][0]
-                ends[i] = envs.step(uniform_actions(specs.action, 1, rng)).done[0]
+                ends[i] = envs.step(uniform_actions(specs.action, 1, rng, envs.obs.get(MASK))).done[0]
         return cls(images, np.cumsum(ends) - ends)
 
     @classmethod

@@ -14,7 +14,7 @@ from graphrl.algorithms.base import Algorithm
 from graphrl.config.training import ReplaySettings
 from graphrl.core import resources, seeding
 from graphrl.core.errors import InputError, check_column_names
-from graphrl.core.specs import Arrays, Column, Columns
+from graphrl.core.specs import Arrays, Column, Columns, info_columns
 from graphrl.core.state import State
 from graphrl.data.adder import Adder
 from graphrl.data.frames import frame_count
@@ -55,13 +55,14 @@ def collect_items(collector: Collector, adder: Adder, steps_before: int, steps_a
 def make_learner_and_adder(
     model: ReplayModel, actor: Actor, batch_size: int | None, more_columns: Columns | None = None
 ) -> tuple[Learner, Adder]:
-    """Build the learner, and an adder that stores only those of the policy's extras that the objective reads."""
+    """Build the learner, and an adder that stores only those extras and values of `info` that the objective reads."""
     algorithm, s = model.algorithm, model.algorithm.settings
     required = algorithm.adder({}).columns
     check_column_names("The adder has a column", required, ("weight",))
-    columns = FrozenOutputs(actor, s).columns(algorithm.adder(actor.extras).columns)
-    learner = Learner(model, columns | (more_columns or {}), batch_size, actor.extras.keys() - required.keys())
-    adder = algorithm.adder({name: column for name, column in actor.extras.items() if name in learner.columns})
+    extras = actor.extras | info_columns(s.info_keys)
+    columns = FrozenOutputs(actor, s).columns(algorithm.adder(extras).columns)
+    learner = Learner(model, columns | (more_columns or {}), batch_size, extras.keys() - required.keys())
+    adder = algorithm.adder({name: column for name, column in extras.items() if name in learner.columns})
     if s.hindsight and (type(adder) is not NStepAdder or adder.columns != transition_columns(actor.specs)):
         raise InputError(f"hindsight relabels plain transitions, and {s.algo} stores other items. Set hindsight to 0.")
     return learner, adder

@@ -5,76 +5,26 @@ Start reading at `RolloutLoop.advance`.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from graphrl.algorithms.base import ConstrainedProblem, LossNames, OnPolicyAlgorithm
-from graphrl.config.training import RolloutSettings
+from graphrl.algorithms.base import ConstrainedProblem, LossNames, normalized_heads
 from graphrl.core import seeding
-from graphrl.core.errors import InputError, check_column_names
-from graphrl.core.specs import NORMALIZED_LIMIT, Arrays
+from graphrl.core.specs import Arrays
 from graphrl.core.state import State
 from graphrl.data.moments import Normalizer
-from graphrl.data.rollout import Rollout, RolloutAdder, compute_values, make_items, rollout_columns
+from graphrl.data.rollout import Rollout
 from graphrl.envs.source import EnvSource
-from graphrl.graph.observations import normalizer_scope
 from graphrl.loops.base import CollectingLoop, Loop
 from graphrl.loops.collector import Collector, Episode
+from graphrl.loops.rollout_items import RolloutModel, finish_rollout, make_learner
 from graphrl.runtime.actor import Actor
-from graphrl.runtime.batch_sources import SLOTS, RolloutSource
+from graphrl.runtime.batch_sources import RolloutSource
 from graphrl.runtime.learner import Learner, SearchQuery, ShardInfo
-from graphrl.runtime.model import Model
 from graphrl.user_code.auto_state import AutoState
 
-RolloutModel = Model[OnPolicyAlgorithm[RolloutSettings]]
 ColumnMoments = dict[str, tuple[Any, Any]]  # The mean and standard deviation of each standardized column.
-
-ROWS_PER_CALL = 4096  # Bounds the memory of a forward pass over a whole rollout.
-
-
-def make_learner(model: RolloutModel, actor: Actor, adder: RolloutAdder) -> Learner:
-    check_column_names("The policy has an extra", actor.extras, adder.computed)
-    check_column_names("The adder has a column", adder.computed, ("obs", "action", "state", "first", "weight"))
-    s = model.algorithm.settings
-    columns = rollout_columns(actor.specs, adder, actor.extras, actor.state_size, s.sequence_length)
-    learner = Learner(model, columns, None)  # No fixed batch size: the last minibatch may be smaller.
-    if learner.user_code_checks and learner.columns_read & actor.extras.keys():
-        learner.user_code_checks.check_policy_consistency(actor.greedy.fetches["action"], s.algo)
-    return learner
-
-
-def finish_rollout(rollout: Rollout, collector: Collector, adder: RolloutAdder, source: RolloutSource | None) -> Arrays:
-    """Empty the rollout, and return its items with their log-probabilities, values and advantages."""
-    s, actor, steps = collector.model.algorithm.settings, collector.actor, rollout.take()
-    collector.pending_moments.add(steps.obs, steps.reward, steps.done)
-    if s.normalize_reward:
-        (std,) = collector.model.read(f"{normalizer_scope('return')}/std").values()
-        steps.reward = np.clip(steps.reward / float(std), -NORMALIZED_LIMIT, NORMALIZED_LIMIT)
-
-    if collector.defers_extras and actor.evaluate_actions:
-        columns = steps.obs | steps.extras | {"action": steps.action}
-        inputs = {name: columns[name].reshape(-1, *columns[name].shape[2:]) for name in actor.evaluate_actions.feeds}
-        extras = _in_chunks(actor.evaluate_actions, inputs)
-        steps.extras |= {name: x.reshape(*steps.done.shape, *x.shape[1:]) for name, x in extras.items()}
-
-    def critic(inputs: Arrays) -> np.ndarray:
-        return _in_chunks(source.value if source and SLOTS in inputs else actor.value, inputs)["value"]
-
-    slots = source.put_obs(steps.obs) if source else None  # On a GPU, the critic reads the uploaded observations.
-    computed = adder.compute(steps, *compute_values(steps, critic, slots))
-    if {name: np.shape(column) for name, column in computed.items()} != dict.fromkeys(adder.computed, steps.done.shape):
-        raise InputError(f"The adder must compute {', '.join(adder.computed)} and no more, each of the shape [T, N].")
-    more_columns = {name: steps.extras[name] for name in actor.extras}
-    more_columns |= {name: np.asarray(column, np.float32) for name, column in computed.items()}
-    return make_items(steps, more_columns, s.sequence_length)
-
-
-def _in_chunks(function: Callable[[Arrays], Arrays], inputs: Arrays) -> Arrays:
-    starts = range(0, len(next(iter(inputs.values()))), ROWS_PER_CALL)
-    chunks = [function({name: rows[i : i + ROWS_PER_CALL] for name, rows in inputs.items()}) for i in starts]
-    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
 
 def standardize(batch: Arrays, moments: ColumnMoments) -> Arrays:
@@ -106,7 +56,9 @@ class RolloutLearning(Loop):
         steps = s.all_envs * s.rollout_steps
         self._batch_source = RolloutSource(model, learner.columns, self.adder.standardized, steps, sequence_length)
         self._build(learner)
-        super().__init__(model, learner, Normalizer(self.actor.specs, obs=s.normalize_obs, reward=s.normalize_reward))
+        heads = normalized_heads(self.algorithm)
+        normalizer = Normalizer(self.actor.specs, obs=s.normalize_obs, reward=s.normalize_reward, heads=heads)
+        super().__init__(model, learner, normalizer)
         self.items_per_rollout = steps // (sequence_length or 1)
         self._items_per_minibatch = s.minibatch_steps // (sequence_length or 1)
         self._rng = seeding.stream(s.seed, "minibatches")
@@ -238,7 +190,7 @@ class RolloutLoop(CollectingLoop, RolloutLearning):
         finally:  # Count the steps after an error too, so that its message names the right one.
             self.steps += s.num_envs * self.collector.steps_started
         if self.rollout.count == s.rollout_steps:
-            items = finish_rollout(self.rollout, self.collector, self.adder, self._batch_source)
+            items = finish_rollout(self.rollout, self.collector, self.adder, self.learner, self._batch_source)
             self.learn(items, [self.collector.pending_moments.flush()])
         return self.collector.take_episodes()
 

@@ -112,6 +112,7 @@ def _checksum(step: EnvStep, rows: slice) -> int:
     """Return a checksum of everything in the step that the agent learns from."""
     checksum = 0
     reset_obs = step.obs.values() if step.done[rows].any() else ()
-    for array in (step.reward, step.terminated, step.done, *step.next_obs.values(), *reset_obs):
+    info = () if step.info is None else (step.info,)
+    for array in (step.reward, step.terminated, step.done, *step.next_obs.values(), *reset_obs, *info):
         checksum = zlib.crc32(array[rows].tobytes(), checksum)
     return checksum

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.algorithms.base import Agent
+from graphrl.algorithms.base import Agent, OnPolicyAlgorithm
 from graphrl.config.settings import AgentSettings, OnlineSettings
 from graphrl.config.training import ReplaySettings
 from graphrl.core.backend import tf
 from graphrl.core.errors import InputError, check_column_names
-from graphrl.core.specs import Arrays, Column, Columns
-from graphrl.graph.objective import Tensors
+from graphrl.core.specs import Arrays, Column, Columns, info_columns
+from graphrl.data.n_step import transition_columns
+from graphrl.graph.objective import Tensors, Trainable
+from graphrl.graph.observations import Obs
 from graphrl.runtime import devices
 from graphrl.runtime.frame_stacks import device_stacks
 from graphrl.runtime.function import Function
@@ -36,7 +38,8 @@ class Actor:
     explore:           like `noisy`, but returns the policy's `sample` and its extras, such as `log_prob`.
     sample:            like `explore`, without the extras.
     evaluate_actions:  the extras of a given `action`. It is None if they depend on the noise in any other way.
-    value:             the critic's `value`.
+    value:             the critic's `value`, and each further head's `NAME_value`. Without a critic it is empty.
+    rollout_outputs:   an on-policy algorithm's outputs of that name, for a batch of steps. It is None if it has none.
     frozen:            for each image that a pretrained encoder reads, the `output` of its frozen layers.
 
     A `portable` actor uses only ops that every device and export converter supports. Functions that run a user's code
@@ -61,13 +64,18 @@ class Actor:
                 feeds[name] = tf.placeholder_with_default(stack.tensor, feeds[name].shape)
             with model.forward_pass(small_batch=small_batch and many_envs).active():
                 obs = algorithm.prepare_obs(feeds)
-                value = algorithm.value(obs, state)
+                values = critic_values(algorithm, obs, state)
             with model.forward_pass(small_batch=small_batch).active():
                 noise_free = algorithm.policy(obs, state)
             with model.forward_pass(key, small_batch=small_batch).active():
                 noisy = algorithm.policy(obs, state)
                 extras = {name: tf.identity(x) for name, x in noisy.extras.items()}  # A feed cannot be fetched.
-        self.extras = _extra_columns(extras, (*_RESERVED_NAMES, *algorithm.scheduled))
+        reserved = (*_RESERVED_NAMES, *algorithm.scheduled, *self.specs.obs_columns(), *self.specs.obs_columns("next_"))
+        reserved += ("info",) if settings.info_keys else ()
+        self.extras = _extra_columns(extras, reserved)
+        self.rollout_outputs = _build_rollout_outputs(model, self.extras)
+        outputs = self.rollout_outputs.fetches if self.rollout_outputs else {}
+        self.rollout_columns = _extra_columns(outputs, (*reserved, *self.extras), "rollout_outputs has an output")
         self.is_stochastic = noisy.sample is not None or bool(algorithm.nets.noisy_layers)
 
         def function(feeds: Tensors, fetches: Tensors, next_state: tf.Tensor) -> PolicyFunction:
@@ -79,7 +87,7 @@ class Actor:
         self.noisy = function(noisy_feeds, {"action": noisy.greedy}, noisy.state)
         self.explore = function(noisy_feeds, {"sample": sample, **extras}, noisy.state)
         self.sample = function(noisy_feeds, {"sample": sample}, noisy.state)
-        self.value = model.function(feeds, {"value": value}, writes=algorithm.has_users_code)
+        self.value = model.function(feeds, values, writes=algorithm.has_users_code)
         self.frozen = {
             name: model.function({name: feeds[name]}, {"output": obs[name]}, writes=False)
             for name in algorithm.pretrained_parts
@@ -124,12 +132,43 @@ class Actor:
         return np.concatenate([state[:, : -self.feedback_size], one_hot, reward[:, None]], axis=1, dtype=np.float32)
 
 
-def _extra_columns(extras: Tensors, reserved: tuple[str, ...]) -> Columns:
-    check_column_names("The policy has an extra", extras, reserved)
+def critic_values(algorithm: Agent[Any], obs: Obs, state: tf.Tensor) -> Tensors:
+    """Build the outputs of `Actor.value`."""
+    heads = algorithm.value_heads() if isinstance(algorithm, OnPolicyAlgorithm) else {}
+    value = algorithm.value(obs, state) if algorithm.has_critic else None
+    if not heads:
+        return {} if value is None else {"value": value}
+    if value is None or value.shape.rank != 2 or value.shape[1] != 1 + len(heads):
+        raise InputError(
+            f"With the value heads {', '.join(heads)}, value must return [B, {1 + len(heads)}]. Put the main value in "
+            "the first column, and each head's in a further one."
+        )
+    return dict(zip(["value", *(f"{name}_value" for name in heads)], tf.unstack(value, axis=1), strict=True))
+
+
+def _build_rollout_outputs(model: Model[Agent[Any]], extras: Columns) -> Function | None:
+    algorithm, specs = model.algorithm, model.algorithm.specs
+    if (
+        not isinstance(algorithm, OnPolicyAlgorithm)
+        or type(algorithm).rollout_outputs is OnPolicyAlgorithm.rollout_outputs
+    ):
+        return None
+    columns = transition_columns(specs) | extras | info_columns(algorithm.settings.info_keys)
+    del columns["discount"]
+    columns |= {"state": Column((algorithm.state_size,))} if algorithm.state_size else {}
+    with model.building(), tf.name_scope("rollout_outputs"), model.forward_pass().active():
+        feeds = model.placeholders(columns, None)
+        batch = Trainable.prepare_batch(algorithm, {"state": None} | feeds)
+        outputs = {name: tf.identity(x) for name, x in algorithm.rollout_outputs(batch).items()}
+    return model.function(feeds, outputs) if outputs else None
+
+
+def _extra_columns(extras: Tensors, reserved: tuple[str, ...], subject: str = "The policy has an extra") -> Columns:
+    check_column_names(subject, extras, reserved)
     for name, tensor in extras.items():
         if not tensor.shape.rank or tensor.shape[0] is not None or not tensor.shape[1:].is_fully_defined():
             raise InputError(
-                f"The policy's extra {name!r} has the shape {tensor.shape}. It must have a row for each observation, "
+                f"{subject} {name!r} with the shape {tensor.shape}. It must have a row for each observation, "
                 "and a fixed shape within a row."
             )
     return {name: Column(tuple(tensor.shape[1:]), tensor.dtype.name) for name, tensor in extras.items()}

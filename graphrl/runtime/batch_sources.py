@@ -19,6 +19,7 @@ from graphrl.core.specs import Arrays, Column, Columns
 from graphrl.data import frames
 from graphrl.data.replay import Replay
 from graphrl.graph.objective import Tensors
+from graphrl.runtime.actor import critic_values
 from graphrl.runtime.mirror import BYTES_PER_WRITE, Mirror, frame_table
 from graphrl.runtime.model import Model
 
@@ -155,7 +156,9 @@ class RolloutSource(BatchSource):
         self._obs = model.algorithm.specs.obs_columns()
         self._sizes = {"steps": steps, "items": steps // (sequence_length or 1)}
         if model.data_on_device and not model.algorithm.settings.averages_gradients:
-            others = {name: c for name, c in columns.items() if name not in self._obs and name not in standardized}
+            # A `next_obs` is rarely read, and its images are stored whole.
+            others = {name: c._replace(frame=(), frames_last=False) for name, c in columns.items()}
+            others = {name: c for name, c in others.items() if name not in self._obs and name not in standardized}
             self.mirror = Mirror(model, {"steps": self._obs, "items": others})
             if not model.algorithm.settings.workers:
                 self.value = self._build_value()
@@ -179,8 +182,8 @@ class RolloutSource(BatchSource):
             feeds = self.inputs(fed, lambda slots: {"steps": slots})
             state = feeds["state"] if algorithm.state_size else feeds.pop("state")
             with model.forward_pass().active():
-                value = algorithm.value(algorithm.prepare_obs(feeds), state)
-        return self.function(model, feeds, {"value": value}, writes=algorithm.has_users_code)
+                values = critic_values(algorithm, algorithm.prepare_obs(feeds), state)
+        return self.function(model, feeds, values, writes=algorithm.has_users_code)
 
     def put_obs(self, obs: Arrays) -> Arrays | None:
         """Upload a rollout's observations, [T, N, ...]. Return their `SLOTS`, or None if they stay on the host."""

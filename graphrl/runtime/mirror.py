@@ -28,9 +28,7 @@ class Table:
     def __init__(self, model: Model[Any], name: str, columns: Columns) -> None:
         self._name, self.size = name, 0
         self.pending: tuple[int, Arrays] | None = None  # A start, and the rows that the next call will write there.
-        # Integers become int64, because TensorFlow keeps int32 tensors on the host.
-        given = {key: np.dtype(column.dtype) for key, column in columns.items()}
-        self._types = {k: "int64" if t.kind in "biu" and t != np.uint8 else t.name for k, t in given.items()}
+        self._types = {key: _stored_type(np.dtype(column.dtype)) for key, column in columns.items()}
         self._widths = {key: math.prod(column.shape) for key, column in columns.items()}
         self.row_bytes = sum(width * np.dtype(self._types[key]).itemsize for key, width in self._widths.items())
         self._no_rows = 0, {key: np.empty((0, width), self._types[key]) for key, width in self._widths.items()}
@@ -173,6 +171,13 @@ class Mirror:
     def take_feed_dict(self) -> Arrays:
         """Return the values of `feeds` for the one call that writes the pending rows."""
         return {name: value for table in self.tables.values() for name, value in table.take_feed_dict().items()}
+
+
+def _stored_type(dtype: np.dtype[Any]) -> str:
+    """Return a column's type on the device. Integers become int64, because TensorFlow keeps int32 on the host."""
+    if dtype in (bool, np.uint8):
+        return "uint8"
+    return "int64" if dtype.kind in "iu" else dtype.name
 
 
 def frame_table(name: str, column: Column) -> str:

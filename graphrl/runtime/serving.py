@@ -5,13 +5,15 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from graphrl.algorithms.base import Agent
+from graphrl.config import derived
 from graphrl.core.backend import tf
-from graphrl.core.specs import ActionSpec
+from graphrl.core.specs import ActionSpec, input_name
 from graphrl.graph.distributions import select
 from graphrl.graph.frame_model import FrameModel
 from graphrl.graph.objective import Tensors
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.model import Model
+from graphrl.runtime.numpy_policy.program import needed_ops
 
 
 class Signatures(NamedTuple):
@@ -27,10 +29,35 @@ class Signatures(NamedTuple):
 
 
 def agent_signatures(model: Model[Agent[Any]], actor: Actor) -> Signatures:
+    """Build the signatures. Beside the flat `action`, each part of a Dict or Tuple action is an output."""
+    spec = actor.specs.action
     with model.building():
-        action = _to_env(actor.greedy.fetches["action"], actor.specs.action)
-    value = actor.value.fetches if model.algorithm.has_critic else {}
-    return Signatures(actor.greedy.feeds, actor.greedy.fetches | {"action": action}, value)
+        action = _to_env(actor.greedy.fetches["action"], spec)
+        parts = spec.split(action, lambda x, part: tf.reshape(tf.cast(x, part.dtype), [-1, *part.shape]))
+    actions = {"action": action} | dict(zip(action_part_names(spec), parts, strict=True))
+    return Signatures(actor.greedy.feeds, actor.greedy.fetches | actions, actor.value.fetches)
+
+
+def action_part_names(spec: ActionSpec) -> list[str]:
+    return [input_name(".".join(["action", *map(str, part.path)])) for part in spec.parts]
+
+
+def unread_parts(algorithm: Agent[Any], outputs: Tensors, inputs: Tensors) -> set[str]:
+    """Return the observation's parts that the settings hide from the actor, and that these outputs never read."""
+    hidden = {part.name for part in algorithm.specs.obs if part.name not in algorithm.nets.encoders}
+    hidden.update(algorithm.nets.names(derived.critic_only(algorithm.settings)))
+    ops = needed_ops([], outputs.values()) if hidden else []
+    return {name for name in hidden if inputs[name].op not in ops}
+
+
+def for_export(algorithm: Agent[Any], signatures: Signatures) -> Signatures:
+    """Leave out the inputs that acting does without, and the values if they need one of those."""
+    inputs, default, value = signatures
+    unread = unread_parts(algorithm, default, inputs)
+    has_value = unread <= unread_parts(algorithm, value, inputs)
+    return Signatures(
+        {name: x for name, x in inputs.items() if name not in unread}, default, value if has_value else {}
+    )
 
 
 def agent_internals(model: Model[Agent[Any]], inputs: Tensors) -> tuple[tf.Tensor, Tensors]:

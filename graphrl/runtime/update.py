@@ -19,7 +19,7 @@ from graphrl.config.training import OffPolicySettings, ReplaySettings
 from graphrl.core import seeding
 from graphrl.core.backend import tf
 from graphrl.core.errors import InputError
-from graphrl.core.specs import NORMALIZED_LIMIT
+from graphrl.core.specs import INFO, NORMALIZED_LIMIT
 from graphrl.graph import observations, optimizers, variables
 from graphrl.graph.context import ForwardPass, Shard
 from graphrl.graph.objective import Loss, Objective, Tensors, Trainable
@@ -66,6 +66,7 @@ class UpdateRule:
             "updates", initializer=tf.constant(0, tf.int64), trainable=False, use_resource=True
         )
         scheduled = {name: tf.constant(0.0) for name in self._algorithm.scheduled}
+        self._attributes_read: set[str] = set()
         objective, _ = self.forward(example, scheduled)
         self.user_code_checks = None
         if model.interceptor:
@@ -76,8 +77,9 @@ class UpdateRule:
                 lambda: self.forward(example, scheduled)[0],
                 on_workers=bool(derived.worker_count(self._settings)),
             )
-        outputs = [objective.priority, *objective.stats.values(), *(loss.value for loss in objective.losses.values())]
-        self.columns_read = {name for name, x in example.items() if x.consumers() or any(x is y for y in outputs)}
+        groups = dict.fromkeys(self._algorithm.specs.obs_columns("next_"), "next_obs")
+        groups |= {name: "info" for name in example if name.startswith(INFO)}
+        self.columns_read = {name for name in example if groups.get(name, name) in self._attributes_read}
         self._losses, self._targets = objective.losses, variables.target_pairs()
         if self._targets and not self._off_policy:
             raise InputError(
@@ -142,7 +144,9 @@ class UpdateRule:
                 if isinstance(self._settings, ReplaySettings) and "reward" in batch:
                     limit = NORMALIZED_LIMIT * self._settings.n_step  # An item's reward sums up to n_step rewards.
                     batch["reward"] = tf.clip_by_value(batch["reward"] / std, -limit, limit)
-            objective = self._algorithm.objective(self._algorithm.prepare_batch(batch))
+            prepared = self._algorithm.prepare_batch(batch)
+            prepared.attributes_read = self._attributes_read
+            objective = self._algorithm.objective(prepared)
         self._algorithm.refuse_unused_settings()
         return objective, forward
 

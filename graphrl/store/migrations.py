@@ -139,12 +139,13 @@ def _checkpoint_1_to_2(state: Tree) -> Tree:
 
 
 def _config_2_to_3(config: Tree) -> Tree:
-    """Upgrade a config to version 3, which adds `env_backend`.
+    """Upgrade a config to version 3, which adds `env_backend` and `action_masks`.
 
-    A config that a run or an import wrote, which lists every setting, keeps using Python environments.
+    A config that a run or an import wrote, which lists every setting, keeps using Python environments without masks.
     """
     if {"frame_stack", "init_from", "learner_path", "intra_op_threads", "checkpoint_minutes"} <= config.keys():
         config.setdefault("env_backend", "python")
+        config.setdefault("action_masks", False)
     return config
 
 

@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -19,7 +19,7 @@ from graphrl.config.settings import OnlineSettings
 from graphrl.config.training import common_keys
 from graphrl.core import seeding
 from graphrl.core.errors import InputError, RunError
-from graphrl.core.specs import SMALLEST_IMAGE_SIDE, Specs, image_layout
+from graphrl.core.specs import MASK, SMALLEST_IMAGE_SIDE, Specs, image_layout
 from graphrl.data.exploration import uniform_actions
 from graphrl.envs.source import EnvFunction, EnvSource
 from graphrl.envs.spaces import read_specs, stacked_space
@@ -90,6 +90,9 @@ def _check_spaces(source: EnvSource, specs: Specs) -> list[Finding]:
         Finding("ok", f"Algorithms that fit: {', '.join(registry.compatible_algorithms(specs.action))}"),
         Finding("ok", f"Time limit: {limit:,} steps" if limit else "Time limit: none, unless it has its own"),
     ]
+    if specs.mask:
+        place = f'obs["{specs.mask.key}"]' if specs.mask.is_observed else "action_masks() or info"
+        findings.append(Finding("ok", f"Action masks: obeyed, from {place}"))
     if specs.action.kind == "Box" and not specs.action.bounded:
         findings.append(Finding("note", "The actions are unbounded. Bound them to use sac, td3, ddpg or d4pg."))
     for part in specs.obs:
@@ -108,10 +111,16 @@ def _play_randomly(source: EnvSource, specs: Specs) -> _RandomPlay:
         checked, seeds = dataclasses.replace(source, checked_steps=checked_steps), [seeding.stream(0, "check")]
         return contextlib.closing(make_vector_env(checked, specs, seeds, play.warnings.setdefault))
 
+    def actions(envs: VectorEnv, count: int, stream: int) -> Iterable[np.ndarray]:
+        rng = seeding.stream(0, "check", stream)
+        if specs.mask:
+            return (uniform_actions(specs.action, 1, rng, envs.obs[MASK]) for _ in range(count))
+        return uniform_actions(specs.action, count, rng)[:, None]
+
     with open_env(2 * MAX_STEPS + 1) as envs:
         play.obs.append(envs.obs)
-        for action in uniform_actions(specs.action, MAX_STEPS, seeding.stream(0, "check", 1)):
-            step = envs.step(action[None])
+        for action in actions(envs, MAX_STEPS, 1):
+            step = envs.step(action)
             play.rewards.append(step.reward.item())
             play.obs.append({name: rows for name, rows in step.next_obs.items() if rows.dtype == np.float32})
             play.returns += [outcome.score for outcome in step.finished]
@@ -119,8 +128,8 @@ def _play_randomly(source: EnvSource, specs: Specs) -> _RandomPlay:
                 break
     with open_env(1) as envs:  # Checking every step would distort the speed.
         steps, start = len(play.rewards) // 4 + 1, time.perf_counter()
-        for action in uniform_actions(specs.action, steps, seeding.stream(0, "check", 2)):
-            envs.step(action[None])
+        for action in actions(envs, steps, 2):
+            envs.step(action)
         play.steps_per_second = steps / (time.perf_counter() - start)
     return play
 

@@ -16,9 +16,9 @@ import numpy as np
 
 from graphrl.config import derived
 from graphrl.config.settings import OnlineSettings
-from graphrl.core import global_rngs, seeding
+from graphrl.core import action_masks, global_rngs, seeding
 from graphrl.core.errors import ConstructionError, InputError, last_line
-from graphrl.core.specs import ObsPart, Specs
+from graphrl.core.specs import MASK, ObsPart, Specs
 from graphrl.core.state import State
 from graphrl.data.exploration import uniform_actions
 from graphrl.envs.construction import find_shared_rngs
@@ -168,14 +168,25 @@ def _trace(
     trace: list[Any] = [envs.obs_digest(0)]
     for i, action in enumerate(actions):
         if beside and i < len(actions) // 8:
-            beside.step(actions[-1 - i])
+            beside.step(_allowed(beside, actions[-1 - i]))
         elif beside and i == len(actions) // 8:
             beside.close()
-        step = envs.step(action)
+        step = envs.step(_allowed(envs, action))
         if observations is not None:
             observations += [step.next_obs, None, step.obs] if step.any_done else [step.obs]
         trace.append((step.reward.item(), step.terminated.item(), step.done.item(), envs.obs_digest(0)))
+        if step.info is not None:
+            trace.append(step.info.tolist())
     return trace
+
+
+def _allowed(envs: VectorEnv, action: np.ndarray) -> np.ndarray:
+    """Return the action, with each entry that the mask forbids replaced by the next allowed one."""
+    if MASK not in envs.obs:
+        return action
+    spec = envs.specs.action
+    distances = [(np.arange(count) - entry) % count for count, entry in zip(spec.choices, action.ravel(), strict=True)]
+    return action_masks.best_allowed(-np.concatenate(distances), envs.obs[MASK], spec)
 
 
 def _snapshot(envs: VectorEnv, actions: np.ndarray) -> tuple[State, list[Any]] | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from graphrl.core import global_rngs
 from graphrl.core.errors import InputError, suggestion
+from graphrl.envs.vector.base import sum_column
 from graphrl.store.results import SUCCESS
 from graphrl.training.callback import Callback, overriding
 
@@ -21,17 +22,19 @@ log = logging.getLogger("graphrl")
 
 
 class ExtraColumns:
-    """Computes the extra columns. `keys` are those of the `log_info` setting."""
+    """Computes the extra columns. `keys` are those of the last `info` that are logged, including the sums."""
 
-    def __init__(self, keys: Sequence[str], callbacks: Sequence[Callback]) -> None:
-        self.keys, self._unseen, self._info_keys = keys, set(keys), set[str]()
+    def __init__(self, log_info: Sequence[str], info_keys: Sequence[str], callbacks: Sequence[Callback]) -> None:
+        self.keys = list(dict.fromkeys([*log_info, *map(sum_column, info_keys)]))
+        self._unseen, self._unseen_in_steps, self._seen = set(log_info), set(info_keys), set[str]()
         self._episode_callbacks = overriding(callbacks, "episode_columns")
         self._progress_callbacks = overriding(callbacks, "progress_columns")
 
     def episode_columns(self, info: Mapping[str, Any]) -> dict[str, Cell]:
-        if self._unseen:
+        if self._unseen or self._unseen_in_steps:
             self._unseen -= info.keys()
-            self._info_keys.update(map(str, info))
+            self._unseen_in_steps -= {key for key in self._unseen_in_steps if key in info or info[sum_column(key)]}
+            self._seen.update(map(str, info))
         columns = {key: info[key] for key in (SUCCESS, *self.keys) if key in info}
         for callback in self._episode_callbacks:
             global_rngs.release()
@@ -48,11 +51,15 @@ class ExtraColumns:
         return columns
 
     def warn_of_unseen_keys(self) -> None:
-        """Warn once of each `log_info` key that no episode has had so far."""
+        """Warn once of each key of `log_info` and `info_keys` that no episode has had so far."""
         for key in sorted(self._unseen):
-            hint = suggestion(key, self._info_keys)
+            hint = suggestion(key, self._seen)
             log.warning("log_info names %r, but no episode has had it in its last info so far.%s", key, hint)
+        for key in sorted(self._unseen_in_steps):
+            hint = suggestion(key, self._seen - set(self.keys))
+            log.warning("info_keys names %r, but it has been missing or 0 in every episode so far.%s", key, hint)
         self._unseen.clear()
+        self._unseen_in_steps.clear()
 
 
 def column_means(rows: Sequence[Mapping[str, Cell]], prefix: str) -> dict[str, float]:

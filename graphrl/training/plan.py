@@ -181,9 +181,14 @@ class DatasetPlan(Plan[OfflineSettings]):
     ) -> Self:
         if s.dataset is None:
             raise InputError(f"{s.algo} learns from a dataset. Pass one with --dataset (see collect).")
-        specs = _fit_specs(s, read_specs(EnvSource.for_evaluation(s, env_function))) if s.has_eval_env else None
+        specs = None
+        if s.has_eval_env:
+            source = dataclasses.replace(
+                EnvSource.for_evaluation(s, env_function), masks=s.action_masks, restorable=True
+            )
+            specs = _fit_specs(s, read_specs(source))
         if rules.strict and not specs and (recorded := dataset_files.minari_spaces(s.dataset)):
-            specs = specs_from_spaces(*recorded)
+            specs = specs_from_spaces(*recorded, masks=s.action_masks)
         dataset = Dataset(s.dataset, specs, functools.partial(_fit_specs, s), rules=rules)
         return cls(s, dataset.specs, _plan_evaluation(s, env_function, rules, set()), DeterminismCheck(), dataset)
 

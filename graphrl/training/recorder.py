@@ -43,7 +43,8 @@ class Recorder(Stateful):
         self._recent_episodes: list[list[float]] = []  # [return, length]
         self._recent_columns: list[dict[str, Cell]] = []
         settings = loop.model.settings
-        self._extra = ExtraColumns(settings.log_info if isinstance(settings, AgentSettings) else (), callbacks)
+        keys = (settings.log_info, settings.info_keys) if isinstance(settings, AgentSettings) else ((), ())
+        self._extra = ExtraColumns(*keys, callbacks)
         self._episode_count, self.logged_at, self._hashed_at = 0, 0, -1
         self._start_time, self._logged_wall_time = time.monotonic(), 0.0
         self._progress_header = list(self._progress_row())

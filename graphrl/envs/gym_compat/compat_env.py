@@ -114,14 +114,15 @@ def to_gymnasium(env: Any, *, always: bool = False) -> Env:
     return env
 
 
-# The next five functions extend their namesakes in `introspection`, which cannot see behind an adapter.
+# The next six functions extend their namesakes in `introspection`, which cannot see behind an adapter.
 
 
 def inspect_env(env: Any) -> dict[str, Any]:
     outer, inner = introspection.inspect_env(env), introspection.wrapper_chain(env)[-1]
     if not isinstance(inner, GymCompatEnv):
         return outer
-    merged = {key: outer[key] or inner.env_description[key] for key in ("masks", "goals", "normalizers", "has_monitor")}
+    keys = ("masks", "other_masks", "goals", "normalizers", "has_monitor")
+    merged = {key: outer[key] or inner.env_description[key] for key in keys}
     return inner.env_description | merged | {"classes": outer["classes"][:-1] + inner.env_description["classes"]}
 
 
@@ -135,6 +136,13 @@ def goal_rewards(env: Any, *arguments: Any) -> tuple[np.ndarray, np.ndarray]:
     if introspection.find_method(env, "compute_reward"):
         return introspection.goal_rewards(env, *arguments)
     return introspection.wrapper_chain(env)[-1].gym_adapter.introspect("goal_rewards", *arguments)
+
+
+def mask_method(env: Any) -> Callable[[], Any] | None:
+    if not inspect_env(env)["masks"]:
+        return None
+    inner = introspection.wrapper_chain(env)[-1]
+    return introspection.find_method(env, "action_masks") or (lambda: inner.gym_adapter.introspect("action_masks"))
 
 
 def counters(env: Any) -> dict[str, int]:
@@ -170,7 +178,7 @@ def _build_space(description: tuple[Any, ...]) -> gym.Space[Any]:
             return spaces.Tuple(map(_build_space, parts))
     raise InputError(
         f"The space {description[1]} is not supported. Use gym's or gymnasium's Box, Discrete, MultiDiscrete or "
-        "MultiBinary, or for observations a Dict or Tuple of them."
+        "MultiBinary, or a Dict or Tuple of them."
     )
 
 

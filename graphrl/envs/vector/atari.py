@@ -13,6 +13,7 @@ from graphrl.core.state import State
 from graphrl.envs import ids
 from graphrl.envs.observations import WarnFn
 from graphrl.envs.source import EnvSource
+from graphrl.envs.step_info import numbers_in, split_batch
 from graphrl.envs.vector.base import NOT_DETERMINISTIC, RawStep, VectorEnv
 from graphrl.envs.vector.batch import info_of
 from graphrl.envs.vector.records import MAX_RECORDED_ACTIONS, ActionRecords
@@ -62,6 +63,9 @@ class AtariVectorEnv(VectorEnv):
             terminated, self._lives = terminated | (self._info["lives"] < self._lives), self._info["lives"]
         ends = (terminated, needs_reset) if needs_reset.any() or terminated.any() else None
         return {"obs": frames[:, 0]}, reward.astype(float), ends
+
+    def _info_values(self) -> np.ndarray:
+        return numbers_in(split_batch(self._info, self.count, self._source.info_keys), self._source)
 
     def _next_episodes(self, envs: list[int]) -> tuple[list[dict[str, Any]], Arrays]:
         due = [not self._replaying and self._step_count - self._seeded_at[env] >= STEPS_PER_SEED for env in envs]

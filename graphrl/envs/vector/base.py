@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphrl.core import action_masks
 from graphrl.core.errors import RunError
-from graphrl.core.specs import Arrays, Specs
+from graphrl.core.specs import MASK, Arrays, Specs
 from graphrl.core.state import State, Stateful
 from graphrl.envs.observations import all_finite
 from graphrl.envs.source import EnvSource
@@ -50,6 +51,7 @@ class EnvStep(NamedTuple):
     any_done: bool = False
     finished: Sequence[EpisodeResult] = ()  # Whole games only, although a lost life is `done` too.
     skipped: np.ndarray | None = None  # The environments that spent this step on a reset, and made no transition.
+    info: np.ndarray | None = None  # The values of `info_keys`, [N, K], if there are any.
 
 
 # A back end's validated step: unstacked observations, float64 rewards, and the masks (terminated, needs_reset), which
@@ -58,12 +60,25 @@ RawStep = tuple[Arrays, np.ndarray | list[float], tuple[np.ndarray, np.ndarray] 
 Infos = Sequence[dict[str, Any] | None]  # None marks an episode end within a game that continues.
 
 
+def sum_column(key: str) -> str:
+    """Return the name under which an episode's last `info`, and the logs, have the sum of one of `info_keys`."""
+    return f"sum_{key}"
+
+
+def push_frames(stacks: Arrays, frames: Arrays) -> Arrays:
+    """Return the frame stacks after a further frame. An action mask is not stacked."""
+    return {
+        name: frames[name] if name == MASK else np.concatenate([stack[:, 1:], frames[name][:, None]], 1)
+        for name, stack in stacks.items()
+    }
+
+
 def non_finite_reward(name: str) -> RunError:
     return RunError(f"The environment {name} gave a NaN or infinite reward. Fix the environment.")
 
 
 class VectorEnv(Stateful, ABC):
-    """N environments that step together. This class sums returns, enforces the time limit, stacks frames and resets.
+    """N environments that step together. This class sums returns, enforces limits and masks, stacks and resets.
 
     `seeds` has an independent stream for each environment. With gymnasium's rule of seed + i, runs with consecutive
     seeds would share episodes.
@@ -75,7 +90,7 @@ class VectorEnv(Stateful, ABC):
     _records: ActionRecords
 
     def __init__(self, source: EnvSource, specs: Specs, seeds: Sequence[np.random.Generator]) -> None:
-        self._source, self._specs, self._seeds, self.count = source, specs, seeds, len(seeds)
+        self._source, self.specs, self._seeds, self.count = source, specs, seeds, len(seeds)
         self._all_envs, self._is_box = list(range(self.count)), specs.action.kind == "Box"
         self.limit: int | None = None  # The time limit that this class enforces.
         self.restart_reasons: list[str | None] = [None] * self.count  # Why `set_state` had to start a new episode.
@@ -83,6 +98,7 @@ class VectorEnv(Stateful, ABC):
         self.obs = {part.name: np.zeros((self.count, *part.shape), part.dtype) for part in specs.obs}
         self._step_count, self._episode_starts = 0, np.zeros(self.count, np.int64)
         self._returns, self._pending_rewards = np.zeros(self.count), list[np.ndarray]()
+        self._is_masked, self._info_sums = bool(specs.mask), np.zeros((self.count, len(source.info_keys)))
         self._next_check = 0  # The step count at the next time limit, or at which the pending rewards are summed.
         self._resetting: np.ndarray | None = None  # The environments that will spend the next step on a reset.
         self._all_false = np.zeros(self.count, bool)
@@ -91,6 +107,10 @@ class VectorEnv(Stateful, ABC):
     @abstractmethod
     def _step(self, actions: np.ndarray) -> RawStep:
         """Step every environment. The actions are already in the environment's format."""
+
+    @abstractmethod
+    def _info_values(self) -> np.ndarray:
+        """Return the values of `info_keys` at the latest step, [N, K]."""
 
     @abstractmethod
     def _next_episodes(self, envs: list[int]) -> tuple[Infos, Arrays | None]:
@@ -133,8 +153,26 @@ class VectorEnv(Stateful, ABC):
         """Step with the agent's actions, [N, ...], and reset the environments whose episodes end."""
         if self._is_box and not all_finite(action):
             raise RunError(_BAD_ACTION)
+        if self._is_masked:
+            self._check_allowed(self.obs[MASK], action)
         self._records.add(action)
-        return self._finish_step(*self._step(self._specs.action.to_env(action)))
+        return self._finish_step(*self._step(self.specs.action.to_env(action)))
+
+    def _check_allowed(self, mask: np.ndarray, action: np.ndarray, uncounted_steps: int = 0) -> None:
+        allowed = action_masks.allows(mask, action, self.specs.action)
+        if allowed.all():
+            return
+        env = int(allowed.argmin())
+        when = f"at step {self.lengths[env] + uncounted_steps + 1:,} of an episode"
+        if action_masks.dead_ends(mask, self.specs.action)[env].any():
+            raise RunError(
+                f"The action mask of {self._source.name} allows nothing {when}, but the episode has not ended. End it "
+                "there, or allow an action such as a pass."
+            )
+        raise RunError(
+            f"The agent chose an action that the mask forbids, {when}. Pass your algorithm's logits or Q-values "
+            'through masked(values, obs), make your exploration obey policy["action_mask"], or turn action_masks off.'
+        )
 
     def run(
         self, policy: Callable[[Arrays], np.ndarray], max_steps: int
@@ -147,14 +185,16 @@ class VectorEnv(Stateful, ABC):
 
         Returns the observations, the actions and the rewards, all [T, N, ...], and the last step.
         """
-        step, to_env, is_box = self._step, self._specs.action.to_env, self._is_box
-        observations, actions, rewards = [], [], []
+        step, to_env, is_box, is_masked = self._step, self.specs.action.to_env, self._is_box, self._is_masked
+        observations, actions, rewards = [], [], list[Any]()
         obs, deadline = self.obs, perf_counter() + _SECONDS_PER_RUN
         for _ in range(min(max_steps, self._next_check - self._step_count)):
             observations.append(obs)
             actions.append(action := policy(obs))
             if is_box and not all_finite(action):
                 raise RunError(_BAD_ACTION)
+            if is_masked:
+                self._check_allowed(obs[MASK], action, len(rewards))
             obs, reward, ends = step(to_env(action))
             rewards.append(reward)
             if ends or perf_counter() > deadline:
@@ -171,47 +211,56 @@ class VectorEnv(Stateful, ABC):
         """Turn a `RawStep` into an `EnvStep`: stack the frames, apply the time limit, and reset where needed."""
         self._pending_rewards.append(reward := np.asarray(rewards))
         self._step_count += 1
-        if self._source.frame_stack == 1:
-            self.obs = frames
-        else:
-            self.obs = {name: np.concatenate([x[:, 1:], frames[name][:, None]], 1) for name, x in self.obs.items()}
+        values = None
+        if self._source.info_keys:
+            values = self._info_values()
+            self._info_sums += values
+        self.obs = frames if self._source.frame_stack == 1 else push_frames(self.obs, frames)
         if (skipped := self._resetting) is not None:
             envs, self._resetting = np.flatnonzero(skipped).tolist(), None
             self._start_episodes(envs, {name: x[envs] for name, x in frames.items()})
         if ends is None and self._step_count < self._next_check:
-            return EnvStep(reward, self._all_false, self._all_false, self.obs, self.obs, False, (), skipped)
+            return EnvStep(reward, self._all_false, self._all_false, self.obs, self.obs, False, (), skipped, values)
 
-        next_obs = self.obs
         terminated, needs_reset = ends or (self._all_false, self._all_false)
         if self._step_count >= self._next_check:
             if self.limit:
                 needs_reset = needs_reset | (self.lengths >= self.limit)
             self._schedule_check()
-        finished = []
+        if self._is_masked:  # A final mask may be empty, but a target still needs an action to bootstrap from.
+            mask = self.obs[MASK]
+            self.obs = self.obs | {MASK: mask | action_masks.dead_ends(mask, self.specs.action) & needs_reset[:, None]}
+        next_obs, finished = self.obs, []
         if envs := np.flatnonzero(needs_reset).tolist():
             scores, lengths = self._scores[envs].tolist(), self.lengths[envs].tolist()
             infos, first_obs = self._next_episodes(envs)
-            for score, length, info in zip(scores, lengths, infos, strict=True):
+            sums = self._info_sums[envs]
+            for score, length, info, own_sums in zip(scores, lengths, infos, sums.tolist(), strict=True):
                 if info is not None:
+                    info |= zip(map(sum_column, self._source.info_keys), own_sums, strict=True)
                     finished.append(EpisodeResult.from_info(score, length, info))
             if first_obs is None:
                 self._resetting = needs_reset
             else:
                 self._start_episodes(envs, first_obs)
+                if self._source.info_keys:  # The sums are per game, like the scores.
+                    self._info_sums[envs] = sums * [[info is None] for info in infos]
         done = terminated | needs_reset
-        return EnvStep(reward, terminated, done, next_obs, self.obs, bool(envs or done.any()), finished, skipped)
+        any_done = bool(envs or done.any())
+        return EnvStep(reward, terminated, done, next_obs, self.obs, any_done, finished, skipped, values)
 
     def _start_episodes(self, envs: list[int], frames: Arrays) -> None:
         """Record that these environments were reset. The first frame fills the whole stack."""
         if self._source.frame_stack > 1:
-            frames = {name: x[:, None] for name, x in frames.items()}
-        self._set_episodes(envs, frames, 0.0, 0)
+            frames = {name: x if name == MASK else x[:, None] for name, x in frames.items()}
+        self._set_episodes(envs, frames, 0.0, 0, 0.0)
 
-    def _set_episodes(self, envs: list[int], obs: Arrays, scores: Any, lengths: Any) -> None:
+    def _set_episodes(self, envs: list[int], obs: Arrays, scores: Any, lengths: Any, info_sums: Any) -> None:
         self.obs = {name: x.copy() for name, x in self.obs.items()}  # An earlier `EnvStep` still holds the old arrays.
         for name, rows in obs.items():
             self.obs[name][envs] = rows
         self._scores[envs], self._episode_starts[envs] = scores, self._step_count - lengths
+        self._info_sums[envs] = info_sums
         self._schedule_check()
 
     def _schedule_check(self) -> None:
@@ -221,7 +270,10 @@ class VectorEnv(Stateful, ABC):
 
     def obs_digest(self, envs: int | slice) -> str:
         """Return a hash of these environments' current observations."""
-        return hashlib.sha256(b"".join(self.obs[part.name][envs].tobytes() for part in self._specs.obs)).hexdigest()
+        return hashlib.sha256(b"".join(self.obs[part.name][envs].tobytes() for part in self.specs.obs)).hexdigest()
+
+    def _info_state(self, envs: int | slice) -> State:
+        return {"info_sums": self._info_sums[envs].copy()} if self._source.info_keys else {}
 
     def _replay_state(self, index: int, envs: int | slice) -> State:
         """Return a record's actions, and a hash of the observations that replaying them must reach."""

@@ -15,9 +15,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
-from graphrl.core import global_rngs
+from graphrl.core import action_masks, global_rngs
 from graphrl.core.errors import ConstructionError, InputError, RunError
-from graphrl.core.specs import Arrays, Specs
+from graphrl.core.specs import MASK, Arrays, Specs
 from graphrl.core.state import State
 from graphrl.envs import ids
 from graphrl.envs.construction import construction_context, find_shared_rngs
@@ -25,6 +25,7 @@ from graphrl.envs.env_checker import CheckingObsReader
 from graphrl.envs.gym_compat.standalone import adapter, factory, introspection, wire
 from graphrl.envs.observations import WarnFn, all_finite
 from graphrl.envs.source import EnvSource
+from graphrl.envs.step_info import MaskMethod, mask_in, numbers_in, split_batch
 from graphrl.envs.vector.base import NOT_DETERMINISTIC, EnvStep, RawStep, VectorEnv, non_finite_reward
 from graphrl.envs.vector.records import ActionRecords
 from graphrl.user_code import references
@@ -44,7 +45,7 @@ class BatchVectorEnv(VectorEnv):
         super().__init__(source, specs, seeds)
         self._warn, self._cores, self._cleanup = warn, cores, contextlib.ExitStack()
         self._rngs = global_rngs.GlobalGenerators(0, find_shared_rngs(source)) if source.has_user_code else None
-        spec = specs.action
+        spec, self._reads_masks = specs.action, bool(specs.mask and not specs.mask.is_observed)
         dtype = spec.dtype if self._is_box else np.result_type(*map(np.min_scalar_type, spec.low + spec.high))
         max_steps = MAX_RECORD_BYTES // (self.count * spec.size * np.dtype(dtype).itemsize)
         self._records = ActionRecords(spec, [slice(None)], max_steps, dtype)
@@ -97,6 +98,7 @@ class BatchVectorEnv(VectorEnv):
         self._cleanup.callback(adapter.close, self.env)
         self._seed, self._seconds, self._resetting = seed, 0.0, None
         self._read_autoreset_mode()
+        self._mask_method = batch_mask_method(self.env) if self._reads_masks else None
         if self._rngs:
             self._rngs.seed(factory.global_rng_seed(seed))
         self._start_episodes(self._all_envs, self._read(*self._first_reset(seed), self.count))
@@ -132,10 +134,19 @@ class BatchVectorEnv(VectorEnv):
     @functools.cached_property
     def _reader(self) -> CheckingObsReader:
         space, properties = self.env.single_observation_space, introspection.inspect_env(self.env)
-        return CheckingObsReader(self._source, self._specs, space, properties, self._warn)
+        return CheckingObsReader(self._source, self.specs, space, properties, self._warn)
 
     def _read(self, obs: Any, info: Any, count: int) -> Arrays:
-        return self._reader.check(self._reader.read(obs, rows=count), info)
+        masks: Any = ()
+        if self._mask_method:
+            masks = self._mask_method()
+        elif self._reads_masks:
+            masks = [mask_in(own) for own in split_batch(info, count, action_masks.KEYS)]
+        return self._reader.check(self._reader.read_with_masks(obs, masks, rows=count), info)
+
+    def _info_values(self) -> np.ndarray:
+        already_reset = self._autoreset[0] if self._autoreset else None
+        return numbers_in(split_batch(self._info, self.count, self._source.info_keys, already_reset), self._source)
 
     def step(self, action: np.ndarray) -> EnvStep:
         start = perf_counter()
@@ -149,7 +160,7 @@ class BatchVectorEnv(VectorEnv):
         if self._rngs:
             self._rngs.take()
         try:
-            result = self.env.step(actions)
+            result = self.env.step(self.specs.action.nest(actions))
         except (EOFError, ConnectionError) as error:
             raise RunError(f"{self._source.name} has lost one of its processes: {error!r}.") from error
         try:
@@ -188,10 +199,13 @@ class BatchVectorEnv(VectorEnv):
                 "last observation there, as gymnasium's SyncVectorEnv does."
             )
         frames = {name: rows.copy() for name, rows in frames.items()}
+        infos = split_batch(self._info, self.count, action_masks.KEYS, np.isin(self._all_envs, envs))
+        masks = [mask_in(info) for info in infos]
         if isinstance(final, dict | tuple):  # It is batched like a Dict or Tuple observation.
-            last = {name: rows[envs] for name, rows in self._reader.read(final, rows=self.count).items()}
+            whole = self._reader.read_with_masks(final, masks, rows=self.count)
+            last = {name: rows[envs] for name, rows in whole.items()}
         else:
-            last = self._reader.read([final[env] for env in envs])
+            last = self._reader.read_with_masks([final[env] for env in envs], [masks[env] for env in envs])
         for name, rows in last.items():
             frames[name][envs] = rows
         return frames
@@ -210,7 +224,7 @@ class BatchVectorEnv(VectorEnv):
         obs, info = self.env.reset(options={"reset_mask": mask}) if self._takes_masks else self.env.reset()
         frames = self._read(obs, info, self.count)
         if self._mode is AutoresetMode.DISABLED:
-            changed = any((rows != self._frames[name])[~mask].any() for name, rows in frames.items())
+            changed = any((rows != self._frames[name])[~mask].any() for name, rows in frames.items() if name != MASK)
             if changed:
                 raise InputError(
                     f"{self._source.name} changed the observations of environments that its reset_mask left out. Make "
@@ -237,6 +251,7 @@ class BatchVectorEnv(VectorEnv):
         if self._has_own_state and self._source.restorable:
             state |= {"own": self.env.get_state(), "np_random": self.env.np_random.bit_generator.state}
             state |= {"obs": self.obs, "lengths": self.lengths, "resetting": self._resetting}
+            state |= self._info_state(slice(None))
             state["global_generators"] = self._rngs and self._rngs.get_state()
         return {"envs": [state]}
 
@@ -262,14 +277,24 @@ class BatchVectorEnv(VectorEnv):
             self.env.set_state(copy.deepcopy(saved["own"]))
             if self._rngs:
                 self._rngs.set_state(saved["global_generators"])
-            self._set_episodes(self._all_envs, saved["obs"], saved["scores"], saved["lengths"])
+            self._set_episodes(
+                self._all_envs, saved["obs"], saved["scores"], saved["lengths"], saved.get("info_sums", 0)
+            )
             self._resetting = saved["resetting"]
             return None
         for actions in saved["actions"]:
-            self._finish_step(*self._step(actions.astype(self._specs.action.dtype)))
+            self._finish_step(*self._step(actions.astype(self.specs.action.dtype)))
         self._records.begin(0, saved["actions"])
         same = self.obs_digest(slice(None)) == saved["obs_digest"] and np.array_equal(self._scores, saved["scores"])
         return None if same else NOT_DETERMINISTIC
+
+
+def batch_mask_method(batch: Any) -> MaskMethod | None:
+    """Return the `action_masks` of a batch, or one that calls that of each environment in gymnasium's own batches."""
+    inner = introspection.wrapper_chain(batch)[-1]
+    if isinstance(inner, SyncVectorEnv | AsyncVectorEnv) and all(inner.call("has_wrapper_attr", "action_masks")):
+        return introspection.find_method(batch, "action_masks") or functools.partial(inner.call, "action_masks")
+    return introspection.find_method(batch, "action_masks")
 
 
 def info_of(info: Any, env: int, *, final: bool = False) -> dict[str, Any]:

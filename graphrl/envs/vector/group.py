@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphrl.core.specs import Arrays, Specs
+from graphrl.core.specs import MASK, Arrays, Specs
 from graphrl.core.state import State
 from graphrl.envs.env_checker import CheckingObsReader
 from graphrl.envs.gym_compat.compat_env import inspect_env
 from graphrl.envs.managed_env import ManagedEnv
 from graphrl.envs.observations import WarnFn
 from graphrl.envs.source import EnvSource
+from graphrl.envs.step_info import numbers_in
 from graphrl.envs.vector.base import Infos, RawStep, non_finite_reward
 
 
@@ -30,7 +31,8 @@ class EnvGroup:
     """Steps, resets and restores a list of environments. `PythonVectorEnv` handles seeds, returns and time limits."""
 
     def __init__(self, source: EnvSource, specs: Specs, init_seeds: Sequence[int], warn: WarnFn | None = None) -> None:
-        self._name, self._frame_stack, self._action = source.name, source.frame_stack, specs.action
+        self._source, self._frame_stack, self._action, self._specs = source, source.frame_stack, specs.action, specs
+        self._are_rows_ready, self._is_masked = bool(specs.action.shape and not specs.action.parts), bool(specs.mask)
         with contextlib.ExitStack() as stack:
             self.envs = [stack.enter_context(contextlib.closing(ManagedEnv(source, specs, s))) for s in init_seeds]
             first = self.envs[0].env
@@ -43,7 +45,7 @@ class EnvGroup:
 
     def step(self, actions: np.ndarray) -> RawStep:
         observations, rewards, ends = [], [], None
-        rows = actions if self._action.shape else self._split(actions)  # This saves a call in the hot loop.
+        rows = actions if self._are_rows_ready else self._split(actions)  # This saves a call in the hot loop.
         for i, env in enumerate(self.envs):
             obs, reward, terminated, needs_reset = env.step(rows[i])
             observations.append(obs)
@@ -52,21 +54,30 @@ class EnvGroup:
                 ends = ends or (np.zeros(len(rows), bool), np.zeros(len(rows), bool))
                 ends[0][i], ends[1][i] = terminated, needs_reset
         if not math.isfinite(sum(rewards)):
-            raise non_finite_reward(self._name)
-        obs = self._reader.read(observations)
+            raise non_finite_reward(self._source.name)
+        obs = self._read(self.envs) if self._is_masked else self._reader.read(observations)
         if self._reader.checks_left:
             self._reader.check(obs, self.envs[0].info)
         return obs, rewards, ends
+
+    def _read(self, envs: Sequence[ManagedEnv]) -> Arrays:
+        return self._reader.read_with_masks([env.obs for env in envs], [env.mask for env in envs])
+
+    def info_values(self) -> np.ndarray:
+        return numbers_in([env.info for env in self.envs], self._source)
 
     def step_bytes(self, actions: bytes) -> list[bytes]:
         """Like `step`, but on the arrays' raw bytes, for a subprocess. Pickling them would take ten times as long."""
         count, spec = len(self.envs), self._action
         obs, rewards, ends = self.step(np.ndarray((count, *spec.shape), spec.dtype, bytearray(actions)))
         flags = [mask.tobytes() for mask in ends] if ends else [bytes(count)] * 2
-        return [np.array(rewards).tobytes(), *flags, *(rows.tobytes() for rows in obs.values())]
+        info = self.info_values().tobytes() if self._source.info_keys else b""
+        return [np.array(rewards).tobytes(), info, *flags, *(obs[part.name].tobytes() for part in self._specs.obs)]
 
     def _split(self, actions: np.ndarray) -> Any:
-        """Return one action per row: a Python int for Discrete, and otherwise an array, even one without axes."""
+        """Return one action per row: a Python int for Discrete, a dict, a tuple, or an array, even without axes."""
+        if self._action.parts:
+            return [self._action.nest(row[None], 0) for row in actions]
         if self._action.shape:
             return actions
         return actions.tolist() if self._action.kind == "Discrete" else [actions[i, ...] for i in range(len(actions))]
@@ -75,7 +86,7 @@ class EnvGroup:
         """Reset these environments. Return the last infos of their old episodes, and their first observations."""
         envs = [self.envs[i] for i in indices]
         infos = [env.next_episode(seed, mid_episode=mid_episode) for env, seed in zip(envs, seeds, strict=True)]
-        return infos, self._reader.check(self._reader.read([env.obs for env in envs]), envs[0].info)
+        return infos, self._reader.check(self._read(envs), envs[0].info)
 
     def get_states(self) -> list[State]:
         return [env.get_state() for env in self.envs]
@@ -88,16 +99,16 @@ class EnvGroup:
         env.reset(state["seed"], mid_episode=True)
         if "own" in state:
             env.set_own_state(state)
-            return RestoredEpisode(self._reader.read([env.obs]), state["score"], [])
-        frames, score = deque([self._reader.read([env.obs])] * self._frame_stack, self._frame_stack), 0.0
+            return RestoredEpisode(self._read([env]), state["score"], [])
+        frames, score = deque([self._read([env])] * self._frame_stack, self._frame_stack), 0.0
         for i, action in enumerate(self._split(state["actions"].copy())):
-            obs, reward, _, needs_reset = env.step(action)
+            _, reward, _, needs_reset = env.step(action)
             if needs_reset:
                 return RestoredEpisode({}, None, [])
             score += reward
             if i >= len(state["actions"]) - self._frame_stack:
-                frames.append(self._reader.read([obs]))
-        obs = {name: np.stack([frame[name] for frame in frames], 1) for name in frames[0]}
+                frames.append(self._read([env]))
+        obs = frames[-1] | {name: np.stack([frame[name] for frame in frames], 1) for name in frames[0] if name != MASK}
         return RestoredEpisode(obs if self._frame_stack > 1 else frames[0], score, env.lost_counters(state))
 
     def goal_rewards(self, index: int, steps: np.ndarray, *goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

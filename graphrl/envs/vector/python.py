@@ -30,7 +30,7 @@ class PythonVectorEnv(VectorEnv):
         super().__init__(source, specs, seeds)
         self._warn, self._cores, self._episode_seeds = warn, cores, [0] * self.count
         self._records = ActionRecords(specs.action, self._all_envs, MAX_RECORDED_ACTIONS)
-        self.can_run = not (source.processes or source.python) and source.frame_stack == 1
+        self.can_run = not (source.processes or source.python) and source.frame_stack == 1 and not source.info_keys
         self._open()
         try:
             self.limit, self._has_own_state = self._group.describe()
@@ -43,12 +43,15 @@ class PythonVectorEnv(VectorEnv):
         # These derive from each stream's SeedSequence, which a restore does not change.
         init_seeds = [int(stream.bit_generator.seed_seq.generate_state(1)[0]) for stream in self._seeds]
         if self._source.processes:
-            self._group: EnvGroup | ProcessGroup = ProcessGroup(self._source, self._specs, init_seeds, self._cores)
+            self._group: EnvGroup | ProcessGroup = ProcessGroup(self._source, self.specs, init_seeds, self._cores)
         else:
-            self._group = EnvGroup(self._source, self._specs, init_seeds, self._warn)
+            self._group = EnvGroup(self._source, self.specs, init_seeds, self._warn)
 
     def _step(self, actions: np.ndarray) -> RawStep:
         return self._group.step(actions)
+
+    def _info_values(self) -> np.ndarray:
+        return self._group.info_values()
 
     def _next_episodes(self, envs: list[int], *, mid_episode: bool = False) -> tuple[Infos, Arrays]:
         for env in envs:
@@ -79,6 +82,7 @@ class PythonVectorEnv(VectorEnv):
             "envs": [
                 {"seeds": stream.bit_generator.state, "seed": seed, "score": score, "length": length}
                 | self._replay_state(env, env)
+                | self._info_state(env)
                 | own[env]
                 for env, (stream, seed, score, length) in enumerate(episodes)
             ]
@@ -92,7 +96,7 @@ class PythonVectorEnv(VectorEnv):
             self._seeds[env].bit_generator.state, self._episode_seeds[env] = saved["seeds"], saved["seed"]
             if restored is None:
                 continue
-            self._set_episodes([env], restored.obs, saved["score"], saved["length"])
+            self._set_episodes([env], restored.obs, saved["score"], saved["length"], saved.get("info_sums", 0))
             if "own" in saved:
                 continue
             if restored.score != saved["score"] or self.obs_digest(env) != saved["obs_digest"]:

@@ -45,12 +45,15 @@ class ProcessGroup:
 
     def step(self, actions: np.ndarray) -> RawStep:
         replies = self._call("step_bytes", [(actions[shard].tobytes(),) for shard in self._shards])
-        rewards, terminated, needs_reset, *buffers = map(bytearray().join, zip(*replies, strict=True))
+        rewards, self._info, terminated, needs_reset, *buffers = map(bytearray().join, zip(*replies, strict=True))
         pairs = zip(self._parts, buffers, strict=True)
         obs = {part.name: np.ndarray((len(actions), *part.shape), part.dtype, buffer) for part, buffer in pairs}
         any_end = 1 in needs_reset or 1 in terminated
         ends = (np.frombuffer(terminated, bool), np.frombuffer(needs_reset, bool)) if any_end else None
         return obs, np.frombuffer(rewards), ends
+
+    def info_values(self) -> np.ndarray:
+        return np.frombuffer(self._info).reshape(self._shards[-1].stop, -1)
 
     def reset(self, indices: Sequence[int], seeds: Sequence[int], mid_episode: bool) -> tuple[Infos, Arrays]:
         """Like `EnvGroup.reset`, but `indices` must be in ascending order."""

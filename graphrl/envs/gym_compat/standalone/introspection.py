@@ -7,7 +7,7 @@ import numpy as np
 
 Info = Dict[str, Any]
 
-_MASK_METHODS = ("action_masks", "action_mask", "valid_action_mask")
+_OTHER_MASK_METHODS = ("action_mask", "valid_action_mask")
 _NORMALIZER_SETTINGS = {"obs_rms": "normalize_obs", "return_rms": "normalize_reward"}  # By the wrapper's attribute.
 _STORED_NAMES = {"GymCompatEnv": "Adapted"}  # The fingerprints in stored manifests were computed with these names.
 
@@ -85,6 +85,16 @@ def find_method(env: Any, name: str) -> Any:
     return next((getattr(layer, name) for layer in wrapper_chain(env) if callable(getattr(layer, name, None))), None)
 
 
+def _defines(env: Any, name: str) -> bool:
+    """Return whether the environment or a wrapper has this method itself. No property is evaluated."""
+    layers = wrapper_chain(env)
+    return any(callable(_attributes(layer).get(name, getattr(type(layer), name, None))) for layer in layers)
+
+
+def action_masks(env: Any) -> Any:
+    return find_method(env, "action_masks")()
+
+
 def goal_rewards(env: Any, achieved: Any, desired: Any, infos: List[Info]) -> Tuple[Any, Any]:
     """Return each step's reward under its desired goal, and whether the step would have terminated the episode."""
     reward, terminated = find_method(env, "compute_reward"), find_method(env, "compute_terminated")
@@ -139,7 +149,8 @@ def inspect_env(env: Any) -> Info:
     return {
         "classes": [_STORED_NAMES.get(type(layer).__name__, type(layer).__name__) for layer in chain],
         "numbers": {name: value for name, value in _attributes(chain[-1]).items() if type(value) in (int, float)},
-        "masks": any(callable(getattr(type(layer), name, None)) for layer in chain for name in _MASK_METHODS),
+        "masks": _defines(env, "action_masks"),
+        "other_masks": any(_defines(env, name) for name in _OTHER_MASK_METHODS),
         "goals": find_method(env, "compute_reward") is not None,
         "normalizers": _normalizers(env),
         "has_monitor": running_score(env) is not None,
