@@ -16,10 +16,16 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-RUN = [sys.executable, str(Path(__file__).resolve().parents[1] / "run.py")]
+ROOT = Path(__file__).resolve().parents[1]
+RUN, EXAMPLES = [sys.executable, str(ROOT / "run.py")], shlex.quote(str(ROOT / "examples"))
 
 FLICKER = "--env graphrl/Catch-v0 --set env_kwargs.flicker=true"
 SAME_EVALUATIONS = "--set eval_freq=5000 --set eval_episodes=200"
+GAME = f"--env {EXAMPLES}/tasks.py:TicTacToe -n 200_000 --num-envs 8"
+CLIMB = f"--env {EXAMPLES}/tasks.py:SparseMountainCar -n 100_000"
+AS_RND = "--num-envs 8 --set rollout_steps=128 --set batch_size=256 --set n_epochs=4 --set learning_rate=1e-3"
+AS_RND += " --set ent_coef=0.01 --set normalize_obs=true --set obs_clip=5"
+DRIVE = f"--env {EXAMPLES}/tasks.py:Courier -n 200_000"
 ROWS = {
     **{f"{algo}-pendulum": f"--algo {algo}" for algo in ("sac", "td3", "ddpg")},
     "ppo-cartpole": "--algo ppo",
@@ -36,6 +42,16 @@ ROWS = {
     "sac-value-pendulum": "--algo sac --set value_network=true",
     "c51-cartpole": "--algo c51",
     "rainbow-cartpole": "--algo c51 --config rainbow",
+    "iqn-cartpole": "--algo iqn",
+    "qr-dqn-cartpole": "--algo iqn --config qr-dqn",
+    "ppo-tic-tac-toe": f"--algo ppo {GAME} --set rollout_steps=128",
+    "dqn-tic-tac-toe": f"--algo dqn {GAME} --set hidden_sizes=[64,64] --set train_freq=8",
+    "rnd-climb": f"--algo {EXAMPLES}/rnd.py:RND {CLIMB}",
+    "ppo-climb": f"--algo ppo {CLIMB} {AS_RND}",
+    "ppo-lagrangian-drive": f"--algo {EXAMPLES}/ppo_lagrangian.py:PPOLagrangian {DRIVE}",
+    "ppo-drive": f"--algo ppo {DRIVE} --num-envs 8 --set rollout_steps=200 --set batch_size=200 --set info_keys=[cost]",
+    "tqc-pendulum": f"--algo {EXAMPLES}/tqc.py:TQC -n 10_000",
+    "crossq-pendulum": f"--algo {EXAMPLES}/crossq.py:CrossQ -n 10_000",
     **{f"{algo}-reach": f"--algo {algo} --config reach" for algo in ("dqn", "ddpg", "td3", "sac")},
     **{f"{a}-reach-plain": f"--algo {a} --config reach --set hindsight=0" for a in ("dqn", "ddpg", "td3", "sac")},
     "dqn-cartpole": "--algo dqn",
@@ -52,11 +68,12 @@ ROWS = {
 }
 
 
-def score(folder: Path, *flags: str) -> float:
-    """Return the success rate in percent if the environment reports one, and otherwise the mean return."""
+def score(folder: Path, name: str, *flags: str) -> dict[str, float]:
+    """Return the success rate in percent if there is one, or else the mean return, and the mean of each `sum_KEY`."""
     printed = subprocess.run([*RUN, "evaluate", str(folder), *flags], check=True, capture_output=True, text=True)
     success = re.search(r"Success rate (.*)%", printed.stdout)
-    return float(success[1] if success else printed.stdout.split()[1])
+    sums = {key: float(mean) for key, mean in re.findall(r"(?m)^Mean (sum_.*) (\S+)$", printed.stdout)}
+    return {name: float(success[1] if success else printed.stdout.split()[1]), **sums}
 
 
 def measure(row: str, seed: int, out: Path, extra: list[str]) -> None:
@@ -64,9 +81,11 @@ def measure(row: str, seed: int, out: Path, extra: list[str]) -> None:
     flags = [*shlex.split(ROWS[row]), *extra, "--seed", str(seed), "--out", str(folder), "--quiet"]
     subprocess.run([*RUN, *flags], check=True)
     summary = json.loads((folder / "summary.json").read_text())
-    result = {"row": row, "seed": seed, "steps": summary["steps"], "final": score(folder)}
-    if row.startswith(("dqn", "drqn", "c51", "rainbow")):  # The score of their final weights is unstable.
-        result["best"] = score(folder, "--best")
+    result = {"row": row, "seed": seed, "steps": summary["steps"], **score(folder, "final")}
+    if row.startswith(
+        ("dqn", "drqn", "c51", "rainbow", "iqn", "qr-dqn")
+    ):  # The score of their final weights is unstable.
+        result |= score(folder, "best", "--best")
     print(json.dumps(result | {"weights_sha256": summary["weights_sha256"][:16]}), flush=True)
 
 

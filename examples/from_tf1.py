@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf  # It was `import tensorflow as tf`.
 from gymnasium import spaces  # `from gym import spaces` works too, where that is installed.
 
-from graphrl.extend import Algorithm, EpsilonGreedy, Loss, Objective, Policy
+from graphrl.extend import Algorithm, EpsilonGreedy, Loss, Objective, Policy, masked
 
 
 class Corridor:
@@ -45,7 +45,7 @@ class OldDQN(Algorithm):
 
     def q(self, scope, obs, training=False):
         with tf.variable_scope(f"{scope}/q"):
-            return tf.layers.dense(body(obs["obs"], training), self.specs.action.choices[0])
+            return masked(tf.layers.dense(body(obs["obs"], training), self.specs.action.choices[0]), obs)
 
     def policy(self, obs, state):
         q = self.q("main", obs)

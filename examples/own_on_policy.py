@@ -22,6 +22,7 @@ from graphrl.extend import (
     RolloutSettings,
     Schedule,
     default,
+    masked,
     scope,
     select,
     setting,
@@ -48,7 +49,8 @@ class PenalizedPPO(OnPolicyAlgorithm[PenalizedSettings]):
         """Return the log-probability of each action: [B, A]."""
         with scope("main/policy"):
             hidden = self.nets.hidden(self.nets.encode(obs))
-            return tf.nn.log_softmax(self.nets.head("output", hidden, self.specs.action.choices[0], gain=0.01))
+            logits = self.nets.head("output", hidden, self.specs.action.choices[0], gain=0.01)
+        return tf.nn.log_softmax(masked(logits, obs))
 
     def policy(self, obs: dict[str, tf.Tensor], state: tf.Tensor) -> Policy:
         log_probs = self.log_probs(obs)

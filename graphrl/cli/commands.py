@@ -80,6 +80,8 @@ def run_evaluate(args: Namespace) -> int:
     )
     if result.success_rate is not None:
         print(f"Success rate {result.success_rate:.1%}")
+    for key, sums in result.info_sums.items():
+        print(f"Mean sum_{key} {sum(sums) / len(sums):.2f}")
     if args.video:
         print(f"The first episode is in {args.video}")
     return 0

@@ -34,14 +34,14 @@ def normalizer_variables(name: str, shape: Sequence[int]) -> tuple[tf.Variable, 
 
 def prepare(x: tf.Tensor, part: ObsPart, normalize: bool = False, limit: float | None = None) -> tf.Tensor:
     """Convert a batch of one raw part to a network's input. `normalize` and `limit` apply only to real values."""
-    if part.kind == "mask":
-        return tf.cast(x, tf.float32)
     if part.kind == "category":
         indices = tf.reshape(x, [-1, len(part.sizes)]) - part.starts
         entries = tf.unstack(tf.cast(indices, tf.int32), axis=1)  # TFLite cannot unstack int64.
         return tf.concat([tf.one_hot(entry, size) for entry, size in zip(entries, part.sizes, strict=True)], axis=1)
     if x.shape.rank != 1 + len(part.shape):
         x = tf.reshape(x, [-1, *part.shape])
+    if part.kind == "mask":
+        return tf.cast(x, tf.float32)
     if part.kind == "image":
         return tf.cast(channels_last(x), tf.float32) * (1 / 255)
     if part.kind == "real" and normalize:

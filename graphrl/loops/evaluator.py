@@ -14,6 +14,7 @@ from graphrl.core.specs import MASK, Step, info_columns
 from graphrl.data.exploration import uniform_actions
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector import EpisodeResult, VectorEnv, make_vector_env
+from graphrl.envs.vector.base import sum_column
 from graphrl.runtime.actor import Actor
 from graphrl.store.results import Evaluation
 
@@ -75,4 +76,5 @@ class Evaluator:
     def evaluation(self, step: int) -> Evaluation:
         """Return the results so far, labelled with the training step of the weights."""
         returns, lengths, infos = zip(*self.outcomes, strict=True)
-        return Evaluation(step, returns, lengths, infos)
+        sums = {key: tuple(info[sum_column(key)] for info in infos) for key in self._source.info_keys}
+        return Evaluation(step, returns, lengths, infos, sums)

@@ -156,10 +156,11 @@ def _build_rollout_outputs(model: Model[Agent[Any]], extras: Columns) -> Functio
     columns = transition_columns(specs) | extras | info_columns(algorithm.settings.info_keys)
     del columns["discount"]
     columns |= {"state": Column((algorithm.state_size,))} if algorithm.state_size else {}
-    with model.building(), tf.name_scope("rollout_outputs"), model.forward_pass().active():
+    with model.building(), tf.name_scope("rollout_outputs"):
         feeds = model.placeholders(columns, None)
-        batch = Trainable.prepare_batch(algorithm, {"state": None} | feeds)
-        outputs = {name: tf.identity(x) for name, x in algorithm.rollout_outputs(batch).items()}
+        with model.forward_pass().active():
+            batch = Trainable.prepare_batch(algorithm, {"state": None} | feeds)
+            outputs = {name: tf.identity(x) for name, x in algorithm.rollout_outputs(batch).items()}
     return model.function(feeds, outputs) if outputs else None
 
 

@@ -102,12 +102,14 @@ class Evaluation:
         returns: Each episode's raw return.
         lengths: Each episode's length.
         infos: Each episode's last `info`.
+        info_sums: For each of `info_keys`, each episode's sum.
     """
 
     step: int
     returns: tuple[float, ...]
     lengths: tuple[int, ...]
     infos: tuple[Mapping[str, Any], ...] = field(default=(), compare=False, repr=False)
+    info_sums: Mapping[str, tuple[float, ...]] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def mean(self) -> float:

@@ -16,6 +16,9 @@ class Bench:
         with model.building(), model.forward_pass(tf.constant([0, 0], tf.int64) if noisy else None).active():
             tensors = {name: tf.constant(value) for name, value in batch.items()}
             tensors |= {name: {"obs": tensors[name]} for name in ("obs", "next_obs") if name in tensors}
+            for prefix in ("", "next_"):
+                if prefix + "action_mask" in tensors:
+                    tensors[prefix + "obs"]["action_mask"] = tensors[prefix + "action_mask"]
             self.tensors = tensors
             self.objective = model.algorithm.objective(Batch(**{"state": None, "first": None} | tensors))
         self.trains = {name: loss.scopes for name, loss in self.objective.losses.items()}

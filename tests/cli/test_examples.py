@@ -179,3 +179,52 @@ def test_the_server_gives_the_policys_actions():
 def test_ppo_trains_on_ray(monkeypatch):
     run = run_script("ppo_on_cluster.py", "--steps", "1024", monkeypatch=monkeypatch)["run"]
     assert (run.status, run.steps, run.updates) == ("finished", 1024, 10)
+
+
+@pytest.mark.parametrize("name", ["tqc.py:TQC", "crossq.py:CrossQ"])
+def test_the_variants_of_sac_learn_a_probe_and_its_value(name):
+    settings = {"learning_rate": 0.01, "total_timesteps": 700, "batch_size": 32, "eval_episodes": 20}
+    run = support.train(
+        f"{EXAMPLES}/{name}", "graphrl/MatchSign-v0", temperature_mode="fixed", temperature=0.01, **settings
+    )
+    assert run.eval_return_mean > 0.8
+    np.testing.assert_allclose(graphrl.load(run).value([[1], [-1]]), 1, atol=0.3)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["tqc.py:TQC", "crossq.py:CrossQ"])
+def test_the_variants_of_sac_learn_pendulum(name):
+    settings = {"total_timesteps": 9000, "hidden_sizes": [64, 64], "batch_size": 128, "gamma": 0.98, "eval_freq": 0}
+    assert graphrl.train(f"{EXAMPLES}/{name}", "Pendulum-v1", quiet=True, **settings).eval_return_mean > -400
+
+
+@pytest.mark.parametrize(
+    ("algo", "finds_it"), [(f"{EXAMPLES}/rnd.py:RND", True), support.thorough("ppo", False)], ids=["rnd", "ppo"]
+)
+def test_rnd_finds_a_reward_that_ppo_misses(algo, finds_it):
+    settings = {"num_envs": 8, "rollout_steps": 128, "batch_size": 256, "n_epochs": 4, "learning_rate": 1e-3}
+    settings |= {"ent_coef": 0.01, "normalize_obs": True, "hidden_sizes": [64, 64], "total_timesteps": 30_000}
+    run = support.train(algo, f"{EXAMPLES}/tasks.py:SparseMountainCar", log_freq=0, seed=100, **settings)
+    assert (run.episodes["return"].sum() > 5) == finds_it
+
+
+def test_ppo_lagrangian_holds_a_limit_that_ppo_would_exceed():
+    """At full speed an episode costs about 240. The untrained policy's noise costs about 25, and earns 0."""
+    settings = {"rollout_steps": 100, "batch_size": 200, "n_epochs": 10, "total_timesteps": 32_000, "cost_limit": 40}
+    settings |= {"learning_rate": 3e-3, "multiplier_learning_rate": 5e-3, "log_freq": 0}
+    episodes = support.train(
+        f"{EXAMPLES}/ppo_lagrangian.py:PPOLagrangian", f"{EXAMPLES}/tasks.py:Courier", **settings
+    ).episodes
+    assert 32 < episodes["sum_cost"][-160:].mean() < 48 and episodes["return"][-160:].mean() > 35
+
+
+def test_the_game_is_won_lost_and_refuses_a_taken_square():
+    env, rng, results = runpy.run_path(str(EXAMPLES / "tasks.py"))["TicTacToe"](), np.random.default_rng(0), set()
+    for seed in range(60):
+        env.reset(seed=seed)
+        while not (step := env.step(square := rng.choice(np.flatnonzero(env.action_masks()))))[2]:
+            assert step[1] == 0
+        results.add(step[1])
+    assert results == {-1, 0, 1}
+    with pytest.raises(ValueError, match="is taken"):
+        env.step(square)

@@ -21,7 +21,7 @@ EXPECTED = {
     Flag.SWITCH: {"workers", "keypoints"},
     Flag.ENV: {
         "env_kwargs", "env_backend", "env_python", "wrappers", "max_episode_steps", "frame_stack",
-        "atari_preprocessing",
+        "atari_preprocessing", "action_masks",
     },
 }  # fmt: skip
 

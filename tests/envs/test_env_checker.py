@@ -38,7 +38,7 @@ class Shows(gym.Env):
 
 
 class Masked(Shows):
-    def action_masks(self):
+    def valid_action_mask(self):
         return [True, False]
 
 
@@ -82,7 +82,7 @@ def test_a_bad_observation_is_rejected_in_a_late_step_and_by_predict_too():
         (lambda: Shows(spaces.Box(0, 9, (1,), int), [0.5]), "holds fractions, and its space has int64", "problem"),
         (lambda: Shows(PIXELS, np.full((8, 8, 1), 99.5)), "fractions are cut off", "problem"),
         (lambda: Masked(PAIR, [0, 0]), "action masks", "note"),
-        (lambda: Shows(PAIR, [0, 0], info={"action_mask": [1, 0]}), "action masks", "note"),
+        (lambda: Shows(spaces.Dict(x=spaces.Dict(action_mask=PAIR)), {"x": {"action_mask": [1, 0]}}), "masks", "note"),
         (lambda: Shows(spaces.Box(0, 255, (7, 7, 3), np.uint8), np.ones((7, 7, 3), np.uint8)), "obs is 7x7", "note"),
     ],
 )

@@ -1,0 +1,12 @@
+preset_for: [CartPole-v1]
+env: CartPole-v1
+total_timesteps: 60_000
+hidden_sizes: [128, 128]
+learning_rate: [[0, 2e-3], [100%, 0]]
+train_freq: 64
+gradient_steps: 32
+target_period: 128
+n_step: 3
+num_quantiles: 8
+epsilon: [[0, 1], [16%, 0.04]]
+eval_freq: 5000
