@@ -15,8 +15,9 @@ terminal_on_life_loss: true
 buffer_size: 1_000_000
 learning_starts: 20_000
 batch_size: 32
-learning_rate: 5e-5
-adam_epsilon: 3.125e-4
+learning_rate: 6.25e-5
+adam_epsilon: 1.5e-4
+optimizer_convention: tf1
 n_step: 3
 tau_samples: 64
 target_period: 2000

@@ -11,19 +11,44 @@ from gymnasium.vector.utils import batch_space
 from graphrl.core import action_masks
 from graphrl.core.errors import InputError
 from graphrl.core.specs import ActionKind, ActionPart, ActionSpec, ObsPart, Specs, is_image
+from graphrl.envs.construction import construction_context
+from graphrl.envs.gym_compat.compat_env import mask_method
+from graphrl.envs.gym_compat.standalone.adapter import reset_result, step_result
 from graphrl.envs.source import EnvSource
-from graphrl.envs.vector.backends import describe, offers_masks, resolve_backend
+from graphrl.envs.step_info import mask_in
+from graphrl.envs.vector.backends import describe, resolve_backend, single_instance
+from graphrl.envs.vector.batch import batch_mask_method
 
 
 def read_specs(source: EnvSource) -> Specs:
     """Create one environment, and return the specs of its spaces after frame stacking, with any action mask."""
-    source = resolve_backend(source)
-    observation_space, action_space, _ = describe(source)
-    specs = specs_from_spaces(stacked_space(observation_space, source), action_space, masks=source.masks)
-    needs_search = source.masks and action_masks.applies_to(specs.action) and not specs.mask
-    if needs_search and offers_masks(source, specs.action):
-        return dataclasses.replace(specs, obs=(*specs.obs, ObsPart((), "mask", (specs.action.choice_count,))))
+    with single_instance(source := resolve_backend(source)) as (env, (observation_space, action_space, _)):
+        specs = specs_from_spaces(stacked_space(observation_space, source), action_space, masks=source.masks)
+        needs_search = source.masks and action_masks.applies_to(specs.action) and not specs.mask
+        if needs_search and _offers_masks(env, source, specs.action):
+            return dataclasses.replace(specs, obs=(*specs.obs, ObsPart((), "mask", (specs.action.choice_count,))))
     return specs
+
+
+def _offers_masks(env: Any, source: EnvSource, spec: ActionSpec) -> bool:
+    """Return whether an environment has `action_masks()`, or a mask in its first `info`.
+
+    The old gym's `reset` returns no `info`, so there the first step's counts.
+    """
+    if source.atari or source.backend == "envpool":
+        return False
+    is_python = source.backend == "python"
+    if mask_method(env) if is_python else batch_mask_method(env):
+        return True
+    try:
+        with construction_context(source, 0):
+            info = reset_result(env.reset(seed=0), env.observation_space)[1] if is_python else env.reset(seed=0)[1]
+            if is_python and not info and source.has_user_code and source.restorable:
+                action = spec.nest(spec.to_env(np.zeros((1, *spec.column.shape), np.int32)), 0)
+                info = step_result(env.step(action if spec.shape or spec.parts else int(action)))[4]
+    except Exception:  # Training will hit the same error, and report it with more context.
+        return False
+    return mask_in(info[0] if isinstance(info, list) else info) is not None
 
 
 def specs_from_spaces(observation_space: Space[Any], action_space: Space[Any], *, masks: bool = False) -> Specs:

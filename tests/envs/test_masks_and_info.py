@@ -1,7 +1,9 @@
 """Action masks and `info_keys` come out of every back end alike, and nested actions go into it."""
 
 import copy
+import dataclasses
 import functools
+import sys
 
 import gymnasium as gym
 import numpy as np
@@ -69,6 +71,13 @@ def test_info_values_are_per_step_and_summed_per_episode(open_envs):
 def test_subprocesses_give_the_same(open_envs):
     here, there = (play(open_envs(source_of(processes=n, info_keys=("cost",)), 3), 9) for n in (0, 2))
     assert summary(here) == summary(there)
+
+
+@pytest.mark.parametrize("place", ["method", support.thorough("info")])
+def test_another_interpreter_gives_the_same(place, open_envs):
+    here = source_of(name=f"{sample_masks.__file__}:Strict", place=place, info_keys=("cost",))
+    there = dataclasses.replace(here, python=sys.executable)
+    assert summary(play(open_envs(there), 9)) == summary(play(open_envs(here), 9))
 
 
 @pytest.mark.parametrize("place", PLACES)

@@ -6,28 +6,26 @@ import contextlib
 import dataclasses
 import inspect
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from graphrl.core import resources
 from graphrl.core.errors import InputError
-from graphrl.core.specs import ActionSpec, Specs
+from graphrl.core.specs import Specs
 from graphrl.envs import ids
-from graphrl.envs.construction import construction_context, make
-from graphrl.envs.gym_compat.compat_env import mask_method
-from graphrl.envs.gym_compat.standalone.adapter import close, reset_result, step_result
+from graphrl.envs.construction import make
+from graphrl.envs.gym_compat.standalone.adapter import close
 from graphrl.envs.gym_compat.standalone.factory import shorten
 from graphrl.envs.observations import WarnFn
 from graphrl.envs.source import Backend, EnvSource
-from graphrl.envs.step_info import mask_in
 from graphrl.envs.vector import atari, envpool
 from graphrl.envs.vector.atari import AtariVectorEnv
 from graphrl.envs.vector.auto_restart import AutoRestartVectorEnv
 from graphrl.envs.vector.base import VectorEnv
-from graphrl.envs.vector.batch import BatchVectorEnv, batch_mask_method
+from graphrl.envs.vector.batch import BatchVectorEnv
 from graphrl.envs.vector.envpool import EnvPoolVectorEnv
 from graphrl.envs.vector.python import PythonVectorEnv
 
@@ -59,43 +57,36 @@ def make_vector_env(
     return (AutoRestartVectorEnv if can_restart else PythonVectorEnv)(source, specs, seeds, warn, cores)
 
 
-def describe(source: EnvSource) -> tuple[gym.Space[Any], gym.Space[Any], int | None]:
-    """Create one environment, and return its unstacked observation space, action space and time limit, if known."""
+class Description(NamedTuple):
+    observation_space: gym.Space[Any]  # Without frame stacking.
+    action_space: gym.Space[Any]
+    limit: int | None  # The time limit, if it is known.
+
+
+def describe(source: EnvSource) -> Description:
+    with single_instance(source) as (_, description):
+        return description
+
+
+@contextlib.contextmanager
+def single_instance(source: EnvSource) -> Iterator[tuple[Any, Description]]:
+    """Create one environment, or a native batch of one, and yield it with its description."""
     source = resolve_backend(source)
     if source.backend == "python":
         env, limit, inner_limit = make(source)
-        close(env)
-        return env.observation_space, env.action_space, limit or inner_limit
+        try:
+            yield env, Description(env.observation_space, env.action_space, limit or inner_limit)
+        finally:
+            close(env)
+        return
     with contextlib.closing(_native_class(source).make(source, 1, 0, 1)) as batch:
         space = batch.single_observation_space
         space = gym.spaces.Box(0, 255, space.shape[1:], np.uint8) if source.atari else space  # A stack of one frame.
         if source.backend == "envpool":
-            return space, batch.single_action_space, batch.config["max_episode_steps"]
-        return space, batch.single_action_space, source.limit or getattr(source.registration, "max_episode_steps", None)
-
-
-def offers_masks(source: EnvSource, spec: ActionSpec) -> bool:
-    """Return whether an environment has `action_masks()`, or a mask in its first `info`. The source must be resolved.
-
-    The old gym's `reset` returns no `info`, so there the first step's counts.
-    """
-    if source.atari or source.backend == "envpool":
-        return False
-    is_python = source.backend == "python"
-    env = make(source).env if is_python else BatchVectorEnv.make(source, 1, 0, 1)
-    try:
-        if mask_method(env) if is_python else batch_mask_method(env):
-            return True
-        with construction_context(source, 0):
-            info = reset_result(env.reset(seed=0), env.observation_space)[1] if is_python else env.reset(seed=0)[1]
-            if is_python and not info and source.has_user_code and source.restorable:
-                action = spec.nest(spec.to_env(np.zeros((1, *spec.column.shape), np.int32)), 0)
-                info = step_result(env.step(action if spec.shape or spec.parts else int(action)))[4]
-        return mask_in(info[0] if isinstance(info, list) else info) is not None
-    except Exception:  # Training will hit the same error, and report it with more context.
-        return False
-    finally:
-        close(env)
+            limit = batch.config["max_episode_steps"]
+        else:
+            limit = source.limit or getattr(source.registration, "max_episode_steps", None)
+        yield batch, Description(space, batch.single_action_space, limit)
 
 
 def _native_class(source: EnvSource) -> type[AtariVectorEnv | BatchVectorEnv]:
