@@ -8,6 +8,7 @@ from graphrl.algorithms.d4pg import D4PG
 from graphrl.algorithms.ddpg import DDPG
 from graphrl.algorithms.dqn import DQN, DQNSettings
 from graphrl.algorithms.drqn import DRQN
+from graphrl.algorithms.impala import IMPALA
 from graphrl.algorithms.iqn import IQN
 from graphrl.algorithms.policy_gradient import PolicyGradient, PolicyGradientSettings
 from graphrl.algorithms.ppo import PPO, PPOSettings
@@ -46,6 +47,7 @@ __all__ = [
     "DDPG",
     "DQN",
     "DRQN",
+    "IMPALA",
     "IQN",
     "PPO",
     "SAC",

@@ -163,11 +163,15 @@ class OnPolicyAlgorithm(OnlineAgent[RolloutS], Stateful):
 
     A batch has one row per step. For a recurrent policy, the rows are B consecutive sequences of T steps, `state` is
     each sequence's initial state, [B, state_size], and `first` marks episode starts, [B, T]. Otherwise both are None.
+
+    With `trains_on_sequences`, the rows are such sequences even without a recurrent policy, and `last_obs` has a row
+    for each sequence: the observation that its last step led to.
     """
 
     settings_class: ClassVar[type[RolloutSettings]] = RolloutSettings
     learns_from = "rollouts"
     unit_actions = False  # Actions are in the environment's units, and are clipped only when passed to it.
+    trains_on_sequences: ClassVar[bool] = False
 
     def adder(self) -> RolloutAdder:
         """Return the adder that computes advantages and value targets for a rollout."""
@@ -212,8 +216,13 @@ class OnPolicyAlgorithm(OnlineAgent[RolloutS], Stateful):
                 columns = columns | {name: stacked}
         batch = super().prepare_batch(columns)
         if not self.state_size:
-            return Batch(**vars(batch), state=None, first=None)
+            batch.state = batch.first = None
+        if not item_length(self):
+            return batch
         kept = {"state", "first", *self.scheduled, *self.specs.obs_columns(), *self.specs.obs_columns("next_")}
+        if self.trains_on_sequences:
+            batch.last_obs = self.prepare_obs(columns, "last_")
+            kept.update(self.specs.obs_columns("last_"))
         return batch.per_step(*(name for name in columns if name not in kept))
 
     def refuse_unused_settings(self) -> None:
@@ -223,6 +232,11 @@ class OnPolicyAlgorithm(OnlineAgent[RolloutS], Stateful):
                 f"lstm_size is {self.settings.lstm_size}, but the state_size of {self.settings.algo} is "
                 f"{self.state_size}. Make both positive for a recurrent policy, or both 0."
             )
+
+
+def item_length(algorithm: OnPolicyAlgorithm[Any]) -> int | None:
+    """Return the steps of the sequences that minibatches are made of, or None if they are made of single steps."""
+    return algorithm.settings.sequence_length if algorithm.state_size or algorithm.trains_on_sequences else None
 
 
 def normalized_heads(algorithm: Agent[Any]) -> list[str]:

@@ -11,6 +11,7 @@ from graphrl.algorithms.d4pg import D4PG
 from graphrl.algorithms.ddpg import DDPG
 from graphrl.algorithms.dqn import DQN
 from graphrl.algorithms.drqn import DRQN
+from graphrl.algorithms.impala import IMPALA
 from graphrl.algorithms.iqn import IQN
 from graphrl.algorithms.policy_only import PolicyOnly
 from graphrl.algorithms.ppo import PPO
@@ -43,6 +44,7 @@ BUILT_IN: dict[str, type[Agent[Any]]] = {
     "a2c": A2C,
     "vpg": VPG,
     "trpo": TRPO,
+    "impala": IMPALA,
 }
 POLICY_ONLY = "policy"  # The `algo` of an imported agent whose algorithm graphrl does not implement.
 BY_NAME: dict[str, type[Trainable[Any]]] = {**BUILT_IN, **METHODS, POLICY_ONLY: PolicyOnly}

@@ -20,8 +20,11 @@ class RolloutSettings(OnlineSettings):
     hidden_sizes: tuple[int, ...] = default((64, 64))
     activation: Activation = default("tanh")
     initializer: Initializer = default("orthogonal")
-    worker_mode: Literal["gradients", "rollouts"] = setting(
-        "gradients", "What workers send to the learner: minibatch gradients, or rollouts.", needs=("workers",)
+    worker_mode: Literal["auto", "gradients", "rollouts"] = setting(
+        "auto",
+        "What workers send: gradients, or rollouts, which auto picks for a CNN if only the learner has a GPU.",
+        needs=("workers",),
+        flags=Flag.AUTOMATIC,
     )
     balance_minibatches: bool = setting(
         True,
@@ -55,8 +58,12 @@ class RolloutSettings(OnlineSettings):
                 "Batch norm makes the trained policy differ from the one that acted, so the first ratio of their "
                 "probabilities is not 1. Set norm to layer or none."
             )
+        if self.lstm_size:
+            self._check_sequences()
+
+    def _check_sequences(self) -> None:
         for key, steps in (("rollout_steps", self.rollout_steps), ("batch_size", self.minibatch_steps)):
-            if self.lstm_size and steps % self.sequence_length:
+            if steps % self.sequence_length:
                 raise InputError(
                     f"{key}={steps} does not divide into sequences of {self.sequence_length} steps. "
                     f"Change {key} or sequence_length."
@@ -74,7 +81,7 @@ class RolloutSettings(OnlineSettings):
 
     @property
     def averages_gradients(self) -> bool:
-        return self.workers > 0 and self.worker_mode == "gradients"
+        return self.workers > 0 and self.worker_mode in ("auto", "gradients")
 
 
 @dataclass(frozen=True, kw_only=True)

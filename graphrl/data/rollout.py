@@ -18,6 +18,7 @@ class RolloutAdder(Stateful, ABC):
     computed: tuple[str, ...]  # The columns that `compute` returns, each with one number for each step.
     standardized: tuple[str, ...] = ()  # The computed columns that are standardized within each minibatch.
     logged: tuple[str, ...] = ()  # The keys that `statistics` returns.
+    needs_values = True  # If false, `value` is 0, and so is `next_value` except at a time limit. That saves time.
 
     @abstractmethod
     def compute(self, rollout: Step, value: np.ndarray, next_value: np.ndarray) -> Arrays:
@@ -29,14 +30,14 @@ class RolloutAdder(Stateful, ABC):
 
 
 def rollout_columns(
-    specs: Specs, adder: RolloutAdder, extras: Columns, state_size: int, sequence_length: int
+    specs: Specs, adder: RolloutAdder, extras: Columns, state_size: int, sequence_length: int | None
 ) -> Columns:
-    """Return an item's columns. An item is a step, or for a recurrent policy a sequence with its initial state."""
+    """Return an item's columns. An item is a step, or a sequence, which a recurrent policy's initial state goes with."""
     columns = specs.obs_columns() | {"action": specs.action.column} | extras | dict.fromkeys(adder.computed, Column(()))
-    if not state_size:
+    if not sequence_length:
         return columns
     sequences = {name: column.over(sequence_length) for name, column in columns.items()}
-    return sequences | {"first": Column((sequence_length,)), "state": Column((state_size,))}
+    return sequences | ({"first": Column((sequence_length,)), "state": Column((state_size,))} if state_size else {})
 
 
 def stack(steps: list[Step], combine: Callable[[list[np.ndarray]], np.ndarray] = np.array) -> Step:
@@ -113,13 +114,22 @@ def compute_values(
     return value, next_value
 
 
-def make_items(rollout: Step, more_columns: Arrays, sequence_length: int) -> Arrays:
+def final_values(rollout: Step, critic: Callable[[Arrays], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return what `compute_values` does, but with 0 for everything except the `next_value` at a time limit."""
+    value, next_value = np.zeros((2, *rollout.done.shape, 1), np.float32)
+    if (truncated := rollout.done & ~rollout.terminated).any():
+        inputs = rollout.next_obs | ({"state": rollout.extras["next_state"]} if "state" in rollout.extras else {})
+        next_value[truncated] = critic({name: array[truncated] for name, array in inputs.items()})
+    return value, next_value
+
+
+def make_items(rollout: Step, more_columns: Arrays, sequence_length: int | None) -> Arrays:
     """Flatten a rollout and its `more_columns` into `rollout_columns`, ordered by environment and then by time."""
     columns, recurrent = rollout.obs | {"action": rollout.action} | more_columns, "state" in rollout.extras
     if recurrent:  # An episode that begins a rollout has a stored state of zeros, and needs no flag.
         first = np.concatenate([np.zeros_like(rollout.done[:1]), rollout.done[:-1]]).astype(np.float32)
         columns |= {"first": first, "state": rollout.extras["state"]}
 
-    time_axis = (sequence_length,) if recurrent else ()
+    time_axis = (sequence_length,) if sequence_length else ()
     items = {name: array.swapaxes(0, 1).reshape(-1, *time_axis, *array.shape[2:]) for name, array in columns.items()}
     return items | ({"state": items["state"][:, 0]} if recurrent else {})

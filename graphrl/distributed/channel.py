@@ -1,7 +1,8 @@
-"""A persistent TCP connection between the driver and one worker. It carries what a checkpoint can hold, never a pickle.
+"""A persistent TCP connection to a worker. It carries what a checkpoint can hold, never a pickle.
 
-The worker listens only until the driver has connected. Each side authenticates with its half of a one-time secret,
-which the driver has received through Ray. After that, every message has three parts:
+The worker listens only until the driver, or its parent in the tree, has connected. Each side authenticates with its
+half of a one-time secret, which came through Ray. Where Ray uses TLS, so does the connection from then on, with Ray's
+certificates. Every message has three parts:
 
     header   the byte counts of the other two parts
     JSON     the value with its arrays replaced by names, and each array's offset, dtype and shape
@@ -13,9 +14,11 @@ from __future__ import annotations
 import contextlib
 import hmac
 import json
+import os
 import secrets
 import selectors
 import socket
+import ssl
 import struct
 import time
 from collections.abc import Callable
@@ -37,6 +40,7 @@ _HALF_SECRET_BYTES = 32
 _SMALL_BYTES = 1 << 18  # Below this size, copying a message into one buffer costs less than several system calls.
 
 Message = list[Any]  # Buffers, which are sent one after the other.
+Endpoint = tuple[tuple[str, int], bytes]  # A listener's address and secret.
 
 
 class ChannelError(Exception):
@@ -126,11 +130,18 @@ def _transfer(send_or_receive: Callable[[Any], int], buffer: memoryview, while_w
 
 
 class Listener:
-    """The worker's open port, before the driver has connected."""
+    """A worker's open port, before the other side has connected."""
 
     def __init__(self, host: str) -> None:
         self._server = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         self.address, self.secret = self._server.getsockname()[:2], secrets.token_bytes(2 * _HALF_SECRET_BYTES)
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return self.address, self.secret
+
+    def close(self) -> None:
+        self._server.close()
 
     def accept(self) -> Connection | None:
         """Return a connection to the first client that sends the secret, or None after a timeout. Close the port.
@@ -152,7 +163,7 @@ class Listener:
                         received = earlier + client.recv(_HALF_SECRET_BYTES - len(earlier))
                         if hmac.compare_digest(received, self.secret[:_HALF_SECRET_BYTES]):
                             client.sendall(self.secret[_HALF_SECRET_BYTES:])
-                            return Connection(client.dup())  # A duplicate, because all `clients` are closed.
+                            return _secured(client.dup(), None)  # A duplicate, because all `clients` are closed.
                         if len(earlier) < len(received) < _HALF_SECRET_BYTES:  # The rest may still come.
                             selector.register(client, selectors.EVENT_READ, (client, received))
                             continue
@@ -161,9 +172,24 @@ class Listener:
 
 
 def connect(address: tuple[str, int], secret: bytes) -> Connection:
-    """Connect the driver to a worker's `Listener`. Raise an `OSError` if it is unreachable or lacks the secret."""
+    """Connect to a worker's `Listener`. Raise an `OSError` if it is unreachable or lacks the secret."""
     with socket.create_connection(address, CONNECT_SECONDS) as connected, connected.makefile("rb") as reader:
         connected.sendall(secret[:_HALF_SECRET_BYTES])
         if not hmac.compare_digest(reader.read(_HALF_SECRET_BYTES), secret[_HALF_SECRET_BYTES:]):
             raise ConnectionError("another program answered on the worker's port")
-        return Connection(connected.dup())
+        return _secured(connected.dup(), address[0])
+
+
+def _secured(connected: socket.socket, server: str | None) -> Connection:
+    """Return the connection, under mutual TLS if Ray has it on. The client passes the `server`'s IP address."""
+    if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
+        return Connection(connected)
+    with connected:  # Wrapping detaches it, so this closes it only after an error.
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT if server else ssl.PROTOCOL_TLS_SERVER)
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.load_cert_chain(os.environ["RAY_TLS_SERVER_CERT"], os.environ["RAY_TLS_SERVER_KEY"])
+        context.load_verify_locations(os.environ["RAY_TLS_CA_CERT"])
+        if not server:
+            context.num_tickets = 0  # A ticket would make the client's socket readable without a message.
+        connected.settimeout(CONNECT_SECONDS)
+        return Connection(context.wrap_socket(connected, server_side=not server, server_hostname=server))

@@ -3,6 +3,9 @@
 Ray starts, places, monitors and kills the actors. A round trip through Ray takes milliseconds, so calls go over a
 direct TCP connection (`channel.py`), and through Ray only if that is blocked. Every wait wakes a few times a second,
 to notice a signal, a timeout, a dead worker or the end of Ray itself.
+
+A sum over a large team goes through connections between the workers (`tree_node.py`). If that fails in any way, the
+driver calls each worker itself, and adds the results in the same order.
 """
 
 from __future__ import annotations
@@ -12,15 +15,17 @@ import contextlib
 import copy
 import logging
 import multiprocessing.connection
+import operator
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from graphrl.config.settings import OnlineSettings
 from graphrl.core.errors import RunError
-from graphrl.distributed import channel, cluster, placement
+from graphrl.core.specs import Arrays
+from graphrl.distributed import channel, cluster, placement, tree
 from graphrl.distributed.worker import MakeWorker
 from graphrl.distributed.worker_actor import ERRORS, Reply, WorkerActor
 from graphrl.distributed.worker_pool import Args, WorkerLostError, WorkerPool
@@ -31,6 +36,7 @@ START_SECONDS = 600  # Many workers on few cores import TensorFlow slowly, and a
 CLOSE_SECONDS = 5
 SETTLE_SECONDS = 0.3  # A worker's death may be the first sign of a signal to the whole job, or of Ray's own end.
 LATE_REPLY_SECONDS = 1  # The time to read a reply that came before its deadline, but is requested after it.
+MAX_TREE_FAILURES = 3  # After this many in a row, the workers are taken to be unable to reach each other.
 
 log = logging.getLogger("graphrl")
 
@@ -45,6 +51,9 @@ class _Actor:
 
     handle: Any
     listening: Any  # Ray's reference to the result of `listen`, until the driver has read it.
+    host: str = ""  # From that result, like the next.
+    endpoint: channel.Endpoint | str = ""  # A string says why the actor could not listen.
+    has_index: bool = False
     serving: Any = None  # Ray's reference to the call of `serve`, which fails if the actor dies.
     connection: channel.Connection | None = None
     unanswered: collections.deque[_Call] = field(default_factory=collections.deque)  # On the channel, oldest first.
@@ -56,6 +65,7 @@ class _Call:
 
     def __init__(self, actor: _Actor, timeout: float) -> None:
         self.actor, self.timeout, self.deadline = actor, timeout, time.monotonic() + timeout
+        self.watched: Collection[_Actor] = [actor]  # The actors without which no reply will come.
         self.reference: Any = None  # Set if the call went through Ray.
         self.reply: Reply | None = None  # Set once the reply has come over the channel.
 
@@ -65,7 +75,8 @@ class RayWorkerPool(WorkerPool):
         super().__init__(settings)
         self._shipment = Shipment.pack(make_worker)
         self._actors: dict[int, _Actor] = {}
-        self._channel_blocked = False
+        self._channel_blocked = self._is_linked = False
+        self._tree_failures = 0
         self._last_encoded: tuple[Args | None, str, channel.Message] = None, "", []
         requested = settings.worker_resources
         with contextlib.ExitStack() as on_failure:
@@ -86,15 +97,61 @@ class RayWorkerPool(WorkerPool):
     def _spawn(self, index: int) -> None:
         if index in self._actors:
             self._kill(self._actors[index])
-        handle = self._actor_class.remote(self._shipment, index, bool(self._resources.get("GPU")))
-        self._actors[index] = _Actor(handle, handle.listen.remote())
+        handle = self._actor_class.remote(self._shipment, bool(self._resources.get("GPU")))
+        self._actors[index], self._is_linked = _Actor(handle, handle.listen.remote()), False
+
+    def _spawn_all(self) -> None:
+        """Number the workers machine by machine, so that most neighbours in the tree share one."""
+        super()._spawn_all()
+        for actor in self._actors.values():
+            self._wait_until_started(actor)
+        self._actors = dict(enumerate(sorted(self._actors.values(), key=lambda actor: actor.host)))
+
+    def sum(self, method: str, *args: Any) -> Arrays:
+        if self.size > tree.FAN_OUT and not self._channel_blocked and self._tree_failures < MAX_TREE_FAILURES:
+            with contextlib.suppress(WorkerLostError):
+                self._is_linked = self._is_linked or self._link()
+                heads = [subtree[0] for subtree in tree.subtrees(range(self.size))]
+                if self._is_linked and (sums := self._ask("sum_subtree", dict.fromkeys(heads, (method, *args)))):
+                    self._tree_failures = 0
+                    return tree.add(sums)
+            self._is_linked, actors = False, list(self._actors.values())
+            total = super().sum(method, *args)
+            self._tree_failures += all(map(operator.is_, actors, self._actors.values()))  # Unless a worker was lost.
+            if self._tree_failures == MAX_TREE_FAILURES:
+                log.warning(
+                    "The workers cannot connect to each other, so the learner sums all their gradients, which is "
+                    "slower. Let their machines reach each other on all TCP ports."
+                )
+            return total
+        return super().sum(method, *args)
+
+    def _link(self) -> bool:
+        """Connect each worker to its children in the tree, and return whether that worked."""
+        if not (endpoints := self._ask("open_port", dict.fromkeys(range(self.size), ()))):
+            return False
+        children = dict(tree.children(range(self.size)))
+        has_parent = {child for own in children.values() for child in own}
+        links = {index: ([endpoints[child] for child in own], index in has_parent) for index, own in children.items()}
+        return all(self._ask("link", links) or [False])
+
+    def _ask(self, method: str, args: dict[int, Args]) -> list[Any] | None:
+        """Call a method of `TreeNode`. Return the results, or None if one of them is None. No worker is replaced."""
+        results, calls = [], [self._submit(index, method, own_args) for index, own_args in args.items()]
+        for call in calls:
+            call.watched = self._actors.values()
+            error, result = self._reply(call)
+            if error or result is None:
+                return None
+            results.append(result)
+        return results
 
     def _submit(self, index: int, method: str, args: Args) -> _Call:
         """Send a call. If the worker turns out to be lost, `_result` reports that."""
         actor, timeout = self._actors[index], self.settings.worker_timeout
-        if actor.listening and not actor.lost:
+        if not actor.has_index and not actor.lost:
             try:
-                self._connect(actor)
+                self._connect(actor, index)
             except WorkerLostError as error:
                 actor.lost = str(error)
         call = _Call(actor, max(timeout, START_SECONDS) if method == "restore" else timeout)  # Includes the start-up.
@@ -163,21 +220,31 @@ class RayWorkerPool(WorkerPool):
             if done:
                 return workers[references.index(done[0])]
 
-    def _connect(self, actor: _Actor) -> None:
-        """Wait until an actor has started, and open the channel to it. If that fails, use Ray's calls from now on."""
+    def _wait_until_started(self, actor: _Actor) -> None:
         call = _Call(actor, START_SECONDS)
         try:
-            endpoint = self._ray_get(actor.listening, lambda: self._check_call(call))
+            if actor.listening:
+                actor.host, actor.endpoint = self._ray_get(actor.listening, lambda: self._check_call(call))
         except _WorkerTimeoutError:
             raise RunError(placement.unscheduled_message(self._resources, START_SECONDS)) from None
+        except WorkerLostError as error:
+            actor.lost = str(error)
         actor.listening = None
+
+    def _connect(self, actor: _Actor, index: int) -> None:
+        """Give an actor its index, and open the channel to it. If that fails, use Ray's calls from now on."""
+        self._wait_until_started(actor)
+        if actor.lost:
+            return
+        actor.handle.set_index.remote(index)
+        actor.has_index = True
         if self._channel_blocked:
             return
         try:
-            if isinstance(endpoint, str):
-                raise OSError(endpoint)
+            if isinstance(actor.endpoint, str):
+                raise OSError(actor.endpoint)
             actor.serving = actor.handle.serve.remote()
-            actor.connection = channel.connect(*endpoint)
+            actor.connection = channel.connect(*actor.endpoint)
         except OSError as error:
             call = _Call(actor, 60)  # This call raises if the cause is the actor's death, and not a firewall.
             self._ray_get(actor.handle.__ray_ready__.remote(), lambda: self._check_call(call))
@@ -194,8 +261,9 @@ class RayWorkerPool(WorkerPool):
         if time.monotonic() > call.deadline:
             raise _WorkerTimeoutError(f"gave no answer for {call.timeout:g} seconds")
         # A machine that vanishes leaves its connections open and silent, but Ray notices.
-        if call.actor.connection and self._ray.wait([call.actor.serving], timeout=0, fetch_local=False)[0]:
-            self._ray_get(call.actor.serving, self.check)  # This raises Ray's own reason, if it has one.
+        serving = [actor.serving for actor in call.watched if actor.connection]
+        if serving and (ended := self._ray.wait(serving, timeout=0, fetch_local=False)[0]):
+            self._ray_get(ended[0], self.check)  # This raises Ray's own reason, if it has one.
             raise WorkerLostError("died")
 
     def _ray_get(self, reference: Any, while_waiting: Callable[[], None]) -> Any:
@@ -226,7 +294,7 @@ class RayWorkerPool(WorkerPool):
         with self._cluster:
             with contextlib.suppress(StoppedError, RunError):
                 self.check(refresh=True)
-                started = [index for index, actor in self._actors.items() if not actor.listening]
+                started = [index for index, actor in self._actors.items() if actor.has_index]
                 for call in [self._submit(index, "close", ()) for index in started]:
                     with contextlib.suppress(WorkerLostError):
                         self._reply(call)

@@ -4,7 +4,7 @@ One iteration of `worker_mode: gradients` has three parts:
 
 1. `advance` sends the weights to every worker. Each collects a rollout, keeps it, and returns its advantages.
 2. `_before_epochs` draws the minibatches of all epochs, and sends each worker the indices of its shard.
-3. For each minibatch, `_train_pass` sends the weights out, averages the workers' gradients, and applies the result.
+3. For each minibatch, `_train_pass` sends the weights down the tree of `tree.py`, and applies the sum that comes up.
 
 In `worker_mode: rollouts`, part 1 returns whole rollouts, and the learner trains on them as it does without workers.
 """
@@ -22,6 +22,8 @@ from graphrl.config.training import RolloutSettings
 from graphrl.core.specs import Arrays
 from graphrl.core.state import State
 from graphrl.data.rollout import Rollout, RolloutAdder
+from graphrl.distributed import tree
+from graphrl.distributed.pipelining import PipeliningLoop
 from graphrl.distributed.worker import Worker
 from graphrl.distributed.worker_loop import WorkerLoop, merge_episodes
 from graphrl.distributed.worker_pool import Args
@@ -34,6 +36,7 @@ from graphrl.loops.rollout import (
     standardize,
 )
 from graphrl.loops.rollout_items import RolloutModel, finish_rollout, make_learner
+from graphrl.runtime.batch_sources import RolloutSource
 from graphrl.runtime.learner import Learner, SearchQuery, ShardInfo
 
 ADVICE_AFTER_SECONDS = 30  # Start-up dominates a shorter run, so its timings say little.
@@ -41,46 +44,65 @@ ADVICE_AFTER_SECONDS = 30  # Start-up dominates a shorter run, so its timings sa
 
 class RolloutWorker(Worker[OnPolicyAlgorithm[RolloutSettings]]):
     def build(self) -> RolloutAdder:
-        algorithm = self.model.algorithm
+        algorithm, s = self.model.algorithm, self.model.algorithm.settings
         self.adder = algorithm.adder()
-        self._learner = make_learner(self.model, self.actor, self.adder)
-        if algorithm.settings.averages_gradients:
+        self._learner = learner = make_learner(self.model, self.actor, self.adder)
+        self._source: RolloutSource | None = None
+        if s.averages_gradients:
+            steps = s.num_envs * s.rollout_steps
+            self._source = RolloutSource(self.model, learner.columns, self.adder.standardized, steps, collects=True)
+            learner.batch_source = self._source
             for losses in dict.fromkeys(algorithm.epoch_passes()):
-                self._learner.build_gradients(losses)
-            if self._learner.constrained:
-                self._learner.build_search()
+                learner.build_gradients(losses)
+            if learner.constrained:
+                learner.build_search()
         return self.adder
 
-    def collect(self, weights: np.ndarray, steps: int) -> State:
-        """Collect one rollout with `weights`, starting at the run's step count `steps`."""
-        s = self.model.algorithm.settings
+    def collect_items(self, steps: int, stride: int) -> State:
         rollout = Rollout()
-        self.model.set_weights(weights)
-        while remaining := s.rollout_steps - rollout.count:
-            rollout.add(self.collector.steps(steps + rollout.count * s.all_envs, s.all_envs, remaining))
-        items = self._items = finish_rollout(rollout, self.collector, self.adder, self._learner, None)
-        if s.averages_gradients:  # The learner needs only the computed columns, to standardize and log them.
+        while remaining := self.model.algorithm.settings.rollout_steps - rollout.count:
+            rollout.add(self.collector.steps(steps + rollout.count * stride, stride, remaining))
+        items = self._items = finish_rollout(rollout, self.collector, self.adder, self._learner, self._source)
+        if self._source:  # The learner needs only the computed columns, to standardize and log them.
+            self._source.put(items)
             items = {name: items[name] for name in self.adder.computed}
-        moments = self.collector.pending_moments.flush()  # For the normalizers.
-        return {"items": items, "moments": moments, "episodes": self.collector.take_episodes()}
+        return {"items": items}
 
     def set_minibatches(self, shard: Arrays, moments: ColumnMoments, steps: int) -> None:
         """Store this worker's `shard` from `split_minibatches`, and the `moments` of each whole minibatch."""
         self._shard, self._bounds, self._moments, self._steps = shard, shard["bounds"].tolist(), moments, steps
 
     def gradients(self, weights: np.ndarray, k: int, updates: int, losses: LossNames) -> Arrays:
-        """Return the flat gradient and the statistics of this worker's shard of the kth minibatch."""
+        """Return this worker's share of the kth minibatch's mean flat gradient and statistics."""
         shard, span = self._shard, slice(self._bounds[k], self._bounds[k + 1])
+        info = ShardInfo(updates, shard["positions"][span], int(shard["sizes"][k]))
+        if not len(info.rows):
+            return {}
         batch = self._minibatch(shard["rows"][span], minibatch_moments(self._moments, k))
-        shard_info = ShardInfo(updates, shard["positions"][span], shard["sizes"][k])
-        return self._learner.gradients(weights, batch, self._steps, shard_info, losses)
+        return _share(self._learner.gradients(weights, batch, self._steps, info, losses), info)
 
-    def measure(self, query: Args, rows: np.ndarray, moments: ColumnMoments, steps: int, info: Args) -> Arrays:
-        """Evaluate a constrained loss, such as TRPO's, on this worker's `rows`. `moments` are the whole batch's."""
-        return self._learner.measure(SearchQuery(*query), self._minibatch(rows, moments), steps, ShardInfo(*info))
+    def measure(self, query: Args, stride: int, moments: ColumnMoments, steps: int, updates: int) -> Arrays:
+        """Return this worker's share of a constrained loss's query, on every `stride`th item of all the rollouts."""
+        count = len(self._items["action"])
+        rows = np.arange(0, count * self.model.algorithm.settings.workers, stride)
+        info = ShardInfo(updates, np.flatnonzero(rows // count == self.index), len(rows))
+        if not len(info.rows):
+            return {}
+        batch = self._minibatch(rows[info.rows] % count, moments)
+        return _share(self._learner.measure(SearchQuery(*query), batch, steps, info), info)
 
     def _minibatch(self, rows: np.ndarray, moments: ColumnMoments) -> Arrays:
-        return standardize({name: column.take(rows, axis=0) for name, column in self._items.items()}, moments)
+        assert self._source
+        return standardize(self._source.batches(self._items, np.ascontiguousarray(rows)), moments)
+
+
+def _share(means: Arrays, shard: ShardInfo) -> Arrays:
+    """Weight a shard's means by its size, so that their sum over the workers is the mean over the whole minibatch."""
+    return {name: mean * (len(shard.rows) / shard.total) for name, mean in means.items()}
+
+
+def join_items(results: Sequence[State]) -> Arrays:
+    return {name: np.concatenate([result["items"][name] for result in results]) for name in results[0]["items"]}
 
 
 class RolloutWorkersLoop(WorkerLoop, RolloutLearning):
@@ -92,18 +114,20 @@ class RolloutWorkersLoop(WorkerLoop, RolloutLearning):
         self.start_workers(RolloutWorker, source, address)
 
     def advance(self) -> list[Episode]:
-        s, weights = self.settings, self.model.get_weights()
+        s, weights, steps_before = self.settings, self.model.get_weights(), self.steps
+        is_shared = s.workers > tree.FAN_OUT  # A small team gets its weights with the call, which saves a round trip.
+        if is_shared:
+            self.pool.share_weights(weights)
         for index in range(s.workers):
-            self.pool.start_collecting(index, weights, self.steps)
+            self.pool.start_collecting(index, None if is_shared else weights, self.steps, s.all_envs)
         # The copy is made while the workers collect. It leaves out the pool ("team"), which rewinds itself.
         self._state_before = copy.deepcopy(self.get_state() | {"team": None})
         results = self.pool.finish_collecting(range(s.workers))
         self.steps += s.all_envs * s.rollout_steps
         self.model.clock.lap("waiting")
-        items = {name: np.concatenate([result["items"][name] for result in results]) for name in results[0]["items"]}
-        self.learn(items, [result["moments"] for result in results])
+        self.learn(join_items(results), [result["moments"] for result in results])
         self._state_before = None
-        return merge_episodes(results)
+        return merge_episodes(results, steps_before)
 
     def rewind(self) -> bool:
         if self._state_before:
@@ -111,6 +135,21 @@ class RolloutWorkersLoop(WorkerLoop, RolloutLearning):
             self.set_state(self._state_before)
             self._state_before = None
         return True
+
+
+class PipelinedRolloutLoop(PipeliningLoop, RolloutLearning):
+    """IMPALA's loop. It trains once it has as many rollouts as there are workers, whichever workers they came from."""
+
+    def __init__(self, model: RolloutModel, source: EnvSource, address: str | None) -> None:
+        super().__init__(model)
+        self._waiting: list[State] = []  # Only free-running workers leave any between two calls, so it is not saved.
+        self.start_pipeline(RolloutWorker, source, address, self.settings.rollout_steps)
+
+    def _learn_from(self, blocks: list[State]) -> None:
+        self._waiting += blocks
+        if len(self._waiting) == self.pool.size:
+            results, self._waiting = self._waiting, []
+            self.learn(join_items(results), [result["moments"] for result in results])
 
 
 class GradientAveragingLoop(RolloutWorkersLoop):
@@ -135,7 +174,6 @@ class GradientAveragingLoop(RolloutWorkersLoop):
             means, stds = zip(*(group[name] for group in by_group), strict=True)
             moments[name] = _in_update_order(means, len(epochs)), _in_update_order(stds, len(epochs))
         shards = split_minibatches(groups, self.pool.size, self.items_per_rollout // self.pool.size)
-        self._shard_sizes = np.diff([shard["bounds"] for shard in shards]).T.tolist()  # [minibatch][worker]
         self._weights = self.model.get_weights()
         self.pool.set_minibatches([(shard, moments, self.schedule_step) for shard in shards])
 
@@ -143,26 +181,18 @@ class GradientAveragingLoop(RolloutWorkersLoop):
         """For each of an epoch's minibatches, fetch the workers' gradients and apply their mean."""
         stats, count, began = [], sum(map(len, groups)), time.perf_counter()
         for k in range(epoch * count, (epoch + 1) * count):
-            sizes = {index: size for index, size in enumerate(self._shard_sizes[k]) if size}
-            args = self._weights, k, self.learner.updates, losses
-            gradients = self.pool.call("gradients", dict.fromkeys(sizes, args))
+            gradients = self.pool.sum("gradients", self._weights, k, self.learner.updates, losses)
             self.model.clock.lap("waiting")
-            applied = self.learner.apply(weighted_mean(gradients, list(sizes.values())), self.schedule_step, losses)
+            applied = self.learner.apply(gradients, self.schedule_step, losses)
             self._weights = applied["weights"]
             stats.append(applied["stats"])
         self.seconds_in_epochs += time.perf_counter() - began
         return stats
 
-    def _measure(self, query: SearchQuery, items: Arrays, rows: np.ndarray, moments: ColumnMoments) -> Arrays:
-        owners, own_rows = np.divmod(rows, self.items_per_rollout // self.pool.size)
-        shards = {int(index): np.flatnonzero(owners == index) for index in np.unique(owners)}
-        args: dict[int, Args] = {}
-        for index, shard in shards.items():
-            shard_info = ShardInfo(self.learner.updates, shard, len(rows))
-            args[index] = query, own_rows[shard], moments, self.schedule_step, shard_info
-        results = self.pool.call("measure", args)
+    def _measure(self, query: SearchQuery, items: Arrays, stride: int, moments: ColumnMoments) -> Arrays:
+        result = self.pool.sum("measure", query, stride, moments, self.schedule_step, self.learner.updates)
         self.model.clock.lap("waiting")
-        return weighted_mean(results, [len(shard) for shard in shards.values()])
+        return result
 
     def performance_hint(self, seconds: float) -> str | None:
         if seconds < ADVICE_AFTER_SECONDS or self.seconds_in_epochs < seconds / 2:
@@ -194,13 +224,3 @@ def split_minibatches(groups: Sequence[np.ndarray], workers: int, items_per_work
 def _in_update_order(groups: Sequence[np.ndarray], epochs: int) -> np.ndarray:
     """Flatten the groups' values epoch by epoch, and within an epoch group by group."""
     return np.concatenate([group.reshape(epochs, -1) for group in groups], axis=1).ravel()
-
-
-def weighted_mean(results: Sequence[Arrays], sizes: Sequence[int]) -> Arrays:
-    """Average the workers' results by sample count. They are summed in the workers' order, so timing has no effect."""
-    samples = sum(sizes)
-    mean = {name: array * (sizes[0] / samples) for name, array in results[0].items()}
-    for result, size in zip(results[1:], sizes[1:], strict=True):
-        for name, array in result.items():
-            mean[name] += array * (size / samples)
-    return mean

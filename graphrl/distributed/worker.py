@@ -1,22 +1,29 @@
-"""The base class of workers, each of which has a graph on the CPU and environments of its own."""
+"""The base class of workers, each of which has a graph and environments of its own."""
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from graphrl.algorithms.base import OnlineAgent
 from graphrl.core import global_rngs
+from graphrl.core.specs import Arrays
 from graphrl.core.state import State, Stateful
 from graphrl.data.adder import Adder
 from graphrl.distributed.state_deltas import ActionCounts, to_delta
 from graphrl.envs.source import EnvSource
 from graphrl.loops.collector import Collector
+from graphrl.runtime import devices
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.model import Model
+from graphrl.store import manifest
 from graphrl.user_code.auto_state import AutoState
 
 A = TypeVar("A", bound=OnlineAgent[Any])
@@ -33,7 +40,10 @@ class Worker(Stateful, ABC, Generic[A]):
     def __init__(self, algorithm: A, source: EnvSource, index: int) -> None:
         algorithm = copy.copy(algorithm)  # Not rebuilt: its constructor may read files that this machine lacks.
         algorithm.settings = dataclasses.replace(algorithm.settings, intra_op_threads=1, inter_op_threads=1)
-        self.model = Model(algorithm)
+        self.index, self.model = index, Model(algorithm, devices.for_worker(algorithm.settings))
+        self._resources = contextlib.ExitStack()
+        self._idle_since: float | None = None
+        self._resources.enter_context(devices.gpu_numerics(algorithm.settings, self.model.device))
         self.actor = Actor(self.model)
         self._adder = self.build()
         self._adder_state = AutoState(self._adder)
@@ -45,8 +55,30 @@ class Worker(Stateful, ABC, Generic[A]):
         """Add the subclass's ops to the graph, and return its adder."""
 
     @abstractmethod
-    def collect(self, *args: Any) -> State:
-        """Step the environments, and return the items, the normalizers' moments and the finished episodes."""
+    def collect_items(self, steps: int, stride: int) -> State:
+        """Step the environments, and return the `items` and whatever else the loop needs."""
+
+    def collect(self, weights: np.ndarray | None, steps: int, stride: int) -> State:
+        """Collect one rollout or block. The run's step count starts at `steps`, and each step adds `stride` to it.
+
+        Without `weights`, it acts with those of the last `set_weights`. The episodes' steps count from `steps`.
+        """
+        started = time.perf_counter()
+        if weights is not None:
+            self.set_weights(weights)
+        collected = self.collect_items(steps, stride)
+        episodes = [episode._replace(step=episode.step - steps) for episode in self.collector.take_episodes()]
+        waited, self._idle_since = started - (self._idle_since or started), time.perf_counter()
+        return collected | {"moments": self.collector.pending_moments.flush(), "episodes": episodes, "waited": waited}
+
+    def set_weights(self, weights: np.ndarray) -> Arrays:
+        """Load the weights. The result is empty, so that `WorkerPool.sum` can carry the call."""
+        self.model.set_weights(weights)
+        return {}
+
+    def hardware(self) -> State:
+        """Return the CPU and the GPU, on which the rounding of this worker's results depends."""
+        return {"cpu": manifest.cpu_name(), "gpu": devices.describe(self.model.device)}
 
     def collect_and_get_state(self, known: ActionCounts, *args: Any) -> tuple[State, State]:
         """Return the result of `collect(*args)`, and the new state without the actions that the driver already has."""
@@ -76,6 +108,7 @@ class Worker(Stateful, ABC, Generic[A]):
     def close(self) -> None:
         self.collector.close()
         self.model.close()
+        self._resources.close()
 
 
 MakeWorker = Callable[[int], Worker[Any]]  # Builds the worker with this index, on any machine.

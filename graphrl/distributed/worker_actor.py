@@ -11,6 +11,7 @@ from typing import Any
 from graphrl.core import backend, global_rngs
 from graphrl.core.errors import InputError, RunError
 from graphrl.distributed import channel, cluster
+from graphrl.distributed.tree_node import TreeNode
 from graphrl.distributed.worker import Worker
 from graphrl.user_code import snapshots
 from graphrl.user_code.shipping import Shipment
@@ -22,29 +23,37 @@ Reply = list[Any]  # Either [None, result], or [a key of ERRORS, the error's mes
 class WorkerActor:
     """The first call builds the worker, so that errors in building reach the user as any other call's do."""
 
-    def __init__(self, make_worker: Shipment, index: int, has_gpu: bool) -> None:
+    def __init__(self, make_worker: Shipment, has_gpu: bool) -> None:
         if not has_gpu:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Asking Ray for no GPU does not hide them.
         cluster.restore_home()
-        backend.hide_gpus_from_eager()  # This keeps TensorFlow off the worker's GPU, which is for its simulator.
+        backend.hide_gpus_from_eager()  # Only the worker's session may open its GPU, and takes no more than it needs.
         backend.prepare()
-        self._make_worker, self._index = make_worker, index
+        self._make_worker, self._index = make_worker, -1
+        self._node: TreeNode | None = None
         self._worker: Worker[Any] | None = None
 
-    def listen(self) -> tuple[tuple[str, int], bytes] | str:
-        """Open a port for the channel. Return its address and secret, or the reason why no port could be opened."""
+    def listen(self) -> tuple[str, channel.Endpoint | str]:
+        """Open a port for the channel. Return this machine's address, and the endpoint or the reason why it has none."""
+        host = cluster.node_address()
         try:
-            self._listener = channel.Listener(cluster.node_address())
+            self._listener = channel.Listener(host)
         except OSError as error:
-            return str(error)
-        return self._listener.address, self._listener.secret
+            return host, str(error)
+        return host, self._listener.endpoint
+
+    def set_index(self, index: int) -> None:
+        """Say which worker to build. The driver decides that once it knows where Ray has placed all of them."""
+        self._index = index
 
     def serve(self) -> None:
         """Accept the driver's connection, and run the calls that arrive over it until it ends."""
         if connection := self._listener.accept():
             connection.socket.settimeout(None)
-            with contextlib.closing(connection), contextlib.suppress(channel.ChannelError):
+            self._node = node = TreeNode(connection, self._call_worker)
+            with contextlib.closing(connection), contextlib.closing(node), contextlib.suppress(channel.ChannelError):
                 while True:
+                    node.serve_parent()
                     method, *args = connection.receive()
                     connection.send(self._run(method, args, channel.encode))
 
@@ -55,12 +64,19 @@ class WorkerActor:
     def _run(self, method: str, args: Sequence[Any], encode: Callable[[Reply], list[Any]]) -> list[Any]:
         """Return the encoded reply to a call. A result that cannot be encoded becomes an error reply too."""
         try:
-            self._worker = self._worker or self._make_worker.unpack()(self._index)
-            return encode([None, getattr(self._worker, method)(*args)])
+            result = (
+                getattr(self._node, method)(*args) if method in TreeNode.METHODS else self._call_worker(method, args)
+            )
+            return encode([None, result])
         except (InputError, RunError) as error:
             return encode(["input" if isinstance(error, InputError) else "run", f"Worker {self._index}: {error}"])
         except Exception as error:
             trace = traceback.format_exc() + snapshots.missing_file_hint(error).lstrip()
             return encode(["run", f"Worker {self._index} raised an exception:\n{trace}"])
+
+    def _call_worker(self, method: str, args: Sequence[Any]) -> Any:
+        try:
+            self._worker = self._worker or self._make_worker.unpack()(self._index)
+            return getattr(self._worker, method)(*args)
         finally:
             global_rngs.release()  # Ray may run the next call in another thread.

@@ -36,6 +36,9 @@ class WorkerLoop(Loop):
             self.close()
             raise
 
+    def worker_hardware(self) -> State | None:
+        return self.pool.hardware
+
     def check(self) -> None:
         self.pool.check()
 
@@ -50,6 +53,7 @@ class WorkerLoop(Loop):
         self.pool.reclaim_envs()
 
 
-def merge_episodes(results: Iterable[State]) -> list[Episode]:
-    """Return the workers' finished episodes sorted by step, and within a step in the order of the workers."""
-    return sorted((Episode(*episode) for result in results for episode in result["episodes"]), key=lambda e: e.step)
+def merge_episodes(results: Iterable[State], steps_before: int) -> list[Episode]:
+    """Return the workers' finished episodes sorted by the run's step, and within a step in the order of the workers."""
+    episodes = (Episode(steps_before + step, *rest) for result in results for step, *rest in result["episodes"])
+    return sorted(episodes, key=lambda episode: episode.step)

@@ -9,9 +9,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from graphrl.config.settings import OnlineSettings
 from graphrl.core.errors import RunError
+from graphrl.core.specs import Arrays
 from graphrl.core.state import State, Stateful
+from graphrl.distributed import tree
 from graphrl.distributed.state_deltas import action_counts, from_delta
 from graphrl.distributed.worker import MakeWorker, Worker
 
@@ -20,6 +24,7 @@ log = logging.getLogger("graphrl")
 Args = tuple[Any, ...]
 
 _COLLECT = Worker.collect_and_get_state.__name__
+_MIXED_HARDWARE = "The workers run on different kinds of CPU or GPU, which round differently."
 
 
 class WorkerLostError(Exception):
@@ -51,6 +56,8 @@ class WorkerPool(Stateful, ABC):
         self.inexact: list[str] = []  # What restored workers could not restore.
         self.check_run: Callable[[], None] = lambda: None  # Raises once the run has been asked to stop.
         self._records = [_Record() for _ in range(self.size)]
+        self._shared_weights: np.ndarray | None = None
+        self.hardware: State = {}  # The first worker's, once the pool has started.
 
     @abstractmethod
     def first_finished(self, workers: Sequence[int]) -> int:
@@ -76,9 +83,24 @@ class WorkerPool(Stateful, ABC):
         self.check_run()
 
     def start(self) -> None:
+        self._spawn_all()
+        self.set_state({"workers": [None] * self.size})  # This fetches their initial states.
+        self.hardware, *others = self.call_all("hardware")
+        for hardware in others:
+            self._check_hardware(hardware)
+
+    def _spawn_all(self) -> None:
         for index in range(self.size):
             self._spawn(index)
-        self.set_state({"workers": [None] * self.size})  # This fetches their initial states.
+
+    def _check_hardware(self, hardware: State) -> None:
+        if self.hardware and hardware != self.hardware and _MIXED_HARDWARE not in self.inexact:
+            self.inexact.append(_MIXED_HARDWARE)
+
+    def share_weights(self, weights: np.ndarray) -> None:
+        """Send the weights down the tree, for the collections that start next and bring none of their own."""
+        self.sum("set_weights", weights)
+        self._shared_weights = weights  # Only now: a worker that is lost on the way repeats its previous collection.
 
     def start_collecting(self, index: int, *args: Any) -> None:
         """Start `collect(*args)` on one worker, without waiting for it."""
@@ -108,6 +130,10 @@ class WorkerPool(Stateful, ABC):
 
     def call_all(self, method: str, *args: Any) -> list[Any]:
         return self.call(method, dict.fromkeys(range(self.size), args))
+
+    def sum(self, method: str, *args: Any) -> Arrays:
+        """Call a method on every worker, and return the sum of the results in the order of `tree.py`."""
+        return tree.total(self.call_all(method, *args))
 
     def reclaim_envs(self) -> None:
         """Have the workers reopen their environments, and record the states that result."""
@@ -156,6 +182,9 @@ class WorkerPool(Stateful, ABC):
         self._spawn(index)
         warnings, _ = self._result(self._submit(index, "restore", (record.state_before,)))
         self.inexact += warnings
+        self._check_hardware(self._result(self._submit(index, "hardware", ())))
+        if self._shared_weights is not None:
+            self._result(self._submit(index, "set_weights", (self._shared_weights,)))
         if collect_again and record.collect_args:
             _, delta = self._result(self._submit(index, _COLLECT, record.collect_args))
             record.state = from_delta(delta, record.state_before)

@@ -85,8 +85,9 @@ def _check_same_job(folder: Path, settings: Settings, job: Job) -> None:
     )
     for key in ("inter_op_threads", "env_processes"):  # They do not affect the result.
         now.pop(key, None)
-    if now["device"] == "auto":  # The run continues on the device that it began on.
-        del now["device"]
+    for key in ("device", "worker_mode"):
+        if now.get(key) == "auto":  # The run continues with the choice that it began with.
+            del now[key]
     if changes := [f"{key} was {then[key]}" for key in now if then.get(key, now[key]) != now[key]]:
         raise InputError(f"{folder} holds a run with other settings: {', '.join(changes[:3])}. Pick another --out.")
     if stored.code_sha256 != job.code_sha256 or stored.beside_sha256 not in (None, job.beside_sha256):

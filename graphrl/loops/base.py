@@ -76,6 +76,10 @@ class Loop(Stateful, ABC):
         """Return the segments that were recorded since the last call; see `SegmentRecorder`."""
         return []
 
+    def worker_hardware(self) -> State | None:
+        """Return the workers' kind of CPU and GPU, if there are workers."""
+        return None
+
     def replay_bytes(self) -> int:
         """Return the size that the replay buffer will have in the run's last checkpoint."""
         return 0

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.algorithms.base import ConstrainedProblem, LossNames, normalized_heads
+from graphrl.algorithms.base import ConstrainedProblem, LossNames, item_length, normalized_heads
 from graphrl.core import seeding
 from graphrl.core.specs import Arrays
 from graphrl.core.state import State
@@ -52,9 +52,11 @@ class RolloutLearning(Loop):
         s = self.settings = model.algorithm.settings
         learner = make_learner(model, self.actor, self.adder)
         self._passes = self.algorithm.epoch_passes()  # For each pass over an epoch's minibatches, the losses to train.
-        sequence_length = s.sequence_length if self.actor.state_size else None
+        sequence_length = item_length(self.algorithm)
         steps = s.all_envs * s.rollout_steps
-        self._batch_source = RolloutSource(model, learner.columns, self.adder.standardized, steps, sequence_length)
+        self._batch_source = RolloutSource(
+            model, learner.columns, self.adder.standardized, steps, collects=not s.workers
+        )
         self._build(learner)
         heads = normalized_heads(self.algorithm)
         normalizer = Normalizer(self.actor.specs, obs=s.normalize_obs, reward=s.normalize_reward, heads=heads)
@@ -136,7 +138,6 @@ class RolloutLearning(Loop):
     def _trust_region_step(self, items: Arrays) -> None:
         """Let the algorithm's `search` choose a step for its constrained loss on the whole rollout, and apply it."""
         start, mask = self.model.get_weights(), self.learner.constrained_weights()
-        rows = np.arange(self.items_per_rollout)
         moments = minibatch_moments(self._moments({name: items[name][None] for name in self.adder.standardized}), 0)
 
         def weights_after(step: np.ndarray) -> np.ndarray:
@@ -146,21 +147,23 @@ class RolloutLearning(Loop):
 
         def curvature(vector: np.ndarray, stride: int) -> np.ndarray:
             query = SearchQuery("hessian_product", start, np.array(vector, np.float32))
-            return self._measure(query, items, rows[::stride], moments)["product"].astype(np.float64)
+            return self._measure(query, items, stride, moments)["product"].astype(np.float64)
 
         def values_after(step: np.ndarray) -> tuple[float, float]:
-            out = self._measure(SearchQuery("values", weights_after(step)), items, rows, moments)
+            out = self._measure(SearchQuery("values", weights_after(step)), items, 1, moments)
             return float(out["loss"]), float(out["constraint"])
 
-        at_start = self._measure(SearchQuery("gradient", start), items, rows, moments)
+        at_start = self._measure(SearchQuery("gradient", start), items, 1, moments)
         loss, gradient = float(at_start["loss"]), at_start["gradient"].astype(np.float64)
         self.learner.record_constrained_loss(loss)
         step = self.algorithm.search(ConstrainedProblem(loss, gradient, curvature, values_after))
         self.model.set_weights(weights_after(step))
 
-    def _measure(self, query: SearchQuery, items: Arrays, rows: np.ndarray, moments: ColumnMoments) -> Arrays:
+    def _measure(self, query: SearchQuery, items: Arrays, stride: int, moments: ColumnMoments) -> Arrays:
+        """Answer a query on every `stride`th item."""
+        rows = np.arange(0, self.items_per_rollout, stride)
         whole_batch = ShardInfo(self.learner.updates, np.arange(len(rows)), len(rows))
-        batch = standardize(self._batch_source.batches(items, np.ascontiguousarray(rows)), moments)
+        batch = standardize(self._batch_source.batches(items, rows), moments)
         return self.learner.measure(query, batch, self.schedule_step, whole_batch)
 
     def report(self) -> dict[str, float | None]:

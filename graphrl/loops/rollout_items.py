@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from graphrl.algorithms.base import OnPolicyAlgorithm
+from graphrl.algorithms.base import OnPolicyAlgorithm, item_length
 from graphrl.config.training import RolloutSettings
 from graphrl.core.errors import InputError, check_column_names
 from graphrl.core.specs import NORMALIZED_LIMIT, Arrays, Column, Step, info_columns
 from graphrl.data import value_heads
-from graphrl.data.rollout import Rollout, RolloutAdder, compute_values, make_items, rollout_columns
+from graphrl.data.rollout import Rollout, RolloutAdder, compute_values, final_values, make_items, rollout_columns
 from graphrl.graph.observations import normalizer_scope
 from graphrl.loops.collector import Collector
 from graphrl.runtime.actor import Actor
@@ -45,7 +45,9 @@ def make_learner(model: RolloutModel, actor: Actor, adder: RolloutAdder) -> Lear
         if head.weight and "advantage" not in adder.computed:
             raise InputError(f"The value head {name!r} has a weight, but the adder computes no advantage. Remove it.")
     more = actor.extras | optional | head_columns
-    columns = rollout_columns(actor.specs, adder, more, actor.state_size, s.sequence_length)
+    columns = rollout_columns(actor.specs, adder, more, actor.state_size, item_length(model.algorithm))
+    if model.algorithm.trains_on_sequences:
+        columns |= actor.specs.obs_columns("last_")
     learner = Learner(model, columns, None, optional)  # No fixed batch size: the last minibatch may be smaller.
     if learner.user_code_checks and learner.columns_read & actor.extras.keys():
         learner.user_code_checks.check_policy_consistency(actor.greedy.fetches["action"], s.algo)
@@ -56,7 +58,9 @@ def finish_rollout(
     rollout: Rollout, collector: Collector, adder: RolloutAdder, learner: Learner, source: RolloutSource | None
 ) -> Arrays:
     """Empty the rollout, and return its items, with the learner's columns."""
-    s, actor, steps = collector.model.algorithm.settings, collector.actor, rollout.take()
+    algorithm, actor, steps = collector.model.algorithm, collector.actor, rollout.take()
+    assert isinstance(algorithm, OnPolicyAlgorithm)
+    s = algorithm.settings
     collector.pending_moments.add(steps.obs, steps.reward, steps.done)
     if s.normalize_reward:
         steps.reward = _normalized(steps.reward, "return", collector)
@@ -73,7 +77,7 @@ def finish_rollout(
         return np.stack(list(values.values()), axis=1)
 
     slots = source.put_obs(steps.obs) if source else None  # On a GPU, the critic reads the uploaded observations.
-    values, next_values = compute_values(steps, critic, slots)
+    values, next_values = compute_values(steps, critic, slots) if adder.needs_values else final_values(steps, critic)
     weighted_advantages = _add_head_columns(steps, values, next_values, critic, collector)
     computed = adder.compute(steps, values[..., 0], next_values[..., 0])
     if {name: np.shape(column) for name, column in computed.items()} != dict.fromkeys(adder.computed, steps.done.shape):
@@ -82,7 +86,12 @@ def finish_rollout(
         computed["advantage"] = sum(weighted_advantages, computed["advantage"])
     columns = steps.extras | {"next_" + name: obs for name, obs in steps.next_obs.items()}
     columns |= {name: np.asarray(column, np.float32) for name, column in computed.items()}
-    return make_items(steps, {name: columns[name] for name in learner.columns if name in columns}, s.sequence_length)
+    length = item_length(algorithm)
+    items = make_items(steps, {name: columns[name] for name in learner.columns if name in columns}, length)
+    if algorithm.trains_on_sequences:
+        for name, obs in steps.next_obs.items():
+            items["last_" + name] = obs[s.sequence_length - 1 :: length].swapaxes(0, 1).reshape(-1, *obs.shape[2:])
+    return items
 
 
 def _add_head_columns(

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from graphrl.algorithms.base import item_length
 from graphrl.core.backend import tf
 from graphrl.core.specs import Arrays, Column, Columns
 from graphrl.data import frames
@@ -143,24 +144,25 @@ class _FrameIndex:
 
 
 class RolloutSource(BatchSource):
-    """Minibatches from the latest rollout. An item is a step, or a sequence if there is a `sequence_length`.
+    """Minibatches from the latest rollout. An item is a step or a sequence. `collects` says that it was collected here.
 
     The mirror stores observations by step, and the other columns by item. The `standardized` columns depend on the
     minibatch, so they are always fed.
     """
 
     def __init__(
-        self, model: Model[Any], columns: Columns, standardized: Sequence[str], steps: int, sequence_length: int | None
+        self, model: Model[Any], columns: Columns, standardized: Sequence[str], steps: int, *, collects: bool
     ) -> None:
+        sequence_length, self._collects = item_length(model.algorithm), collects
         self._model, self._standardized, self._sequence_length = model, standardized, sequence_length
         self._obs = model.algorithm.specs.obs_columns()
         self._sizes = {"steps": steps, "items": steps // (sequence_length or 1)}
-        if model.data_on_device and not model.algorithm.settings.averages_gradients:
-            # A `next_obs` is rarely read, and its images are stored whole.
+        if model.data_on_device and (collects or not model.algorithm.settings.averages_gradients):
+            # The images of a `next_obs`, which is rarely read, and of a `last_obs` are stored whole.
             others = {name: c._replace(frame=(), frames_last=False) for name, c in columns.items()}
             others = {name: c for name, c in others.items() if name not in self._obs and name not in standardized}
             self.mirror = Mirror(model, {"steps": self._obs, "items": others})
-            if not model.algorithm.settings.workers:
+            if collects:
                 self.value = self._build_value()
 
     def batches(self, items: Arrays, rows: np.ndarray) -> Arrays:
@@ -192,8 +194,8 @@ class RolloutSource(BatchSource):
         return {SLOTS: np.arange(steps * num_envs).reshape(num_envs, steps).T} if self.mirror else None
 
     def put(self, items: Arrays) -> None:
-        """Upload a rollout's items. Without workers, `put_obs` has uploaded their observations already."""
-        if self._model.algorithm.settings.workers:
+        """Upload a rollout's items. If it was collected here, `put_obs` has uploaded their observations."""
+        if not self._collects:
             self._upload_obs(items)
         if self.mirror:
             self.mirror.put("items", 0, items)

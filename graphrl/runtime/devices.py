@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from graphrl.config.settings import Settings
+from graphrl.config.settings import OnlineSettings, Settings
 from graphrl.core import backend, gpus
 from graphrl.core.backend import tf
 from graphrl.core.errors import InputError, install_hint
@@ -32,6 +32,11 @@ def pick(device: str) -> str:
     if index >= count:
         raise InputError(f"device is {device}, but the GPUs here are gpu:0 to gpu:{count - 1}. Choose one of those.")
     return f"/gpu:{index}"
+
+
+def for_worker(settings: OnlineSettings) -> str:
+    """Return a worker's device: the GPU that Ray has given it, if TensorFlow can use that."""
+    return pick("auto") if settings.worker_resources.get("GPU") else CPU
 
 
 def _why_no_gpu() -> str:

@@ -208,7 +208,8 @@ class Learner(Stateful):
                 return {"gradients": flat, "stats": self._rule.pack_stats(backward.stats)}
 
         with self._model.building(), tf.name_scope("gradients"):
-            feeds = self._batch | _shard_feeds() | {"/weights": tf.placeholder(tf.float32, [None], "flat_weights")}
+            feeds = self.batch_source.inputs(self._batch) | _shard_feeds()
+            feeds["/weights"] = tf.placeholder(tf.float32, [None], "flat_weights")
             self._add_function("gradients", losses, feeds, self._compiled(compute)(feeds | self._scheduled))
 
     def gradients(

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import logging
 import math
 from typing import Any, Generic, TypeVar
 
@@ -31,6 +32,8 @@ ONE_THREAD_BELOW = 5_000_000
 CPU_BELOW = 80_000_000
 # A call into XLA copies every variable in and out. From this many updates in a row on, it wins on one thread.
 LONG_BURST = 16
+
+log = logging.getLogger("graphrl")
 
 
 class PerformanceTuner(Generic[S]):
@@ -62,11 +65,13 @@ class PerformanceTuner(Generic[S]):
 
     def settings(self) -> S:
         """Return the settings with every automatic choice made."""
-        s = self._settings
+        s = self._settings = self._with_worker_mode(self._settings)
         if s.learner_path != "auto" and s.intra_op_threads and s.inter_op_threads:
             return s
-        # With gradient averaging, the path is that of the workers, which run on the CPU.
-        on_gpu = not (isinstance(s, RolloutSettings) and s.averages_gradients) and self.device() != devices.CPU
+        if isinstance(s, RolloutSettings) and s.averages_gradients:  # The path is that of the workers.
+            on_gpu = bool(s.worker_resources.get("GPU"))
+        else:
+            on_gpu = self.device() != devices.CPU
         path = self._path(on_gpu) if s.learner_path == "auto" else s.learner_path
         one_thread_below = XLA_FOR_BURSTS_BELOW if path == "xla" else ONE_THREAD_BELOW
         threads = 1 if on_gpu or self._multiply_adds < one_thread_below else 2
@@ -76,6 +81,18 @@ class PerformanceTuner(Generic[S]):
             intra_op_threads=s.intra_op_threads or (threads if path == "xla" else 1),
             inter_op_threads=s.inter_op_threads or (1 if path == "xla" else threads),
         )
+
+    def _with_worker_mode(self, s: S) -> S:
+        """Return the settings with `worker_mode` chosen, so that gradients are taken where the arithmetic is fast."""
+        if not (isinstance(s, RolloutSettings) and s.workers and s.worker_mode == "auto"):
+            return s
+        if self.device() == devices.CPU or s.worker_resources.get("GPU") or self._multiply_adds < math.inf:
+            return dataclasses.replace(s, worker_mode="gradients")
+        log.warning(
+            "Only the learner has a GPU, and the network is convolutional, so the workers send rollouts instead of "
+            "gradients. To change that, set worker_mode, or give the workers GPUs with worker_resources."
+        )
+        return dataclasses.replace(s, worker_mode="rollouts")
 
     def _path(self, on_gpu: bool) -> Any:
         algorithm, s = self._algorithm, self._settings

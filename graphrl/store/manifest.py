@@ -26,7 +26,7 @@ def conditions(settings: Settings, environment: dict[str, Any], device: str | No
     return {
         "versions": {"graphrl": __version__, "python": platform.python_version(), **_package_versions()},
         "platform": f"{platform.system()} {platform.machine()}",
-        "cpu": _cpu_name(),
+        "cpu": cpu_name(),
         "device": device,
         "threads": {"intra_op": settings.intra_op_threads, "inter_op": settings.inter_op_threads},
         "environment": environment,
@@ -63,7 +63,7 @@ def _package_versions() -> dict[str, str]:
     return versions
 
 
-def _cpu_name() -> str:
+def cpu_name() -> str:
     try:
         lines = Path("/proc/cpuinfo").read_text().split("\n\n")[0].splitlines()
         info = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}

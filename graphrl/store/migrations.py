@@ -150,7 +150,12 @@ def _config_2_to_3(config: Tree) -> Tree:
 
 
 def _checkpoint_2_to_3(state: Tree) -> Tree:
-    """Upgrade a checkpoint to version 3, in which every collector has a step queue and a hindsight entry."""
+    """Upgrade a checkpoint to version 3, in which every collector has a step queue and a hindsight entry.
+
+    Free-running workers also have a `round` now, as pipelined ones always did.
+    """
+    if "staleness" in state:
+        state.setdefault("round", None)
     for actor in _actors(state):
         actor["collector"] = {"hindsight": None, "queue": None, **actor["collector"]}
     return state

@@ -21,8 +21,8 @@ from graphrl.core.specs import ObsPart, ObsSpecs, Specs
 from graphrl.data import dataset_files
 from graphrl.data.dataset import Dataset
 from graphrl.data.replay import item_bytes
-from graphrl.distributed.apex import FreeRunningLoop, PipelinedLoop
-from graphrl.distributed.rollouts import GradientAveragingLoop, RolloutWorkersLoop
+from graphrl.distributed.apex import ApeXLoop
+from graphrl.distributed.rollouts import GradientAveragingLoop, PipelinedRolloutLoop, RolloutWorkersLoop
 from graphrl.envs.source import EnvFunction, EnvSource
 from graphrl.envs.spaces import check_spaces, read_specs, specs_from_spaces
 from graphrl.envs.vector.backends import resolve_backend
@@ -93,7 +93,7 @@ class Plan(ABC, Generic[S]):
     def conditions(self, loop: Loop) -> dict[str, Any]:
         """Return what the results depend on besides the settings, as the manifest records it."""
         conditions = manifest.conditions(loop.model.settings, self.determinism.conditions, loop.model.device)
-        return conditions | {"gpu": devices.describe(loop.model.device)}
+        return conditions | {"gpu": devices.describe(loop.model.device), "workers": loop.worker_hardware()}
 
     def unrecorded_inexact_reasons(self, loop: Loop, record: dict[str, Any]) -> list[str]:
         """Return why the environment or the graph may not repeat, except for what the manifest `record` has."""
@@ -151,8 +151,7 @@ class ReplayPlan(OnlinePlan[ReplaySettings]):
     def build_loop(self) -> Loop:
         if not self.settings.workers:
             return ReplayLoop(self.build_model(), self.source)
-        loop = PipelinedLoop if self.settings.worker_mode == "pipelined" else FreeRunningLoop
-        return loop(self.build_model(), self.source, self.address)
+        return ApeXLoop(self.build_model(), self.source, self.address)
 
 
 @dataclass(frozen=True)
@@ -167,8 +166,8 @@ class RolloutPlan(OnlinePlan[RolloutSettings]):
     def build_loop(self) -> Loop:
         if not self.settings.workers:
             return RolloutLoop(self.build_model(), self.source)
-        loop = GradientAveragingLoop if self.settings.averages_gradients else RolloutWorkersLoop
-        return loop(self.build_model(), self.source, self.address)
+        model, loops = self.build_model(), {"gradients": GradientAveragingLoop, "rollouts": RolloutWorkersLoop}
+        return loops.get(model.algorithm.settings.worker_mode, PipelinedRolloutLoop)(model, self.source, self.address)
 
 
 @dataclass(frozen=True)
