@@ -1,4 +1,4 @@
-# The settings of RL Baselines3 Zoo, with Gaussian noise instead of gSDE, and with more steps.
+# The settings of RL Baselines3 Zoo, with more steps, and with Gaussian noise where ppo/sde has gSDE.
 preset_for: [Pendulum-v1, Pendulum-v0]
 env: Pendulum-v1
 total_timesteps: 200_000

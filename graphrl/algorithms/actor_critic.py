@@ -100,12 +100,16 @@ class ActorCritic(Algorithm[S]):
             x, s.critic_hidden_sizes, training=training, initializer=s.critic_initializer, extra_inputs=actions
         )
 
-    def actor_output(self, net: str, obs: Obs, size: int, *, training: bool = False) -> tf.Tensor:
-        """Return the output of the actor's last linear layer, [B, size]."""
+    def actor_layers(self, net: str, obs: Obs, size: int, *, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+        """Return the input of the actor's last linear layer, [B, F], and its output, [B, size]."""
         with scope(f"{net}/actor"), network_call(training):
             x = self.nets.encode(obs, training=training, without=self.settings.critic_only_keys)
             hidden = self.policy_network(x, training)
-            return self.nets.head("output", hidden, size, gain=0.01, limit=self.settings.output_init)
+            return hidden, self.nets.head("output", hidden, size, gain=0.01, limit=self.settings.output_init)
+
+    def actor_output(self, net: str, obs: Obs, size: int, *, training: bool = False) -> tf.Tensor:
+        """Return the output of the actor's last linear layer, [B, size]."""
+        return self.actor_layers(net, obs, size, training=training)[1]
 
     def critic_outputs(
         self, net: str, obs: Obs, action: tf.Tensor, *, count: int, size: int, training: bool = False

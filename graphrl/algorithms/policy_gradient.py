@@ -7,11 +7,12 @@ from typing import ClassVar, TypeVar
 
 from graphrl.algorithms.base import OnPolicyAlgorithm, Policy
 from graphrl.config.fields import Flag, replaced_by, setting
-from graphrl.config.training import RolloutSettings
+from graphrl.config.training import RolloutSettings, SDESettings
 from graphrl.core.backend import tf
 from graphrl.core.errors import InputError
 from graphrl.core.schedules import Schedule
 from graphrl.core.specs import Specs
+from graphrl.graph import sde
 from graphrl.graph.context import network_call
 from graphrl.graph.distributions import Categoricals, Gaussian, distribution_outputs, masked
 from graphrl.graph.objective import Loss, Tensors
@@ -21,7 +22,7 @@ from graphrl.graph.variables import scope, variable
 
 
 @dataclass(frozen=True, kw_only=True)
-class PolicyGradientSettings(RolloutSettings):
+class PolicyGradientSettings(SDESettings, RolloutSettings):
     learning_rate: Schedule = replaced_by("policy_learning_rate", "value_learning_rate")
     ent_coef: Schedule = setting(0, "The entropy coefficient in the policy loss.", at_least=0)
     vf_coef: float = setting(0.5, "The coefficient of the value loss, a squared error.", above=0)
@@ -48,7 +49,9 @@ class PolicyGradientSettings(RolloutSettings):
     separate_optimizers: bool = setting(
         False, "Each loss trains the shared layers with its own optimizer and clipping.", needs=("shared_network",)
     )
-    log_std_init: float = setting(0, "The initial log standard deviation of a Gaussian policy.")
+    log_std_init: float = setting(
+        0, "The initial log standard deviation of a Gaussian policy, or of gSDE's noise matrix."
+    )
 
 
 S = TypeVar("S", bound=PolicyGradientSettings)
@@ -63,8 +66,9 @@ class PolicyGradient(OnPolicyAlgorithm[S]):
     def __init__(self, settings: S, specs: Specs) -> None:
         super().__init__(settings, specs)
         self.clips_jointly = not settings.separate_optimizers
-        if settings.log_std_init and specs.action.kind != "Box":
-            raise InputError(f"log_std_init has no effect on {specs.action.kind} actions. Remove it.")
+        for key in ("use_sde", "log_std_init"):
+            if getattr(settings, key) and specs.action.kind != "Box":
+                raise InputError(f"{key} has no effect on {specs.action.kind} actions. Remove it.")
         if settings.shared_network and type(self).value_network is not PolicyGradient.value_network:
             raise InputError(f"The value_network of {settings.algo} is never used. Set shared_network to false.")
 
@@ -113,7 +117,10 @@ class PolicyGradient(OnPolicyAlgorithm[S]):
             pi: Gaussian | Categoricals
             if action.kind == "Box":
                 mean = self.nets.head("output", features["policy"], action.size, gain=0.01)
-                pi = Gaussian(mean, variable("log_std", [action.size], s.log_std_init))
+                if s.use_sde:  # As in Stable-Baselines3, the variance does not train the hidden layers.
+                    pi = sde.StateDependentGaussian(mean, tf.stop_gradient(features["policy"]), s.log_std_init)
+                else:
+                    pi = Gaussian(mean, variable("log_std", [action.size], s.log_std_init))
             else:
                 logits = self.nets.head("output", features["policy"], sum(action.choices), gain=0.01)
                 pi = Categoricals(masked(logits, obs), action)
@@ -129,6 +136,10 @@ class PolicyGradient(OnPolicyAlgorithm[S]):
 
     def internals(self, obs: Obs, state: tf.Tensor, action: tf.Tensor) -> Tensors:
         return distribution_outputs(self.networks(obs, state)[0], action)
+
+    def refuse_unused_settings(self) -> None:
+        super().refuse_unused_settings()
+        sde.refuse_if_unused(self.settings)
 
     def losses(self, policy_loss: tf.Tensor, value_loss: tf.Tensor) -> dict[str, Loss]:
         """Return the two `Loss`es, each with the scopes that it trains under the current settings."""

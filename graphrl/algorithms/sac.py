@@ -9,10 +9,12 @@ from typing import Literal
 from graphrl.algorithms.actor_critic import ActorCritic, ScalarCriticSettings
 from graphrl.algorithms.base import Policy
 from graphrl.config.fields import Flag, replaced_by, setting
+from graphrl.config.training import SDESettings
 from graphrl.core.backend import tf
 from graphrl.core.errors import InputError
 from graphrl.core.schedules import Schedule
-from graphrl.graph.context import network_call
+from graphrl.graph import sde
+from graphrl.graph.context import acting, network_call
 from graphrl.graph.distributions import SquashedSample, squashed_outputs, tanh_gaussian
 from graphrl.graph.losses import td_error
 from graphrl.graph.objective import Batch, Loss, Objective, Tensors
@@ -24,7 +26,7 @@ _IF_LEARNED = ("temperature_mode", "scalar", "state", "state_action")
 
 
 @dataclass(frozen=True, kw_only=True)
-class SACSettings(ScalarCriticSettings):
+class SACSettings(SDESettings, ScalarCriticSettings):
     learning_rate: Schedule = replaced_by("actor_learning_rate", "critic_learning_rate", "temperature_learning_rate")
     temperature_mode: Literal["fixed", "scalar", "state", "state_action"] = setting(
         "scalar", "Fix the entropy coefficient, or learn it as a scalar or a function.", flags=Flag.NETWORK
@@ -39,8 +41,23 @@ class SACSettings(ScalarCriticSettings):
     temperature_loss: Literal["log", "value"] = setting(
         "log", "Whether the temperature loss is linear in log(alpha) or in alpha.", needs=_IF_LEARNED
     )
-    log_std_min: float = setting(-20, "The lower bound of the policy's log std; the upper is 2.", below=LOG_STD_MAX)
-    log_std_bound: Literal["clip", "tanh"] = setting("clip", "How the log std is kept within its bounds.")
+    log_std_min: float = setting(
+        -20, "The lower bound of the policy's log std; the upper is 2.", below=LOG_STD_MAX, unless="use_sde"
+    )
+    log_std_bound: Literal["clip", "tanh"] = setting(
+        "clip", "How the log std is kept within its bounds.", unless="use_sde"
+    )
+    log_std_init: float = setting(-3, "The initial log standard deviation of gSDE's noise matrix.", needs=("use_sde",))
+    clip_mean: float = setting(
+        2,
+        "Clip gSDE's mean to +/- this before the tanh; 0 disables it.",
+        at_least=0,
+        needs=("use_sde",),
+        flags=Flag.NETWORK,
+    )
+    use_sde_at_warmup: bool = setting(
+        False, "Explore with gSDE instead of random actions before learning_starts.", needs=("use_sde",)
+    )
     tanh_epsilon: float = setting(0, "Added to 1 - tanh(u)^2 in the log-probability; 0 is exact.", at_least=0)
     actor_climbs: Literal["min", "first"] = setting("min", "Maximize the minimum of the two critics, or the first.")
     value_network: bool = setting(
@@ -54,6 +71,9 @@ class SACSettings(ScalarCriticSettings):
         super().__post_init__()
         if self.temperature == 0 and self.temperature_mode != "fixed":
             raise InputError("A learned temperature cannot start at 0. Raise it, or set temperature_mode to fixed.")
+        if self.use_sde_at_warmup and (self.random_steps is not None or not self.learning_starts):
+            cause = "learning_starts is 0" if self.random_steps is None else "random_steps is set"
+            raise InputError(f"use_sde_at_warmup has no effect while {cause}. Remove one of the two.")
 
 
 class SAC(ActorCritic[SACSettings]):
@@ -65,8 +85,18 @@ class SAC(ActorCritic[SACSettings]):
         "learning_starts", "train_freq", "gradient_steps", "tau", "target_entropy",
     )  # fmt: skip
 
+    def _state_dependent_gaussian(self, obs: Obs, training: bool) -> sde.StateDependentGaussian:
+        s = self.settings
+        hidden, mean = self.actor_layers("main", obs, self.specs.action.size, training=training)
+        mean = tf.clip_by_value(mean, -s.clip_mean, s.clip_mean) if s.clip_mean else mean
+        with scope("main/actor"):
+            return sde.StateDependentGaussian(mean, hidden, s.log_std_init)
+
     def gaussian(self, obs: Obs, *, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         """Return the mean and log std of the action before the tanh."""
+        if self.settings.use_sde:
+            mean, log_std = tf.split(self._state_dependent_gaussian(obs, training).parameters(), 2, axis=1)
+            return mean, log_std
         output = self.actor_output("main", obs, 2 * self.specs.action.size, training=training)
         mean, log_std = tf.split(output, 2, axis=1)
         low = self.settings.log_std_min
@@ -76,6 +106,8 @@ class SAC(ActorCritic[SACSettings]):
 
     def pi(self, obs: Obs, *, training: bool = False) -> SquashedSample:
         """Return a reparameterized sample of the policy, with its `mode`, `action` and `log_prob`."""
+        if self.settings.use_sde:
+            return self._state_dependent_gaussian(obs, training).squashed_sample(self.settings.tanh_epsilon)
         return tanh_gaussian(*self.gaussian(obs, training=training), self.settings.tanh_epsilon)
 
     def log_alpha(self, obs: Obs, action: tf.Tensor, *, training: bool = False) -> tf.Tensor:
@@ -107,7 +139,8 @@ class SAC(ActorCritic[SACSettings]):
                 return self.nets.head("output", hidden, 1, limit=self.settings.output_init)[:, 0]
 
     def policy(self, obs: Obs, state: tf.Tensor) -> Policy:
-        pi = self.pi(obs)
+        with acting():
+            pi = self.pi(obs)
         return Policy(greedy=pi.mode, sample=pi.action)
 
     def value(self, obs: Obs, state: tf.Tensor) -> tf.Tensor:
@@ -116,6 +149,10 @@ class SAC(ActorCritic[SACSettings]):
     def internals(self, obs: Obs, state: tf.Tensor, action: tf.Tensor) -> Tensors:
         q = tf.reduce_min(self.q("main", obs, action, 2), axis=0)
         return {"q_value": q, **squashed_outputs(*self.gaussian(obs), action, self.specs.action.half_range)}
+
+    def refuse_unused_settings(self) -> None:
+        super().refuse_unused_settings()
+        sde.refuse_if_unused(self.settings)
 
     def critic_objective(self, batch: Batch) -> Objective:
         """Build the loss named "critic", with its priorities and statistics."""

@@ -189,6 +189,40 @@ class ReplaySettings(OffPolicySettings, OnlineSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SDESettings(OnlineSettings):
+    """The settings of gSDE, which an algorithm combines with `RolloutSettings` or `ReplaySettings`."""
+
+    use_sde: bool = setting(
+        False, "Explore with generalized state-dependent exploration (gSDE), for Box actions.", flags=Flag.NETWORK
+    )
+    sde_sample_freq: int = setting(
+        -1,
+        "Steps per environment between gSDE's noise matrices; -1 draws one for each rollout or burst.",
+        at_least=-1,
+        needs=("use_sde",),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        key, steps = collection_phase(self)
+        if steps and self.sde_sample_freq >= steps:
+            raise InputError(
+                f"sde_sample_freq={self.sde_sample_freq} has no effect, because {key} already draws new noise every "
+                f"{steps} {'step' if steps == 1 else 'steps'} of an environment. Raise {key}, or lower sde_sample_freq."
+            )
+
+
+def collection_phase(s: OnlineSettings) -> tuple[str, int | None]:
+    """Return the setting that decides how long a policy acts unchanged, and its steps per environment, if fixed."""
+    if isinstance(s, RolloutSettings):
+        return "rollout_steps", s.rollout_steps
+    assert isinstance(s, ReplaySettings)
+    if s.workers:
+        return "block_steps", s.block_steps
+    return ("train_after_episode", None) if s.train_after_episode else ("train_freq", -(-s.train_freq // s.num_envs))
+
+
+@dataclass(frozen=True, kw_only=True)
 class SequenceSettings(ReplaySettings):
     """The settings of algorithms that replay sequences. Their `batch_size` counts sequences."""
 

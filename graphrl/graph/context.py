@@ -80,6 +80,7 @@ class ForwardPass:
     shard: Shard | None = None
     interceptor: OpInterceptor | None = None
     graph: tf.Graph = field(default_factory=lambda: tf.get_default_graph())
+    acting: bool = False  # Each row is an environment, and not an item of a training batch.
     draws: int = 0  # Numbers the random keys, so the order in which ops are built decides their noise.
     updates: dict[str, tuple[tf.Variable, tf.Tensor]] = field(default_factory=dict)  # New values, by name.
 
@@ -127,6 +128,23 @@ def normal(shape: Any) -> tf.Tensor:
         shape: A list of sizes, or a tensor such as `tf.shape(x)`.
     """
     return tf.zeros(shape) if current().key is None else current().next_key().normal(shape)
+
+
+def shared_normal(name: str, shape: list[int]) -> tf.Tensor:
+    """Return standard normal noise that is the same for every call with this name in a pass, and on every worker."""
+    key = current().key
+    return tf.zeros(shape) if key is None else Key(zlib.crc32(name.encode()), tf.bitcast(key, tf.uint64)).normal(shape)
+
+
+@contextlib.contextmanager
+def acting() -> Iterator[None]:
+    """Mark the ops that are built inside as choosing the actions of separate environments."""
+    forward = current()
+    before, forward.acting = forward.acting, True
+    try:
+        yield
+    finally:
+        forward.acting = before
 
 
 def uniform(shape: Any) -> tf.Tensor:

@@ -29,7 +29,11 @@ def tanh_gaussian(mean: tf.Tensor, log_std: tf.Tensor, epsilon: float = 0) -> Sq
         log_std: The log standard deviation of u.
         epsilon: Added to 1 - tanh(u)^2 in the log-probability, as Stable-Baselines does. 0 is exact.
     """
-    noise = context.normal(tf.shape(mean))
+    return squash(mean, log_std, context.normal(tf.shape(mean)), epsilon)
+
+
+def squash(mean: tf.Tensor, log_std: tf.Tensor, noise: tf.Tensor, epsilon: float) -> SquashedSample:
+    """Return the sample of `tanh_gaussian` for the given standard normal `noise`, [B, D]."""
     u = mean + tf.exp(log_std) * noise
     log_slope = tf.log(1 - tf.square(tf.tanh(u)) + epsilon) if epsilon else _log_tanh_slope(u)
     log_prob = tf.reduce_sum(-0.5 * tf.square(noise) - log_std - _LOG_SQRT_2PI - log_slope, axis=1)

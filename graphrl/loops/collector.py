@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 from graphrl.algorithms.base import OnlineAgent, normalized_heads
 from graphrl.config import derived
 from graphrl.config.settings import AgentSettings, OnlineSettings
-from graphrl.config.training import ReplaySettings, RolloutSettings
+from graphrl.config.training import ReplaySettings, RolloutSettings, SDESettings, collection_phase
 from graphrl.core import action_masks, global_rngs, seeding
 from graphrl.core.errors import InputError
 from graphrl.core.specs import MASK, Arrays, Step, info_columns
@@ -97,7 +98,8 @@ class Collector(Stateful):
         self._rng = seeding.stream(s.seed, "exploration", worker)
         self._exploration_state = AutoState(self.exploration, self._rng)
         self._noise_key = [seeding.graph_seed(s.seed, "acting", worker), 0]  # A seed, and a count of steps.
-        self._random_steps = derived.random_steps(s)
+        self._sde = s if isinstance(s, SDESettings) and s.use_sde else None
+        self._random_steps = 0 if getattr(self._sde, "use_sde_at_warmup", False) else derived.random_steps(s)
         self._action_repeat, self._repeats_left = actor.action_repeat, np.zeros(s.num_envs, np.int64)
         self._last_action = np.zeros((s.num_envs, *specs.action.column.shape), specs.action.column.dtype)
 
@@ -149,7 +151,7 @@ class Collector(Stateful):
         s, obs = self._settings, self.envs.obs
         if self._global_rngs:
             self._global_rngs.take()
-        action, extras = self._choose_action(obs, steps_before)
+        action, extras = self._choose_action(obs, steps_before, steps_after - steps_before)
         self._clock.lap("acting")
 
         is_recorded = steps_before >= self.segment_recorder.start
@@ -173,12 +175,13 @@ class Collector(Stateful):
         terminated = done if s.terminal_on_time_limit else terminated
         return Step(obs, action, training_reward(reward, s), terminated, done, next_obs, extras), skipped
 
-    def _choose_action(self, obs: Arrays, step: int) -> tuple[np.ndarray, Arrays]:
+    def _choose_action(self, obs: Arrays, step: int, stride: int) -> tuple[np.ndarray, Arrays]:
         """Return the environments' actions, and the policy's outputs."""
         self._noise_key[1] += 1
         is_warm_up, outputs = step < self._random_steps, {}
         if not is_warm_up or self.actor.state_size or self.actor.extras:  # Warm-up steps store a state and extras.
-            outputs = self._policy({**obs, "state": self.recurrent_state, "key": self._noise_key})
+            key = self._held_key(step, stride) if self._sde else self._noise_key
+            outputs = self._policy({**obs, "state": self.recurrent_state, "key": key})
         if is_warm_up:
             action = uniform_actions(self.actor.specs.action, self._settings.num_envs, self._rng, obs.get(MASK))
         elif self._needs_greedy:
@@ -197,6 +200,24 @@ class Collector(Stateful):
             self._repeats_left -= 1
             action = self._last_action.copy()
         return action, outputs
+
+    def _held_key(self, step: int, stride: int) -> list[int]:
+        """Return a noise key that changes only when gSDE's matrices are due, which holds them without any state.
+
+        As in Stable-Baselines3, they are due at the start of each phase of collecting, and every `sde_sample_freq`
+        steps from there. `step` is the run's step count, to which a step of the environments adds `stride`.
+        """
+        s, (seed, count) = self._sde, self._noise_key
+        assert s
+        phase_steps = collection_phase(s)[1]
+        if phase_steps is None:  # The phase began when the latest episode ended.
+            age = int(self.envs.lengths.min())
+            return [seed, count - (age % s.sde_sample_freq if s.sde_sample_freq > 0 else age)]
+        # A burst is due at each multiple of train_freq, which need not be one of the stride.
+        period = max(s.train_freq, stride) if isinstance(s, ReplaySettings) and not s.workers else phase_steps * stride
+        phase, offset = divmod(step, period)
+        hold = s.sde_sample_freq if s.sde_sample_freq > 0 else phase_steps
+        return [seed, phase * math.ceil(phase_steps / hold) + offset // stride // hold]
 
     def _explore(self, policy: Arrays, obs: Arrays, step: int) -> np.ndarray:
         """Return the exploration's actions as a copy, because it may reuse its array."""
@@ -230,10 +251,12 @@ class Collector(Stateful):
 
         def policy(obs: Arrays) -> np.ndarray:
             key[1] += 1
-            if (key[1] - first_counter) % STEPS_PER_TIMING != 1:
-                return act({**obs, "key": key})["sample"]
+            started = key[1] - first_counter
+            inputs = {**obs, "key": self._held_key(steps_before + (started - 1) * stride, stride) if self._sde else key}
+            if started % STEPS_PER_TIMING != 1:
+                return act(inputs)["sample"]
             began = perf_counter()
-            action = act({**obs, "key": key})["sample"]
+            action = act(inputs)["sample"]
             timings.append(perf_counter() - began)
             return action
 
