@@ -91,7 +91,9 @@ COUNTERPARTS = {
 
 # Features that graphrl does not have.
 UNSUPPORTED = {
-    **dict.fromkeys(("use_sde", "sde_sample_freq", "use_sde_at_warmup"), "state-dependent exploration (gSDE)"),
+    "full_std": "gSDE with one standard deviation for all actions",
+    "use_expln": "gSDE with expln in place of exp",
+    "squash_output": "tanh on the actions of an on-policy algorithm",
     "goal_selection_strategy": "goal selection strategy other than future",
     **dict.fromkeys(("normalize_returns", "enable_popart"), "normalized value targets"),
     "param_noise": "parameter-space noise",

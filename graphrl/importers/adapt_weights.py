@@ -13,6 +13,7 @@ from graphrl.algorithms.registry import POLICY_ONLY
 from graphrl.core.specs import ActionSpec, Arrays, ObsPart, Specs, image_layout, safe_name
 from graphrl.core.state import State
 from graphrl.data.moments import Moments
+from graphrl.graph import sde
 from graphrl.graph.observations import normalizer_scope
 from graphrl.importers import spaces
 from graphrl.importers.agent import Cnns, ForeignAgent, Network, Statistics
@@ -20,6 +21,7 @@ from graphrl.importers.named_arrays import Layer
 from graphrl.store.limits import UnreadableError
 
 CNN_FEATURES = 512
+MIN_SDE_STD = 1e-10  # For a feature that the imported network does not have.
 _CONVOLUTIONS = ((8, 32, 4), (4, 64, 2), (3, 64, 1))  # The Nature CNN's kernel sizes, filters and strides.
 _POLICY_SCOPES = {"dqn": "main/q", "sac": "main/actor", "td3": "main/actor", "ddpg": "main/actor"}
 
@@ -46,7 +48,7 @@ def adapt(agent: ForeignAgent, specs: Specs) -> AdaptedWeights:
     """Convert the agent for an environment with these specs, or raise `UnreadableError`. It modifies `agent`."""
     if agent.action_space:
         spaces.check_actions(agent.action_space, specs.action)
-    inputs = _match_inputs(agent, specs.obs)
+    inputs = _match_inputs(agent, [part for part in specs.obs if part.is_observed])
     images = [input_ for input_ in inputs if input_.part.kind == "image"]
     if agent.algorithm == "ddpg" and "obs_clip" in agent.settings and any(image.divisor == 1 for image in images):
         raise UnreadableError("it clips raw pixels to its observation_range, which graphrl does not do")
@@ -81,6 +83,9 @@ def _network_variables(agent: ForeignAgent, inputs: list[_Input], cnns: Cnns, ac
         if scope in agent.first_layers:
             reads_action = scope.startswith("main/critic/q") and "critic_action_from" not in agent.settings
             kernel = _reorder_first_kernel(kernel, inputs, cnns, agent, action.size if reads_action else 0)
+            if scope.endswith("/output") and (name := scope.removesuffix("output") + sde.LOG_STD) in variables:
+                std = _reorder_first_kernel(np.exp(variables[name]), inputs, cnns, agent, 0)  # It reads the same rows.
+                variables[name] = np.log(np.maximum(std, MIN_SDE_STD))
         variables |= {f"{scope}/kernel": kernel, f"{scope}/bias": bias}
         if norm:
             norm_scope = scope.replace("/hidden_", "/norm_")
@@ -116,10 +121,12 @@ def _match_inputs(agent: ForeignAgent, parts: Sequence[ObsPart]) -> list[_Input]
         if recorded and recorded.shape == part.shape and not has_cnn and not agent.channels_first:
             shape = part.shape  # The TF1 libraries' MLPs flatten an image in whichever layout it has.
         actual = env_space.parts[key]
+        if recorded and part.kind == "mask":  # The networks read it as numbers, in whichever space it was declared.
+            actual, shape = recorded, recorded.shape if math.prod(recorded.shape) == part.shape[0] else shape
         if recorded and (recorded.kind, recorded.shape, recorded.sizes) != (actual.kind, shape, actual.sizes):
             raise mismatch
         divisor = 255 if is_image and agent.scales_pixels else 1
-        inputs.append(_Input(part, key, key in read_keys, shape != part.shape, divisor))
+        inputs.append(_Input(part, key, key in read_keys, is_image and shape != part.shape, divisor))
     return inputs
 
 
@@ -188,9 +195,10 @@ def _adapt_actions(agent: ForeignAgent, action: ActionSpec) -> None:
     algo, output, (low, high) = agent.settings["algo"], agent.settings.get("output"), action.bounds
     scope = _POLICY_SCOPES.get(algo, "main/policy")
     kernel, bias, _ = agent.layers[f"{scope}/output"]
-    has_log_std = "main/policy/log_std" in agent.arrays
+    uses_sde = agent.settings.get("use_sde")
+    has_log_std = uses_sde or "main/policy/log_std" in agent.arrays
     continuous = scope == "main/actor" or has_log_std or output not in (None, "argmax", "softmax")
-    count = len(bias) // (2 if algo == "sac" or output == "tanh_gaussian" else 1)
+    count = len(bias) // (2 if (algo == "sac" and not uses_sde) or output == "tanh_gaussian" else 1)
     expected = action.size if action.kind in ("Box", "MultiBinary") else sum(action.choices)
     if (continuous, count) != (action.kind == "Box", expected) or (algo == "dqn" and action.kind != "Discrete"):
         kind = "continuous" if continuous else "discrete"

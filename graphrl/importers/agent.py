@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphrl.algorithms.registry import POLICY_ONLY
+from graphrl.graph import sde
 from graphrl.importers.named_arrays import Layer
 from graphrl.importers.spaces import Space
 from graphrl.store.limits import UnreadableError
@@ -52,6 +53,7 @@ class ForeignAgent:
     statistics: dict[str, Statistics] = field(default_factory=dict)  # By observation key, like `Cnns`.
     was_normalized: bool | None = None  # Whether it was trained under VecNormalize, if the file shows that.
     return_statistics: Statistics | None = None
+    needs_masks: bool = False  # It was trained with action masks.
     action_scale: float | None = None  # If set, actions are this times a tanh, whatever the bounds.
     left_behind: list[str] = field(default_factory=list)  # What is not imported.
     assumed: list[str] = field(default_factory=list)  # Guesses about what the file does not record.
@@ -114,6 +116,13 @@ class ForeignAgent:
         else:
             self.settings["temperature_mode"] = "scalar"
             self.arrays["main/temperature/bias"] = log_alpha.reshape(())
+
+    def set_sde(self, scope: str, log_std: np.ndarray) -> None:
+        """Turn gSDE on for the policy in `scope`, with the log standard deviations of its noise matrix, [F, D]."""
+        if log_std.shape != self.layers[f"{scope}/output"].kernel.shape:
+            raise UnreadableError("the noise matrix of its gSDE does not fit its last hidden layer")
+        self.settings["use_sde"] = True
+        self.arrays[f"{scope}/{sde.LOG_STD}"] = log_std
 
     def set_policy_only(self, network: Network, output: str) -> None:
         """Place a policy whose critics cannot be imported. `output` names how its outputs become actions."""

@@ -20,7 +20,7 @@ _UNKNOWN_FORMAT = "it is not an agent of Stable-Baselines 2 or 3, OpenAI Baselin
 # The pickled entries of a Stable-Baselines `data` file that describe the network or its training.
 _NEEDED_PICKLES = (
     "observation_space", "action_space", "policy", "policy_class", "policy_kwargs", "train_freq", "action_noise",
-    "replay_buffer_class",
+    "replay_buffer_class", "rollout_buffer_class",
 )  # fmt: skip
 
 

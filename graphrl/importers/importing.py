@@ -65,11 +65,13 @@ def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, lay
     given = {key: value for layer in layers for key, value in layer.values.items()}
     with as_input_error(file):
         agent = agent_files.read(file, normalize=str(given.get("normalize_obs")).lower() not in ("false", "0"))
-        env_values = {"env": name, "action_masks": False, **_env_settings(agent, name)}
+        env_values = {"env": name, "action_masks": agent.needs_masks, **_env_settings(agent, name)}
     if "wrappers" not in given:
         _reject_third_party_wrappers(file, env_values.get("wrappers", ()))
     env_layer = Layer(f"the files of {file.name}", env_values, lenient=True)
     specs = _read_env_specs(env_layer, layers, function)
+    if agent.needs_masks:
+        _require_masks(file, specs, turned_off=str(given.get("action_masks")).lower() in ("false", "0"))
     with as_input_error(file, _SPACES_HINT):
         weights = adapt_weights.adapt(agent, specs)
 
@@ -141,6 +143,20 @@ def _read_env_specs(file_layer: Layer, user_layers: Sequence[Layer], function: E
     return read_specs(EnvSource.for_training(build(OnlineSettings, [file_layer, *env_layers]), function))
 
 
+def _require_masks(file: Path, specs: Specs, *, turned_off: bool) -> None:
+    """Raise unless a MaskablePPO agent gets its masks. Its logits for forbidden actions were never trained."""
+    if specs.action.kind == "MultiBinary":
+        raise InputError(
+            f"Cannot import {file}: it masks MultiBinary actions, and graphrl masks only Discrete and MultiDiscrete "
+            "ones. Train it again with MultiDiscrete actions of two choices each."
+        )
+    if not (specs.mask or turned_off) and specs.action.kind != "Box":
+        raise InputError(
+            f"Cannot import {file}: it was trained with action masks, and the environment offers none. Give it an "
+            'action_masks() method or info["action_mask"], as sb3-contrib\'s ActionMasker wrapper does.'
+        )
+
+
 def _reject_third_party_wrappers(file: Path, wrappers: Sequence[Any]) -> None:
     """Raise on a wrapper outside graphrl, because importing a module that a file names would run the file's code."""
     for name, _ in named_wrappers(wrappers):
@@ -180,7 +196,8 @@ def _fine_tuning_settings(agent: ForeignAgent, algo: str) -> dict[str, Any]:
     if "learning_starts" in fields:
         values["learning_starts"] = FINE_TUNING_LEARNING_STARTS
         values["buffer_size"] = max(values.get("buffer_size", 0), MIN_BUFFER_SIZE)
-        values.pop("random_steps", None)
+        for key in ("random_steps", "use_sde_at_warmup"):  # With init_from, the policy acts from the first step.
+            values.pop(key, None)
     return values
 
 

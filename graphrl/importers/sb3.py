@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
+import numpy as np
+
 from graphrl.importers import torch_files
 from graphrl.importers.agent import Cnns, ForeignAgent, Network, concat_outputs, require_activation
 from graphrl.importers.named_arrays import Layer, NamedArrays
@@ -36,8 +38,8 @@ def read(data: dict[str, Any], members: dict[str, bytes]) -> ForeignAgent:
     agent.keys = list(space.parts) or (("observation", "desired_goal") if "model_class" in data else None)
     if "gae_lambda" in data and "_last_original_obs" in data:  # Off-policy algorithms set it even without VecNormalize.
         agent.was_normalized = data["_last_original_obs"] is not None
-    if "Maskable" in name_of(policy):
-        raise UnreadableError("it acts under action masks, which graphrl does not apply")
+    # A custom policy's name says nothing, but MaskablePPO also records the class of its rollout buffer.
+    agent.needs_masks = any("Maskable" in name_of(data.get(key)) for key in ("policy_class", "rollout_buffer_class"))
     if "features_extractor_class" in policy_kwargs:
         extractor = policy_kwargs["features_extractor_class"]
         if not (_is_sb3_class(extractor) and extractor.name in _KNOWN_EXTRACTORS):
@@ -88,14 +90,29 @@ def _read_on_policy(agent: ForeignAgent, arrays: NamedArrays, policy_kwargs: dic
     # The file has all three extractors, of which those that are not used are copies.
     for network in (policy, value) if policy_kwargs.get("share_features_extractor", True) else (shared,):
         network.cnns.clear()
-    if agent.hyperparameters.get("use_sde"):
+    uses_sde = agent.hyperparameters.get("use_sde")
+    if uses_sde and (policy_kwargs.get("squash_output") or arrays.has(r"sde_features_extractor\.")):
         arrays.skip(r"log_std|sde_features_extractor\.", "the state-dependent noise of gSDE")
         arrays.skip(r"value_net\.", "the critic")
         output = "tanh" if policy_kwargs.get("squash_output") else "linear"
         agent.set_policy_only(Network(shared.layers + policy.layers, shared.cnns or policy.cnns), output)
         return
     value.layers.append(arrays.layer("value_net"))
-    agent.set_policy_and_value(agent.algorithm, shared, policy, value, arrays.take_optional("log_std"))
+    log_std = None if uses_sde else arrays.take_optional("log_std")
+    agent.set_policy_and_value(agent.algorithm, shared, policy, value, log_std)
+    if uses_sde:
+        _read_sde(agent, "main/policy", arrays.take("log_std"), policy_kwargs)
+
+
+def _read_sde(agent: ForeignAgent, scope: str, log_std: np.ndarray, policy_kwargs: dict[str, Any]) -> None:
+    """Convert gSDE's parameter to the full matrix of log standard deviations that gives the same noise."""
+    if policy_kwargs.get("use_expln"):  # Above 0, the standard deviation is log(1 + x) + 1 instead of exp(x).
+        log_std = np.where(log_std > 0, np.log1p(np.log1p(np.abs(log_std))), log_std)
+        agent.left_behind.append("use_expln, whose standard deviations are kept")
+    if not policy_kwargs.get("full_std", True):
+        log_std = np.tile(log_std, agent.layers[f"{scope}/output"].size)
+        agent.left_behind.append("full_std=False, whose standard deviations are kept")
+    agent.set_sde(scope, log_std)
 
 
 def _read_ars(agent: ForeignAgent, arrays: NamedArrays, policy_kwargs: dict[str, Any]) -> None:
@@ -119,24 +136,30 @@ def _read_dqn(agent: ForeignAgent, arrays: NamedArrays, policy_kwargs: dict[str,
 def _read_actor_critic(agent: ForeignAgent, arrays: NamedArrays, policy_kwargs: dict[str, Any]) -> None:
     cnns = _cnns(agent, arrays, "actor.features_extractor")
     critic_count = sum(arrays.has(rf"critic\.qf{i}\.") for i in range(3))
+    uses_sde, clip_mean = agent.hyperparameters.get("use_sde"), max(float(policy_kwargs.get("clip_mean", 2)), 0)
     if agent.algorithm == "td3":  # The library's DDPG is its TD3 with one critic.
         agent.algorithm = "ddpg" if critic_count == 1 else "td3"
         layers, output = _sequential(arrays, "actor.mu"), "tanh"
-    elif agent.hyperparameters.get("use_sde"):
+    elif uses_sde:
         mean = _sequential(arrays, "actor.mu") or [arrays.layer("actor.mu")]
         layers, output = _sequential(arrays, "actor.latent_pi") + mean, "tanh"
-        agent.settings["output_clip"] = float(policy_kwargs.get("clip_mean", 2)) or None
-        arrays.skip(r"actor\.(log_std|sde_features_extractor)", "the state-dependent noise of gSDE")
     else:
         head = concat_outputs(arrays.layer("actor.mu"), arrays.layer("actor.log_std"))
         layers, output = [*_sequential(arrays, "actor.latent_pi"), head], "tanh_gaussian"
-    if "output_clip" in agent.settings or critic_count != {"sac": 2, "td3": 2, "ddpg": 1}.get(agent.algorithm):
+    usual_count = {"sac": 2, "td3": 2, "ddpg": 1}.get(agent.algorithm)
+    if critic_count != usual_count or arrays.has(r"actor\.sde_features_extractor\."):
+        if uses_sde:
+            agent.settings["output_clip"] = clip_mean or None
+            arrays.skip(r"actor\.(log_std|sde_features_extractor)", "the state-dependent noise of gSDE")
         arrays.skip(r"critic\.(qf\d+|features_extractor)\.", "the critics")
         agent.set_policy_only(Network(layers, cnns), output)
         return
     critics = [_sequential(arrays, f"critic.qf{i}") for i in range(critic_count)]
     critic_cnns = _cnns(agent, arrays, "critic.features_extractor")
     agent.set_actor_and_critics(agent.algorithm, Network(layers, cnns), critics, critic_cnns)
+    if uses_sde:
+        agent.settings["clip_mean"] = clip_mean
+        _read_sde(agent, "main/actor", arrays.take("actor.log_std"), policy_kwargs)
 
 
 _READERS = {

@@ -33,7 +33,7 @@ _COPIED_KEYS = (
     "normalize_advantage", "policy_delay", "reward_scale", "target_noise", "target_noise_clip", "tau", "vf_coef",
 )  # fmt: skip
 _ON_POLICY = ("ppo", "a2c", "trpo")
-_SDE_OPTIONS = ("sde_sample_freq", "use_sde_at_warmup")
+_FIXED_SDE_OPTIONS = {"full_std": True, "use_expln": False, "squash_output": False}  # The values that graphrl has.
 _POLICY_KWARGS: dict[str, Values] = {  # What each policy class implies.
     **{name: {} for name in ("MlpPolicy", "CnnPolicy", "MultiInputPolicy")},
     **{name: {"layer_norm": True} for name in ("LnMlpPolicy", "LnCnnPolicy")},
@@ -90,6 +90,7 @@ class Translation:
                 self._on_policy()
             else:
                 self._off_policy()
+            self._sde()
             self._other_keys()
         except InputError:
             raise
@@ -195,13 +196,16 @@ class Translation:
                 v["norm"] = "layer_tf1" if value else "none"
             elif key == "ortho_init":
                 v["initializer"] = "orthogonal" if value else "fan_in"
-            elif key == "log_std_init" and key in self._fields and not uses_sde:
-                v[key] = value
+            elif key in ("log_std_init", "clip_mean") and key in self._fields:
+                v[key] = max(value, 0) if key == "clip_mean" else value
             elif key == "optimizer_class" and name == "RMSpropTFLike" and uses_rmsprop:
                 v["optimizer_convention"] = "tf1"
             elif key == "optimizer_kwargs" and value.keys() == {"eps"}:
                 self._remaining["rms_prop_eps" if uses_rmsprop else "adam_epsilon"] = value["eps"]
-            elif key in ("log_std_init", "full_std", "use_expln", "clip_mean"):
+            elif key in _FIXED_SDE_OPTIONS:
+                if uses_sde and bool(value) != _FIXED_SDE_OPTIONS[key]:
+                    self._needs(f"policy_kwargs' {key}={value}", foreign_names.UNSUPPORTED[key])
+            elif key in ("log_std_init", "clip_mean"):
                 self.notes.append(f"policy_kwargs' {key} is for gSDE, and is left out.")
             elif (key, value) != ("n_critics", 1 if self._algo == "ddpg" else 2):
                 self._needs(f"policy_kwargs' {key}={value}", "a network or an optimizer that graphrl does not have")
@@ -346,11 +350,28 @@ class Translation:
             self.values |= {"noise": "ou", "ou_dt": 0.01} if "ornstein" in kind else {"noise": "gaussian"}
             self.values["noise_std"] = [[0, std], ["100%", last]] if "lin" in kind else std if kind else 0
 
+    def _sde(self) -> None:
+        """Convert gSDE's settings, and drop those that have no effect in the library, which graphrl would refuse."""
+        entry, at_warmup = self._remaining, self._take("use_sde_at_warmup")
+        if not entry.get("use_sde") or "use_sde" not in self._fields:
+            self._take("sde_sample_freq")
+            return
+        v = self.values
+        v["use_sde"] = self._take("use_sde")
+        if self._algo in _ON_POLICY:
+            phase_steps = int(entry.get("n_steps") or self._defaults["rollout_steps"])
+        else:
+            phase_steps = 0 if v.get("train_after_episode") else v["train_freq"] // int(entry.get("n_envs", 1))
+            if at_warmup and entry.get("learning_starts", True):
+                v["use_sde_at_warmup"] = True
+        if (frequency := int(self._take("sde_sample_freq", -1))) > 0 and not 0 < phase_steps <= frequency:
+            v["sde_sample_freq"] = frequency
+
     def _other_keys(self) -> None:
         for key in list(self._remaining):
             value, ours = self._take(key), foreign_names.counterpart(key, self._fields)
             if key in foreign_names.UNSUPPORTED:
-                if value and key not in _SDE_OPTIONS:
+                if value:
                     self._needs(key, foreign_names.UNSUPPORTED[key])
             elif key in _IGNORED_KEYS:
                 self.notes.append(f"{key} has no counterpart.")

@@ -18,7 +18,7 @@ from graphrl.training.resolve import resolve
         ("ppo", "n_steps", "counterpart is rollout_steps."),
         ("sac", "n_steps", "counterpart is n_step."),
         ("ppo", "net_arch", "counterpart is hidden_sizes,"),
-        ("ppo", "use_sde", "has no state-dependent exploration"),
+        ("ppo", "use_expln", "has no gSDE with expln"),
         ("sac", "ent_coef", "counterpart is temperature,"),
         ("sac", "lam", "only other algorithms have"),
         ("ppo", "kfac_clip", "The list command"),

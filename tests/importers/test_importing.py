@@ -25,7 +25,7 @@ from graphrl.store.limits import UnreadableError
 from graphrl.training.resolve import resolve
 
 import support
-from foreign import tasks
+from foreign import masked_tasks, tasks
 from sample_envs import Sampled
 
 FOREIGN = support.ROOT / "tests" / "foreign"
@@ -53,19 +53,60 @@ def refusal(path, task, **settings):
     return str(error.value)
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in (FOREIGN / "expected").iterdir()))
+MASKED = ["sb3-maskable-ppo", "sb3-maskable-ppo-dict"]
+
+
+@pytest.mark.parametrize("name", sorted({path.stem for path in (FOREIGN / "expected").iterdir()} - {*MASKED}))
 def test_actions_and_values_are_the_librarys_own(name):
     expected, policy = expected_of(name), graphrl.load(imported(name))
     obs = tasks.observations(tasks.spaces_of(str(expected["task"]), gym.spaces)[0])
     np.testing.assert_allclose(policy.predict(obs)[0], expected["action"], atol=1e-4, rtol=0)
+    if "std" in expected:
+        for key, found in policy.distribution(obs).items():
+            np.testing.assert_allclose(found, expected[key], atol=1e-4, rtol=1e-5)
     if "value" in expected:
         np.testing.assert_allclose(policy.value(obs), expected["value"], atol=1e-4, rtol=1e-5)
-    else:
-        with pytest.raises(InputError, match="without its critics"):
+    elif name != "sb3-sac-sde":  # It has critics, but their values were not recorded.
+        with pytest.raises(InputError, match="has no critic, or was imported without it"):
             policy.value(obs)
 
 
+def masked_env(name):
+    expected = expected_of(name)
+    return lambda: masked_tasks.Masked(env_of(str(expected["task"]))(), in_obs=bool(expected["in_obs"]))
+
+
+@pytest.mark.parametrize("name", MASKED)
+def test_maskable_ppo_acts_under_its_masks_as_in_the_library(name):
+    expected, run = expected_of(name), graphrl.import_agent(AGENTS[name], masked_env(name))
+    space, actions = tasks.spaces_of(str(expected["task"]), gym.spaces)
+    vectors, in_obs, policy = tasks.observations(space), bool(expected["in_obs"]), graphrl.load(run)
+    obs = masked_tasks.observe(vectors, actions, in_obs=in_obs)
+    masks = {} if in_obs else {"action_masks": masked_tasks.masks_of(vectors, actions)}
+    assert (expected["action"] != expected["unmasked"]).mean() > 0.1
+    np.testing.assert_array_equal(policy.predict(obs, **masks)[0], expected["action"])
+    np.testing.assert_allclose(policy.log_prob(obs, expected["action"], **masks), expected["log_prob"], atol=1e-5)
+    np.testing.assert_allclose(policy.value(obs, **masks), expected["value"], atol=1e-4)
+
+
+def test_maskable_ppo_is_fine_tuned_under_masks_and_is_refused_without_them():
+    path, env = AGENTS["sb3-maskable-ppo"], masked_env("sb3-maskable-ppo")  # It raises on a forbidden action.
+    assert "the environment offers none. Give it an action_masks()" in refusal(path, "vector-choice")
+    assert "masks MultiBinary actions" in refusal(path, "vector-bits")
+    settings = {key: value for key, value in support.small("ppo").items() if key != "hidden_sizes"}
+    assert graphrl.train(env=env, init_from=graphrl.import_agent(path, env), quiet=True, **settings).exact
+
+
+def test_another_agent_ignores_the_environments_masks_unless_they_are_asked_for():
+    name, obs = "baselines-ppo2-shared", np.zeros(5, np.float32)
+    env, first = masked_env("sb3-maskable-ppo"), graphrl.load(imported(name)).predict(obs)[0]
+    assert graphrl.load(graphrl.import_agent(AGENTS[name], env)).predict(obs)[0] == first
+    masked = graphrl.load(graphrl.import_agent(AGENTS[name], env, action_masks=True))
+    assert masked.predict(obs, action_masks=np.arange(3) != first)[0] != first
+
+
 TRAINING = ["sb2-ppo2-shared", "sb3-ppo-normalized", "sb2-sac", "baselines-deepq", "sb2-ddpg-normalized", "sb3-td3"]
+TRAINING += ["sb3-ppo-sde-expln", "sb3-a2c-sde-linear", "sb3-sac-sde"]
 
 
 @pytest.mark.parametrize("name", support.first(["sb3-ppo-normalized", "sb3-td3"], TRAINING))
@@ -77,10 +118,12 @@ def test_init_from_fine_tunes_every_imported_weight_and_inherits_the_networks(na
     assert all(np.array_equal(support.weights(paused)[key], value) for key, value in first.items())
     new = graphrl.resume(paused, env=env, quiet=True)
     moved = {key for key, value in first.items() if not np.array_equal(support.weights(new)[key], value)}
-    assert new.exact and {key for key in first if key.endswith("kernel")} <= moved
+    assert new.exact and {key for key in first if key.endswith(("kernel", "sde_log_std"))} <= moved
 
 
-@pytest.mark.parametrize("name", ["sb2-ppo2-shared", "sb2-sac", "baselines-deepq", "sb2-ddpg-normalized"])
+@pytest.mark.parametrize(
+    "name", ["sb2-ppo2-shared", "sb2-sac", "baselines-deepq", "sb2-ddpg-normalized", "sb3-sac-sde"]
+)
 def test_init_from_inherits_every_setting_that_the_file_decides(name):
     run, env = imported(name), env_of(str(expected_of(name)["task"]))
     agent = agent_files.read(agent_files.locate(AGENTS[name], ""))

@@ -87,6 +87,21 @@ def translated(library, algo, text, env="CartPole-v1", *more):
         ),
         ("sb2", "dqn", "policy_kwargs: dict(dueling=False)", {"hidden_sizes": [64, 64], "dueling": False}),
         ("sb3", "td3", "policy: CnnPolicy", {"hidden_sizes": [256, 256], "encoder": "nature_cnn"}),
+        (
+            "sb3", "ppo", "use_sde: true, sde_sample_freq: 4, policy_kwargs: 'dict(log_std_init=-2, full_std=True)'",
+            {"use_sde": True, "sde_sample_freq": 4, "log_std_init": -2},
+        ),
+        ("sb3", "a2c", "use_sde: true, sde_sample_freq: 5", {"use_sde": True, "sde_sample_freq": -1}),
+        (
+            "sb3", "sac", "use_sde: true, use_sde_at_warmup: true, n_envs: 2, train_freq: 8, sde_sample_freq: 7",
+            {"use_sde_at_warmup": True, "train_freq": 16, "sde_sample_freq": 7, "log_std_init": -3, "clip_mean": 2},
+        ),
+        (
+            "sb3", "sac", "use_sde: true, use_sde_at_warmup: true, learning_starts: 0, sde_sample_freq: 4",
+            {"use_sde_at_warmup": False, "sde_sample_freq": -1},
+        ),
+        ("sb3", "sac", "sde_sample_freq: 4, policy_kwargs: 'dict(log_std_init=-2, use_expln=True)'",
+            {"use_sde": False}),
         ("sb3", "sac", "target_update_interval: 4", {"target_period": 1}),
         ("sb3", "sac", "ent_coef: auto_0.1, n_steps: 3", {"temperature_mode": "scalar", "temperature": 0.1,
             "n_step": 3}),
@@ -134,7 +149,8 @@ def test_a_saved_config_translates_and_config_points_here(capsys):
 @pytest.mark.parametrize(
     ("library", "algo", "entry", "feature"),
     [
-        ("sb3", "ppo", "use_sde: true, sde_sample_freq: 4", "gSDE"),
+        ("sb3", "ppo", "use_sde: true, policy_kwargs: dict(squash_output=True)", "tanh on the actions"),
+        ("sb3", "sac", "use_sde: true, policy_kwargs: dict(use_expln=True)", "expln in place of exp"),
         (
             "sb3",
             "sac",
