@@ -35,7 +35,7 @@ from graphrl.core.backend import tf
 from graphrl.core.specs import Arrays
 from graphrl.envs.source import FUNCTION, EnvSource
 from graphrl.envs.spaces import read_specs
-from graphrl.graph import context, distributions
+from graphrl.graph import context, distributions, sde
 from graphrl.importers import adapt_weights, agent_files
 from graphrl.importers.translating import config_text
 from graphrl.loops import collector
@@ -118,15 +118,23 @@ def replaying(recorded: Arrays, settings: Any) -> Iterator[None]:
             TASK.noise(len(recorded["rows"]), settings.batch_size)[:, context.current().draws - 1], count()
         )
 
+    def shared_normal(_: str, shape: list[int]) -> tf.Tensor:
+        if context.current().key is None:
+            return tf.zeros(shape)
+        return tf.gather(TASK.noise(len(recorded["rows"]), shape[0])[:, 0], count())
+
     with contextlib.ExitStack() as stack:
         if registry.find(settings.algo).learns_from == "rollouts":  # The graph must give the action's probability.
-            stack.enter_context(mock.patch.object(distributions.Gaussian, "sample", sample))
-            stack.enter_context(mock.patch.object(distributions.Categoricals, "sample", sample))
+            for cls in (distributions.Gaussian, distributions.Categoricals, sde.StateDependentGaussian):
+                stack.enter_context(mock.patch.object(cls, "sample", sample))
+            # The recorded actions are looked up by the key, so gSDE must not hold it.
+            stack.enter_context(mock.patch.object(collector.Collector, "_held_key", lambda self, *_: self._noise_key))
         else:
             next_action = mock.Mock(side_effect=actions)
             stack.enter_context(mock.patch.object(collector, "uniform_actions", next_action))
             stack.enter_context(mock.patch.object(collector.Collector, "_explore", next_action))
             stack.enter_context(mock.patch.object(context, "normal", normal))
+            stack.enter_context(mock.patch.object(context, "shared_normal", shared_normal))
         yield
 
 

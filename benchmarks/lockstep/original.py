@@ -102,7 +102,13 @@ def train_sb3(model: Any, learn: Callable[[], None], recording: Recording) -> No
     noise, normal = torch.from_numpy(task.noise(100, model.batch_size)), torch.distributions.normal
     # SB3's SAC samples for the observation first, and graphrl's for the next observation.
     draws = (draw for pair in noise for draw in (pair[1], pair[0]))
-    normal._standard_normal = lambda shape, **options: torch.randn(shape) if shape[0] == 1 else next(draws)
+
+    def standard_normal(shape: Any, **options: Any) -> Any:
+        if model.use_sde and len(shape) == 2:  # The one matrix of an update, [features, action].
+            return torch.from_numpy(task.noise(100, shape[0])[len(recording["rows"]) - 1, 0])
+        return torch.randn(shape) if shape[0] == 1 else next(draws)
+
+    normal._standard_normal = standard_normal
     torch.Tensor.normal_ = lambda _, mean, std: std * noise[len(recording["rows"]) - 1, 0]
     learn()
 

@@ -57,13 +57,25 @@ sb3-ppo-normalized:
   discrete: true
   entry: {<<: *ppo, normalize: true}
   control: {terminal_on_time_limit: true}
+sb3-ppo-sde:
+  steps: 640
+  entry: {<<: *ppo, use_sde: true, sde_sample_freq: 4, policy_kwargs: &sde {net_arch: [16, 16], log_std_init: -1}}
+  control: {optimizer_convention: tf1}
 sb3-a2c:
   steps: 1000
   entry: {n_timesteps: 2000, n_envs: 4, learning_rate: lin_7e-4, policy_kwargs: *arch}
   control: {schedule_before_rollout: true}
+sb3-a2c-sde:
+  steps: 1000
+  entry: {n_timesteps: 2000, n_envs: 4, learning_rate: lin_7e-4, use_sde: true, policy_kwargs: *sde}
+  control: {schedule_before_rollout: true}
 sb3-trpo:
   steps: 768
   entry: {n_timesteps: 10_000, n_envs: 2, n_steps: 128, policy_kwargs: *arch}
+  control: {kl_convention: paper}
+sb3-trpo-sde:
+  steps: 768
+  entry: {n_timesteps: 10_000, n_envs: 2, n_steps: 128, use_sde: true, sde_sample_freq: 4, policy_kwargs: *sde}
   control: {kl_convention: paper}
 sb3-dqn:
   steps: 292
@@ -74,6 +86,10 @@ sb3-sac:
   steps: 150
   entry: {n_timesteps: 1000, learning_rate: lin_3e-4, policy_kwargs: *arch}
   control: {actor_climbs: first}
+sb3-sac-sde:
+  steps: 150
+  entry: {n_timesteps: 1000, train_freq: 5, gradient_steps: 5, use_sde: true, policy_kwargs: {net_arch: [16, 16], log_std_init: -1, clip_mean: 0.3}}
+  control: {clip_mean: 0}
 sb3-td3:
   steps: 150
   entry: &td3 {n_timesteps: 1000, noise_type: normal, noise_std: 0.1, policy_kwargs: *arch}

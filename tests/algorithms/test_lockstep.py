@@ -21,7 +21,8 @@ import support
 lockstep = SimpleNamespace(**runpy.run_path(str(support.ROOT / "benchmarks" / "lockstep.py")))
 WITHOUT_VARIANTS = [name for name in lockstep.PAIRS if name.count("-") == 1]
 ON_XLA = {"sb3-dqn"}
-REDUNDANT = {"sb2-ppo2", "sb3-ppo-normalized", "sb3-a2c", "sb3-ddpg"}  # Other pairs use each of their conventions.
+# Other pairs use each of their conventions.
+REDUNDANT = {"sb2-ppo2", "sb3-ppo-normalized", "sb3-a2c", "sb3-a2c-sde", "sb3-trpo-sde", "sb3-ddpg"}
 ONE_THREAD = {"intra_op_threads": 1, "inter_op_threads": 1}  # Choosing them would build a second graph.
 PLAIN, XLA = ONE_THREAD | {"learner_path": "plain"}, ONE_THREAD | {"learner_path": "xla"}
 
