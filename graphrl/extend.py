@@ -2,6 +2,7 @@
 
 from graphrl.algorithms.a2c import A2C
 from graphrl.algorithms.base import Algorithm, ConstrainedProblem, OfflineAlgorithm, OnPolicyAlgorithm, Policy
+from graphrl.algorithms.bc import BC
 from graphrl.algorithms.c51 import C51
 from graphrl.algorithms.cql import CQL
 from graphrl.algorithms.d4pg import D4PG
@@ -13,6 +14,7 @@ from graphrl.algorithms.policy_gradient import PolicyGradient, PolicyGradientSet
 from graphrl.algorithms.ppo import PPO, PPOSettings
 from graphrl.algorithms.sac import SAC, SACSettings
 from graphrl.algorithms.td3 import TD3, TD3Settings
+from graphrl.algorithms.td3_bc import TD3BC
 from graphrl.algorithms.trpo import TRPO
 from graphrl.algorithms.vpg import VPG
 from graphrl.config.fields import default, setting
@@ -40,6 +42,7 @@ from graphrl.training.callback import Callback
 
 __all__ = [
     "A2C",
+    "BC",
     "C51",
     "CQL",
     "D4PG",
@@ -51,6 +54,7 @@ __all__ = [
     "SAC",
     "SGD",
     "TD3",
+    "TD3BC",
     "TRPO",
     "VPG",
     "Adam",

@@ -31,13 +31,22 @@ SUITE = {
     "dqn": Entry("CartPole-v1", "Discrete", _REPLAY | {"noisy_layers": 1, "dueling": True, "target_period": 7}),
     "drqn": Entry("CartPole-v1", "Discrete", _REPLAY | {"burn_in": 2, "sequence_length": 4, "sequence_period": 3}),
     "c51": Entry("CartPole-v1", "Discrete", _REPLAY | {"noisy_layers": 1, "dueling": True, "double_q": True}, _SUPPORT),
-    "iqn": Entry("CartPole-v1", "Discrete", _REPLAY | {"noisy_layers": 1, "dueling": True, "num_quantiles": 4}),
-    "cql": Entry("CartPole-v1", "Discrete", {"target_period": 7}, {"cql_alpha": 0}),
+    "iqn": Entry(
+        "CartPole-v1",
+        "Discrete",
+        _REPLAY | {"noisy_layers": 1, "dueling": True, "num_quantiles": 4},
+        {"total_timesteps": 2400},
+    ),
     "ppo": Entry("CartPole-v1", "Discrete", {"lstm_size": 8, "sequence_length": 4, "rollout_steps": 20}),
     "a2c": Entry("CartPole-v1", "Discrete", {"rollout_steps": 5, "batch_size": None, "n_epochs": 1}),
     "vpg": Entry("CartPole-v1", "Discrete", {"rollout_steps": 10, "batch_size": None, "n_epochs": 1}),
     "trpo": Entry("Pendulum-v1", "Discrete", {"rollout_steps": 20, "fisher_stride": 2, "cg_steps": 4}),
+    "bc": Entry("CartPole-v1", "Discrete", {"norm": "batch"}),
+    "cql": Entry("CartPole-v1", "Discrete", {"target_period": 7}, {"cql_alpha": 0}),
+    "td3_bc": Entry("Pendulum-v1", "Box", {"norm": "layer", "policy_delay": 3}),
 }
+OFFLINE = [algo for algo in SUITE if support.known(algo, {"dataset": None})]
+WITH_CRITIC = [algo for algo in SUITE if algo != "bc"]
 ON_WORKERS = [algo for algo in SUITE if support.known(algo, {"workers": 2})]
 
 

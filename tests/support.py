@@ -193,12 +193,13 @@ def gone(process):
     return True
 
 
-def logged_steps(env, name="logged.npz"):
-    """A dataset of 100 random steps."""
+def logged_steps(env, name="logged.npz", policy=None):
+    """A dataset of 100 steps, which are random unless there is a `policy`."""
     env.action_space.seed(0)
     obs, steps = env.reset(seed=0)[0], []
     for _ in range(100):
-        action, parts = env.action_space.sample(), obs if isinstance(obs, dict) else {"": obs}
+        action = policy(obs) if policy else env.action_space.sample()
+        parts = obs if isinstance(obs, dict) else {"": obs}
         step = {f"observations/{key}".rstrip("/"): np.array(part) for key, part in parts.items()}
         obs, reward, terminated, truncated, _ = env.step(action)
         steps.append(step | {"actions": action, "rewards": reward, "terminals": terminated, "timeouts": truncated})

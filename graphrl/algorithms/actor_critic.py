@@ -1,14 +1,14 @@
-"""The actor and critic networks that SAC, TD3, DDPG and D4PG share."""
+"""The actor and critic networks that SAC, TD3, DDPG, D4PG and TD3+BC share."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from graphrl.algorithms.base import Algorithm
-from graphrl.config.fields import Flag, default, replaced_by, setting
+from graphrl.algorithms.base import Agent
+from graphrl.config.fields import Flag, replaced_by, setting
 from graphrl.config.settings import Initializer
-from graphrl.config.training import ReplaySettings
+from graphrl.config.training import OffPolicySettings
 from graphrl.core.backend import tf
 from graphrl.core.errors import InputError
 from graphrl.core.schedules import Schedule
@@ -19,10 +19,9 @@ from graphrl.graph.variables import scope
 
 
 @dataclass(frozen=True, kw_only=True)
-class ActorCriticSettings(ReplaySettings):
+class ActorCriticSettings(OffPolicySettings):
     """The settings that the off-policy actor-critic algorithms share."""
 
-    learning_starts: int = default(5000)
     learning_rate: Schedule = replaced_by("actor_learning_rate", "critic_learning_rate")
     actor_learning_rate: Schedule | None = setting(None, "Overrides learning_rate for the actor.", at_least=0)
     critic_learning_rate: Schedule | None = setting(None, "Overrides learning_rate for the critic.", at_least=0)
@@ -73,7 +72,7 @@ class ScalarCriticSettings(ActorCriticSettings):
 S = TypeVar("S", bound=ActorCriticSettings)
 
 
-class ActorCritic(Algorithm[S]):
+class ActorCritic(Agent[S]):
     """An actor and one or more Q critics for Box actions. The argument `net` is "main" or "target"."""
 
     action_kinds = ("Box",)

@@ -239,3 +239,5 @@ class OfflineAlgorithm(Agent[OfflineS]):
 
     settings_class: ClassVar[type[OfflineSettings]] = OfflineSettings
     learns_from = "dataset"
+    # If false, a batch has no `reward`, `discount`, `next_obs` or `behaviour`, and a dataset needs none of them.
+    needs_transitions: ClassVar[bool] = True

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from graphrl.algorithms.actor_critic import ActorCritic, ActorCriticSettings, ScalarCriticSettings
-from graphrl.algorithms.base import Policy
+from graphrl.algorithms.base import Algorithm, Policy
 from graphrl.config.fields import default, setting
+from graphrl.config.training import ReplaySettings
 from graphrl.core.backend import tf
 from graphrl.core.errors import InputError
 from graphrl.core.schedules import Schedule
@@ -18,12 +19,17 @@ from graphrl.graph.observations import Obs
 
 
 @dataclass(frozen=True, kw_only=True)
-class DeterministicSettings(ActorCriticSettings):
+class DeterministicPolicySettings(ActorCriticSettings):
+    policy_delay: int = setting(1, "Critic updates per update of the actor and the target networks.", at_least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeterministicSettings(DeterministicPolicySettings, ReplaySettings):
+    learning_starts: int = default(5000)
     noise: Literal["gaussian", "ou"] = setting("gaussian", "The action noise: Gaussian or Ornstein-Uhlenbeck.")
     noise_std: Schedule = setting(0.1, "The action noise's standard deviation, for actions in [-1, 1].", at_least=0)
     ou_theta: float = setting(0.15, "OU noise's mean-reversion rate.", at_least=0, at_most=1, needs=("noise", "ou"))
     ou_dt: float = setting(1, "The time step of the OU process.", above=0, at_most=1, needs=("noise", "ou"))
-    policy_delay: int = setting(1, "Critic updates per update of the actor and the target networks.", at_least=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -37,11 +43,12 @@ class DDPGSettings(DeterministicSettings, ScalarCriticSettings):
     noise_std: Schedule = default(0.2)
 
 
-S = TypeVar("S", bound=DeterministicSettings)
+S = TypeVar("S", bound=DeterministicPolicySettings)
+OnlineS = TypeVar("OnlineS", bound=DeterministicSettings)
 
 
-class DeterministicActor(ActorCritic[S]):
-    """The base of DDPG, TD3 and D4PG: a deterministic actor mu(s) that explores with action noise."""
+class DeterministicPolicy(ActorCritic[S]):
+    """A deterministic actor mu(s) that climbs its first critic, online or offline."""
 
     def mu(self, net: str, obs: Obs, *, training: bool = False) -> tf.Tensor:
         return tf.tanh(self.actor_output(net, obs, self.specs.action.size, training=training))
@@ -63,6 +70,10 @@ class DeterministicActor(ActorCritic[S]):
     @property
     def target_period(self) -> int:
         return self.settings.target_period * self.settings.policy_delay
+
+
+class DeterministicActor(DeterministicPolicy[OnlineS], Algorithm[OnlineS]):
+    """The base of DDPG, TD3 and D4PG: a deterministic policy that explores with action noise."""
 
     def exploration(self) -> Exploration:
         s = self.settings

@@ -5,6 +5,7 @@ from typing import Any
 
 from graphrl.algorithms.a2c import A2C
 from graphrl.algorithms.base import Agent, Algorithm, OfflineAlgorithm, OnPolicyAlgorithm
+from graphrl.algorithms.bc import BC
 from graphrl.algorithms.c51 import C51
 from graphrl.algorithms.cql import CQL
 from graphrl.algorithms.d4pg import D4PG
@@ -16,6 +17,7 @@ from graphrl.algorithms.policy_only import PolicyOnly
 from graphrl.algorithms.ppo import PPO
 from graphrl.algorithms.sac import SAC
 from graphrl.algorithms.td3 import TD3
+from graphrl.algorithms.td3_bc import TD3BC
 from graphrl.algorithms.trpo import TRPO
 from graphrl.algorithms.vpg import VPG
 from graphrl.config import named_files
@@ -38,11 +40,13 @@ BUILT_IN: dict[str, type[Agent[Any]]] = {
     "c51": C51,
     "iqn": IQN,
     "drqn": DRQN,
-    "cql": CQL,
     "ppo": PPO,
     "a2c": A2C,
     "vpg": VPG,
     "trpo": TRPO,
+    "bc": BC,
+    "cql": CQL,
+    "td3_bc": TD3BC,
 }
 POLICY_ONLY = "policy"  # The `algo` of an imported agent whose algorithm graphrl does not implement.
 BY_NAME: dict[str, type[Trainable[Any]]] = {**BUILT_IN, **METHODS, POLICY_ONLY: PolicyOnly}

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from graphrl.algorithms.actor_critic import ActorCritic, ScalarCriticSettings
-from graphrl.algorithms.base import Policy
-from graphrl.config.fields import Flag, replaced_by, setting
+from graphrl.algorithms.base import Algorithm, Policy
+from graphrl.config.fields import Flag, default, replaced_by, setting
+from graphrl.config.training import ReplaySettings
 from graphrl.core.backend import tf
 from graphrl.core.errors import InputError
 from graphrl.core.schedules import Schedule
@@ -24,7 +25,8 @@ _IF_LEARNED = ("temperature_mode", "scalar", "state", "state_action")
 
 
 @dataclass(frozen=True, kw_only=True)
-class SACSettings(ScalarCriticSettings):
+class SACSettings(ScalarCriticSettings, ReplaySettings):
+    learning_starts: int = default(5000)
     learning_rate: Schedule = replaced_by("actor_learning_rate", "critic_learning_rate", "temperature_learning_rate")
     temperature_mode: Literal["fixed", "scalar", "state", "state_action"] = setting(
         "scalar", "Fix the entropy coefficient, or learn it as a scalar or a function.", flags=Flag.NETWORK
@@ -56,7 +58,7 @@ class SACSettings(ScalarCriticSettings):
             raise InputError("A learned temperature cannot start at 0. Raise it, or set temperature_mode to fixed.")
 
 
-class SAC(ActorCritic[SACSettings]):
+class SAC(ActorCritic[SACSettings], Algorithm[SACSettings]):
     """Soft Actor-Critic: a stochastic actor that maximizes return plus entropy."""
 
     settings_class = SACSettings

@@ -19,9 +19,8 @@ _LENGTHS = rf"{_EPISODE}(lengths?|lens?)"
 _STEP_COUNTERS = rf"({_EPISODE})?(t|steps?|time_?steps?)(_?(ids?|idx|index))?|frame_index"
 
 
-def add_timeouts(arrays: Arrays, others: Arrays, name: object) -> Arrays:
+def add_timeouts(arrays: Arrays, others: Arrays, rows: int, name: object) -> Arrays:
     """Return the fields with `timeouts` set wherever the file's `others` show an end that is not a termination."""
-    rows = len(np.atleast_1d(arrays.get("actions", ())))
     field, has_timeouts = "terminals" if "terminals" in arrays else "dones", "timeouts" in arrays
     if rows < 2 or field not in arrays or {arrays[field].size, arrays.get("timeouts", arrays[field]).size} != {rows}:
         return arrays  # `Dataset` will report what is wrong, if anything.

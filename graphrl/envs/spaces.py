@@ -41,13 +41,17 @@ def stacked_space(space: Space[Any], source: EnvSource) -> Space[Any]:
     return batch_space(space, source.frame_stack) if source.frame_stack > 1 else space
 
 
-def check_spaces(source: EnvSource, expected: Specs) -> None:
-    """Raise unless the environment has the spaces that an agent was built for."""
+def check_spaces(source: EnvSource, expected: Specs, *, allow_wider_bounds: bool = False) -> None:
+    """Raise unless the environment has the spaces that an agent was built for, or a wider Box where that is allowed."""
     observation_space, action_space, _ = describe(source)
     obs = tuple(part for part in expected.obs if part.is_observed)  # An environment without masks allows everything.
     has_mask = bool(expected.mask and expected.mask.is_observed)
     actual = specs_from_spaces(stacked_space(observation_space, source), action_space, masks=has_mask)
     action = dataclasses.replace(actual.action, unit=expected.action.unit, dtype=expected.action.dtype)
+    if allow_wider_bounds and (action.kind, action.shape) == ("Box", expected.action.shape):
+        low, high = np.maximum(action.low, expected.action.low), np.minimum(action.high, expected.action.high)
+        if np.allclose([low, high], [expected.action.low, expected.action.high], atol=1e-4):
+            action = dataclasses.replace(action, low=expected.action.low, high=expected.action.high)
     if actual.obs != obs or action != expected.action:
         what = "observation" if actual.obs != obs else "action"
         raise InputError(

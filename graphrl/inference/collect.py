@@ -10,9 +10,10 @@ import numpy as np
 
 from graphrl.core import seeding
 from graphrl.core.errors import InputError
+from graphrl.core.specs import MASK, Arrays, Specs, Step
 from graphrl.data import dataset_files
-from graphrl.data.dataset import obs_field
-from graphrl.data.rollout import stack
+from graphrl.data.dataset_fields import field_name, obs_field
+from graphrl.data.rollout import map_arrays, stack
 from graphrl.envs.source import EnvFunction
 from graphrl.inference.evaluate import evaluation_source
 from graphrl.inference.restored import restore_agent
@@ -59,29 +60,42 @@ def collect(
     with trust.granted(trust_code):
         agent = restore_agent(path, best=best, own_env=not env)
     with contextlib.closing(agent):
-        specs, spec = agent.actor.specs, agent.actor.specs.action
-        if epsilon and not spec.bounded:
+        specs = agent.actor.specs
+        if epsilon and not specs.action.bounded:
             raise InputError("Random actions need finite action bounds. Set epsilon to 0.")
         seeds = seeding.stream(agent.settings.seed, "collected episodes", seed)
         evaluator = Evaluator(agent.actor, evaluation_source(agent, env), seeds, epsilon)
-        steps = stack(list(evaluator.steps(episodes)))
+        steps = map_arrays(lambda array: array[:, 0], stack(list(evaluator.steps(episodes))))
 
-    arrays = {
-        "actions": spec.to_env(steps.action[:, 0]),
-        "specs": np.frombuffer(json.dumps(specs.plain()).encode(), np.uint8),
-        "rewards": steps.reward[:, 0].astype(np.float32),
-        "terminals": steps.terminated[:, 0],
-        "timeouts": (steps.done & ~steps.terminated)[:, 0],
-    }
-    for part in specs.obs:
-        arrays[obs_field(part)] = steps.obs[part.name][:, 0]
-        arrays["next_" + obs_field(part)] = steps.next_obs[part.name][:, 0]
-    if spec.kind == "Discrete" and agent.action_repeat == 1:  # A repeated action is not sampled from these.
-        one_hot = np.eye(spec.choices[0], dtype=np.float32)[steps.extras["greedy"][:, 0]]
-        arrays["action_probs"] = (1 - epsilon) * one_hot + epsilon / spec.choices[0]
+    arrays = _fields(steps, specs)
+    if specs.action.kind == "Discrete" and agent.action_repeat == 1:  # A repeated action is not sampled from these.
+        arrays["action_probs"] = _epsilon_greedy_probs(steps, specs.action.choice_count, epsilon)
     try:
         with files.atomic_write(target) as file:
             dataset_files.write(file, arrays, hdf5=target.suffix != ".npz")
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror}. Choose another --to.") from None
     return evaluator.evaluation(agent.step)
+
+
+def _fields(steps: Step, specs: Specs) -> Arrays:
+    """Return the dataset's arrays for steps that have one row each."""
+    spec, actions = specs.action, specs.action.to_env(steps.action)
+    names = [field_name("actions", part.path) for part in spec.parts]
+    arrays = dict(zip(names, spec.split(actions), strict=True)) if spec.parts else {"actions": actions}
+    arrays |= {
+        "specs": np.frombuffer(json.dumps(specs.plain()).encode(), np.uint8),
+        "rewards": steps.reward.astype(np.float32),
+        "terminals": steps.terminated,
+        "timeouts": steps.done & ~steps.terminated,
+    }
+    for part in specs.obs:
+        arrays[obs_field(part)], arrays["next_" + obs_field(part)] = steps.obs[part.name], steps.next_obs[part.name]
+    return arrays | {f"infos/{key}": values.astype(np.float32) for key, values in steps.info.items()}
+
+
+def _epsilon_greedy_probs(steps: Step, count: int, epsilon: float) -> np.ndarray:
+    """Return each step's action probabilities. A random action is uniform over those that the mask allows."""
+    greedy = steps.extras["greedy"][:, None] == np.arange(count)
+    allowed = steps.obs.get(MASK, np.ones_like(greedy))
+    return ((1 - epsilon) * greedy + epsilon * allowed / allowed.sum(axis=1, keepdims=True)).astype(np.float32)

@@ -69,5 +69,6 @@ def evaluation_source(agent: RestoredAgent, env: str | EnvFunction | None) -> En
         source = dataclasses.replace(EnvSource.for_evaluation(settings), strict=False)  # Training accepted it.
     else:
         raise InputError("This run was trained without an environment. Pass one with --env.")
-    check_spaces(source := resolve_backend(source), agent.actor.specs)
+    # A run without an environment may have taken its action bounds from its dataset's range.
+    check_spaces(source := resolve_backend(source), agent.actor.specs, allow_wider_bounds=not settings.has_eval_env)
     return source

@@ -8,11 +8,12 @@ from graphrl.algorithms.base import OfflineAlgorithm
 from graphrl.config.training import OfflineSettings
 from graphrl.core import seeding
 from graphrl.core.errors import InputError
-from graphrl.core.specs import Column
+from graphrl.core.specs import Column, info_columns
 from graphrl.core.state import State
 from graphrl.data.dataset import Dataset
-from graphrl.data.moments import Normalizer
+from graphrl.data.moments import Moments, Normalizer
 from graphrl.data.n_step import transition_columns
+from graphrl.graph.observations import normalizer_scope
 from graphrl.loops.base import Loop
 from graphrl.loops.collector import Episode, training_reward
 from graphrl.runtime.actor import Actor
@@ -36,26 +37,31 @@ class OfflineLoop(Loop):
                 "Set behaviour to logged."
             )
         self.settings, self.actor = s, Actor(model)
-        extras = self.actor.extras
-        behaviour = {"behaviour": Column(specs.action.choices)} if discrete else {}  # The logging policy's pi(a|s).
-        learner = Learner(model, transition_columns(specs) | behaviour | extras, s.batch_size, optional=extras)
-        self._extras = dataset.extras({name: column for name, column in extras.items() if name in learner.columns})
+        columns = specs.obs_columns() | {"action": specs.action.column}
+        if model.algorithm.needs_transitions:  # `behaviour` is the logging policy's pi(a|s).
+            columns = transition_columns(specs) | ({"behaviour": Column(specs.action.choices)} if discrete else {})
+        optional = self.actor.extras | info_columns(s.info_keys)
+        learner = Learner(model, columns | optional, s.batch_size, optional=optional)
+        self._extras = dataset.extras({name: column for name, column in optional.items() if name in learner.columns})
         learner.build_update()
         super().__init__(model, learner, Normalizer(specs, obs=s.normalize_obs, reward=False))
         self._dataset, self.data_sha256 = dataset, dataset.sha256(*self._extras.values())
         self._probs = None if s.behaviour == "logged" else dataset.action_probs
-        self._choices = np.arange(specs.action.choices[0]) if discrete else None
+        self._choices = np.arange(specs.action.choices[0]) if "behaviour" in columns else None
         self._rng = seeding.stream(s.seed, "dataset")
+        if f"{normalizer_scope('action')}/mean" in model.variables:  # The algorithm standardizes its actions.
+            self.normalizer.moments["action"] = Moments(specs.action.column.shape)
         for name, moments in self.normalizer.moments.items():
-            moments.add(dataset.obs[name])
+            moments.add(dataset.action if name == "action" else dataset.obs[name])
         model.write_normalizer(self.normalizer)
 
     def advance(self) -> list[Episode]:
         s, dataset = self.settings, self._dataset
         rows = dataset.rows[self._rng.integers(len(dataset.rows), size=(1, s.batch_size))]
         batch = dataset.transitions(rows) | {name: column[rows] for name, column in self._extras.items()}
-        batch["reward"] = training_reward(batch["reward"], s)
-        batch["discount"] = np.where(dataset.terminated[rows], 0, s.gamma).astype(np.float32)
+        if "reward" in batch:
+            batch["reward"] = training_reward(batch["reward"], s)
+            batch["discount"] = np.where(dataset.terminated[rows], 0, s.gamma).astype(np.float32)
         if self._probs is not None:
             batch["behaviour"] = self._probs[rows]
         elif self._choices is not None:

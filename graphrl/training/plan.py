@@ -12,7 +12,9 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from graphrl.algorithms import registry
+from graphrl.algorithms.base import OfflineAlgorithm
 from graphrl.config import derived
+from graphrl.config.fields import changed
 from graphrl.config.settings import AgentSettings, OnlineSettings, Settings
 from graphrl.config.training import FrameSettings, OfflineSettings, ReplaySettings, RolloutSettings
 from graphrl.core import resources, seeding
@@ -189,7 +191,10 @@ class DatasetPlan(Plan[OfflineSettings]):
             specs = _fit_specs(s, read_specs(source))
         if rules.strict and not specs and (recorded := dataset_files.minari_spaces(s.dataset)):
             specs = specs_from_spaces(*recorded, masks=s.action_masks)
-        dataset = Dataset(s.dataset, specs, functools.partial(_fit_specs, s), rules=rules)
+        algorithm = registry.find(s.algo)
+        assert issubclass(algorithm, OfflineAlgorithm)
+        wanted = dataset_files.Wanted(algorithm.needs_transitions, s.action_masks, s.info_keys)
+        dataset = Dataset(s.dataset, specs, functools.partial(_fit_specs, s), rules=rules, wanted=wanted)
         return cls(s, dataset.specs, _plan_evaluation(s, env_function, rules, set()), DeterminismCheck(), dataset)
 
     def build_loop(self) -> Loop:
@@ -280,20 +285,18 @@ def _fit_specs(settings: AgentSettings, specs: Specs) -> Specs:
     subject = settings.env if settings.has_eval_env else derived.data_source(settings)
     refuse_too_many_categories(specs, subject)
     if algorithm.fits(action):
-        if settings.normalize_obs and not any(part.kind == "real" for part in specs.obs):
+        turned_on = settings.normalize_obs and changed(settings, ["normalize_obs"])  # A default is never refused.
+        if turned_on and not any(part.kind == "real" for part in specs.obs):
             raise InputError("normalize_obs has no effect when all observations are images or categories. Turn it off.")
         return dataclasses.replace(specs, action=action.for_agent(unit=algorithm.unit_actions))
     others = registry.compatible_algorithms(action)
-    instead = f"These fit: {', '.join(others)}." if others else "No built-in algorithm fits."
+    if algorithm.learns_from == "dataset":
+        others = [name for name in others if registry.BUILT_IN[name].learns_from == "dataset"]
+    instead = f"These fit: {', '.join(others)}."
     if action.kind in algorithm.action_kinds:
         raise InputError(
             f"{settings.algo} needs finite action bounds, but {subject} has low={list(action.low)} and "
             f"high={list(action.high)}. Bound its action space, and note that ClipAction removes the bounds. {instead}"
         )
     kinds = " or ".join(algorithm.action_kinds)
-    if algorithm.learns_from == "dataset" and action.kind == "Box":
-        raise InputError(
-            f"{settings.algo} needs discrete actions, but {subject} has continuous ones: it acts in {kinds} spaces. "
-            f"Use a dataset with such actions, or an online algorithm. {instead}"
-        )
     raise InputError(f"{settings.algo} acts in {kinds} spaces, but {subject} has {action.kind} actions. {instead}")

@@ -30,10 +30,17 @@ class Bench:
         return self(self.objective.losses[name].value)
 
     def act(self):
-        """Return the greedy actions and the values for the batch's observations."""
+        """Return the greedy actions and any values for the batch's observations."""
         algorithm, obs = self.model.algorithm, self.tensors["obs"]
         with self.model.building(), self.model.forward_pass().active():
-            return self([algorithm.policy(obs, None).greedy, algorithm.value(obs, None)])
+            values = algorithm.value(obs, None) if algorithm.has_critic else []
+            return self([algorithm.policy(obs, None).greedy, values])
+
+    def gradient(self, name, variable):
+        """Return the gradient of a loss's mean for one variable."""
+        with self.model.building():
+            mean = tf.reduce_mean(self.objective.losses[name].value)
+            return self(tf.gradients(mean, self.model.variables[variable])[0])
 
     def reached_by(self, name):
         """Return the scopes, two levels deep, to which a loss sends any gradient."""

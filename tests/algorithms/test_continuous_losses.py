@@ -1,14 +1,16 @@
-"""SAC, TD3 and DDPG on linear networks, where every number can be worked out by hand."""
+"""SAC, TD3, TD3+BC and DDPG on linear networks, where every number can be worked out by hand."""
 
 import math
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from graphrl.data.exploration import GaussianNoise, OrnsteinUhlenbeckNoise
 
-from sample_envs import Counter
+import support
+from sample_envs import Counter, Sampled
 
 BATCH = {
     "obs": [[1.0], [2.0]],
@@ -94,6 +96,32 @@ def test_td3_smoothing_is_clipped_twice(bench, settings, extremes):
     td3 = bench("td3", Counter, batch, weights, noisy=True, target_noise=5, **settings)
     next_action = 2 * (td3(td3.objective.priority) - 1)
     assert_allclose([next_action.min(), next_action.max()], extremes, atol=1e-5)
+
+
+def test_td3_bc(bench):
+    weights = DETERMINISTIC | {"main/critic/q1/output/bias": -2.25}  # Q1 is -0.25 and 0.75 at the actor's 0.5.
+    agent = bench("td3_bc", Counter, BATCH, weights, dataset=support.logged_steps(Counter()))
+    target = 1 + 0.5 * min(6, 3 + 4 * 0.25)
+    assert_allclose(agent.loss("critic"), [((target + 0.25) ** 2 + 1**2) / 2, (3.25**2 + 4**2) / 2], rtol=1e-5)
+    weight = 2.5 / 0.5  # The mean of |Q| is 0.5, and the |mean| would be 0.25.
+    assert_allclose(agent.loss("actor"), [0 + weight * 0.25, 1 - weight * 0.75], rtol=1e-5)
+    # tanh has the slope 0.75, Q the slope 2, and the squared error the slopes 0 and 2.
+    assert_allclose(agent.gradient("actor", "main/actor/output/bias"), [0.75 * (1 - weight * 2)], rtol=1e-5)
+    actor = agent.objective.losses["actor"]
+    assert (actor.every, actor.stage, agent.model.algorithm.target_period) == (2, 1, 2)
+    assert agent.reached_by("critic") == {"main/critic"}
+    assert_acts(agent, values=[-0.25, 0.75])
+
+
+def test_td3_bcs_weight_has_no_gradient_and_its_error_is_a_mean_over_the_entries(bench):
+    def env():
+        return Sampled(Counter.observation_space, gym.spaces.Box(-1, 1, (2,)))
+
+    batch = BATCH | {"action": [[0.5, 1.0], [0.5, 1.0]]}
+    weights = {"main/critic/q1/output/kernel": [2, 1, 0]}  # The actor gives 0, so Q is 2 and 4.
+    agent = bench("td3_bc", env, batch, weights, dataset=support.logged_steps(env()), td3_bc_alpha=6)
+    assert_allclose(agent.loss("actor"), [0.625 - 2 * 2, 0.625 - 2 * 4], rtol=1e-5)
+    assert_allclose(agent.gradient("actor", "main/actor/output/bias"), [-0.5 - 2, -1], rtol=1e-5)
 
 
 def test_ddpg_with_the_huber_loss(bench):

@@ -19,7 +19,7 @@ from graphrl.extend import dense
 import sample_algorithms
 import support
 from sample_envs import Counter, Sampled
-from suite import SUITE
+from suite import SUITE, WITH_CRITIC
 
 WORKERS = {"workers": 2, "worker_backend": "in_process"}
 
@@ -89,12 +89,9 @@ def test_an_offline_algorithm_learns_continuous_actions_and_gets_the_datasets_ex
         support.train(algo, env_with_wide_bounds, dataset=write_dataset())
 
 
-@pytest.mark.parametrize(
-    ("env", "message"), [(Counter, r"actions is \[2\.\] in row 0, outside the bounds"), ("none", "record their bounds")]
-)
-def test_continuous_actions_need_bounds_that_hold_them(env, message):
-    with pytest.raises(InputError, match=message):
-        support.plan(support.sample_algorithm("Cloning"), env, dataset=write_dataset())
+def test_continuous_actions_need_bounds_that_hold_them():
+    with pytest.raises(InputError, match=r"actions is \[2\.\] in row 0, outside the bounds"):
+        support.plan(support.sample_algorithm("Cloning"), Counter, dataset=write_dataset())
 
 
 @pytest.mark.parametrize("settings", [{}, WORKERS | {"block_steps": 3}], ids=str)
@@ -129,7 +126,7 @@ def test_a_built_in_algorithm_takes_user_defined_networks(algo, define, own_grap
     monkeypatch.setattr(extend.Optimizer, "slots", lambda *_: [])  # Nothing is trained.
     trained = set()
 
-    class Mine(getattr(extend, algo.upper())):
+    class Mine(getattr(extend, algo.upper().replace("_", ""))):
         def policy_network(self, x, training):
             trained.add(("policy", training))
             return dense("my_policy", x, 3)
@@ -142,7 +139,8 @@ def test_a_built_in_algorithm_takes_user_defined_networks(algo, define, own_grap
     settings = support.known(algo, {"dataset": support.logged_steps(gym.make(SUITE[algo].env))})
     settings |= {"lstm_size": 2, "sequence_length": 1, "n_step": 1} if algo == "drqn" else {}
     names = support.variable_names(support.plan(define(Mine), SUITE[algo].env, **settings))
-    kinds = {"value"} if algo in ("dqn", "c51", "drqn", "cql") else {"policy", "value"}
+    kinds = {"value"} if algo in ("dqn", "c51", "iqn", "drqn", "cql") else {"policy", "value"}
+    kinds -= set() if algo in WITH_CRITIC else {"value"}
     assert {name.split("/")[-2] for name in names if re.match("main/.*/(my|hidden)_", name)} == {
         f"my_{k}" for k in kinds
     }
@@ -241,7 +239,7 @@ class WithTarget(extend.A2C):
     ("cls", "settings", "message"),
     [
         (dict, {}, "is not an algorithm"),
-        (Unfinished, {}, "Define objective, policy, value, action_kinds"),
+        (Unfinished, {}, "Define objective, policy, action_kinds"),
         (WrongSettings, {}, "must be ReplaySettings"),
         (UnknownLoss, {}, "no loss 'critic'. The objective has policy, value"),
         (OwnValue, {"shared_network": True}, "value_network .* is never used"),

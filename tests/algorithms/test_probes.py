@@ -12,16 +12,23 @@ import graphrl
 from graphrl.algorithms import registry
 
 import support
-from suite import SUITE
+from suite import OFFLINE, SUITE, WITH_CRITIC
 
 LEARNING = {"total_timesteps": 1200, "learning_rate": [[0, 1e-2], ["100%", 1e-4]], "gamma": 0.9}
 QUICK = {"tau": 0.2, "target_period": 1, "train_freq": 1, "n_epochs": 4, "rollout_steps": 16, "gae_lambda": 0.5}
 
 
+def logging_policy(algo, space):
+    """bc needs the best actions. td3_bc stays near its data, so it gets either end at random."""
+    rng = np.random.default_rng(0)
+    return {"bc": lambda obs: int(obs[0]), "td3_bc": lambda obs: rng.choice([space.low, space.high])}.get(algo)
+
+
 def learned(algo, env, **settings):
-    settings = LEARNING | support.known(algo, QUICK) | {"env_kwargs": {"actions": SUITE[algo].actions}} | settings
-    if algo == "cql":
-        settings["dataset"] = support.logged_steps(gym.make(env, **settings["env_kwargs"]))
+    settings = support.known(algo, LEARNING | QUICK) | {"env_kwargs": {"actions": SUITE[algo].actions}} | settings
+    if algo in OFFLINE:
+        probe = gym.make(env, **settings["env_kwargs"])
+        settings["dataset"] = support.logged_steps(probe, policy=logging_policy(algo, probe.action_space))
     return graphrl.load(support.train(algo, env, **settings))
 
 
@@ -30,7 +37,7 @@ def test_every_algorithm_is_in_the_suite():
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("algo", SUITE)
+@pytest.mark.parametrize("algo", WITH_CRITIC)
 def test_a_time_limit_bootstraps(algo):
     assert_allclose(learned(algo, "graphrl/ConstantReward-v0", **SUITE[algo].probe).value([0]), 10, atol=0.25)
 
@@ -46,7 +53,7 @@ def test_a_termination_does_not_bootstrap():
     assert_allclose(policy.value([0]), 1 / (1 - 0.9 * 4 / 5), atol=0.5)
 
 
-@pytest.mark.parametrize("algo", support.first(["drqn", "cql"], SUITE))
+@pytest.mark.parametrize("algo", support.first(["drqn", "cql"], WITH_CRITIC))
 def test_a_time_limit_bootstraps_from_the_episodes_last_observation(algo):
     """From the next episode's first observation, the values would be 7.3 and 8.2."""
     policy = learned(algo, "graphrl/TwoStates-v0", **support.known(algo, {"num_envs": 2}), **SUITE[algo].probe)
@@ -60,7 +67,7 @@ def test_sacs_value_network_learns_the_values():
     assert_allclose([policy.value([0]), policy.value([1])], [9, 10], atol=0.3)
 
 
-@pytest.mark.parametrize("algo", support.first(["d4pg", "c51"], SUITE))
+@pytest.mark.parametrize("algo", support.first(["d4pg", "c51", "bc", "td3_bc"], SUITE))
 def test_the_policy_finds_both_ends_of_the_action_space(algo):
     steps = 600 if algo in ("d4pg", "c51") else 900
     settings = support.known(

@@ -1,41 +1,26 @@
+import dataclasses
 import json
 import sys
 import warnings
 from pathlib import Path
 
 import gymnasium as gym
-import h5py
 import minari
 import numpy as np
 import pytest
 from minari.data_collector import EpisodeBuffer
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import graphrl
 from graphrl import InputError
 from graphrl.data.dataset import Dataset
+from graphrl.data.dataset_files import Wanted
+from graphrl.extend import CQL
 
+import sample_algorithms
 import support
+from sample_datasets import ARRAYS, minari_dataset, saved
 from sample_envs import Counter, Sampled
-
-# Three episodes: one terminates, one times out, and the last is cut off by the end of the file.
-ARRAYS = {
-    "observations": np.arange(7.0)[:, None],
-    "actions": np.array([0, 1, 1, 0, 1, 0, 0]),
-    "rewards": np.arange(7.0),
-    "terminals": np.array([0, 1, 0, 0, 0, 0, 0], bool),
-    "timeouts": np.array([0, 0, 0, 0, 1, 0, 0], bool),
-}
-
-
-def saved(name="data.npz", **changes):
-    arrays = {key: value for key, value in (ARRAYS | changes).items() if value is not None}
-    if name.endswith(".npz"):
-        np.savez(name, **arrays)
-    else:
-        with h5py.File(name, "w") as file:
-            file.update(arrays | {"infos/qpos": np.zeros(3)})
-    return name
 
 
 @pytest.mark.parametrize("name", ["data.npz", "data.hdf5"])
@@ -218,7 +203,8 @@ def test_missing_timeouts_mean_none_and_a_field_under_an_unknown_name_is_named()
 @pytest.mark.parametrize("env", ["none", "CartPole-v1"])
 @pytest.mark.parametrize("width", [1, 2])
 def test_continuous_actions_are_named_as_the_cause(env, width):
-    with pytest.raises(InputError, match="needs discrete actions"):
+    cause = "has Box actions. These fit: bc, td3_bc.$" if env == "none" else "needs discrete actions"
+    with pytest.raises(InputError, match=cause):
         support.train("cql", env, dataset=saved(observations=np.zeros((7, 4)), actions=np.full((7, width), 0.5)))
 
 
@@ -230,3 +216,175 @@ def test_a_run_of_format_1_still_ignores_other_libraries_field_names():
     (paused.path / "manifest.json").write_text(json.dumps(manifest))
     saved(next_obs=ARRAYS["observations"])  # Today's rules would read this as next_observations.
     assert graphrl.resume(paused).weights_sha256 == whole.weights_sha256
+
+
+def test_cloning_keeps_every_step_and_ignores_what_it_does_not_need():
+    unusable = {"rewards": np.full(7, np.nan), "terminals": None, "timeouts": None, "the_next_frames": np.zeros(7)}
+    dataset = Dataset(saved(**unusable), None, wanted=Wanted(transitions=False))
+    assert dataset.rows.tolist() == list(range(7)) and dataset.transitions(dataset.rows).keys() == {"obs", "action"}
+    with pytest.raises(InputError, match=r"it has no observations\. It needs observations and actions"):
+        support.plan("bc", "none", dataset=saved(observations=None))
+
+
+def d4rl_file(actions):
+    """Write a file in the layout of D4RL's MuJoCo datasets."""
+    groups = {"infos/action_log_probs": np.zeros(7), "infos/qvel": np.zeros((7, 6)), "metadata/algorithm": "SAC"}
+    groups |= {
+        "metadata/iteration": 100,
+        "metadata/policy/fc0/bias": np.zeros(7),
+        "metadata/policy/nonlinearity": "relu",
+    }
+    return saved("hopper.hdf5", actions=np.float32(actions), next_observations=ARRAYS["observations"] + 1, **groups)
+
+
+def box_env(low, high):
+    return lambda: Sampled(Counter.observation_space, gym.spaces.Box(low, high, (2,)))
+
+
+def test_without_an_environment_the_bounds_are_the_range_of_the_logged_actions():
+    name = d4rl_file(np.linspace([-0.9, 0], [1.0000002, 0.5], 7))
+    dataset = support.plan("td3_bc", "none", dataset=name).dataset
+    assert_allclose(dataset.specs.action.bounds, [[-0.9, 0], [1, 0.5]], atol=1e-6)
+    assert_allclose(dataset.action, np.linspace([-1, -1], [1, 1], 7), atol=1e-6)
+    run = support.train("td3_bc", dataset=name, total_timesteps=4, **support.TINY)
+    assert graphrl.evaluate(run, env=box_env(-1, 1), episodes=1).mean == 0
+    with pytest.raises(InputError, match="another action space"):
+        graphrl.evaluate(run, env=box_env(0, 1), episodes=1)
+
+
+def test_an_action_past_its_bounds_is_clipped_only_if_that_is_a_rounding_error():
+    actions = np.linspace([-1.000001, -1], [1.000001, 1], 7)
+    dataset = support.plan("td3_bc", box_env(-1, 1), dataset=d4rl_file(actions)).dataset
+    assert_array_equal(dataset.action[[0, -1]], [[-1, -1], [1, 1]])
+    with pytest.raises(InputError, match="in row 0, outside the bounds"):
+        support.plan("td3_bc", box_env(-1, 1), dataset=d4rl_file(1.01 * actions))
+
+
+@pytest.mark.parametrize(
+    ("actions", "space"),
+    [
+        (np.linspace(2, 3, 7), gym.spaces.Box(2, 3, (1,))),
+        (np.arange(14).reshape(7, 2) % [3, 4] + [0, 1], gym.spaces.MultiDiscrete([3, 5])),
+        (np.eye(7, 2, dtype=bool), gym.spaces.MultiBinary(2)),
+    ],
+    ids=["Box", "MultiDiscrete", "MultiBinary"],
+)
+def test_the_kind_of_actions_is_inferred(actions, space):
+    envs = ("none", lambda: Sampled(Counter.observation_space, space))
+    inferred, given = (support.plan("bc", env, dataset=saved(actions=actions)).dataset for env in envs)
+    assert (inferred.specs, inferred.sha256()) == (given.specs, given.sha256())
+
+
+NESTED = gym.spaces.Dict(arm=gym.spaces.Tuple([gym.spaces.Box(0, 4, (2,))]), grip=gym.spaces.Box(-2, 0, (1,)))
+
+
+@pytest.mark.parametrize(
+    ("space", "actions"),
+    [
+        (gym.spaces.Box(np.float32([0, 0, -2]), np.float32([4, 4, 0])), np.float32([[0, 1, -2], [2, 4, 0]])),
+        (NESTED, {"grip": np.float32([[-2], [0]]), "arm": (np.float32([[0, 1], [2, 4]]),)}),
+    ],
+    ids=["Box", "Dict"],
+)
+def test_minaris_continuous_actions_are_scaled_by_its_recorded_bounds(space, actions):
+    name = minari_dataset(Counter.observation_space, space, observations=np.float32([[0], [1], [2]]), actions=actions)
+    batch = support.plan("td3_bc", "none", dataset=name).dataset.transitions(np.arange(2))
+    assert_array_equal(batch["action"], [[-1, -0.5, -1], [0, 1, 1]])
+    assert (batch["reward"].tolist(), batch["next_obs"].ravel().tolist()) == ([1, 2], [1, 2])
+    assert_array_equal(support.plan("bc", "none", dataset=name).dataset.action, [[0, 1, -2], [2, 4, 0]])
+
+
+@pytest.mark.parametrize(
+    ("space", "name"),
+    [
+        (NESTED, "out.hdf5"),
+        support.thorough(gym.spaces.Tuple([gym.spaces.Discrete(3, start=4), gym.spaces.MultiBinary(2)]), "out.npz"),
+        support.thorough(gym.spaces.Dict(only=gym.spaces.Discrete(3, start=4)), "out.npz"),
+        support.thorough(gym.spaces.Box(-np.inf, np.inf, (2,)), "out.npz"),
+    ],
+    ids=["Dict", "Tuple", "one part", "unbounded"],
+)
+def test_collect_writes_the_actions_that_the_environment_got(space, name):
+    got = []
+
+    class Recording(Sampled):
+        def step(self, action):
+            got.append(gym.spaces.flatten(space, action))
+            return super().step(action)
+
+    def env():
+        return Recording(Counter.observation_space, space)
+
+    run = support.train("a2c", env, total_timesteps=1, **support.TINY)
+    got.clear()
+    graphrl.collect(run, name, episodes=3, epsilon=0 if isinstance(space, gym.spaces.Box) else 0.5, env=env)
+    dataset = support.plan("bc", "none", dataset=name).dataset
+    spec = dataset.specs.action
+    assert_array_equal(
+        [gym.spaces.flatten(space, spec.nest(spec.to_env(dataset.action), i)) for i in dataset.rows], got
+    )
+
+
+def test_nested_actions_need_their_spaces():
+    with pytest.raises(InputError, match=r"a Dict or Tuple.*Pass its --env"):
+        support.plan("bc", "none", dataset=saved(actions=None, **{"actions/gear": ARRAYS["actions"]}))
+
+
+class Costly(Counter):
+    """Costs ten times the observation that an action is taken in."""
+
+    def __init__(self):
+        super().__init__(discrete=True)
+
+    def step(self, action):
+        cost = 10 * float(self.shown[0])
+        return *super().step(action)[:4], {"cost": cost}
+
+
+class ReadsCost(CQL):
+    def objective(self, batch):
+        stats = {"cost": batch.info["cost"], "miss": abs(batch.info["cost"] - 10 * batch.obs["obs"][:, 0])}
+        return dataclasses.replace(super().objective(batch), stats=stats)
+
+
+def collected_costs():
+    run = support.train("dqn", Costly, total_timesteps=5, info_keys=["cost"])
+    graphrl.collect(run, "costs.hdf5", episodes=2, env=Costly)
+    return "costs.hdf5"
+
+
+def minari_costs(costs):
+    episode = {"observations": np.float32([[1], [2], [3]]), "actions": [0, 1], "infos": {"cost": costs, "x": [0] * 3}}
+    return minari_dataset(Counter.observation_space, gym.spaces.Discrete(2), **episode)
+
+
+COSTS = {
+    "collect": collected_costs,
+    "D4RL": lambda: saved("data.hdf5", **{"infos/cost": 10 * ARRAYS["observations"]}),
+    "Minari": lambda: minari_costs([99, 10, 20]),
+    "Minari without the first info": lambda: minari_costs([10, 20]),
+}
+
+
+@pytest.fixture
+def reads_cost(monkeypatch):
+    monkeypatch.setattr(sample_algorithms, "ReadsCost", ReadsCost, raising=False)
+    return support.sample_algorithm("ReadsCost")
+
+
+@pytest.mark.parametrize("source", COSTS)
+def test_info_reaches_the_batch_with_its_own_step(source, reads_cost):
+    plan = support.plan(reads_cost, "none", dataset=COSTS[source](), info_keys=["cost"], **support.TINY)
+    report = support.advance(plan.build_loop(), 3).report()
+    assert report["miss"] == 0 and report["cost"] > 10
+
+
+def test_info_is_needed_and_hashed_only_if_the_objective_reads_it(reads_cost):
+    def sha256(algo, costs):
+        name = saved(**{"infos/cost": costs})
+        return support.plan(algo, "none", dataset=name, info_keys=["cost"], **support.TINY).build_loop().data_sha256
+
+    assert sha256("cql", None) == sha256("cql", np.array([{}] * 7)) == Dataset(saved(), None).sha256()
+    assert sha256(reads_cost, np.zeros(7)) != sha256(reads_cost, np.ones(7))
+    with pytest.raises(InputError, match=r"reads info\['cost'\]\. Add it as the array infos/cost"):
+        sha256(reads_cost, None)

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -29,6 +30,7 @@ AGENTS = {
     "lstm": ("ppo", "CartPole-v1", {"lstm_size": 8, "sequence_length": 4}),
     "categories": ("ppo", "FrozenLake-v1", {}),
     "pixels": ("dqn", "graphrl/Catch-v0", {}),
+    "no critic": ("bc", "Pendulum-v1", {"dataset": "logged.npz"}),
 }
 WITHOUT_TENSORFLOW = """
 import json, pathlib, numpy as np
@@ -51,6 +53,8 @@ def run_alone(**inputs):
 @pytest.mark.parametrize("name", support.first(["all parts"], AGENTS))
 def test_exports_act_as_the_live_policy(name):
     algo, env, settings = AGENTS[name]
+    if "dataset" in settings:
+        support.logged_steps(gym.make(env), settings["dataset"])
     run, rng = support.train(algo, env, total_timesteps=64, **settings), np.random.default_rng(1)
     assert main(["export", str(run.path), "--to", "policy.onnx", "--format", "onnx"]) == 0
     assert graphrl.export(run, "policy.tflite").read_bytes()[4:8] == b"TFL3"  # The suffix names the format.
@@ -62,7 +66,7 @@ def test_exports_act_as_the_live_policy(name):
     }
     obs = inputs["obs"] if "obs" in inputs else {key: inputs[f"obs.{key}"] for key in PARTS}
     action, state = policy.predict(obs, inputs.get("state"))
-    live = {"action": action, "value": policy.value(obs, inputs.get("state"))}
+    live = {"action": action} | ({} if name == "no critic" else {"value": policy.value(obs, inputs.get("state"))})
     live |= {} if state is None else {"next_state": state}
     for outputs in run_alone(**{key.replace(".", "_"): array for key, array in inputs.items()}):
         assert outputs.keys() == live.keys()

@@ -45,7 +45,7 @@ def sample(name):
         (
             "CartPole-v1",
             0,
-            ["Discrete(2)", "fit: dqn, c51, drqn, cql, ppo", "500 steps", "steps/s", "resume will be exact"],
+            ["Discrete(2)", "fit: dqn, c51, iqn, drqn", "bc, cql\n", "500 steps", "steps/s", "resume will be exact"],
         ),
         ("graphrl/Catch-v0 --set frame_stack=2", 0, ["(2, 40, 40, 3)"]),
         ("Blackjack-v1", 0, ["Tuple(", "A seed repeats"]),

@@ -16,7 +16,7 @@ from graphrl.core.backend import tf
 from graphrl.runtime import devices
 
 import support
-from suite import ON_WORKERS, SUITE, exercised
+from suite import OFFLINE, ON_WORKERS, SUITE, WITH_CRITIC, exercised
 from training.short_runs import run_restricted
 
 PAUSE = 190  # Not a multiple of the number of environments, the episode length or the steps between updates.
@@ -31,7 +31,7 @@ def assert_same_run(found, expected):
     assert support.rows(found, "progress") == support.rows(expected, "progress")
 
 
-def assert_export_is_the_live_policy(run, env):
+def assert_export_is_the_live_policy(run, env, has_critic):
     policy, space = graphrl.load(run), gym.make(env).observation_space
     obs = np.random.default_rng(0).normal(size=(20, *space.shape)).astype(np.float32)
     expected, state = policy.predict(obs)
@@ -39,7 +39,9 @@ def assert_export_is_the_live_policy(run, env):
     signatures = tf.compat.v2.saved_model.load(str(graphrl.export(run, "out"))).signatures
     outputs = signatures["serving_default"](**inputs)
     np.testing.assert_allclose(outputs["action"], expected, atol=1e-5)
-    np.testing.assert_allclose(signatures["value"](**inputs)["value"], policy.value(obs), atol=1e-4)
+    assert ("value" in signatures) == has_critic
+    if has_critic:
+        np.testing.assert_allclose(signatures["value"](**inputs)["value"], policy.value(obs), atol=1e-4)
     if state is not None:
         np.testing.assert_allclose(outputs["state"], state, atol=1e-5)
 
@@ -48,7 +50,7 @@ def train_whole_and_paused(algo, settings):
     """Return an unbroken run, and leave a paused one that has been moved. Only that one evaluates and saves often."""
     whole = support.train(algo, **settings)
     paused = support.train(algo, out="paused", stop_at=PAUSE, eval_freq=50, checkpoint_freq=90, **settings)
-    assert (paused.status, paused.steps) == ("paused", 190 if algo == "cql" else 192) and paused.updates > 0
+    assert (paused.status, paused.steps) == ("paused", 190 if algo in OFFLINE else 192) and paused.updates > 0
     shutil.move("paused", "moved")
     return whole
 
@@ -60,7 +62,7 @@ def test_a_resumed_run_is_the_unbroken_run_and_verifies_and_exports(algo):
     assert graphrl.resume("moved", quiet=True).exact
     assert_same_run("moved", whole)
     assert graphrl.verify("moved").identical
-    assert_export_is_the_live_policy(whole, settings["env"])
+    assert_export_is_the_live_policy(whole, settings["env"], algo in WITH_CRITIC)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from graphrl.training.resolve import resolve
 
 import support
 from sample_envs import Sampled
-from suite import SUITE
+from suite import OFFLINE, SUITE
 
 OPTIONS = {
     "workers": {"workers": 1, "worker_backend": "in_process"},
@@ -22,9 +22,9 @@ OPTIONS = {
 }
 OWN_RATES = {"learning_rate": 0.1, "actor_learning_rate": 0.2, "critic_learning_rate": 0.3}
 REFUSED = {
-    "workers": {"cql"},
-    "lstm": {"sac", "td3", "ddpg", "d4pg", "dqn", "c51", "cql"},
-    "priorities": {"cql", "ppo", "a2c", "vpg", "trpo"},
+    "workers": {*OFFLINE},
+    "lstm": {"sac", "td3", "ddpg", "d4pg", "dqn", "c51", "iqn", *OFFLINE},
+    "priorities": {"ppo", "a2c", "vpg", "trpo", *OFFLINE},
     "precision": set(),
 }
 
@@ -86,6 +86,11 @@ def test_a_run_on_pixels_in_a_dict_resumes_exactly():
         ({"algo": "ppo", "worker_timeout": 5} | OPTIONS["workers"], "no effect while worker_backend is in_process"),
         ({"algo": "td3", "critic_hidden_sizes": [], "critic_initializer": "xavier"}, "critic_initializer has no"),
         ({"algo": "td3", "num_envs": 2, "exploration_ladder": True, "noise_std": 0}, "exploration_ladder has no"),
+        *(
+            ({"algo": "bc", key: 1}, f"bc has no setting '{key}'")
+            for key in ("gamma", "tau", "target_period", "reward_scale", "reward_clip", "behaviour")
+        ),
+        *(({"algo": "td3_bc", key: 1}, f"has no setting '{key}'") for key in ("noise_std", "behaviour", "n_step")),
         ({"algo": "cql", "eval_freq": 5}, "eval_freq has no effect"),
         ({"algo": "cql", "env_kwargs": {"g": 1}}, "env_kwargs has no effect"),
     ],

@@ -45,7 +45,7 @@ def covering_presets():
 def plan_preset(name):
     algo, given = name.partition("/")[0], {}
     if support.known(algo, {"dataset": None}):
-        given["dataset"] = support.logged_steps(gym.make("CartPole-v1"))
+        given["dataset"] = support.logged_steps(gym.make(PRESETS[name]["env"]))
     if name.endswith("/workers"):
         given |= {"workers": 1, "worker_backend": "in_process", "num_envs": 2}
     settings = resolve([Layer("test", given)], name)
