@@ -1,14 +1,14 @@
-"""The actor and critic networks that SAC, TD3, DDPG and D4PG share."""
+"""The actor and critic networks that SAC, TD3, DDPG, D4PG and TD3+BC share."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from graphrl.algorithms.base import Algorithm
-from graphrl.config.fields import Flag, default, replaced_by, setting
+from graphrl.algorithms.base import Agent
+from graphrl.config.fields import Flag, replaced_by, setting
 from graphrl.config.settings import Initializer
-from graphrl.config.training import ReplaySettings
+from graphrl.config.training import OffPolicySettings
 from graphrl.core.backend import tf
 from graphrl.core.errors import InputError
 from graphrl.core.schedules import Schedule
@@ -19,10 +19,9 @@ from graphrl.graph.variables import scope
 
 
 @dataclass(frozen=True, kw_only=True)
-class ActorCriticSettings(ReplaySettings):
+class ActorCriticSettings(OffPolicySettings):
     """The settings that the off-policy actor-critic algorithms share."""
 
-    learning_starts: int = default(5000)
     learning_rate: Schedule = replaced_by("actor_learning_rate", "critic_learning_rate")
     actor_learning_rate: Schedule | None = setting(None, "Overrides learning_rate for the actor.", at_least=0)
     critic_learning_rate: Schedule | None = setting(None, "Overrides learning_rate for the critic.", at_least=0)
@@ -73,7 +72,7 @@ class ScalarCriticSettings(ActorCriticSettings):
 S = TypeVar("S", bound=ActorCriticSettings)
 
 
-class ActorCritic(Algorithm[S]):
+class ActorCritic(Agent[S]):
     """An actor and one or more Q critics for Box actions. The argument `net` is "main" or "target"."""
 
     action_kinds = ("Box",)
@@ -100,12 +99,16 @@ class ActorCritic(Algorithm[S]):
             x, s.critic_hidden_sizes, training=training, initializer=s.critic_initializer, extra_inputs=actions
         )
 
-    def actor_output(self, net: str, obs: Obs, size: int, *, training: bool = False) -> tf.Tensor:
-        """Return the output of the actor's last linear layer, [B, size]."""
+    def actor_layers(self, net: str, obs: Obs, size: int, *, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+        """Return the input of the actor's last linear layer, [B, F], and its output, [B, size]."""
         with scope(f"{net}/actor"), network_call(training):
             x = self.nets.encode(obs, training=training, without=self.settings.critic_only_keys)
             hidden = self.policy_network(x, training)
-            return self.nets.head("output", hidden, size, gain=0.01, limit=self.settings.output_init)
+            return hidden, self.nets.head("output", hidden, size, gain=0.01, limit=self.settings.output_init)
+
+    def actor_output(self, net: str, obs: Obs, size: int, *, training: bool = False) -> tf.Tensor:
+        """Return the output of the actor's last linear layer, [B, size]."""
+        return self.actor_layers(net, obs, size, training=training)[1]
 
     def critic_outputs(
         self, net: str, obs: Obs, action: tf.Tensor, *, count: int, size: int, training: bool = False

@@ -32,7 +32,7 @@ class RolloutAdder(Stateful, ABC):
 def rollout_columns(
     specs: Specs, adder: RolloutAdder, extras: Columns, state_size: int, sequence_length: int | None
 ) -> Columns:
-    """Return an item's columns. An item is a step, or a sequence, which a recurrent policy's initial state goes with."""
+    """Return an item's columns. An item is a step, or a sequence with any recurrent policy's initial state."""
     columns = specs.obs_columns() | {"action": specs.action.column} | extras | dict.fromkeys(adder.computed, Column(()))
     if not sequence_length:
         return columns

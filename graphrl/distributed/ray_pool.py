@@ -15,7 +15,6 @@ import contextlib
 import copy
 import logging
 import multiprocessing.connection
-import operator
 import sys
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -26,6 +25,7 @@ from graphrl.config.settings import OnlineSettings
 from graphrl.core.errors import RunError
 from graphrl.core.specs import Arrays
 from graphrl.distributed import channel, cluster, placement, tree
+from graphrl.distributed.ray_errors import translate_ray_error
 from graphrl.distributed.worker import MakeWorker
 from graphrl.distributed.worker_actor import ERRORS, Reply, WorkerActor
 from graphrl.distributed.worker_pool import Args, WorkerLostError, WorkerPool
@@ -108,23 +108,25 @@ class RayWorkerPool(WorkerPool):
         self._actors = dict(enumerate(sorted(self._actors.values(), key=lambda actor: actor.host)))
 
     def sum(self, method: str, *args: Any) -> Arrays:
-        if self.size > tree.FAN_OUT and not self._channel_blocked and self._tree_failures < MAX_TREE_FAILURES:
-            with contextlib.suppress(WorkerLostError):
-                self._is_linked = self._is_linked or self._link()
-                heads = [subtree[0] for subtree in tree.subtrees(range(self.size))]
-                if self._is_linked and (sums := self._ask("sum_subtree", dict.fromkeys(heads, (method, *args)))):
-                    self._tree_failures = 0
-                    return tree.add(sums)
-            self._is_linked, actors = False, list(self._actors.values())
-            total = super().sum(method, *args)
-            self._tree_failures += all(map(operator.is_, actors, self._actors.values()))  # Unless a worker was lost.
-            if self._tree_failures == MAX_TREE_FAILURES:
-                log.warning(
-                    "The workers cannot connect to each other, so the learner sums all their gradients, which is "
-                    "slower. Let their machines reach each other on all TCP ports."
-                )
-            return total
-        return super().sum(method, *args)
+        if self.size <= tree.FAN_OUT or self._channel_blocked or self._tree_failures >= MAX_TREE_FAILURES:
+            return super().sum(method, *args)
+        with contextlib.suppress(WorkerLostError):
+            self._is_linked = self._is_linked or self._link()
+            heads = [subtree[0] for subtree in tree.subtrees(range(self.size))]
+            if self._is_linked and (sums := self._ask("sum_subtree", dict.fromkeys(heads, (method, *args)))):
+                self._tree_failures = 0
+                return tree.add(sums)
+
+        self._is_linked, actors = False, dict(self._actors)
+        self.call_all("unlink")  # This drops the calls that are still on their way, and replaces any lost worker.
+        total = super().sum(method, *args)
+        self._tree_failures += all(actors[index] is actor for index, actor in self._actors.items())
+        if self._tree_failures == MAX_TREE_FAILURES:
+            log.warning(
+                "The workers cannot connect to each other, so the learner sums all their gradients, which is slower. "
+                "Let their machines reach each other on all TCP ports."
+            )
+        return total
 
     def _link(self) -> bool:
         """Connect each worker to its children in the tree, and return whether that worked."""
@@ -306,30 +308,3 @@ class RayWorkerPool(WorkerPool):
             actor.connection.close()
         if not self._health.dead_component(refresh=True):  # A call to a dead Ray would block.
             self._ray.kill(actor.handle)
-
-
-def translate_ray_error(error: Exception) -> Exception:
-    """Return a `WorkerLostError` if replacing the worker may help, and otherwise a `RunError` with advice."""
-    # Ray's versions have different exception classes, so they are matched by name.
-    names, detail = {cls.__name__ for cls in type(error).__mro__}, str(error).strip()
-    if getattr(error, "actor_init_failed", False):
-        return RunError(f"A worker could not start. Install this version of graphrl on every machine.\n{detail}")
-    for name, reason in _WORKER_LOST.items():
-        if name in names:
-            return WorkerLostError(reason)
-    advice = next((text for name, text in _RUN_FAILED.items() if name in names), "Ray failed. Resume the run.")
-    return RunError(f"{advice} Ray says: {detail.splitlines()[0] if detail else type(error).__name__}")
-
-
-_WORKER_LOST = {
-    "OutOfMemoryError": "ran out of memory",
-    "NodeDiedError": "was lost with its machine",
-    **dict.fromkeys(("RayActorError", "WorkerCrashedError", "ObjectLostError"), "died"),
-}
-_RUN_FAILED = {
-    "ActorUnschedulableError": "No machine of the cluster can run a worker. Lower worker_resources, or add a machine.",
-    "LocalRayletDiedError": "Ray's raylet on this machine has ended. Resume the run.",
-    "ObjectStoreFullError": "Ray's object store is full. Enlarge it, or lower rollout_steps or block_steps.",
-    "OutOfDiskError": "The disk that Ray spills to is full. Free some space, and resume the run.",
-    "RuntimeEnvSetupError": "Ray could not set up the job's runtime environment. Check its working_dir and packages.",
-}

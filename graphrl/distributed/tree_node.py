@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import multiprocessing.connection
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,20 +17,24 @@ class TreeNode:
     finds the cause. So any message from the `driver` ends a wait for another worker.
     """
 
-    METHODS = ("open_port", "link", "sum_subtree")  # What the driver may call.
+    METHODS = ("open_port", "link", "unlink", "sum_subtree")  # What the driver may call.
 
-    def __init__(self, driver: channel.Connection, call_worker: Callable[[str, Sequence[Any]], Any]) -> None:
-        self._driver, self._call_worker = driver, call_worker
+    driver: channel.Connection
+
+    def __init__(self, call_worker: Callable[[str, Sequence[Any]], Any]) -> None:
+        self._call_worker = call_worker
         self._parent: channel.Connection | None = None
         self._children: list[channel.Connection] = []
         self._listener: channel.Listener | None = None
 
     def open_port(self) -> channel.Endpoint | None:
         """Drop the old connections, and return where the parent can connect, or None if no port can be opened."""
-        self.close()
-        with contextlib.suppress(OSError):
+        self.unlink()
+        try:
             self._listener = channel.Listener(cluster.node_address())
-        return self._listener and self._listener.endpoint
+        except OSError:
+            return None
+        return self._listener.endpoint
 
     def link(self, children: Sequence[channel.Endpoint], has_parent: bool) -> bool:
         """Connect to the children, and then accept the parent. Return whether that worked."""
@@ -51,32 +54,30 @@ class TreeNode:
             request = channel.encode([method, *args]) if self._children else []
             for child in self._children:
                 child.send(request, self._check_driver)
-            results = [
-                self._call_worker(method, args),
-                *(child.receive(self._check_driver) for child in self._children),
-            ]
+            results = [self._call_worker(method, args)]
+            results += [child.receive(self._check_driver) for child in self._children]
         except Exception:
             results = [None]
         if any(result is None for result in results):
-            self.close()  # The neighbours then stop waiting too.
+            self.unlink()  # The neighbours then stop waiting too.
             return None
         return tree.add(results)
 
     def serve_parent(self) -> None:
         """Answer the parent's calls until the driver has sent a message."""
         while parent := self._parent:
-            if self._driver.socket in multiprocessing.connection.wait([self._driver.socket, parent.socket]):
+            if self.driver.socket in multiprocessing.connection.wait([self.driver.socket, parent.socket]):
                 return
             try:
                 parent.send(channel.encode(self.sum_subtree(*parent.receive(self._check_driver))), self._check_driver)
             except channel.ChannelError:
-                self.close()
+                self.unlink()
 
     def _check_driver(self) -> None:
-        if multiprocessing.connection.wait([self._driver.socket], 0):
+        if multiprocessing.connection.wait([self.driver.socket], 0):
             raise channel.ChannelError("was given up by the driver")
 
-    def close(self) -> None:
+    def unlink(self) -> None:
         for connection in filter(None, [self._parent, *self._children, self._listener]):
             connection.close()
         self._parent, self._children, self._listener = None, [], None

@@ -78,7 +78,7 @@ class Worker(Stateful, ABC, Generic[A]):
 
     def hardware(self) -> State:
         """Return the CPU and the GPU, on which the rounding of this worker's results depends."""
-        return {"cpu": manifest.cpu_name(), "gpu": devices.describe(self.model.device)}
+        return {"worker_cpu": manifest.cpu_name(), "worker_gpu": devices.describe(self.model.device)}
 
     def collect_and_get_state(self, known: ActionCounts, *args: Any) -> tuple[State, State]:
         """Return the result of `collect(*args)`, and the new state without the actions that the driver already has."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import traceback
 from collections.abc import Callable, Sequence
@@ -30,11 +29,11 @@ class WorkerActor:
         backend.hide_gpus_from_eager()  # Only the worker's session may open its GPU, and takes no more than it needs.
         backend.prepare()
         self._make_worker, self._index = make_worker, -1
-        self._node: TreeNode | None = None
+        self._node = TreeNode(self._call_worker)
         self._worker: Worker[Any] | None = None
 
     def listen(self) -> tuple[str, channel.Endpoint | str]:
-        """Open a port for the channel. Return this machine's address, and the endpoint or the reason why it has none."""
+        """Open a port for the channel. Return this machine's address, and the endpoint or why there is none."""
         host = cluster.node_address()
         try:
             self._listener = channel.Listener(host)
@@ -50,12 +49,17 @@ class WorkerActor:
         """Accept the driver's connection, and run the calls that arrive over it until it ends."""
         if connection := self._listener.accept():
             connection.socket.settimeout(None)
-            self._node = node = TreeNode(connection, self._call_worker)
-            with contextlib.closing(connection), contextlib.closing(node), contextlib.suppress(channel.ChannelError):
+            self._node.driver = connection
+            try:
                 while True:
-                    node.serve_parent()
+                    self._node.serve_parent()
                     method, *args = connection.receive()
                     connection.send(self._run(method, args, channel.encode))
+            except channel.ChannelError:
+                pass
+            finally:
+                self._node.unlink()
+                connection.close()
 
     def call(self, method: str, *args: Any) -> Reply:
         """Run a call that came through Ray, because the channel is blocked."""
@@ -64,10 +68,9 @@ class WorkerActor:
     def _run(self, method: str, args: Sequence[Any], encode: Callable[[Reply], list[Any]]) -> list[Any]:
         """Return the encoded reply to a call. A result that cannot be encoded becomes an error reply too."""
         try:
-            result = (
-                getattr(self._node, method)(*args) if method in TreeNode.METHODS else self._call_worker(method, args)
-            )
-            return encode([None, result])
+            if method in TreeNode.METHODS:
+                return encode([None, getattr(self._node, method)(*args)])
+            return encode([None, self._call_worker(method, args)])
         except (InputError, RunError) as error:
             return encode(["input" if isinstance(error, InputError) else "run", f"Worker {self._index}: {error}"])
         except Exception as error:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import logging
 from collections.abc import Iterable
 from typing import Any
 
 from graphrl.config import derived
+from graphrl.core.errors import install_hint
 from graphrl.core.state import State
 from graphrl.distributed.ray_pool import RayWorkerPool
 from graphrl.distributed.worker import Worker
@@ -14,6 +16,8 @@ from graphrl.distributed.worker_pool import InProcessWorkerPool, WorkerPool
 from graphrl.envs.source import EnvSource
 from graphrl.loops.base import Loop
 from graphrl.loops.collector import Episode
+
+log = logging.getLogger("graphrl")
 
 
 class WorkerLoop(Loop):
@@ -35,8 +39,10 @@ class WorkerLoop(Loop):
         except BaseException:
             self.close()
             raise
+        if s.worker_resources.get("GPU") and not self.pool.hardware["worker_gpu"]:
+            log.warning("TensorFlow finds no GPU on the workers, so their networks run on the CPU. %s", install_hint("gpu"))
 
-    def worker_hardware(self) -> State | None:
+    def worker_hardware(self) -> State:
         return self.pool.hardware
 
     def check(self) -> None:

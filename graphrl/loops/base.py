@@ -76,9 +76,9 @@ class Loop(Stateful, ABC):
         """Return the segments that were recorded since the last call; see `SegmentRecorder`."""
         return []
 
-    def worker_hardware(self) -> State | None:
-        """Return the workers' kind of CPU and GPU, if there are workers."""
-        return None
+    def worker_hardware(self) -> State:
+        """Return the kinds of CPU and GPU that any workers have, as entries of the manifest."""
+        return {}
 
     def replay_bytes(self) -> int:
         """Return the size that the replay buffer will have in the run's last checkpoint."""

@@ -48,10 +48,11 @@ def _manifest_1_to_2(manifest: Tree) -> Tree:
     """Upgrade a manifest to version 2, which records the run's `InputRules` and always has `files`.
 
     Three releases wrote version 1. The first two both report themselves as 0.1.0, and only the second of them recorded
-    `environment`.
+    `environment`. In all three, workers ran on the CPU.
     """
     is_strict = manifest.get("versions", {}).get("graphrl") != "0.1.0"
-    return {"files": {}} | manifest | {"input_rules": {"strict": is_strict, "aliases": "environment" in manifest}}
+    rules = {"strict": is_strict, "aliases": "environment" in manifest}
+    return {"files": {}, "worker_gpu": None} | manifest | {"input_rules": rules}
 
 
 def unsaved_variables(missing: Iterable[str], plain: Iterable[str]) -> set[str]:

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from graphrl.algorithms import registry
 from graphrl.config.layers import Layer
 from graphrl.config.settings import Settings
-from graphrl.config.training import ReplaySettings
 from graphrl.core import backend
 from graphrl.core.errors import InputError
-from graphrl.distributed.apex import NOT_REPEATABLE
+from graphrl.distributed.pipelining import NOT_REPEATABLE
 from graphrl.envs.source import EnvFunction
 from graphrl.loops.base import Loop
 from graphrl.store import manifest
@@ -62,7 +61,7 @@ def verify(
     hashes = _recorded_hashes(folder, stop_at)
     backend.prepare()
     settings = registry.stored_settings(folder.read_config())
-    if isinstance(settings, ReplaySettings) and settings.worker_mode == "free_running":
+    if getattr(settings, "worker_mode", None) == "free_running":
         return Verification(False, 0, 0, (NOT_REPEATABLE,))
     moved = {key: value for key, value in {"device": device, "dataset": dataset}.items() if value}
     plan = make_plan(amend(settings, Layer("verify", moved), 0), env_function, address, rules=folder.input_rules)
