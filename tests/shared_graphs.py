@@ -2,7 +2,7 @@
 
 Only the graph and its session are kept, with every variable back at its first value. The algorithm, the loop and all
 else on the host are made anew. Other processes build their own graphs, as does a test with the `own_graphs` fixture.
-In-process workers even use one graph at the same time, because each call brings the weights that it needs.
+In-process workers even use one graph at the same time, because all get the same weights, or each call brings them.
 """
 
 import inspect
@@ -68,7 +68,7 @@ def key_of(algorithm, device, builder):
         values = values | {"keypoints": read_pretrained(values["keypoints"])["settings"]}
     if cls.__module__.startswith("graphrl_user_"):  # A run's copy of a file is another module with the same code.
         cls = cls.__name__, inspect.getsource(sys.modules[cls.__module__])
-    averages = bool(values.get("workers")) and values.get("worker_mode") == "gradients"
+    averages = bool(values.get("workers")) and values.get("worker_mode") in ("auto", "gradients")
     ignored = host_only(algorithm)
     settings = repr({key: value for key, value in values.items() if key not in ignored})
     return cls, algorithm.specs, device, builder, averages, values.get("num_envs", 1) > MAX_NUMPY_ROWS, settings

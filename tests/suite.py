@@ -41,6 +41,7 @@ SUITE = {
     "a2c": Entry("CartPole-v1", "Discrete", {"rollout_steps": 5, "batch_size": None, "n_epochs": 1}),
     "vpg": Entry("CartPole-v1", "Discrete", {"rollout_steps": 10, "batch_size": None, "n_epochs": 1}),
     "trpo": Entry("Pendulum-v1", "Discrete", {"rollout_steps": 20, "fisher_stride": 2, "cg_steps": 4}),
+    "impala": Entry("CartPole-v1", "Discrete", {"lstm_size": 8, "sequence_length": 4, "rollout_steps": 20}),
     "bc": Entry("CartPole-v1", "Discrete", {"norm": "batch"}),
     "cql": Entry("CartPole-v1", "Discrete", {"target_period": 7}, {"cql_alpha": 0}),
     "td3_bc": Entry("Pendulum-v1", "Box", {"norm": "layer", "policy_delay": 3}),

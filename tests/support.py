@@ -76,6 +76,7 @@ def small(algo, **overrides):
     }  # With nothing left to choose, no graph is built to size it.
     family = {"learning_starts": 40, "buffer_size": 5000, "rollout_steps": 32, "n_epochs": 2}
     family |= {"value_updates": 2} if algo == "vpg" else {}
+    family |= {"sequence_length": 4, "num_envs": 1} if algo == "impala" else {}
     family |= {"lstm_size": 8, "sequence_length": 3, "n_step": 2} if algo == "drqn" else {}
     return common | watching | known(algo, family) | overrides
 

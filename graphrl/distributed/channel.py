@@ -91,10 +91,12 @@ class Connection:
         connected.settimeout(POLL_SECONDS)
         self.socket, self._header = connected, bytearray(_HEADER.size)
         self.is_mid_message = False  # If `receive` raises while this is set, the connection cannot be read again.
+        self.bytes_moved = 0  # In both directions.
 
     def send(self, message: Message, while_waiting: Callable[[], None] = lambda: None) -> None:
         for buffer in message:
             _transfer(self.socket.send, memoryview(buffer), while_waiting)
+            self.bytes_moved += len(buffer)
 
     def receive(self, while_waiting: Callable[[], None] = lambda: None) -> Any:
         _transfer(self.socket.recv_into, memoryview(self._header), while_waiting)
@@ -105,6 +107,7 @@ class Connection:
         body = np.empty(json_bytes + array_bytes, np.uint8)
         _transfer(self.socket.recv_into, body.data, while_waiting)
         self.is_mid_message = False
+        self.bytes_moved += _HEADER.size + len(body)
         try:
             return _decode(body, json_bytes)
         except (ValueError, TypeError, LookupError, RecursionError):

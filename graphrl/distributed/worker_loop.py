@@ -40,7 +40,9 @@ class WorkerLoop(Loop):
             self.close()
             raise
         if s.worker_resources.get("GPU") and not self.pool.hardware["worker_gpu"]:
-            log.warning("TensorFlow finds no GPU on the workers, so their networks run on the CPU. %s", install_hint("gpu"))
+            log.warning(
+                "TensorFlow finds no GPU on the workers, so their networks run on the CPU. %s", install_hint("gpu")
+            )
 
     def worker_hardware(self) -> State:
         return self.pool.hardware

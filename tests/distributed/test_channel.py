@@ -106,3 +106,22 @@ def test_an_oversized_message_is_not_sent(monkeypatch):
     monkeypatch.setattr(channel, "MAX_ARRAY_BYTES", 100)
     with pytest.raises(RunError, match="too large to send"):
         channel.encode([np.zeros(100)])
+
+
+def test_under_rays_tls_nothing_is_readable_on_the_wire(monkeypatch, tls_variables):
+    for name, value in tls_variables().items():
+        monkeypatch.setenv(name, value)
+    with ends() as (driver, worker, _), ThreadPoolExecutor(1) as thread:
+        driver.send(channel.encode(["in confidence"]))
+        wire = socket.socket.recv(worker.socket, 1000, socket.MSG_PEEK)
+        assert len(wire) > 40 and b"confidence" not in wire and worker.receive() == ["in confidence"]
+        thread.submit(worker.send, channel.encode([large := np.arange(1_000_000.0)]))
+        np.testing.assert_array_equal(driver.receive()[0], large)
+
+
+def test_a_certificate_from_another_authority_is_refused(monkeypatch, tls_variables):
+    for name, value in (tls_variables("mine") | {"RAY_TLS_CA_CERT": tls_variables("other")["RAY_TLS_CA_CERT"]}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(channel, "CONNECT_SECONDS", 1)
+    with pytest.raises(OSError, match="CERTIFICATE_VERIFY_FAILED"), ends():
+        pass

@@ -156,6 +156,7 @@ def test_no_process_outlives_the_driver(number, status, outcome):
     ("run", "kinds"),
     [
         ("ppo", ["SIGTERM to all", "SIGKILL to the raylet"]),
+        ("tree", ["SIGKILL to an inner node"]),
         ("apex", ["SIGHUP to all", "SIGKILL to the GCS", "SIGKILL at the start"]),
         ("single", ["SIGKILL to an environment", "logs saved again", "SIGKILL to the driver"]),
     ],
@@ -163,6 +164,15 @@ def test_no_process_outlives_the_driver(number, status, outcome):
 def test_a_part_of_the_fault_campaign(run, kinds):
     faults = runpy.run_path(str(support.ROOT / "benchmarks" / "faults.py"))
     assert faults["campaign"](run, kinds, random.Random(0)) == []
+
+
+@pytest.mark.thorough
+def test_a_tree_under_tls_gives_the_hash_in_process(tls_variables):
+    settings = SETTINGS | LINEAR | {"workers": 5, "batch_size": 20}
+    arguments = ["--algo", "ppo", "--out", "run", *support.flags(settings)]
+    assert "warning" not in support.command(*arguments, env=os.environ | tls_variables()).stderr.lower()
+    in_process = support.train("ppo", worker_backend="in_process", **settings)
+    assert support.summary("run")["weights_sha256"] == in_process.weights_sha256
 
 
 @pytest.mark.thorough

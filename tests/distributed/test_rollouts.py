@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from graphrl.config.layers import Layer
-from graphrl.distributed.rollouts import split_minibatches, weighted_mean
+from graphrl.distributed.rollouts import split_minibatches
 from graphrl.loops.rollout import make_learner
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.learner import ShardInfo
@@ -31,10 +31,6 @@ def test_minibatches_are_split_by_the_worker_that_holds_each_row():
     keys = ("rows", "positions", "bounds")
     assert [first[key].tolist() for key in keys] == [[0, 2, 1, 0, 1, 2], [1, 2, 1, 3, 0, 1], [0, 2, 3, 4, 6]]
     assert [second[key].tolist() for key in keys] == [[1, 2, 0, 0, 1, 2], [0, 3, 0, 0, 1, 2], [0, 2, 3, 6, 6]]
-
-
-def test_results_are_weighted_by_their_sample_counts():
-    assert weighted_mean([{"x": np.array(4.0)}, {"x": np.array(8.0)}], [3, 1]) == {"x": 5}
 
 
 @pytest.mark.parametrize(
