@@ -1,6 +1,6 @@
 """Break runs at random moments, start each again with the same command, and compare the end with an unbroken run's.
 
-    python benchmarks/faults.py single ppo apex --faults 34 --seed 0 [--disk FOLDER]
+    python benchmarks/faults.py single ppo tree apex impala --faults 34 --seed 0 [--disk FOLDER]
 
 The seed decides the faults and the steps at which they come. `--disk` names a small file system that the runs are put
 on and that may be filled up. Without it, no disk is filled.
@@ -33,6 +33,8 @@ COMMON = "hidden_sizes=[32] log_freq=200 eval_freq=1000 eval_episodes=2 checkpoi
 RUNS = {  # The settings of each kind of run, and its steps per fault.
     "single": ("algo=dqn env=CartPole-v1 env_processes=1 train_freq=4 gradient_steps=1 batch_size=32", 1500),
     "ppo": ("algo=ppo env=Pendulum-v1 workers=2 num_envs=1 rollout_steps=128 batch_size=128 normalize_obs=true", 1000),
+    "tree": ("algo=ppo env=Pendulum-v1 workers=9 num_envs=1 rollout_steps=32 batch_size=72 normalize_obs=true", 2000),
+    "impala": ("algo=impala env=CartPole-v1 workers=2 num_envs=2 batch_size=160 normalize_obs=true", 8000),
     "apex": ("algo=td3 env=Pendulum-v1 workers=2 train_freq=4 batch_size=32 prioritized=true n_step=3", 1500),
 }
 SIGNALS = [
@@ -40,7 +42,8 @@ SIGNALS = [
 ]
 KILLS = ["SIGKILL to the driver", "SIGKILL to all", "SIGKILL at the start", "SIGTERM at the start"]
 COMMAND_LINES = {  # What identifies each kind of process in its command line.
-    "a worker": "ray::WorkerActor", "the raylet": "/raylet", "the GCS": "/gcs_server", "an environment": "serve(",
+    "a worker": "ray::WorkerActor", "an inner node": "ray::WorkerActor", "the raylet": "/raylet",
+    "the GCS": "/gcs_server", "an environment": "serve(",
 }  # fmt: skip
 LOGS = ("progress", "episodes", "eval")
 
@@ -140,6 +143,15 @@ def find_processes(processes: Sequence[psutil.Process], mark: str) -> list[psuti
     return found
 
 
+def inner_node(workers: Sequence[psutil.Process]) -> psutil.Process:
+    """Return the worker that has the most connections to other workers, and so has children in the tree."""
+    ends = {worker: [(one.laddr, one.raddr) for one in worker.net_connections("tcp")] for worker in workers}
+    local = {here for own in ends.values() for here, _ in own}
+    neighbours = {worker: sum(there in local for _, there in own) for worker, own in ends.items()}
+    require(max(neighbours.values()) > 1, "no worker has children")
+    return max(workers, key=neighbours.__getitem__)
+
+
 def inject(job: Job, fault: str, step: int, rng: random.Random) -> None:
     name, _, victim = fault.partition(" to ")
     if fault.endswith("at the start"):
@@ -163,9 +175,10 @@ def inject(job: Job, fault: str, step: int, rng: random.Random) -> None:
             for left in job.leftovers() if victim == "all" else ():  # No process survived to remove it.
                 shutil.rmtree(left)
             return
-    elif victim in ("a worker", "an environment"):
-        send(rng.choice(find_processes(processes, COMMAND_LINES[victim])), signal.SIGKILL)
-        job.reach(reached + 600)  # The run must recover without a restart.
+    elif victim in ("a worker", "an environment", "an inner node"):
+        found = find_processes(processes, COMMAND_LINES[victim])
+        send(inner_node(found) if victim == "an inner node" else rng.choice(found), signal.SIGKILL)
+        job.reach(max(reached, job.step()) + 600)  # The run must recover without a restart.
         return
     elif victim:
         send(find_processes(processes, COMMAND_LINES[victim])[0], signal.SIGKILL)
@@ -243,6 +256,8 @@ def main() -> None:
         kinds = [*SIGNALS, *KILLS, *(f"SIGKILL to {victim}" for victim in victims), "logs saved again"]
         if args.disk:
             kinds.append("a full disk")
+        if run == "tree":  # Its 9 workers start slowly, so it gets only the faults that it survives without a restart.
+            kinds = ["SIGKILL to an inner node", "SIGKILL to a worker"]
         rng = random.Random(f"{run} {args.seed}")
         faults = [kind for _ in range(0, args.faults, len(kinds)) for kind in rng.sample(kinds, len(kinds))]
         faults = faults[: args.faults]

@@ -36,6 +36,8 @@ ROWS = {
     "ppo-no-velocity-no-lstm": "--algo ppo --env graphrl/CartPoleNoVel-v1 --set lstm_size=0",
     "a2c-cartpole": "--algo a2c",
     "a2c-cartpole-workers": "--algo a2c --workers 2",
+    "impala-cartpole": "--algo impala",
+    "impala-cartpole-workers": "--algo impala --workers 2",
     "vpg-cartpole": "--algo vpg",
     "trpo-cartpole": "--algo trpo",
     "trpo-pendulum": "--algo trpo --env Pendulum-v1",

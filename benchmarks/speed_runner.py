@@ -51,7 +51,7 @@ def serve_graphrl(work: Workload, changes: dict[str, Any]) -> None:
     settings: dict[str, Any] = work.settings | changes | {"total_timesteps": 10**7, "device": "cpu"}
     settings |= {"log_freq": min(work.warm_up, 1024), "eval_freq": 0, "eval_episodes": 1, "eval_max_episode_steps": 1}
     settings |= {"checkpoint_freq": 0, "checkpoint_minutes": 0}
-    if work.algo != "ppo":
+    if "buffer_size" in settings:
         settings["checkpoint_replay"] = False
     with tempfile.TemporaryDirectory() as out:
         graphrl.train(work.algo, work.env, out=out, quiet=True, callbacks=[Timer()], **settings)
@@ -68,7 +68,7 @@ def serve_peer(work: Workload, train: Callable[[int], object]) -> None:
         threads = reply({"seconds": time.perf_counter() - start})
 
 
-def serve_rllib(work: Workload) -> None:
+def serve_rllib_ppo(work: Workload) -> None:
     from graphrl.distributed import cluster
 
     s = work.settings
@@ -86,6 +86,34 @@ def serve_rllib(work: Workload) -> None:
         algorithm.stop()
 
 
+def serve_rllib_impala(work: Workload) -> None:
+    """RLlib samples in the background for a stated time. Every sampled step counts, whether or not it is trained on."""
+    from graphrl.distributed import cluster
+
+    s = work.settings
+    with cluster.connected(None, s["workers"] + 1):
+        config = importlib.import_module("ray.rllib.algorithms.impala").IMPALAConfig().environment(work.env)
+        config = config.env_runners(
+            num_env_runners=s["workers"],
+            num_envs_per_env_runner=s["num_envs"],
+            rollout_fragment_length=s["rollout_steps"],
+        )
+        config = config.training(train_batch_size_per_learner=s["batch_size"], lr=s["learning_rate"])
+        config = config.learners(num_learners=0).reporting(min_time_s_per_iteration=8)
+        networks = {"fcnet_hiddens": s["hidden_sizes"], "vf_share_layers": False}
+        algorithm = config.rl_module(model_config=networks).build_algo()
+
+        def sample() -> int:
+            return int(algorithm.train()["env_runners"]["num_env_steps_sampled_lifetime"])
+
+        steps, threads = sample(), reply({})
+        while threads:
+            sys.modules["torch"].set_num_threads(threads)
+            start, before, steps = time.perf_counter(), steps, sample()
+            threads = reply({"seconds": (time.perf_counter() - start) * work.steps / (steps - before)})
+        algorithm.stop()
+
+
 if __name__ == "__main__":
     library, workload = sys.argv[1], WORKLOADS[sys.argv[2]]
     graphrl_variants = {"graphrl": workload.backend, "one-process": {"env_processes": 0}, "baseline": {}}
@@ -97,7 +125,7 @@ if __name__ == "__main__":
         per_call = workload.settings.get("rollout_steps", 1)
         serve_peer(workload, lambda steps: [state.step() for _ in range(steps // per_call)])
     elif library == "rllib":
-        serve_rllib(workload)
+        (serve_rllib_ppo if workload.algo == "ppo" else serve_rllib_impala)(workload)
     else:
         model = sb3_model(library, workload.algo, workload.env, workload.settings)
         serve_peer(workload, lambda steps: model.learn(steps, reset_num_timesteps=False))

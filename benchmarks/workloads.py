@@ -33,6 +33,8 @@ _DQN = _PLAIN_Q | {"hidden_sizes": [256, 256], "batch_size": 64, "buffer_size": 
 _ATARI_DQN = _PLAIN_Q | {"hidden_sizes": [], "batch_size": 32, "buffer_size": 10_000, "target_period": 1000}
 _PPO: dict[str, Any] = {"hidden_sizes": [64, 64], "learning_rate": 3e-4, "value_clip": None}
 _PPO |= {"normalize_obs": False, "normalize_reward": False}
+_IMPALA: dict[str, Any] = {"workers": 2, "num_envs": 8, "rollout_steps": 32, "sequence_length": 32, "batch_size": 512}
+_IMPALA |= {"hidden_sizes": [64, 64], "learning_rate": 5e-4, "env_backend": "python"}
 _WITH_RLTOOLS, _SB3_AND_SBX = ("sb2", "sb3", "sbx", "rltools"), ("sb3", "sbx")
 
 WORKLOADS = {
@@ -70,5 +72,8 @@ WORKLOADS = {
     ),
     "ppo-2-workers": Workload(
         "PPO, 2 Ray workers", "ppo", "HalfCheetah-v5", _ppo(1, 2048, 10, 512) | {"workers": 2}, 4096, 8192, ("rllib",)
+    ),
+    "impala-2-workers": Workload(
+        "IMPALA, 2 Ray workers", "impala", "CartPole-v1", _IMPALA, 25_600, 102_400, ("rllib",)
     ),
 }  # fmt: skip

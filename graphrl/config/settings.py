@@ -291,7 +291,7 @@ class OnlineSettings(AgentSettings):
     worker_restarts: int = setting(3, "The limit on consecutive restarts of one worker.", at_least=0, **_WITH_RAY)
     worker_resources: dict[str, Any] = setting(
         {},
-        "Each worker's Ray resources, such as {GPU: 0.25}, which its networks then use.",
+        "The Ray resources of each worker, such as {CPU: 2, GPU: 0.25}.",
         needs=("workers",),
         flags=_RESOURCE,
     )

@@ -166,6 +166,5 @@ def test_a_worker_that_is_never_scheduled_ends_the_run(ray, monkeypatch):
 @pytest.mark.parametrize("name", [*ray_errors._WORKER_LOST, *ray_errors._RUN_FAILED, "RaySystemError"])
 def test_each_of_rays_errors_becomes_a_sentence(name):
     error = ray_errors.translate_ray_error(ray_error(name))
-    assert isinstance(error, WorkerLostError if name in ray_errors._WORKER_LOST else RunError) and "\n" not in str(
-        error
-    )
+    assert isinstance(error, WorkerLostError if name in ray_errors._WORKER_LOST else RunError)
+    assert "\n" not in str(error)

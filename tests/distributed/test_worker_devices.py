@@ -3,9 +3,9 @@
 import contextlib
 
 import pytest
-from graphrl.config.files import read_file
 
 import graphrl
+from graphrl.config.yaml_files import read_file
 from graphrl.distributed.worker import Worker
 from graphrl.runtime import devices
 from graphrl.runtime.tuning import PerformanceTuner
@@ -37,7 +37,7 @@ def with_a_card(monkeypatch):
     ],
 )
 def test_rollouts_are_sent_if_only_the_learner_has_a_gpu_for_a_cnn(settings, mode, with_a_card, caplog):
-    model = support.model("ppo", **WORKERS | {"worker_backend": "ray"} | settings)
+    model = support.model("ppo", **WORKERS | settings)
     assert PerformanceTuner(model.algorithm).settings().worker_mode == mode
     assert caplog.text.count("workers send rollouts") == (mode == "rollouts")
 
