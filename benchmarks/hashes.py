@@ -36,10 +36,13 @@ REPLAY_CASES: dict[str, dict[str, Any]] = {
     "d4pg": {"algo": "d4pg", "exploration_ladder": True},
     "dqn": {"algo": "dqn", "noisy_layers": 1, "dueling": True, "target_period": 7},
     "drqn": {"algo": "drqn", "lstm_size": 8, "burn_in": 2, "sequence_length": 4, "sequence_period": 3},
+    "iqn": {"algo": "iqn", "dueling": True, "target_period": 7},
     "own": {"algo": f"{ROOT}/examples/own_algorithm.py:EnsembleDDPG"},
 }
 ROLLOUT_CASES: dict[str, dict[str, Any]] = {
     "ppo": {"env": "Pendulum-v1", "target_kl": 1e-4, "value_updates": 2, "value_clip": 0.2},
+    "ppo-sde": {"env": "Pendulum-v1", "use_sde": True, "sde_sample_freq": 4},
+    "ppo-masked": {"env": "Taxi-v4"},
     "ppo-lstm": {"lstm_size": 8, "sequence_length": 4},
     "ppo-shared": {"shared_network": True, "normalize_advantage": False, "ent_coef": 0.01},
     "ppo-separate": {"shared_network": True, "separate_optimizers": True},
@@ -53,6 +56,7 @@ CASES |= {f"{name}-ray": CASES[f"{name}-workers"] | {"worker_backend": "ray"} fo
 CASES |= {
     "ppo-rollouts": CASES["ppo-workers"] | {"worker_mode": "rollouts"},
     "cql": AGENT | {"algo": "cql", "env": "CartPole-v1", "dataset": STORED / "steps.npz", "target_period": 7},
+    "bc": AGENT | {"algo": "bc", "env": "CartPole-v1", "dataset": STORED / "steps.npz"},
     "dqn-pixels": CASES["dqn"] | {"env": "graphrl/Catch-v0", "normalize_obs": False},
     "drqn-keypoints": CASES["drqn"]
     | {"env": "graphrl/Catch-v0", "normalize_obs": False, "keypoints": STORED / "keypoints"},

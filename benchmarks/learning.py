@@ -40,6 +40,8 @@ ROWS = {
     "trpo-cartpole": "--algo trpo",
     "trpo-pendulum": "--algo trpo --env Pendulum-v1",
     "sac-value-pendulum": "--algo sac --set value_network=true",
+    "ppo-sde": "--config ppo/sde",
+    "sac-sde": "--config sac/sde",
     "c51-cartpole": "--algo c51",
     "rainbow-cartpole": "--algo c51 --config rainbow",
     "iqn-cartpole": "--algo iqn",
@@ -82,9 +84,7 @@ def measure(row: str, seed: int, out: Path, extra: list[str]) -> None:
     subprocess.run([*RUN, *flags], check=True)
     summary = json.loads((folder / "summary.json").read_text())
     result = {"row": row, "seed": seed, "steps": summary["steps"], **score(folder, "final")}
-    if row.startswith(
-        ("dqn", "drqn", "c51", "rainbow", "iqn", "qr-dqn")
-    ):  # The score of their final weights is unstable.
+    if row.startswith(("dqn", "drqn", "c51", "rainbow", "iqn", "qr-dqn")):  # Their final weights' score is unstable.
         result |= score(folder, "best", "--best")
     print(json.dumps(result | {"weights_sha256": summary["weights_sha256"][:16]}), flush=True)
 

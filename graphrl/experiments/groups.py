@@ -93,7 +93,7 @@ def _read_config(run: Path) -> Config:
     config = configs.read(run / "config.yaml")
     known = registry.BY_NAME.get(str(config.get("algo")))  # A user's algorithm is not loaded for a plot.
     config = with_defaults(known.settings_class if known else Settings, config)
-    parts = RunFolder(run).manifest().get("specs", {}).get("obs", ())
+    parts = RunFolder(run).manifest().get("specs", {}).get("obs", ()) if (run / "manifest.json").exists() else ()
     config["action_masks"] = any(part["kind"] == "mask" for part in parts)  # The setting matters only with a mask.
     requested = Job.read(run).settings if (run / job.FILE).exists() else {}
 

@@ -148,5 +148,9 @@ def acting() -> Iterator[None]:
 
 
 def uniform(shape: Any) -> tf.Tensor:
-    """Return uniform noise in (0, 1), or 1/2 in a pass without a key."""
+    """Return uniform noise in (0, 1) from the run's seed. It is 1/2 in evaluations and exports.
+
+    Args:
+        shape: A list of sizes, or a tensor such as `tf.shape(x)`.
+    """
     return tf.fill(shape, 0.5) if current().key is None else current().next_key().uniform(shape)

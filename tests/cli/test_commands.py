@@ -124,7 +124,7 @@ def test_the_list_of_settings_starts_with_the_key_settings_and_is_a_valid_config
     assert main(["list", algo]) == 0
     printed = capsys.readouterr().out
     first, others = (re.findall(r"(?m)^(\w+):", part) for part in printed.split("# Other settings\n"))
-    assert printed.startswith("# Key settings\n") and first == ["algo", *cls.key_settings] and "gamma" in first
+    assert printed.startswith("# Key settings\n") and first == ["algo", *cls.key_settings] and len(first) == 11
     assert sorted(first + others) == sorted(fields_of(cls.settings_class))
     Path("all.yaml").write_text(printed)
     settings = resolve([], "all.yaml")

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from graphrl.core import seeding
+from graphrl.core.specs import MASK
 from graphrl.core.state import Stateful
 from graphrl.data.exploration import uniform_actions
 from graphrl.data.moments import Normalizer
@@ -77,7 +78,7 @@ class FakeLoop(Loop):
     def advance(self):
         settings, reward, finished = self.model.settings, 1.0, []
         if self.envs:
-            step = self.envs.step(uniform_actions(self.specs.action, 1, self.rng))
+            step = self.envs.step(uniform_actions(self.specs.action, 1, self.rng, self.envs.obs.get(MASK)))
             reward, finished = step.reward.item(), step.finished
         self.steps += 1
         self.learner.reward_sum += reward
@@ -97,7 +98,8 @@ class FakeEvaluator:
         with contextlib.closing(make_vector_env(self.source, self.specs, [self.seeds])) as envs:
             while len(self.outcomes) < episodes:
                 watch(envs, len(self.outcomes))
-                self.outcomes += envs.step(uniform_actions(self.specs.action, 1, self.seeds)).finished
+                action = uniform_actions(self.specs.action, 1, self.seeds, envs.obs.get(MASK))
+                self.outcomes += envs.step(action).finished
 
     def evaluation(self, step):
         return Evaluation(step, *zip(*self.outcomes, strict=True))

@@ -53,7 +53,8 @@ def plan_preset(name):
         pytest.skip("needs the box2d extra")
     layers = {key: sizes for key, sizes in settings.plain().items() if key.endswith("hidden_sizes") and sizes}
     narrow = {key: (16,) * len(sizes) for key, sizes in layers.items()}
-    return make_plan(dataclasses.replace(settings, **support.known(algo, CUTS), **narrow))
+    cuts = support.known(algo, CUTS) | ({"sde_sample_freq": -1} if getattr(settings, "use_sde", False) else {})
+    return make_plan(dataclasses.replace(settings, **cuts, **narrow))
 
 
 @pytest.mark.parametrize("name", PRESETS)
