@@ -7,12 +7,11 @@ import argparse
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import tree_costs
 from timing import steps_per_second, summary, training_loop
 
 from graphrl.distributed import cluster
@@ -61,24 +60,6 @@ def gains() -> None:
         print(f"| {name} | {summary(without)} | {summary(with_two)} | {ratio:.2f} |", flush=True)
 
 
-def round_trips() -> None:
-    """Time updates on one sample per worker, which are nearly all communication. The learner's CPU time follows."""
-    counts = (1, 2, 4, 8)
-    print(f"| weights | {' | '.join(f'ms with {count}' for count in counts)} |\n" + "| --- " * 5 + "|")
-    for width, epochs in ((66, 200), (704, 10)):
-        cells, settings = [], {"hidden_sizes": [width, width], "initializer": "fan_in", "rollout_steps": 1}
-        for count in counts:
-            settings |= {"workers": count, "batch_size": count, "n_epochs": epochs}
-            with training_loop(algo="ppo", num_envs=1, **settings) as loop:
-                marks = []
-                for _ in range(6):
-                    loop.advance()
-                    marks.append((loop.seconds_in_epochs, time.thread_time()))
-            whole, learner = 1000 * np.median(np.diff(marks, axis=0), axis=0) / epochs
-            cells.append(f"{whole:.2f} ({learner:.2f})")
-        print(f"| {loop.model.weight_count:,} | {' | '.join(cells)} |", flush=True)
-
-
 def slow_worker() -> None:
     """Slow one of 8 free-running workers down tenfold. Ideally, the speed falls to that of 7.1 workers."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -94,10 +75,10 @@ def slow_worker() -> None:
 
 PARTS: dict[str, Callable[[], None]] = {
     "ppo-gains": gains,
-    "ppo-scaling": lambda: scaling((1, 8, 16), algo="ppo"),
+    "tree": tree_costs.compare_with_formula,
+    "tree-large": tree_costs.large_network,
     "apex-scaling": lambda: scaling((1, 8), **LIGHT_DQN),
     "apex-slow-worker": slow_worker,
-    "round-trips": round_trips,
 }
 
 
@@ -107,7 +88,7 @@ def main() -> None:
     parts = parser.parse_args().parts or list(PARTS)
     if unknown := set(parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")
-    with cluster.connected(None, 16):
+    with cluster.connected(None, 32):
         for part in parts:
             print(f"\n{part}\n")
             PARTS[part]()

@@ -115,7 +115,7 @@ def vanish():
 class SummingWorker(Worker):
     """Its state is the numbers that it was asked to collect. `faults[index, method]` are run, one before each call."""
 
-    build = None
+    build = collect_items = None
 
     def __init__(self, faults, index):
         self.faults, self.index, self.numbers, self.factor, self.closed = faults, index, [], None, False
@@ -188,7 +188,7 @@ def started(faults=None, **settings):
 
 
 def replaced(caplog):
-    return re.findall(r"Worker (\d .*)\. Starting another", caplog.text)
+    return re.findall(r"Worker (\d+ .*)\. Starting another", caplog.text)
 
 
 def block_the_channel(monkeypatch):

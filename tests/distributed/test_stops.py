@@ -27,7 +27,7 @@ WORKERS = {
 
 
 @pytest.mark.parametrize("error", [RunError("Ray has ended."), StoppedError()])
-@pytest.mark.parametrize(("algo", "call"), [("ppo", 100), ("trpo", 90), ("ddpg", 6)])
+@pytest.mark.parametrize(("algo", "call"), [("ppo", 100), ("trpo", 90), ("ddpg", 8)])
 def test_a_wait_that_is_cut_short_saves_the_state_before_it(algo, call, error, monkeypatch):
     calls, result = iter(range(1, 10**6)), InProcessWorkerPool._result
 
@@ -53,9 +53,9 @@ def test_a_collection_sends_only_its_own_actions(monkeypatch):
         sizes.append(len(env.get("actions", ())) + len(env.get("new_actions", ())))
         return answer
 
-    monkeypatch.setattr(InProcessWorkerPool, "_result", measuring)
     plan = support.plan("ppo", max_episode_steps=10**5, num_envs=1, worker_mode="rollouts", **WORKERS)
     with contextlib.closing(plan.build_loop()) as loop:
+        monkeypatch.setattr(InProcessWorkerPool, "_result", measuring)
         kept = support.advance(loop, 320).get_state()["team"]["workers"][1]["collector"]["envs"]["envs"][0]["actions"]
         np.testing.assert_array_equal(kept, loop.pool.workers[1].collector.envs.get_state()["envs"][0]["actions"])
     assert max(sizes) == 32 and len(kept) == 160

@@ -66,8 +66,8 @@ def test_the_learners_traffic_does_not_grow_with_the_team(ray):
             iterate(pool)
             traffic.append(bytes_of_a_sum(pool))
     assert traffic[0] > 0 and traffic[1] < 1.2 * traffic[0]
-    flat = sum(np.float32(18) / np.float32(index + 3) for index in range(TEAM))
-    assert flat != expected(3, 6), "these numbers must show the order of a sum"
+    flat = [sum(np.float32(factor) / np.float32(index + 3) for index in range(TEAM)) for factor in (1, 6, 18)]
+    assert flat != [expected(1, 1), expected(2, 3), expected(3, 6)], "these numbers must show the order of a sum"
 
 
 @pytest.mark.parametrize("index", [5, 9, 10], ids=["head", "inner", "leaf"])

@@ -8,7 +8,6 @@ import graphrl
 from graphrl.config.yaml_files import read_file
 from graphrl.distributed.worker import Worker
 from graphrl.runtime import devices
-from graphrl.runtime.tuning import PerformanceTuner
 from graphrl.store import manifest
 from graphrl.store.folder import RunFolder
 from graphrl.store.migrations import RUN_FOLDER
@@ -37,11 +36,11 @@ def with_a_card(monkeypatch):
     ],
 )
 def test_rollouts_are_sent_if_only_the_learner_has_a_gpu_for_a_cnn(settings, mode, with_a_card, caplog):
-    model = support.model("ppo", **WORKERS | settings)
-    assert PerformanceTuner(model.algorithm).settings().worker_mode == mode
+    assert support.plan("ppo", **WORKERS | settings).tuned().settings.worker_mode == mode
     assert caplog.text.count("workers send rollouts") == (mode == "rollouts")
 
 
+@pytest.mark.thorough
 def test_a_run_keeps_the_mode_that_it_began_with(with_a_card, own_graphs):
     run = support.train("ppo", device="auto", total_timesteps=32, stop_at=16, **WORKERS | CNN)
     assert read_file(run.path / "config.yaml")["worker_mode"] == "rollouts"
@@ -52,7 +51,8 @@ def test_a_run_keeps_the_mode_that_it_began_with(with_a_card, own_graphs):
 @pytest.mark.parametrize(
     ("algo", "settings"),
     [
-        ("ppo", CNN | {"frame_stack": 2}),
+        ("ppo", {"acting_path": "session"}),
+        support.thorough("ppo", CNN | {"frame_stack": 2}),
         support.thorough("ppo", {"learner_path": "xla", "acting_path": "session"}),
         support.thorough("ppo", {"lstm_size": 4, "sequence_length": 4, "acting_path": "session"}),
         support.thorough("trpo", {"cg_steps": 2, "acting_path": "session"}),
