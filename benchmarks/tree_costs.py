@@ -4,12 +4,13 @@ import math
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 import psutil
 from timing import training_loop
 
-from graphrl.distributed import tree
+from graphrl.distributed import channel, tree
 
 CORES, ROLLOUT_STEPS, EPOCHS, SHARD = 2, 256, 10, 32
 TASK: dict[str, Any] = {
@@ -35,7 +36,8 @@ def measure(workers: int, width: int = 64, rollout_steps: int = ROLLOUT_STEPS, e
     """Return the medians over five iterations, after one for the warm-up."""
     sizes = {"batch_size": SHARD * workers, "rollout_steps": rollout_steps, "n_epochs": epochs}
     updates, rows = epochs * rollout_steps // SHARD, []
-    with training_loop(workers=workers, hidden_sizes=[width, width], **TASK, **sizes) as loop:
+    no_spinning = mock.patch.object(channel, "SPIN_SECONDS", 0)  # It would count as the learner's work.
+    with no_spinning, training_loop(workers=workers, hidden_sizes=[width, width], **TASK, **sizes) as loop:
         processes = [child for child in psutil.Process().children(True) if "WorkerActor" in "".join(child.cmdline())]
         train_pass, apply = loop._train_pass, loop.learner.apply
 

@@ -170,6 +170,7 @@ def ray(monkeypatch):
     monkeypatch.setattr("graphrl.distributed.worker_actor.backend", mock.Mock())
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     monkeypatch.setattr(channel, "POLL_SECONDS", 0.005)
+    monkeypatch.setattr(channel, "SPIN_SECONDS", 1e-5)  # Threads would spin against each other for the GIL.
     for name in ("SETTLE_SECONDS", "CLOSE_SECONDS"):
         monkeypatch.setattr(ray_pool, name, 0)
     yield fake

@@ -16,6 +16,7 @@ import hmac
 import json
 import os
 import secrets
+import select
 import selectors
 import socket
 import ssl
@@ -33,6 +34,7 @@ from graphrl.store import archive
 MAX_ARRAY_BYTES, MAX_JSON_BYTES = 1 << 32, 1 << 28
 CONNECT_SECONDS = 10
 POLL_SECONDS = 0.25
+SPIN_SECONDS = 0.001 if os.name == "posix" else 0
 
 _HEADER = struct.Struct("<QQ")
 _ALIGNMENT = 16
@@ -99,6 +101,7 @@ class Connection:
             self.bytes_moved += len(buffer)
 
     def receive(self, while_waiting: Callable[[], None] = lambda: None) -> Any:
+        spin(self)
         _transfer(self.socket.recv_into, memoryview(self._header), while_waiting)
         self.is_mid_message = True
         json_bytes, array_bytes = _HEADER.unpack(self._header)
@@ -115,6 +118,16 @@ class Connection:
 
     def close(self) -> None:
         self.socket.close()
+
+
+def spin(*connections: Connection) -> None:
+    """Busy-wait briefly for a message, because waking an idle core takes longer than a small network's gradient."""
+    if SPIN_SECONDS:
+        poll, deadline = select.poll(), time.perf_counter() + SPIN_SECONDS
+        for connection in connections:
+            poll.register(connection.socket, select.POLLIN)
+        while not poll.poll(0) and time.perf_counter() < deadline:
+            os.sched_yield()
 
 
 def _transfer(send_or_receive: Callable[[Any], int], buffer: memoryview, while_waiting: Callable[[], None]) -> None:

@@ -66,6 +66,7 @@ class TreeNode:
     def serve_parent(self) -> None:
         """Answer the parent's calls until the driver has sent a message."""
         while parent := self._parent:
+            channel.spin(self.driver, parent)
             if self.driver.socket in multiprocessing.connection.wait([self.driver.socket, parent.socket]):
                 return
             try:
