@@ -34,7 +34,7 @@ from graphrl.store import archive
 MAX_ARRAY_BYTES, MAX_JSON_BYTES = 1 << 32, 1 << 28
 CONNECT_SECONDS = 10
 POLL_SECONDS = 0.25
-SPIN_SECONDS = 0.001 if os.name == "posix" else 0
+SPIN_SECONDS = 0.005 if os.name == "posix" else 0
 
 _HEADER = struct.Struct("<QQ")
 _ALIGNMENT = 16
@@ -101,7 +101,6 @@ class Connection:
             self.bytes_moved += len(buffer)
 
     def receive(self, while_waiting: Callable[[], None] = lambda: None) -> Any:
-        spin(self)
         _transfer(self.socket.recv_into, memoryview(self._header), while_waiting)
         self.is_mid_message = True
         json_bytes, array_bytes = _HEADER.unpack(self._header)
@@ -121,7 +120,8 @@ class Connection:
 
 
 def spin(*connections: Connection) -> None:
-    """Busy-wait briefly for a message, because waking an idle core takes longer than a small network's gradient."""
+    """Busy-wait briefly for a message. A core that has slept wakes late and with cold caches, which can take several
+    times as long as a small network's gradient."""
     if SPIN_SECONDS:
         poll, deadline = select.poll(), time.perf_counter() + SPIN_SECONDS
         for connection in connections:

@@ -23,6 +23,7 @@ class TreeNode:
 
     def __init__(self, call_worker: Callable[[str, Sequence[Any]], Any]) -> None:
         self._call_worker = call_worker
+        self.spins = False  # Whether to busy-wait, because the next message is about to come.
         self._parent: channel.Connection | None = None
         self._children: list[channel.Connection] = []
         self._listener: channel.Listener | None = None
@@ -55,7 +56,9 @@ class TreeNode:
             for child in self._children:
                 child.send(request, self._check_driver)
             results = [self._call_worker(method, args)]
-            results += [child.receive(self._check_driver) for child in self._children]
+            for child in self._children:
+                self.spin(child)
+                results.append(child.receive(self._check_driver))
         except Exception:
             results = [None]
         if any(result is None for result in results):
@@ -66,13 +69,17 @@ class TreeNode:
     def serve_parent(self) -> None:
         """Answer the parent's calls until the driver has sent a message."""
         while parent := self._parent:
-            channel.spin(self.driver, parent)
+            self.spin(parent)
             if self.driver.socket in multiprocessing.connection.wait([self.driver.socket, parent.socket]):
                 return
             try:
                 parent.send(channel.encode(self.sum_subtree(*parent.receive(self._check_driver))), self._check_driver)
             except channel.ChannelError:
                 self.unlink()
+
+    def spin(self, *connections: channel.Connection) -> None:
+        if self.spins:
+            channel.spin(self.driver, *connections)
 
     def _check_driver(self) -> None:
         if multiprocessing.connection.wait([self.driver.socket], 0):

@@ -7,11 +7,11 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from graphrl.core import backend, global_rngs
+from graphrl.core import backend, global_rngs, resources
 from graphrl.core.errors import InputError, RunError
 from graphrl.distributed import channel, cluster
 from graphrl.distributed.tree_node import TreeNode
-from graphrl.distributed.worker import Worker
+from graphrl.distributed.worker import RAPID_CALLS, Worker
 from graphrl.user_code import snapshots
 from graphrl.user_code.shipping import Shipment
 
@@ -28,7 +28,7 @@ class WorkerActor:
         cluster.restore_home()
         backend.hide_gpus_from_eager()  # Only the worker's session may open its GPU, and takes no more than it needs.
         backend.prepare()
-        self._make_worker, self._index = make_worker, -1
+        self._make_worker, self._index, self._has_own_core = make_worker, -1, False
         self._node = TreeNode(self._call_worker)
         self._worker: Worker[Any] | None = None
 
@@ -41,9 +41,9 @@ class WorkerActor:
             return host, str(error)
         return host, self._listener.endpoint
 
-    def set_index(self, index: int) -> None:
+    def set_index(self, index: int, workers_here: int) -> None:
         """Say which worker to build. The driver decides that once it knows where Ray has placed all of them."""
-        self._index = index
+        self._index, self._has_own_core = index, workers_here <= resources.cores()
 
     def serve(self) -> None:
         """Accept the driver's connection, and run the calls that arrive over it until it ends."""
@@ -53,6 +53,7 @@ class WorkerActor:
             try:
                 while True:
                     self._node.serve_parent()
+                    self._node.spin()
                     method, *args = connection.receive()
                     connection.send(self._run(method, args, channel.encode))
             except channel.ChannelError:
@@ -78,6 +79,7 @@ class WorkerActor:
             return encode(["run", f"Worker {self._index} raised an exception:\n{trace}"])
 
     def _call_worker(self, method: str, args: Sequence[Any]) -> Any:
+        self._node.spins = self._has_own_core and method in RAPID_CALLS
         try:
             self._worker = self._worker or self._make_worker.unpack()(self._index)
             return getattr(self._worker, method)(*args)
