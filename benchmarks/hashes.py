@@ -54,6 +54,8 @@ CASES |= {f"{name}-workers": ROLLOUT | own | WORKERS for name, own in ROLLOUT_CA
 CASES |= {f"{name}-xla": CASES[name] | {"learner_path": "xla"} for name in ("sac", "td3", "dqn", "ppo")}
 CASES |= {f"{name}-ray": CASES[f"{name}-workers"] | {"worker_backend": "ray"} for name in ("sac", "ppo")}
 CASES |= {
+    "ppo-tree": CASES["ppo-workers"] | {"workers": 6, "batch_size": 24, "num_envs": 1},
+    "impala-workers": ONLINE | WORKERS | {"algo": "impala", "rollout_steps": 20, "sequence_length": 4},
     "ppo-rollouts": CASES["ppo-workers"] | {"worker_mode": "rollouts"},
     "cql": AGENT | {"algo": "cql", "env": "CartPole-v1", "dataset": STORED / "steps.npz", "target_period": 7},
     "bc": AGENT | {"algo": "bc", "env": "CartPole-v1", "dataset": STORED / "steps.npz"},

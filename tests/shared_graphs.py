@@ -49,7 +49,7 @@ def host_only(algorithm):
     if not type(algorithm).__module__.startswith("graphrl."):
         return HOST_ONLY
     if isinstance(s, RolloutSettings):
-        return HOST_ONLY | {"batch_size"}
+        return (HOST_ONLY | {"batch_size"}) - ({"gamma", "gae_lambda"} if algorithm.trains_on_sequences else set())
     if isinstance(s, ReplaySettings) and not s.normalize_reward and not hasattr(s, "sequence_length"):
         return HOST_ONLY | {"n_step"}
     return HOST_ONLY

@@ -138,6 +138,7 @@ def test_a_built_in_algorithm_takes_user_defined_networks(algo, define, own_grap
 
     settings = support.known(algo, {"dataset": support.logged_steps(gym.make(SUITE[algo].env))})
     settings |= {"lstm_size": 2, "sequence_length": 1, "n_step": 1} if algo == "drqn" else {}
+    settings |= {"sequence_length": 4} if algo == "impala" else {}
     names = support.variable_names(support.plan(define(Mine), SUITE[algo].env, **settings))
     kinds = {"value"} if algo in ("dqn", "c51", "iqn", "drqn", "cql") else {"policy", "value"}
     kinds -= set() if algo in WITH_CRITIC else {"value"}

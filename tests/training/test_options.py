@@ -24,7 +24,7 @@ OWN_RATES = {"learning_rate": 0.1, "actor_learning_rate": 0.2, "critic_learning_
 REFUSED = {
     "workers": {*OFFLINE},
     "lstm": {"sac", "td3", "ddpg", "d4pg", "dqn", "c51", "iqn", *OFFLINE},
-    "priorities": {"ppo", "a2c", "vpg", "trpo", *OFFLINE},
+    "priorities": {"ppo", "a2c", "vpg", "trpo", "impala", *OFFLINE},
     "precision": set(),
 }
 
@@ -32,7 +32,7 @@ REFUSED = {
 @pytest.mark.parametrize("algo", SUITE)
 def test_an_option_that_an_algorithm_lacks_is_refused(algo):
     for option, values in OPTIONS.items():
-        layers = [Layer("test", {"algo": algo, **support.known(algo, {"rollout_steps": 64}), **values})]
+        layers = [Layer("test", {"algo": algo, **support.known(algo, {"rollout_steps": 320}), **values})]
         if algo in REFUSED[option]:
             with pytest.raises(InputError, match=rf"{algo} has no setting '{next(iter(values))}'.* have it"):
                 resolve(layers)
