@@ -56,6 +56,16 @@ class StrictWithState(Strict):
         self.t, self.mask = state["t"], state["mask"]
 
 
+class Unseeded(Strict):
+    """Allows only the choice `Unseeded.allowed`, which a test changes to stand for a generator that ignores seeds."""
+
+    allowed = 0
+
+    def observe(self):
+        self.mask = np.arange(3) == Unseeded.allowed
+        return np.zeros(1, np.float32), {"action_mask": self.mask}
+
+
 def batch(num_envs, mode, **options):
     return gym.vector.SyncVectorEnv([lambda: Strict(**options)] * num_envs, autoreset_mode=mode)
 

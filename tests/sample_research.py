@@ -65,7 +65,8 @@ class KnownValues(OnPolicyAlgorithm):
         }
 
     def policy(self, obs, state):
-        return Policy(tf.zeros(tf.shape(obs["obs"])[:1], tf.int32))
+        predicted_cost = -obs["obs"][:, 0]  # It must not stand in for the head's reward of the same name.
+        return Policy(tf.zeros(tf.shape(obs["obs"])[:1], tf.int32), extras={"cost": predicted_cost})
 
     def value(self, obs, state):
         return (obs["obs"] + 1) * [1.0, 2, 3, 4]

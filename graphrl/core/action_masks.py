@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,20 +17,38 @@ def applies_to(spec: ActionSpec) -> bool:
     return spec.kind in ("Discrete", "MultiDiscrete")
 
 
-def leaves(raw: Any, spec: ActionSpec) -> list[np.ndarray]:
+def leaves(raw: Any, spec: ActionSpec, path: tuple[str | int, ...] = ()) -> list[np.ndarray]:
     """Return the arrays of a mask, which may be a tuple or a dict with one for each entry or part of the action."""
     if isinstance(raw, Mapping):
-        return [leaf for part in spec.parts for leaf in leaves(part.pick(raw), spec)]
-    if isinstance(raw, tuple) or (isinstance(raw, list) and len({np.shape(item) for item in raw}) > 1):
-        return [leaf for item in raw for leaf in leaves(item, spec)]
-    return [np.asarray(raw)]
+        below = (part.path[len(path) :] for part in spec.parts if part.path[: len(path)] == path)
+        keys: Iterable[Any] = dict.fromkeys(rest[0] for rest in below if rest)
+    elif isinstance(raw, tuple) or (isinstance(raw, list) and len({np.shape(item) for item in raw}) > 1):
+        keys = range(len(raw))
+    else:
+        return [np.asarray(raw)]
+    return [leaf for key in keys for leaf in leaves(raw[key], spec, (*path, key))]
+
+
+def _table(raw: Any, rows: int, spec: ActionSpec) -> np.ndarray:
+    """Return a batch of masks with a row for each. It is a sequence of masks, or its arrays have a batch axis."""
+    if isinstance(raw, tuple | list) and len(raw) == rows > 1 and not _is_split_by_entry(raw, spec):
+        return np.concatenate([_table(mask, 1, spec) for mask in raw])
+    arrays = leaves(raw, spec)
+    for array in arrays:
+        if array.ndim > 1 and rows not in (1, *np.cumprod(array.shape)):
+            raise ValueError(f"The shape {array.shape} does not begin with a row for each of {rows} observations")
+    return np.concatenate([array.reshape(rows, -1) for array in arrays], axis=1)
+
+
+def _is_split_by_entry(raw: Any, spec: ActionSpec) -> bool:
+    return isinstance(raw, tuple) and len(spec.choices) > 1 and any(leaf.ndim > 1 for leaf in leaves(raw, spec))
 
 
 def read(raw: Any, rows: int, spec: ActionSpec, subject: str) -> np.ndarray:
     """Copy a batch of `rows` masks into one array. Raise unless each has a 0 or a 1 for every choice."""
     size = spec.choice_count
     try:
-        values = np.concatenate([leaf.reshape(rows, -1) for leaf in leaves(raw, spec)], axis=1)
+        values = _table(raw, rows, spec)
     except (ValueError, TypeError, LookupError) as error:
         problem = f"cannot be read ({error!r})"
     else:
@@ -49,6 +67,11 @@ def read(raw: Any, rows: int, spec: ActionSpec, subject: str) -> np.ndarray:
 def allows(mask: np.ndarray, action: np.ndarray, spec: ActionSpec) -> np.ndarray:
     """Return whether each row of the mask allows the agent's action in that row."""
     return mask[np.arange(len(mask))[:, None], action.reshape(len(mask), -1) + spec.choice_offsets].all(axis=1)
+
+
+def allows_recorded(mask: np.ndarray, action: np.ndarray, spec: ActionSpec) -> bool:
+    """Return whether the mask allows all of these actions, which are in the environment's format."""
+    return bool(allows(mask, action.reshape(len(mask), -1) - np.array(spec.low, np.int64), spec).all())
 
 
 def dead_ends(mask: np.ndarray, spec: ActionSpec) -> np.ndarray:

@@ -237,7 +237,8 @@ class ActionSpec:
         """Return a batch from `to_env`, or one row of it, in the structure of the action space."""
         if not self.parts:
             return actions[row]
-        return _nest([(part, batch[row]) for part, batch in zip(self.parts, self.split(actions), strict=True)], 0)
+        index = (row, ...) if self.kind == "Box" else row  # A Box holds arrays, even without axes.
+        return _nest([(part, batch[index]) for part, batch in zip(self.parts, self.split(actions), strict=True)], 0)
 
     def for_agent(self, *, unit: bool) -> ActionSpec:
         """Return the spec for an agent that does or does not act in [-1, 1]. `unit` applies only to a Box."""

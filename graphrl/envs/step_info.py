@@ -47,24 +47,27 @@ def _number(info: Any, key: str, subject: str) -> float:
     return number
 
 
-def split_batch(info: Any, count: int, keys: Sequence[str], final: np.ndarray | None = None) -> list[dict[str, Any]]:
+def split_batch(info: Any, count: int, keys: Sequence[str]) -> list[Any]:
     """Return each environment's entries for these keys in a native batch's `info`.
 
-    That is a list, or a dict in which `_KEY` marks the environments that have KEY. The environments in the mask `final`
-    have just been reset by the batch, and get the entries of the step before that.
+    That is a list, or a dict in which `_KEY` marks the environments that have KEY.
     """
     if isinstance(info, list):
-        return [own.get("final_info", {}) if final is not None and final[i] else own for i, own in enumerate(info)]
+        return list(info)
     infos: list[dict[str, Any]] = [{} for _ in range(count)]
     for key in keys:
         if isinstance(info, dict) and key in info:
             for env in np.flatnonzero(info[f"_{key}"]).tolist() if f"_{key}" in info else range(count):
                 infos[env][key] = _row(info[key], env)
-    if final is not None and isinstance(info, dict) and "final_info" in info:
-        ended = info["final_info"]
-        ended = split_batch(ended, count, keys) if isinstance(ended, dict) else ended
-        infos = [last if is_final else own for own, last, is_final in zip(infos, ended, final, strict=True)]
     return infos
+
+
+def final_infos(info: Any, count: int, keys: Sequence[str]) -> list[Any]:
+    """Like `split_batch`, for the last steps of the episodes that the batch has just reset. None marks no entry."""
+    if isinstance(info, list):
+        return [own.get("final_info") for own in info]
+    ended = info.get("final_info", [None] * count)
+    return split_batch(ended, count, keys) if isinstance(ended, dict) else list(ended)
 
 
 def _row(values: Any, env: int) -> Any:

@@ -305,11 +305,12 @@ class TrainedPolicy:
         try:
             if masks is None:  # In a stack of frames, the last one's mask counts.
                 masks, stack = specs.mask.pick(obs), self._restored.model.settings.frame_stack
-            size = sum(leaf.size for leaf in action_masks.leaves(masks, spec))
+            if count is None:
+                size = sum(leaf.size for leaf in action_masks.leaves(masks, spec))
+                count = max(size // spec.choice_count // stack, 1)
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"Cannot read the action mask: {error!r}. Pass it as the environment gives it.") from None
-        rows = max(size // spec.choice_count, stack) if count is None else count * stack
-        mask = np.ascontiguousarray(action_masks.read(masks, rows, spec, "The call")[stack - 1 :: stack])
+        mask = np.ascontiguousarray(action_masks.read(masks, count * stack, spec, "The call")[stack - 1 :: stack])
         if action_masks.dead_ends(mask, spec).any():
             raise InputError("An action mask allows nothing. Pass only observations in which an action is allowed.")
         return {MASK: mask}

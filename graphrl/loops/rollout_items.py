@@ -96,13 +96,14 @@ def _add_head_columns(
     algorithm = collector.model.algorithm
     assert isinstance(algorithm, OnPolicyAlgorithm)
     s, weighted = algorithm.settings, []
+    outputs = {name: steps.extras[name] for name in collector.actor.rollout_columns}
+    rewards = {"reward": steps.reward} | steps.info | outputs
     for i, (name, head) in enumerate(algorithm.value_heads().items(), 1):
         value, next_value, done = values[..., i], next_values[..., i], steps.done
         if not head.episodic:  # Each step leads to the next row, even if that begins another episode.
             following = collector.next_inputs()
             last = next_value[-1] if following is None else critic(following)[:, i]
             next_value, done = np.vstack([value[1:], last]), np.zeros_like(done)
-        rewards = {"reward": steps.reward} | steps.info | steps.extras
         reward, gamma = rewards[head.reward], s.gamma if head.gamma is None else head.gamma
         if head.normalize:
             collector.pending_moments.add_head_rewards(name, reward, done, gamma)

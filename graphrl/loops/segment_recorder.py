@@ -105,7 +105,10 @@ class SegmentReplayer:
             if not segment["is_first"]:  # The first starts from its seed, so that unseeded constructors are caught.
                 envs.set_state({"envs": [segment["state"]]})
             steps = zip(segment["actions"], segment["checksums"], strict=True)
-            return not any(envs.restart_reasons) and all(_checksum(envs.step(a), slice(None)) == c for a, c in steps)
+            return not any(envs.restart_reasons) and all(
+                envs.allows(action) and _checksum(envs.step(action), slice(None)) == checksum
+                for action, checksum in steps
+            )
 
 
 def _checksum(step: EnvStep, rows: slice) -> int:

@@ -80,6 +80,8 @@ def test_predict_takes_masks_as_sb3_contrib_does(trained):
     policy = graphrl.load(trained)
     assert policy.predict([1], action_masks=[1, 1, 0])[0] == 2
     assert policy.predict([[1]] * 3, action_masks=np.tri(3, dtype=bool))[0].tolist() == [1, 2, 3]
+    from_a_vector_env = tuple(np.tri(3, dtype=bool))  # As `envs.call("action_masks")` gives them.
+    assert policy.predict([[1]] * 3, action_masks=from_a_vector_env)[0].tolist() == [1, 2, 3]
     assert_allclose(policy.q_values([1], action_masks=[1, 1, 0]), [0, 1, -1e30], rtol=1e-6, atol=0.3)
     assert_allclose(policy.value([1], action_masks=[1, 1, 0]), 1, atol=0.3)
     for masks, text in [

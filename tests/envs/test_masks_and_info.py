@@ -14,7 +14,7 @@ from gymnasium.vector import AutoresetMode
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from sample_masks import PLACES, Nested, Strict
+from sample_masks import PLACES, Nested, Strict, Unseeded
 
 import graphrl
 from graphrl import InputError, RunError
@@ -23,6 +23,8 @@ from graphrl.core.specs import Specs
 from graphrl.data.exploration import Boltzmann, EpsilonGreedy, uniform_actions
 from graphrl.envs.source import EnvSource
 from graphrl.envs.spaces import check_spaces, read_specs, specs_from_spaces
+from graphrl.envs.vector.base import NOT_DETERMINISTIC
+from graphrl.loops.segment_recorder import SegmentReplayer
 
 import support
 
@@ -102,6 +104,61 @@ def test_a_restored_environment_has_its_mask_and_its_sums(name, place, open_envs
     assert summary(steps) == summary(expected) and [one.info["sum_cost"] for one in steps[-1].finished] == [4, 4]
 
 
+@pytest.mark.parametrize("function", [Unseeded, lambda num_envs: gym.vector.SyncVectorEnv([Unseeded] * num_envs)])
+def test_a_restore_that_meets_another_mask_starts_a_new_episode(function, open_envs, monkeypatch):
+    envs = open_envs(source_of(function))
+    play(envs, 2)
+    state = copy.deepcopy(envs.get_state())
+    monkeypatch.setattr(Unseeded, "allowed", 1)
+    envs.set_state(state)
+    assert envs.restart_reasons == [NOT_DETERMINISTIC] and envs.lengths.tolist() == [0]
+
+
+def test_an_audit_that_meets_another_mask_finds_that_the_episode_differs():
+    source = source_of(Unseeded)
+    segment = {"env": 0, "count": 1, "is_first": True, "actions": np.ones((1, 1), np.int32), "checksums": [0]}
+    assert not SegmentReplayer(source, read_specs(source), 0).repeats(segment)
+
+
+class WithoutFinalInfo(gym.vector.VectorEnv):
+    """Every step costs 5 and meets a time limit. The mask in its `info` is that of the next episode's start."""
+
+    single_observation_space, single_action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
+    metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
+
+    def __init__(self, num_envs, form):
+        self.num_envs, self.form = num_envs, form
+
+    def info(self, **entries):
+        entries[MASK] = [True, False]
+        if self.form is list:
+            return [entries] * self.num_envs
+        return {key: np.array([value] * self.num_envs) for key, value in entries.items()}
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros((self.num_envs, 1)), self.info()
+
+    def step(self, actions):
+        zeros = np.zeros(self.num_envs)
+        return zeros[:, None], zeros, zeros, zeros + 1, self.info(cost=5, final_obs=[1.0])
+
+
+@pytest.mark.parametrize("form", [dict, list])
+def test_a_batch_without_final_info_keeps_the_last_cost_and_has_no_final_mask(form, open_envs):
+    (step,) = play(open_envs(source_of(WithoutFinalInfo, form=form, info_keys=("cost",)), 2), 1)
+    assert step.info.tolist() == [[5], [5]] and step.next_obs[MASK].all() and step.obs[MASK].tolist() == [[1, 0]] * 2
+
+
+def test_a_batchs_own_method_may_give_an_array_for_each_entry(open_envs):
+    class ByEntry(WithoutFinalInfo):
+        single_action_space = spaces.MultiDiscrete([2, 2])
+
+        def action_masks(self):
+            return np.array([[1, 0], [1, 1]])[: self.num_envs], np.array([[0, 1], [1, 0]])[: self.num_envs]
+
+    assert open_envs(source_of(ByEntry, form=dict), 2).obs[MASK].tolist() == [[1, 0, 0, 1], [1, 1, 1, 0]]
+
+
 def test_an_old_environment_is_found_to_have_masks_by_its_first_step(open_envs):
     class Old:
         observation_space, action_space = spaces.Discrete(2), spaces.Discrete(3)
@@ -171,6 +228,28 @@ def test_a_forbidden_action_never_reaches_the_environment(open_envs):
 def test_a_mask_is_read_in_any_usual_form(raw):
     spec = spec_of(spaces.Dict(a=spaces.Discrete(2), b=spaces.Discrete(3)))
     assert action_masks.read(raw, 1, spec, "It").tolist() == [[True, False, False, True, True]]
+
+
+def test_a_mask_may_have_the_structure_of_a_nested_action():
+    spec = spec_of(spaces.Tuple([spaces.Discrete(2), spaces.Dict(a=spaces.Discrete(1), b=spaces.Discrete(2))]))
+    assert action_masks.read(([1, 0], {"b": [0, 1], "a": [1]}), 1, spec, "It").tolist() == [[1, 0, 1, 0, 1]]
+
+
+@given(st.lists(st.integers(2, 4), min_size=1, max_size=3), st.integers(1, 4), st.integers(0, 99))
+def test_a_batch_of_masks_is_read_alike_by_row_and_by_entry(sizes, rows, seed):
+    spec = spec_of(spaces.Tuple(map(spaces.Discrete, sizes)))
+    masks = np.random.default_rng(seed).random((rows, sum(sizes))) < 0.5
+
+    def by_entry(array):
+        return tuple(np.split(array, spec.choice_offsets[1:], axis=-1))
+
+    for raw in (masks, masks.ravel(), masks.tolist(), tuple(masks), by_entry(masks), tuple(map(by_entry, masks))):
+        assert_array_equal(action_masks.read(raw, rows, spec, "It"), masks)
+
+
+def test_a_batch_of_masks_with_swapped_axes_is_refused():
+    with pytest.raises(InputError, match=r"shape \(3, 2\) does not begin with a row for each of 2"):
+        action_masks.read(np.ones((3, 2)), 2, spec_of(spaces.Discrete(3)), "It")
 
 
 @pytest.mark.parametrize(
@@ -251,6 +330,11 @@ def test_a_nested_action_is_one_flat_action_to_the_agent(kind, flat, expected, o
     restored = open_envs(source_of(Nested, kind=kind), seed=1)
     restored.set_state(envs.get_state())
     assert not any(restored.restart_reasons) and Specs.from_plain(envs.specs.plain()) == envs.specs
+
+
+def test_a_box_without_axes_gets_an_array_inside_a_dict_too():
+    action = spec_of(spaces.Dict(gas=spaces.Box(0, 1, ()))).nest(np.float32([[0.5]]), 0)["gas"]
+    assert type(action) is np.ndarray and action.shape == () and action == 0.5
 
 
 @pytest.mark.parametrize("backend", ["subprocesses", "batch"])

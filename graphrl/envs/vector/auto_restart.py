@@ -71,5 +71,7 @@ class AutoRestartVectorEnv(PythonVectorEnv):
         if any(self.restart_reasons) or self.lost_counters:
             return False
         for action in self._actions:
+            if not self.allows(action):
+                return False
             super().step(action)
         return True

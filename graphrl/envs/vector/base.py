@@ -158,6 +158,10 @@ class VectorEnv(Stateful, ABC):
         self._records.add(action)
         return self._finish_step(*self._step(self.specs.action.to_env(action)))
 
+    def allows(self, action: np.ndarray) -> bool:
+        """Return whether any action mask allows the agent's actions, which a replay must ask before each step."""
+        return not self._is_masked or bool(action_masks.allows(self.obs[MASK], action, self.specs.action).all())
+
     def _check_allowed(self, mask: np.ndarray, action: np.ndarray, uncounted_steps: int = 0) -> None:
         allowed = action_masks.allows(mask, action, self.specs.action)
         if allowed.all():

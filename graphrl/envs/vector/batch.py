@@ -25,7 +25,7 @@ from graphrl.envs.env_checker import CheckingObsReader
 from graphrl.envs.gym_compat.standalone import adapter, factory, introspection, wire
 from graphrl.envs.observations import WarnFn, all_finite
 from graphrl.envs.source import EnvSource
-from graphrl.envs.step_info import MaskMethod, mask_in, numbers_in, split_batch
+from graphrl.envs.step_info import MaskMethod, final_infos, mask_in, numbers_in, split_batch
 from graphrl.envs.vector.base import NOT_DETERMINISTIC, EnvStep, RawStep, VectorEnv, non_finite_reward
 from graphrl.envs.vector.records import ActionRecords
 from graphrl.user_code import references
@@ -140,13 +140,19 @@ class BatchVectorEnv(VectorEnv):
         masks: Any = ()
         if self._mask_method:
             masks = self._mask_method()
+            if not (isinstance(masks, list) and len(masks) == count):
+                masks = action_masks.read(masks, count, self.specs.action, self._source.name)
         elif self._reads_masks:
             masks = [mask_in(own) for own in split_batch(info, count, action_masks.KEYS)]
         return self._reader.check(self._reader.read_with_masks(obs, masks, rows=count), info)
 
     def _info_values(self) -> np.ndarray:
-        already_reset = self._autoreset[0] if self._autoreset else None
-        return numbers_in(split_batch(self._info, self.count, self._source.info_keys, already_reset), self._source)
+        infos = split_batch(self._info, self.count, self._source.info_keys)
+        if self._autoreset:
+            finals = final_infos(self._info, self.count, self._source.info_keys)
+            for env in np.flatnonzero(self._autoreset[0]):
+                infos[env] = infos[env] if finals[env] is None else finals[env]
+        return numbers_in(infos, self._source)
 
     def step(self, action: np.ndarray) -> EnvStep:
         start = perf_counter()
@@ -199,8 +205,7 @@ class BatchVectorEnv(VectorEnv):
                 "last observation there, as gymnasium's SyncVectorEnv does."
             )
         frames = {name: rows.copy() for name, rows in frames.items()}
-        infos = split_batch(self._info, self.count, action_masks.KEYS, np.isin(self._all_envs, envs))
-        masks = [mask_in(info) for info in infos]
+        masks = [mask_in(info) for info in final_infos(self._info, self.count, action_masks.KEYS)]
         if isinstance(final, dict | tuple):  # It is batched like a Dict or Tuple observation.
             whole = self._reader.read_with_masks(final, masks, rows=self.count)
             last = {name: rows[envs] for name, rows in whole.items()}
@@ -283,6 +288,8 @@ class BatchVectorEnv(VectorEnv):
             self._resetting = saved["resetting"]
             return None
         for actions in saved["actions"]:
+            if self._is_masked and not action_masks.allows_recorded(self.obs[MASK], actions, self.specs.action):
+                return NOT_DETERMINISTIC
             self._finish_step(*self._step(actions.astype(self.specs.action.dtype)))
         self._records.begin(0, saved["actions"])
         same = self.obs_digest(slice(None)) == saved["obs_digest"] and np.array_equal(self._scores, saved["scores"])
@@ -293,7 +300,7 @@ def batch_mask_method(batch: Any) -> MaskMethod | None:
     """Return the `action_masks` of a batch, or one that calls that of each environment in gymnasium's own batches."""
     inner = introspection.wrapper_chain(batch)[-1]
     if isinstance(inner, SyncVectorEnv | AsyncVectorEnv) and all(inner.call("has_wrapper_attr", "action_masks")):
-        return introspection.find_method(batch, "action_masks") or functools.partial(inner.call, "action_masks")
+        return introspection.find_method(batch, "action_masks") or (lambda: list(inner.call("action_masks")))
     return introspection.find_method(batch, "action_masks")
 
 

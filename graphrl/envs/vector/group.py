@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphrl.core import action_masks
 from graphrl.core.specs import MASK, Arrays, Specs
 from graphrl.core.state import State
 from graphrl.envs.env_checker import CheckingObsReader
@@ -102,6 +103,10 @@ class EnvGroup:
             return RestoredEpisode(self._read([env]), state["score"], [])
         frames, score = deque([self._read([env])] * self._frame_stack, self._frame_stack), 0.0
         for i, action in enumerate(self._split(state["actions"].copy())):
+            if self._is_masked:  # An environment that is not deterministic may have reached another position.
+                mask = self._read([env])[MASK]
+                if not action_masks.allows_recorded(mask, state["actions"][i], self._action):
+                    return RestoredEpisode({}, None, [])
             _, reward, _, needs_reset = env.step(action)
             if needs_reset:
                 return RestoredEpisode({}, None, [])
