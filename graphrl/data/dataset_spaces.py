@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from graphrl.core.specs import ActionKind, ActionSpec, ObsPart, Specs, is_image
@@ -38,7 +40,9 @@ def _action_spec(fields: Fields) -> ActionSpec:
     if "actions" not in fields:
         fields.refuse("its actions are a Dict or Tuple, and it does not record their spaces. Pass its --env")
     actions = fields.rows("actions")
-    table = actions.reshape(fields.count, -1)
+    table, mask_width = actions.reshape(fields.count, -1), _mask_width(fields)
+    if not table.size:
+        fields.refuse(f"actions has the shape {actions.shape}. Store at least one number in each row")
     if actions.dtype.kind == "f" and (table.shape[1] != 1 or (actions % 1).any()):
         low, high = (tuple(bound.astype(np.float32).tolist()) for bound in (table.min(axis=0), table.max(axis=0)))
         return ActionSpec("Box", actions.shape[1:] or (1,), "float32", low, high)
@@ -46,9 +50,19 @@ def _action_spec(fields: Fields) -> ActionSpec:
         is_binary = actions.dtype == bool
         kind: ActionKind = "MultiBinary" if is_binary else "MultiDiscrete"
         low, high = np.minimum(table.min(axis=0), 0).tolist(), np.maximum(table.max(axis=0), int(is_binary)).tolist()
-        return ActionSpec(kind, actions.shape[1:], "int8" if is_binary else "int64", tuple(low), tuple(high))
+        spec = ActionSpec(kind, actions.shape[1:], "int8" if is_binary else "int64", tuple(low), tuple(high))
+        if not is_binary and mask_width > spec.choice_count:
+            fields.refuse("its masks have more choices than its actions show, so the space is unknown. Pass its --env")
+        return spec
     start = fields.number("first_action", min(0, int(actions.min())))
-    per_action = (fields.arrays.get(key or "") for key in ("action_probs", dataset_masks.find(fields)))
-    widths = [array.shape[1] for array in per_action if array is not None and array.ndim == 2]
-    count = fields.number("num_actions", widths[0] if widths else int(actions.max()) + 1 - start)
+    probs = fields.arrays.get("action_probs", np.zeros(0))
+    width = probs.shape[1] if probs.ndim == 2 else mask_width
+    count = fields.number("num_actions", width or int(actions.max()) + 1 - start)
     return ActionSpec("Discrete", (), "int64", (start,), (start + count - 1,))
+
+
+def _mask_width(fields: Fields) -> int:
+    """Return the number of choices in a row of the dataset's masks, or 0 if it has no such rows."""
+    key = dataset_masks.find(fields)
+    shapes = [fields.arrays[name].shape[1:] for name in fields.leaves(key)] if key else []
+    return sum(math.prod(shape) for shape in shapes if shape)

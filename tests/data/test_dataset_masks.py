@@ -110,6 +110,22 @@ def test_a_fault_in_the_masks_is_named_unless_they_are_turned_off(changes, messa
     assert support.plan("cql", Ring, dataset=name, action_masks=False).specs.mask is None
 
 
+def test_a_mask_of_any_shape_gives_the_number_of_actions():
+    assert Dataset(saved(action_masks=np.ones((7, 2, 2))), None).specs.action.choices == (4,)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"actions": np.ones((7, 2), int), "action_masks": np.ones((7, 6))}, "more choices than its actions.*--env"),
+        ({"actions": np.ones((7, 0))}, "at least one number in each row"),
+    ],
+)
+def test_actions_whose_space_cannot_be_inferred_are_refused(changes, message):
+    with pytest.raises(InputError, match=message):
+        Dataset(saved(**changes), None)
+
+
 def test_a_mask_that_the_networks_read_is_never_made_up():
     name = saved(observations=None, **{"observations/cell": ARRAYS["observations"]})
     with pytest.raises(InputError, match="has no observations/action_mask"):
