@@ -49,10 +49,11 @@ class TicTacToe(gym.Env):
 
 
 class SparseMountainCar(gym.Wrapper):
-    """gymnasium's MountainCar with a reward of 1 at the flag, and of 0 everywhere else."""
+    """gymnasium's MountainCar with a weaker engine. The reward is 1 at the flag, and 0 everywhere else."""
 
-    def __init__(self) -> None:
+    def __init__(self, force: float = 0.0007) -> None:
         super().__init__(gym.make("MountainCar-v0"))
+        self.unwrapped.force = force  # At gymnasium's 0.001, random actions sometimes reach the flag.
 
     def step(self, action: int) -> StepResult:
         obs, _, terminated, truncated, _ = self.env.step(action)
