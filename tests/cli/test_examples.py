@@ -204,6 +204,7 @@ def test_the_variants_of_sac_learn_pendulum(name):
 def test_rnd_finds_a_reward_that_ppo_misses(algo, finds_it):
     settings = {"num_envs": 8, "rollout_steps": 128, "batch_size": 256, "n_epochs": 4, "learning_rate": 1e-3}
     settings |= {"ent_coef": 0.01, "normalize_obs": True, "hidden_sizes": [64, 64], "total_timesteps": 30_000}
+    settings |= {"env_kwargs": {"force": 0.001}}  # gymnasium's, with which RND needs a third of the steps.
     run = support.train(algo, f"{EXAMPLES}/tasks.py:SparseMountainCar", log_freq=0, seed=100, **settings)
     assert (run.episodes["return"].sum() > 5) == finds_it
 
