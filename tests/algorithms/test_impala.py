@@ -75,7 +75,13 @@ def test_without_lag_vtrace_is_the_on_policy_return():
 def test_without_workers_an_update_is_a2cs(lstm_size):
     """One trajectory for each rollout, over terminations and time limits."""
     same = {"rollout_steps": 12, "num_envs": 3, "batch_size": None, "n_epochs": 1, "lstm_size": lstm_size}
-    same |= {"optimizer": "sgd", "learning_rate": 0.1, "ent_coef": 0.01, "max_episode_steps": 15}
+    same |= {
+        "optimizer": "sgd",
+        "learning_rate": 0.1,
+        "ent_coef": 0.01,
+        "max_episode_steps": 15,
+        "normalize_reward": False,
+    }
     length = {"sequence_length": 12}
     impala = support.plan("impala", "CartPole-v1", **same | length).build_loop()
     a2c = support.plan("a2c", "CartPole-v1", **same | (length if lstm_size else {})).build_loop()
