@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from graphrl.algorithms.base import Agent
 from graphrl.config import derived
 from graphrl.core.backend import tf
@@ -33,7 +35,8 @@ def agent_signatures(model: Model[Agent[Any]], actor: Actor) -> Signatures:
     spec = actor.specs.action
     with model.building():
         action = _to_env(actor.greedy.fetches["action"], spec)
-        parts = spec.split(action, lambda x, part: tf.reshape(tf.cast(x, part.dtype), [-1, *part.shape]))
+        parts = spec.split(action, lambda x, part: tf.cast(tf.reshape(x, [-1, *part.shape]), part.dtype))
+        action = tf.cast(action, spec.dtype)
     actions = {"action": action} | dict(zip(action_part_names(spec), parts, strict=True))
     return Signatures(actor.greedy.feeds, actor.greedy.fetches | actions, actor.value.fetches)
 
@@ -87,16 +90,23 @@ def frame_model_signatures(model: Model[FrameModel[Any]]) -> Signatures:
 
 
 def _to_env(action: tf.Tensor, spec: ActionSpec) -> tf.Tensor:
-    """Build the graph version of `ActionSpec.to_env`."""
-    low, high = spec.bounds
-    action = tf.cast(action, spec.dtype)
+    """Build the graph version of `ActionSpec.to_env`. A Box stays in float32, which TFLite needs."""
     if spec.kind != "Box":
-        action += low
+        action = tf.cast(action, spec.dtype) + spec.bounds[0]
     else:
+        low, high = _float32_bounds(*spec.bounds)
         if spec.unit:
             action = (1 - action) * (low / 2) + (1 + action) * (high / 2)
         action = tf.clip_by_value(action, low, high)
     return tf.reshape(action, [-1, *spec.shape])
+
+
+def _float32_bounds(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Round bounds towards each other, so that an action within them is within the original ones."""
+    with np.errstate(over="ignore"):
+        lower, upper = low.astype(np.float32), high.astype(np.float32)
+    lower = np.where(lower < low, np.nextafter(lower, upper), lower)
+    return lower, np.where(upper > high, np.nextafter(upper, lower), upper)
 
 
 def _from_env(action: tf.Tensor, spec: ActionSpec) -> tf.Tensor:

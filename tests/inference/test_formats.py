@@ -6,6 +6,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 from gymnasium import spaces
 from numpy.testing import assert_allclose
 
@@ -72,6 +73,16 @@ def test_exports_act_as_the_live_policy(name):
         assert outputs.keys() == live.keys()
         for key, expected in live.items():
             assert_allclose(outputs[key], expected, atol=1e-5)
+
+
+def test_float64_actions_are_exported_within_their_bounds():
+    """Neither bound is a float32, and this agent's actions lie beyond both."""
+    space = spaces.Box(np.array([0.7, -0.8]), np.array([0.8, -0.7]), dtype=np.float64)
+    run = support.train("ppo", lambda: Sampled(spaces.Box(-1, 1, (1,)), space), total_timesteps=32, **support.TINY)
+    path = graphrl.export(run, "policy.tflite")
+    (action,) = Interpreter(str(path)).get_signature_runner()(obs=np.zeros((1, 1), np.float32))["action"]
+    assert action.dtype == np.float64 and space.contains(action)
+    assert_allclose(action, [0.7, -0.7], atol=1e-7)
 
 
 def test_the_suffix_must_agree_with_the_format():
