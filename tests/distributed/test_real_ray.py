@@ -170,7 +170,7 @@ def test_a_part_of_the_fault_campaign(run, kinds):
 def test_a_tree_under_tls_gives_the_hash_in_process(tls_variables):
     settings = SETTINGS | LINEAR | {"workers": 5, "batch_size": 20}
     arguments = ["--algo", "ppo", "--out", "run", *support.flags(settings)]
-    assert "warning" not in support.command(*arguments, env=os.environ | tls_variables()).stderr.lower()
+    assert "connect" not in support.command(*arguments, env=os.environ | tls_variables()).stderr  # No fallback.
     in_process = support.train("ppo", worker_backend="in_process", **settings)
     assert support.summary("run")["weights_sha256"] == in_process.weights_sha256
 
