@@ -5,7 +5,7 @@ import json
 import math
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -68,12 +68,22 @@ def array_from(content: Any, dtype: np.dtype[Any], shape: Any, *, fortran: bool 
     return np.frombuffer(content, dtype).reshape(shape, order="F" if fortran else "C")
 
 
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise UnreadableError(f"the arrays to read are larger than the limit of {MAX_BYTES >> 30} GiB")
+
+
+def npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Read an .npy file's shape, whether it is in Fortran order, and its dtype."""
+    major, _ = np.lib.format.read_magic(stream)
+    return (np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0)(stream)
+
+
+def read_npy(content: bytes) -> np.ndarray:
+    """Read an .npy file. `np.load` would allocate whatever size a header claims before it reads the data."""
+    shape, fortran, dtype = npy_header(stream := io.BytesIO(content))
+    return array_from(stream.read(), dtype, shape, fortran=fortran)
+
+
 def read_npz(content: bytes) -> dict[str, np.ndarray]:
-    """Read an .npz file. `np.load` would allocate whatever size a header claims before it reads the data."""
-    arrays = {}
-    for name, member in unzipped(content).items():
-        major, _ = np.lib.format.read_magic(stream := io.BytesIO(member))
-        read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-        shape, fortran, dtype = read_header(stream)
-        arrays[name.removesuffix(".npy")] = array_from(stream.read(), dtype, shape, fortran=fortran)
-    return arrays
+    return {name.removesuffix(".npy"): read_npy(member) for name, member in unzipped(content).items()}
