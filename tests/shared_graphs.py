@@ -19,7 +19,7 @@ from graphrl.store.pretrained import read_pretrained
 # Settings that reach no graph. test_learner.py holds this list to the graphs that are built.
 HOST_ONLY = {
     "algo", "env", "env_kwargs", "max_episode_steps", "total_timesteps", "init_from", "dataset", "device", "gamma",
-    "env_python", "env_backend", "wrappers", "log_info", "action_masks",
+    "env_python", "env_backend", "wrappers", "log_info", "action_masks", "init_map",
     "log_freq", "tensorboard", "eval_freq", "eval_episodes", "eval_env", "eval_env_kwargs", "eval_max_episode_steps",
     "checkpoint_freq", "checkpoint_minutes", "checkpoint_replay", "keep_checkpoints",
     "reward_clip", "terminal_on_time_limit",

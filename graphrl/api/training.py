@@ -43,7 +43,8 @@ def train(
         config: A YAML file, a preset's name, or an earlier run to take settings from. `**settings` override it.
         out: The folder to write the run to. The default is a new folder under `runs/`.
         resume: If `out` holds a run with the same settings, continue it, or return it if it has finished.
-        stop_at: Pause at this step. Schedules still span `total_timesteps`, so the run can be resumed.
+        stop_at: Pause at this step. Schedules still span `total_timesteps`, so the run can be resumed. At 0, it
+            only saves its initial weights, which `evaluate` and `export` can then use.
         address: The Ray cluster for the workers, as `HOST:PORT`. By default a private local one is started.
         quiet: Do not show progress.
         callbacks: Instances of `Callback`, which observe the run and can pause it.

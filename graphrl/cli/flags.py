@@ -32,9 +32,9 @@ class Command:
         self.summary, self.arguments = summary, arguments
 
 
-def _positive_int(text: str) -> int:
+def _positive_int(text: str, at_least: int = 1) -> int:
     try:
-        count: int = Field(None, at_least=1, type=int).parse(text)
+        count: int = Field(None, at_least=at_least, type=int).parse(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(f"{text!r} {str(error).rstrip('.')}") from None
     return count
@@ -62,14 +62,19 @@ _NEW_AGENT = (
     _ENV, _CONFIG, _SEED, _TOTAL,
     SettingFlag("--num-envs", "N", "the number of parallel environments (on each worker, if there are any)"),
     SettingFlag("--workers", "N", "the number of Ray workers that step environments (default: 0, without Ray)"),
-    SettingFlag("--init-from", "PATH", "start from the weights of this run, checkpoint or .npz file"),
+    SettingFlag("--init-from", "PATH", "start from the weights of a run, a TensorFlow checkpoint or an .npz file"),
     _DATASET, _SET, _OUT,
 )  # fmt: skip
+_STOP_AT = Argument("--stop-at", "N", "pause at this step; schedules still span the whole run", type=_positive_int)
 _TRAINING = (
-    Argument("--stop-at", "N", "pause at this step; schedules still span the whole run", type=_positive_int),
+    _STOP_AT,
     SettingFlag("--device", "auto|cpu|gpu|gpu:N", "the device that the learner runs on"),
     Argument("--quiet", None, "do not show progress", **_SWITCH),
     _TRUST,
+)
+_FIRST_TRAINING = (
+    _STOP_AT.replace(help="pause at this step; 0 only saves the initial weights", type=lambda n: _positive_int(n, 0)),
+    *_TRAINING[1:],
 )
 _MANY_RUNS = (
     Argument("--jobs", "N", "the number of runs to train at once (default: one for each core)", type=_positive_int),
@@ -86,7 +91,9 @@ _PLAYING = (
 )
 
 COMMANDS = {
-    "train": Command("train an agent (the default command)", *_NEW_AGENT, _RESUME, _CALLBACK, *_TRAINING, _ADDRESS),
+    "train": Command(
+        "train an agent (the default command)", *_NEW_AGENT, _RESUME, _CALLBACK, *_FIRST_TRAINING, _ADDRESS
+    ),
     "resume": Command(
         "continue a run from its newest checkpoint", _RUN, _TOTAL, _SET, _CALLBACK, *_TRAINING, _ADDRESS, _DATASET
     ),

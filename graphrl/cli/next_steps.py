@@ -25,9 +25,9 @@ class NextSteps(Callback):
             env = "ID" if s.env == NO_ENV else shlex.quote(s.env)
             hints = {"Look at": str(run.path / PICTURE)} if (run.path / PICTURE).exists() else {}
             hints["Use it"] = f"{program()} --algo drqn --env {env} --set keypoints={path}"
-        if run.status == "finished":
+        if run.status == "finished" or not run.steps:
             hints["Export it"] = f"{program()} export {path} --to {shlex.quote(str(run.path / 'export'))}"
-        else:
+        if run.status != "finished":
             hints = {"Continue it": f"{program()} resume {path}", **hints}
         if s.tensorboard:
             hints["See curves"] = f"tensorboard --logdir {path}"

@@ -41,8 +41,10 @@ def with_paths(values: Values, base: Path, to_text: Callable[[Path], str]) -> Va
     """Return the settings with each file that exists relative to `base` rewritten as `to_text(base / file)`."""
 
     def rewrite_path(value: Any) -> Any:
-        if isinstance(value, str) and _exists(found := base / Path(value).expanduser()):
-            return to_text(found)
+        if isinstance(value, str):
+            found = base / Path(value).expanduser()
+            if _exists(found) or _exists(f"{found}.index"):  # A TensorFlow checkpoint's prefix is no file.
+                return to_text(found)
         return value
 
     def rewrite_code(_: str, value: Any) -> Any:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from graphrl.config.fields import Flag, changed, fields_of, plain, setting, why_no_effect
+from graphrl.config.init_map import InitMap
 from graphrl.config.wrappers import Wrappers
 from graphrl.core.errors import InputError, quoted, shorten
 from graphrl.core.schedules import Schedule
@@ -67,7 +68,12 @@ class Settings:
         1_000_000, "The number of steps to train for.", at_least=1, flags=Flag.MONITORING | Flag.RESUMABLE
     )
     init_from: str | None = setting(
-        None, "Load initial weights from this run, checkpoint or .npz file.", flags=Flag.PATH | Flag.WEIGHTS
+        None,
+        "Load initial weights from a run, a TensorFlow checkpoint or an .npz file.",
+        flags=Flag.PATH | Flag.WEIGHTS,
+    )
+    init_map: dict[str, Any] = setting(
+        {}, "The scopes or variables to load from init_from, each with its place here.", needs=("init_from",)
     )
 
     device: str = setting("auto", "Where the learner runs: auto, cpu, gpu or gpu:N.", flags=_RESOURCE | Flag.PER_RUN)
@@ -126,6 +132,7 @@ class Settings:
                 raise InputError(f"include_files has {quoted(pattern)}. Use a relative path within your code's folder.")
             if any("**" in part and part != "**" for part in parts):
                 raise InputError(f"include_files has {quoted(pattern)}. Write ** alone, as in **/*.json.")
+        InitMap(self.init_map)
         if len(self.adam_betas) != 2:
             raise InputError(
                 f"adam_betas is {quoted(list(self.adam_betas))}, but must be two numbers, such as [0.9, 0.999]."

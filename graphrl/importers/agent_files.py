@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ def locate(path: Path, env_id: str) -> Path:
     Among several agents, the one named after `env_id` is chosen.
     """
     if path.is_file():
+        _refuse_saver_checkpoint(path)
         in_saved_model = path.name == "model_info.pkl" and path.with_name(_SAVED_MODEL).is_file()
         return path.with_name(_SAVED_MODEL) if in_saved_model else path
     # The libraries' own `load` also adds a missing suffix.
@@ -37,11 +39,13 @@ def locate(path: Path, env_id: str) -> Path:
     if not path.is_dir():
         if with_suffix:
             return with_suffix[0]
+        _refuse_saver_checkpoint(path)
         raise InputError(f"There is no file or folder {path}. Check the path.")
     saved_models = [p for folder in ("", "tf1_save*/", "simple_save*/") for p in path.glob(folder + _SAVED_MODEL)]
     files = [p for p in path.iterdir() if p.is_file() and not sidecar_files.is_sidecar(p)]
     found = saved_models or [p for p in files if p.suffix in (".zip", ".pkl")] or with_suffix
     if not found:  # OpenAI Baselines saves files without a suffix.
+        _refuse_saver_checkpoint(path)
         found = [p for p in (*files, *path.glob("checkpoints/*")) if not p.suffix and not p.name.startswith(".")]
     any_version = [p for p in found if is_version_of(p.stem, env_id)]
     for candidates in (found, [p for p in any_version if p.stem == env_id], any_version):
@@ -55,6 +59,14 @@ def locate(path: Path, env_id: str) -> Path:
         raise InputError(f"{path} holds no agent's file. Name a .zip or .pkl file, or a Spinning Up folder.")
     names = ", ".join(str(p.relative_to(path)) for p in sorted(found)[:4] if p.is_relative_to(path))
     raise InputError(f"{path} holds {len(found)} agents, such as {names}. Name one of them.")
+
+
+def _refuse_saver_checkpoint(path: Path) -> None:
+    if tf_checkpoints.is_named_by(path):
+        raise InputError(
+            f"{path} is a tf.train.Saver checkpoint, which does not describe its agent. Load its weights with "
+            f"--algo NAME --env ID --init-from {shlex.quote(str(path))} --stop-at 0. See docs/porting.md."
+        )
 
 
 def read(file: Path, *, normalize: bool = True) -> ForeignAgent:

@@ -36,6 +36,11 @@ def weights_copy(key: str) -> str:
     return "initial.npz" if key == "init_from" else f"{key}.npz"
 
 
+def is_run(path: Path) -> bool:
+    """Return whether this is a run's folder. Other projects keep a config.yaml beside their checkpoints too."""
+    return (path / "config.yaml").is_file() and (path / "manifest.json").is_file()
+
+
 # What a process may leave behind if it is killed before it has written config.yaml.
 _STARTUP_LEFTOVERS = {_LOCK, "code", "manifest.json", "config.yaml", *map(weights_copy, common_keys(Flag.WEIGHTS))}
 

@@ -77,7 +77,7 @@ class Driver(Stateful):
     def run(self, stop_at: int | None) -> Run:
         """Train until `stop_at`, the end, a signal or an error, and write the summary in every case."""
         loop, total = self._loop, self._settings.total_timesteps
-        last_step = min(stop_at or total, total)
+        last_step = total if stop_at is None else min(stop_at, total)
         status: Status = "failed"
         loop.stop_requested = lambda: bool(self.signals.received)
         self._config, start_time = read_file(self._folder.config), time.monotonic()

@@ -47,14 +47,14 @@ class RunOptions:
 
 def start(settings: Settings, out: PathLike | None, options: RunOptions, *, or_resume: bool = False) -> Run:
     """Start a new run. With `or_resume`, continue the run in `out` instead, if that holds one with these settings."""
-    _check_stop_at(options.stop_at, 0)
+    _check_stop_at(options.stop_at, -1)  # At 0, the run only saves its initial weights.
     if or_resume and out is None:
         raise InputError("--resume needs the folder to look in. Add --out DIR.")
     if or_resume and out is not None and RunFolder(out).config.exists():
         folder = RunFolder.open(out)
         requeue.refuse_other_settings(folder, settings)
         status, steps = folder.summary().get("status"), folder.summary().get("steps", 0)
-        if status == "finished" or (status == "paused" and options.stop_at and steps >= options.stop_at):
+        if status == "finished" or (status == "paused" and options.stop_at is not None and steps >= options.stop_at):
             log.warning("The run in %s is %s at step %s, so there is nothing to do.", out, status, f"{steps:,}")
             return open_run(out)
         return resume(out, Layer("--resume", {}), options, allow_past_stop=True)
@@ -95,7 +95,7 @@ def resume(path: PathLike, changes: Layer, options: RunOptions, *, allow_past_st
                 f"The checkpoints of {path} are gone. Restore them, or repeat the run with --config {path}."
             )
         step = checkpoint["steps"] if checkpoint else 0
-        _check_stop_at(options.stop_at, 0 if allow_past_stop else step)
+        _check_stop_at(options.stop_at, -1 if allow_past_stop else step)
         saved = registry.stored_settings(folder.checkpoint_config(checkpoint or {}))
         settings = amend(saved, changes, step, edited=registry.stored_settings(folder.read_config()))
         plan = make_plan(settings, options.env_function, options.address, rules=folder.input_rules)
@@ -123,7 +123,7 @@ def _check_stop_at(stop_at: int | None, step: int) -> None:
     if not isinstance(stop_at, numbers.Real | None):
         raise InputError(f"stop_at is {stop_at!r}, but must be a number of steps.")
     if stop_at is not None and stop_at <= step:
-        raise InputError(f"--stop-at is {stop_at:,}, but the run is at step {step:,}. Name a later step.")
+        raise InputError(f"--stop-at is {stop_at:,}, but the run is at step {max(step, 0):,}. Name a later step.")
 
 
 def _run(folder: RunFolder, plan: Plan[Settings], checkpoint: State | None, options: RunOptions, resumed: bool) -> Run:
@@ -132,8 +132,8 @@ def _run(folder: RunFolder, plan: Plan[Settings], checkpoint: State | None, opti
         tf1_warnings = loop.model.interceptor.warnings if loop.model.interceptor else ()
         for warning in (*tf1_warnings, *loop.model.algorithm.building_warnings()):
             log.warning("%s", warning)
-        if checkpoint is None:
-            warm_start.apply(loop)
+        if checkpoint is None and (initial_weights := warm_start.apply(loop)):
+            folder.write_manifest(folder.manifest() | {"initial_weights": initial_weights})
         driver = Driver(folder, plan, loop, options.callbacks)
         driver.restore(checkpoint)
         if checkpoint:

@@ -8,15 +8,20 @@ import threading
 import time
 from collections import deque
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
 from graphrl.config import derived
 from graphrl.config.settings import Settings
+from graphrl.store.folder import RunFolder
 from graphrl.store.results import Evaluation, Run
 from graphrl.training.callback import Callback
+from graphrl.training.map_suggestion import printable
+from graphrl.training.weight_placement import split
 
 LINE_SECONDS = 10  # Between two lines of progress, where there is no bar.
+MAX_LISTED = 40
 _BLANK = {"text/plain": ""}
 
 tqdm.set_lock(threading.RLock())  # The default lock is a multiprocessing one, which starts a process on Python 3.14.
@@ -31,6 +36,23 @@ def print_line(line: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def describe_initial_weights(record: dict[str, Any], settings: Settings) -> str:
+    """List the layers that `init_from` gave, those that start afresh, and the file's weights that were not used."""
+    lines = [f"Loaded {len(record['loaded'])} variables from init_from{':' if settings.init_map else '.'}"]
+    if settings.init_map:
+        layers: dict[str, list[str]] = {}
+        for here, there in record["loaded"].items():
+            layers.setdefault(split(here)[0], []).append(printable(there))
+        lines += [f"  {layer:{max(map(len, layers))}}  from {', '.join(names)}" for layer, names in layers.items()]
+    for title, key in (("Starting afresh", "fresh"), ("Left behind", "left_behind")):
+        if (names := record[key]) or settings.init_map:
+            more = f" and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else ""
+            lines.append(f"{title}: {', '.join(map(printable, names[:MAX_LISTED])) or 'no weights'}{more}.")
+    if settings.init_map and (activation := settings.plain().get("activation")):
+        lines.append(f"The hidden layers use {activation}. If the weights were trained with another, set activation.")
+    return "\n".join(lines)
+
+
 class ProgressDisplay(Callback):
     """Shows a bar in a terminal or a notebook, and prints an occasional line anywhere else."""
 
@@ -40,6 +62,8 @@ class ProgressDisplay(Callback):
             f"{'Resuming' if step else 'Training'} {algo} on {data} "
             f"with seed {settings.seed}, from step {step:,} to {last_step:,}, in {path}",
         )
+        if settings.init_from and not step and (record := RunFolder(path).manifest().get("initial_weights")):
+            print_line(describe_initial_weights(record, settings))
         self._last_step, self._printed_at = last_step, time.monotonic()
         self._ticks = deque([(self._printed_at, step)], maxlen=40)
         self._bar = self._cell_output = None
@@ -82,7 +106,8 @@ class ProgressDisplay(Callback):
             return
         duration, total = tqdm.format_interval(run.wall_time), sum(run.seconds.values())
         print_line(f"{run.status.capitalize()} at step {run.steps:,}, after {run.updates:,} updates and {duration}.")
-        print_line("Time: " + ", ".join(f"{phase} {t / total:.0%}" for phase, t in run.seconds.items() if t))
+        if run.steps:
+            print_line("Time: " + ", ".join(f"{phase} {t / total:.0%}" for phase, t in run.seconds.items() if t))
         if run.status == "finished" and not run.updates:
             print_line("The run ended before its first update, so the agent is untrained. Pass a larger -n.")
         print_line(f"The results are in {run.path}")

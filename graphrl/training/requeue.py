@@ -26,6 +26,9 @@ def refuse_other_settings(folder: RunFolder, settings: Settings) -> None:
     recorded = folder.manifest().get("origins", {})
     asked |= {place: path for place, path in origins(settings).items() if place in recorded}
     stored |= recorded
+    for key, name in named_files.with_flag(settings.plain(), Flag.WEIGHTS).items():
+        if key in recorded and _may_have_been(name, recorded[key]):
+            asked[key] = recorded[key]
     if changes := [f"{key} is {stored.get(key)} there" for key in asked if asked[key] != stored.get(key)]:
         raise InputError(
             f"{folder.path} holds a run with other settings: {', '.join(changes[:3])}. Pick another --out, or "
@@ -36,6 +39,16 @@ def refuse_other_settings(folder: RunFolder, settings: Settings) -> None:
             f"{edited[0]} has been edited since the run in {folder.path} began. Pick another --out, or continue with "
             f"the run's own copy: resume {folder.path}"
         )
+
+
+def _may_have_been(name: str, recorded: str) -> bool:
+    """Return whether `name` is a path that does not exist, and that could have led to the `recorded` one.
+
+    The run has its own copy of the weights, so their file may be gone. A checkpoint's prefix never exists.
+    """
+    path = Path(name).expanduser()
+    tail = tuple(part for part in path.parts if part != "..")
+    return not path.exists() and Path(recorded).parts[-len(tail) :] == tail
 
 
 def origins(settings: Settings) -> dict[str, str]:

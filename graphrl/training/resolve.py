@@ -11,13 +11,14 @@ from typing import Any
 from graphrl.algorithms import registry
 from graphrl.config import foreign_names, named_files
 from graphrl.config.fields import Flag, fields_of
+from graphrl.config.init_map import InitMap
 from graphrl.config.layers import Layer, build
 from graphrl.config.presets import automatic_layers, expand_switches, monitoring_only, pop_standalone, presets
 from graphrl.config.settings import Settings
 from graphrl.config.training import common_keys
 from graphrl.core.errors import InputError, suggestion
 from graphrl.store import configs
-from graphrl.store.folder import RunFolder
+from graphrl.store.folder import RunFolder, is_run
 from graphrl.user_code import trust
 from graphrl.user_code.snapshots import ORIGIN
 
@@ -29,19 +30,28 @@ def resolve(
 ) -> Settings:
     """Return the settings of a new run, and raise if they name code that is not trusted.
 
-    Later sources win: the algorithm's defaults, `under`, the environment's preset, the imported agent that `init_from`
-    names, `config`, and then `layers`, which are the user's arguments.
+    Later sources win: the algorithm's defaults, `under`, the environment's preset, what `init_map` implies, the
+    imported agent that `init_from` names, `config`, and then `layers`, which are the user's arguments.
     """
     arguments = layers
     from_config = [] if config is None else [_config_layer(os.fspath(config), _last_value(layers, "algo"))]
     from_runs = [layer for layer in from_config if _belongs_to_a_run(Path(layer.origin))]
     standalone = any(map(pop_standalone, from_config))
+    if _last_value(layers, "init_from"):  # A run's map belongs to the file that the run began with.
+        for layer in from_runs:
+            layer.values.pop("init_map", None)
     switches = [key for key in common_keys(Flag.SWITCH) if _last_value([*from_config, *layers], key) not in _OFF]
     layers = [*(part for layer in from_config for part in expand_switches(layer, switches)), *layers]
     imported = _imported_agent_layers(layers)
     algo = _last_value([*imported, *layers], "algo")
-    if registry.POLICY_ONLY in (algo, _last_value(imported, "algo")):
-        raise InputError("That agent was imported as a policy alone, so it cannot be trained. Evaluate or export it.")
+    has_map = any(key.startswith("init_map") and value for layer in layers for key, value in layer.values.items())
+    if registry.POLICY_ONLY in (algo, None if has_map else _last_value(imported, "algo")):
+        raise InputError(
+            "That agent was imported as a policy alone, so it cannot be trained. Evaluate or export it, or load its "
+            "layers into another --algo with init_map."
+        )
+    if _last_value(layers, "init_from") and _last_value(layers, "total_timesteps") == "0":
+        raise InputError("total_timesteps must be at least 1. To load weights without training, pass --stop-at 0.")
     if algo is None:
         raise InputError(
             f"Name an algorithm with --algo or in the config: {', '.join(registry.BUILT_IN)}, or FILE.py:Class."
@@ -55,7 +65,12 @@ def resolve(
     if standalone:
         automatic = [monitoring_only(layer) for layer in automatic]
     imported = [_inherited_part(layer, algo, fields_of(cls)) for layer in imported]
-    settings = build(cls, [*filter(None, [under]), *automatic, *imported, *layers, Layer("--algo", {"algo": algo})])
+    earlier, later = [*filter(None, [under]), *automatic], [*imported, *layers, Layer("--algo", {"algo": algo})]
+    settings = build(cls, [*earlier, *later])
+    # Loaded weights need their inputs as they were, so the map overrides a preset's choice of a normalizer.
+    normalize = InitMap(settings.init_map).normalize_obs()
+    if settings.init_map and normalize is not None and "normalize_obs" in fields_of(cls):
+        settings = build(cls, [*earlier, Layer("init_map", {"normalize_obs": normalize}), *later])
     for layer in (*imported, *from_runs):
         trust.check(named_files.code_names(settings.plain(), _keys_not_overridden(layer, arguments)), layer.origin)
     return settings
@@ -76,7 +91,7 @@ def _keys_not_overridden(layer: Layer, arguments: Sequence[Layer]) -> set[str]:
 def _imported_agent_layers(layers: Sequence[Layer]) -> list[Layer]:
     """Return the settings of the imported agent in `init_from`, if any, so that the user need not repeat them."""
     path = Path(_last_value(layers, "init_from") or "/").expanduser()
-    if not (path / "config.yaml").is_file() or "imported" not in RunFolder.open(path).manifest():
+    if not is_run(path) or "imported" not in RunFolder.open(path).manifest():
         return []
     per_run = registry.built_in_keys(Flag.PER_RUN | Flag.MONITORING)
     values = {key: v for key, v in RunFolder(path).read_config().values.items() if key not in per_run}

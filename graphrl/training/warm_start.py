@@ -1,6 +1,7 @@
 """Starting a new run with weights that were trained elsewhere."""
 
 import dataclasses
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from graphrl.config import named_files
 from graphrl.config.fields import Flag
+from graphrl.config.init_map import InitMap
 from graphrl.config.settings import Settings
 from graphrl.core.errors import InputError
 from graphrl.core.state import State
@@ -17,6 +19,8 @@ from graphrl.loops.base import Loop
 from graphrl.store import archive
 from graphrl.store.folder import RunFolder, weights_copy
 from graphrl.store.pretrained import read_pretrained
+from graphrl.training import map_suggestion, weight_placement
+from graphrl.training.weight_placement import MisfitError, Shapes
 
 ASSUMED_COUNT = 100_000  # The sample count for a normalizer of which only the mean and deviation were stored.
 
@@ -26,43 +30,120 @@ def copy_weights_into_run(settings: Settings, folder: RunFolder) -> Settings:
     copies: dict[str, Any] = {}
     for key, name in named_files.with_flag(settings.plain(), Flag.WEIGHTS).items():
         copies[key] = str(folder.path / weights_copy(key))
-        archive.write(Path(copies[key]), read_pretrained(name))
+        init_map = InitMap(settings.init_map) if key == "init_from" else None
+        archive.write(Path(copies[key]), read_pretrained(name, init_map))
     return dataclasses.replace(settings, **copies)
 
 
-def apply(loop: Loop) -> None:
-    """Load the weights of `init_from`, and the encoders' frozen weights, into a loop at step 0."""
-    if loop.model.settings.init_from:
-        _load_initial_weights(loop, read_pretrained(loop.model.settings.init_from))
+def apply(loop: Loop) -> dict[str, Any]:
+    """Load the weights of `init_from`, and the encoders' frozen weights, into a loop at step 0.
+
+    Return the manifest's record of what was loaded, which is empty without `init_from`.
+    """
+    frozen = {}
     for scope, weights in loop.model.algorithm.frozen_weights().items():
         if not weights:
             continue
-        shapes = {name.removeprefix(scope + "/"): value.shape for name, value in loop.model.read(scope).items()}
-        for name, shape in shapes.items():
-            if name not in weights or np.shape(weights[name]) != shape:
-                raise InputError(f"The encoder's frozen_weights have no {name!r} of the shape {shape}. Add it.")
-        if shapes:
-            loop.model.write({f"{scope}/{name}": weights[name] for name in shapes})
+        for name, value in loop.model.read(scope).items():
+            if (own := name.removeprefix(scope + "/")) not in weights or np.shape(weights[own]) != value.shape:
+                raise InputError(f"The encoder's frozen_weights have no {own!r} of the shape {value.shape}. Add it.")
+            frozen[name] = weights[own]
+    record = _load_initial_weights(loop, frozen) if loop.model.settings.init_from else {}
+    if frozen:
+        loop.model.write(frozen)
+    return record
 
 
-def _load_initial_weights(loop: Loop, state: State) -> None:
-    """Load `main` and the normalizer's statistics, and copy `main` to the targets. The optimizers start afresh."""
+def _load_initial_weights(loop: Loop, frozen: Collection[str]) -> dict[str, Any]:
+    """Load variables of `main` and the normalizer, and copy `main` to the targets. The optimizers start afresh."""
+    model, init_map = loop.model, InitMap(loop.model.settings.init_map)
+    state = read_pretrained(str(model.settings.init_from), init_map)
+    ours = {name: tuple(var.shape) for name, var in model.variables.items() if name.startswith("main/")}
+    theirs = {name: value.shape for name, value in state["model"].items()} | state["unread"]
+    try:
+        sources = _load_mapped(loop, state, init_map, ours) if init_map else _load_all(loop, state)
+    except MisfitError as error:
+        raise InputError(_with_table(str(error), theirs, ours, loop)) from None
+    model.copy_targets({})
+    sources = {name: sources[name] for name in ours if name in sources and name not in frozen}
+    fresh = [name for name in ours if name not in sources and name not in frozen]
+    unused = [name for name in theirs if name not in sources.values() and not weight_placement.is_count(name, theirs)]
+    return {
+        "loaded": sources,
+        "fresh": map_suggestion.scopes_of(fresh, ours),
+        "left_behind": map_suggestion.scopes_of(unused, theirs),
+    }
+
+
+def _load_all(loop: Loop, state: State) -> dict[str, str]:
+    """Load a file that has exactly the networks' variables. Return the file's name for each."""
     current = loop.model.read("main")
     weights = loop.model.algorithm.adapt_weights(state["model"], current)
     theirs, ours = ({name: value.shape for name, value in one.items()} for one in (weights, current))
-    differing = [name for name in sorted(ours | theirs) if ours.get(name) != theirs.get(name)]
-    if differing:
-        lines = [f"  {name}: {theirs.get(name, 'absent')} there, {ours.get(name, 'absent')} here" for name in differing]
-        more = [f"  and {len(lines) - 5} more"] if len(lines) > 5 else []
-        raise InputError(
-            "\n".join(["The weights of init_from do not fit this run's networks:", *lines[:5], *more])
-            + "\nUse that run's algorithm, network and normalization settings, and an environment with the same spaces."
+    if differing := [name for name in sorted(ours | theirs) if ours.get(name) != theirs.get(name)]:
+        if not ours.keys() & state["model"].keys():
+            raise MisfitError("The variables of init_from have other names than this run's, so it needs an init_map.")
+        name = map_suggestion.printable(first := differing[0])
+        raise MisfitError(
+            f"The weights of init_from do not fit this run's networks, such as {name}: {theirs.get(first, 'absent')} "
+            f"there, {ours.get(first, 'absent')} here. Use that run's algorithm, network and normalization settings "
+            "and an environment with the same spaces, or load a part with init_map."
         )
     loop.model.write(weights)
-    loop.model.copy_targets({})
+    sources = {name: name for name in weights if name in state["model"]}
     if "normalizer" in state:
         loop.normalizer.set_state(state["normalizer"])
-        return
-    for name in loop.normalizer.moments:
-        mean, std = (weights[f"{normalizer_scope(name)}/{part}"] for part in ("mean", "std"))
-        loop.normalizer.moments[name] = Moments.from_mean_std(mean, std, ASSUMED_COUNT)
+    else:
+        _load_moments(loop, state, sources)
+    return sources
+
+
+def _load_mapped(loop: Loop, state: State, init_map: InitMap, ours: Shapes) -> dict[str, str]:
+    """Load the variables that `init_map` places. Return the file's name for each."""
+    placed = weight_placement.place(init_map, state["model"], state["unread"], ours)
+    adapted = loop.model.algorithm.adapt_weights(placed.values, loop.model.read("main"))
+    weights = weight_placement.reshaped(placed._replace(values=placed.values | adapted), ours)
+    if not weights:
+        raise MisfitError("init_map places none of the file's variables.")
+    obs_shapes = [part.shape for part in loop.model.algorithm.specs.obs if part.kind == "real"]
+    weight_placement.refuse_dropped_normalizer(init_map, state["model"], state["unread"], obs_shapes)
+    # A layer that was saved without a bias computes what it did only if its new bias is zero.
+    biases = [name.removesuffix("kernel") + "bias" for name in weights if name.endswith("/kernel")]
+    loop.model.write({name: np.zeros(ours[name]) for name in biases if name in ours} | weights)
+    _load_moments(loop, state, placed.sources)
+    loop.model.write_normalizer(loop.normalizer)
+    return placed.sources
+
+
+def _load_moments(loop: Loop, state: State, sources: dict[str, str]) -> None:
+    """Give the host's normalizers the loaded statistics, which they would otherwise overwrite at their first update."""
+    stored = {normalizer_scope(name): one for name, one in state.get("normalizer", {}).get("moments", {}).items()}
+    for name, moments in loop.normalizer.moments.items():
+        names = [f"{normalizer_scope(name)}/{part}" for part in ("mean", "std")]
+        scopes = {weight_placement.split(sources.get(part, ""))[0] for part in names}
+        if len(scopes) == 1 and (source := scopes.pop()) in stored:
+            moments.set_state(stored[source])
+        elif any(part in sources for part in names):
+            values = loop.model.read(*names)
+            loop.normalizer.moments[name] = Moments.from_mean_std(values[names[0]], values[names[1]], ASSUMED_COUNT)
+
+
+def _with_table(message: str, theirs: Shapes, ours: Shapes, loop: Loop) -> str:
+    """Add both lists of variables to an error's message, and without a map, one that fits."""
+    s, parts = loop.model.settings, loop.model.algorithm.specs.obs
+    may_normalize = hasattr(s, "normalize_obs") and any(part.name == "obs" and part.kind == "real" for part in parts)
+    if may_normalize:
+        ours = map_suggestion.with_normalizer(theirs, ours, next(part.shape for part in parts if part.name == "obs"))
+    if s.init_map:
+        return f"{message}\n{map_suggestion.table(theirs, ours)}"
+    old = sizes = getattr(s, "hidden_sizes", ())
+    if not theirs.keys() & ours.keys():  # Otherwise the message has already named a difference.
+        sizes, ours = map_suggestion.better_hidden_sizes(theirs, ours, old)
+    resize = "" if sizes == old else f"--set hidden_sizes={','.join(map(str, sizes))} "
+    lines = [message + (f" With {resize}the variables are:" if resize else ""), map_suggestion.table(theirs, ours)]
+    if flag := map_suggestion.flag(theirs, ours):
+        lines += ["This map fits the shapes. Check it, because only their names tell layers of one shape apart:"]
+        lines += [f"  {resize}{flag}"]
+    else:
+        lines += ["No layer fits. Set hidden_sizes, encoder and the other network settings as in the file."]
+    return "\n".join(lines)
