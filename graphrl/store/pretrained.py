@@ -15,8 +15,8 @@ from graphrl.store.folder import RunFolder, is_run
 def read_pretrained(name: str, init_map: InitMap | None = None) -> State:
     """Return a state tree whose `model` holds the weights that `init_map` places, or without it those under `main/`.
 
-    `unread` has the shapes of any other weights. A run or one of its checkpoints also gives `normalizer`, and may give
-    `settings`: the content of its config file, not yet upgraded.
+    `unread` has the shapes of any other weights. A Saver's checkpoint or an .npz file also gives its name as `file`. A
+    run or one of its checkpoints gives `normalizer`, and may give `settings`: its config file, not yet upgraded.
     """
     path, choose = Path(name).expanduser(), functools.partial(_choose, init_map)
     if is_run(path):
@@ -26,9 +26,9 @@ def read_pretrained(name: str, init_map: InitMap | None = None) -> State:
         weights, unread = named_weights.read(source, choose)
         if not (weights or unread):
             raise InputError(f"{source} holds no arrays of weights. Save each variable as an array of its own.")
-        return {"model": weights, "unread": unread}
+        return {"model": weights, "unread": unread, "file": source.name}
     elif path.is_file():
-        state = archive.read(path, (*POLICY_BRANCHES, "settings", "unread"))
+        state = archive.read(path, (*POLICY_BRANCHES, "settings", "unread", "file"))
     else:
         what = "is not a run's folder, and holds no TensorFlow checkpoint" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {what}. Name a run, a checkpoint or an .npz file.")

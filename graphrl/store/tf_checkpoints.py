@@ -81,9 +81,10 @@ def _newest_in(folder: Path) -> Path | None:
     prefixes, state = _prefixes_in(folder), b""
     with contextlib.suppress(OSError), (folder / _STATE_FILE).open("rb") as stream:
         state = stream.read(1 << 16)
-    if match := re.search(rb'\bmodel_checkpoint_path:\s*"((?:[^"\\]|\\[0-3][0-7]{2}|\\[\\\'"])*)"', state):
+    if match := re.search(rb'\bmodel_checkpoint_path:\s*"((?:[^"\\]|\\[0-3][0-7]{2}|\\[\\\'"]){1,4096})"', state):
         recorded = os.fsdecode(codecs.decode(match[1], "unicode_escape").encode("latin-1"))
-        if (named := folder / _SUFFIX.sub("", PureWindowsPath(recorded).name)) in prefixes:
+        named = folder / _SUFFIX.sub("", PureWindowsPath(recorded).name)
+        if named in prefixes or named.is_file():  # A V1 file that is cut short is not among the prefixes.
             return named
     if len(prefixes) > 1:
         raise InputError(f"{folder} holds {len(prefixes)} checkpoints. Name one, such as {prefixes[-1]}.")

@@ -12,6 +12,8 @@ from graphrl.training.weight_placement import Shape, Shapes, by_layer, counterpa
 
 MAX_ROWS, MAX_CHAINS, MAX_HIDDEN_LAYERS = 80, 4, 8
 
+_HALVES = ("[mean]", "[log_std]")
+_HALF = "|".join(map(re.escape, _HALVES))
 _COPIES = re.compile(r"targ|(^|[/_])old|perturb|adaptive", re.IGNORECASE)  # Target networks and other copies.
 # Words in names that tell apart layers of one shape. The first two are a policy and a critic.
 _ROLES = [
@@ -32,21 +34,21 @@ def suggest(theirs: Shapes, ours: Shapes) -> dict[str, str]:
     names = sorted((name for name in theirs if not is_count(name, theirs)), key=_natural)
     originals = {theirs[name] for name in names if not _COPIES.search(name)}
     names = [name for name in names if not (_COPIES.search(name) and theirs[name] in originals)]
-    free, sources = by_layer({name: theirs[name] for name in names}), dict[str, str]()
+    log_stds = [name for name in names if re.fullmatch("log_?std", split(name)[1])]  # Baselines' is inside a layer.
+    free, sources = by_layer({name: theirs[name] for name in names if name not in log_stds}), dict[str, str]()
     layers = by_layer(ours)
-    for strict, (scope, layer) in itertools.product((True, False), layers.items()):
-        if any(f"{scope}/{leaf}" in sources for leaf in layer):
-            continue
+    has_actor_and_critic = {0, 1} <= {role for scope in layers for role in _roles(scope)}
+    for scope, layer in layers.items():
         options = {there: pairs for there in free if (pairs := _pair_up(free[there], layer))}
-        if strict:
+        if has_actor_and_critic:
             options = {there: pairs for there, pairs in options.items() if not _opposed(there, scope)}
         if options:
             before = [name for here, name in sources.items() if is_within(here, split(scope)[0])][-1:]
             best = max(options, key=lambda there: _likeness(there, scope, before))
             sources |= {f"{scope}/{here}": f"{best}/{leaf}".lstrip("/") for here, leaf in options[best].items()}
             del free[best]
-    whole = {scope for scope, layer in free.items() if _looks_like_a_layer(layer)}
-    loose = [name for name in names if split(name)[0] in free.keys() - whole]
+    mixed = {scope for scope, layer in free.items() if not _looks_like_a_layer(layer)}
+    loose = [name for name in names if split(name)[0] in mixed or name in log_stds]
     for scope, layer in layers.items():
         if not any(f"{scope}/{leaf}" in sources for leaf in layer) and not is_within(scope, split(NORMALIZER)[0]):
             sources |= _take_loose(scope, layer, loose, theirs)
@@ -123,6 +125,16 @@ def with_normalizer(theirs: Shapes, ours: Shapes, obs_shape: Shape) -> Shapes:
     return {**normalizer, **ours} if suggest(theirs, normalizer) else ours
 
 
+def with_split_head(ours: Shapes, scope: str) -> Shapes:
+    """Show SAC's output layer as the two layers that most TF1 code has. A map that places both there joins them."""
+    shapes: dict[str, Shape] = {}
+    for name, layer in by_layer(ours).items():
+        for half in _HALVES if name == scope else ("",):
+            for leaf, shape in layer.items():
+                shapes[f"{name}{half}/{leaf}"] = (*shape[:-1], shape[-1] // 2) if half else shape
+    return shapes
+
+
 def better_hidden_sizes(theirs: Shapes, ours: Shapes, sizes: Shape) -> tuple[Shape, Shapes]:
     """Return the `hidden_sizes` with which most of the file would fit, and the shapes that the networks would have."""
     inputs = {shape[0] for name, shape in ours.items() if name.endswith("/hidden_0/kernel")}
@@ -163,7 +175,7 @@ def flag(theirs: Shapes, ours: Shapes) -> str:
         inside = {name for name in theirs if is_within(name, there) and not is_count(name, theirs)}
         is_whole = there and inside == names.keys() and _pair_up(_without_count(layers[there]), by_layer(ours)[scope])
         entries |= {there: scope} if is_whole else names
-    text = ", ".join(f"{_yaml(there)}: {_yaml(here)}" for there, here in entries.items())
+    text = ", ".join(f"{_yaml(there)}: {_yaml(re.sub(_HALF, '', here))}" for there, here in entries.items())
     has_weights = any(not here.startswith(NORMALIZER) for here in sources)
     return f"--set {shlex.quote(f'init_map={{{text}}}')}" if has_weights else ""
 

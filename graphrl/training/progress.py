@@ -38,7 +38,8 @@ def print_line(line: str) -> None:
 
 def describe_initial_weights(record: dict[str, Any], settings: Settings) -> str:
     """List the layers that `init_from` gave, those that start afresh, and the file's weights that were not used."""
-    lines = [f"Loaded {len(record['loaded'])} variables from init_from{':' if settings.init_map else '.'}"]
+    source = printable(record["file"] or "a run")
+    lines = [f"Loaded {len(record['loaded'])} variables from {source}{':' if settings.init_map else '.'}"]
     if settings.init_map:
         layers: dict[str, list[str]] = {}
         for here, there in record["loaded"].items():

@@ -22,6 +22,7 @@ from graphrl.store.pretrained import read_pretrained
 from graphrl.training import map_suggestion, weight_placement
 from graphrl.training.weight_placement import MisfitError, Shapes
 
+SAC_HEAD = "main/actor/output"
 ASSUMED_COUNT = 100_000  # The sample count for a normalizer of which only the mean and deviation were stored.
 
 
@@ -67,8 +68,10 @@ def _load_initial_weights(loop: Loop, frozen: Collection[str]) -> dict[str, Any]
     model.copy_targets({})
     sources = {name: sources[name] for name in ours if name in sources and name not in frozen}
     fresh = [name for name in ours if name not in sources and name not in frozen]
-    unused = [name for name in theirs if name not in sources.values() and not weight_placement.is_count(name, theirs)]
+    used = {name for joined in sources.values() for name in joined.split(weight_placement.JOINED)}
+    unused = [name for name in theirs if name not in used and not weight_placement.is_count(name, theirs)]
     return {
+        "file": state.get("file"),
         "loaded": sources,
         "fresh": map_suggestion.scopes_of(fresh, ours),
         "left_behind": map_suggestion.scopes_of(unused, theirs),
@@ -138,7 +141,9 @@ def _with_table(message: str, theirs: Shapes, ours: Shapes, loop: Loop) -> str:
         return f"{message}\n{map_suggestion.table(theirs, ours)}"
     old = sizes = getattr(s, "hidden_sizes", ())
     if not theirs.keys() & ours.keys():  # Otherwise the message has already named a difference.
-        sizes, ours = map_suggestion.better_hidden_sizes(theirs, ours, old)
+        forms = [ours, map_suggestion.with_split_head(ours, SAC_HEAD)] if hasattr(s, "log_std_min") else [ours]
+        options = [map_suggestion.better_hidden_sizes(theirs, form, old) for form in forms]
+        sizes, ours = max(options, key=lambda option: len(map_suggestion.suggest(theirs, option[1])))
     resize = "" if sizes == old else f"--set hidden_sizes={','.join(map(str, sizes))} "
     lines = [message + (f" With {resize}the variables are:" if resize else ""), map_suggestion.table(theirs, ours)]
     if flag := map_suggestion.flag(theirs, ours):

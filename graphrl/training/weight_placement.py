@@ -12,6 +12,7 @@ from graphrl.core.specs import Arrays
 Shape = tuple[int, ...]
 Shapes = Mapping[str, Shape]
 
+JOINED = " + "  # Between the names of variables that fill one place together.
 VARIANCE_EPSILON = 1e-8  # As in `Moments.std`.
 RUNNING_SUMS = ("runningsum", "runningsumsq", "count")  # The variables of OpenAI Baselines' RunningMeanStd.
 MIN_RUNNING_VARIANCE = 1e-2  # The same class's.
@@ -82,9 +83,9 @@ def place(init_map: InitMap, weights: Arrays, unread: Shapes, ours: Shapes) -> P
     """Give each of `weights` its names in the networks, or raise. The caller checks the shapes, with `reshaped`."""
     theirs, layers = {name: value.shape for name, value in weights.items()}, by_layer(ours)
     _check_names(init_map, {**theirs, **unread}, ours)
-    placed = Placed({}, {})
-    for name in weights:
-        key = init_map.key_of(name) or ""
+    names_at: dict[str, list[str]] = {}
+    keys, order = {name: init_map.key_of(name) or "" for name in weights}, list(init_map.places)
+    for name, key in sorted(keys.items(), key=lambda item: order.index(item[1])):
         for target in init_map.places[key]:
             scope, leaf = split(f"{target}/{name.removeprefix(key).lstrip('/')}" if name != key else target)
             if name == key and target not in ours:  # A variable is placed in a layer.
@@ -96,10 +97,19 @@ def place(init_map: InitMap, weights: Arrays, unread: Shapes, ours: Shapes) -> P
                     f"init_map has no place for {name} {theirs[name]} in {scope}. Give it an entry of its own, or "
                     f"leave it behind with {{{name}: null}}."
                 )
-            if (here := f"{scope}/{found}") in placed.sources:
-                raise MisfitError(f"init_map places both {placed.sources[here]} and {name} at {here}. Keep one.")
-            placed.values[here], placed.sources[here] = _converted(name, here, weights), name
-    return placed
+            names_at.setdefault(f"{scope}/{found}", []).append(name)
+    values = {here: _joined(names, here, weights, ours[here]) for here, names in names_at.items()}
+    return Placed(values, {here: JOINED.join(names) for here, names in names_at.items()})
+
+
+def _joined(names: list[str], here: str, weights: Arrays, shape: Shape) -> np.ndarray:
+    """Return the value for `here`. Several layers whose outputs add up to its own are put side by side."""
+    if len(names) == 1:
+        return _converted(names[0], here, weights)
+    parts = [np.atleast_1d(weights[name]) for name in names]
+    if {part.shape[:-1] for part in parts} != {shape[:-1]} or (sum(part.shape[-1] for part in parts),) != shape[-1:]:
+        raise MisfitError(f"init_map places both {names[0]} and {names[1]} at {here}. Keep one.")
+    return np.concatenate(parts, axis=-1)
 
 
 def _check_names(init_map: InitMap, theirs: Shapes, ours: Shapes) -> None:

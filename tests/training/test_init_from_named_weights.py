@@ -47,9 +47,9 @@ def test_a_checkpoint_of_tf1_code_serves_without_its_optimizers_slots():
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"pi/dense/kernel": np.ones(2)}, "only such as pi/dense/kernel"),
+        ({"pi/dense/kernel": np.ones(2)}, "needs an init_map(?s:.*)pi/dense/kernel"),
         ({"main/q/output/bias": np.array([np.nan, 0])}, "holds a NaN"),
-        ({"main/q/output/bias": np.array([print])}, "other than numbers"),
+        ({"main/q/output/bias": np.array([print])}, "no arrays of weights"),
         ({"main/q/output/bias": np.ones(2)}, "absent there"),
     ],
 )
