@@ -141,7 +141,7 @@ def better_hidden_sizes(theirs: Shapes, ours: Shapes, sizes: Shape) -> tuple[Sha
     kernels = [theirs[name] for name in sorted(theirs, key=_natural) if len(theirs[name]) == 2]
     options = {sizes: ours}
     for start in [i for i, kernel in enumerate(kernels) if kernel[0] in inputs][:MAX_CHAINS]:
-        chain = (kernels[start][1],)
+        chain: Shape = (kernels[start][1],)
         for rows, columns in kernels[start + 1 :]:
             chain += (columns,) if rows == chain[-1] else ()
         for depth in range(1, min(len(chain), MAX_HIDDEN_LAYERS) + 1):

@@ -93,7 +93,8 @@ def test_the_commands_run_at_small_sizes(path, graphs, monkeypatch, jobs_in_this
         is_real = is_real or graphs == "everywhere" or bool(real_folders & set(words))
         if is_real and "--out" in words:
             real_folders.add(words[words.index("--out") + 1])
-        words = [SMALLER_FLAGS.get(before, word) for before, word in zip(["", *words], words, strict=False)]
+        pairs = zip(["", *words], words, strict=False)
+        words = [word if word == "0" else SMALLER_FLAGS.get(before, word) for before, word in pairs]
         if words[0] == "sweep" or (words[0] == "reproduce" and words[1:]):
             words += ["--seeds", "1", "--stop-at", "30"]
         if words[0] == "evaluate":

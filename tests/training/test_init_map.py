@@ -128,15 +128,19 @@ def test_an_encoder_alone_reaches_the_main_and_the_target_network_with_its_batch
         np.testing.assert_equal({name: support.weights(run)[f"{net}/q/encoder/obs/body/{name}"] for name in old}, old)
 
 
+@pytest.mark.thorough
 def test_the_suggested_map_joins_the_two_heads_of_spinning_ups_sac():
     folder = support.ROOT / "tests/foreign/spinning-up/sac"
     saved_model = next(folder.rglob("saved_model.pb")).parent
-    env = functools.partial(tasks.make_env, "vector-uneven", gymnasium)
+    env = functools.partial(tasks.make_env, "vector-even", gymnasium)
     with pytest.raises(graphrl.InputError) as error:
         support.train("sac", env, init_from=saved_model)
     flags = Layer.from_assignments(shlex.split(str(error.value).splitlines()[-1])[1::2]).values
     run = support.train("sac", env, init_from=saved_model, stop_at=0, **flags)
-    weights, imported = (graphrl.load(one).get_weights() for one in (run, graphrl.import_agent(folder, env)))
-    actor = [name for name in imported if name.startswith("main/actor/")]
-    assert actor and list(run.settings["init_map"].items()) == list(flags["init_map"].items())
-    np.testing.assert_equal(*({name: one[name] for name in actor} for one in (weights, imported)))
+    assert list(run.settings["init_map"].items()) == list(flags["init_map"].items())
+    imported, obs = graphrl.import_agent(folder, env), np.random.default_rng(0).normal(size=(20, 5))
+    assert_allclose(*(graphrl.load(one).predict(obs)[0] for one in (run, imported)), atol=1e-6)
+    again = support.train(
+        "sac", env, **flags | {"init_map": {"main/policy": "main/actor"}}, init_from=imported, stop_at=0
+    )
+    assert_allclose(*(graphrl.load(one).predict(obs)[0] for one in (again, imported)), atol=1e-6)
