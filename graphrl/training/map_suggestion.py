@@ -5,14 +5,16 @@ import json
 import re
 import shlex
 from collections.abc import Iterable
+from typing import Any
 
 from graphrl.config.init_map import NORMALIZER, is_within
 from graphrl.core.errors import shorten
+from graphrl.graph.objective import Trainable
 from graphrl.training.weight_placement import Shape, Shapes, by_layer, counterpart, fits, is_count, split
 
 MAX_ROWS, MAX_CHAINS, MAX_HIDDEN_LAYERS = 80, 4, 8
 
-_HALVES = ("[mean]", "[log_std]")
+_SAC_HEAD, _HALVES = "main/actor/output", ("[mean]", "[log_std]")
 _HALF = "|".join(map(re.escape, _HALVES))
 _COPIES = re.compile(r"targ|(^|[/_])old|perturb|adaptive", re.IGNORECASE)  # Target networks and other copies.
 # Words in names that tell apart layers of one shape. The first two are a policy and a critic.
@@ -23,6 +25,29 @@ _ROLES = [
         "value state", "normalizer filter obfilter rms",
     )
 ]  # fmt: skip
+
+
+def explain(message: str, theirs: Shapes, ours: Shapes, algorithm: Trainable[Any]) -> str:
+    """Add both lists of variables to an error's message, and without a map, one that fits."""
+    s, parts = algorithm.settings, algorithm.specs.obs
+    may_normalize = hasattr(s, "normalize_obs") and any(part.name == "obs" and part.kind == "real" for part in parts)
+    if may_normalize:
+        ours = with_normalizer(theirs, ours, next(part.shape for part in parts if part.name == "obs"))
+    if s.init_map:
+        return f"{message}\n{table(theirs, ours)}"
+    old = sizes = getattr(s, "hidden_sizes", ())
+    if not theirs.keys() & ours.keys():  # Otherwise the message has already named a difference.
+        forms = [ours, with_split_head(ours, _SAC_HEAD)] if hasattr(s, "log_std_min") else [ours]
+        options = [better_hidden_sizes(theirs, form, old) for form in forms]
+        sizes, ours = max(options, key=lambda option: len(suggest(theirs, option[1])))
+    resize = "" if sizes == old else f"--set hidden_sizes={','.join(map(str, sizes))} "
+    lines = [message + (f" With {resize}the variables are:" if resize else ""), table(theirs, ours)]
+    if len(suggest(theirs, ours)) < len(ours):
+        lines += ["Some layers found nothing. If they should, set encoder, hidden_sizes and the like as in the file."]
+    if map_flag := flag(theirs, ours):
+        lines += ["This map fits the shapes. Check it, because only their names tell layers of one shape apart:"]
+        lines += [f"  {resize}{map_flag}"]
+    return "\n".join(lines)
 
 
 def suggest(theirs: Shapes, ours: Shapes) -> dict[str, str]:
@@ -146,7 +171,10 @@ def better_hidden_sizes(theirs: Shapes, ours: Shapes, sizes: Shape) -> tuple[Sha
             chain += (columns,) if rows == chain[-1] else ()
         for depth in range(1, min(len(chain), MAX_HIDDEN_LAYERS) + 1):
             options.setdefault(chain[:depth], _resized(ours, sizes, chain[:depth]))
-    return max(options.items(), key=lambda option: len(suggest(theirs, option[1])))
+    fitted = {option: suggest(theirs, shapes) for option, shapes in options.items()}
+    # Hidden layers can be sized to fit anything, so other sizes count only if they lead to an output layer.
+    best = max(options, key=lambda one: len(fitted[one]) * (one == sizes or any("/output" in n for n in fitted[one])))
+    return best, options[best]
 
 
 def _resized(ours: Shapes, old: Shape, new: Shape) -> Shapes:
@@ -154,6 +182,8 @@ def _resized(ours: Shapes, old: Shape, new: Shape) -> Shapes:
     resized, layers = dict[str, Shape](), by_layer(ours)
     for scope, layer in layers.items():
         network, name = split(scope)
+        if f"{network}/hidden_0" not in layers and name == "output":
+            network = "main/shared"
         hidden = [layers.get(f"{network}/hidden_{i}", {}).get("bias") for i in range(len(old) + 1)]
         if old and hidden == [*((size,) for size in old), None] and layer.keys() == {"kernel", "bias"}:
             if name == "hidden_0":

@@ -22,7 +22,6 @@ from graphrl.store.pretrained import read_pretrained
 from graphrl.training import map_suggestion, weight_placement
 from graphrl.training.weight_placement import MisfitError, Shapes
 
-SAC_HEAD = "main/actor/output"
 ASSUMED_COUNT = 100_000  # The sample count for a normalizer of which only the mean and deviation were stored.
 
 
@@ -64,7 +63,7 @@ def _load_initial_weights(loop: Loop, frozen: Collection[str]) -> dict[str, Any]
     try:
         sources = _load_mapped(loop, state, init_map, ours) if init_map else _load_all(loop, state)
     except MisfitError as error:
-        raise InputError(_with_table(str(error), theirs, ours, loop)) from None
+        raise InputError(map_suggestion.explain(str(error), theirs, ours, model.algorithm)) from None
     model.copy_targets({})
     sources = {name: sources[name] for name in ours if name in sources and name not in frozen}
     fresh = [name for name in ours if name not in sources and name not in frozen]
@@ -129,26 +128,3 @@ def _load_moments(loop: Loop, state: State, sources: dict[str, str]) -> None:
         elif any(part in sources for part in names):
             values = loop.model.read(*names)
             loop.normalizer.moments[name] = Moments.from_mean_std(values[names[0]], values[names[1]], ASSUMED_COUNT)
-
-
-def _with_table(message: str, theirs: Shapes, ours: Shapes, loop: Loop) -> str:
-    """Add both lists of variables to an error's message, and without a map, one that fits."""
-    s, parts = loop.model.settings, loop.model.algorithm.specs.obs
-    may_normalize = hasattr(s, "normalize_obs") and any(part.name == "obs" and part.kind == "real" for part in parts)
-    if may_normalize:
-        ours = map_suggestion.with_normalizer(theirs, ours, next(part.shape for part in parts if part.name == "obs"))
-    if s.init_map:
-        return f"{message}\n{map_suggestion.table(theirs, ours)}"
-    old = sizes = getattr(s, "hidden_sizes", ())
-    if not theirs.keys() & ours.keys():  # Otherwise the message has already named a difference.
-        forms = [ours, map_suggestion.with_split_head(ours, SAC_HEAD)] if hasattr(s, "log_std_min") else [ours]
-        options = [map_suggestion.better_hidden_sizes(theirs, form, old) for form in forms]
-        sizes, ours = max(options, key=lambda option: len(map_suggestion.suggest(theirs, option[1])))
-    resize = "" if sizes == old else f"--set hidden_sizes={','.join(map(str, sizes))} "
-    lines = [message + (f" With {resize}the variables are:" if resize else ""), map_suggestion.table(theirs, ours)]
-    if flag := map_suggestion.flag(theirs, ours):
-        lines += ["This map fits the shapes. Check it, because only their names tell layers of one shape apart:"]
-        lines += [f"  {resize}{flag}"]
-    else:
-        lines += ["No layer fits. Set hidden_sizes, encoder and the other network settings as in the file."]
-    return "\n".join(lines)

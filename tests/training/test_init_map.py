@@ -136,6 +136,7 @@ def test_the_suggested_map_joins_the_two_heads_of_spinning_ups_sac():
     with pytest.raises(graphrl.InputError) as error:
         support.train("sac", env, init_from=saved_model)
     flags = Layer.from_assignments(shlex.split(str(error.value).splitlines()[-1])[1::2]).values
+    flags["activation"] = "elu"
     run = support.train("sac", env, init_from=saved_model, stop_at=0, **flags)
     assert list(run.settings["init_map"].items()) == list(flags["init_map"].items())
     imported, obs = graphrl.import_agent(folder, env), np.random.default_rng(0).normal(size=(20, 5))

@@ -158,6 +158,15 @@ def test_the_files_hidden_sizes_are_found(sizes):
     assert map_suggestion.better_hidden_sizes(theirs, PPO, (8, 8)) == (sizes, expected)
 
 
+def test_hidden_sizes_are_found_for_a_shared_network_and_never_without_an_output_layer():
+    def shared(size):
+        layers = {"shared/hidden_0": (3, size), "policy/output": (size, 2), "value/output": (size, 1)}
+        return {key: shape for name, sizes in layers.items() for key, shape in mlp(f"main/{name}", sizes).items()}
+
+    assert map_suggestion.better_hidden_sizes(mlp("a b", (3, 5, 2)), shared(8), (8,)) == ((5,), shared(5))
+    assert map_suggestion.better_hidden_sizes(mlp("a b", (3, 5, 7)), shared(8), (8,)) == ((8,), shared(8))
+
+
 def test_the_table_of_a_large_file_is_short_and_has_no_control_characters():
     text = map_suggestion.table({f"\x1b[2J{i}": (7,) for i in range(1000)}, PPO)
     assert "\x1b" not in text and text.endswith(f"and {1000 + len(PPO) - map_suggestion.MAX_ROWS} more")
