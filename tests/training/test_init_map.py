@@ -141,7 +141,13 @@ def test_the_suggested_map_joins_the_two_heads_of_spinning_ups_sac():
     assert list(run.settings["init_map"].items()) == list(flags["init_map"].items())
     imported, obs = graphrl.import_agent(folder, env), np.random.default_rng(0).normal(size=(20, 5))
     assert_allclose(*(graphrl.load(one).predict(obs)[0] for one in (run, imported)), atol=1e-6)
-    again = support.train(
-        "sac", env, **flags | {"init_map": {"main/policy": "main/actor"}}, init_from=imported, stop_at=0
-    )
-    assert_allclose(*(graphrl.load(one).predict(obs)[0] for one in (again, imported)), atol=1e-6)
+
+
+@pytest.mark.thorough
+def test_an_import_of_a_policy_alone_can_begin_a_run():
+    env = functools.partial(tasks.make_env, "vector-uneven", gymnasium)
+    imported = graphrl.import_agent(support.ROOT / "tests/foreign/sb3/tqc", env)
+    init_map = {"main/policy": "main/actor"}
+    run = graphrl.train("sac", env, init_from=imported, init_map=init_map, stop_at=0, quiet=True)
+    obs = np.random.default_rng(0).normal(size=(20, 5))
+    assert_allclose(*(graphrl.load(one).predict(obs)[0] for one in (run, imported)), atol=1e-6)
