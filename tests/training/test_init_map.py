@@ -147,7 +147,7 @@ def test_the_suggested_map_joins_the_two_heads_of_spinning_ups_sac():
 def test_an_import_of_a_policy_alone_can_begin_a_run():
     env = functools.partial(tasks.make_env, "vector-uneven", gymnasium)
     imported = graphrl.import_agent(support.ROOT / "tests/foreign/sb3/tqc", env)
-    init_map = {"main/policy": "main/actor"}
+    init_map = {"main/policy": "main/actor", "main/policy/middle": None, "main/policy/reach": None}
     run = graphrl.train("sac", env, init_from=imported, init_map=init_map, stop_at=0, quiet=True)
     obs = np.random.default_rng(0).normal(size=(20, 5))
     assert_allclose(*(graphrl.load(one).predict(obs)[0] for one in (run, imported)), atol=1e-6)
