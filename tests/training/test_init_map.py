@@ -100,12 +100,13 @@ def test_workers_act_with_the_loaded_weights_and_training_keeps_the_normalizer(a
 
 
 def test_part_of_a_run_comes_with_its_normalizers_count():
-    first = support.train("ppo", "CartPole-v1", normalize_obs=True, **SIZES)
+    first = support.train("ppo", "CartPole-v1", normalize_obs=True, num_envs=1, **SIZES)
     init_map = {"main/policy": "main/policy"}
     with pytest.raises(graphrl.InputError, match="looks like the mean of an observation normalizer"):
         from_old(init_from=first, init_map=init_map)
     second = from_old(init_from=first, init_map=init_map | {"main/normalizer/obs": "main/normalizer/obs"}, stop_at=0)
     states = [archive.read(RunFolder(run).checkpoints.paths()[0])["normalizer"] for run in (first, second)]
+    assert states[1]["moments"]["obs"]["count"] > 100
     np.testing.assert_equal(*states)
 
 
