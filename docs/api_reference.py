@@ -8,6 +8,7 @@ from typing import Any
 
 import graphrl
 from graphrl import extend
+from graphrl.api.analysis import Comparison
 from graphrl.api.experiments import Reproduction
 from graphrl.experiments.sweep import Rank, Ranking
 from graphrl.inference.policy import TrainedPolicy
@@ -19,7 +20,8 @@ SECTIONS: dict[str, list[Any]] = {
     "Training": [graphrl.train, graphrl.resume, graphrl.verify, Verification, graphrl.check, Finding],
     "Runs": [graphrl.open_run, Run, graphrl.evaluate, Evaluation, graphrl.export, graphrl.collect],
     "Policies": [graphrl.load, TrainedPolicy],
-    "Many runs": [graphrl.plot, graphrl.sweep, Ranking, Rank, graphrl.reproduce, Reproduction],
+    "Many runs": [graphrl.sweep, Ranking, Rank, graphrl.reproduce, Reproduction],
+    "Plots and tables": [graphrl.plot, graphrl.compare, Comparison],
     "Other libraries": [graphrl.import_agent, graphrl.translate],
     "Errors": [graphrl.InputError, graphrl.RunError],
     "From graphrl.extend": [extend.Callback, *filter(inspect.isfunction, (getattr(extend, n) for n in extend.__all__))],

@@ -10,7 +10,8 @@ from graphrl.core.errors import InputError, RunError
 from graphrl.core.version import __version__
 
 if TYPE_CHECKING:
-    from graphrl.api.experiments import plot, reproduce, sweep
+    from graphrl.api.analysis import compare, plot
+    from graphrl.api.experiments import reproduce, sweep
     from graphrl.api.training import check, resume, train, verify
     from graphrl.importers.importing import import_agent
     from graphrl.importers.translating import translate
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
     from graphrl.store.results import open_run
 
 __all__ = [
-    "InputError", "RunError", "__version__", "check", "collect", "evaluate", "export", "import_agent", "load",
-    "open_run", "plot", "reproduce", "resume", "sweep", "train", "translate", "verify",
+    "InputError", "RunError", "__version__", "check", "collect", "compare", "evaluate", "export", "import_agent",
+    "load", "open_run", "plot", "reproduce", "resume", "sweep", "train", "translate", "verify",
 ]  # fmt: skip
 
 _MODULES = {
@@ -30,7 +31,8 @@ _MODULES = {
     "open_run": "store.results",
     "load": "inference.policy",
     **{name: f"inference.{name}" for name in ("evaluate", "export", "collect")},
-    **dict.fromkeys(("plot", "sweep", "reproduce"), "api.experiments"),
+    **dict.fromkeys(("sweep", "reproduce"), "api.experiments"),
+    **dict.fromkeys(("plot", "compare"), "api.analysis"),
     "import_agent": "importers.importing",
     "translate": "importers.translating",
 }

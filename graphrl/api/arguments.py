@@ -1,17 +1,18 @@
-"""Converting the arguments of a Python call into a layer of settings."""
+"""Checking the arguments of a Python call, and converting them into a layer of settings."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from graphrl.config.fields import Flag
+from graphrl.config.fields import Field, Flag
 from graphrl.config.layers import Layer
 from graphrl.config.training import common_keys
 from graphrl.core.errors import InputError
 from graphrl.envs.source import FUNCTION, EnvFunction
 from graphrl.store import configs
+from graphrl.store.folder import PathLike
 from graphrl.user_code import notebooks
 
 
@@ -34,3 +35,15 @@ def to_config_value(key: str, value: Any) -> Any:
     if key in common_keys(Flag.CODE) and callable(value):
         return notebooks.reference_to(value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def as_list(given: PathLike | Sequence[PathLike]) -> list[str]:
+    return [os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
+
+
+def parse_argument(name: str, value: Any, kind: Any) -> Any:
+    """Check an argument as a setting of type `kind` would be checked. A number must be at least 1."""
+    try:
+        return Field(None, at_least=1, type=kind).parse(value)
+    except ValueError as error:
+        raise InputError(f"{name} is {value!r}, but {error}") from None

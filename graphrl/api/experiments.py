@@ -1,4 +1,4 @@
-"""The functions for many runs: `sweep`, `reproduce` and `plot`."""
+"""The functions for many runs: `sweep` and `reproduce`."""
 
 from __future__ import annotations
 
@@ -6,17 +6,12 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from matplotlib.figure import Figure
-
-from graphrl.api.arguments import arguments_to_layer, to_config_value
-from graphrl.config.fields import Field
+from graphrl.api.arguments import arguments_to_layer, as_list, parse_argument, to_config_value
 from graphrl.core.errors import InputError
 from graphrl.envs.source import EnvFunction
 from graphrl.experiments import recipes, report
-from graphrl.experiments.groups import find_runs, group
-from graphrl.experiments.plot import plot as draw
 from graphrl.experiments.recipe_result import RecipeResult
 from graphrl.experiments.reproduce import reproduce as run_recipes
 from graphrl.experiments.scheduler import JobOptions
@@ -49,37 +44,6 @@ class Reproduction:
         return str(self.path)
 
 
-def plot(
-    paths: PathLike | Sequence[PathLike],
-    to: PathLike | None = None,
-    *,
-    y: str | Sequence[str] = (),
-    x: Literal["step", "time"] = "step",
-    average: Literal["mean", "iqm"] = "mean",
-    smooth: int = 1,
-    by: str | Sequence[str] = (),
-) -> Figure:
-    """Draw learning curves, with a panel for each environment and a line for each group of runs.
-
-    Args:
-        paths: One or more runs, sweeps, or folders with runs below them.
-        to: A `.png`, `.svg` or `.pdf` file to save the figure to. By default it is not saved.
-        y: What to plot: `eval_return`, which is the default, or one or more columns of `progress.csv`.
-        x: The horizontal axis: `step`, or `time` for the seconds of training.
-        average: How to average the runs of a group: `mean`, or `iqm` for the interquartile mean.
-        smooth: Smooth each run with a moving average over this many points.
-        by: The settings to group the runs by. The default is every setting in which they differ.
-
-    Returns:
-        The matplotlib figure. A notebook shows it when it is a cell's last value.
-    """
-    x = _parse("x", x, Literal["step", "time"])
-    average, smooth = _parse("average", average, Literal["mean", "iqm"]), _parse("smooth", smooth, int)
-    file = None if to is None else Path(to).expanduser()
-    groups = group(find_runs(_as_list(paths)), _as_list(by))
-    return draw(groups, file, ys=_as_list(y), x=x, average=average, smooth=smooth)
-
-
 def sweep(
     algo: str | type | None = None,
     env: str | EnvFunction | None = None,
@@ -98,6 +62,7 @@ def sweep(
     """Run a grid search over several seeds in parallel, and rank the combinations by their last evaluation.
 
     Repeat the call to continue a sweep that was stopped. A failed run is counted, and does not stop the others.
+    Each environment has a ranking of its own.
 
     Args:
         algo: The algorithm: a name such as `"sac"`, `"FILE.py:Class"`, or a class.
@@ -120,7 +85,7 @@ def sweep(
     layer = arguments_to_layer("sweep()", algo, to_config_value("env", env), settings)
     options = _job_options(jobs, stop_at, address, quiet)
     with trust.granted(trust_code):
-        ranking = run_sweep([layer], _as_text(config), points, _parse("seeds", seeds, int), out, options)
+        ranking = run_sweep([layer], _as_text(config), points, parse_argument("seeds", seeds, int), out, options)
     if not quiet:
         print(ranking)
     return ranking
@@ -158,7 +123,7 @@ def reproduce(
     folder, options = Path(out).expanduser(), _job_options(jobs, stop_at, address, quiet)
     with trust.granted(trust_code):
         results, _ = run_recipes(
-            recipes.find(_as_list(names)), folder, options, seeds=_parse("seeds", seeds, int | None),
+            recipes.find(as_list(names)), folder, options, seeds=parse_argument("seeds", seeds, int | None),
             first_seed=seed, device=device, env_python=_as_text(env_python),
         )  # fmt: skip
     if not quiet:
@@ -172,20 +137,10 @@ def _reproduction(result: RecipeResult, out: Path) -> Reproduction:
 
 
 def _job_options(jobs: int | None, stop_at: int | None, address: str | None, quiet: bool) -> JobOptions:
-    return JobOptions(_parse("jobs", jobs, int | None), _parse("stop_at", stop_at, int | None), address, quiet)
+    return JobOptions(
+        parse_argument("jobs", jobs, int | None), parse_argument("stop_at", stop_at, int | None), address, quiet
+    )
 
 
 def _as_text(path: PathLike | None) -> str | None:
     return None if path is None else os.fspath(path)
-
-
-def _as_list(given: PathLike | Sequence[PathLike]) -> list[str]:
-    return [os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
-
-
-def _parse(name: str, value: Any, kind: Any) -> Any:
-    """Check an argument as a setting of type `kind` would be checked. A number must be at least 1."""
-    try:
-        return Field(None, at_least=1, type=kind).parse(value)
-    except ValueError as error:
-        raise InputError(f"{name} is {value!r}, but {error}") from None

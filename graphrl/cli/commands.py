@@ -4,7 +4,7 @@ import shlex
 import sys
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
@@ -19,6 +19,9 @@ from graphrl.keypoints.methods import METHODS
 from graphrl.training.callback import Callback, load_callback
 from graphrl.training.progress import ProgressDisplay
 from graphrl.training.resolve import resolve
+
+if TYPE_CHECKING:
+    from graphrl.experiments.selection import Selection
 
 
 def _pick(args: Namespace, *names: str) -> dict[str, Any]:
@@ -164,19 +167,40 @@ def run_sweep(args: Namespace) -> int:
     out = ranking.path
     print(f"\n{ranking}\n\nThe table is in {out / 'ranking.csv'}")
     print(f"  See curves:  {program()} {shlex.join(['plot', str(out), '--to', str(out / 'curves.png')])}")
+    if len({rank.env for rank in ranking.ranks}) > 1:
+        print(f"  Compare across environments: {program()} {shlex.join(['compare', str(out)])}")
     return int(any(rank.failed for rank in ranking.ranks))
 
 
+def _selection(args: Namespace) -> "Selection":
+    from graphrl.experiments.selection import Selection
+
+    return Selection(args.paths, args.by, dict(args.label), dict(args.env), args.only)
+
+
 def run_plot(args: Namespace) -> int:
-    from graphrl.experiments.groups import find_runs, group
     from graphrl.experiments.plot import plot
 
-    groups = group(find_runs(args.paths), args.by)
-    plot(groups, Path(args.to).expanduser(), ys=args.y, x=args.x, average=args.average, smooth=args.smooth)
-    for env, labelled in groups.items():
+    options = _pick(args, "x", "average", "smooth", "each_seed")
+    _, lines = plot(_selection(args), Path(args.to).expanduser(), ys=args.y, **options)
+    for env, labelled in lines.items():
         for label, runs in labelled.items():
             print(f"{len(runs):3} x {label} on {env}")
     print(f"The curves are in {args.to}")
+    return 0
+
+
+def run_compare(args: Namespace) -> int:
+    from graphrl.experiments import comparison, comparison_files
+
+    bounds = comparison.read_bounds(Path(args.normalize).expanduser()) if args.normalize else None
+    paths = comparison_files.checked_paths(args.to)
+    results = comparison.compare(_selection(args), normalize=bounds, **_pick(args, "y", "at", "smooth"))
+    for path in paths:
+        comparison_files.write(results, path)
+    print(comparison_files.as_text(results))
+    if paths:
+        print(f"\nThe comparison is in {', '.join(args.to)}")
     return 0
 
 

@@ -15,7 +15,9 @@ EXPORT_FORMATS = ("savedmodel", "saver", "onnx", "tflite")
 class Argument:
     """The arguments of one call of argparse's `add_argument`. `names` are separated by spaces."""
 
-    def __init__(self, names: str, metavar: str | None = None, help: str = "", **options: Any) -> None:
+    def __init__(
+        self, names: str, metavar: str | tuple[str, str] | None = None, help: str = "", **options: Any
+    ) -> None:
         self.names = names.split()
         self.options: dict[str, Any] = {"help": help, **options} | ({"metavar": metavar} if metavar else {})
 
@@ -84,6 +86,14 @@ _PLAYING = (
     _ENV.replace(help="use another environment with the same spaces"),
     _TRUST,
 )
+_SELECTION = (
+    Argument("paths", "PATH", "runs, other libraries' logs, or folders that contain them", nargs="+"),
+    Argument("--by", "KEY", "group runs only by this setting; may be repeated", **_REPEATED),
+    Argument("--label", ("WHAT", "NAME"), "rename a label, or all below a path; may be repeated", nargs=2, **_REPEATED),
+    Argument("--only", "LABEL", "show only this label; may be repeated, and sets the order", **_REPEATED),
+    Argument("--env", ("PATH", "ID"), "the environment of all below a path; may be repeated", nargs=2, **_REPEATED),
+    Argument("--smooth", "N", "smooth each run with a moving average of N points", type=_positive_int, default=1),
+)
 
 COMMANDS = {
     "train": Command("train an agent (the default command)", *_NEW_AGENT, _RESUME, _CALLBACK, *_TRAINING, _ADDRESS),
@@ -145,14 +155,21 @@ COMMANDS = {
         *_MANY_RUNS,
     ),
     "plot": Command(
-        "draw learning curves, grouped by the settings in which the runs differ",
-        Argument("paths", "DIR", "runs, or folders that contain runs", nargs="+"),
+        "draw the learning curves of runs and of other libraries' logs",
         Argument("--to", "FILE", "the .png, .svg or .pdf file to write", required=True),
         Argument("--y", "COLUMN", "eval_return (default), or a column of progress.csv; may be repeated", **_REPEATED),
         Argument("--x", None, "the horizontal axis (default: step)", choices=("step", "time"), default="step"),
         Argument("--average", None, "the mean or interquartile mean of runs", choices=("mean", "iqm"), default="mean"),
-        Argument("--smooth", "N", "smooth each run with a moving average of N points", type=_positive_int, default=1),
-        Argument("--by", "KEY", "group only by this setting; may be repeated", **_REPEATED),
+        Argument("--each-seed", None, "also draw every single run", **_SWITCH),
+        *_SELECTION,
+    ),
+    "compare": Command(
+        "tabulate algorithms by environments, with intervals and statistics across environments",
+        Argument("--to", "FILE", "a .md, .tex, .csv, .png, .svg or .pdf file to write; may be repeated", **_REPEATED),
+        Argument("--y", "COLUMN", "the score: eval_return (default), or a column of progress.csv"),
+        Argument("--at", "N", "score every run at this step (default: at its end)", type=_positive_int),
+        Argument("--normalize", "FILE", "a CSV file of env,low,high (default: the worst and the best run)"),
+        *_SELECTION,
     ),
     "keypoints": Command(
         "train a model that locates objects in images, for an agent to use as its encoder",

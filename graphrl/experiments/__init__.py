@@ -1,1 +1,1 @@
-"""Many runs together: sweeps, reproductions of published results, and plots. Only `run_job` loads TensorFlow."""
+"""Many runs together: sweeps, reproductions, plots and comparisons. Only `run_job` loads TensorFlow."""

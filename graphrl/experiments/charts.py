@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,6 +20,7 @@ from graphrl.experiments.curves import Band, Curve
 from graphrl.store import files
 
 DPI = 100
+SUFFIXES = (".png", ".svg", ".pdf")
 
 
 class Chart(Figure):
@@ -38,18 +40,32 @@ def panels(count: int, width: float = 7.5, height: float = 4.5, columns: int = 0
     columns = columns or min(count, 2 if count == 4 else 3)
     rows = math.ceil(count / columns)
     figure = Chart(figsize=(width * columns, height * rows), layout="constrained")
-    all_axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
-    for axes in all_axes:
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    return figure, all_axes
+    return figure, [styled(figure.add_subplot(rows, columns, i + 1)) for i in range(count)]
+
+
+def styled(axes: Axes) -> Axes:
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    return axes
+
+
+def line_style(index: int) -> tuple[str, str]:
+    """Return the colour and the dashes of the nth line."""
+    return f"C{index % 10}", ("-", "--", "-.")[index // 10 % 3]
+
+
+def draw_runs(axes: Axes, curves: Sequence[Curve], index: int = 0) -> None:
+    """Draw single runs faintly, in the colour of their average."""
+    for curve in curves:
+        axes.plot(*curve, color=line_style(index)[0], linewidth=0.5, alpha=0.4, marker="." if len(curve.x) < 3 else "")
 
 
 def draw_band(axes: Axes, band: Band, runs: int, label: str, index: int = 0) -> None:
     """Draw an average with its interval. The line is dotted where only some of the `runs` have data."""
-    colour, complete = f"C{index % 10}", band.runs == runs
-    style = ("-", "--", "-.")[index // 10 % 3]
+    (colour, style), complete = line_style(index), band.runs == runs
+    if label.startswith("_"):  # matplotlib leaves such a label out of the legend.
+        label = "\N{ZERO WIDTH SPACE}" + label
     marker = "o" if complete.sum() < 3 else ""
     axes.plot(band.x, np.where(complete, band.y, np.nan), color=colour, linestyle=style, marker=marker, label=label)
     axes.plot(band.x, band.y, color=colour, linestyle=":", linewidth=1, marker="." if len(band.x) < 3 else "")
@@ -77,9 +93,16 @@ def legend(figure: Figure, columns: int = 1) -> None:
 
 
 def save(figure: Figure, path: Path) -> None:
+    with writing(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=DPI)
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[IO[bytes]]:
+    """Write a file that the user has named, with its folder."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with files.atomic_write(path) as file:
-            figure.savefig(file, format=path.suffix[1:].lower(), dpi=DPI)
+            yield file
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None

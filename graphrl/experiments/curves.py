@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from graphrl.core.errors import InputError
-from graphrl.experiments.statistics import Average, average, interval
+from graphrl.core.errors import InputError, suggestion
+from graphrl.experiments.statistics import Average, estimate
 from graphrl.store.folder import RunFolder
 from graphrl.store.logs import read_rows
 
 EVALUATION = "eval_return"  # The means of eval.csv can be plotted under this name, like a column of progress.csv.
+TRAINING = "episode_return_mean"
 MAX_POINTS = 250
 
 
@@ -32,18 +34,52 @@ class Band(NamedTuple):
     runs: np.ndarray
 
 
-def columns(folder: Path) -> list[str]:
-    rows = read_rows(folder / "progress.csv")
+@dataclass(frozen=True, eq=False)
+class ForeignLog:
+    """One run of another library. `name` is the path that its files share, and `columns` are against steps."""
+
+    files: tuple[Path, ...]
+    name: Path
+    env: str | None
+    columns: Mapping[str, Curve]
+    label: str | None = None  # Only where the file names the agent.
+
+
+Source = Path | ForeignLog  # A path is a run's folder.
+
+
+def columns(source: Source) -> list[str]:
+    if isinstance(source, ForeignLog):
+        return list(source.columns)
+    rows = read_rows(source / "progress.csv")
     return [EVALUATION, *(rows[0] if rows else ())]
 
 
-def read(folder: Path, column: str) -> Curve:
+def check_logged(wanted: Sequence[str], sources: Sequence[Source]) -> None:
+    known = dict.fromkeys(name for source in sources for name in columns(source))
+    if unknown := [column for column in wanted if column not in known]:
+        hint = suggestion(unknown[0], known) or f" They have {', '.join(known) or 'no rows yet'}."
+        raise InputError(f"None of the runs has logged {unknown[0]!r}.{hint}")
+
+
+def read(source: Source, column: str) -> Curve:
     """Read a column against steps, as far as it has been written. The curve is empty if the run lacks the column."""
+    if isinstance(source, ForeignLog):
+        return source.columns.get(column, Curve(np.empty(0), np.empty(0)))
     if column != EVALUATION:
-        return _read_column(folder / "progress.csv", column)
-    steps, returns = _read_column(folder / "eval.csv", "return")
-    distinct, which = np.unique(steps, return_inverse=True)
-    return Curve(distinct, np.bincount(which, returns) / np.bincount(which))
+        return _read_column(source / "progress.csv", column)
+    return from_points(*_read_column(source / "eval.csv", "return"))
+
+
+def has_only_training_returns(source: Source) -> bool:
+    return not len(read(source, EVALUATION).x) and bool(len(read(source, TRAINING).x))
+
+
+def from_points(steps: np.ndarray, values: np.ndarray) -> Curve:
+    """Return the mean of the finite values at each step."""
+    finite = np.isfinite(steps) & np.isfinite(values)
+    distinct, which = np.unique(steps[finite], return_inverse=True)
+    return Curve(distinct, np.bincount(which, values[finite]) / np.bincount(which))
 
 
 def training_returns(folder: Path, window: int, points: int) -> Curve:
@@ -61,9 +97,9 @@ def extended_to(curve: Curve, until: float) -> Curve:
     return Curve(np.append(curve.x, until), np.append(curve.y, curve.y[-1])) if until > curve.x[-1] else curve
 
 
-def against_time(folder: Path, curve: Curve) -> Curve:
+def against_time(source: Source, curve: Curve) -> Curve:
     """Convert a curve's steps to seconds of training. Past the last logged row, assume the run's mean speed."""
-    steps, seconds = read(folder, "wall_time")
+    steps, seconds = read(source, "wall_time")
     if not len(steps):
         return Curve(steps, seconds)
     inside = np.interp(curve.x, [0, *steps], [0, *seconds])
@@ -72,7 +108,10 @@ def against_time(folder: Path, curve: Curve) -> Curve:
 
 def smoothed(curve: Curve, window: int) -> Curve:
     """Return the trailing moving average over `window` points."""
-    return Curve(curve.x, np.array([curve.y[max(0, i + 1 - window) : i + 1].mean() for i in range(len(curve.y))]))
+    if not (count := len(curve.y)):
+        return curve
+    window = min(window, count)
+    return Curve(curve.x, np.convolve(curve.y, np.ones(window))[:count] / np.arange(1, count + 1).clip(max=window))
 
 
 def aggregate(curves: Sequence[Curve], kind: Average = "mean") -> Band:
@@ -82,8 +121,8 @@ def aggregate(curves: Sequence[Curve], kind: Average = "mean") -> Band:
         x = np.unique([*np.linspace(x[0], x[-1], MAX_POINTS), *(curve.x[end] for curve in curves for end in (0, -1))])
     table = np.array([np.interp(x, *curve, left=np.nan, right=np.nan) for curve in curves]).T
     points = [(at, row[~np.isnan(row)]) for at, row in zip(x, table, strict=True)]
-    rows = [(at, average(ys, kind), *interval(ys, kind), len(ys)) for at, ys in points if len(ys)]
-    return Band(*np.array(rows).T)
+    rows = np.array([(at, *estimate(ys, kind), len(ys)) for at, ys in points if len(ys)])
+    return Band(*np.where(np.isinf(rows), np.nan, rows).T)
 
 
 def _read_column(path: Path, column: str) -> Curve:

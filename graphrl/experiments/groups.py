@@ -1,4 +1,4 @@
-"""Finding runs, and grouping them by the settings in which they differ."""
+"""Grouping runs by the settings in which they differ."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,43 +23,92 @@ from graphrl.core.errors import InputError, suggestion
 from graphrl.envs.source import FUNCTION
 from graphrl.experiments import job
 from graphrl.experiments.job import Job
-from graphrl.store import configs, files
+from graphrl.store import configs
 from graphrl.store.folder import RunFolder
 from graphrl.training.resolve import resolve
 from graphrl.user_code import notebooks
 
 Config = dict[str, Any]
 Groups = dict[str, dict[str, list[Path]]]  # By environment, and then by label.
-
-
-def find_runs(paths: Sequence[str]) -> list[Path]:
-    """Return the run folders at or below `paths`."""
-    if not paths:
-        raise InputError("There is nothing to plot. Name at least one run.")
-    runs: dict[Path, Path] = {}
-    for path in (Path(path).expanduser() for path in paths):
-        found = [file.parent for file in sorted(path.rglob("manifest.json")) if file.with_name("config.yaml").exists()]
-        if not found:
-            raise InputError(f"There is no run in {path}. Name the folder of a run or a sweep.")
-        runs |= {run.resolve(): RunFolder.open(run).path for run in found if run.suffix != files.PARTIAL}
-    return list(runs.values())
+Grouping = Callable[[Sequence[Path], Sequence[str]], Groups]
 
 
 def group(runs: Sequence[Path], by: Sequence[str] = ()) -> Groups:
     """Group runs by environment and label. A label has the settings `by`, or else those in which the runs differ."""
-    by_run = _without_needless_digests({run: _read_config(run) for run in runs})
-    keys = list(dict.fromkeys(key for config in by_run.values() for key in config))
-    if unknown := [key for key in by if key not in keys]:
-        raise InputError(f"--by: the runs have no setting {unknown[0]!r}.{suggestion(unknown[0], keys)}")
+    by_run, keys = _read_configs(runs, by)
     groups: Groups = {}
     for env in dict.fromkeys(map(_env_name, by_run.values())):
         peers = {run: config for run, config in by_run.items() if _env_name(config) == env}
         label_keys = by or ["algo", *(key for key in keys if _distinguishes(key, list(peers.values())))]
-        digits = {key: _digits([config[key] for config in peers.values() if key in config]) for key in label_keys}
-        for run, config in peers.items():
-            label = ", ".join(_format_setting(key, config[key], digits[key]) for key in label_keys if key in config)
-            groups.setdefault(env, {}).setdefault(label or f"without {', '.join(label_keys)}", []).append(run)
+        for run, label in zip(peers, _labels(list(peers.values()), label_keys), strict=True):
+            groups.setdefault(env, {}).setdefault(label, []).append(run)
     return groups
+
+
+def group_across_envs(runs: Sequence[Path], by: Sequence[str] = (), *, evaluated: bool = True) -> Groups:
+    """Group runs for a table, in which an algorithm needs the same label in all environments.
+
+    Its settings may be tuned to each environment, so the label has only those that vary within one.
+    """
+    by_run, keys = _read_configs(runs, by)
+    keys = [key for key in keys if key == "env" or key not in common_keys(Flag.INCIDENTAL)]
+    envs = dict(zip(by_run, task_names(list(by_run.values()), by, evaluated=evaluated), strict=True))
+    groups: Groups = {env: {} for env in envs.values()}
+    for algo in dict.fromkeys(config["algo"] for config in by_run.values()):
+        peers = {run: config for run, config in by_run.items() if config["algo"] == algo}
+        count = len({envs[run] for run in peers})
+        varying = [key for key in keys if len({(envs[run], repr(peers[run].get(key))) for run in peers}) > count]
+        for run, label in zip(peers, _labels(list(peers.values()), by or ["algo", *varying]), strict=True):
+            groups[envs[run]].setdefault(label, []).append(run)
+    return groups
+
+
+def task_names(configs: Sequence[Config], ignored: Sequence[str] = (), *, evaluated: bool = True) -> list[str]:
+    """Name the task on which each run is scored: its environment, with its arguments and time limit where those differ.
+
+    Only scores on the same task can be ranked. `ignored` are settings that the user has asked to compare.
+    """
+    tasks = []
+    for config in configs:
+        own = {key: value for key, value in config.items() if key not in ignored or key == "env"}
+        own = {key: value for key, value in own.items() if evaluated or not key.startswith("eval_")}
+        kwargs = ({} if own.get("eval_env") else own.get("env_kwargs", {})) | own.get("eval_env_kwargs", {})
+        limit = own.get("eval_max_episode_steps") or own.get("max_episode_steps")
+        tasks.append(
+            (own.get("eval_env") or _env_name(config), kwargs | ({"max_episode_steps": limit} if limit else {}))
+        )
+    names = {}
+    for env in {env for env, _ in tasks}:
+        peers = {i: arguments for i, (other, arguments) in enumerate(tasks) if other == env}
+        keys = sorted({key for arguments in peers.values() for key in arguments})
+        varying = [key for key in keys if len({_format_value(one.get(key, "?"), 17) for one in peers.values()}) > 1]
+        for i, label in zip(peers, _labels(list(peers.values()), varying), strict=True):
+            names[i] = f"{env}, {label}" if peers[i].keys() & varying else env
+    return [names[i] for i in range(len(tasks))]
+
+
+def without_repeats(runs: Sequence[Path]) -> list[Path]:
+    """Keep the furthest of the exact runs that have the same settings and seed. The others would narrow an interval."""
+    incidental, furthest = set(common_keys(Flag.INCIDENTAL)) - {"env", "seed"}, dict[str, Path]()
+    for run in sorted(runs, key=lambda run: RunFolder(run).summary().get("steps", 0)):
+        config = {key: value for key, value in _read_config(run).items() if key not in incidental}
+        furthest[json.dumps(config, sort_keys=True) if RunFolder(run).manifest().get("exact") else str(run)] = run
+    return [run for run in runs if run in furthest.values()]
+
+
+def _read_configs(runs: Sequence[Path], by: Sequence[str]) -> tuple[dict[Path, Config], list[str]]:
+    """Return each run's settings and the keys of them all, which must include `by`."""
+    by_run = _without_needless_digests({run: _read_config(run) for run in runs})
+    keys = list(dict.fromkeys(key for config in by_run.values() for key in config))
+    if unknown := [key for key in by if key not in keys]:
+        raise InputError(f"--by: the runs have no setting {unknown[0]!r}.{suggestion(unknown[0], keys)}")
+    return by_run, keys
+
+
+def _labels(peers: Sequence[Config], keys: Sequence[str]) -> list[str]:
+    digits = {key: _digits([config[key] for config in peers if key in config]) for key in keys}
+    labels = [", ".join(_format_setting(key, one[key], digits[key]) for key in keys if key in one) for one in peers]
+    return [label or f"without {', '.join(keys)}" for label in labels]
 
 
 def _env_name(config: Config) -> str:

@@ -9,30 +9,33 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from graphrl.core.errors import InputError, suggestion
-from graphrl.experiments import charts, curves
-from graphrl.experiments.groups import Groups
+from graphrl.core.errors import InputError
+from graphrl.experiments import charts, curves, log_names
+from graphrl.experiments.curves import ForeignLog, Source
+from graphrl.experiments.escaping import printable
+from graphrl.experiments.selection import Lines, Selection, select
 from graphrl.experiments.statistics import Average
 
 log = logging.getLogger("graphrl")
 
-SUFFIXES = (".png", ".svg", ".pdf")
-_AXIS_LABELS = {curves.EVALUATION: "evaluation return", "episode_return_mean": "training return (last 100 episodes)"}
+_AXIS_LABELS = {curves.EVALUATION: "evaluation return", curves.TRAINING: "training return (last 100 episodes)"}
 _BAND_CAPTIONS = {
     "mean": "mean over runs, with Student's 95% interval",
-    "iqm": "interquartile mean over runs, with its 95% bootstrap interval",
+    "iqm": "interquartile mean over runs, with its 95% interval",
 }
 
 
-def plot(groups: Groups, to: Path | None, *, ys: Sequence[str], x: str, average: Average, smooth: int) -> Figure:
-    """Draw the groups' curves, and save the figure if `to` is given. `graphrl.plot` documents the options."""
-    if to and to.suffix.lower() not in SUFFIXES:
-        raise InputError(f"Cannot save a plot as {to}. Use a name that ends in {' or '.join(SUFFIXES)}.")
+def plot(
+    selection: Selection, to: Path | None, *, ys: Sequence[str], x: str, average: Average, smooth: int, each_seed: bool
+) -> tuple[Figure, Lines]:
+    """Return the figure and what it shows, and save it if `to` is given. `graphrl.plot` documents the options."""
+    if to and to.suffix.lower() not in charts.SUFFIXES:
+        raise InputError(f"Cannot save a plot as {to}. Use a name that ends in {' or '.join(charts.SUFFIXES)}.")
+    groups, notes = select(selection)
+    for note in notes:
+        log.warning("%s", note)
     runs = {env: [run for members in groups[env].values() for run in members] for env in groups}
-    known = [name for env in groups for run in runs[env] for name in curves.columns(run)]
-    if unknown := [y for y in ys if y not in known]:
-        hint = suggestion(unknown[0], known) or f" They have {', '.join(dict.fromkeys(known))}."
-        raise InputError(f"None of the runs has logged {unknown[0]!r}.{hint}")
+    curves.check_logged(ys, [run for env in groups for run in runs[env]])
     wanted = [(env, y) for env in groups for y in ys or [_default_column(runs[env])]]
     size = (7.5, 4.2) if len(wanted) == 1 else (5.2, 3.6)
     figure, panels = charts.panels(len(wanted), *size, columns=len(ys) if len(groups) > 1 and len(ys) > 1 else 0)
@@ -43,10 +46,12 @@ def plot(groups: Groups, to: Path | None, *, ys: Sequence[str], x: str, average:
         title = env
         for label, members in groups[env].items():
             lines = [curve for run in members if len((curve := _curve(run, x, y, smooth)).x)]
-            if len(lines) < len(members):
-                log.warning("%d of the runs of %s have no %s so far.", len(members) - len(lines), label, y)
+            if missing := len(members) - len(lines):
+                log.warning("%d of the runs of %s have no %s%s so far.", missing, label, y, " by time" * (x == "time"))
             if lines:
-                text = textwrap.fill(f"{label} ({len(lines)} {'runs' if len(lines) > 1 else 'run'})", label_width)
+                text = textwrap.fill(f"{label} ({_describe(members, len(lines), env)})", label_width)
+                if each_seed and len(lines) > 1:
+                    charts.draw_runs(axes, lines, labels.index(label))
                 charts.draw_band(axes, curves.aggregate(lines, average), len(lines), text, labels.index(label))
                 shown += lines
                 empty.discard(y)
@@ -54,22 +59,38 @@ def plot(groups: Groups, to: Path | None, *, ys: Sequence[str], x: str, average:
                 title = f"{env}\n{_BAND_CAPTIONS[average]}"
         charts.set_y_limits(axes, shown)
         axes.set_title(title, fontsize=10)
-        axes.set(xlabel="seconds of training" if x == "time" else "steps", ylabel=_AXIS_LABELS.get(y, y))
+        axes.set(xlabel="seconds of training" if x == "time" else "steps", ylabel=_axis_label(y, runs[env]))
     if empty:
-        raise InputError(f"None of the runs has logged a value of {min(empty)} yet. Wait, or pass another --y.")
+        lack = f"{min(empty)} with its time" if x == "time" else min(empty)
+        raise InputError(f"None of the runs has logged a value of {lack} yet. Wait, or pass another --y.")
     charts.legend(figure)
     if to:
         charts.save(figure, to)
-    return figure
+    return figure, groups
 
 
-def _default_column(runs: Sequence[Path]) -> str:
-    """Return the evaluation return, unless no run has two evaluations and some run has training returns."""
+def _default_column(runs: Sequence[Source]) -> str:
+    """Return the evaluation return, unless training returns are all that a log has, or no run has two evaluations."""
+    if any(isinstance(run, ForeignLog) and curves.has_only_training_returns(run) for run in runs):
+        return curves.TRAINING
     evaluated = any(len(curves.read(run, curves.EVALUATION).x) > 1 for run in runs)
-    trained = any(len(curves.read(run, "episode_return_mean").x) for run in runs)
-    return "episode_return_mean" if trained and not evaluated else curves.EVALUATION
+    trained = any(len(curves.read(run, curves.TRAINING).x) for run in runs)
+    return curves.TRAINING if trained and not evaluated else curves.EVALUATION
 
 
-def _curve(run: Path, x: str, y: str, smooth: int) -> curves.Curve:
+def _axis_label(y: str, runs: Sequence[Source]) -> str:
+    if y == curves.TRAINING and any(isinstance(run, ForeignLog) for run in runs):
+        return "training return"  # Other libraries average over other numbers of episodes.
+    return printable(_AXIS_LABELS.get(y, y))
+
+
+def _describe(members: Sequence[Source], count: int, env: str) -> str:
+    """Return the number of runs, and their environment if it is another version than the panel's."""
+    stated = {log_names.stated_env(run) for run in members if isinstance(run, ForeignLog)}
+    others = sorted(other for other in stated if other and other not in (env, log_names.family(other)))
+    return f"{count} {'runs' if count > 1 else 'run'}" + (f" on {printable(', '.join(others))}" if others else "")
+
+
+def _curve(run: Source, x: str, y: str, smooth: int) -> curves.Curve:
     curve = curves.smoothed(curves.read(run, y), smooth)
     return curves.against_time(run, curve) if x == "time" else curve

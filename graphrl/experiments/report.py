@@ -9,6 +9,7 @@ from pathlib import Path
 from matplotlib.axes import Axes
 
 from graphrl.experiments import charts, curves
+from graphrl.experiments.escaping import escape_markdown
 from graphrl.experiments.recipe_result import RecipeResult, curve_kind
 from graphrl.experiments.recipes import Published, Recipe
 from graphrl.experiments.statistics import Estimate, estimate
@@ -90,8 +91,7 @@ def draw(axes: Axes, result: RecipeResult) -> None:
     recipe, published, kind = result.recipe, result.recipe.published, curve_kind(result.recipe)
     seeds = [seed for seed in result.seeds if seed.curve]
     lines = [curves.extended_to(seed.as_curve, seed.steps) if kind == "training" else seed.as_curve for seed in seeds]
-    for line in lines:
-        axes.plot(*line, color="C0", linewidth=0.5, alpha=0.35)
+    charts.draw_runs(axes, lines)
     if lines:
         label = "mean over seeds, with its 95% interval" if len(lines) > 1 else "one seed"
         charts.draw_band(axes, curves.aggregate(lines), len(lines), label)
@@ -118,7 +118,7 @@ def _draw_scores(axes: Axes, result: RecipeResult) -> None:
         axes.plot([0.3] * len(scores), scores, "kx", markersize=5, label="each seed's score")
     if len(scores) > 1:
         ours = estimate(scores)
-        axes.errorbar(0.7, ours.mean, ours.high - ours.mean, fmt="o", color="C0", markersize=4, capsize=2)
+        axes.errorbar(0.7, ours.value, ours.high - ours.value, fmt="o", color="C0", markersize=4, capsize=2)
     axes.set(xlim=(0, 1), xticks=[])
     axes.tick_params(left=False, labelleft=False)
     axes.yaxis.set_label_position("right")
@@ -148,8 +148,8 @@ def write(result: RecipeResult, folder: Path) -> None:
         *(f"Seed {seed.seed} is not exact: its manifest.json says why." for seed in result.seeds if not seed.exact),
     ]
     parts = [
-        f"# {recipe.name}",
-        table(HEADER, [cells(result)]),
+        f"# {escape_markdown(recipe.name)}",
+        table(HEADER, [[escape_markdown(recipe.name), *cells(result)[1:]]]),
         "![Learning curves](curves.png)",
         "The band and the table both give Student's 95% interval of the mean." if len(result.seeds) > 1 else "",
         "\n".join(f"- {fact}" for fact in facts if fact),

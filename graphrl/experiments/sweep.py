@@ -1,7 +1,8 @@
-"""Sweeps: training a grid of settings on several seeds, and ranking the combinations."""
+"""Sweeps: training a grid of settings on several seeds, and ranking the combinations within each environment."""
 
 from __future__ import annotations
 
+import collections
 import csv
 import dataclasses
 import hashlib
@@ -24,6 +25,7 @@ from graphrl.config.settings import Settings
 from graphrl.config.yaml_files import parse_text
 from graphrl.core.errors import InputError
 from graphrl.experiments import job, report
+from graphrl.experiments.groups import task_names
 from graphrl.experiments.scheduler import JobOptions, run_all
 from graphrl.experiments.statistics import estimate
 from graphrl.store import files
@@ -51,6 +53,7 @@ class Rank:
         runs: The folder of each seed's run.
         scores: The last evaluation of each seed that has not failed.
         failed: How many seeds failed.
+        env: The environment that it was evaluated on, with any arguments in which the sweep's environments differ.
     """
 
     label: str
@@ -58,6 +61,7 @@ class Rank:
     runs: list[Path]
     scores: list[float]
     failed: int
+    env: str
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class Ranking:
 
     Attributes:
         path: The sweep's folder, which has the table as `ranking.csv`.
-        ranks: A `Rank` for each combination, the best mean score first.
+        ranks: A `Rank` for each combination. Those of one environment are together, the best mean score first.
     """
 
     path: Path
@@ -76,12 +80,18 @@ class Ranking:
         return str(self.path)
 
     def __str__(self) -> str:
-        rows = []
-        for place, rank in enumerate(self.ranks, 1):
+        rows = collections.defaultdict(list)
+        for place, rank in _places(self.ranks):
             mean = report.format_estimate(estimate(rank.scores)) if rank.scores else ""
             each_seed = [*map(report.format_score, rank.scores), *["failed"] * rank.failed]
-            rows.append([str(place), rank.label, mean, "; ".join(each_seed)])
-        return report.text_table(("rank", "settings", "last evaluation (95% interval)", "each seed"), rows)
+            rows[rank.env].append([str(place), rank.label, mean, "; ".join(each_seed)])
+        header = ("rank", "settings", "last evaluation (95% interval)", "each seed")
+        return "\n\n".join(f"On {env}:\n" * (len(rows) > 1) + report.text_table(header, rows[env]) for env in rows)
+
+
+def _places(ranks: Sequence[Rank]) -> list[tuple[int, Rank]]:
+    """Number the ranks from 1 in each environment."""
+    return [pair for _, same in itertools.groupby(ranks, lambda rank: rank.env) for pair in enumerate(same, 1)]
 
 
 def parse_grid(texts: Sequence[str]) -> Grid:
@@ -121,12 +131,12 @@ def run_sweep(
 
     if len({job.Job.read(folder).done for folder in planned.keys() - failed}) > 1:
         log.warning("The ranking compares finished runs with paused ones. Run it without --stop-at to finish all.")
-    ranks = []
-    for label, folders in runs.items():
+    ranks, envs = [], task_names([json.loads(json.dumps(settings.plain())) for settings in first_runs.values()])
+    for env, (label, folders) in zip(envs, runs.items(), strict=True):
         last = [RunFolder(run).summary().get("eval_return_mean") for run in folders if run not in failed]
         scores = [score for score in last if score is not None]
-        ranks.append(Rank(label, points[label], folders, scores, failed=len(folders) - len(last)))
-    ranks.sort(key=lambda rank: -np.mean(rank.scores) if rank.scores else np.inf)
+        ranks.append(Rank(label, points[label], folders, scores, failed=len(folders) - len(last), env=env))
+    ranks.sort(key=lambda rank: (envs.index(rank.env), -np.mean(rank.scores) if rank.scores else np.inf))
     _write_csv(root / "ranking.csv", ranks)
     return Ranking(root, ranks)
 
@@ -164,10 +174,11 @@ def _label_as_folder_name(label: str) -> str:
 
 def _write_csv(path: Path, ranks: Sequence[Rank]) -> None:
     table = csv.writer(text := io.StringIO(), lineterminator="\n")
-    table.writerow(["rank", "settings", "mean", "low", "high", "seeds", "failed"])
-    for place, rank in enumerate(ranks, 1):
+    table.writerow(["rank", "settings", "mean", "low", "high", "seeds", "failed", "environment"])
+    for place, rank in _places(ranks):
         mean_low_high = estimate(rank.scores) if rank.scores else ("", "", "")
-        table.writerow([place, escape_cell(rank.label), *mean_low_high, len(rank.scores), rank.failed])
+        label, env = escape_cell(rank.label), escape_cell(rank.env)
+        table.writerow([place, label, *mean_low_high, len(rank.scores), rank.failed, env])
     files.write_text(path, text.getvalue())
 
 

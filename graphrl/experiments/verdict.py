@@ -24,7 +24,7 @@ def judge(scores: Sequence[float], published: Published) -> Verdict | None:
     ours, tolerance = estimate(scores), margin(published)
     if ours.low > published.mean + tolerance:
         return "better"
-    if ours.mean >= published.mean - tolerance and ours.low >= published.mean - 2 * tolerance:
+    if ours.value >= published.mean - tolerance and ours.low >= published.mean - 2 * tolerance:
         return "matches"
     return "worse" if ours.high < published.mean - tolerance else "unclear"
 

@@ -11,7 +11,8 @@ import pytest
 
 from graphrl.cli import main
 from graphrl.experiments import charts, job, run_job, scheduler
-from graphrl.experiments.groups import find_runs, group
+from graphrl.experiments.groups import group
+from graphrl.experiments.selection import find
 from graphrl.experiments.sweep import parse_grid
 from graphrl.user_code import trust
 
@@ -160,7 +161,7 @@ def test_a_sweep_ranks_goes_on_past_a_failure_and_is_plotted(jobs_in_this_proces
     assert ranks == [("3.0", "2", "0"), ("1.0", "2", "0"), ("", "0", "2")]
 
     assert main(["plot", "sweep", "--to", "a/curves.svg", "--y", "eval_return", "--y", "updates", "--x", "time"]) == 0
-    (groups,) = group(find_runs(["sweep"])).values()
+    (groups,) = group(find(["sweep"])[0]).values()
     assert [[run.name for run in runs] for runs in groups.values()] == [["seed-7", "seed-8"]] * 3
     assert 'env_kwargs={"rewards": [1, 2]} (2 runs)' in Path("a/curves.svg").read_text()
     for tail, message in {"--y updats": "'updates'", "--by gama": "'gamma'", "--to x.txt": ".png"}.items():
@@ -179,8 +180,8 @@ def test_edited_code_is_neither_mixed_into_a_sweep_nor_into_a_curve(jobs_in_this
         support.train("ppo", "env.py:E", out=f"plain/{name}", total_timesteps=8)
         assert main(command) == (0 if name == "Counter" else 2)
     assert main([*command[:-1], "second", "--stop-at", "8"]) == 0
-    assert len(group(find_runs(["sweep", "second"]))) == 2
-    assert "Your code has changed" in capsys.readouterr().err and len(group(find_runs(["plain"]))) == 2
+    assert len(group(find(["sweep", "second"])[0])) == 2
+    assert "Your code has changed" in capsys.readouterr().err and len(group(find(["plain"])[0])) == 2
 
 
 def test_runs_can_be_grouped_by_one_setting():

@@ -1,0 +1,52 @@
+"""Captioned tables as plain text, Markdown and LaTeX. Whatever a cell holds comes out as that text."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from graphrl.experiments import report
+from graphrl.experiments.escaping import escape_latex, escape_markdown
+
+_LATEX_ROWS = 36  # A float cannot break across pages.
+
+
+class Table(NamedTuple):
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1  # The others hold numbers.
+
+
+def as_text(tables: Sequence[Table], notes: Sequence[str]) -> str:
+    parts = [f"{textwrap.fill(caption, 120)}\n{report.text_table(header, rows)}" for caption, header, rows, _ in tables]
+    return "\n\n".join(filter(None, [*parts, "\n".join(f"Note: {note}" for note in notes)]))
+
+
+def as_markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
+    parts = []
+    for table in tables:
+        header, *rows = ([*map(escape_markdown, row)] for row in (table.header, *table.rows))
+        parts += [escape_markdown(table.caption), report.table(header, rows)]
+    return "\n\n".join([*parts, *(f"Note: {escape_markdown(note)}" for note in notes)]) + "\n"
+
+
+def as_latex(tables: Sequence[Table], notes: Sequence[str]) -> str:
+    """Return floats to `\\input` into a paper. A table that is wider than the text is scaled down."""
+    lines = [r"% Needs \usepackage{booktabs,graphicx}."]
+    for table in tables:
+        header, *rows = (" & ".join(map(escape_latex, row)) + r" \\" for row in (table.header, *table.rows))
+        for start in range(0, len(rows), _LATEX_ROWS):
+            lines += [
+                r"\begin{table}[htbp]",
+                r"\centering",
+                rf"\caption{{{'Continued.' if start else escape_latex(table.caption)}}}",
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+                rf"\begin{{tabular}}{{{('l' * table.text_columns).ljust(len(table.header), 'r')}}}",
+                *(r"\toprule", header, r"\midrule", *rows[start : start + _LATEX_ROWS], r"\bottomrule"),
+                r"\end{tabular}}",
+                r"\end{table}",
+                "",
+            ]
+    return "\n".join([*lines, *(rf"\noindent Note: {escape_latex(note)}\par" for note in notes)]).rstrip() + "\n"
