@@ -1,6 +1,6 @@
 """Measures how often the 95% intervals of `plot` and `compare` contain the true value, on simulated scores.
 
-    python benchmarks/intervals.py [--trials 1000] [--seed 0] [--unwidened]
+    python benchmarks/intervals.py [--trials 500] [--seed 0] [--unwidened]
 
 Each trial draws new environments, and then the runs on them. `--unwidened` measures the plain percentile bootstrap.
 """
@@ -25,7 +25,7 @@ SHAPES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     ),
 }
 QUANTILES = (np.arange(1000) + 0.5) / 1000
-RUNS, ENVS = (2, 3, 5, 10), (2, 5, 26)
+RUNS, ENVS = (3, 5, 10), (1, 2, 5, 26)
 
 
 def trimmed(population: np.ndarray) -> float:
@@ -37,6 +37,7 @@ def within_environment(shape: str, runs: int, rng: np.random.Generator) -> dict[
     return {
         "mean": covers(statistics.estimate(sample), population.mean()),
         "interquartile mean": covers(statistics.estimate(sample, "iqm"), trimmed(population)),
+        "probability of improvement": across_environments(shape, runs, 1, rng)["probability of improvement"],
     }
 
 
@@ -47,9 +48,13 @@ def across_environments(shape: str, runs: int, envs: int, rng: np.random.Generat
     population = level + spread * SHAPES[shape](QUANTILES)
     xs, ys = level + spread * SHAPES[shape](rng.random((2, envs, runs)))
     wins = np.mean([np.searchsorted(np.sort(x - by), x) / len(x) for x, by in zip(population, gap, strict=True)])
+    both = np.hstack([xs, ys - gap])
+    low, span = both.min(axis=1, keepdims=True), np.ptp(both, axis=1, keepdims=True)
+    normalized = aggregates.interquartile_mean(list((xs - low) / span))
     (fraction,) = aggregates.performance_profile(list(xs), [threshold])
     return {
         "interquartile mean": covers(aggregates.interquartile_mean(list(xs)), trimmed(population)),
+        "interquartile mean, min-max": covers(normalized, trimmed((population - low) / span)),
         "performance profile": covers(fraction, (population > threshold).mean()),
         "probability of improvement": covers(aggregates.probability_of_improvement(list(xs), list(ys - gap)), wins),
     }
@@ -61,7 +66,7 @@ def covers(estimate: statistics.Estimate, truth: float) -> bool:
 
 def measure(trials: int, seed: int) -> str:
     rng, cells = np.random.default_rng(seed), dict[tuple[str, ...], list[str]]()
-    for envs, shape, runs in itertools.product((1, *ENVS), SHAPES, RUNS):
+    for envs, shape, runs in itertools.product(ENVS, SHAPES, RUNS):
         outcomes = [
             across_environments(shape, runs, envs, rng) if envs > 1 else within_environment(shape, runs, rng)
             for _ in range(trials)
@@ -74,7 +79,7 @@ def measure(trials: int, seed: int) -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--trials", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--unwidened", action="store_true")
     args = parser.parse_args()

@@ -20,7 +20,7 @@ from graphrl.store.folder import PathLike
 class Comparison(comparison.Results):
     """What `compare` returns. It prints as tables, in a notebook too.
 
-    An estimate is a named tuple of `value`, `low` and `high`. The ends are infinite if it rests on a single run.
+    An estimate is a named tuple of `value`, `low` and `high`. The ends are infinite if there are too few runs.
 
     Attributes:
         score: What a run's score is, in words.
@@ -147,4 +147,4 @@ def _selection(paths: Any, by: Any, labels: Any, envs: Any, only: Any) -> Select
 def _mapping(name: str, given: Any) -> dict[str, Any]:
     if not isinstance(given, Mapping | None):
         raise InputError(f"{name} is {quoted(given)}, but must be a dict.")
-    return {os.fspath(key) if isinstance(key, os.PathLike) else str(key): given[key] for key in given or ()}
+    return {os.fspath(key) if isinstance(key, os.PathLike) else str(key): one for key, one in (given or {}).items()}

@@ -16,6 +16,7 @@ from scipy import special
 from graphrl.experiments.statistics import Estimate
 
 RESAMPLES = 2000
+MIN_RUNS = 3  # In every environment, for an interval. With 2 runs, it covered as little as 74% in simulations.
 
 Scores = Sequence[np.ndarray]
 
@@ -64,7 +65,7 @@ def _draw_weights(counts: tuple[int, ...], seed: int) -> list[np.ndarray]:
 def _estimate(draws: np.ndarray, influences: Scores) -> Estimate:
     """Return the sample's statistic, which is `draws[0]`, and the widened percentile interval of the other draws."""
     value = float(draws[0])
-    if min(map(len, influences)) < 2:
+    if min(map(len, influences)) < MIN_RUNS:
         return Estimate(value, -np.inf, np.inf)
     low, high = value + _widening(influences) * (np.percentile(draws[1:], [2.5, 97.5]) - value)
     return Estimate(value, min(float(low), value), max(float(high), value))

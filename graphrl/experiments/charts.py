@@ -55,10 +55,10 @@ def line_style(index: int) -> tuple[str, str]:
     return f"C{index % 10}", ("-", "--", "-.")[index // 10 % 3]
 
 
-def draw_runs(axes: Axes, curves: Sequence[Curve], index: int = 0) -> None:
+def draw_runs(axes: Axes, curves: Sequence[Curve], index: int) -> None:
     """Draw single runs faintly, in the colour of their average."""
     for curve in curves:
-        axes.plot(*curve, color=line_style(index)[0], linewidth=0.5, alpha=0.4, marker="." if len(curve.x) < 3 else "")
+        axes.plot(*curve, color=line_style(index)[0], linewidth=0.7, alpha=0.6, marker="." if len(curve.x) < 3 else "")
 
 
 def draw_band(axes: Axes, band: Band, runs: int, label: str, index: int = 0) -> None:

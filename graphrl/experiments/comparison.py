@@ -117,8 +117,8 @@ def _summarize(score: str, scores: Scores, reference: Bounds | None, notes: list
     shared = [env for env in envs if all(env in by_env for by_env in scores.values())]
     if missing := [env for env in envs if env not in shared]:
         notes.append(f"The statistics across environments leave out those that an algorithm lacks: {_some(missing)}.")
-    if any(len(runs) == 1 for by_env in scores.values() for runs in by_env.values()):
-        notes.append("A figure has no interval where it rests on a single run in some environment.")
+    if any(len(by_env[env]) < aggregates.MIN_RUNS for by_env in scores.values() for env in shared):
+        notes.append(f"An interval needs 2 runs for a mean, and else {aggregates.MIN_RUNS} in every environment.")
     if reference is not None:
         bounds = {env: _reference_bounds(env, reference) for env in shared}
     else:  # The range of one algorithm's runs is no scale for them, and one environment needs none.

@@ -60,8 +60,8 @@ def _draw_normalized(means: Axes, profiles: Axes, *, results: Results) -> None:
         (colour, style), (fraction, low, high) = charts.line_style(index), np.transpose(list(profile.values()))
         profiles.plot(list(profile), fraction, color=colour, linestyle=style)
         profiles.fill_between(list(profile), low, high, color=colour, alpha=0.15, linewidth=0)
-    profiles.set_title("performance profiles\nwith pointwise 95% intervals", fontsize=10)
-    profiles.set(xlabel=scale, ylabel="fraction of runs above the score", ylim=(-0.02, 1.02))
+    profiles.set_title("performance profiles, in the same colours\nwith pointwise 95% intervals", fontsize=10)
+    profiles.set(xlabel=scale, ylabel="fraction of runs above", ylim=(-0.02, 1.02))
 
 
 def _draw_improvement(axes: Axes, results: Results, pairs: list[str]) -> None:
@@ -82,7 +82,15 @@ def _draw_intervals(axes: Axes, values: Mapping[str, Estimate | None]) -> None:
 
 def _draw_interval(axes: Axes, row: int, value: Estimate, index: int) -> None:
     colour, style = charts.line_style(index)
-    axes.plot([value.low, value.high], [row, row], color=colour, linestyle=style, linewidth=3, alpha=0.6)
+    axes.plot(
+        [value.low, value.high],
+        [row, row],
+        color=colour,
+        linestyle=style,
+        linewidth=3,
+        alpha=0.6,
+        solid_capstyle="butt",
+    )
     axes.plot(value.value, row, "o", color=colour)
 
 

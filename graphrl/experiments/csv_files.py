@@ -77,8 +77,8 @@ def read_sheet(path: Path, is_header: Callable[[Collection[str]], bool]) -> Shee
     if line := next((line for line, row in rows.items() if any(row[width:])), None):
         raise InputError(f"{path}, line {line}: there are more cells than column names. Correct or remove the row.")
     columns = {name: [row[i] if i < len(row) else "" for row in rows.values()] for i, name in enumerate(header) if name}
-    cells = set(itertools.chain(*columns.values()))
-    return Sheet(path, "".join(lines[:start]), columns, list(rows), _decimal_mark(path, cells, separator))
+    mark = _decimal_mark(path, set(itertools.chain(*columns.values())), separator)
+    return Sheet(path, "".join(lines[:start]), columns, list(rows), mark)
 
 
 def _decimal_mark(path: Path, cells: set[str], separator: str) -> str:

@@ -64,7 +64,7 @@ def read(files: Iterable[Path], named: Collection[Path] = ()) -> list[ForeignLog
     """Return the runs in `files`. A file of another kind is an error if the user has `named` it, and else skipped."""
     logs, sheets = [], collections.defaultdict(list)
     for file in files:
-        if file.suffix == ".json" and (published := _read_dopamine(file)):
+        if file.suffix.lower() == ".json" and (published := _read_dopamine(file)):
             logs += published
         elif sheet := csv_files.read_sheet(file, _is_header):
             sheets[_run_name(sheet)].append(sheet)

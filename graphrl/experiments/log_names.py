@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import re
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
@@ -74,4 +75,5 @@ def _without_env(parts: Name, env: str | None) -> Name:
     if env:
         word = rf"(?i)(?<![a-z0-9]){re.escape(family(env))}((NoFrameskip|Deterministic)?-v\d+)?([-_]|(?![a-z0-9]))"
         parts = tuple(re.sub(word, "", part) for part in parts)
-    return tuple(filter(None, (part.strip("-_., ") for part in parts)))
+    stripped = filter(None, (part.strip("-_., ") for part in parts))
+    return tuple(part for part, _ in itertools.groupby(stripped))  # Spinning Up writes into NAME/NAME_s0.

@@ -63,7 +63,7 @@ def plot(
     if empty:
         lack = f"{min(empty)} with its time" if x == "time" else min(empty)
         raise InputError(f"None of the runs has logged a value of {lack} yet. Wait, or pass another --y.")
-    charts.legend(figure)
+    charts.legend(figure, max(1, min(label_width // (max(map(len, labels)) + 30), len(labels) // 3)))
     if to:
         charts.save(figure, to)
     return figure, groups

@@ -91,7 +91,8 @@ def draw(axes: Axes, result: RecipeResult) -> None:
     recipe, published, kind = result.recipe, result.recipe.published, curve_kind(result.recipe)
     seeds = [seed for seed in result.seeds if seed.curve]
     lines = [curves.extended_to(seed.as_curve, seed.steps) if kind == "training" else seed.as_curve for seed in seeds]
-    charts.draw_runs(axes, lines)
+    for line in lines:
+        axes.plot(*line, color="C0", linewidth=0.5, alpha=0.35)
     if lines:
         label = "mean over seeds, with its 95% interval" if len(lines) > 1 else "one seed"
         charts.draw_band(axes, curves.aggregate(lines), len(lines), label)

@@ -12,9 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import graphrl
 from graphrl.config.yaml_files import dump
-from graphrl.experiments import charts, recipes, report
+from graphrl.experiments import charts, recipes, report, scheduler
 from graphrl.experiments.recipe_result import RecipeResult, SeedResult
 from graphrl.experiments.statistics import estimate
+from graphrl.store.folder import RunFolder
 
 import support
 from sample_envs import Sampled
@@ -106,13 +107,28 @@ def test_a_reports_evaluation_scores_have_an_axis_of_their_own():
     assert max(np.max(line.get_ydata()) for line in axes.lines) == 22
 
 
-def test_a_sweep_returns_its_ranking_and_is_plotted(jobs_in_this_process, fake_loop, capsys):
-    grid = {"env_kwargs": [{"rewards": [1]}, {"rewards": [1, 2]}], "gamma": np.array([0.5])}
+def test_a_sweep_ranks_within_each_environment_and_is_plotted(jobs_in_this_process, fake_loop, monkeypatch, capsys):
+    def summary(folder):
+        found = read_summary(folder)
+        return (
+            found | {"eval_return_mean": 10 * found["eval_return_mean"]} if "gamma=0.9" in str(folder.path) else found
+        )
+
+    def run_all(*arguments):
+        yield from scheduler.run_all(*arguments)
+        monkeypatch.setattr(RunFolder, "summary", summary)  # The sample environment scores every agent the same.
+
+    read_summary = RunFolder.summary
+    monkeypatch.setattr("graphrl.experiments.sweep.run_all", run_all)
+    grid = {"env_kwargs": [{"rewards": [1]}, {"rewards": [1, 2]}], "gamma": np.array([0.5, 0.9])}
     ranking = graphrl.sweep("ppo", COUNTER, grid=grid, seeds=2, **support.small("ppo", total_timesteps=8))
     best = ranking.ranks[0]
-    assert (best.settings, best.scores) == ({"env_kwargs": {"rewards": [1, 2]}, "gamma": 0.5}, [3, 3])
+    assert best.settings == {"env_kwargs": {"rewards": [1]}, "gamma": 0.9} and best.env.endswith("rewards=[1]")
+    assert [rank.scores for rank in ranking.ranks] == [[10, 10], [1, 1], [30, 30], [3, 3]]
+    assert pd.read_csv(ranking.path / "ranking.csv")["rank"].tolist() == [1, 2, 1, 2]
+    assert list(graphrl.compare(ranking).improvement) == [("ppo, gamma=0.5", "ppo, gamma=0.9")]
     assert graphrl.open_run(best.runs[1]).settings["seed"] == 1 and str(ranking) in capsys.readouterr().out
-    assert len(graphrl.plot(ranking, "curves.png").legends[0].texts) == 2 and Path("curves.png").exists()
+    assert len(graphrl.plot(ranking, "curves.png").legends[0].texts) == 4 and Path("curves.png").exists()
 
 
 def test_reproduce_returns_the_verdict(jobs_in_this_process, fake_loop, monkeypatch, capsys):

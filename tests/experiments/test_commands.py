@@ -157,8 +157,8 @@ def test_a_sweep_ranks_goes_on_past_a_failure_and_is_plotted(jobs_in_this_proces
     assert main([*command, "--seed", "7", "--out", "sweep"]) == 1
     assert "NaN or infinite reward" in capsys.readouterr().out
     ranking = csv.DictReader(Path("sweep/ranking.csv").read_text().splitlines())
-    ranks = [(row["mean"], row["seeds"], row["failed"]) for row in ranking]
-    assert ranks == [("3.0", "2", "0"), ("1.0", "2", "0"), ("", "0", "2")]
+    ranks = [(row["rank"], row["mean"], row["seeds"], row["failed"]) for row in ranking]
+    assert ranks == [("1", "1.0", "2", "0"), ("1", "3.0", "2", "0"), ("1", "", "0", "2")]  # Three environments.
 
     assert main(["plot", "sweep", "--to", "a/curves.svg", "--y", "eval_return", "--y", "updates", "--x", "time"]) == 0
     (groups,) = group(find(["sweep"])[0]).values()

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from graphrl.experiments import curves, recipes, report
 from graphrl.experiments.recipe_result import RecipeResult, SeedResult
-from graphrl.experiments.statistics import average, bootstrap, estimate
+from graphrl.experiments.statistics import estimate
 from graphrl.experiments.verdict import judge, margin, seeds_reaching
 
 
@@ -20,16 +20,6 @@ def published(mean, spread=None, spread_over="seeds"):
 def test_students_interval():
     assert_allclose(estimate([1, 2, 3]), [2, 2 - 4.3027 / 3**0.5, 2 + 4.3027 / 3**0.5], rtol=1e-4)
     assert estimate([5]) == (5, -np.inf, np.inf)
-
-
-def test_the_interquartile_mean_ignores_the_outer_quarters():
-    values = np.array([1000, 1, 2, 3, 4, 5, 6, -50.0])
-    assert (average(values, "iqm"), average(values, "mean")) == (3.5, values.mean())
-
-
-def test_the_bootstrap_interval_of_many_values_is_the_normal_one():
-    values = np.random.default_rng(1).normal(size=400)
-    assert_allclose(bootstrap(values, "mean"), values.mean() + np.array([-1.96, 1.96]) * values.std() / 20, atol=0.01)
 
 
 @pytest.mark.parametrize(

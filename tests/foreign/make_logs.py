@@ -86,7 +86,8 @@ def save_again():
 
 
 if __name__ == "__main__":
-    shutil.rmtree(LOGS, ignore_errors=True)
+    for library in ("sb2", "baselines", "spinning-up"):
+        shutil.rmtree(LOGS / library, ignore_errors=True)
     stable_baselines()
     baselines()
     spinning_up()
