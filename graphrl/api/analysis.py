@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,6 +16,8 @@ from graphrl.experiments import comparison, comparison_chart, comparison_files
 from graphrl.experiments.plot import plot as draw
 from graphrl.experiments.selection import Selection
 from graphrl.store.folder import PathLike
+
+log = logging.getLogger("graphrl")
 
 
 class Comparison(comparison.Results):
@@ -131,6 +134,8 @@ def compare(
         smooth=parse_argument("smooth", smooth, int),
         normalize=bounds,
     )
+    for note in results.notes:
+        log.warning("%s", note)
     for file in files:
         comparison_files.write(results, file)
     return Comparison(**vars(results))

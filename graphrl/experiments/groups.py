@@ -87,13 +87,13 @@ def task_names(configs: Sequence[Config], ignored: Sequence[str] = (), *, evalua
     return [names[i] for i in range(len(tasks))]
 
 
-def without_repeats(runs: Sequence[Path]) -> list[Path]:
-    """Keep the furthest of the exact runs that have the same settings and seed. The others would narrow an interval."""
+def repeats(runs: Sequence[Path]) -> set[Path]:
+    """Return all but the furthest of the exact runs with the same settings and seed. They would narrow an interval."""
     incidental, furthest = set(common_keys(Flag.INCIDENTAL)) - {"env", "seed"}, dict[str, Path]()
     for run in sorted(runs, key=lambda run: RunFolder(run).summary().get("steps", 0)):
         config = {key: value for key, value in _read_config(run).items() if key not in incidental}
         furthest[json.dumps(config, sort_keys=True) if RunFolder(run).manifest().get("exact") else str(run)] = run
-    return [run for run in runs if run in furthest.values()]
+    return set(runs) - set(furthest.values())
 
 
 def _read_configs(runs: Sequence[Path], by: Sequence[str]) -> tuple[dict[Path, Config], list[str]]:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from graphrl.experiments import report
 from graphrl.experiments.escaping import escape_latex, escape_markdown
 
-_LATEX_ROWS = 36  # A float cannot break across pages.
+_LATEX_ROWS, _LATEX_COLUMNS = 36, 5
 
 
 class Table(NamedTuple):
@@ -35,18 +37,27 @@ def as_markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
 def as_latex(tables: Sequence[Table], notes: Sequence[str]) -> str:
     """Return floats to `\\input` into a paper. A table that is wider than the text is scaled down."""
     lines = [r"% Needs \usepackage{booktabs,graphicx}."]
-    for table in tables:
+    for table in (part for whole in tables for part in _fitted_to_pages(whole)):
         header, *rows = (" & ".join(map(escape_latex, row)) + r" \\" for row in (table.header, *table.rows))
-        for start in range(0, len(rows), _LATEX_ROWS):
-            lines += [
-                r"\begin{table}[htbp]",
-                r"\centering",
-                rf"\caption{{{'Continued.' if start else escape_latex(table.caption)}}}",
-                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-                rf"\begin{{tabular}}{{{('l' * table.text_columns).ljust(len(table.header), 'r')}}}",
-                *(r"\toprule", header, r"\midrule", *rows[start : start + _LATEX_ROWS], r"\bottomrule"),
-                r"\end{tabular}}",
-                r"\end{table}",
-                "",
-            ]
+        lines += [
+            r"\begin{table}[htbp]",
+            r"\centering",
+            rf"\caption{{{escape_latex(table.caption)}}}\smallskip",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{('l' * table.text_columns).ljust(len(table.header), 'r')}}}",
+            *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+            r"\end{tabular}}",
+            r"\end{table}",
+            "",
+        ]
     return "\n".join([*lines, *(rf"\noindent Note: {escape_latex(note)}\par" for note in notes)]).rstrip() + "\n"
+
+
+def _fitted_to_pages(table: Table) -> Iterator[Table]:
+    """Split a table, because a float cannot break across pages, and a wide one would shrink until it is illegible."""
+    count = len(table.header) - 1
+    width = math.ceil(count / math.ceil(count / _LATEX_COLUMNS))
+    for left, top in itertools.product(range(1, count + 1, width), range(0, len(table.rows), _LATEX_ROWS)):
+        cells = (table.header, *table.rows[top : top + _LATEX_ROWS])
+        header, *rows = ([row[0], *row[left : left + width]] for row in cells)
+        yield Table("Continued." if top or left > 1 else table.caption, header, rows, table.text_columns)

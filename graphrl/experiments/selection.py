@@ -40,24 +40,24 @@ class _Entry:
 def select(selection: Selection, grouping: groups.Grouping = groups.group) -> tuple[Lines, list[str]]:
     """Return the runs and logs by environment and label, and notes on what a reader could not tell from those."""
     runs, logs = find(selection.paths)
-    entries, notes = list[_Entry](), list[str]()
-    for env, by_label in (grouping(runs, selection.by) if runs or selection.by else {}).items():
-        for label, members in by_label.items():
-            distinct = groups.without_repeats(members)
-            entries += [_Entry(run, env, label) for run in distinct]
-            if repeats := len(members) - len(distinct):
-                notes.append(f"{label} on {env}: runs with the same seed count once, which leaves out {repeats}.")
+    grouped = grouping(runs, selection.by)
+    entries = [_Entry(run, env, label) for env in grouped for label in grouped[env] for run in grouped[env][label]]
     named_envs = _by_path(selection.envs, [*runs, *logs], "--env")
     entries = [dataclasses.replace(entry, env=named_envs.get(entry.source, entry.env)) for entry in entries]
     entries += _place_logs(logs, named_envs, [entry.env for entry in entries])
     entries = [_Entry(entry.source, printable(entry.env), printable(entry.label)) for entry in entries]
     renamed = _rename(entries, selection.labels)
-    notes += _notes_on_merges(entries, renamed)
     kept = _keep_only(renamed, selection.only)
+    notes = _notes_on_merges(entries, renamed)
     notes += _notes_on_envs([entry for entry in kept if entry.source not in named_envs])
     lines: Lines = {}
     for entry in kept:
         lines.setdefault(entry.env, {}).setdefault(entry.label, []).append(entry.source)
+    for env, by_label in lines.items():
+        for label, members in by_label.items():
+            if repeats := groups.repeats([member for member in members if isinstance(member, Path)]):
+                by_label[label] = [member for member in members if member not in repeats]
+                notes.append(f"{label} on {env}: runs with the same seed count once, which leaves out {len(repeats)}.")
     return lines, list(dict.fromkeys(map(printable, notes)))
 
 

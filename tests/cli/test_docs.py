@@ -95,7 +95,8 @@ def test_the_commands_run_at_small_sizes(path, graphs, monkeypatch, jobs_in_this
             real_folders.add(words[words.index("--out") + 1])
         words = [SMALLER_FLAGS.get(before, word) for before, word in zip(["", *words], words, strict=False)]
         if words[0] == "sweep" or (words[0] == "reproduce" and words[1:]):
-            words += ["--seeds", "1", "--stop-at", "30"]
+            is_compared = any(later[0] == "compare" for later in lines)  # That takes finished runs.
+            words += ["--seeds", "1", *([] if is_compared else ["--stop-at", "30"])]
         if words[0] == "evaluate":
             words += ["--episodes", "2"]
         with contextlib.nullcontext() if is_real else fake_loop.installed():

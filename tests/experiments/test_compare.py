@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import graphrl
 from graphrl import InputError
 from graphrl.cli import main
+from graphrl.experiments import markup
 from graphrl.experiments.escaping import escape_latex, escape_markdown
 from graphrl.experiments.groups import task_names
 
@@ -109,6 +110,14 @@ def test_a_repeat_of_a_seed_is_not_another_seed():
     write_run("other", [3, 4], exact=True, seed=1)
     assert graphrl.compare("runs", at=100).scores == {"ppo": {"CartPole-v1": [1, 3]}}
     assert graphrl.plot("runs").legends[0].texts[0].get_text() == "ppo (2 runs)"
+    assert graphrl.compare("runs", at=100, labels={"runs/again": "after"}).scores["after"] == {"CartPole-v1": [1]}
+
+
+def test_a_large_latex_table_is_split_and_loses_no_cell():
+    rows = [[f"env{row}", *(f"<{row} {column}>" for column in range(6))] for row in range(40)]
+    text = markup.as_latex([markup.Table("Scores.", list("abcdefg"), rows)], [])
+    assert text.count("Continued.") == 3 and text.count("{lrrr}") == 4
+    assert all(text.count(escape_latex(cell)) == 1 for row in rows for cell in row[1:])
 
 
 def test_other_arguments_make_another_environment_unless_the_evaluation_is_the_same():
