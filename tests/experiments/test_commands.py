@@ -169,6 +169,9 @@ def test_a_sweep_ranks_goes_on_past_a_failure_and_is_plotted(jobs_in_this_proces
     support.python(
         "from graphrl.cli import main\n"
         "assert main('plot sweep --to b.png --average iqm --smooth 2'.split()) == 0\n"
+        "assert main('compare sweep --to b.tex --to c.svg'.split()) == 0\n"
+        "import graphrl\n"
+        "assert graphrl.compare('sweep').scores\n"
         "assert not {'tensorflow', 'ray'} & set(sys.modules)"
     )
 
