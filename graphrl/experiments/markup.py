@@ -50,7 +50,9 @@ def as_latex(tables: Sequence[Table], notes: Sequence[str]) -> str:
             r"\end{table}",
             "",
         ]
-    return "\n".join([*lines, *(rf"\noindent Note: {escape_latex(note)}\par" for note in notes)]).rstrip() + "\n"
+    # The notes go inside the last float, or LaTeX would move the tables away from them.
+    lines[-2:-2] = [rf"\par\smallskip\raggedright\footnotesize Note: {escape_latex(note)}" for note in notes]
+    return "\n".join(lines)
 
 
 def _fitted_to_pages(table: Table) -> Iterator[Table]:
