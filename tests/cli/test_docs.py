@@ -96,7 +96,8 @@ def test_the_commands_run_at_small_sizes(path, graphs, monkeypatch, jobs_in_this
         pairs = zip(["", *words], words, strict=False)
         words = [word if word == "0" else SMALLER_FLAGS.get(before, word) for before, word in pairs]
         if words[0] == "sweep" or (words[0] == "reproduce" and words[1:]):
-            words += ["--seeds", "1", "--stop-at", "30"]
+            is_compared = any(later[0] == "compare" for later in lines)  # That takes finished runs.
+            words += ["--seeds", "1", *([] if is_compared else ["--stop-at", "30"])]
         if words[0] == "evaluate":
             words += ["--episodes", "2"]
         with contextlib.nullcontext() if is_real else fake_loop.installed():

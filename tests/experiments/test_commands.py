@@ -11,7 +11,8 @@ import pytest
 
 from graphrl.cli import main
 from graphrl.experiments import charts, job, run_job, scheduler
-from graphrl.experiments.groups import find_runs, group
+from graphrl.experiments.groups import group
+from graphrl.experiments.selection import find
 from graphrl.experiments.sweep import parse_grid
 from graphrl.user_code import trust
 
@@ -156,11 +157,11 @@ def test_a_sweep_ranks_goes_on_past_a_failure_and_is_plotted(jobs_in_this_proces
     assert main([*command, "--seed", "7", "--out", "sweep"]) == 1
     assert "NaN or infinite reward" in capsys.readouterr().out
     ranking = csv.DictReader(Path("sweep/ranking.csv").read_text().splitlines())
-    ranks = [(row["mean"], row["seeds"], row["failed"]) for row in ranking]
-    assert ranks == [("3.0", "2", "0"), ("1.0", "2", "0"), ("", "0", "2")]
+    ranks = [(row["rank"], row["mean"], row["seeds"], row["failed"]) for row in ranking]
+    assert ranks == [("1", "1.0", "2", "0"), ("1", "3.0", "2", "0"), ("1", "", "0", "2")]  # Three environments.
 
     assert main(["plot", "sweep", "--to", "a/curves.svg", "--y", "eval_return", "--y", "updates", "--x", "time"]) == 0
-    (groups,) = group(find_runs(["sweep"])).values()
+    (groups,) = group(find(["sweep"])[0]).values()
     assert [[run.name for run in runs] for runs in groups.values()] == [["seed-7", "seed-8"]] * 3
     assert 'env_kwargs={"rewards": [1, 2]} (2 runs)' in Path("a/curves.svg").read_text()
     for tail, message in {"--y updats": "'updates'", "--by gama": "'gamma'", "--to x.txt": ".png"}.items():
@@ -168,6 +169,9 @@ def test_a_sweep_ranks_goes_on_past_a_failure_and_is_plotted(jobs_in_this_proces
     support.python(
         "from graphrl.cli import main\n"
         "assert main('plot sweep --to b.png --average iqm --smooth 2'.split()) == 0\n"
+        "assert main('compare sweep --to b.tex --to c.svg'.split()) == 0\n"
+        "import graphrl\n"
+        "assert graphrl.compare('sweep').scores\n"
         "assert not {'tensorflow', 'ray'} & set(sys.modules)"
     )
 
@@ -179,8 +183,8 @@ def test_edited_code_is_neither_mixed_into_a_sweep_nor_into_a_curve(jobs_in_this
         support.train("ppo", "env.py:E", out=f"plain/{name}", total_timesteps=8)
         assert main(command) == (0 if name == "Counter" else 2)
     assert main([*command[:-1], "second", "--stop-at", "8"]) == 0
-    assert len(group(find_runs(["sweep", "second"]))) == 2
-    assert "Your code has changed" in capsys.readouterr().err and len(group(find_runs(["plain"]))) == 2
+    assert len(group(find(["sweep", "second"])[0])) == 2
+    assert "Your code has changed" in capsys.readouterr().err and len(group(find(["plain"])[0])) == 2
 
 
 def test_runs_can_be_grouped_by_one_setting():
