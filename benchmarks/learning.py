@@ -53,7 +53,7 @@ ROWS = {
     "ppo-lagrangian-drive": f"--algo {EXAMPLES}/ppo_lagrangian.py:PPOLagrangian {DRIVE}",
     "ppo-drive": f"--algo ppo {DRIVE} --num-envs 8 --set rollout_steps=200 --set batch_size=200 --set info_keys=[cost]",
     "tqc-pendulum": f"--algo {EXAMPLES}/tqc.py:TQC -n 10_000",
-    "crossq-pendulum": f"--algo {EXAMPLES}/crossq.py:CrossQ -n 10_000",
+    "crossq-pendulum": f"--algo {EXAMPLES}/crossq.py:CrossQ -n 10_000 --set hidden_sizes=[64,64]",
     **{f"{algo}-reach": f"--algo {algo} --config reach" for algo in ("dqn", "ddpg", "td3", "sac")},
     **{f"{a}-reach-plain": f"--algo {a} --config reach --set hindsight=0" for a in ("dqn", "ddpg", "td3", "sac")},
     "dqn-cartpole": "--algo dqn",

@@ -3,15 +3,27 @@
     python run.py --algo examples/crossq.py:CrossQ --env Pendulum-v1 -n 10000
 
 The paper's critics have 2,048 units a layer, and use batch renormalization, which it finds steadier in long runs. This
-file uses the built-in batch normalization. `tau` and `target_period` have no effect, since nothing is under target/.
+file uses plain batch normalization. `tau` and `target_period` have no effect, since nothing is under target/.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
-from graphrl.extend import SAC, Batch, Loss, Objective, SACSettings, Schedule, default, setting, td_error, tf
+from graphrl.extend import (
+    SAC,
+    Batch,
+    Loss,
+    Objective,
+    SACSettings,
+    Schedule,
+    batch_norm,
+    default,
+    dense,
+    setting,
+    td_error,
+    tf,
+)  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,13 +31,22 @@ class CrossQSettings(SACSettings):
     learning_starts: int = default(500)
     learning_rate: Schedule = default(1e-3)
     adam_betas: tuple[float, ...] = default((0.5, 0.999))
-    norm: Literal["none", "layer", "layer_tf1", "batch"] = default("batch")
     policy_delay: int = setting(3, "Critic updates per update of the actor and the temperature.", at_least=1)
 
 
 class CrossQ(SAC):
     settings: CrossQSettings
     settings_class = CrossQSettings
+
+    def policy_network(self, x: tf.Tensor, training: bool) -> tf.Tensor:
+        """Normalize the input and each activation's output. With `norm: batch` instead, CrossQ learns far worse."""
+        x = batch_norm("input_norm", x, training=training)
+        for i, size in enumerate(self.settings.hidden_sizes):
+            x = batch_norm(f"norm_{i}", tf.nn.relu(dense(f"hidden_{i}", x, size)), training=training)
+        return x
+
+    def value_network(self, x: tf.Tensor, action: tf.Tensor | None, training: bool) -> tf.Tensor:
+        return self.policy_network(x, training)
 
     def critic_objective(self, batch: Batch) -> Objective:
         next_pi = self.pi(batch.next_obs)

@@ -31,7 +31,7 @@ from graphrl.data.value_heads import ValueHead
 from graphrl.graph.context import normal, uniform
 from graphrl.graph.distributions import Categoricals, Gaussian, masked, select, tanh_gaussian
 from graphrl.graph.encoders import Encoder
-from graphrl.graph.layers import conv2d, dense
+from graphrl.graph.layers import batch_norm, conv2d, dense
 from graphrl.graph.losses import quantile_midpoints, quantile_regression, regression, td_error
 from graphrl.graph.objective import Batch, Loss, Objective
 from graphrl.graph.optimizers import SGD, Adam, Optimizer, RMSProp
@@ -95,6 +95,7 @@ __all__ = [
     "Support",
     "TD3Settings",
     "ValueHead",
+    "batch_norm",
     "conv2d",
     "default",
     "dense",

@@ -109,7 +109,13 @@ def layer_norm(name: str, x: tf.Tensor, epsilon: float = NORM_EPSILON) -> tf.Ten
 
 
 def batch_norm(name: str, x: tf.Tensor, *, training: bool) -> tf.Tensor:
-    """Normalize [B, ..., F] by the batch's statistics in training, and by their moving averages otherwise."""
+    """Normalize each feature, and then apply a learned gain and offset.
+
+    Args:
+        name: The layer's variable scope.
+        x: The input, [B, ..., F].
+        training: Use the batch's statistics and update their moving averages. Otherwise, use those averages.
+    """
     with scope(name):
         size = [x.shape[-1]]
         moving = variable("mean", size, 0.0, trainable=False), variable("variance", size, 1.0, trainable=False)

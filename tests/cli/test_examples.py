@@ -195,7 +195,7 @@ def test_the_variants_of_sac_learn_a_probe_and_its_value(name):
 @pytest.mark.parametrize("name", ["tqc.py:TQC", "crossq.py:CrossQ"])
 def test_the_variants_of_sac_learn_pendulum(name):
     settings = {"total_timesteps": 9000, "hidden_sizes": [64, 64], "batch_size": 128, "gamma": 0.98, "eval_freq": 0}
-    assert graphrl.train(f"{EXAMPLES}/{name}", "Pendulum-v1", quiet=True, **settings).eval_return_mean > -400
+    assert graphrl.train(f"{EXAMPLES}/{name}", "Pendulum-v1", quiet=True, **settings).eval_return_mean > -250
 
 
 @pytest.mark.parametrize(
