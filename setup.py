@@ -16,6 +16,7 @@ EXTRAS = {
     "minari": ["minari>=0.5.3,<1", "pillow>=10"],
     "onnx": ["tf2onnx>=1.17,<2", "onnxruntime>=1.20,<2"],
     "tflite": ["ai-edge-litert>=2.1,<3"],
+    "cluster": ["ray[default]"],  # Ray's dashboard, which takes the jobs of `ray job submit`.
     "gpu": ["tensorflow[and-cuda]"],
 }
 EXTRAS["dev"] = [

@@ -7,8 +7,22 @@
 #SBATCH --open-mode=append
 #SBATCH --signal=B:USR1@120
 
-# With exec, the signal that comes two minutes before the time limit reaches graphrl, which saves and exits.
-# So does the SIGTERM that a pre-emption sends to all of the job's processes, with or without --workers.
 # A job that was requeued, or is submitted again, continues the run. Once the run has finished, it does nothing.
-exec python run.py --algo sac --env HalfCheetah-v5 --seed "${SLURM_ARRAY_TASK_ID:-0}" \
-  --out "runs/halfcheetah-${SLURM_ARRAY_TASK_ID:-0}" --resume
+python run.py --algo sac --env HalfCheetah-v5 --seed "${SLURM_ARRAY_TASK_ID:-0}" \
+  --out "runs/halfcheetah-${SLURM_ARRAY_TASK_ID:-0}" --resume &
+run=$!
+
+# Slurm sends USR1 two minutes before the time limit, and TERM for a pre-emption or scancel. On either, graphrl saves.
+trap 'kill -USR1 $run' USR1
+trap 'kill -TERM $run' TERM
+while kill -0 $run 2>/dev/null; do wait $run; done  # A signal ends `wait` early.
+wait $run
+status=$?
+
+# Slurm requeues a pre-empted job itself, but not one that has run out of time.
+if ((status == 128 + $(kill -l USR1))); then
+  # One task of an array has the id of the whole array, so a task is named by its index.
+  job=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
+  scontrol requeue "${job:-$SLURM_JOB_ID}"
+fi
+exit $status

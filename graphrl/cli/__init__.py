@@ -20,8 +20,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = parse(sys.argv[1:] if argv is None else list(argv))
         from graphrl.cli import commands  # Imported late, so that --help is quick.
+        from graphrl.distributed import ray_job
+        from graphrl.training import job_folders
         from graphrl.user_code import trust
 
+        for name in ("to", "video"):
+            if (path := getattr(args, name, None)) and ray_job.working_dir():
+                setattr(args, name, str(job_folders.redirected(path)))
         with trust.granted(args.trust_code):
             return getattr(commands, f"run_{args.command}")(args)
     except (InputError, RunError) as error:

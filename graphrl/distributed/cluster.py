@@ -11,8 +11,6 @@ import os
 import secrets
 import signal
 import socket
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -34,6 +32,7 @@ _NICENESS = "RAY_worker_niceness"
 _LOCAL_ONLY = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Selects the loopback address, on Linux too.
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "",  # After `ray start`, the dashboard would report that the statistics are off.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
 _QUIET = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}  # Ray 2.55 warns unless it is set. Workers hide GPUs themselves.
@@ -62,7 +61,10 @@ def connected(address: str | None, workers: int, needs: Mapping[str, float] | No
             else:
                 resources = _total_resources(workers, needs or {})
                 os.environ["RAY_AUTH_MODE"] = "token"  # It is the default only from Ray 2.59 on.
-                init = functools.partial(_start, stack.enter_context(_cluster_folder()), resources)
+                # Ray's sockets lie below the folder, and a socket's path may have only 107 bytes.
+                parent = None if len(tempfile.gettempdir()) < 20 else "/tmp"
+                folder = stack.enter_context(cluster_cleanup.temporary_folder(parent))
+                init = functools.partial(_start, folder, resources)
             _forget_token()
             stack.callback(_forget_token)
             stack.callback(ray.shutdown)
@@ -140,20 +142,6 @@ def _connection_error(address: tuple[str, int]) -> OSError | None:
 def _forget_token() -> None:
     """Clear Ray's cache of the authentication token, because each private cluster has its own."""
     importlib.import_module("ray._raylet").AuthenticationTokenLoader.instance().reset_cache()
-
-
-@contextlib.contextmanager
-def _cluster_folder() -> Iterator[Path]:
-    """Yield a temporary folder for a private cluster. Both are removed afterwards, even if this process is killed."""
-    # Ray's sockets lie below the folder, and a socket's path may have only 107 bytes.
-    parent = None if len(tempfile.gettempdir()) < 20 else "/tmp"
-    with tempfile.TemporaryDirectory(prefix="grl", dir=parent, ignore_cleanup_errors=True) as folder:
-        command = [sys.executable, "-P", cluster_cleanup.__file__, folder]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
-            try:
-                yield Path(folder)
-            finally:
-                cluster_cleanup.clean_up(folder)  # The cleanup process may have been killed itself.
 
 
 def _total_resources(workers: int, needs: Mapping[str, float]) -> dict[str, Any]:

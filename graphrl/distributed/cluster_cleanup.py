@@ -7,8 +7,12 @@ until its standard input closes, which happens however the driver ends, and then
 import contextlib
 import shutil
 import signal
+import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
+from pathlib import Path
 
 import psutil
 
@@ -34,6 +38,18 @@ def clean_up(folder: str) -> None:
                 process.kill()
         time.sleep(0.1)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def temporary_folder(parent: str | None = None) -> Iterator[Path]:
+    """Yield a temporary folder. It is removed afterwards with its processes, even if this process is killed."""
+    with tempfile.TemporaryDirectory(prefix="grl", dir=parent, ignore_cleanup_errors=True) as folder:
+        command = [sys.executable, "-P", __file__, folder]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
+            try:
+                yield Path(folder)
+            finally:
+                clean_up(folder)  # The cleanup process may have been killed itself.
 
 
 if __name__ == "__main__":

@@ -5,13 +5,12 @@ These functions must be called inside `cluster.connected`.
 
 from __future__ import annotations
 
-import importlib
-import json
 import logging
 from collections.abc import Mapping
 from typing import Any
 
 from graphrl.core.errors import InputError
+from graphrl.distributed import autoscaler
 
 Resources = Mapping[str, float]
 
@@ -35,14 +34,15 @@ def for_workers(count: int, requested: Resources) -> Resources:
     needs, free = {"CPU": 1, **requested}, _ray().available_resources()
     if all(count * amount <= free.get(name, 0) + 1e-6 for name, amount in needs.items()):
         return needs
-    can_grow = has_autoscaler()
+    can_grow = autoscaler.makes_room([needs] * count)
     if not can_grow and not requested:
         log.warning("The cluster has %d free CPUs for %d workers, so they will share.", free.get("CPU", 0), count)
-        return {"CPU": MIN_CPU if free.get("CPU", 0) >= count * MIN_CPU else 0}
+        has_cpu = free.get("CPU", 0) >= count * MIN_CPU or autoscaler.makes_room([{"CPU": MIN_CPU}] * count)
+        return {"CPU": MIN_CPU if has_cpu else 0}
     if not can_grow and sum(_capacity(machine, needs) for machine in _machines()) < count:
         raise InputError(
-            f"The cluster has no room for {count} workers with {_format(needs)} each, and no autoscaler. Lower "
-            "workers or worker_resources, or add machines."
+            f"The cluster has no room for {count} workers with {_format(needs)} each, and will not grow that far. "
+            "Lower workers or worker_resources, or add machines."
         )
     log.warning("The cluster has no room for %d workers with %s each yet, so the run waits.", count, _format(needs))
     return needs
@@ -55,23 +55,23 @@ def unscheduled_message(needs: Resources, seconds: float) -> str:
     )
 
 
-def for_task(needs: Resources) -> Resources:
-    """Cap `needs` at what the best machine has, GPUs first, because Ray would never grant more.
+def for_run(needs: Resources) -> Resources:
+    """Return the CPUs and GPUs to ask for a whole run. Ray would never grant more than one machine has.
 
-    If no machine has a CPU yet, the CPUs are requested anyway, so that an autoscaler adds a machine.
+    If no machine has the `needs`, and an autoscaler adds none, they are capped at what the best one has, GPUs first.
     """
     offers = [{name: min(amount, machine.get(name, 0)) for name, amount in needs.items()} for machine in _machines()]
     best = max(offers, key=lambda offer: (offer["GPU"], offer["CPU"]))
-    return best | {"CPU": needs["CPU"]} if not best["CPU"] and has_autoscaler() else best
+    if best == needs or autoscaler.makes_room([needs]):
+        return needs
+    if not best["CPU"]:  # Only a head node is there, which is not meant for work.
+        smaller = ({"CPU": cpus, "GPU": 0} for cpus in dict.fromkeys([needs["CPU"], 1]))
+        return next((one for one in smaller if one != needs and autoscaler.makes_room([one])), best)
+    return best
 
 
-def has_autoscaler() -> bool:
-    # Ray has no public API for this, but only the nodes of an autoscaler have named types.
-    head = importlib.import_module("ray._raylet").GcsClient(address=_ray().get_runtime_context().gcs_address)
-    if any(node.node_type_name for node in head.get_all_node_info().values()):
-        return True
-    status = json.loads(head.internal_kv_get(b"__autoscaling_status", None) or "{}")  # Autoscaler v1 reports here.
-    return any(not kind.startswith("node_") for kind in status.get("autoscaler_report", {}).get("active_nodes", ()))
+def total_cpus() -> float:
+    return float(_ray().cluster_resources().get("CPU", 0))
 
 
 def _ray() -> Any:

@@ -17,10 +17,11 @@ from graphrl.config.fields import with_defaults
 from graphrl.config.layers import Layer
 from graphrl.config.settings import Settings
 from graphrl.core.errors import InputError
+from graphrl.distributed import ray_job
 from graphrl.store import files
 from graphrl.store.folder import RunFolder
 from graphrl.store.migrations import JOB
-from graphrl.training import launch
+from graphrl.training import job_folders, launch
 from graphrl.user_code import references, snapshots
 
 # Parallel runs get a core each, unless their settings ask for more.
@@ -83,6 +84,7 @@ def _check_same_job(folder: Path, settings: Settings, job: Job) -> None:
         | {"train_episodes": one.train_episodes, "window": one.final_episodes, "sampling": one.stochastic}
         for one in (stored, job)
     )
+    then = {key: ray_job.in_working_dir(value) if isinstance(value, str) else value for key, value in then.items()}
     for key in ("inter_op_threads", "env_processes"):  # They do not affect the result.
         now.pop(key, None)
     if now["device"] == "auto":  # The run continues on the device that it began on.
@@ -92,7 +94,7 @@ def _check_same_job(folder: Path, settings: Settings, job: Job) -> None:
     if stored.code_sha256 != job.code_sha256 or stored.beside_sha256 not in (None, job.beside_sha256):
         raise InputError(f"Your code has changed since the run in {folder} began. Remove it, or pick another --out.")
     if not stored.done:
-        run = RunFolder.open(folder)
+        job_folders.follow_upload(run := RunFolder.open(folder))
         for config in (run.read_config(), run.checkpoint_config(run.checkpoints.newest(["settings"]) or {})):
             registry.stored_settings(config)  # This refuses untrusted code, which the job's process would run.
 

@@ -11,6 +11,7 @@ from graphrl.core import resources
 from graphrl.experiments import job, report, scheduler
 from graphrl.experiments.recipe_result import RecipeResult, SeedResult
 from graphrl.experiments.recipes import Recipe
+from graphrl.training import job_folders
 from graphrl.training.plan import make_plan
 
 
@@ -25,6 +26,7 @@ def reproduce(
     env_python: str | None,
 ) -> tuple[list[RecipeResult], int]:
     """Return each recipe's result, and how many runs failed. A recipe's report is rewritten whenever a seed ends."""
+    out = job_folders.redirected(out)
     to_run: dict[Path, Recipe] = {}
     all_jobs: dict[Path, tuple[Settings, job.Job]] = {}  # This includes earlier seeds, which count in the report too.
     cores = sum((seeds or one.metadata.seeds) * (1 + derived.worker_count(one.settings())) for one in recipes)

@@ -1,4 +1,4 @@
-"""Running many jobs in parallel, as processes on this machine or as tasks on a Ray cluster."""
+"""Running many jobs in parallel, as processes on this machine or as actors on a Ray cluster."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from graphrl.algorithms import registry
 from graphrl.core import gpus
 from graphrl.core.resources import cores
 from graphrl.core.specs import ObsSpecs, Specs
-from graphrl.distributed import cluster, placement
-from graphrl.distributed.folder_tasks import FolderTasks
+from graphrl.distributed import cluster, placement, ray_job
+from graphrl.distributed.remote_runs import RemoteRuns
 from graphrl.experiments.job import ERROR_FILE, Job, set_failed
 from graphrl.runtime.tuning import PerformanceTuner
 from graphrl.store.folder import RunFolder
@@ -27,6 +27,7 @@ from graphrl.training.progress import print_line
 from graphrl.training.signals import StopSignals
 
 POLL_SECONDS, PRINT_SECONDS = 0.2, 30
+QUEUED_CPUS = 256  # Runs that wait in Ray's queue make an autoscaler grow.
 
 Poll = Callable[[], int | None]  # Returns a job's exit status, or None while it runs.
 
@@ -42,7 +43,7 @@ class JobOptions:
 def run_all(root: Path, folders: Sequence[Path], options: JobOptions) -> Iterator[tuple[Path, bool]]:
     """Run the unfinished jobs in `folders`, which lie below `root`. Yield each as it ends, and whether it failed.
 
-    After a signal, local runs save before this exits.
+    After a signal, the runs save before this exits.
     """
     waiting = [folder for folder in folders if not Job.read(folder).done]
     running: dict[Path, Poll] = {}
@@ -50,22 +51,22 @@ def run_all(root: Path, folders: Sequence[Path], options: JobOptions) -> Iterato
     if not options.quiet:
         print_line(f"Runs in {root}: {done} of {total} done. After a stop, the same command continues them.")
     with contextlib.ExitStack() as stack:
-        start: Callable[[Path], Poll]
-        cpu_limit: Callable[[], float]
+        runs: _LocalRuns | _ClusterRuns
         if (address := options.address or cluster.job_address()) and waiting:
+            ray_job.allow_time_to_save()
             stack.enter_context(cluster.connected(address, 0))
-            tasks = stack.enter_context(contextlib.closing(FolderTasks(ERROR_FILE)))
-            cpu_limit, start = tasks.cpu_limit, functools.partial(_submit, tasks, options.stop_at)
+            runs = _ClusterRuns(options.stop_at)
         else:
-            cpu_limit, start = cores, stack.enter_context(contextlib.closing(_LocalRuns(options.stop_at))).start
+            runs = _LocalRuns(options.stop_at)
+        stack.callback(runs.close)
         sizes = {folder: 1 if options.jobs else _cores_needed(folder) for folder in waiting}
         signals = stack.enter_context(StopSignals())
         while (waiting or running) and not signals.received:
-            limit = options.jobs or cpu_limit()
+            limit = options.jobs or runs.cpu_limit()
             while waiting and (not running or sum(sizes[folder] for folder in (*running, waiting[0])) <= limit):
                 folder = waiting.pop(0)
                 set_failed(folder, failed=False)
-                running[folder] = start(folder)
+                running[folder] = runs.start(folder)
             ended = {folder: status for folder, poll in running.items() if (status := poll()) is not None}
             for folder, status in ended.items():
                 del running[folder]
@@ -102,6 +103,9 @@ class _LocalRuns:
         self._stop_at, self._gpus = stop_at, gpus.visible()
         self._processes: dict[subprocess.Popen[bytes], str | None] = {}  # With the GPU that each was assigned.
 
+    def cpu_limit(self) -> float:
+        return cores()
+
     def start(self, folder: Path) -> Poll:
         """Start a job. If it wants a GPU and names none, it sees only the GPU that has the fewest runs."""
         self._processes = {process: gpu for process, gpu in self._processes.items() if process.poll() is None}
@@ -134,18 +138,31 @@ def _start_process(folder: Path, stop_at: int | None, visible_gpus: str | None) 
         )
 
 
-def _submit(tasks: FolderTasks, stop_at: int | None, folder: Path) -> Poll:
-    needs = placement.for_task({"CPU": _cores_needed(folder), "GPU": int(_wants_gpu(folder))})
-    return tasks.submit(folder, needs, _run_in_task, stop_at, bool(needs["GPU"]))
+class _ClusterRuns:
+    """The jobs on a Ray cluster."""
+
+    def __init__(self, stop_at: int | None) -> None:
+        self._stop_at, self._remote = stop_at, RemoteRuns(ERROR_FILE)
+        # Asking an autoscaler takes seconds, so jobs of one size share the answer.
+        self._resources = functools.cache(lambda cpus, cards: placement.for_run({"CPU": cpus, "GPU": cards}))
+
+    def cpu_limit(self) -> float:
+        return placement.total_cpus() + QUEUED_CPUS
+
+    def start(self, folder: Path) -> Poll:
+        needs = self._resources(_cores_needed(folder), int(_wants_gpu(folder)))
+        start = functools.partial(_start_in_actor, stop_at=self._stop_at, has_gpu=bool(needs["GPU"]))
+        return self._remote.start(folder, needs, start)
+
+    def close(self) -> None:
+        self._remote.close()
 
 
-def _run_in_task(folder: Path, stop_at: int | None, has_gpu: bool) -> int:
-    """Run a job's process inside a Ray task, and return its exit status."""
-    # The run's workers then get a private Ray, on the CPUs that this task has been granted.
+def _start_in_actor(folder: Path, *, stop_at: int | None, has_gpu: bool) -> subprocess.Popen[bytes]:
+    # The run's workers then get a private Ray, on the CPUs that this actor has been granted.
     os.environ.pop(cluster.RAY_JOB_VARIABLE, None)
-    # Ray shows a task only the GPU that it asked for, but hides none from a task that asked for none.
-    with _start_process(folder, stop_at, None if has_gpu else "") as process:
-        return process.wait()
+    # Ray shows an actor only the GPU that it asked for, but hides none from an actor that asked for none.
+    return _start_process(folder, stop_at, None if has_gpu else "")
 
 
 def _describe_exit(folder: Path, status: int) -> str:

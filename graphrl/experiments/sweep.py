@@ -29,6 +29,7 @@ from graphrl.experiments.statistics import estimate
 from graphrl.store import files
 from graphrl.store.folder import PathLike, RunFolder, folder_name
 from graphrl.store.logs import escape_cell
+from graphrl.training import job_folders
 from graphrl.training.plan import make_plan
 from graphrl.training.resolve import resolve
 from graphrl.user_code import notebooks, references
@@ -108,6 +109,7 @@ def run_sweep(
     points = {_label(point): point for point in _combinations(grid, layers, seeds)}
     first_runs = {label: _checked_settings([*layers, Layer("--grid", points[label])], config) for label in points}
     root = Path(out).expanduser() if out else _default_folder(layers, config, grid, [*first_runs.values()][-1])
+    root = job_folders.redirected(root)
     runs: dict[str, list[Path]] = {label: [] for label in points}
     planned = {}
     # Each combination gets its first seed before any gets its second, so that a partial sweep covers the grid.

@@ -29,9 +29,10 @@ from graphrl.envs.spaces import read_specs
 from graphrl.importers import adapt_weights, agent_files, zoo_entries, zoo_settings
 from graphrl.importers.agent import ForeignAgent, Statistics
 from graphrl.inference.restored import RestoredAgent
-from graphrl.store.folder import PathLike, RunFolder
+from graphrl.store.folder import PathLike
 from graphrl.store.limits import UnreadableError
 from graphrl.store.results import Run, to_summary
+from graphrl.training import job_folders
 
 FINE_TUNING_LEARNING_STARTS, MIN_BUFFER_SIZE = 1000, 50_000
 MAX_FRAME_STACK = 1000
@@ -215,7 +216,7 @@ def _check_against_graph(settings: AgentSettings, state: State) -> str:
 
 
 def _write_run(out: PathLike | None, settings: AgentSettings, state: State, record: dict[str, Any], sha256: str) -> Run:
-    with RunFolder.create(out, settings) as folder:
+    with job_folders.create(out, settings) as folder:
         try:
             folder.checkpoints.save(state)
             folder.checkpoints.save_best(state)

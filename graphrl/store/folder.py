@@ -58,10 +58,10 @@ class RunFolder:
 
     @classmethod
     @contextlib.contextmanager
-    def create(cls, out: PathLike | None, settings: Settings) -> Iterator[RunFolder]:
-        """Create and lock a new run's folder. It is removed again if the run fails before its first step."""
+    def create(cls, out: PathLike | None, settings: Settings, runs: Path = Path("runs")) -> Iterator[RunFolder]:
+        """Create and lock a run's folder, by default in `runs`. It is removed if the run fails before its first step."""
         try:
-            folder = cls(_create_default_folder(settings) if out is None else out)
+            folder = cls(_create_default_folder(settings, runs) if out is None else out)
             existed = out is not None and folder.path.exists()
             folder.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -201,11 +201,11 @@ def folder_name(settings: Settings) -> str:
     return "-".join(re.sub(r"[^\w.-]+", "_", name).strip("_") for name in names)
 
 
-def _create_default_folder(settings: Settings) -> Path:
+def _create_default_folder(settings: Settings, runs: Path) -> Path:
     """Create and return runs/ALGO-ENV-N, with the first N that is free."""
-    Path("runs").mkdir(exist_ok=True)
+    runs.mkdir(parents=True, exist_ok=True)
     for number in itertools.count(1):
         with contextlib.suppress(FileExistsError):
-            (path := Path("runs", f"{folder_name(settings)}-{number}")).mkdir()
+            (path := runs / f"{folder_name(settings)}-{number}").mkdir()
             break
     return path

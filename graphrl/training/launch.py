@@ -15,12 +15,13 @@ from graphrl.config.settings import OnlineSettings, Settings
 from graphrl.core import backend
 from graphrl.core.errors import InputError, RunError
 from graphrl.core.state import State
+from graphrl.distributed import ray_job
 from graphrl.envs.source import FUNCTION, EnvFunction
 from graphrl.loops.base import Loop
 from graphrl.store import files, manifest
 from graphrl.store.folder import PathLike, RunFolder
 from graphrl.store.results import Run, open_run
-from graphrl.training import requeue, warm_start
+from graphrl.training import job_folders, requeue, warm_start
 from graphrl.training.amend import amend, warn_of_decayed_schedules
 from graphrl.training.callback import Callback
 from graphrl.training.driver import Driver
@@ -50,6 +51,7 @@ def start(settings: Settings, out: PathLike | None, options: RunOptions, *, or_r
     _check_stop_at(options.stop_at, 0)
     if or_resume and out is None:
         raise InputError("--resume needs the folder to look in. Add --out DIR.")
+    out = None if out is None else job_folders.redirected(out)
     if or_resume and out is not None and RunFolder(out).config.exists():
         folder = RunFolder.open(out)
         requeue.refuse_other_settings(folder, settings)
@@ -61,7 +63,7 @@ def start(settings: Settings, out: PathLike | None, options: RunOptions, *, or_r
     warn_of_decayed_schedules(settings)
     backend.prepare()  # Before the environment's code, which may use TensorFlow, and before the manifest.
     plan = make_plan(settings, options.env_function, options.address)
-    with RunFolder.create(out, settings) as folder, _explaining_disk_failures(folder):
+    with job_folders.create(out, settings) as folder, _explaining_disk_failures(folder):
         return _run(folder, _write_initial_files(folder, plan, tuned=True), None, options, resumed=False)
 
 
@@ -85,8 +87,9 @@ def _write_initial_files(folder: RunFolder, plan: Plan[Settings], *, tuned: bool
 
 def resume(path: PathLike, changes: Layer, options: RunOptions, *, allow_past_stop: bool = False) -> Run:
     """Continue a run from its newest checkpoint. One past `stop_at` is refused, unless `allow_past_stop`."""
-    folder = RunFolder.open(path)
+    folder = RunFolder.open(job_folders.redirected(path))
     folder.refuse_if_imported()
+    job_folders.follow_upload(folder)
     backend.prepare()
     with folder.locked(), _explaining_disk_failures(folder):
         checkpoint = folder.checkpoints.newest()
@@ -128,6 +131,7 @@ def _check_stop_at(stop_at: int | None, step: int) -> None:
 
 def _run(folder: RunFolder, plan: Plan[Settings], checkpoint: State | None, options: RunOptions, resumed: bool) -> Run:
     """Build the loop, restore or warm-start it, and drive it until it stops."""
+    ray_job.allow_time_to_save()
     with contextlib.closing(plan.build_loop()) as loop:
         tf1_warnings = loop.model.interceptor.warnings if loop.model.interceptor else ()
         for warning in (*tf1_warnings, *loop.model.algorithm.building_warnings()):

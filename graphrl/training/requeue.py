@@ -11,19 +11,22 @@ from graphrl.config import named_files
 from graphrl.config.fields import Flag, changed, keys_with
 from graphrl.config.settings import Settings
 from graphrl.core.errors import InputError
+from graphrl.distributed import ray_job
 from graphrl.store.folder import RunFolder
+from graphrl.training import job_folders
 from graphrl.user_code import references
 
 
 def refuse_other_settings(folder: RunFolder, settings: Settings) -> None:
     """Raise unless the run in `folder` began with these settings, and with the code as it is now."""
+    _refuse_edits(folder, job_folders.follow_upload(folder))
     keep_fingerprints = folder.input_rules.strict
     stored = _comparable(registry.stored_settings(folder.read_config()), keep_fingerprints)
     asked = _comparable(settings, keep_fingerprints)
     automatic = keys_with(Flag.AUTOMATIC, type(settings))
     # The run has stored its choice for each setting that was left on auto.
     asked |= {key: stored[key] for key in automatic if key in stored and key in asked and not changed(settings, [key])}
-    recorded = folder.manifest().get("origins", {})
+    recorded = {place: ray_job.in_working_dir(path) for place, path in folder.manifest().get("origins", {}).items()}
     asked |= {place: path for place, path in origins(settings).items() if place in recorded}
     stored |= recorded
     if changes := [f"{key} is {stored.get(key)} there" for key in asked if asked[key] != stored.get(key)]:
@@ -31,7 +34,11 @@ def refuse_other_settings(folder: RunFolder, settings: Settings) -> None:
             f"{folder.path} holds a run with other settings: {', '.join(changes[:3])}. Pick another --out, or "
             f"change that run with: resume {folder.path} --set KEY=VALUE"
         )
-    if edited := folder.changed_originals():
+    _refuse_edits(folder, folder.changed_originals())
+
+
+def _refuse_edits(folder: RunFolder, edited: list[Path]) -> None:
+    if edited:
         raise InputError(
             f"{edited[0]} has been edited since the run in {folder.path} began. Pick another --out, or continue with "
             f"the run's own copy: resume {folder.path}"
