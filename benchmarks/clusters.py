@@ -30,33 +30,16 @@ from graphrl.store.folder import RunFolder
 
 RAY = str(Path(sys.executable).with_name("ray"))
 ADDRESS, DASHBOARD = "127.0.0.1:6379", "--address=http://127.0.0.1:8265"
-MARK = "GRAPHRL_TEST_NODE"  # The processes of a node inherit it.
+MARK = "GRAPHRL_TEST_CLUSTER"  # All processes of a cluster inherit it.
+STORE_BYTES = 200_000_000
 PPO = (
-    "algo=ppo env=env.py:Held hidden_sizes=[32] num_envs=1 rollout_steps=128 batch_size=128 n_epochs=2 log_freq=256 "
-    "total_timesteps=4096 checkpoint_freq=1024 eval_freq=2048 eval_episodes=1 intra_op_threads=1 inter_op_threads=1 "
+    "algo=ppo env=env.py:make hidden_sizes=[32] num_envs=1 rollout_steps=128 batch_size=128 n_epochs=2 log_freq=256 "
+    "total_timesteps=12288 checkpoint_freq=1024 eval_freq=4096 eval_episodes=1 intra_op_threads=1 inter_op_threads=1 "
     "learner_path=plain"
 )
 ON_WORKERS = f"{PPO} workers=2"
-
-# While the file `hold` exists, an environment that has taken 1,200 steps slows down. A run thus waits for its fault.
-# The file `stall` makes one step take 6 seconds, which is twice what `ray job stop` allows by default.
-ENV_FILE = """
-import os, time, gymnasium
-
-class Held(gymnasium.Wrapper):
-    def __init__(self):
-        super().__init__(gymnasium.make("Pendulum-v1"))
-        self.steps = 0
-
-    def step(self, action):
-        self.steps += 1
-        if self.steps > 1200 and os.path.exists("{0}/hold"):
-            time.sleep(0.5)
-            if os.path.exists("{0}/stall"):
-                os.rename("{0}/stall", "{0}/stalled")
-                time.sleep(6)
-        return super().step(action)
-"""
+ENV_FILE = "import gymnasium\ndef make(): return gymnasium.make('Pendulum-v1', g=9)\n"
+SLOW_SECONDS = 6  # Twice what `ray job stop` allows by default.
 
 
 def flags(settings: str) -> list[str]:
@@ -76,7 +59,8 @@ def require_unbroken(folder: Path, settings: str) -> None:
     in_process = " worker_backend=in_process" if "workers" in settings else ""
     if not unbroken.exists():
         run(*faults.RUN, f"--out={unbroken}", *flags(settings + in_process))
-    require(not (found := faults.differences(folder, unbroken)), f"{folder} differs in {found}")
+    found, reasons = faults.differences(folder, unbroken), RunFolder(folder).manifest()["inexact_because"]
+    require(not found and not reasons, f"{folder} differs in {found}: {reasons}")
     print(f"  {folder} has the unbroken run's hash, {RunFolder(folder).summary()['weights_sha256'][:12]}", flush=True)
 
 
@@ -84,20 +68,15 @@ def saved_step(folder: Path) -> int:
     return max((int(path.stem.removeprefix("step-")) for path in RunFolder(folder).checkpoints.paths()), default=0)
 
 
-def start_node(name: str, *options: str, **variables: str) -> None:
-    env = os.environ | variables | {MARK: name}
-    command = [RAY, "start", "--node-ip-address=127.0.0.1", "--object-store-memory=200000000", *options]
-    subprocess.run(command, env=env, check=True, stdout=subprocess.DEVNULL)
-
-
-def start_head(*options: str, dashboard: bool = False, **variables: str) -> None:
-    options += ("--head", "--port=6379", f"--include-dashboard={dashboard}", "--disable-usage-stats")
-    start_node("head", *options, **variables)
+def start_head(*options: str, dashboard: bool, **variables: str) -> None:
+    command = [RAY, "start", "--head", "--node-ip-address=127.0.0.1", "--port=6379", "--disable-usage-stats", *options]
+    command += [f"--include-dashboard={dashboard}", f"--object-store-memory={STORE_BYTES}"]
+    subprocess.run(command, env=os.environ | variables | {MARK: "1"}, check=True, stdout=subprocess.DEVNULL)
 
 
 def start_autoscaler(*, version: int, max_workers: int, dashboard: bool = False) -> None:
     """Start a head without CPUs, whose autoscaler adds machines of one CPU each."""
-    head_id, machine = "f" * 51 + "00000", {"CPU": 1, "object_store_memory": 200_000_000}
+    head_id, machine = "f" * 51 + "00000", {"CPU": 1, "object_store_memory": STORE_BYTES}
     provider = {"type": "fake_multinode", "use_node_id_as_ip": True, "launch_multiple": True}
     provider |= {"disable_node_updaters": True, "disable_launch_config_check": True}
     config: dict[str, Any] = {"cluster_name": "test", "provider": provider, "max_workers": max_workers}
@@ -110,11 +89,8 @@ def start_autoscaler(*, version: int, max_workers: int, dashboard: bool = False)
     steps = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
     config |= {f"{step}_commands": [] for step in steps}
     (file := Path("../autoscaler.yaml").resolve()).write_text(json.dumps(config))
-    variables = {
-        "RAY_FAKE_CLUSTER": "1",
-        "RAY_CLOUD_INSTANCE_ID": head_id,
-        "RAY_enable_autoscaler_v2": str(version - 1),
-    }
+    variables = {"RAY_FAKE_CLUSTER": "1", "RAY_CLOUD_INSTANCE_ID": head_id}
+    variables["RAY_enable_autoscaler_v2"] = str(version - 1)
     start_head("--num-cpus=0", f"--autoscaling-config={file}", dashboard=dashboard, **variables)
 
 
@@ -136,51 +112,68 @@ def kill_all(variable: str, value: str) -> None:
         time.sleep(0.1)
 
 
-def submit(*arguments: str, options: tuple[str, ...] = (), status: int = 0) -> str:
-    return run(
-        RAY, "job", "submit", DASHBOARD, "--working-dir=.", *options, "--", *faults.RUN, *arguments, status=status
-    )
+def submit(*arguments: str, name: str | None = None) -> list[str]:
+    """Return the command that submits a job, and prints its output until it ends."""
+    options = [DASHBOARD, "--working-dir=.", f"--submission-id={name or secrets.token_hex(4)}"]
+    return [RAY, "job", "submit", *options, "--", *faults.RUN, *arguments]
 
 
-def stop_when(condition: Callable[[], object], *arguments: str) -> None:
-    """Submit a job, and stop it once the condition holds."""
-    name = secrets.token_hex(4)
-    submit(*arguments, options=("--no-wait", f"--submission-id={name}"))
+@contextlib.contextmanager
+def job_until(condition: Callable[[], object], *arguments: str) -> Iterator[tuple[str, Any]]:
+    """Submit a job, yield its name and the condition's first true value, and wait for its end. It prints to job.txt."""
+    name, output = secrets.token_hex(4), Path("../job.txt")
+    with output.open("w") as file:
+        client = subprocess.Popen(submit(*arguments, name=name), stdout=file, stderr=subprocess.STDOUT)
     try:
-        wait_for(condition, "the moment to stop the job", 200)
-        run(RAY, "job", "stop", DASHBOARD, name)
+        deadline = time.monotonic() + 200
+        while not (value := condition()):
+            require(client.poll() is None and time.monotonic() < deadline, "the job did not get that far")
+            time.sleep(0.1)
+        yield name, value
+        require(client.wait(200) == 0 and "Traceback" not in output.read_text(), "the job failed")
     finally:
-        print(run(RAY, "job", "logs", DASHBOARD, name), file=sys.stderr)
+        print(output.read_text(), file=sys.stderr)
+
+
+def freeze(folder: Path | None, step: int) -> psutil.Process | None:
+    """Suspend and return a run's process, if it has saved this step. Without a folder, look for a sweep's run."""
+    for process in processes_with(MARK, "1"):
+        with contextlib.suppress(psutil.Error, IndexError):
+            words = process.cmdline()
+            is_run = words[1] == faults.RUN[1] if folder else words[2] == "graphrl.experiments.run_job"
+            if is_run and saved_step(folder or Path(words[3])) >= step:
+                process.suspend()
+                return process
+    return None
+
+
+def stop_slow_job(folder: Path | None, *arguments: str) -> None:
+    """Submit a job and stop it, at a moment when its run needs several seconds to react."""
+    with job_until(lambda: freeze(folder, 1024), *arguments) as (name, process):
+        run(RAY, "job", "stop", DASHBOARD, "--no-wait", name)
+        time.sleep(SLOW_SECONDS)
+        require(faults.is_alive(process), "Ray did not wait for the run")
+        process.resume()
 
 
 def jobs() -> None:
-    """Stop a job that is slow to answer, and submit it again on a new cluster. Then do the same with workers."""
-    hold, kept = Path("../hold"), Path.home() / "graphrl-jobs" / "runs"
-    start_head("--num-cpus=2", dashboard=True)
-    hold.touch()
-    Path("../stall").touch()
-    command = ["--out=runs/alone", "--resume", *flags(PPO)]
-    stop_when(Path("../stalled").exists, *command)
-    summary = RunFolder(kept / "alone").summary()
-    require(summary["status"] == "interrupted" and saved_step(kept / "alone") > 1200, f"it did not save: {summary}")
+    """Stop a job, and submit it again to a new cluster. Then stop one with workers, and submit it with a new file."""
 
-    kill_all(MARK, "head")  # As on Kubernetes, nothing is left of the cluster but a disk.
-    shutil.rmtree(Path(os.environ["RAY_TMPDIR"], "ray"))
-    shutil.rmtree(os.environ["XDG_DATA_HOME"])
-    start_head("--num-cpus=2", dashboard=True)
-    hold.unlink()
-    submit(*command)
-    require(RunFolder(kept / "alone").manifest()["resumes"][0]["step"] == summary["steps"], "it began again")
-    require_unbroken(kept / "alone", PPO)
+    def new_cluster() -> None:  # As on Kubernetes, nothing is left of the old one but a disk.
+        kill_all(MARK, "1")
+        shutil.rmtree(Path(os.environ["RAY_TMPDIR"], "ray"))
+        shutil.rmtree(os.environ["XDG_DATA_HOME"])
+        start_head("--num-cpus=2", dashboard=True)
 
-    hold.touch()
-    command = ["--out=runs/workers", "--resume", *flags(ON_WORKERS)]
-    stop_when(lambda: saved_step(kept / "workers") >= 2048, *command)
-    require(RunFolder(kept / "workers").summary()["status"] == "interrupted", "it did not save")
-    hold.unlink()
-    Path("notes.txt").write_text("Any new file gives the job another working directory.")
-    submit(*command)
-    require_unbroken(kept / "workers", ON_WORKERS)
+    start_head("--num-cpus=2", dashboard=True)
+    for name, settings, change in (("alone", PPO, new_cluster), ("workers", ON_WORKERS, Path("notes.txt").touch)):
+        folder = Path.home() / "graphrl-jobs" / "runs" / name
+        stop_slow_job(folder, *(command := [f"--out=runs/{name}", "--resume", *flags(settings)]))
+        require((summary := RunFolder(folder).summary())["status"] == "interrupted", f"it did not save: {summary}")
+        change()
+        run(*submit(*command))
+        require(RunFolder(folder).manifest()["resumes"][0]["step"] == summary["steps"], "it lost steps")
+        require_unbroken(folder, settings)
 
 
 def autoscaler(version: int = 2) -> None:
@@ -196,55 +189,52 @@ def autoscaler(version: int = 2) -> None:
 
 
 def fixed() -> None:
-    """Ask too much of a cluster that was started as KubeRay starts one without autoscaling."""
+    """Ask too much of a cluster without autoscaling, whose nodes have the types and ids that KubeRay gives its pods."""
+    os.environ["RAY_enable_autoscaler_v2"] = "1"  # noqa: SIM112
+    from ray.cluster_utils import Cluster
 
-    def pod(group: str, name: str) -> dict[str, str]:
-        return {"RAY_USAGE_STATS_KUBERAY_IN_USE": "1", "RAY_NODE_TYPE_NAME": group, "RAY_CLOUD_INSTANCE_ID": name}
+    def add_pod(group: str, cpus: int) -> Any:
+        os.environ.update(RAY_NODE_TYPE_NAME=group, RAY_CLOUD_INSTANCE_ID=secrets.token_hex(4))
+        return nodes.add_node(num_cpus=cpus, include_dashboard=False, object_store_memory=STORE_BYTES)
 
-    def outcome(count: int, requested: Mapping[str, float]) -> object:
+    def is_refused(count: int) -> bool:
         try:
-            return placement.for_workers(count, requested)
+            placement.for_workers(count, {"CPU": 1})
         except InputError:
-            return "refused"
+            return True
+        return False
 
-    start_head("--num-cpus=0", **pod("headgroup", "head"))
-    for name in ("one", "two"):
-        start_node(name, f"--address={ADDRESS}", "--num-cpus=1", **pod("small", name))
-    with cluster.connected(ADDRESS, 0):
-        require(outcome(2, {}) == {"CPU": 1}, "two workers did not get a CPU each")
-        require(outcome(3, {"CPU": 1}) == "refused", "three workers were not refused")
+    nodes: Any = Cluster(shutdown_at_exit=False)
+    pods = [add_pod("headgroup", 0), add_pod("small", 1), add_pod("small", 1)]
+    with cluster.connected(nodes.address, 0):
+        require(not is_refused(2) and is_refused(3), "there is room for exactly two workers")
         require(placement.for_run({"CPU": 3, "GPU": 1}) == {"CPU": 1, "GPU": 0}, "a run asked for too much")
-        kill_all(MARK, "two")  # Ray's reports then count the dead pod as one that could be launched.
+        nodes.remove_node(pods[-1])  # Ray's reports then count the dead pod as one that could be launched.
         wait_for(lambda: placement.total_cpus() == 1, "Ray to notice the dead pod")
-        require(outcome(2, {"CPU": 1}) == "refused", "two workers were not refused")
-    printed = run(*faults.RUN, f"--address={ADDRESS}", "--out=run", *flags(ON_WORKERS))
+        require(is_refused(2), "there is room for only one worker")
+    printed = run(*faults.RUN, f"--address={nodes.address}", "--out=run", *flags(ON_WORKERS))
     require("they will share" in printed, printed)
     require_unbroken(Path("run"), ON_WORKERS)
 
 
 def sweep() -> None:
-    """Stop a sweep's job under an autoscaler and submit it again, and then take a run's machine and disk away."""
-    hold, folder = Path("../hold"), Path.home() / "graphrl-jobs/runs/sweep/all/seed-0"
+    """Stop a sweep's job under an autoscaler and submit it again. Then take its run's machine and disk away."""
+    folder, copies = Path.home() / "graphrl-jobs/runs/sweep/all/seed-0", Path(os.environ["TMPDIR"])
     start_autoscaler(version=2, max_workers=2, dashboard=True)
-    command = ["sweep", "--seeds=1", "--out=runs/sweep", *flags(PPO)]
-    hold.touch()
-    Path("../stall").touch()
-    stop_when(Path("../stalled").exists, *command)
-    require((stopped := saved_step(folder)) > 1200, f"the stopped run's checkpoint did not arrive: {stopped}")
+    stop_slow_job(None, *(command := ["sweep", "--seeds=1", "--out=runs/sweep", *flags(PPO)]))
+    require((summary := RunFolder(folder).summary())["status"] == "interrupted", f"it did not save: {summary}")
+    require(not list(copies.glob("grl*")), "the copy of the run was left")
 
-    Path("notes.txt").write_text("Any new file gives the job another working directory.")
-    submit(*command, options=("--no-wait", "--submission-id=again"))
-    wait_for(lambda: saved_step(folder) >= 2048, "a checkpoint of the running run")
-    (actor,) = faults.find_processes(processes_with(MARK, "head"), "ray::RunActor")
-    kill_all("RAY_CLOUD_INSTANCE_ID", actor.environ()["RAY_CLOUD_INSTANCE_ID"])
-    for copy in Path(os.environ["TMPDIR"]).glob("grl*"):
-        shutil.rmtree(copy)
-    hold.unlink()
-    printed = run(RAY, "job", "logs", DASHBOARD, "--follow", "again")
-    require(printed.count("lost with its machine") == 1 and "has ended" in printed, printed)
+    Path("notes.txt").touch()
+    with job_until(lambda: freeze(None, summary["steps"] + 1024), *command) as (_, process):
+        copy = Path(process.cmdline()[3])
+        wait_for(lambda: saved_step(folder) == saved_step(copy), "the checkpoint to arrive", 60)
+        last_saved = saved_step(folder)
+        kill_all("RAY_CLOUD_INSTANCE_ID", process.environ()["RAY_CLOUD_INSTANCE_ID"])
+        shutil.rmtree(copy, ignore_errors=True)
+    require(Path("../job.txt").read_text().count("lost with its machine") == 1, "the loss was not reported once")
     steps = [resume["step"] for resume in RunFolder(folder).manifest()["resumes"]]
-    require(steps == [0, stopped, 2048], f"it began at the steps {steps}")
-    require(not list(Path(os.environ["TMPDIR"]).glob("grl*")), "a copy of the run was left")
+    require(steps == [0, summary["steps"], last_saved], f"it began at the steps {steps}")
     require_unbroken(folder, PPO)
 
 
@@ -255,11 +245,11 @@ SCENARIOS: dict[str, Callable[[], None]] = {
 
 @contextlib.contextmanager
 def scratch_machine() -> Iterator[None]:
-    """Give Ray a private home and temporary folder, and enter a project's folder. Afterwards kill all of the cluster."""
+    """Give Ray a private home and temporary folder, and enter a project's folder. Afterwards kill the cluster."""
     with cluster_cleanup.temporary_folder("/tmp") as scratch:
         for name in ("home", "tmp", "project"):
             (scratch / name).mkdir()
-        (scratch / "project/env.py").write_text(ENV_FILE.format(scratch))
+        (scratch / "project/env.py").write_text(ENV_FILE)
         os.environ |= cluster.local_environment(scratch / "home") | {"RAY_TMPDIR": str(scratch), "SPT_NOENV": "1"}
         os.environ |= {"TMPDIR": str(scratch / "tmp"), "XDG_DATA_HOME": str(scratch / "data")}
         os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_worker_niceness": "0"}

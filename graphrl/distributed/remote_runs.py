@@ -9,6 +9,7 @@ from __future__ import annotations
 import concurrent.futures
 import contextlib
 import logging
+import os
 import subprocess
 import threading
 import time
@@ -116,6 +117,7 @@ class RunActor:
     def start(self, start_process: StartProcess) -> Listing:
         """Start the run, and return the listing of the copy as it was sent."""
         listing = self.snapshot()
+        os.environ[cluster_cleanup.CLUSTER_VARIABLE] = str(self._folder)  # The process then ends with its folder.
         self._process = start_process(self._folder)
         return listing
 

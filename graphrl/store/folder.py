@@ -59,7 +59,7 @@ class RunFolder:
     @classmethod
     @contextlib.contextmanager
     def create(cls, out: PathLike | None, settings: Settings, runs: Path = Path("runs")) -> Iterator[RunFolder]:
-        """Create and lock a run's folder, by default in `runs`. It is removed if the run fails before its first step."""
+        """Create and lock a run's folder, by default in `runs`. It is removed if the run fails before any step."""
         try:
             folder = cls(_create_default_folder(settings, runs) if out is None else out)
             existed = out is not None and folder.path.exists()
