@@ -16,7 +16,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,8 @@ def flags(settings: str) -> list[str]:
 def run(*command: object, status: int = 0) -> str:
     """Run a command, check its exit status, and return what it printed."""
     result = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    require(result.returncode == status, f"{command} ended with {result.returncode}:\n{result.stdout}")
+    print(result.stdout, end="", file=sys.stderr)
+    require(result.returncode == status, f"{command} ended with {result.returncode}")
     return result.stdout
 
 
@@ -90,7 +91,7 @@ def start_autoscaler(*, version: int, max_workers: int, dashboard: bool = False)
     config |= {f"{step}_commands": [] for step in steps}
     (file := Path("../autoscaler.yaml").resolve()).write_text(json.dumps(config))
     variables = {"RAY_FAKE_CLUSTER": "1", "RAY_CLOUD_INSTANCE_ID": head_id}
-    variables["RAY_enable_autoscaler_v2"] = str(version - 1)
+    variables |= {"RAY_OVERRIDE_NODE_ID_FOR_TESTING": head_id, "RAY_enable_autoscaler_v2": str(version - 1)}
     start_head("--num-cpus=0", f"--autoscaling-config={file}", dashboard=dashboard, **variables)
 
 
@@ -253,10 +254,16 @@ def scratch_machine() -> Iterator[None]:
         os.environ |= cluster.local_environment(scratch / "home") | {"RAY_TMPDIR": str(scratch), "SPT_NOENV": "1"}
         os.environ |= {"TMPDIR": str(scratch / "tmp"), "XDG_DATA_HOME": str(scratch / "data")}
         os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_worker_niceness": "0"}
-        os.environ[cluster_cleanup.CLUSTER_VARIABLE] = str(scratch)
+        os.environ |= {cluster_cleanup.CLUSTER_VARIABLE: str(scratch), "RAY_raylet_start_wait_time_s": "120"}
         del os.environ[cluster.REAL_HOME_VARIABLE]  # No process of these clusters gets the real home back.
         with contextlib.chdir(scratch / "project"):
-            yield
+            try:
+                yield
+            except Exception:
+                for log in sorted(scratch.glob("ray/session_latest/logs/*")):
+                    if log.name in ("monitor.log", "monitor.err", "raylet.err"):
+                        print(log.name, *log.read_text().splitlines()[-30:], sep="\n", file=sys.stderr)
+                raise
 
 
 def main() -> None:

@@ -7,7 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
-from unittest import mock
 
 import psutil
 import pytest
@@ -33,7 +32,7 @@ def test_a_private_cluster_keeps_to_this_machine_and_has_a_token_and_a_private_h
         assert signal.getsignal(signal.SIGTERM) is handler
     expected = {"address": "local", "include_dashboard": False, "is_routable": False, "num_cpus": 6}
     expected |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token"}
-    expected |= {"RAY_worker_niceness": "0", "SPT_NOENV": "1"}
+    expected |= {"RAY_worker_niceness": "0", "SPT_NOENV": "1", "RAY_USAGE_STATS_REPORT_URL": ""}
     assert {key: seen[key] for key in expected} == expected
     assert seen["_system_config"]["task_events_report_interval_ms"] == 0
     assert os.environ == variables and not Path(seen["HOME"]).exists()
@@ -63,15 +62,6 @@ def test_the_processes_and_the_folder_of_a_cluster_do_not_outlive_a_killed_drive
         daemon = psutil.Process(int(pid))
         os.killpg(driver.pid, signal.SIGKILL)
     support.wait_for(lambda: support.gone(daemon) and not Path(folder).exists(), seconds=20)
-
-
-def test_inside_a_ray_job_its_cluster_is_joined(monkeypatch):
-    monkeypatch.setenv(cluster.RAY_JOB_VARIABLE, "{}")
-    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:6379")
-    monkeypatch.setattr(cluster, "_join", join := mock.Mock())
-    monkeypatch.setattr(cluster, "_start", None)
-    with cluster.connected(None, 2):
-        join.assert_called_once_with("127.0.0.1:6379")
 
 
 def test_an_address_is_checked(monkeypatch):

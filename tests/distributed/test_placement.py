@@ -1,46 +1,31 @@
-"""Which resources are requested from a cluster, given faked answers about it."""
+"""The arithmetic of GPUs and busy machines, and invalid requests. test_real_clusters.py has the autoscalers."""
 
 import pytest
 
 from graphrl import InputError
-from graphrl.distributed import placement
+from graphrl.distributed import autoscaler, placement
 
 import support
 
 HEAD, NODE = {"memory": 1e9}, {"CPU": 2.0, "GPU": 1.0}
 
 
-@pytest.mark.parametrize(
-    ("free", "grows", "requested", "asked", "message"),
-    [
-        ({"CPU": 2}, False, {}, {"CPU": 1}, ""),
-        ({"CPU": 2, "GPU": 1}, False, {"GPU": 0.5}, {"CPU": 1, "GPU": 0.5}, ""),
-        ({"CPU": 1}, False, {}, {"CPU": 0.001}, "will share"),
-        ({}, True, {}, {"CPU": 1}, "waits"),
-        ({}, True, {"CPU": 8, "licence": 1}, {"CPU": 8, "licence": 1}, "waits"),
-        ({"CPU": 2}, False, {"GPU": 0.5}, {"CPU": 1, "GPU": 0.5}, "waits"),
-        ({"CPU": 2, "GPU": 1}, False, {"GPU": 0.6}, None, "no room for 2 workers with {CPU: 1, GPU: 0.6} each"),
-    ],
-)
-def test_two_workers_fit_share_wait_or_are_refused(free, grows, requested, asked, message, monkeypatch, caplog):
-    monkeypatch.setattr("ray.available_resources", lambda: free)
+@pytest.fixture
+def fixed_cluster(monkeypatch):
+    monkeypatch.setattr("ray.available_resources", lambda: {"CPU": 2, "GPU": 0.5})
     monkeypatch.setattr(placement, "_machines", lambda: [HEAD, NODE])
-    monkeypatch.setattr(placement, "has_autoscaler", lambda: grows)
-    if asked:
-        assert (
-            placement.for_workers(2, requested) == asked
-            and message in caplog.text
-            and bool(message) == bool(caplog.text)
-        )
-    else:
-        with pytest.raises(InputError, match=message):
-            placement.for_workers(2, requested)
+    monkeypatch.setattr(autoscaler, "makes_room", lambda bundles: False)
 
 
-def test_a_task_gives_an_autoscaler_demand(monkeypatch):
-    monkeypatch.setattr(placement, "_machines", lambda: [HEAD])
-    monkeypatch.setattr(placement, "has_autoscaler", lambda: True)
-    assert placement.for_task({"CPU": 3, "GPU": 1}) == {"CPU": 3, "GPU": 0}
+@pytest.mark.parametrize(("share", "waits"), [(0.25, False), (0.5, True)])
+def test_workers_wait_for_a_busy_gpu(share, waits, fixed_cluster, caplog):
+    assert placement.for_workers(2, {"GPU": share}) == {"CPU": 1, "GPU": share}
+    assert ("waits" in caplog.text) == waits
+
+
+def test_workers_that_the_idle_cluster_cannot_hold_are_refused(fixed_cluster):
+    with pytest.raises(InputError, match=r"no room for 2 workers with \{CPU: 1, GPU: 0.6\} each"):
+        placement.for_workers(2, {"GPU": 0.6})
 
 
 @pytest.mark.parametrize(

@@ -130,13 +130,15 @@ def test_an_experiments_runs_are_spread_over_the_gpus_and_ask_a_cluster_for_what
     given = [call.kwargs["env"].get("CUDA_VISIBLE_DEVICES") for call in start.call_args_list]
     assert given == ["GPU-a", None, "GPU-b", None, "GPU-a", "GPU-b"]
 
-    tasks, nodes = mock.Mock(), [{"CPU": 16.0}, {"CPU": 4.0, "GPU": 2.0}]
+    remote, nodes = mock.Mock(), [{"CPU": 16.0}, {"CPU": 4.0, "GPU": 2.0}]
     monkeypatch.setattr(placement, "_machines", lambda: nodes)
+    monkeypatch.setattr(placement.autoscaler, "makes_room", lambda bundles: False)
+    monkeypatch.setattr(scheduler, "RemoteRuns", lambda error_file: remote)
     for folder in folders[:3]:
-        scheduler._submit(tasks, None, folder)
+        scheduler._ClusterRuns(None).start(folder)
     nodes.pop()
-    scheduler._submit(tasks, None, folders[2])
-    asked = [(*call.args[1].values(), call.args[-1]) for call in tasks.submit.call_args_list]
+    scheduler._ClusterRuns(None).start(folders[2])
+    asked = [(*call.args[1].values(), call.args[2].keywords["has_gpu"]) for call in remote.start.call_args_list]
     assert asked == [(1, 1, True), (1, 0, False), (4, 1, True), (9, 0, False)]
 
 

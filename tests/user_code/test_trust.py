@@ -1,5 +1,6 @@
 """Which files are copied with a run, and which code may run without --trust-code."""
 
+import contextlib
 import json
 import shutil
 import stat
@@ -14,7 +15,7 @@ from graphrl.algorithms import registry
 from graphrl.cli import main
 from graphrl.config.layers import Layer
 from graphrl.config.yaml_files import dump, read_file
-from graphrl.distributed import folder_tasks
+from graphrl.distributed import folder_sync
 from graphrl.user_code import references, snapshots
 from graphrl.user_code.shipping import Shipment
 
@@ -83,9 +84,11 @@ def test_included_files_are_copied_and_shipped_with_their_permissions(project):
     assert copied(run) == {"task.py", "graphrl_helpers.py", "tables/gravity.txt"}
     assert shipped(project)["tables/gravity.txt"] == (b"9.8", 0o640)
     shutil.rmtree("mine")
-    folder_tasks._replace(run.path, folder_tasks._pack(run.path))  # As on its way to a cluster and back.
-    assert stat.S_IMODE((run.path / "code/env/tables/gravity.txt").stat().st_mode) == 0o640
-    assert graphrl.evaluate(run, episodes=1).mean > 0
+    (sent := Path("on-a-cluster")).mkdir()
+    with contextlib.closing(folder_sync.Snapshot(run.path)) as snapshot:
+        folder_sync.update(sent, {}, snapshot.listing, snapshot.read)
+    assert stat.S_IMODE((sent / "code/env/tables/gravity.txt").stat().st_mode) == 0o640
+    assert graphrl.evaluate(sent, episodes=1).mean > 0
 
 
 @pytest.mark.parametrize(
