@@ -33,9 +33,8 @@ def new_job(tmp_path, monkeypatch):
 
     def enter():
         shutil.rmtree(tmp_path / "ray", ignore_errors=True)
-        monkeypatch.chdir(
-            shutil.copytree(project, tmp_path / f"ray/runtime_resources/working_dir_files/{next(numbers)}")
-        )
+        upload = tmp_path / "ray/runtime_resources/working_dir_files" / str(next(numbers))
+        monkeypatch.chdir(shutil.copytree(project, upload))
 
     monkeypatch.chdir(project)
     return enter
