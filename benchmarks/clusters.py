@@ -78,7 +78,9 @@ def start_head(*options: str, dashboard: bool, **variables: str) -> None:
 def start_autoscaler(*, version: int, max_workers: int, dashboard: bool = False) -> None:
     """Start a head without CPUs, whose autoscaler adds machines of one CPU each."""
     head_id, machine = "f" * 51 + "00000", {"CPU": 1, "object_store_memory": STORE_BYTES}
-    provider = {"type": "fake_multinode", "use_node_id_as_ip": True, "launch_multiple": True}
+    # Under its own type, fake_multinode, the provider needs a file of defaults that Ray's wheels lack.
+    module = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
+    provider = {"type": "external", "module": module, "use_node_id_as_ip": True, "launch_multiple": True}
     provider |= {"disable_node_updaters": True, "disable_launch_config_check": True}
     config: dict[str, Any] = {"cluster_name": "test", "provider": provider, "max_workers": max_workers}
     config["available_node_types"] = {
@@ -219,7 +221,7 @@ def fixed() -> None:
 
 
 def sweep() -> None:
-    """Stop a sweep's job under an autoscaler and submit it again. Then take its run's machine and disk away."""
+    """Stop a sweep's job under an autoscaler and submit it again. Take its run's machine away. Kill another."""
     folder, copies = Path.home() / "graphrl-jobs/runs/sweep/all/seed-0", Path(os.environ["TMPDIR"])
     start_autoscaler(version=2, max_workers=2, dashboard=True)
     stop_slow_job(None, *(command := ["sweep", "--seeds=1", "--out=runs/sweep", *flags(PPO)]))
@@ -237,6 +239,13 @@ def sweep() -> None:
     steps = [resume["step"] for resume in RunFolder(folder).manifest()["resumes"]]
     require(steps == [0, summary["steps"], last_saved], f"it began at the steps {steps}")
     require_unbroken(folder, PPO)
+
+    with subprocess.Popen([*faults.RUN, *command, "--out=killed", f"--address={ADDRESS}"]) as driver:
+        try:
+            wait_for(lambda: list(copies.glob("grl*/stderr.txt")), "the run to start", 120)
+        finally:
+            driver.kill()
+    wait_for(lambda: not list(copies.glob("grl*")), "the copy of a killed sweep's run to go", 60)
 
 
 SCENARIOS: dict[str, Callable[[], None]] = {

@@ -21,20 +21,23 @@ def makes_room(bundles: Sequence[Mapping[str, float]]) -> bool:
 
     api: Any = ray
     head = importlib.import_module("ray._raylet").GcsClient(address=api.get_runtime_context().gcs_address)
-    if status := head.internal_kv_get(b"__autoscaling_status", None):
-        # Only autoscaler v1 writes this. It reports no refusals, and without a provider it calls each type node_ID.
-        kinds = json.loads(status).get("autoscaler_report", {}).get("active_nodes", ())
-        return any(not kind.startswith("node_") for kind in kinds)
-    if not any(node.node_type_name for node in head.get_all_node_info().values()):
-        return False  # The machines were started by hand.
+    if (answer := _answer_of_v1(head)) is not None:
+        return answer
     group = api.util.placement_group([dict(bundle) for bundle in bundles])
     try:
-        return _launches_for(group, head)
+        return _wait_for_answer(group, head)
     finally:
         api.util.remove_placement_group(group)
 
 
-def _launches_for(group: Any, head: Any) -> bool:
+def _answer_of_v1(head: Any) -> bool | None:
+    """Return whether autoscaler v1 can add machines at all, or None without its report. It reports no refusals."""
+    report = json.loads(head.internal_kv_get(b"__autoscaling_status", None) or "{}").get("autoscaler_report")
+    # Where it only watches machines that something else has started, it calls each one's type node_ID.
+    return any(not kind.startswith("node_") for kind in report["active_nodes"]) if report else None
+
+
+def _wait_for_answer(group: Any, head: Any) -> bool:
     """Wait until the autoscaler has seen a placement group, and return whether the group has room or will get it."""
     parse = importlib.import_module("ray.core.generated.autoscaler_pb2").GetClusterStatusReply.FromString
 
@@ -42,14 +45,19 @@ def _launches_for(group: Any, head: Any) -> bool:
         return any(group.id.hex() in request.details for request in requests)
 
     requested_at, deadline = None, time.monotonic() + ANSWER_SECONDS
-    while time.monotonic() < deadline and not group.wait(1):
+    while time.monotonic() < deadline:
+        if group.wait(1):
+            return True
+        if (answer := _answer_of_v1(head)) is not None:  # A cluster that has just started had no report yet.
+            return answer
         status = parse(head.get_cluster_status(timeout_s=ANSWER_SECONDS))
-        demand, answer = status.cluster_resource_state, status.autoscaling_state
+        demand, plan = status.cluster_resource_state, status.autoscaling_state
         if requested_at is None and is_among(demand.pending_gang_resource_requests):
             requested_at = demand.cluster_resource_state_version
-        if requested_at is not None and answer.last_seen_cluster_resource_state_version > requested_at:
-            if is_among(answer.infeasible_gang_resource_requests):
+        if requested_at is not None and plan.last_seen_cluster_resource_state_version > requested_at:
+            if is_among(plan.infeasible_gang_resource_requests):
                 return False
             # The machines may have joined already, a moment ago.
-            return bool(answer.pending_instance_requests or answer.pending_instances or group.wait(2))
-    return True  # An autoscaler that is silent may be starting.
+            return bool(plan.pending_instance_requests or plan.pending_instances or group.wait(2))
+    # An autoscaler that is silent may be starting. Machines that were started by hand have no types.
+    return any(node.node_type_name for node in head.get_all_node_info().values())

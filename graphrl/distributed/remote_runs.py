@@ -41,6 +41,7 @@ class RemoteRuns:
         self._error_file, self._stopping = error_file, threading.Event()
         self._actor_class = self._ray.remote(scheduling_strategy="SPREAD")(RunActor)
         self._threads = concurrent.futures.ThreadPoolExecutor(max_workers=1 << 16)  # The caller limits the runs.
+        self._actors: dict[Path, Any] = {}
 
     def start(self, folder: Path, needs: placement.Resources, start_process: StartProcess) -> Callable[[], int | None]:
         """Run `start_process(copy)` on a machine. Return a function that, like `Popen.poll`, gives its exit status."""
@@ -50,13 +51,19 @@ class RemoteRuns:
     def close(self) -> None:
         """Ask the remaining runs to save and exit, and wait until their checkpoints have arrived."""
         self._stopping.set()
-        self._threads.shutdown()
+        try:
+            self._threads.shutdown()
+        except KeyboardInterrupt:  # A second Ctrl-C. No thread may outlive the connection, or it would start a new Ray.
+            for actor in list(self._actors.values()):
+                self._ray.kill(actor)
+            self._threads.shutdown()
+            raise
 
     def _run(self, folder: RunFolder, needs: placement.Resources, start_process: StartProcess) -> int | None:
         losses = 0
         while True:
             checkpoints = folder.checkpoints.paths()
-            actor = self._actor_class.options(**placement.ray_options(needs)).remote()
+            actor = self._actors[folder.path] = self._actor_class.options(**placement.ray_options(needs)).remote()
             try:
                 return self._attempt(actor, folder, start_process)
             except (self._ray.exceptions.RayError, OSError, InputError) as error:
@@ -68,7 +75,7 @@ class RemoteRuns:
                     return 1
                 log.warning("The run in %s was lost with its machine. It continues on another.", folder.path)
             finally:
-                self._ray.kill(actor)
+                self._ray.kill(self._actors.pop(folder.path))
 
     def _is_loss(self, error: Exception) -> bool:
         kinds = self._ray.exceptions
