@@ -240,7 +240,7 @@ def sweep() -> None:
     require(steps == [0, summary["steps"], last_saved], f"it began at the steps {steps}")
     require_unbroken(folder, PPO)
 
-    with subprocess.Popen([*faults.RUN, *command, "--out=killed", f"--address={ADDRESS}"]) as driver:
+    with subprocess.Popen([*faults.RUN, "sweep", "--seeds=1", f"--address={ADDRESS}", *flags(PPO)]) as driver:
         try:
             wait_for(lambda: list(copies.glob("grl*/stderr.txt")), "the run to start", 120)
         finally:

@@ -114,7 +114,7 @@ class RunActor:
 
     def __init__(self) -> None:
         self._resources = contextlib.ExitStack()
-        self._folder = self._resources.enter_context(cluster_cleanup.temporary_folder())
+        self._folder = self._resources.enter_context(cluster_cleanup.temporary_folder(detach=True))
         self._snapshot, self._is_stopping = Snapshot(self._folder), False
 
     def append(self, name: str, mode: int, chunk: bytes) -> None:
