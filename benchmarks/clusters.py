@@ -72,7 +72,11 @@ def saved_step(folder: Path) -> int:
 def start_head(*options: str, dashboard: bool, **variables: str) -> None:
     command = [RAY, "start", "--head", "--node-ip-address=127.0.0.1", "--port=6379", "--disable-usage-stats", *options]
     command += [f"--include-dashboard={dashboard}", f"--object-store-memory={STORE_BYTES}"]
-    subprocess.run(command, env=os.environ | variables | {MARK: "1"}, check=True, stdout=subprocess.DEVNULL)
+    for _ in range(3):  # On a busy machine, the raylet gives up on an agent that is slow to start.
+        if not subprocess.run(command, env=os.environ | variables | {MARK: "1"}, stdout=subprocess.DEVNULL).returncode:
+            return
+        kill_all(MARK, "1")
+    require(False, "Ray did not start")
 
 
 def start_autoscaler(*, version: int, max_workers: int, dashboard: bool = False) -> None:
@@ -263,7 +267,7 @@ def scratch_machine() -> Iterator[None]:
         os.environ |= cluster.local_environment(scratch / "home") | {"RAY_TMPDIR": str(scratch), "SPT_NOENV": "1"}
         os.environ |= {"TMPDIR": str(scratch / "tmp"), "XDG_DATA_HOME": str(scratch / "data")}
         os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_worker_niceness": "0"}
-        os.environ |= {cluster_cleanup.CLUSTER_VARIABLE: str(scratch), "RAY_raylet_start_wait_time_s": "120"}
+        os.environ[cluster_cleanup.CLUSTER_VARIABLE] = str(scratch)
         del os.environ[cluster.REAL_HOME_VARIABLE]  # No process of these clusters gets the real home back.
         with contextlib.chdir(scratch / "project"):
             try:
