@@ -119,7 +119,10 @@ class Agent(Trainable[S]):
         # With `stores_frozen_outputs`, a batch has the frozen stage's outputs in place of the uint8 frames.
         stored = {name: raw[prefix + name] for name in self.pretrained_parts if raw[prefix + name].dtype == tf.float32}
         parts = {part.name: part for part in self.specs.obs if part.name not in stored}
-        obs = {name: prepare(raw[prefix + name], part, s.normalize_obs, s.obs_clip) for name, part in parts.items()}
+        obs = {}
+        for name, part in parts.items():
+            is_left_out = s.normalize_obs_keys and part.key not in s.normalize_obs_keys
+            obs[name] = prepare(raw[prefix + name], part, *(() if is_left_out else (s.normalize_obs, s.obs_clip)))
         return Leaves(self.nets.freeze(obs) | {name: tf.reshape(x, [-1, *x.shape[-3:]]) for name, x in stored.items()})
 
     def refuse_unused_settings(self) -> None:

@@ -61,6 +61,7 @@ COUNTERPARTS = {
     "num_cpu": _similar("workers", "which are Ray actors"),
     "normalize": _similar("normalize_obs", "together with normalize_reward"),
     "norm_reward": _same("normalize_reward"),
+    "norm_obs_keys": _same("normalize_obs_keys"),
     "clip_obs": _same("obs_clip"),
     "env_wrapper": _similar("wrappers", "a list such as [module:Class]"),
     "policy": _similar("encoder", "which by default picks a CNN for images"),

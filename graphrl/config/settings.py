@@ -186,6 +186,12 @@ class AgentSettings(Settings):
     normalize_obs: bool = setting(
         False, "Standardize real-valued observations with running statistics.", flags=Flag.NETWORK
     )
+    normalize_obs_keys: tuple[str, ...] = setting(
+        [],
+        "Normalize and clip only these keys of a Dict observation; empty means all.",
+        needs=("normalize_obs",),
+        flags=Flag.NETWORK,
+    )
     obs_clip: float | None = setting(
         None,
         "Clip real-valued observations to +/- this, after normalizing; none means 10 with normalize_obs.",
@@ -271,9 +277,15 @@ class OnlineSettings(AgentSettings):
     normalize_reward: bool = setting(
         False, "Divide rewards by the running standard deviation of the discounted return.", flags=Flag.NETWORK
     )
+    normalize_reward_gamma: float | None = setting(
+        None, "The discount of that return; none uses gamma.", at_least=0, at_most=1, needs=("normalize_reward",)
+    )
     terminal_on_time_limit: bool = setting(False, "Treat a time limit as a termination, as older RL code did.")
     terminal_on_life_loss: bool = setting(
-        False, "Treat a lost life as a termination; logged scores are still per game.", needs=("atari_preprocessing",)
+        False,
+        "Treat a lost life as a termination; logged scores are still per game.",
+        needs=("atari_preprocessing",),
+        or_needs=("wrappers",),
     )
     workers: int = setting(
         0,

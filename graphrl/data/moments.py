@@ -62,12 +62,18 @@ def _sum(samples: np.ndarray, term: Callable[[np.ndarray], np.ndarray]) -> np.nd
 
 
 class Normalizer(Stateful):
-    """The moments of each real observation part, under "return" those of the discounted return, and of the `heads`'."""
+    """The moments of each real observation part, under "return" those of the discounted return, and of the `heads`'.
+
+    `keys`, if there are any, select among the parts.
+    """
 
     state_keys = {"moments": "moments"}
 
-    def __init__(self, specs: ObsSpecs, *, obs: bool, reward: bool, heads: Collection[str] = ()) -> None:
-        self.moments = {part.name: Moments(part.shape) for part in specs.obs if obs and part.kind == "real"}
+    def __init__(
+        self, specs: ObsSpecs, *, obs: bool, reward: bool, heads: Collection[str] = (), keys: Collection[str] = ()
+    ) -> None:
+        parts = [part for part in specs.obs if obs and part.kind == "real" and (part.key in keys or not keys)]
+        self.moments = {part.name: Moments(part.shape) for part in parts}
         if reward:
             self.moments["return"] = Moments(())
         self.moments |= {return_name(head): Moments(()) for head in heads}
@@ -83,9 +89,17 @@ class PendingMoments(Normalizer):
     state_keys = {"returns": "returns"}
 
     def __init__(
-        self, specs: ObsSpecs, num_envs: int, *, obs: bool, reward: bool, gamma: float, heads: Collection[str] = ()
+        self,
+        specs: ObsSpecs,
+        num_envs: int,
+        *,
+        obs: bool,
+        reward: bool,
+        gamma: float,
+        heads: Collection[str] = (),
+        keys: Collection[str] = (),
     ) -> None:
-        super().__init__(specs, obs=obs, reward=reward, heads=heads)
+        super().__init__(specs, obs=obs, reward=reward, heads=heads, keys=keys)
         self._gamma, self.returns = gamma, np.zeros(num_envs)
         self._head_returns = {head: np.zeros(num_envs) for head in heads}
 

@@ -17,7 +17,7 @@ from graphrl.envs import ids
 from graphrl.envs.gym_compat.compat_env import Env, GymCompatEnv, RemoteEnv, to_gymnasium
 from graphrl.envs.gym_compat.standalone import factory, shared_rngs
 from graphrl.envs.gym_compat.standalone.adapter import UnusableEnvError
-from graphrl.envs.gym_compat.standalone.introspection import wrapper_chain
+from graphrl.envs.gym_compat.standalone.introspection import is_a, wrapper_chain
 from graphrl.envs.source import FUNCTION, EnvSource
 from graphrl.user_code import import_isolation, references
 
@@ -43,7 +43,8 @@ def make(source: EnvSource, seed: int = 0) -> EnvWithLimits:
         env = to_gymnasium(env)
     removed_limit = removed or remote.get("removed_limit")
     inner_limit = remote.get("inner_limit") or inner
-    fallback = None if inner_limit or source.atari else source.fallback_limit  # The emulator has its own limit.
+    is_game = source.atari or any(is_a(layer, "AtariWrapper") for layer in wrapper_chain(env))
+    fallback = None if inner_limit or is_game else source.fallback_limit  # The emulator has its own limit.
     return EnvWithLimits(env, source.limit or removed_limit or fallback, inner_limit)
 
 

@@ -110,6 +110,8 @@ class ManagedEnv:
         if self._reads_masks:  # A game that is over may be unable to list its moves.
             self.mask = None if terminated else self._current_mask()
         if self._source.life_loss_terminates:
+            if "lives" not in self.info:
+                raise InputError(f'{self._source.name} reports no info["lives"]. Turn terminal_on_life_loss off.')
             terminated, self._lives = terminated or self.info["lives"] < self._lives, self.info["lives"]
         if self.goals:
             self.goals.record_step(self.env, self.obs, reward, self.info or {})

@@ -109,8 +109,9 @@ class Collector(Stateful):
         self.segment_recorder = SegmentRecorder(s, source, self._first_env)
         self.recurrent_state = actor.initial_state(s.num_envs)
         heads, self._info_columns = normalized_heads(model.algorithm), list(info_columns(s.info_keys))
+        gamma, keys = s.gamma if s.normalize_reward_gamma is None else s.normalize_reward_gamma, s.normalize_obs_keys
         self.pending_moments = PendingMoments(
-            specs, s.num_envs, obs=s.normalize_obs, reward=s.normalize_reward, gamma=s.gamma, heads=heads
+            specs, s.num_envs, obs=s.normalize_obs, reward=s.normalize_reward, gamma=gamma, heads=heads, keys=keys
         )
         self.hindsight = None
         if replay and replay.hindsight:

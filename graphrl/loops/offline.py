@@ -44,7 +44,9 @@ class OfflineLoop(Loop):
         learner = Learner(model, columns | optional, s.batch_size, optional=optional)
         self._extras = dataset.extras({name: column for name, column in optional.items() if name in learner.columns})
         learner.build_update()
-        super().__init__(model, learner, Normalizer(specs, obs=s.normalize_obs, reward=False))
+        super().__init__(
+            model, learner, Normalizer(specs, obs=s.normalize_obs, reward=False, keys=s.normalize_obs_keys)
+        )
         self._dataset, self.data_sha256 = dataset, dataset.sha256(*self._extras.values())
         self._probs = None if s.behaviour == "logged" else dataset.action_probs
         self._choices = np.arange(specs.action.choices[0]) if "behaviour" in columns else None

@@ -96,7 +96,9 @@ class ReplayLearning(Loop):
         learner.build_update(
             pad_to=self._max_updates if s.train_after_episode else 0, needed=["priority"] if s.prioritized else []
         )
-        super().__init__(model, learner, Normalizer(self.actor.specs, obs=s.normalize_obs, reward=s.normalize_reward))
+        keys = s.normalize_obs_keys
+        normalizer = Normalizer(self.actor.specs, obs=s.normalize_obs, reward=s.normalize_reward, keys=keys)
+        super().__init__(model, learner, normalizer)
 
         self._next_burst, self._updates_owed = next_multiple(s.learning_starts, s.train_freq), 0.0
         self._updates_per_burst: float = s.gradient_steps

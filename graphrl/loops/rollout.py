@@ -57,7 +57,9 @@ class RolloutLearning(Loop):
         self._batch_source = RolloutSource(model, learner.columns, self.adder.standardized, steps, sequence_length)
         self._build(learner)
         heads = normalized_heads(self.algorithm)
-        normalizer = Normalizer(self.actor.specs, obs=s.normalize_obs, reward=s.normalize_reward, heads=heads)
+        normalizer = Normalizer(
+            self.actor.specs, obs=s.normalize_obs, reward=s.normalize_reward, heads=heads, keys=s.normalize_obs_keys
+        )
         super().__init__(model, learner, normalizer)
         self.items_per_rollout = steps // (sequence_length or 1)
         self._items_per_minibatch = s.minibatch_steps // (sequence_length or 1)

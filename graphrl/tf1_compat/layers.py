@@ -1,5 +1,6 @@
 """The functions of `tf.layers`, which Keras 3 removed, with TensorFlow 1's arguments, defaults and variable names."""
 
+import functools
 import math
 import os
 import sys
@@ -114,7 +115,7 @@ def batch_normalization(
         if center:
             beta = _weight("beta", shape, x, beta_initializer, beta_regularizer, beta_constraint, trainable)
         mean, variance = moving = [
-            _weight(f"moving_{name}", shape, x, initializer, tf.no_regularizer, None, False)
+            tf.get_variable(f"moving_{name}", shape, x.dtype, _initializer(initializer), tf.no_regularizer, False)
             for name, initializer in (("mean", moving_mean_initializer), ("variance", moving_variance_initializer))
         ]
         if _is_training(training):
@@ -135,12 +136,23 @@ def _scope(name: Any, default: str, reuse: Any) -> Any:
     return tf.variable_scope(name or (default if reuse else None), default, reuse=reuse or None)
 
 
+def _initializer(initializer: Any) -> Any:
+    return tf.keras.initializers.get(initializer) if isinstance(initializer, str) else initializer
+
+
 def _weight(
     name: str, shape: list[int], like: Tensor, initializer: Any, regularizer: Any, constraint: Any, trainable: bool
 ) -> Tensor:
-    if isinstance(initializer, str):
-        initializer = tf.keras.initializers.get(initializer)
+    initializer = _initializer(initializer)
+    if regularizer and (of_scope := tf.get_variable_scope().regularizer):
+        regularizer = functools.partial(_sum_of_penalties, [regularizer, of_scope])
     return tf.get_variable(name, shape, like.dtype, initializer, regularizer, trainable, constraint=constraint)
+
+
+def _sum_of_penalties(regularizers: list[Any], weight: Tensor) -> Tensor:
+    """A layer's regularizer adds to its scope's, whereas that of `tf.get_variable` replaces it."""
+    terms = [term for regularizer in regularizers if (term := regularizer(weight)) is not None]
+    return tf.add_n(terms) if terms else None
 
 
 def _activate(y: Tensor, activation: Any, regularizer: Any) -> Tensor:

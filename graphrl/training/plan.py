@@ -288,6 +288,10 @@ def _fit_specs(settings: AgentSettings, specs: Specs) -> Specs:
         turned_on = settings.normalize_obs and changed(settings, ["normalize_obs"])  # A default is never refused.
         if turned_on and not any(part.kind == "real" for part in specs.obs):
             raise InputError("normalize_obs has no effect when all observations are images or categories. Turn it off.")
+        boxes = [part.key for part in specs.obs if part.kind == "real" and part.path]
+        if unknown := [key for key in settings.normalize_obs_keys if key not in boxes]:
+            cure = f"Choose from {', '.join(boxes)}" if boxes else "Leave it out"
+            raise InputError(f"normalize_obs_keys has {unknown[0]!r}, which is no Box of a Dict observation. {cure}.")
         return dataclasses.replace(specs, action=action.for_agent(unit=algorithm.unit_actions))
     others = registry.compatible_algorithms(action)
     if algorithm.learns_from == "dataset":

@@ -114,7 +114,7 @@ def to_gymnasium(env: Any, *, always: bool = False) -> Env:
     return env
 
 
-# The next six functions extend their namesakes in `introspection`, which cannot see behind an adapter.
+# The next seven functions extend their namesakes in `introspection`, which cannot see behind an adapter.
 
 
 def inspect_env(env: Any) -> dict[str, Any]:
@@ -143,6 +143,12 @@ def mask_method(env: Any) -> Callable[[], Any] | None:
         return None
     inner = introspection.wrapper_chain(env)[-1]
     return introspection.find_method(env, "action_masks") or (lambda: inner.gym_adapter.introspect("action_masks"))
+
+
+def action_meanings(env: Any) -> list[str]:
+    inner = introspection.wrapper_chain(env)[-1]
+    behind_adapter = inner.gym_adapter.introspect("action_meanings") if isinstance(inner, GymCompatEnv) else []
+    return list(behind_adapter) or introspection.action_meanings(env)
 
 
 def counters(env: Any) -> dict[str, int]:

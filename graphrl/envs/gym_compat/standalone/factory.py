@@ -10,6 +10,7 @@ from .adapter import UnusableEnvError, close
 from .introspection import accepts, inherits_from_gymnasium, inner_time_limit, is_a, is_library_class
 
 _GLOBAL_SEED_MASK = 0x9E3779B9
+_ATARI_FRAME_SKIP = 4
 
 
 def global_rng_seed(seed: int) -> int:
@@ -87,6 +88,7 @@ def apply_wrappers(
         inner_limit = inner_time_limit(env, limit)
         if atari:
             env = _preprocess_atari(env)
+            removed_limit = removed_limit and removed_limit // _ATARI_FRAME_SKIP  # The old gym's limit counts frames.
         for wrap in wrappers:
             env = wrap(env)
         on_failure.pop_all()
@@ -109,7 +111,7 @@ def _preprocess_atari(env: Any) -> Any:
     package = "gymnasium" if inherits_from_gymnasium(env) else "gym"
     try:
         wrapper = importlib.import_module(package + ".wrappers").AtariPreprocessing
-        return wrapper(env, noop_max=30, frame_skip=4, screen_size=84)
+        return wrapper(env, noop_max=30, frame_skip=_ATARI_FRAME_SKIP, screen_size=84)
     except (ValueError, AttributeError, AssertionError, ImportError) as error:
         message = f"Atari preprocessing does not fit {env}: {error}. Turn atari_preprocessing off."
         raise UnusableEnvError(message) from None

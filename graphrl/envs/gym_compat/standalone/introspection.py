@@ -95,6 +95,11 @@ def action_masks(env: Any) -> Any:
     return find_method(env, "action_masks")()
 
 
+def action_meanings(env: Any) -> List[str]:
+    """Return the names of an Atari game's actions, or nothing for another environment."""
+    return list((find_method(env, "get_action_meanings") or list)())
+
+
 def goal_rewards(env: Any, achieved: Any, desired: Any, infos: List[Info]) -> Tuple[Any, Any]:
     """Return each step's reward under its desired goal, and whether the step would have terminated the episode."""
     reward, terminated = find_method(env, "compute_reward"), find_method(env, "compute_terminated")
