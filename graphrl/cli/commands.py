@@ -118,6 +118,8 @@ def run_import(args: Namespace) -> int:
     print(f"Read: {', '.join(record['sha256'])}.")
     if record["left_behind"]:
         print(f"Left behind: {'; '.join(record['left_behind'])}.")
+    if last := record.get("last_episodes"):
+        print(f"Its last {last['count']} training episodes, with exploration, returned {last['mean_return']:,.2f}.")
     print(f"  Score it:    {program()} evaluate {path}")
     if algo != registry.POLICY_ONLY:
         print(f"  Fine-tune:   {program()} --init-from {path} -n 100000")

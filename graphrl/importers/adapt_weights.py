@@ -41,7 +41,8 @@ class _Input(NamedTuple):
     key: str
     is_read: bool
     is_transposed: bool  # The environment and the networks disagree on whether channels come first or last.
-    divisor: float  # The networks divide the raw values by this.
+    divisor: Any  # The networks read (raw - offset) / divisor. For a CNN, each may have a value for each channel.
+    offset: Any = 0
 
 
 def adapt(agent: ForeignAgent, specs: Specs) -> AdaptedWeights:
@@ -50,22 +51,29 @@ def adapt(agent: ForeignAgent, specs: Specs) -> AdaptedWeights:
         spaces.check_actions(agent.action_space, specs.action)
     inputs = _match_inputs(agent, [part for part in specs.obs if part.is_observed])
     images = [input_ for input_ in inputs if input_.part.kind == "image"]
-    if agent.algorithm == "ddpg" and "obs_clip" in agent.settings and any(image.divisor == 1 for image in images):
+    if (
+        agent.algorithm == "ddpg"
+        and "obs_clip" in agent.settings
+        and any(np.all(image.divisor == 1) for image in images)
+    ):
         raise UnreadableError("it clips raw pixels to its observation_range, which graphrl does not do")
     _adapt_actions(agent, specs.action)
 
     settings, cnns = dict(agent.settings), next(iter(agent.cnns.values()))
-    if images:
+    if images or cnns:
         encoders = {input_.part.key: "nature_cnn" if input_.key in cnns else "flat" for input_ in inputs}
         settings |= {"encoders": encoders} if specs.obs[0].path else {"encoder": encoders[specs.obs[0].key]}
     variables = _network_variables(agent, inputs, cnns, specs.action)
 
     statistics = _obs_statistics(agent, inputs)
     settings["normalize_obs"] = bool(statistics)
+    real_parts = [input_.part for input_ in inputs if input_.part.kind == "real"]
+    if 0 < len(statistics) < len(real_parts):
+        settings["normalize_obs_keys"] = [part.key for part in real_parts if part.name in statistics]
     if settings["algo"] != POLICY_ONLY:
         settings["normalize_reward"] = agent.return_statistics is not None
         if agent.return_statistics:
-            statistics["return"] = agent.return_statistics
+            statistics["return"], settings["normalize_reward_gamma"] = agent.return_statistics, agent.return_gamma
     moments = {}
     for name, (mean, std, count) in statistics.items():
         variables |= {f"{normalizer_scope(name)}/mean": mean, f"{normalizer_scope(name)}/std": std}
@@ -113,21 +121,43 @@ def _match_inputs(agent: ForeignAgent, parts: Sequence[ObsPart]) -> list[_Input]
     inputs = []
     for part, key in zip(parts, keys, strict=True):
         recorded = None if saved is None or (key and not saved.parts) else saved.parts.get(key, saved)
-        is_image = part.kind == "image" if recorded is None else recorded.is_image
-        shape = part.shape  # As the networks read it.
-        if is_image and len(shape) == 3 and agent.channels_first != (image_layout(shape) == "CHW"):
-            shape = (shape[2], *shape[:2]) if agent.channels_first else (*shape[1:], shape[0])
         has_cnn = any(key in cnns for cnns in agent.cnns.values())
-        if recorded and recorded.shape == part.shape and not has_cnn and not agent.channels_first:
-            shape = part.shape  # The TF1 libraries' MLPs flatten an image in whichever layout it has.
-        actual = env_space.parts[key]
+        shape, actual = _shape_as_read(agent, part, recorded, has_cnn=has_cnn), env_space.parts[key]
+        is_transposed = shape != part.shape
         if recorded and part.kind == "mask":  # The networks read it as numbers, in whichever space it was declared.
             actual, shape = recorded, recorded.shape if math.prod(recorded.shape) == part.shape[0] else shape
         if recorded and (recorded.kind, recorded.shape, recorded.sizes) != (actual.kind, shape, actual.sizes):
             raise mismatch
-        divisor = 255 if is_image and agent.scales_pixels else 1
-        inputs.append(_Input(part, key, key in read_keys, is_image and shape != part.shape, divisor))
+        is_image = (part.kind == "image" or has_cnn) if recorded is None else recorded.is_image
+        scaling = (255 if is_image and agent.scales_pixels else 1), 0
+        if recorded and has_cnn and agent.scales_by_bounds:
+            scaling = _scaling_by_bounds(recorded)
+        inputs.append(_Input(part, key, key in read_keys, is_transposed, *scaling))
     return inputs
+
+
+def _shape_as_read(
+    agent: ForeignAgent, part: ObsPart, recorded: spaces.Space | None, *, has_cnn: bool
+) -> tuple[int, ...]:
+    """Return the part's shape, with an image's channels moved to the other end if the networks read it that way."""
+    shape = part.shape
+    if len(shape) != 3:
+        return shape
+    if recorded:
+        is_transposed = recorded.is_image and recorded.shape != shape
+    else:
+        is_transposed = has_cnn and agent.channels_first != (image_layout(shape) == "CHW")
+    return shape if not is_transposed else (shape[2], *shape[:2]) if agent.channels_first else (*shape[1:], shape[0])
+
+
+def _scaling_by_bounds(box: spaces.Space) -> tuple[Any, Any]:
+    """Return each channel's divisor and offset, with which Stable-Baselines 2 maps a bounded image to [0, 1]."""
+    low, high = (bound.reshape(-1, box.shape[-1]).astype(float) for bound in (box.low, box.high))
+    if not np.isfinite([low, high]).all() or (low == high).all():
+        return 1, 0
+    if (low != low[0]).any() or (high != high[0]).any():
+        raise UnreadableError("its CNN scales each pixel by other bounds, which graphrl does not do")
+    return high[0] - low[0], low[0]
 
 
 def _reorder_first_kernel(
@@ -170,9 +200,13 @@ def _feature_order(input_: _Input, channels_first: bool) -> np.ndarray:
 def _adapt_cnn(layers: list[Layer], input_: _Input, channels_first: bool) -> dict[str, Layer]:
     """Convert a Nature CNN to graphrl's layers. One with fewer than 512 features is padded with zero weights."""
     part, layout = input_.part, image_layout(input_.part.shape)
-    if part.kind != "image" or layout not in ("HWC", "CHW"):
-        raise UnreadableError(f"it has a CNN, and {part.name} is not an image with three axes and uint8 from 0 to 255")
-    height, width, channels = (part.shape[layout.index(axis)] for axis in "HWC")
+    if part.kind not in ("image", "real") or len(part.shape) != 3:
+        raise UnreadableError(f"it has a CNN, and {part.name} is not a Box with three axes")
+    if layout != ("CHW" if channels_first != input_.is_transposed else "HWC"):
+        raise UnreadableError(
+            f"its CNN takes the longer end of the shape {part.shape} for the channels, and graphrl's takes the shorter"
+        )
+    height, width, channels = (part.shape[str(layout).index(axis)] for axis in "HWC")
     *convolutions, dense = layers
     expected = []
     for size, filters, stride in _CONVOLUTIONS:
@@ -185,7 +219,10 @@ def _adapt_cnn(layers: list[Layer], input_: _Input, channels_first: bool) -> dic
     kernel = dense.kernel
     if channels_first:
         kernel = kernel.reshape(channels, height, width, -1).transpose(1, 2, 0, 3).reshape(kernel.shape)
-    convolutions[0] = convolutions[0]._replace(kernel=convolutions[0].kernel * (255 / input_.divisor))
+    # The convolution has no padding, so the scaling of its input can move into its weights.
+    first = convolutions[0].kernel / np.reshape(input_.divisor, (-1, 1))
+    bias = convolutions[0].bias - (first * np.reshape(input_.offset, (-1, 1))).sum(axis=(0, 1, 2))
+    convolutions[0] = Layer(first * (255 if part.kind == "image" else 1), bias)
     named = {f"conv_{i}": layer for i, layer in enumerate(convolutions)}
     return named | {"dense": Layer(np.pad(kernel, [(0, 0), (0, padding)]), np.pad(dense.bias, (0, padding)))}
 
@@ -240,12 +277,16 @@ def _obs_statistics(agent: ForeignAgent, inputs: list[_Input]) -> dict[str, Stat
         ends = np.cumsum([math.prod(parts[key].shape) for key in agent.keys])[:-1]
         pieces = zip(agent.keys, np.split(mean, ends), np.split(std, ends), strict=True)
         saved = {key: Statistics(mean, std, count) for key, mean, std in pieces}
+    if others := saved.keys() - parts.keys():
+        raise UnreadableError(
+            f"its normalizer is for other observations, which have {str(others.pop())[:80] or 'no keys'}"
+        )
     result = {}
-    for part, key, is_read, *_ in inputs:
-        if is_read and (key in saved) != (part.kind == "real"):
-            raise UnreadableError(f"it normalizes other observation parts than graphrl does, such as {part.name}")
-        if part.kind == "real":
-            mean, std, count = saved.get(key) or Statistics(np.zeros(part.shape), np.ones(part.shape), 0)
+    for part, key, *_ in inputs:
+        if key in saved:
+            if part.kind != "real":
+                raise UnreadableError(f"it normalizes {part.name}, and graphrl normalizes no pixels or categories")
+            mean, std, count = saved[key]
             if mean.shape != part.shape or std.shape != part.shape or not (std > 0).all():
                 raise UnreadableError(f"its normalizer has the shape {mean.shape}, and {part.name} {part.shape}")
             result[part.name] = Statistics(mean, std, count)

@@ -50,15 +50,25 @@ class ForeignAgent:
     keys: Sequence[str] | None = None  # The keys of a Dict observation, in the order in which the networks read them.
     channels_first: bool = False  # The networks read images as CHW.
     scales_pixels: bool = False  # The networks divide pixels by 255.
+    scales_by_bounds: bool = False  # Its CNNs map the bounds of the observation space to [0, 1].
     statistics: dict[str, Statistics] = field(default_factory=dict)  # By observation key, like `Cnns`.
     was_normalized: bool | None = None  # Whether it was trained under VecNormalize, if the file shows that.
+    has_raw_obs: bool = False  # The file shows that its observations were not normalized, whatever its rewards were.
+    may_lack_normalizer: bool = False  # No normalizer was found, and the files do not show whether it had one.
     return_statistics: Statistics | None = None
+    return_gamma: float | None = None  # The discount of the returns in `return_statistics`.
+    needs_activation: bool = False  # Its own policy class may have chosen the activation, so the user must name it.
     needs_masks: bool = False  # It was trained with action masks.
     action_scale: float | None = None  # If set, actions are this times a tanh, whatever the bounds.
     left_behind: list[str] = field(default_factory=list)  # What is not imported.
     assumed: list[str] = field(default_factory=list)  # Guesses about what the file does not record.
     files: list[Path] = field(default_factory=list)  # The files that the agent was read from.
-    config: dict[str, Any] = field(default_factory=dict)  # The Zoo's config.yml.
+    config: dict[str, Any] = field(default_factory=dict)  # The Zoo's config.yml, with the overrides in its args.yml.
+    env_id: str | None = None  # The id that it was trained on.
+    env_packages: list[str] = field(default_factory=list)  # The modules that registered that id.
+    time_limit: int | None = None  # The training loop ended episodes here, if the environment had not.
+    training_returns: list[float] = field(default_factory=list)  # Of its last training episodes.
+    training_settings: dict[str, Any] = field(default_factory=dict)  # For a library without a Zoo, in graphrl's names.
 
     settings: dict[str, Any] = field(default_factory=dict)
     layers: dict[str, Layer] = field(default_factory=dict)  # By graphrl's scope.

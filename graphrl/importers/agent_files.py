@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,11 @@ _UNKNOWN_FORMAT = "it is not an agent of Stable-Baselines 2 or 3, OpenAI Baselin
 _NEEDED_PICKLES = (
     "observation_space", "action_space", "policy", "policy_class", "policy_kwargs", "train_freq", "action_noise",
     "replay_buffer_class", "rollout_buffer_class",
+)  # fmt: skip
+# These are schedules, or show how the training went. An import can do without one that is past a limit.
+_USEFUL_PICKLES = (
+    "learning_rate", "clip_range", "clip_range_vf", "cliprange", "cliprange_vf", "_last_obs", "_last_original_obs",
+    "ep_info_buffer",
 )  # fmt: skip
 
 
@@ -100,6 +106,8 @@ def _parse_data(content: bytes) -> dict[str, Any]:
     data = dict(limits.read_json(content))
     for key, value in data.items():
         if isinstance(value, dict) and ":serialized:" in value:
-            is_needed = key in _NEEDED_PICKLES
-            data[key] = unpickling.loads(base64.b64decode(value[":serialized:"])) if is_needed else unpickling.Name("")
+            data[key] = unpickling.Name("")
+            if key in _NEEDED_PICKLES + _USEFUL_PICKLES:
+                with contextlib.suppress(UnreadableError) if key in _USEFUL_PICKLES else contextlib.nullcontext():
+                    data[key] = unpickling.loads(base64.b64decode(value[":serialized:"]))
     return data

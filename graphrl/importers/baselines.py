@@ -48,12 +48,10 @@ def _read_on_policy(arrays: NamedArrays, algorithm: str) -> ForeignAgent:
     agent.set_policy_and_value("ppo" if algorithm == "ppo2" else "a2c", shared, policy, value, log_std)
     if arrays.has("ob_rms/"):
         agent.statistics[""] = _statistics(arrays, "ob_rms")
-    elif log_std is not None:
-        agent.assumed.append(
-            "The file has no normalizer, so the agent is assumed to have trained without VecNormalize."
-        )
+    else:  # Only with use_tf are the statistics of VecNormalize among the variables.
+        agent.may_lack_normalizer = True
     if arrays.has("ret_rms/"):
-        agent.return_statistics = _statistics(arrays, "ret_rms")
+        agent.return_statistics, agent.return_gamma = _statistics(arrays, "ret_rms"), 0.99
     return agent
 
 
@@ -72,6 +70,7 @@ def _read_deepq(arrays: NamedArrays, act_params: Any) -> ForeignAgent:
     advantage = arrays.fully_connected(f"{scope}/action_value") or arrays.fully_connected(scope)
     value = arrays.fully_connected(f"{scope}/state_value")
     agent.settings["activation"] = "relu"
+    agent.training_settings["epsilon"] = 0.02  # Where the library's schedule ends by default.
     if torso.layers:
         mentioned = {activation_named(path.rpartition(".")[2]) for path in names_in(act_params)} - {None}
         agent.settings["activation"] = mentioned.pop() if len(mentioned) == 1 else "tanh"

@@ -6,8 +6,9 @@ import contextlib
 import dataclasses
 import hashlib
 import logging
+import math
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,25 +21,38 @@ from graphrl.config.settings import AgentSettings, OnlineSettings
 from graphrl.config.training import common_keys
 from graphrl.config.wrappers import named_wrappers
 from graphrl.core import backend
-from graphrl.core.errors import InputError
+from graphrl.core.errors import InputError, shorten
 from graphrl.core.specs import Specs
 from graphrl.core.state import State
-from graphrl.envs import ids
 from graphrl.envs.source import FUNCTION, EnvFunction, EnvSource
 from graphrl.envs.spaces import read_specs
-from graphrl.importers import adapt_weights, agent_files, zoo_entries, zoo_settings
-from graphrl.importers.agent import ForeignAgent, Statistics
+from graphrl.envs.vector.backends import Description, describe
+from graphrl.importers import (
+    adapt_weights,
+    agent_files,
+    env_settings,
+    known_keys,
+    spaces,
+    zoo_entries,
+    zoo_settings,
+    zoo_wrappers,
+)
+from graphrl.importers.agent import ForeignAgent
+from graphrl.importers.zoo_wrappers import Wrapper
 from graphrl.inference.restored import RestoredAgent
 from graphrl.store.folder import PathLike, RunFolder
 from graphrl.store.limits import UnreadableError
 from graphrl.store.results import Run, to_summary
 
 FINE_TUNING_LEARNING_STARTS, MIN_BUFFER_SIZE = 1000, 50_000
-MAX_FRAME_STACK = 1000
 
 _OVERRIDABLE = {"activation", "stream_activation", "obs_clip", "temperature", "normalize_obs"}  # Of network settings.
 _TRAINING_ONLY_SCOPES = ("main/temperature/", "main/normalizer/return/", "main/critic/q2/", "main/critic/v/")
 _SPACES_HINT = "Name the environment that it was trained in, and pass the same wrappers and arguments with --set."
+_UNKNOWN_NORMALIZER = (
+    "Whether it was trained under VecNormalize is unknown. Its files have no normalizer, so none is assumed. If it "
+    "scores less than it did, that is the likely cause."
+)
 
 log = logging.getLogger("graphrl")
 
@@ -63,17 +77,24 @@ def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, lay
     name, function = (FUNCTION, env) if callable(env) else (env, None)
     file = agent_files.locate(Path(path).expanduser(), name.rpartition(":")[2])
     given = {key: value for layer in layers for key, value in layer.values.items()}
+    own_wrappers = _own_wrappers(layers)
     with as_input_error(file):
         agent = agent_files.read(file, normalize=str(given.get("normalize_obs")).lower() not in ("false", "0"))
-        env_values = {"env": name, "action_masks": agent.needs_masks, **_env_settings(agent, name)}
-    if "wrappers" not in given:
-        _reject_third_party_wrappers(file, env_values.get("wrappers", ()))
+        env_values = {"env": name, "action_masks": agent.needs_masks}
+        env_values |= _env_settings(agent, name, function, own_wrappers)
+    layers = [_merged_with_files(layer, env_values) for layer in layers]
     env_layer = Layer(f"the files of {file.name}", env_values, lenient=True)
-    specs = _read_env_specs(env_layer, layers, function)
+    source = _env_source(env_layer, layers, function)
+    with _blaming_files(agent):
+        specs, unstacked = read_specs(source), _describe_unstacked(source)
+    if agent.time_limit and agent.time_limit < (unstacked.limit or math.inf):
+        env_values["max_episode_steps"] = agent.time_limit
     if agent.needs_masks:
         _require_masks(file, specs, turned_off=str(given.get("action_masks")).lower() in ("false", "0"))
     with as_input_error(file, _SPACES_HINT):
         weights = adapt_weights.adapt(agent, specs)
+        if agent.observation_space:
+            agent.assumed += spaces.compare_bounds(agent.observation_space, unstacked.observation_space)
 
     algo = weights.settings["algo"]
     cls = registry.find_agent(algo)
@@ -85,17 +106,26 @@ def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, lay
             file_layers.append(Layer(f"the file {file.name}", values, lenient=True))
         build(cls.settings_class, file_layers)  # An error without the user's layers is the file's fault.
     settings = build(cls.settings_class, [*file_layers, *layers])
+    if agent.needs_activation and "activation" in settings.plain() and "activation" not in given:
+        raise InputError(
+            f"Cannot import {file}: it has a policy class of its own, and does not record that class's activation. "
+            f"Name it with --set activation=NAME. The library's default is {settings.activation}."
+        )
 
     specs = dataclasses.replace(specs, action=specs.action.for_agent(unit=cls.unit_actions))
     state = {"specs": specs.plain(), "steps": 0, "model": weights.variables, "normalizer": weights.normalizer}
     with as_input_error(file):
         sha256 = _check_against_graph(settings, state)
-    assumed = [text for text in agent.assumed if "activation" not in text or "activation" not in given]
+    if agent.may_lack_normalizer and "normalize_obs" not in given and any(part.kind == "real" for part in specs.obs):
+        agent.assumed.append(_UNKNOWN_NORMALIZER)
+    assumed = [text for text in agent.assumed if " activation" not in text or "activation" not in given]
     for text in assumed:
-        log.warning("%s%s", text, " If it was another, pass --set activation=NAME." if "activation" in text else "")
+        log.warning("%s%s", text, " If it was another, pass --set activation=NAME." if " activation" in text else "")
     hashes = {source.name: hashlib.sha256(source.read_bytes()).hexdigest() for source in agent.files}
     record = {"library": agent.library, "algorithm": agent.algorithm, "sha256": hashes}
     record |= {"left_behind": agent.left_behind, "assumed": assumed}
+    if (returns := agent.training_returns) and np.isfinite(returns).all():
+        record["last_episodes"] = {"count": len(returns), "mean_return": float(np.mean(returns))}
     return _write_run(out, settings, state, record, sha256)
 
 
@@ -116,31 +146,56 @@ def as_input_error(file: Path, hint: str = "See docs/importing.md for what can b
         ) from None
 
 
-def _env_settings(agent: ForeignAgent, env: str) -> dict[str, Any]:
-    """Return the settings that reproduce the wrappers and frame stacking that the agent was trained with."""
-    atari_cnns = next(iter(agent.cnns.values())) if ids.required_extra(env.rpartition(":")[2]) == "atari" else {}
-    wrappers = agent.config.get("env_wrapper") or (zoo_settings.ATARI_WRAPPER if atari_cnns else None)
-    values = zoo_settings.wrapper_settings(wrappers, env)
-    if values.get("atari_preprocessing") and atari_cnns:
-        return values | {"frame_stack": atari_cnns[""][0].kernel.shape[2]}
-    if (count := int(agent.config.get("frame_stack") or 1)) > 1:
-        if count > MAX_FRAME_STACK:
-            raise UnreadableError(f"its frame_stack is {count:,}, and the limit is {MAX_FRAME_STACK:,}")
-        arguments: dict[str, Any] = {"count": count}
-        if stats := agent.statistics.get(""):  # The Zoo normalizes before it stacks, so a frame of zeros is the mean.
-            arguments["blank"] = stats.mean.tolist()
-            agent.statistics[""] = Statistics(np.tile(stats.mean, count), np.tile(stats.std, count), stats.count)
-        values["wrappers"] = [*values.get("wrappers", ()), {"graphrl.wrappers:JoinFrames": arguments}]
-    return values
+def _env_settings(
+    agent: ForeignAgent, env: str, function: EnvFunction | None, own_wrappers: list[Wrapper] | None
+) -> dict[str, Any]:
+    """Return the settings that reproduce the environment and the wrappers that the agent was trained with."""
+    return env_settings.from_files(agent, env, function, own_wrappers)
 
 
-def _read_env_specs(file_layer: Layer, user_layers: Sequence[Layer], function: EnvFunction | None) -> Specs:
-    """Read the environment's specs. The user's other settings are left out, since the algorithm is not known yet."""
+def _own_wrappers(layers: Sequence[Layer]) -> list[Wrapper] | None:
+    """Return the wrappers that the user has set, or None if the files decide."""
+    own = [
+        Layer(layer.origin, {"wrappers": layer.values["wrappers"]}) for layer in layers if "wrappers" in layer.values
+    ]
+    return [Wrapper(*pair) for pair in named_wrappers(build(OnlineSettings, own).wrappers)] if own else None
+
+
+def _merged_with_files(layer: Layer, env_values: dict[str, Any]) -> Layer:
+    """Add the files' `env_kwargs` to a user's, unless those are empty. `env_values` has the user's wrappers already."""
+    values = {key: value for key, value in layer.values.items() if key != "wrappers" or key not in env_values}
+    if (kwargs := values.get("env_kwargs")) and isinstance(kwargs, Mapping):
+        values["env_kwargs"] = {**env_values.get("env_kwargs", {}), **kwargs}
+    return dataclasses.replace(layer, values=values)
+
+
+def _env_source(file_layer: Layer, user_layers: Sequence[Layer], function: EnvFunction | None) -> EnvSource:
+    """Return the environment's source. The user's other settings are left out, since the algorithm is not known yet."""
     env_layers = [
         Layer(layer.origin, {key: v for key, v in layer.values.items() if key.split(".")[0] in common_keys(Flag.ENV)})
         for layer in user_layers
     ]
-    return read_specs(EnvSource.for_training(build(OnlineSettings, [file_layer, *env_layers]), function))
+    return EnvSource.for_training(build(OnlineSettings, [file_layer, *env_layers]), function)
+
+
+def _describe_unstacked(source: EnvSource) -> Description:
+    """Describe the environment without its outermost frame stack, whose blank frames widen the bounds."""
+    is_stacked = source.wrappers and source.wrappers[-1][0] == zoo_wrappers.JOIN_FRAMES
+    return describe(dataclasses.replace(source, wrappers=source.wrappers[:-1]) if is_stacked else source)
+
+
+@contextlib.contextmanager
+def _blaming_files(agent: ForeignAgent) -> Iterator[None]:
+    """Add to an error from making the environment what the files say about it, since the user did not set that."""
+    try:
+        yield
+    except InputError as error:
+        said = {key: agent.config.get(key) for key in ("env_kwargs", "env_wrapper", "frame_stack")}
+        said |= {"env": agent.env_id, "gym_packages": agent.env_packages}
+        if not (facts := "; ".join(f"{key}: {shorten(str(value))}" for key, value in said.items() if value)):
+            raise
+        cure = "--set overrides env_kwargs and wrappers, and --env MODULE:ID imports a package"
+        raise InputError(f"{error} The agent's files have {facts}. {cure}.") from error.__cause__
 
 
 def _require_masks(file: Path, specs: Specs, *, turned_off: bool) -> None:
@@ -157,16 +212,6 @@ def _require_masks(file: Path, specs: Specs, *, turned_off: bool) -> None:
         )
 
 
-def _reject_third_party_wrappers(file: Path, wrappers: Sequence[Any]) -> None:
-    """Raise on a wrapper outside graphrl, because importing a module that a file names would run the file's code."""
-    for name, _ in named_wrappers(wrappers):
-        if not name.startswith("graphrl.wrappers:"):
-            raise InputError(
-                f"Cannot import {file}: its config.yml names the wrapper {name}, and graphrl imports no code that a "
-                f"file names. List the wrappers yourself, as in --set 'wrappers=[{name}]', or none with wrappers=[]."
-            )
-
-
 def _reject_network_settings(layers: Sequence[Layer], settings_class: type[AgentSettings]) -> None:
     fixed = {*keys_with(Flag.NETWORK, settings_class), "env"} - _OVERRIDABLE
     for layer in layers:
@@ -179,16 +224,14 @@ def _reject_network_settings(layers: Sequence[Layer], settings_class: type[Agent
 def _fine_tuning_settings(agent: ForeignAgent, algo: str) -> dict[str, Any]:
     """Return fine-tuning defaults: the original hyperparameters if they translate, and a tenth of the rate."""
     fields = fields_of(registry.find(algo).settings_class)
-    entry = zoo_entries.from_saved_attributes(agent.hyperparameters) | agent.config
-    entry = {key: value for key, value in entry.items() if key not in ("policy_kwargs", "policy", "env_wrapper")}
-    values = {"learning_rate": fields["learning_rate"].default, "gamma": entry.get("gamma", fields["gamma"].default)}
-    if agent.library in zoo_settings.ZOOS and zoo_settings.ALGORITHMS.get(agent.algorithm) == algo:
-        with contextlib.suppress(InputError):
-            values |= zoo_settings.Translation(zoo_settings.ZOOS[agent.library], algo, entry).values
+    values = {
+        key: field.default for key, field in fields.items() if key == "learning_rate" or _is_schedule(field.default)
+    }
+    values |= agent.training_settings | _translated_hyperparameters(agent, algo)
     excluded = {*registry.built_in_keys(Flag.NETWORK | Flag.ENV), "total_timesteps"}
     values = {key: value for key, value in values.items() if key in fields and key not in excluded}
     for key, value in values.items():
-        schedule = value if isinstance(value, list) and value and isinstance(value[0], list) else None
+        schedule = value if _is_schedule(value) else None
         if key.endswith("learning_rate"):  # At the full rate, a new optimizer's first steps can undo a trained policy.
             values[key] = (schedule[0][1] if schedule else value) / 10
         elif schedule:  # Its last value, or half its first if it ends at 0.
@@ -199,6 +242,34 @@ def _fine_tuning_settings(agent: ForeignAgent, algo: str) -> dict[str, Any]:
         for key in ("random_steps", "use_sde_at_warmup"):  # With init_from, the policy acts from the first step.
             values.pop(key, None)
     return values
+
+
+def _is_schedule(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], list)
+
+
+def _translated_hyperparameters(agent: ForeignAgent, algo: str) -> dict[str, Any]:
+    """Convert the hyperparameters of a Stable-Baselines agent, and note in `left_behind` those that are lost."""
+    if agent.library not in zoo_settings.ZOOS or algo == registry.POLICY_ONLY:
+        return {}
+    entry = zoo_entries.from_saved_attributes(agent.hyperparameters)
+    entry |= {key: v for key, v in agent.config.items() if not zoo_entries.holds_object(v, classes_too=True)}
+    entry = {key: value for key, value in entry.items() if key in known_keys.HYPERPARAMETERS}
+    only_gamma = {"gamma": entry["gamma"]} if "gamma" in entry else {}
+    if zoo_settings.ALGORITHMS.get(agent.algorithm.removeprefix("qr")) != algo:
+        agent.left_behind.append(f"the hyperparameters of {agent.algorithm}, apart from gamma")
+        return only_gamma
+    try:
+        translation = zoo_settings.Translation(zoo_settings.ZOOS[agent.library], algo, entry)
+    except InputError as error:
+        agent.left_behind.append(f"its hyperparameters apart from gamma, because {str(error).partition('. ')[0]}")
+        return only_gamma
+    functions = [
+        key for key in zoo_entries.SCHEDULES if agent.hyperparameters.get(key) is not None and key not in entry
+    ]
+    agent.left_behind += [f"the function of {key}, which gets the library's default" for key in functions]
+    agent.left_behind += [f"a part of its training: {feature}" for feature in translation.unsupported]
+    return translation.values
 
 
 def _check_against_graph(settings: AgentSettings, state: State) -> str:

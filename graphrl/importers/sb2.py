@@ -6,11 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.importers import sb2_names
-from graphrl.importers.agent import ForeignAgent, Network, Statistics, concat_outputs, require_activation
+from graphrl.importers import known_keys, sb2_names
+from graphrl.importers.agent import (
+    ForeignAgent,
+    Network,
+    Statistics,
+    activation_named,
+    concat_outputs,
+    require_activation,
+)
 from graphrl.importers.named_arrays import Layer, NamedArrays
 from graphrl.importers.spaces import read_space
-from graphrl.importers.unpickling import Name, name_of
+from graphrl.importers.unpickling import Name, leaves, name_of
 from graphrl.store.limits import UnreadableError
 
 LIBRARY = "Stable-Baselines 2"
@@ -21,7 +28,6 @@ _ALGORITHM_BY_KEY = {
     "noptepochs": "ppo2", "optim_epochs": "ppo1", "kfac_clip": "acktr", "replay_ratio": "acer", "max_kl": "trpo",
     "lr_schedule": "a2c", "prioritized_replay": "dqn", "nb_rollout_steps": "ddpg", "ent_coef": "sac", "tau": "td3",
 }  # fmt: skip
-_KNOWN_POLICY_KWARGS = ("net_arch", "layers", "layer_norm", "dueling", "feature_extraction", "act_fun", "reg_weight")
 _ZOO_POLICIES = ("CustomDQNPolicy", "CustomMlpPolicy", "CustomSACPolicy")  # They change only sizes and layer norm.
 
 
@@ -33,8 +39,9 @@ def read(data: dict[str, Any], parameters: Any) -> ForeignAgent:
     spaces = read_space(data["observation_space"]), read_space(data["action_space"])
     agent = ForeignAgent(LIBRARY, algorithm, *spaces, data, keys=HER_KEYS if "n_sampled_goal" in data else None)
     policy_kwargs = data.get("policy_kwargs") or {}
-    if unknown := [key for key in policy_kwargs if key not in _KNOWN_POLICY_KWARGS]:
-        raise UnreadableError(f"its network has the option {unknown[0]}, which graphrl does not support")
+    if unknown := known_keys.unknown(policy_kwargs, known_keys.SB2_POLICY_KWARGS):
+        raise UnreadableError(f"its policy_kwargs have {unknown}, which graphrl does not support")
+    agent.assumed += known_keys.warnings("The file", data, known_keys.ATTRIBUTES)
     if isinstance(parameters, list):
         parameters = sb2_names.infer_names(algorithm, parameters, data)
     arrays = NamedArrays(parameters)
@@ -42,7 +49,7 @@ def read(data: dict[str, Any], parameters: Any) -> ForeignAgent:
     arrays.skip(r"target/|deepq/target_q_func/", "the target networks")
     arrays.skip(r"oldpi/|copy/|noise|deepq/(perturbed|adaptive)_model/", "copies of the networks")
     agent.left_behind += arrays.finish()
-    agent.scales_pixels = any(agent.cnns.values())
+    agent.scales_by_bounds = True
     agent.settings["activation"] = _activation(agent, data["policy"], policy_kwargs)
     return agent
 
@@ -52,7 +59,12 @@ def _activation(agent: ForeignAgent, policy: Any, policy_kwargs: dict[str, Any])
         return require_activation(name_of(policy_kwargs["act_fun"]))
     default = "relu" if agent.algorithm in _OFF_POLICY_READERS else "tanh"
     if not (isinstance(policy, Name) and (policy.path.startswith("stable_baselines.") or policy.name in _ZOO_POLICIES)):
-        agent.assumed.append(f"The file only names its custom policy, so the activation is assumed to be {default}.")
+        # A class from the training script itself is saved with its code, in which any other activation is a name.
+        words = {
+            leaf.name if isinstance(leaf, Name) else leaf for leaf in leaves(policy) if isinstance(leaf, Name | str)
+        }
+        agent.needs_activation = bool({*map(activation_named, words)} - {None, default})
+        agent.assumed.append(f"The file has a custom policy, whose activation is assumed to be {default}.")
     return default
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.importers import torch_files
+from graphrl.importers import known_keys, normalizers, torch_files
 from graphrl.importers.agent import Cnns, ForeignAgent, Network, concat_outputs, require_activation
 from graphrl.importers.named_arrays import Layer, NamedArrays
 from graphrl.importers.spaces import read_space
-from graphrl.importers.unpickling import Name, name_of
+from graphrl.importers.unpickling import Call, Name, name_of
 from graphrl.store.limits import UnreadableError
 
 LIBRARY = "Stable-Baselines3"
@@ -36,8 +36,7 @@ def read(data: dict[str, Any], members: dict[str, bytes]) -> ForeignAgent:
     agent.scales_pixels = bool(policy_kwargs.get("normalize_images", True))
     # Only the old HER class saves `model_class`.
     agent.keys = list(space.parts) or (("observation", "desired_goal") if "model_class" in data else None)
-    if "gae_lambda" in data and "_last_original_obs" in data:  # Off-policy algorithms set it even without VecNormalize.
-        agent.was_normalized = data["_last_original_obs"] is not None
+    _read_training_record(agent, data)
     # A custom policy's name says nothing, but MaskablePPO also records the class of its rollout buffer.
     agent.needs_masks = any("Maskable" in name_of(data.get(key)) for key in ("policy_class", "rollout_buffer_class"))
     if "features_extractor_class" in policy_kwargs:
@@ -46,7 +45,11 @@ def read(data: dict[str, Any], members: dict[str, bytes]) -> ForeignAgent:
             raise UnreadableError("it has a custom features extractor, whose code is not in the file")
     if not _is_sb3_class(policy):
         agent.assumed.append("The file has a custom policy class, which is assumed to compute what the library's does.")
+        agent.needs_activation = "activation_fn" not in policy_kwargs
     arrays = NamedArrays(torch_files.read_tensors(members["policy.pth"]))
+    if unknown := known_keys.unknown(policy_kwargs, known_keys.SB3_POLICY_KWARGS):
+        raise UnreadableError(f"its policy_kwargs have {unknown}, which graphrl does not support")
+    agent.assumed += known_keys.warnings("The file", data, known_keys.ATTRIBUTES)
     agent.settings["activation"] = "relu" if algorithm in _READERS else "tanh"
     if "activation_fn" in policy_kwargs:
         agent.settings["activation"] = require_activation(name_of(policy_kwargs["activation_fn"]))
@@ -59,6 +62,17 @@ def read(data: dict[str, Any], members: dict[str, bytes]) -> ForeignAgent:
     if any("optimizer" in name for name in members):
         agent.left_behind.append("the optimizer's state")
     return agent
+
+
+def _read_training_record(agent: ForeignAgent, data: dict[str, Any]) -> None:
+    """Read the last episodes' returns, and what the last observations show about a normalizer."""
+    match data.get("ep_info_buffer"):
+        case Call(args=(list(episodes), *_)) | Call(items=episodes):
+            agent.training_returns = [float(episode["r"]) for episode in episodes]
+    if "buffer_size" in data:
+        normalizers.judge_last_observations(agent, data.get("_last_obs"), data.get("_last_original_obs"))
+    elif "_last_original_obs" in data and data.get("num_timesteps"):  # Here only VecNormalize makes `learn` set it.
+        agent.was_normalized = data["_last_original_obs"] is not None
 
 
 def _is_sb3_class(cls: Any) -> bool:

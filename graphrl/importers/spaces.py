@@ -5,11 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from graphrl.core.specs import ActionSpec, ObsPart
 from graphrl.importers.unpickling import Call, dtype_name
 from graphrl.store.limits import UnreadableError
+
+_UNBOUNDED = 1e30  # The old gym wrote the largest float32 for infinity.
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,12 @@ class Space:
     high: Any = None
     is_image: bool = False
     parts: dict[str, Space] = field(default_factory=dict)
+    has_start: bool = False  # Some categories are not counted from 0.
+
+    @property
+    def leaves(self) -> dict[str, Space]:
+        """The parts of a Dict, or else the space itself under the key ""."""
+        return self.parts or {"": self}
 
     def __str__(self) -> str:
         if self.kind == "Dict":
@@ -35,6 +44,7 @@ def read_space(pickled: Any) -> Space:
     if not isinstance(pickled, Call) or not isinstance(pickled.state, dict):
         raise UnreadableError("its spaces are damaged")
     state = pickled.state
+    has_start = bool(np.any(state.get("start", 0)))
     match pickled.name:
         case "Box":
             low, high = state["low"], state["high"]
@@ -42,13 +52,15 @@ def read_space(pickled: Any) -> Space:
             is_image = is_uint8 and low.ndim == 3 and low.max() == 0 and high.min() == 255
             return Space("Box", low.shape, low=low.ravel(), high=high.ravel(), is_image=bool(is_image))
         case "Discrete":
-            return Space("Discrete", sizes=(int(state["n"]),))
+            return Space("Discrete", sizes=(int(state["n"]),), has_start=has_start)
         case "MultiDiscrete":
-            return Space("MultiDiscrete", state["nvec"].shape, tuple(state["nvec"].ravel().tolist()))
+            sizes = tuple(state["nvec"].ravel().tolist())
+            return Space("MultiDiscrete", state["nvec"].shape, sizes, has_start=has_start)
         case "MultiBinary":
             return Space("MultiBinary", tuple(np.ravel(state["n"]).tolist()))
         case "Dict" if all(getattr(part, "name", "") != "Dict" for part in state["spaces"].values()):
-            return Space("Dict", parts={str(key): read_space(part) for key, part in state["spaces"].items()})
+            parts = {str(key): read_space(part) for key, part in state["spaces"].items()}
+            return Space("Dict", parts=parts, has_start=any(part.has_start for part in parts.values()))
     raise UnreadableError(f"it was made for a {pickled.name} space, which graphrl does not import")
 
 
@@ -70,3 +82,23 @@ def check_actions(saved: Space, action: ActionSpec) -> None:
             f"it was made for actions from {saved.low.tolist()} to {saved.high.tolist()}, and the environment's go "
             f"from {low} to {high}"
         )
+
+
+def compare_bounds(saved: Space, actual: gym.Space[Any]) -> list[str]:
+    """Return a warning for each bounded Box whose range has changed, or raise if it is an image.
+
+    Only the sets of bounds are compared, so that the result is the same for any layout and frame stack.
+    """
+    warnings, boxes = [], actual.spaces if isinstance(actual, gym.spaces.Dict) else {"": actual}
+    for key, recorded in saved.leaves.items():
+        if recorded.kind != "Box" or not isinstance(box := boxes.get(key), gym.spaces.Box):
+            continue
+        theirs, ours = (np.unique(np.append(one.low, one.high).astype(np.float32)) for one in (recorded, box))
+        if np.abs([*theirs, *ours]).max() > _UNBOUNDED or (len(theirs) == len(ours) and np.allclose(theirs, ours)):
+            continue
+        subject = f"the bounds of {key}" if key else "the observations' bounds"
+        ranges = f"{theirs[0]:g} to {theirs[-1]:g}, and the environment's span {ours[0]:g} to {ours[-1]:g}"
+        if len(recorded.shape) == 3 and (recorded.is_image or box.dtype == np.uint8):
+            raise UnreadableError(f"it was made for pixels from {ranges}")
+        warnings.append(f"In training, {subject} were others: they spanned {ranges}. The same units are assumed.")
+    return warnings

@@ -8,12 +8,25 @@ from typing import Any
 import numpy as np
 
 from graphrl.core.backend import tf
+from graphrl.importers import known_keys
 from graphrl.importers.agent import ForeignAgent, Network, concat_outputs, require_activation
 from graphrl.importers.named_arrays import Layer, NamedArrays, numbered
 from graphrl.store import limits, tf_checkpoints
 from graphrl.store.limits import UnreadableError
 
 LIBRARY = "Spinning Up"
+
+_ON_POLICY_NAMES = {
+    "pi_lr": "policy_learning_rate", "vf_lr": "value_learning_rate", "lam": "gae_lambda", "clip_ratio": "clip_range",
+}  # fmt: skip
+_TRPO_NAMES = {
+    "vf_lr": "learning_rate", "lam": "gae_lambda", "delta": "max_kl", "damping_coeff": "cg_damping",
+    "cg_iters": "cg_steps", "backtrack_iters": "line_search_steps", "backtrack_coeff": "line_search_shrink",
+}  # fmt: skip
+_OFF_POLICY_NAMES = {
+    "lr": "learning_rate", "pi_lr": "actor_learning_rate", "q_lr": "critic_learning_rate", "batch_size": "batch_size",
+    "replay_size": "buffer_size", "policy_delay": "policy_delay",
+}  # fmt: skip
 
 
 def read(saved_model: Path) -> ForeignAgent:
@@ -31,7 +44,18 @@ def read(saved_model: Path) -> ForeignAgent:
     agent.settings["activation"] = next(iter(graph.activations), "relu")
     if "gamma" in config:
         agent.settings["gamma"] = config["gamma"]
+    agent.files += [config_file] if config else []
+    agent.assumed += known_keys.warnings("Its config.json", config, known_keys.SPINNING_UP)
+    agent.time_limit = int(config["max_ep_len"]) if "max_ep_len" in config else None
+    agent.training_settings = _training_settings(config, is_off_policy=agent.algorithm in ("sac", "td3", "ddpg"))
     return agent
+
+
+def _training_settings(config: dict[str, Any], *, is_off_policy: bool) -> dict[str, Any]:
+    """Convert those hyperparameters that mean the same in graphrl."""
+    names = _OFF_POLICY_NAMES if is_off_policy else _TRPO_NAMES if "cg_iters" in config else _ON_POLICY_NAMES
+    values = {ours: config[theirs] for theirs, ours in names.items() if theirs in config}
+    return values | ({"tau": round(1 - config["polyak"], 12)} if "polyak" in config else {})
 
 
 def _dense_layers(arrays: NamedArrays, scope: str) -> list[Layer]:

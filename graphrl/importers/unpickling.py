@@ -10,7 +10,7 @@ import io
 import math
 import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -101,7 +101,10 @@ class _Unpickler(pickle._Unpickler):
 
     def _call(self) -> None:
         args = self.stack.pop()
-        self.stack[-1] = Call(self.stack[-1], args)
+        self.stack[-1] = call = Call(self.stack[-1], args)
+        match call.name, args:  # cloudpickle fills in a function or class by a call whose result the pickle drops.
+            case "_function_setstate" | "_class_setstate", (Call() as target, state):
+                target.state = state
 
     def _call_with_keywords(self) -> None:
         self.stack.pop()
@@ -225,15 +228,19 @@ def name_of(value: Any) -> str:
 
 def names_in(value: Any) -> set[str]:
     """Return the paths of all the classes and functions that an unpickled value refers to."""
-    paths, seen, stack = set[str](), set[int](), [value]
+    return {leaf.path for leaf in leaves(value) if isinstance(leaf, Name)}
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """Yield the names, texts, numbers and arrays in an unpickled value, such as the constants of a function."""
+    seen, stack = set[int](), [value]
     while stack:
         item = stack.pop()
         if id(item) not in seen:
             seen.add(id(item))
-            if isinstance(item, Name):
-                paths.add(item.path)
-            elif isinstance(item, Call | dict):
+            if isinstance(item, Call | dict):
                 stack += (vars(item) if isinstance(item, Call) else item).values()
             elif isinstance(item, list | tuple):
                 stack += item
-    return paths
+            else:
+                yield item

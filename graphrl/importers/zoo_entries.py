@@ -12,13 +12,42 @@ from graphrl.config.yaml_files import ZooLoader, read_file
 from graphrl.core.errors import InputError, suggestion
 from graphrl.envs import ids
 from graphrl.envs.gym_compat.standalone.factory import shorten
-from graphrl.importers.unpickling import Call, name_of
+from graphrl.importers.unpickling import Call, leaves, name_of
 
 MAX_EXPRESSION_LENGTH = 5000
+SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf", "cliprange", "cliprange_vf")  # These may be functions.
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    return read_file(path, ZooLoader)
+class _PythonName(str):
+    """The name of a class or function that a saved config refers to."""
+
+
+class _PythonObject(str):
+    """The tag of an object that a saved config describes. The object is not built."""
+
+
+class _SavedLoader(ZooLoader):
+    """Reads any Python tag, because a config from a .py file may hold objects in keys that an import never uses."""
+
+    def refuse_tag(self, node: Any) -> Any:
+        kind = node.tag.partition(":python/")[2]
+        if kind and kind not in ("tuple", "object/apply:collections.OrderedDict"):
+            return (_PythonName if kind.startswith("name:") else _PythonObject)(kind.partition(":")[2])
+        return super().refuse_tag(node)
+
+
+def read_saved(path: Path) -> dict[str, Any]:
+    """Read a config.yml or args.yml that a Zoo has saved."""
+    return read_file(path, _SavedLoader)
+
+
+def holds_object(value: Any, *, classes_too: bool) -> bool:
+    """Return whether a value of `read_saved` stands for a Python object. A class counts inside a mapping's values."""
+    if isinstance(value, dict):
+        return any(holds_object(item, classes_too=True) for item in value.values())
+    if isinstance(value, list):
+        return any(holds_object(item, classes_too=classes_too) for item in value)
+    return isinstance(value, _PythonObject) or (classes_too and isinstance(value, _PythonName))
 
 
 def is_version_of(name: str, env_id: str) -> bool:
@@ -28,7 +57,7 @@ def is_version_of(name: str, env_id: str) -> bool:
 
 def read_entry(path: Path, env: str) -> tuple[str | None, dict[str, Any]]:
     """Return the name and content of the entry for `env`. A saved config.yml is a single entry without a name."""
-    content, env_id = read_yaml(path), env.rpartition(":")[2]
+    content, env_id = read_file(path, ZooLoader), env.rpartition(":")[2]
     if not content:
         raise InputError(f"{path} is empty. Name one of a Zoo's hyperparameter files, or a saved config.yml.")
     has_named_entries = all(isinstance(entry, dict) for entry in content.values())
@@ -78,6 +107,7 @@ def vec_normalize_kwargs(value: Any) -> dict[str, Any]:
 def from_saved_attributes(data: dict[str, Any]) -> dict[str, Any]:
     """Convert a model's saved attributes to a Zoo entry, dropping those that an entry could not hold."""
     entry = {key: v.item() if isinstance(v, np.ndarray) and v.size == 1 else v for key, v in data.items()}
+    entry |= {key: _schedule(entry[key]) for key in SCHEDULES if isinstance(entry.get(key), Call)}
     match entry.get("train_freq"):
         case Call(args=(int(count), Call(args=(str(unit),)))):
             entry["train_freq"] = [count, unit]
@@ -87,4 +117,28 @@ def from_saved_attributes(data: dict[str, Any]) -> dict[str, Any]:
             entry["noise_std"] = float(sigma.mean())
     if name_of(entry.get("replay_buffer_class")) == "HerReplayBuffer":
         entry["n_sampled_goal"] = (entry.get("replay_buffer_kwargs") or {}).get("n_sampled_goal", 4)
-    return {key: value for key, value in entry.items() if isinstance(value, int | float | str) or key == "train_freq"}
+        entry["goal_selection_strategy"] = (entry.get("replay_buffer_kwargs") or {}).get("goal_selection_strategy")
+    return {
+        key: value
+        for key, value in entry.items()
+        if isinstance(value, int | float | str) or (key in ("train_freq", *SCHEDULES) and isinstance(value, list))
+    }
+
+
+def _schedule(saved: Call) -> Any:
+    """Convert one of the libraries' or the Zoos' schedules, or return None for any other function."""
+    match saved.name, saved.state:
+        case "FloatSchedule", {"value_schedule": Call() as inner}:
+            return _schedule(inner)
+        case "ConstantSchedule", {"val": int() | float() as value}:
+            return value
+        case "SimpleLinearSchedule", {"initial_value": float(value)}:
+            return f"lin_{value}"
+        case "LinearSchedule", {"start": start, "end": end, "end_fraction": float() | int() as fraction}:
+            return [[0, start], [f"{100 * fraction:g}%", end]]
+    # Older versions save closures. The name of a closure's only number tells which of the two usual ones it is.
+    constants = list(leaves(saved))
+    numbers, words = ({leaf for leaf in constants if isinstance(leaf, kind)} for kind in (float, str))
+    if len(numbers) != 1 or not words & {"val", "initial_value"}:
+        return None
+    return f"lin_{numbers.pop()}" if "initial_value" in words else numbers.pop()

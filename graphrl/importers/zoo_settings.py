@@ -12,14 +12,14 @@ from graphrl.config.presets import presets
 from graphrl.config.yaml_files import parse_text
 from graphrl.core.errors import InputError
 from graphrl.envs import ids
-from graphrl.importers import sb2, sb3, zoo_entries
+from graphrl.importers import sb2, sb3, zoo_entries, zoo_wrappers
 from graphrl.importers.agent import activation_named
+from graphrl.importers.zoo_wrappers import Wrapper
 
 Values = dict[str, Any]
 
 ZOOS = {sb2.LIBRARY: "sb2", sb3.LIBRARY: "sb3"}  # The libraries that have a Zoo, by their names in presets and --from.
 ALGORITHMS = {"ppo2": "ppo", **{algo: algo for algo in ("ppo", "a2c", "trpo", "dqn", "sac", "td3", "ddpg")}}
-ATARI_WRAPPER = "stable_baselines3.common.atari_wrappers.AtariWrapper"
 
 # These change how a library logs or stores data, but not what it learns.
 _IGNORED_KEYS = (
@@ -41,30 +41,6 @@ _POLICY_KWARGS: dict[str, Values] = {  # What each policy class implies.
     "CustomMlpPolicy": {"layers": [16]},
     "CustomSACPolicy": {"layers": [256, 256]},
 }
-
-
-def wrapper_settings(env_wrapper: Any, env: str) -> Values:
-    """Convert the value of `env_wrapper`, which is None, one wrapper or a list, to graphrl's settings."""
-    values: Values = {}
-    wrappers: list[Any] = []
-    if not isinstance(env_wrapper, list):
-        env_wrapper = [env_wrapper] if env_wrapper else []
-    for entry in env_wrapper:
-        (name, kwargs), *more = entry.items() if isinstance(entry, dict) else [(entry, None)]
-        if more or not isinstance(name, str) or "." not in name:
-            raise InputError(f"env_wrapper holds {entry!r}. Write each wrapper as package.module.Class.")
-        (module, _, cls), kwargs = name.rpartition("."), kwargs or {}
-        if cls == "AtariWrapper" and kwargs.keys() <= {"clip_reward", "terminal_on_life_loss"}:
-            values |= {"atari_preprocessing": True, "terminal_on_life_loss": kwargs.get("terminal_on_life_loss", True)}
-            values["reward_clip"] = 1 if kwargs.get("clip_reward", True) else None
-            if ids.starts_with_fire(env):
-                wrappers.append("graphrl.wrappers:PressFire")
-            continue
-        if cls == "TimeFeatureWrapper" and not kwargs.get("test_mode"):
-            module, cls, kwargs = "graphrl.wrappers", "TimeFeature", {k: kwargs[k] for k in kwargs if k == "max_steps"}
-        module = "gymnasium.wrappers" if module.startswith("gymnasium.wrappers") else module
-        wrappers.append({f"{module}:{cls}": kwargs} if kwargs else f"{module}:{cls}")
-    return values | ({"wrappers": wrappers} if wrappers else {})
 
 
 class Translation:
@@ -107,26 +83,44 @@ class Translation:
         self.unsupported.append(f"{key} needs {feature}")
 
     def _environment(self, env: str) -> None:
-        v = self.values
-        # The TF1 Zoo always wraps Atari games.
-        is_atari = self._is_sb2 and ids.required_extra(env.rpartition(":")[2]) == "atari"
-        v |= wrapper_settings(self._take("env_wrapper") or (ATARI_WRAPPER if is_atari else None), env)
-        if (frames := int(self._take("frame_stack", 4 if is_atari else 1))) > 1:
-            v["frame_stack"] = frames
-            self.notes.append("An episode's first stack repeats its first frame, where the library's has zeros.")
-        for wrapper in v.get("wrappers", ()):
-            package = re.split("[.:]", next(iter(wrapper)) if isinstance(wrapper, dict) else wrapper)[0]
-            if package not in ("graphrl", "gymnasium"):
-                self.notes.append(f"A wrapper needs the package {package}.")
-        normalize = zoo_entries.vec_normalize_kwargs(self._take("normalize", False))
+        self._wrappers(env)
+        v, normalize = self.values, zoo_entries.vec_normalize_kwargs(self._take("normalize", False))
         v |= {"normalize_obs": normalize.pop("norm_obs"), "normalize_reward": normalize.pop("norm_reward")}
-        if "clip_obs" in normalize:
-            v["obs_clip"] = normalize.pop("clip_obs")
+        names = {"clip_obs": "obs_clip", "norm_obs_keys": "normalize_obs_keys"}
+        v |= {ours: normalize.pop(key) for key, ours in names.items() if key in normalize}
+        # Only the Zoo of Stable-Baselines3 passes an entry's gamma on to VecNormalize.
+        gamma, own_gamma = self._remaining.get("gamma", self._defaults["gamma"]), normalize.pop("gamma", 0.99)
+        if v["normalize_reward"] and own_gamma != gamma and (self._is_sb2 or "gamma" not in self._remaining):
+            v["normalize_reward_gamma"] = own_gamma
         self.notes += [f"normalize's {key} has no counterpart." for key in normalize]
         if "observation_range" in self._remaining:
             low, v["obs_clip"] = self._take("observation_range")
             if low != -v["obs_clip"]:
                 self._needs("observation_range", "clipping that is not symmetric about 0")
+
+    def _wrappers(self, env: str) -> None:
+        # The TF1 Zoo always wraps Atari games.
+        is_atari = self._is_sb2 and ids.required_extra(env.rpartition(":")[2]) == "atari"
+        named = self._take("env_wrapper") or (zoo_wrappers.SB3_ATARI if is_atari else None)
+        wrappers, values = zoo_wrappers.env_wrappers(named, is_sb2=self._is_sb2)
+        frames, v = int(self._take("frame_stack", 4 if is_atari else 1)), self.values
+        v |= values
+        first = wrappers[0] if wrappers else Wrapper("", {})
+        if first.name == zoo_wrappers.ATARI and first.kwargs.keys() <= {"terminal_on_life_loss", "channels_order"}:
+            v["atari_preprocessing"] = True
+            wrappers[:1] = [Wrapper("graphrl.wrappers:PressFire", {})] if ids.starts_with_fire(env) else []
+            if not self._is_sb2 and (skip := zoo_wrappers.frame_skip_of(env) or 1) > 1:
+                self.notes.append(f"The agent acts every 4 frames. On this id, the library's acts every {4 * skip}.")
+        if frames > 1 and any(wrapper.name == zoo_wrappers.ATARI for wrapper in wrappers):
+            wrappers.append(Wrapper(zoo_wrappers.JOIN_FRAMES, {"count": frames}))
+        elif frames > 1:
+            v["frame_stack"] = frames
+            self.notes.append("An episode's first stack repeats its first frame, where the library's has zeros.")
+        if wrappers:
+            v["wrappers"] = [wrapper.plain() for wrapper in wrappers]
+        for package in (re.split("[.:]", wrapper.name)[0] for wrapper in wrappers):
+            if package not in ("graphrl", "gymnasium"):
+                self.notes.append(f"A wrapper needs the package {package}.")
 
     def _networks(self) -> None:
         policy = str(self._take("policy", "MlpPolicy"))

@@ -177,9 +177,9 @@ def test_an_agent_for_other_spaces_is_refused(name, task, text):
 
 def test_what_the_file_decides_cannot_be_set_and_what_it_does_not_record_gets_a_warning(caplog):
     assert "hidden_sizes cannot be set" in refusal(AGENTS["sb3-td3"], "vector-uneven", hidden_sizes=[3])
-    imported("baselines-ppo2-shared")
+    imported("baselines-ppo2-shared", normalize_obs=False)
     assert len(caplog.messages) == 1 and "--set activation" in caplog.text
-    run = imported("baselines-ppo2-shared", activation="relu")
+    run = imported("baselines-ppo2-shared", activation="relu", normalize_obs=False)
     assert len(caplog.messages) == 1 and RunFolder(run).read_config().values["activation"] == "relu"
 
 
