@@ -103,8 +103,7 @@ class _Stack:
         self._axis, self._count = 0 if (channels_order or usual_order) == "first" else -1, count
         low, high, self._blank = box.low, box.high, None
         if not (isinstance(blank, str) and blank == "first"):
-            is_fraction = low.dtype.kind != "f" and np.any(np.mod(blank, 1))  # A mean of integers need not be one.
-            self._blank = np.broadcast_to(np.asarray(blank, np.float64 if is_fraction else box.dtype), box.shape)
+            self._blank = np.broadcast_to(np.asarray(blank, box.dtype), box.shape)
             low, high = np.minimum(low, self._blank), np.maximum(high, self._blank)
         self.space = gym.spaces.Box(self._tiled(low), self._tiled(high), dtype=low.dtype.type)
 

@@ -75,6 +75,11 @@ def regularizer_scope(x):
         return linear(x)
 
 
+def regularizer_layer_and_scope(x):
+    with tf.variable_scope(tf.get_variable_scope(), regularizer=tf.nn.l2_loss):  # TensorFlow 1.15 adds both terms.
+        return tf.layers.dense(x, 8, use_bias=False, kernel_regularizer=lambda w: 2 * tf.nn.l2_loss(w), name="fc")
+
+
 def regularizer_collection(x):
     y = linear(x)
     tf.add_to_collection(tf.GraphKeys.REGULARIZATION_LOSSES, l2(tf.get_variable("w")))

@@ -131,6 +131,8 @@ def _stack_statistics(agent: ForeignAgent, stack: Wrapper) -> Wrapper:
     for key, (mean, std, count) in agent.statistics.items():
         shape = boxes[key].shape if key in boxes else mean.shape
         if shape != mean.shape and len(shape) == mean.ndim and np.prod(shape) == mean.size * stack.kwargs["count"]:
+            if boxes[key].low.dtype.kind != "f":
+                raise UnreadableError("its frame stack cut its normalized observations to integers, unlike graphrl's")
             repeats, blanks[key] = np.floor_divide(shape, mean.shape), mean.tolist()
             agent.statistics[key] = Statistics(np.tile(mean, repeats), np.tile(std, repeats), count)
     return Wrapper(stack.name, {"blank": blanks.get("", blanks)} | stack.kwargs) if blanks else stack

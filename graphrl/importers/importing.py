@@ -48,6 +48,7 @@ FINE_TUNING_LEARNING_STARTS, MIN_BUFFER_SIZE = 1000, 50_000
 
 _OVERRIDABLE = {"activation", "stream_activation", "obs_clip", "temperature", "normalize_obs"}  # Of network settings.
 _TRAINING_ONLY_SCOPES = ("main/temperature/", "main/normalizer/return/", "main/critic/q2/", "main/critic/v/")
+_UNUSED_BY_DDPG = {"target_policy_noise", "param_noise_adaption_interval"}  # Every DDPG agent saves one of them.
 _SPACES_HINT = "Name the environment that it was trained in, and pass the same wrappers and arguments with --set."
 _UNKNOWN_NORMALIZER = (
     "Whether it was trained under VecNormalize is unknown. Its files have no normalizer, so none is assumed. If it "
@@ -254,7 +255,8 @@ def _translated_hyperparameters(agent: ForeignAgent, algo: str) -> dict[str, Any
         return {}
     entry = zoo_entries.from_saved_attributes(agent.hyperparameters)
     entry |= {key: v for key, v in agent.config.items() if not zoo_entries.holds_object(v, classes_too=True)}
-    entry = {key: value for key, value in entry.items() if key in known_keys.HYPERPARAMETERS}
+    keys = known_keys.HYPERPARAMETERS - (_UNUSED_BY_DDPG if algo == "ddpg" else set())
+    entry = {key: value for key, value in entry.items() if key in keys}
     only_gamma = {"gamma": entry["gamma"]} if "gamma" in entry else {}
     if zoo_settings.ALGORITHMS.get(agent.algorithm.removeprefix("qr")) != algo:
         agent.left_behind.append(f"the hyperparameters of {agent.algorithm}, apart from gamma")

@@ -45,7 +45,7 @@ def read(agent: ForeignAgent, paths: list[Path], *, is_certain: bool, is_config_
         return
     if state.get("norm_obs") and not state.get("obs_rms"):
         if not (configured or agent.was_normalized or pickles):
-            agent.may_lack_normalizer = not agent.has_raw_obs
+            agent.may_lack_normalizer = not (agent.has_raw_obs or agent.statistics)
             return
         raise UnreadableError(
             "it was trained under VecNormalize, but no vecnormalize.pkl or obs_rms.pkl is beside it. Put that there, "

@@ -103,3 +103,10 @@ def test_fire_is_pressed_at_each_life():
     env = make(EnvSource("ALE/Breakout-v5", atari=True, wrappers=(("graphrl.wrappers:PressFire", {}),))).env
     env.reset(seed=0)
     assert any(env.step(0)[2] for _ in range(1000))  # Without FIRE, the ball never comes.
+
+
+def test_a_time_limit_that_the_game_counts_in_frames_becomes_one_in_steps():
+    def game():
+        return gym.wrappers.TimeLimit(gym.make("ale_py:PongNoFrameskip-v4"), 400)
+
+    assert make(EnvSource("", function=game, atari=True)).limit == 100

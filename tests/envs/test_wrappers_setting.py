@@ -119,3 +119,18 @@ def test_frames_are_joined_as_vecframestack_joins_them():
     env = make(EnvSource("", function=Counter, wrappers=wrappers)).env
     observations = [env.reset()[0].tolist(), env.step([0])[0].tolist(), env.reset()[0].tolist()]
     assert observations == [[7, 7, 0], [7, 0, 1], [7, 7, 0]]
+
+
+def test_joined_frames_can_begin_with_copies_of_the_first():
+    def env():
+        return gym.wrappers.TransformObservation(Counter(), lambda obs: obs + 5, Counter.observation_space)
+
+    env = make(
+        EnvSource("", function=env, wrappers=(("graphrl.wrappers:JoinFrames", {"count": 3, "blank": "first"}),))
+    ).env
+    assert [env.reset()[0].tolist(), env.step([0])[0].tolist()] == [[5, 5, 5], [5, 5, 6]]
+
+
+def test_terminal_on_life_loss_needs_an_environment_with_lives():
+    with pytest.raises(InputError, match="Turn terminal_on_life_loss off"):
+        support.train("ppo", "Pendulum-v1", wrappers=["graphrl.wrappers:TimeFeature"], terminal_on_life_loss=True)

@@ -85,6 +85,9 @@ def translated(library, algo, text, env="CartPole-v1", *more):
             "sb3", "td3", "replay_buffer_class: HerReplayBuffer, replay_buffer_kwargs: dict(n_sampled_goal=2)",
             {"hindsight": 2, "buffer_size": 1_000_000},
         ),
+        ("sb2", "a2c", "normalize: true, gamma: 0.9", {"normalize_reward_gamma": 0.99}),
+        ("sb3", "a2c", "normalize: {norm_obs_keys: [a], gamma: 0.5}, gamma: 0.9",
+            {"normalize_reward_gamma": None, "normalize_obs_keys": ["a"]}),
         ("sb2", "dqn", "policy_kwargs: dict(dueling=False)", {"hidden_sizes": [64, 64], "dueling": False}),
         ("sb3", "td3", "policy: CnnPolicy", {"hidden_sizes": [256, 256], "encoder": "nature_cnn"}),
         (
@@ -133,6 +136,17 @@ def test_the_entry_is_the_ids_or_another_versions_or_ataris():
     assert [one and one["total_timesteps"] for one in found.values()] == [1, 2, 3, None]
     game = {"frame_stack": 4, "atari_preprocessing": True, "reward_clip": 1, "hidden_sizes": [], "shared_network": True}
     assert found["ALE/Pong-v5"].items() >= game.items() and found["A-v3"]["rollout_steps"] == 4
+
+
+def test_an_atari_wrapper_keeps_its_arguments_and_a_second_frame_skip_gets_a_note():
+    name, game = "stable_baselines3.common.atari_wrappers.AtariWrapper", "ALE/Pong-v5"
+    assert translated("sb3", "ppo", f"atari: {{env_wrapper: [{name}]}}", game)["atari_preprocessing"]
+    assert "the library's acts every 16" in Path("out.yaml").read_text()
+    settings = translated("sb3", "ppo", f"atari: {{frame_stack: 4, env_wrapper: [{name}: {{frame_skip: 1}}]}}", game)
+    wrappers = [{"graphrl.wrappers:AtariWrapper": {"frame_skip": 1}}, {"graphrl.wrappers:JoinFrames": {"count": 4}}]
+    assert (
+        settings["wrappers"] == wrappers and settings["terminal_on_life_loss"] and not settings["atari_preprocessing"]
+    )
 
 
 SAVED = "!!python/object/apply:collections.OrderedDict\n- - [n_timesteps, 50.0]\n"

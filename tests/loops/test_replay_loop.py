@@ -177,3 +177,15 @@ def test_epsilon_follows_its_schedule(make_loop):
     settings = {"learning_starts": 0, "learning_rate": 0, "epsilon": [[0, 1], [100, 1], [101, 0]], **LINEAR}
     actions = stored(make_loop("dqn", lambda: Counter(rewards=[0], discrete=True), **settings), 200)["action"]
     assert 0.3 < actions[:100].mean() < 0.7 and actions[101:].std() == 0
+
+
+@pytest.mark.parametrize(("gamma", "mean"), [(None, (1 + 3 + 7) / 3), (0, (1 + 2 + 4) / 3)])
+def test_the_reward_normalizer_may_have_its_own_gamma(make_loop, gamma, mean):
+    collector = make_loop(gamma=1, normalize_reward_gamma=gamma, **NORMALIZED).collector
+    collector.pending_moments.add({}, np.array([[1.0], [2], [4]]), np.zeros((3, 1), bool))
+    assert collector.pending_moments.flush()["return"]["mean"] == pytest.approx(mean)
+
+
+def test_normalize_obs_keys_must_be_keys_of_the_observation():
+    with pytest.raises(InputError, match="'speed', which is no Box of a Dict observation"):
+        support.plan("ddpg", normalize_obs=True, normalize_obs_keys=["speed"])

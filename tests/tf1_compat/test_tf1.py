@@ -156,6 +156,7 @@ def test_a_plain_variable_is_one_trained_variable_with_a_target():
     [
         ("regularizer_argument", "dqn", "w"),
         ("regularizer_scope", "dqn", "w"),
+        ("regularizer_layer_and_scope", "dqn", "fc/kernel"),
         ("regularizer_collection", "dqn", "w"),
         ("regularizer_collection", "CallsNetworkTwice", "w"),
         ("regularizer_keras", "dqn", "bias"),
