@@ -49,10 +49,11 @@ def _recorded_wrappers(agent: ForeignAgent, env_id: str) -> tuple[list[Wrapper],
     """Return the wrappers in the order in which the Zoos apply them, and the settings that do a part of their work."""
     config, is_sb2 = agent.config, agent.library == sb2.LIBRARY
     # The Zoo of Stable-Baselines3 names its Atari wrapper. The TF1 Zoo adds it to every game, and ignores env_wrapper.
-    if (is_sb2 or not config) and (frames := _atari_frames(agent, env_id)):
-        if config.get("frame_stack"):
+    names_wrappers = not is_sb2 and (config.get("env_wrapper") or config.get("vec_env_wrapper"))
+    if not names_wrappers and (frames := _atari_frames(agent, env_id)):
+        if config.get("frame_stack") not in (None, 0, 1, frames):
             raise UnreadableError("its frame_stack stacks the Atari wrappers' own stacks, which graphrl does not do")
-        if not config:
+        if not (is_sb2 and config):
             agent.assumed.append("Its files do not record its wrappers, so the library's Atari wrappers are assumed.")
         wrappers, values = zoo_wrappers.env_wrappers(zoo_wrappers.SB3_ATARI, is_sb2=is_sb2)
         repeats_first = (agent.library, agent.algorithm) == (baselines.LIBRARY, "deepq")  # It uses FrameStack.

@@ -251,13 +251,15 @@ def _is_schedule(value: Any) -> bool:
 
 def _translated_hyperparameters(agent: ForeignAgent, algo: str) -> dict[str, Any]:
     """Convert the hyperparameters of a Stable-Baselines agent, and note in `left_behind` those that are lost."""
-    if agent.library not in zoo_settings.ZOOS or algo == registry.POLICY_ONLY:
+    if agent.library not in zoo_settings.ZOOS:
         return {}
     entry = zoo_entries.from_saved_attributes(agent.hyperparameters)
     entry |= {key: v for key, v in agent.config.items() if not zoo_entries.holds_object(v, classes_too=True)}
     keys = known_keys.HYPERPARAMETERS - (_UNUSED_BY_DDPG if algo == "ddpg" else set())
     entry = {key: value for key, value in entry.items() if key in keys}
     only_gamma = {"gamma": entry["gamma"]} if "gamma" in entry else {}
+    if algo == registry.POLICY_ONLY:
+        return only_gamma
     if zoo_settings.ALGORITHMS.get(agent.algorithm.removeprefix("qr")) != algo:
         agent.left_behind.append(f"the hyperparameters of {agent.algorithm}, apart from gamma")
         return only_gamma

@@ -39,21 +39,23 @@ def read(agent: ForeignAgent, file: Path, *, normalize: bool) -> None:
     agent.config = config | (args.get("hyperparams") or {})  # The Zoo has merged them, but config.yml may be missing.
     if kwargs := env_kwargs or args.get("env_kwargs"):  # The command line's replace the config's.
         agent.config["env_kwargs"] = kwargs
-    _check_keys(agent, args)
+    is_zoos = bool(config.keys() & {"policy", "n_timesteps"})  # A training script may have a config.yml of its own.
+    _check_keys(agent, args, is_zoos=is_zoos)
     agent.env_id = _env_id(file, args, configs.get("config.yml"))
     agent.env_packages = [str(name) for name in args.get("gym_packages") or ()]
     if normalize:
         # A run that continues another one takes over its normalizer, whatever its config says.
-        is_config_complete = bool(config) and not args.get("trained_agent")
+        is_config_complete = (is_zoos or "normalize" in config) and not args.get("trained_agent")
         pickles = [path for path in paths if path.suffix == ".pkl"]
         normalizers.read(agent, pickles, is_certain=certain, is_config_complete=is_config_complete)
 
 
-def _check_keys(agent: ForeignAgent, args: dict[str, Any]) -> None:
+def _check_keys(agent: ForeignAgent, args: dict[str, Any], *, is_zoos: bool) -> None:
     """Raise on a part of the config that may describe the environment and cannot be read. Warn about the rest."""
     config = agent.config
     # A key that the agent has saved too is an argument of a subclass, and is reported with its attributes.
-    if names := known_keys.unknown(config, known_keys.CONFIG | set(agent.hyperparameters)):
+    known = known_keys.CONFIG | set(agent.hyperparameters)
+    if is_zoos and (names := known_keys.unknown(config, known)):
         raise UnreadableError(
             f"its config.yml has {names}, which neither Zoo writes. If that does not change the environment, remove "
             "it. Otherwise remove it, and pass its equivalent with --set"
@@ -66,6 +68,7 @@ def _check_keys(agent: ForeignAgent, args: dict[str, Any]) -> None:
             )
     if not isinstance(config.get("env_kwargs"), dict | None):
         raise UnreadableError("its env_kwargs are not a mapping of names to values")
+    agent.assumed += known_keys.warnings("Its config.yml", config, known)
     agent.assumed += known_keys.warnings("Its args.yml", args, known_keys.ARGS)
     callbacks = config.get("callback") or []
     for callback in callbacks if isinstance(callbacks, list) else [callbacks]:

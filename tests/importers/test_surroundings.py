@@ -174,6 +174,7 @@ def test_a_config_that_cannot_be_followed_is_refused(config, text):
     ("config", "args", "text"),
     [
         ({"callback": [{"my.Curriculum": {"steps": 3}}]}, None, "callback my.Curriculum"),
+        ({"policy": None, "n_timesteps": None, "lr": 0.1}, None, "config.yml has 'lr'"),
         (None, {"action_delay": 2}, "args.yml has 'action_delay'"),
         (None, {"env": "Other-v3"}, "trained on Other-v3"),
         ({"policy_kwargs": {"activation_fn": Path}, "callback": "rl_zoo3.callbacks.RawStatisticsCallback"}, None, ""),
