@@ -31,10 +31,8 @@ from graphrl.importers import (
     adapt_weights,
     agent_files,
     env_settings,
-    known_keys,
+    fine_tuning,
     spaces,
-    zoo_entries,
-    zoo_settings,
     zoo_wrappers,
 )
 from graphrl.importers.agent import ForeignAgent
@@ -44,11 +42,8 @@ from graphrl.store.folder import PathLike, RunFolder
 from graphrl.store.limits import UnreadableError
 from graphrl.store.results import Run, to_summary
 
-FINE_TUNING_LEARNING_STARTS, MIN_BUFFER_SIZE = 1000, 50_000
-
 _OVERRIDABLE = {"activation", "stream_activation", "obs_clip", "temperature", "normalize_obs"}  # Of network settings.
 _TRAINING_ONLY_SCOPES = ("main/temperature/", "main/normalizer/return/", "main/critic/q2/", "main/critic/v/")
-_UNUSED_BY_DDPG = {"target_policy_noise", "param_noise_adaption_interval"}  # Every DDPG agent saves one of them.
 _SPACES_HINT = "Name the environment that it was trained in, and pass the same wrappers and arguments with --set."
 _UNKNOWN_NORMALIZER = (
     "Whether it was trained under VecNormalize is unknown. Its files have no normalizer, so none is assumed. If it "
@@ -103,7 +98,7 @@ def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, lay
     known = {key: value for key, value in env_values.items() if key in fields_of(cls.settings_class)}
     file_layers = [dataclasses.replace(env_layer, values=known)]
     with as_input_error(file):
-        for values in (_fine_tuning_settings(agent, algo), weights.settings):
+        for values in (fine_tuning.settings_for(agent, algo), weights.settings):
             file_layers.append(Layer(f"the file {file.name}", values, lenient=True))
         build(cls.settings_class, file_layers)  # An error without the user's layers is the file's fault.
     settings = build(cls.settings_class, [*file_layers, *layers])
@@ -220,60 +215,6 @@ def _reject_network_settings(layers: Sequence[Layer], settings_class: type[Agent
             raise InputError(
                 f"{layer.origin}: {keys[0]} cannot be set here, because the agent's file or --env decides it."
             )
-
-
-def _fine_tuning_settings(agent: ForeignAgent, algo: str) -> dict[str, Any]:
-    """Return fine-tuning defaults: the original hyperparameters if they translate, and a tenth of the rate."""
-    fields = fields_of(registry.find(algo).settings_class)
-    values = {
-        key: field.default for key, field in fields.items() if key == "learning_rate" or _is_schedule(field.default)
-    }
-    values |= agent.training_settings | _translated_hyperparameters(agent, algo)
-    excluded = {*registry.built_in_keys(Flag.NETWORK | Flag.ENV), "total_timesteps"}
-    values = {key: value for key, value in values.items() if key in fields and key not in excluded}
-    for key, value in values.items():
-        schedule = value if _is_schedule(value) else None
-        if key.endswith("learning_rate"):  # At the full rate, a new optimizer's first steps can undo a trained policy.
-            values[key] = (schedule[0][1] if schedule else value) / 10
-        elif schedule:  # Its last value, or half its first if it ends at 0.
-            values[key] = schedule[-1][1] or schedule[0][1] / 2
-    if "learning_starts" in fields:
-        values["learning_starts"] = FINE_TUNING_LEARNING_STARTS
-        values["buffer_size"] = max(values.get("buffer_size", 0), MIN_BUFFER_SIZE)
-        for key in ("random_steps", "use_sde_at_warmup"):  # With init_from, the policy acts from the first step.
-            values.pop(key, None)
-    return values
-
-
-def _is_schedule(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], list)
-
-
-def _translated_hyperparameters(agent: ForeignAgent, algo: str) -> dict[str, Any]:
-    """Convert the hyperparameters of a Stable-Baselines agent, and note in `left_behind` those that are lost."""
-    if agent.library not in zoo_settings.ZOOS:
-        return {}
-    entry = zoo_entries.from_saved_attributes(agent.hyperparameters)
-    entry |= {key: v for key, v in agent.config.items() if not zoo_entries.holds_object(v, classes_too=True)}
-    keys = known_keys.HYPERPARAMETERS - (_UNUSED_BY_DDPG if algo == "ddpg" else set())
-    entry = {key: value for key, value in entry.items() if key in keys}
-    only_gamma = {"gamma": entry["gamma"]} if "gamma" in entry else {}
-    if algo == registry.POLICY_ONLY:
-        return only_gamma
-    if zoo_settings.ALGORITHMS.get(agent.algorithm.removeprefix("qr")) != algo:
-        agent.left_behind.append(f"the hyperparameters of {agent.algorithm}, apart from gamma")
-        return only_gamma
-    try:
-        translation = zoo_settings.Translation(zoo_settings.ZOOS[agent.library], algo, entry)
-    except InputError as error:
-        agent.left_behind.append(f"its hyperparameters apart from gamma, because {str(error).partition('. ')[0]}")
-        return only_gamma
-    functions = [
-        key for key in zoo_entries.SCHEDULES if agent.hyperparameters.get(key) is not None and key not in entry
-    ]
-    agent.left_behind += [f"the function of {key}, which gets the library's default" for key in functions]
-    agent.left_behind += [f"a part of its training: {feature}" for feature in translation.unsupported]
-    return translation.values
 
 
 def _check_against_graph(settings: AgentSettings, state: State) -> str:

@@ -17,7 +17,7 @@ from graphrl.config.fields import fields_of
 from graphrl.config.layers import Layer
 from graphrl.envs.source import FUNCTION, EnvSource
 from graphrl.envs.spaces import read_specs
-from graphrl.importers import adapt_weights, agent_files, importing, sb2, sb2_names
+from graphrl.importers import adapt_weights, agent_files, fine_tuning, sb2, sb2_names
 from graphrl.importers.agent import ForeignAgent, Network
 from graphrl.importers.named_arrays import Layer as Weights
 from graphrl.store.folder import RunFolder
@@ -274,14 +274,14 @@ def test_a_list_without_names_is_rejected_if_its_shapes_are_ambiguous():
 def test_an_agent_whose_learning_rate_was_a_function_is_fine_tuned_at_a_tenth_of_the_librarys_default():
     agent = agent_files.read(FOREIGN / "sb3/ppo-sizes/agent.zip")
     agent.hyperparameters["learning_rate"] = object()
-    assert importing._fine_tuning_settings(agent, "ppo")["learning_rate"] == pytest.approx(3e-5)
+    assert fine_tuning.settings_for(agent, "ppo")["learning_rate"] == pytest.approx(3e-5)
 
 
 @pytest.mark.parametrize("name", ["baselines-ppo2-shared", "baselines-deepq", "spinning-up-td3"])
 def test_an_agent_whose_hyperparameters_do_not_translate_is_fine_tuned_at_a_tenth_of_the_default_rate(name):
     agent = agent_files.read(agent_files.locate(AGENTS[name], ""))
     default = fields_of(registry.find(algo := agent.settings["algo"]).settings_class)["learning_rate"].default
-    assert importing._fine_tuning_settings(agent, algo)["learning_rate"] == default / 10
+    assert fine_tuning.settings_for(agent, algo)["learning_rate"] == default / 10
 
 
 def test_a_deep_actor_that_is_imported_without_its_critics_keeps_the_order_of_its_layers():

@@ -17,7 +17,9 @@ import graphrl
 from graphrl import InputError
 from graphrl.cli import main
 from graphrl.config.layers import Layer
-from graphrl.importers import agent_files, env_settings, importing, known_keys, normalizers, spaces
+from graphrl.envs.source import EnvSource
+from graphrl.envs.vector.backends import describe
+from graphrl.importers import agent_files, env_settings, fine_tuning, known_keys, normalizers, spaces
 from graphrl.importers.agent import ForeignAgent
 from graphrl.importers.zoo_wrappers import Wrapper
 from graphrl.store import limits
@@ -106,7 +108,7 @@ def test_a_game_is_fine_tuned_with_its_wrappers_and_not_with_the_preset_and_is_e
     settings = resolve([Layer("test", {"init_from": str(run.path)})])
     assert (settings.atari_preprocessing, settings.frame_stack) == (False, 1)
     assert (settings.terminal_on_life_loss, settings.reward_clip) == (True, 1)
-    assert importing.describe(importing.EnvSource.for_evaluation(settings)).limit is None
+    assert describe(EnvSource.for_evaluation(settings)).limit is None
 
 
 @pytest.mark.parametrize(
@@ -323,18 +325,18 @@ def linear_schedule(initial_value):
     return lambda progress_remaining: progress_remaining * initial_value
 
 
-def fine_tuning(path):
+def tuning_of(path):
     agent = read(path)
-    return importing._fine_tuning_settings(agent, agent.settings["algo"]), agent.left_behind
+    return fine_tuning.settings_for(agent, agent.settings["algo"]), agent.left_behind
 
 
 def test_fine_tuning_gets_the_schedules_that_the_agent_has_pickled():
-    values, _ = fine_tuning(with_attributes(FOREIGN / "zoo/vector-wrappers/Task-v0.zip", _last_original_obs=None))
+    values, _ = tuning_of(with_attributes(FOREIGN / "zoo/vector-wrappers/Task-v0.zip", _last_original_obs=None))
     assert (values["learning_rate"], values["clip_range"]) == (0.0002, 0.15)
     path = with_attributes(
         FOREIGN / "sb3/ppo-sizes/agent.zip", learning_rate=linear_schedule(0.01), clip_range=lambda p: p / 3.0
     )
-    values, lost = fine_tuning(path)
+    values, lost = tuning_of(path)
     assert (values["learning_rate"], values["clip_range"]) == (0.001, 0.2) and "function of clip_range" in lost[-1]
 
 
@@ -348,7 +350,7 @@ def test_fine_tuning_gets_the_schedules_that_the_agent_has_pickled():
     ],
 )
 def test_fine_tuning_starts_gently(path, expected):
-    values, _ = fine_tuning(FOREIGN / path)
+    values, _ = tuning_of(FOREIGN / path)
     assert {key: values[key] for key in expected} == pytest.approx(expected)
 
 

@@ -1,0 +1,19 @@
+!!python/object/apply:collections.OrderedDict
+- - - batch_size
+    - 32
+  - - env_kwargs
+    - mode: parts
+  - - frame_stack
+    - 3
+  - - n_epochs
+    - 2
+  - - n_steps
+    - 32
+  - - n_timesteps
+    - 64
+  - - normalize
+    - dict(norm_obs_keys=['pressure'], clip_obs=1.5)
+  - - policy
+    - MultiInputPolicy
+  - - policy_kwargs
+    - dict(net_arch=[6])

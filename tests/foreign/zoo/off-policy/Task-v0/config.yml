@@ -1,0 +1,20 @@
+!!python/object/apply:collections.OrderedDict
+- - - batch_size
+    - 8
+  - - buffer_size
+    - 100
+  - - env_wrapper
+    - - gymnasium.wrappers.FlattenObservation
+      - sb3_contrib.common.wrappers.TimeFeatureWrapper
+  - - gamma
+    - 0.9
+  - - learning_starts
+    - 40
+  - - n_timesteps
+    - 64
+  - - normalize
+    - true
+  - - policy
+    - MlpPolicy
+  - - policy_kwargs
+    - dict(net_arch=[6])

@@ -1,0 +1,11 @@
+!!python/object/apply:collections.OrderedDict
+- - - frame_stack
+    - 2
+  - - n_timesteps
+    - 64
+  - - normalize
+    - true
+  - - policy
+    - MlpPolicy
+  - - policy_kwargs
+    - dict(net_arch=[6])

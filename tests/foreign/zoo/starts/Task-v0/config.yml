@@ -1,0 +1,15 @@
+!!python/object/apply:collections.OrderedDict
+- - - batch_size
+    - 32
+  - - env_kwargs
+    - mode: gear
+  - - n_epochs
+    - 2
+  - - n_steps
+    - 32
+  - - n_timesteps
+    - 64
+  - - policy
+    - MlpPolicy
+  - - policy_kwargs
+    - dict(net_arch=[6])

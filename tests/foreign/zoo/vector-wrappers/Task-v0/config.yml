@@ -1,0 +1,25 @@
+!!python/object/apply:collections.OrderedDict
+- - - batch_size
+    - 32
+  - - clip_range
+    - lin_0.3
+  - - env_kwargs
+    - gain: 0.25
+  - - learning_rate
+    - lin_0.002
+  - - n_epochs
+    - 2
+  - - n_steps
+    - 32
+  - - n_timesteps
+    - 64
+  - - normalize
+    - true
+  - - policy
+    - MlpPolicy
+  - - policy_kwargs
+    - dict(net_arch=[6])
+  - - vec_env_wrapper
+    - - stable_baselines3.common.vec_env.VecFrameStack:
+          n_stack: 2
+      - stable_baselines3.common.vec_env.VecCheckNan
