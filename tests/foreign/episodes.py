@@ -50,12 +50,12 @@ def replay(folder, out, **settings):
     policy, agent = graphrl.load(run), restore_agent(run)
     agent.close()
     for theirs in record["episodes"]:
-        env, rewards = make(EnvSource.for_training(agent.settings)).env, []
+        (env, limit, _), rewards = make(EnvSource.for_evaluation(agent.settings)), []
 
-        def step(action, env=env, rewards=rewards):
+        def step(action, env=env, limit=limit, rewards=rewards):
             obs, reward, terminated, truncated, _ = env.step(action)
             rewards.append(reward)
-            return obs, float(sum(rewards)) if terminated or truncated else None
+            return obs, float(sum(rewards)) if terminated or truncated or len(rewards) == limit else None
 
         first, count = env.reset(seed=theirs["seed"])[0], int(getattr(env.action_space, "n", 0))
         yield theirs, play(first, lambda obs: policy.predict(obs)[0], step, count, theirs["seed"])
