@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.core.errors import shorten
+from graphrl.core.errors import quoted, shorten
 from graphrl.envs import ids
 from graphrl.envs.source import EnvFunction
 from graphrl.importers import baselines, sb2, sb3, zoo_wrappers
@@ -65,7 +65,7 @@ def _recorded_wrappers(agent: ForeignAgent, env_id: str) -> tuple[list[Wrapper],
         if zoo_wrappers.is_sb3_class(wrapper, "VecFrameStack"):
             own_order = None if is_channels_first else wrapper.kwargs.get("channels_order")
             arguments = {"channels_order": own_order} if own_order else order
-            wrappers += _frame_stack(wrapper.kwargs["n_stack"], arguments)
+            wrappers += _frame_stack(wrapper.kwargs.get("n_stack"), arguments)
         elif not zoo_wrappers.is_sb3_class(wrapper, "VecNormalize"):  # That one has become a part of the policy.
             wrappers.append(Wrapper(f"{_VECTOR_ONLY}:{wrapper.class_name}", wrapper.kwargs))
     return wrappers + _frame_stack(config.get("frame_stack") or 1, order), values
@@ -82,9 +82,12 @@ def _atari_frames(agent: ForeignAgent, env_id: str) -> int:
     return cnn[0].kernel.shape[2] if cnn and len(cnn[-1].kernel) == 7 * 7 * 64 else 0  # What is left of 84x84.
 
 
-def _frame_stack(count: Any, arguments: dict[str, Any]) -> list[Wrapper]:
-    if type(count) is not int or not 1 <= count <= MAX_FRAME_STACK:
-        raise UnreadableError(f"its frame_stack is {shorten(repr(count))}, and the limit is 1 to {MAX_FRAME_STACK:,}")
+def _frame_stack(value: Any, arguments: dict[str, Any]) -> list[Wrapper]:
+    count = int(float(value)) if re.fullmatch(r"\d{1,9}(\.0)?", str(value)) else 0
+    if not 1 <= count <= MAX_FRAME_STACK:
+        raise UnreadableError(
+            f"its frame_stack or n_stack is {quoted(value)}, but must be from 1 to {MAX_FRAME_STACK:,}"
+        )
     return [Wrapper(JOIN_FRAMES, {"count": count, **arguments})] if count > 1 else []
 
 

@@ -189,6 +189,8 @@ def _evaluate(call: Call) -> Any:
             return array_from(content, _dtype(dtype), shape, fortran=fortran is True)
         case "_frombuffer", (bytes(content), dtype, shape, order), _ if _is_numeric(dtype):
             return array_from(content, _dtype(dtype), shape, fortran=order == "F")
+        case "_frombuffer", (bytes(content), dtype, shape, "K", axes), _ if _is_numeric(dtype):  # A transposed array.
+            return array_from(content, _dtype(dtype), shape).transpose(axes)
         case "scalar", (dtype, bytes(content)), _ if _is_numeric(dtype):
             return array_from(content, _dtype(dtype), ())
         case "OrderedDict", (), _:

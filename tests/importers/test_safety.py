@@ -121,6 +121,11 @@ def test_no_module_that_a_pickle_names_is_imported():
     assert unpickling.loads(b"cthis\ns\n.").path == "this.s" and "this" not in sys.modules
 
 
+def test_an_array_with_permuted_axes_keeps_their_order():
+    array = np.arange(24).reshape(2, 3, 4).transpose(1, 2, 0)
+    np.testing.assert_array_equal(unpickling.loads(pickle.dumps(array, 5)), array)
+
+
 def nested(depth):
     return b"\x80\x02)" + b"\x85" * depth + b"."
 

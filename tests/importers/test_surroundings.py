@@ -165,7 +165,7 @@ def test_the_flat_layout_of_an_uploaded_agent_is_read():
         ({"env_kwargs": {"robot": Path}}, "env_kwargs holds a Python object"),
         ({"env_wrapper": {"my.Delay": {"by": Path("a")}}}, "env_wrapper holds a Python object"),
         ({"env_kwargs": "dict(a=1)"}, "not a mapping"),
-        ({"frame_stack": 10**6}, "the limit is 1 to 1,000"),
+        ({"frame_stack": 10**6}, "must be from 1 to 1,000"),
     ],
 )
 def test_a_config_that_cannot_be_followed_is_refused(config, text):
@@ -337,7 +337,7 @@ def test_fine_tuning_gets_the_schedules_that_the_agent_has_pickled():
         FOREIGN / "sb3/ppo-sizes/agent.zip", learning_rate=linear_schedule(0.01), clip_range=lambda p: p / 3.0
     )
     values, lost = tuning_of(path)
-    assert (values["learning_rate"], values["clip_range"]) == (0.001, 0.2) and "function of clip_range" in lost[-1]
+    assert values["learning_rate"] == 0.001 and "clip_range" not in values and "function of clip_range" in lost[-1]
 
 
 @pytest.mark.parametrize(
