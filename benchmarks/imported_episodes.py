@@ -13,17 +13,18 @@ import argparse
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from foreign import episodes
+from foreign import episodes  # type: ignore[import-not-found]
 
 TOLERANCE = 1e-4
 
 
-def equal_steps(theirs: dict, ours: dict) -> int:  # type: ignore[type-arg]
+def equal_steps(theirs: dict[str, Any], ours: dict[str, Any]) -> int:
     """Count the steps with the same image and the same action."""
     steps = zip(theirs["actions"], ours["actions"], theirs["checksums"], ours["checksums"], strict=False)
     return sum(np.allclose(a, b, atol=TOLERANCE, rtol=0) and x == y for a, b, x, y in steps)
@@ -38,7 +39,7 @@ def compare(folder: Path, python: str) -> bool:
     equal, scores = sum(equal_steps(*pair) for pair in pairs), [[pair[i]["score"] for pair in pairs] for i in (0, 1)]
     cells = (", ".join(f"{score:.5g}" for score in column) for column in scores)
     print(f"| {folder.name} | {equal:,} of {steps:,} | {' | '.join(cells)} |", flush=True)
-    return equal == steps and np.allclose(*scores, atol=TOLERANCE)
+    return equal == steps and np.allclose(scores[0], scores[1], atol=TOLERANCE)
 
 
 if __name__ == "__main__":
