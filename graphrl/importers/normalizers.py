@@ -98,7 +98,7 @@ def judge_last_observations(agent: ForeignAgent, seen: Any, original: Any) -> No
     assert agent.observation_space
     verdicts = []
     for key, box in agent.observation_space.leaves.items():
-        pair = [obs.get(key) if isinstance(obs, dict) else obs for obs in (seen, original)]
+        pair: list[Any] = [obs.get(key) if isinstance(obs, dict) else obs for obs in (seen, original)]
         if box.kind == "Box" and not box.is_image:
             verdicts.append(_is_normalized(box, *pair) if all(isinstance(x, np.ndarray) for x in pair) else None)
     if any(verdicts):

@@ -97,7 +97,8 @@ def test_whole_episodes_are_those_in_the_zoos_test_environment(name, caplog):
 
 def test_fine_tuning_leaves_a_key_unnormalized_and_resumes_exactly():
     old = graphrl.import_agent(FOREIGN / "zoo/dict-stack", TASK)
-    paused = graphrl.train(init_from=old, total_timesteps=64, stop_at=40, eval_episodes=0, quiet=True, trust_code=True)
+    settings = {"total_timesteps": 64, "eval_episodes": 0, "learner_path": "plain", "tensorboard": False}
+    paused = graphrl.train(init_from=old, stop_at=40, quiet=True, **settings)
     new = graphrl.resume(paused, quiet=True)
     statistics = {name for name in support.weights(new) if "normalizer/obs" in name}
     assert new.exact and statistics == {f"main/normalizer/obs.pressure/{name}" for name in ("mean", "std")}
