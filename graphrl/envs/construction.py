@@ -81,13 +81,13 @@ def _construct(source: EnvSource) -> Any:
     if name == FUNCTION and source.function is None:
         raise InputError("This run's environment was a Python function. Pass it again from Python, as env=.")
     env_id = name.rpartition(":")[2]
-    if source.registration:
-        gym.registry.setdefault(env_id, source.registration)
     is_old_gym = not (source.function or source.registration) and ids.is_old_gym_id(name)
     if not is_old_gym and (source.atari or ids.required_extra(env_id) == "atari"):
         ids.import_ale(name)
         if source.atari and not source.function:
             kwargs.setdefault("frameskip", 1)  # The preprocessing wrapper skips the frames.
+    if source.registration:  # After ale_py's import, which would warn about an id that exists already.
+        gym.registry.setdefault(env_id, source.registration)
     if source.atari:
         import_extra("cv2", "atari", "Atari preprocessing")
     try:

@@ -45,7 +45,7 @@ LARGE = {
     "sb3-ppo-breakout-v5": ("ppo", "ALE/Breakout-v5", GAME, ""),
     "sb3-dqn-seaquest": ("dqn", "SeaquestNoFrameskip-v4", GAME, ""),
     "sb3-a2c-mspacman": ("a2c", "MsPacmanNoFrameskip-v4", GAME, ""),
-    "sb3-a2c-skiing": ("a2c", "ALE/Skiing-v5", GAME | {"env_wrapper": [{ATARI: {"frame_skip": 1}}]}, ""),
+    "sb3-a2c-breakout-v5-no-skip": ("a2c", "ALE/Breakout-v5", GAME | {"env_wrapper": [{ATARI: {"frame_skip": 1}}]}, ""),
     "sb3-a2c-qbert-whole-games": ("a2c", "QbertNoFrameskip-v4", GAME | {
         "env_wrapper": [{ATARI: {"terminal_on_life_loss": False}}]}, "--env-kwargs full_action_space:True"),
     "sb3-ppo-float-image": ("ppo", "Task-v0", {"policy": "CnnPolicy", "env_kwargs": {"mode": "depth"},
