@@ -122,6 +122,8 @@ def kill_all(variable: str, value: str) -> None:
 def submit(*arguments: str, name: str | None = None) -> list[str]:
     """Return the command that submits a job, and prints its output until it ends."""
     options = [DASHBOARD, "--working-dir=.", f"--submission-id={name or secrets.token_hex(4)}"]
+    # These nodes share one disk, so each that unpacks the upload at once would replace the job's working directory.
+    options.append('--runtime-env-json={"config": {"eager_install": false}}')
     return [RAY, "job", "submit", *options, "--", *faults.RUN, *arguments]
 
 

@@ -59,5 +59,4 @@ def _wait_for_answer(group: Any, head: Any) -> bool:
                 return False
             # The machines may have joined already, a moment ago.
             return bool(plan.pending_instance_requests or plan.pending_instances or group.wait(2))
-    # An autoscaler that is silent may be starting. Machines that were started by hand have no types.
-    return any(node.node_type_name for node in head.get_all_node_info().values())
+    return False  # On a fixed KubeRay cluster, the monitor that stands in for an autoscaler may never report.
