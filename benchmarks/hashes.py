@@ -42,7 +42,7 @@ REPLAY_CASES: dict[str, dict[str, Any]] = {
 ROLLOUT_CASES: dict[str, dict[str, Any]] = {
     "ppo": {"env": "Pendulum-v1", "target_kl": 1e-4, "value_updates": 2, "value_clip": 0.2},
     "ppo-sde": {"env": "Pendulum-v1", "use_sde": True, "sde_sample_freq": 4},
-    "ppo-masked": {"env": "Taxi-v4"},
+    "ppo-masked": {"env": "Taxi-v4", "normalize_obs": False},
     "ppo-lstm": {"lstm_size": 8, "sequence_length": 4},
     "ppo-shared": {"shared_network": True, "normalize_advantage": False, "ent_coef": 0.01},
     "ppo-separate": {"shared_network": True, "separate_optimizers": True},
