@@ -62,10 +62,11 @@ class RemoteRuns:
     def _run(self, folder: RunFolder, needs: placement.Resources, start_process: StartProcess) -> int | None:
         losses = 0
         while True:
-            checkpoints = folder.checkpoints.paths()
+            checkpoints, has_begun = folder.checkpoints.paths(), False
             actor = self._actors[folder.path] = self._actor_class.options(**placement.ray_options(needs)).remote()
             try:
-                return self._attempt(actor, folder, start_process)
+                has_begun = self._wait_for_machine(actor)
+                return self._attempt(actor, folder, start_process) if has_begun else None
             except (self._ray.exceptions.RayError, OSError, InputError) as error:
                 losses = 1 + (losses if folder.checkpoints.paths() == checkpoints else 0)
                 if self._stopping.is_set():
@@ -73,7 +74,8 @@ class RemoteRuns:
                 if losses > RESTARTS or not self._is_loss(error):
                     (folder.path / self._error_file).write_text(self._explain(error))
                     return 1
-                log.warning("The run in %s was lost with its machine. It continues on another.", folder.path)
+                if has_begun:  # Until Ray has noticed that a machine is lost, it may pick the same one again.
+                    log.warning("The run in %s was lost with its machine. It continues on another.", folder.path)
             finally:
                 self._ray.kill(self._actors.pop(folder.path))
 
@@ -87,12 +89,17 @@ class RemoteRuns:
             return f"{error}\n"
         return f"{error}\nRay could not run it. Check that every machine has this graphrl and free disk space.\n"
 
-    def _attempt(self, actor: Any, folder: RunFolder, start_process: StartProcess) -> int | None:
-        """Run on one machine until the process ends. Return None if a stop came before it began."""
-        get, ready = self._ray.get, actor.__ray_ready__.remote()
+    def _wait_for_machine(self, actor: Any) -> bool:
+        """Wait until the actor has started, and return False if a stop comes first."""
+        ready = actor.__ray_ready__.remote()
         while not self._ray.wait([ready], timeout=WAIT_SECONDS)[0]:
             if self._stopping.is_set():
-                return None
+                return False
+        return bool(self._ray.get(ready))
+
+    def _attempt(self, actor: Any, folder: RunFolder, start_process: StartProcess) -> int:
+        """Run on one machine until the process ends, and return its exit status."""
+        get = self._ray.get
         with folder.locked():
             with contextlib.closing(Snapshot(folder.path)) as original:
                 folder_sync.copy(original.listing, original.read, lambda *chunk: get(actor.append.remote(*chunk)))
