@@ -5,9 +5,10 @@ from typing import Literal
 
 from graphrl.algorithms.base import Algorithm
 from graphrl.algorithms.q_network import QNetwork, QSettings
-from graphrl.config.fields import default, setting
+from graphrl.config.fields import Flag, default, setting
 from graphrl.config.training import ReplaySettings
 from graphrl.core.backend import tf
+from graphrl.core.errors import InputError
 from graphrl.core.schedules import Schedule
 from graphrl.data.exploration import Boltzmann, EpsilonGreedy, Exploration
 from graphrl.graph.distributions import select
@@ -30,6 +31,16 @@ class DQNSettings(QSettings, ReplaySettings):
         unless="exploration_ladder",
     )
     temperature: Schedule = setting(1, "The Boltzmann temperature.", above=0, needs=("exploration", "boltzmann"))
+    obs_low: tuple[float, ...] | None = setting(
+        None, "The network's inputs are rescaled so that these values become -1.", flags=Flag.NETWORK
+    )
+    obs_high: tuple[float, ...] | None = setting(None, "The values that become 1, with obs_low.", flags=Flag.NETWORK)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        low, high = self.obs_low or (), self.obs_high or ()
+        if len(low) != len(high) or any(a >= b for a, b in zip(low, high, strict=True)):
+            raise InputError("obs_low and obs_high do not form ranges. Give each entry a low and a larger high.")
 
 
 class DQN(QNetwork[DQNSettings], Algorithm[DQNSettings]):
@@ -44,6 +55,15 @@ class DQN(QNetwork[DQNSettings], Algorithm[DQNSettings]):
     def exploration(self) -> Exploration:
         s = self.settings
         return Boltzmann(s.temperature) if s.exploration == "boltzmann" else EpsilonGreedy(s.epsilon)
+
+    def q_hidden(self, features: tf.Tensor, *, training: bool = False) -> tf.Tensor:
+        if (low := self.settings.obs_low) and (high := self.settings.obs_high):
+            if len(low) != features.shape[1]:
+                raise InputError(
+                    f"obs_low has {len(low)} entries, and the network {features.shape[1]} inputs. Give one for each."
+                )
+            features = (features - low) * [2 / (b - a) for a, b in zip(low, high, strict=True)] - 1
+        return super().q_hidden(features, training=training)
 
     def objective(self, batch: Batch) -> Objective:
         # Q(s, a) -> r + discount * Q_target(s', argmax Q(s'))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -29,6 +30,8 @@ class DRQNSettings(DQNSettings, SequenceSettings):
     batch_size: int = default(16)
     n_step: int = default(3)
     hidden_sizes: tuple[int, ...] = default((128,))
+    obs_low: ClassVar[None] = None  # type: ignore[misc]
+    obs_high: ClassVar[None] = None  # type: ignore[misc]
     lstm_size: int = setting(128, "The size of the LSTM, which precedes the hidden layers.", at_least=1)
     stored_state: bool = setting(True, "Start each sequence from the actor's stored LSTM state, not from zeros.")
     previous_action_and_reward: bool = setting(False, "Feed the previous action and reward to the LSTM, as in R2D2.")

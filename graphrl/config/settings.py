@@ -16,7 +16,7 @@ from graphrl.core.schedules import Schedule
 Activation = Literal[
     "relu", "tanh", "elu", "gelu", "silu", "leaky_relu", "leaky_relu_0.01", "selu", "sigmoid", "softplus"
 ]
-Initializer = Literal["fan_in", "xavier", "kaiming", "orthogonal"]
+Initializer = Literal["fan_in", "xavier", "kaiming", "orthogonal", "dopamine"]
 
 NO_ENV = "none"
 _RESOURCE = Flag.RESUMABLE | Flag.INCIDENTAL
@@ -54,8 +54,14 @@ class Settings:
     frame_stack: int = setting(
         1, "Stack this many recent observations along a new first axis.", at_least=1, at_most=10_000, flags=Flag.ENV
     )
+    frame_stack_padding: Literal["reset", "zero"] = setting(
+        "reset", "Fill an episode's first stacks with its first observation, or with zeros.", flags=Flag.ENV
+    )
     atari_preprocessing: bool = setting(
         False, "Use no-op starts, a frame skip of 4 and grayscale 84x84 frames.", flags=Flag.ENV
+    )
+    noop_max: int = setting(
+        30, "The most no-ops before a game.", at_least=0, at_most=1000, needs=("atari_preprocessing",), flags=Flag.ENV
     )
     action_masks: bool = setting(
         True,
@@ -107,6 +113,7 @@ class Settings:
     adam_epsilon: float = setting(1e-8, "Adam's epsilon.", above=0, **_WITH_ADAM)
     rmsprop_decay: float = setting(0.99, "The decay of RMSProp's mean square.", at_least=0, below=1, **_WITH_RMSPROP)
     rmsprop_epsilon: float = setting(1e-5, "RMSProp's epsilon.", above=0, **_WITH_RMSPROP)
+    rmsprop_centered: bool = setting(False, "RMSProp divides by the variance, not the mean square.", **_WITH_RMSPROP)
     sgd_momentum: float = setting(0, "SGD's momentum.", at_least=0, below=1, needs=("optimizer", "sgd"))
     max_grad_norm: float | None = setting(None, "Clip the gradient to this global norm.", above=0)
     weight_decay: float = setting(0, "L2 penalty: adds weight_decay / 2 * sum(kernel^2) to each loss.", at_least=0)
@@ -126,6 +133,8 @@ class Settings:
                 raise InputError(f"include_files has {quoted(pattern)}. Use a relative path within your code's folder.")
             if any("**" in part and part != "**" for part in parts):
                 raise InputError(f"include_files has {quoted(pattern)}. Write ** alone, as in **/*.json.")
+        if self.frame_stack_padding == "zero" and self.frame_stack == 1:
+            raise InputError("frame_stack_padding has no effect while frame_stack is 1. Raise that, or leave it out.")
         if len(self.adam_betas) != 2:
             raise InputError(
                 f"adam_betas is {quoted(list(self.adam_betas))}, but must be two numbers, such as [0.9, 0.999]."
@@ -199,7 +208,7 @@ class AgentSettings(Settings):
 
     encoder: str = setting(
         "auto",
-        "The observation encoder: auto, flat, small_cnn, nature_cnn, conv1d or FILE.py:Name.",
+        "The observation encoder: auto, flat, small_cnn, nature_cnn, dopamine_cnn, conv1d or FILE.py:Name.",
         flags=Flag.NETWORK | Flag.CODE,
     )
     encoders: dict[str, Any] = setting(

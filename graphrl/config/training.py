@@ -145,6 +145,9 @@ class ReplaySettings(OffPolicySettings, OnlineSettings):
         needs=("prioritized",),
     )
     priority_epsilon: float = setting(1e-6, "Added to each absolute TD error.", above=0, needs=("prioritized",))
+    priority_normalization: Literal["buffer", "batch"] = setting(
+        "buffer", "Divide the importance weights by the largest in the buffer, or in the batch.", needs=("prioritized",)
+    )
     worker_mode: Literal["pipelined", "free_running"] = setting(
         "pipelined", "pipelined is reproducible; free_running never waits for a slow worker.", needs=("workers",)
     )

@@ -107,15 +107,24 @@ class PrioritizedReplay(Replay):
     """Proportional prioritized replay (Schaul et al., 2016, arXiv:1511.05952).
 
     p = (|error| + epsilon) ** alpha        weight = (min p / p) ** beta
+
+    The minimum is over the buffer, or with `per_batch` over the batch.
     """
 
     state_keys = {"top_priority": "top_priority"}
 
     def __init__(
-        self, columns: dict[str, Column], capacity: int, rng: np.random.Generator, *, alpha: float, epsilon: float
+        self,
+        columns: dict[str, Column],
+        capacity: int,
+        rng: np.random.Generator,
+        *,
+        alpha: float,
+        epsilon: float,
+        per_batch: bool = False,
     ) -> None:
         super().__init__(columns, capacity, rng)
-        self.alpha, self.epsilon, self.top_priority = alpha, epsilon, 1.0
+        self.alpha, self.epsilon, self.per_batch, self.top_priority = alpha, epsilon, per_batch, 1.0
         self.tree = SumTree(capacity)
 
     def add(self, items: Arrays, errors: np.ndarray | None = None) -> None:
@@ -134,7 +143,9 @@ class PrioritizedReplay(Replay):
         """Sample with stratification: a batch takes one item from each of `batch_size` equal ranges of priority."""
         mass = (np.arange(batch_size) + self.rng.random((batches, batch_size))) * (self.tree.total / batch_size)
         slots = self.tree.find(mass.ravel()).reshape(mass.shape)
-        return slots, {"weight": ((self.tree.smallest / self.tree.values[slots]) ** beta).astype(np.float32)}
+        priorities = self.tree.values[slots]
+        smallest = priorities.min(axis=1, keepdims=True) if self.per_batch else self.tree.smallest
+        return slots, {"weight": ((smallest / priorities) ** beta).astype(np.float32)}
 
     def update_priorities(self, ids: np.ndarray, errors: np.ndarray) -> None:
         """Set priorities from new TD errors. Skip items that have been overwritten since they were sampled."""

@@ -35,9 +35,9 @@ def make(source: EnvSource, seed: int = 0) -> EnvWithLimits:
     with construction_context(source, seed):
         env = GymCompatEnv(_start_remote(source, source.python, seed)) if source.python else _construct(source)
         remote = env.env_description if source.python else {}
-        atari, keep_time_limit = source.atari and not source.python, bool(source.wrappers)
+        noops, keep_time_limit = source.noop_max if source.atari and not source.python else None, bool(source.wrappers)
         try:
-            env, removed, inner = factory.apply_wrappers(env, wrappers, source.limit, atari, keep_time_limit)
+            env, removed, inner = factory.apply_wrappers(env, wrappers, source.limit, noops, keep_time_limit)
         except UnusableEnvError as error:
             raise InputError(f"Cannot use {source.name}: {error}") from None
         env = to_gymnasium(env)
@@ -69,7 +69,7 @@ def find_shared_rngs(source: EnvSource, env: Any = None) -> list[Any]:
 def _start_remote(source: EnvSource, python: str, seed: int) -> RemoteEnv:
     remote_wrappers = source.wrappers[: source.remote_wrapper_count]
     wrappers = [(references.to_absolute(name), kwargs) for name, kwargs in remote_wrappers]
-    flags = source.renders, source.atari, bool(source.wrappers)
+    flags = source.renders, source.noop_max if source.atari else None, bool(source.wrappers)
     arguments = references.to_absolute(source.name), source.kwargs, wrappers, source.limit, seed, *flags
     return RemoteEnv(python, source.name, arguments)
 

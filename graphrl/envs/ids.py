@@ -76,6 +76,11 @@ def is_standard(name: str) -> bool:
     return str(gym.registry[name].entry_point).startswith(("gymnasium.", "graphrl.", "ale_py."))
 
 
+def successor(env_id: str) -> str:
+    """Return the id that replaces a retired one, and any other id unchanged."""
+    return _RETIRED[env_id][0] if env_id in _RETIRED else env_id
+
+
 def make_error_message(env_id: str, error: Exception) -> str:
     """Explain why `gym.make(env_id)` failed, and what to do about it."""
     versions, extra, shown = _versions(env_id), required_extra(env_id), shorten(env_id)

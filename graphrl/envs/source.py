@@ -36,6 +36,8 @@ class EnvSource:
     restorable: bool = True  # Checkpoints must be able to restore the running episodes.
     frame_stack: int = 1
     atari: bool = False  # Apply the standard Atari preprocessing.
+    noop_max: int = 30
+    pads_with_zeros: bool = False  # The frames from before an episode's start are zeros, and not its first frame.
     life_loss_terminates: bool = False
     has_goals: bool = False  # Hindsight replay will ask for rewards under other goals.
     masks: bool = False  # Look for action masks. Whether a vector environment applies them is up to its specs.
@@ -71,6 +73,8 @@ class EnvSource:
             restorable=bool(online and online.restore_env),
             frame_stack=settings.frame_stack,
             atari=settings.atari_preprocessing,
+            noop_max=settings.noop_max,
+            pads_with_zeros=settings.frame_stack_padding == "zero",
             life_loss_terminates=bool(online and online.terminal_on_life_loss),
             has_goals=isinstance(settings, ReplaySettings) and settings.hindsight > 0,
             masks=settings.action_masks,

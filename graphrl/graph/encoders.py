@@ -18,6 +18,7 @@ from graphrl.user_code import references
 
 NATURE_AUTO_SIDE = 64  # `auto` picks the Nature CNN for images with at least this many pixels per side.
 NATURE_MIN_SIDE = 36
+NATURE_CONVOLUTIONS = ((32, (8, 8), 4), (64, (4, 4), 2), (64, (3, 3), 1))  # Mnih et al., 2015
 _TRAINING_ARGUMENTS = ("training", "is_training", "is_train", "train", "phase_train", "phase")
 
 
@@ -72,6 +73,7 @@ class _BuiltInCNN(Encoder):
         needs = {
             "small_cnn": (side > 0, "an image"),
             "nature_cnn": (side >= NATURE_MIN_SIDE, f"an image of at least {NATURE_MIN_SIDE} pixels a side"),
+            "dopamine_cnn": (side > 0, "an image"),
             "conv1d": (part.kind == "real" and len(part.shape) == 2, "a Box of the shape (time, channels)"),
         }
         if name not in needs:
@@ -88,8 +90,10 @@ class _BuiltInCNN(Encoder):
         if self._name == "conv1d":
             return convolutions(x[:, None], [(32, (1, 5), 2), (64, (1, 3), 2)], "SAME", 128, self.settings)
         x = x if self._is_image else channels_last(x)
-        if self._name == "nature_cnn":  # Mnih et al., 2015
-            return convolutions(x, [(32, (8, 8), 4), (64, (4, 4), 2), (64, (3, 3), 1)], "VALID", 512, self.settings)
+        if self._name == "nature_cnn":
+            return convolutions(x, NATURE_CONVOLUTIONS, "VALID", 512, self.settings)
+        if self._name == "dopamine_cnn":  # The dense layer is left to the algorithm, since IQN's embedding precedes it.
+            return convolutions(x, NATURE_CONVOLUTIONS, "SAME", 0, self.settings)
         stride = max(1, min(x.shape[1:3]) // 12)  # Leaves about 12 rows, whatever the frame's size.
         side = max(3, 2 * stride)
         return convolutions(x, [(16, (side, side), stride), (32, (3, 3), 2)], "SAME", 128, self.settings)
@@ -129,10 +133,12 @@ def choose(
 def convolutions(
     x: tf.Tensor, stack: Sequence[tuple[int, tuple[int, int], int]], padding: str, size: int, settings: AgentSettings
 ) -> tf.Tensor:
-    """Build a convolution for each (filters, window, stride) in `stack`, and then a dense layer of `size` units."""
+    """Build a convolution for each (filters, window, stride) in `stack`, and then a dense layer of `size`, if not 0."""
     for i, (filters, window, stride) in enumerate(stack):
         x = layers.conv2d(f"conv_{i}", x, filters, window, stride, padding, initializer=settings.initializer)
         x = tf.nn.relu(x)
+    if not size:
+        return x
     return tf.nn.relu(layers.dense("dense", flatten(x), size, initializer=settings.initializer, gain=HIDDEN_GAIN))
 
 

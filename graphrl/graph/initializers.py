@@ -33,4 +33,6 @@ def kernel_and_bias(name: str, fan_in: int, fan_out: int, gain: float) -> tuple[
         return uniform(fan_in**-0.5), uniform(fan_in**-0.5)
     if name == "orthogonal":
         return orthogonal(gain), 0.0
+    if name == "dopamine":  # Its distributional networks: variance scaling by fan in, with a factor of 1 / sqrt(3).
+        return uniform(math.sqrt(math.sqrt(3) / fan_in)), 0.0
     return uniform(math.sqrt(6 / {"xavier": fan_in + fan_out, "kaiming": fan_in}[name])), 0.0

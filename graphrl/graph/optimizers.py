@@ -15,7 +15,7 @@ from graphrl.graph.variables import name_of, scope, variable
 Convention = Literal["pytorch", "tf1"]
 SETTINGS = (
     "optimizer", "optimizer_convention", "adam_betas", "adam_epsilon",
-    "rmsprop_decay", "rmsprop_epsilon", "sgd_momentum",
+    "rmsprop_decay", "rmsprop_epsilon", "rmsprop_centered", "sgd_momentum",
 )  # fmt: skip
 
 
@@ -84,21 +84,30 @@ class RMSProp(Optimizer):
 
     pytorch:  x -= rate * g / (sqrt(v) + epsilon)    v starts at 0
     tf1:      x -= rate * g / sqrt(v + epsilon)      v starts at 1, so that the first steps are small
+
+    The `centered` form (Graves, 2013, arXiv:1308.0850) uses v - m^2 for v, where m is the same average of g.
     """
 
     scope_name = "rmsprop"
 
-    def __init__(self, decay: float = 0.99, epsilon: float = 1e-5, convention: Convention = "pytorch") -> None:
-        self._decay, self._epsilon, self._tf1 = decay, epsilon, _is_tf1(convention)
+    def __init__(
+        self, decay: float = 0.99, epsilon: float = 1e-5, convention: Convention = "pytorch", centered: bool = False
+    ) -> None:
+        self._decay, self._epsilon, self._tf1, self._centered = decay, epsilon, _is_tf1(convention), centered
 
     def build(self) -> None:
         self._mean_squares = self.slots("v", 1.0 if self._tf1 else 0.0)
+        self._means = self.slots("m") if self._centered else [None] * len(self.variables)
 
     def apply(self, gradients: Sequence[tf.Tensor], rate: tf.Tensor) -> tf.Operation:
         writes = []
-        for var, slot, gradient in zip(self.variables, self._mean_squares, gradients, strict=True):
-            v = self._decay * slot + (1 - self._decay) * tf.square(gradient)
-            root = tf.sqrt(v + self._epsilon) if self._tf1 else tf.sqrt(v) + self._epsilon
+        for var, slot, mean, gradient in zip(self.variables, self._mean_squares, self._means, gradients, strict=True):
+            spread = v = self._decay * slot + (1 - self._decay) * tf.square(gradient)
+            if mean is not None:
+                m = self._decay * mean + (1 - self._decay) * gradient
+                spread = tf.maximum(v - tf.square(m), 0)  # Rounding can make a steady gradient's variance negative.
+                writes.append(mean.assign(m, read_value=False))
+            root = tf.sqrt(spread + self._epsilon) if self._tf1 else tf.sqrt(spread) + self._epsilon
             writes += [slot.assign(v, read_value=False), var.assign_sub(rate * gradient / root, read_value=False)]
         return tf.group(writes)
 
@@ -126,7 +135,7 @@ class SGD(Optimizer):
 
 def from_settings(s: Settings) -> Optimizer:
     if s.optimizer == "rmsprop":
-        return RMSProp(s.rmsprop_decay, s.rmsprop_epsilon, s.optimizer_convention)
+        return RMSProp(s.rmsprop_decay, s.rmsprop_epsilon, s.optimizer_convention, s.rmsprop_centered)
     if s.optimizer == "sgd":
         return SGD(s.sgd_momentum)
     return Adam(s.adam_betas, s.adam_epsilon, s.optimizer_convention)

@@ -113,7 +113,10 @@ class ReplayLearning(Loop):
         resources.require_memory(size, f"A replay of {s.buffer_size:,} steps", "Lower buffer_size.")
         rng, capacity = seeding.stream(s.seed, "replay"), math.ceil(s.buffer_size * (1 + s.hindsight) / steps_per_item)
         if s.prioritized:
-            return PrioritizedReplay(columns, capacity, rng, alpha=s.priority_alpha, epsilon=s.priority_epsilon)
+            per_batch = s.priority_normalization == "batch"
+            return PrioritizedReplay(
+                columns, capacity, rng, alpha=s.priority_alpha, epsilon=s.priority_epsilon, per_batch=per_batch
+            )
         return Replay(columns, capacity, rng)
 
     def updates_due(self, ahead: int = 0) -> int:

@@ -46,7 +46,7 @@ class AtariVectorEnv(VectorEnv):
     def make(source: EnvSource, count: int, seed: int, cores: int, **options: Any) -> Any:
         """Create the batch. It returns single frames and raw rewards, and plays whole games without pressing FIRE."""
         game = ids.atari_kwargs(source.name) | source.kwargs
-        options |= {key: game[key] for key in SUPPORTED_KWARGS if key in game}
+        options |= {key: game[key] for key in SUPPORTED_KWARGS if key in game} | {"noop_max": source.noop_max}
         options |= {"stack_num": 1, "reward_clipping": False, "use_fire_reset": False} | thread_options(count, cores)
         try:
             with without_preemption():

@@ -73,6 +73,15 @@ def push_frames(stacks: Arrays, frames: Arrays) -> Arrays:
     }
 
 
+def first_stacks(frames: Arrays, source: EnvSource) -> Arrays:
+    """Return the frame stacks at the start of an episode."""
+    stacks = {name: np.repeat(x[:, None], source.frame_stack, 1) for name, x in frames.items() if name != MASK}
+    if source.pads_with_zeros:
+        for stack in stacks.values():
+            stack[:, :-1] = 0
+    return frames | stacks
+
+
 def non_finite_reward(name: str) -> RunError:
     return RunError(f"The environment {name} gave a NaN or infinite reward. Fix the environment.")
 
@@ -250,9 +259,9 @@ class VectorEnv(Stateful, ABC):
         return EnvStep(reward, terminated, done, next_obs, self.obs, any_done, finished, skipped, values)
 
     def _start_episodes(self, envs: list[int], frames: Arrays) -> None:
-        """Record that these environments were reset. The first frame fills the whole stack."""
+        """Record that these environments were reset."""
         if self._source.frame_stack > 1:
-            frames = {name: x if name == MASK else x[:, None] for name, x in frames.items()}
+            frames = first_stacks(frames, self._source)
         self._set_episodes(envs, frames, 0.0, 0, 0.0)
 
     def _set_episodes(self, envs: list[int], obs: Arrays, scores: Any, lengths: Any, info_sums: Any) -> None:

@@ -45,7 +45,8 @@ class EnvPoolVectorEnv(BatchVectorEnv):
             raise InputError(f"env_kwargs has {reserved[0]}, which graphrl sets for EnvPool. Leave it out.")
         if source.atari:
             sticky = ids.atari_kwargs(source.name)["repeat_action_probability"]
-            kwargs = {"repeat_action_probability": sticky, **kwargs, **_ATARI_KWARGS}
+            noops = max(source.noop_max, 1)  # EnvPool takes at least one.
+            kwargs = {"repeat_action_probability": sticky, "noop_max": noops, **kwargs, **_ATARI_KWARGS}
         if name not in (known := envpool.list_all_envs()):
             hint = suggestion(name, known)
             raise InputError(f"EnvPool has no {shorten(name)}.{hint} Otherwise set env_backend to auto.")

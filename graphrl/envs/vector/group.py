@@ -100,7 +100,9 @@ class EnvGroup:
         if "own" in state:
             env.set_own_state(state)
             return RestoredEpisode(self._read([env]), state["score"], [])
-        frames, score = deque([self._read([env])] * self._frame_stack, self._frame_stack), 0.0
+        first = self._read([env])
+        padding = {name: np.zeros_like(x) for name, x in first.items()} if self._source.pads_with_zeros else first
+        frames, score = deque([*[padding] * self._frame_stack, first], self._frame_stack), 0.0
         for i, action in enumerate(self._split(state["actions"].copy())):
             _, reward, _, needs_reset = env.step(action)
             if needs_reset:

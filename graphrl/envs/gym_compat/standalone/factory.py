@@ -63,9 +63,13 @@ def make_registered(gym: Any, env_id: Any, kwargs: Dict[str, Any], renders: bool
 
 
 def apply_wrappers(
-    env: Any, wrappers: Sequence[Callable[[Any], Any]], limit: Optional[int], atari: bool, keep_time_limit: bool
+    env: Any,
+    wrappers: Sequence[Callable[[Any], Any]],
+    limit: Optional[int],
+    atari_noops: Optional[int],
+    keep_time_limit: bool,
 ) -> Tuple[Any, Optional[int], Optional[int]]:
-    """Validate a new environment, and apply the Atari preprocessing and the wrappers.
+    """Validate a new environment, and apply the Atari preprocessing unless `atari_noops` is None, and the wrappers.
 
     Pass `keep_time_limit` if any wrapper is applied, here or later, so that the limit still counts the inner steps.
 
@@ -85,8 +89,8 @@ def apply_wrappers(
                 raise UnusableEnvError(f"It is not an environment: it has no {attribute}. Subclass gymnasium.Env.")
         env, removed_limit = (env, None) if keep_time_limit else _remove_default_wrappers(env)
         inner_limit = inner_time_limit(env, limit)
-        if atari:
-            env = _preprocess_atari(env)
+        if atari_noops is not None:
+            env = _preprocess_atari(env, atari_noops)
         for wrap in wrappers:
             env = wrap(env)
         on_failure.pop_all()
@@ -104,12 +108,12 @@ def _remove_default_wrappers(env: Any) -> Tuple[Any, Optional[int]]:
     return env, limit
 
 
-def _preprocess_atari(env: Any) -> Any:
+def _preprocess_atari(env: Any, noop_max: int) -> Any:
     """Apply the `AtariPreprocessing` wrapper of the package that the game came from."""
     package = "gymnasium" if inherits_from_gymnasium(env) else "gym"
     try:
         wrapper = importlib.import_module(package + ".wrappers").AtariPreprocessing
-        return wrapper(env, noop_max=30, frame_skip=4, screen_size=84)
+        return wrapper(env, noop_max=noop_max, frame_skip=4, screen_size=84)
     except (ValueError, AttributeError, AssertionError, ImportError) as error:
         message = f"Atari preprocessing does not fit {env}: {error}. Turn atari_preprocessing off."
         raise UnusableEnvError(message) from None

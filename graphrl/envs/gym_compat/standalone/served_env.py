@@ -70,7 +70,7 @@ class ServedEnv(GymAdapter):
         limit: Optional[int],
         seed: int,
         renders: bool,
-        atari: bool,
+        atari_noops: Optional[int],
         keep_time_limit: bool,
     ) -> None:
         _seed_global_rngs(0)  # What a module draws on import must be the same for every instance.
@@ -79,7 +79,7 @@ class ServedEnv(GymAdapter):
         _seed_global_rngs(seed)
         wraps = [functools.partial(_wrap, *wrapper) for wrapper in wrappers]
         env = _construct(name, kwargs, renders)
-        env, self._removed_limit, _ = factory.apply_wrappers(env, wraps, limit, atari, keep_time_limit)
+        env, self._removed_limit, _ = factory.apply_wrappers(env, wraps, limit, atari_noops, keep_time_limit)
         super().__init__(env)
         self._shared_rngs = shared_rngs.find([], wrapper_chain(env))
 
