@@ -188,6 +188,10 @@ def _evaluate(call: Call) -> Any:
             return array_from(content, _dtype(dtype), shape, fortran=order == "F")
         case "scalar", (dtype, bytes(content)), _ if _is_numeric(dtype):
             return array_from(content, _dtype(dtype), ())
+        case "_reconstruct_array", (callee, args, state, _), _:  # JAX wraps what NumPy pickles.
+            return _evaluate(Call(callee, args, state))
+        case ("FrozenDict", (dict(entries),), _) | ("FrozenDict", _, {"_dict": dict(entries)}):  # Flax's.
+            return entries
         case "OrderedDict", (), _:
             return call.entries
         case "OrderedDict", (list(pairs),), _:
