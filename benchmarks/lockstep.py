@@ -1,4 +1,4 @@
-"""Compare graphrl with Stable-Baselines 2 and 3, given the same initial weights, actions, minibatches and noise.
+"""Compare graphrl with the libraries that it follows, given the same initial weights, actions, minibatches and noise.
 
     python benchmarks/lockstep.py                  # compare graphrl with the recorded runs
     python benchmarks/lockstep.py --record 'sb2-*' # first install the library, and record these runs again
@@ -11,6 +11,7 @@ import contextlib
 import fnmatch
 import itertools
 import json
+import os
 import runpy
 import subprocess
 import sys
@@ -28,6 +29,8 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
 
 from graphrl.algorithms import registry
+from graphrl.config import foreign_names
+from graphrl.config.fields import fields_of
 from graphrl.config.layers import Layer
 from graphrl.config.settings import Settings
 from graphrl.config.yaml_files import dump, read_file
@@ -36,7 +39,7 @@ from graphrl.core.specs import Arrays
 from graphrl.envs.source import FUNCTION, EnvSource
 from graphrl.envs.spaces import read_specs
 from graphrl.graph import context, distributions, sde
-from graphrl.importers import adapt_weights, agent_files
+from graphrl.importers import adapt_weights, agent_files, dopamine
 from graphrl.importers.translating import config_text
 from graphrl.loops import collector
 from graphrl.training.plan import make_plan
@@ -48,6 +51,26 @@ PAIRS = {
     name: {"library": name.split("-")[0], "algo": name.split("-")[1], "discrete": False, **pair}
     for name, pair in read_file(FOLDER / "pairs.yaml").items()
 }
+CHECKPOINTS = ("default", "before", "after", "targets")  # What Dopamine's script saves, by iteration.
+SKETCH_SIZE = 128
+
+
+def is_dopamine(name: str) -> bool:
+    return name.startswith("dopamine")
+
+
+def make_task(name: str, index: int = 0) -> Any:
+    return TASK.make(gym, PAIRS[name]["discrete"] or is_dopamine(name), index, images=is_dopamine(name))
+
+
+def sketch(array: np.ndarray) -> np.ndarray:
+    """Project an array onto a few numbers, each a sum of some of its entries with random signs (a count sketch).
+
+    The projection is linear, and keeps distances with a standard error of 1 / sqrt(2 * SKETCH_SIZE), which is 6%.
+    """
+    rng = np.random.RandomState(0)
+    sums, signs = rng.permutation(array.size) % SKETCH_SIZE, rng.choice([-1.0, 1.0], array.size)
+    return np.bincount(sums, signs * array.ravel())
 
 
 def tolerance(name: str) -> float:
@@ -58,21 +81,40 @@ def tolerance(name: str) -> float:
 def record(name: str, python: str) -> None:
     """Run the original library, and store its weights under graphrl's names by importing the agents that it saved."""
     pair = PAIRS[name]
-    specs = read_specs(EnvSource(FUNCTION, function=lambda: TASK.make(gym, pair["discrete"], 0)))
+    script = {"sb2": "original", "sb3": "original", "spinup": "original_spinup"}.get(
+        pair["library"], "original_dopamine"
+    )
+    # Importing TensorFlow 2 sets this variable, which would make TensorFlow 1 execute eagerly.
+    environment = {key: value for key, value in os.environ.items() if key != "TF2_BEHAVIOR"}
     with tempfile.TemporaryDirectory() as scratch:
-        subprocess.run([python, FOLDER / "original.py", json.dumps(pair), scratch], check=True)
-        saved = {
-            path.stem: adapt_weights.adapt(agent_files.read(path, normalize=False), specs).variables
-            for path in Path(scratch).glob("*.zip")
-        }
+        subprocess.run([python, FOLDER / f"{script}.py", json.dumps(pair), scratch], check=True, env=environment)
+        saved = import_saved(name, Path(scratch))
         arrays = dict(np.load(Path(scratch, "notes.npz")))
     initial = {key: [value.shape, root_mean_square(value)] for key, value in saved["default"].items()}
     arrays["about"] = json.dumps(
         json.loads(str(arrays["about"])) | {"first_weights": initial, "pair": recorded_options(pair)}
     )
+    if is_dopamine(name):
+        assert all(np.array_equal(value, TASK.seeded_weights(value.shape)) for value in saved["before"].values())
+        saved = {when: {key: sketch(value) for key, value in weights.items()} for when, weights in saved.items()}
     arrays |= {f"{when}/{key}": value for when in ("before", "after") for key, value in saved[when].items()}
     arrays |= {f"after/target{key[4:]}": value for key, value in saved.get("targets", {}).items()}
     np.savez_compressed(FOLDER / f"{name}.npz", **arrays)
+
+
+def import_saved(name: str, folder: Path) -> dict[str, Arrays]:
+    """Return the weights of each agent that the original has saved."""
+    stack = 4 if is_dopamine(name) else 1
+    specs = read_specs(EnvSource(FUNCTION, function=lambda: make_task(name), frame_stack=stack))
+    if is_dopamine(name):
+        (folder / "run.gin").write_text("\n".join(PAIRS[name]["entry"]))
+        files = {when: dopamine.locate(folder / f"checkpoints/ckpt.{i}") for i, when in enumerate(CHECKPOINTS)}
+        return {when: dopamine.read(file, FUNCTION).adapt(specs).variables for when, file in files.items() if file}
+    paths = {path.stem: agent_files.locate(path, "") for path in folder.iterdir() if path.stem in CHECKPOINTS}
+    return {
+        when: adapt_weights.adapt(agent_files.read(path, normalize=False), specs).variables
+        for when, path in paths.items()
+    }
 
 
 def recorded_options(pair: dict[str, Any]) -> dict[str, Any]:
@@ -84,13 +126,20 @@ def root_mean_square(array: np.ndarray) -> float:
     return float(np.sqrt(np.mean(np.square(array))))
 
 
-def settings_for(name: str, entry: dict[str, Any], **changes: Any) -> Settings:
-    """Return the settings that the `translate` command produces for an RL Zoo entry."""
+def settings_for(name: str, entry: Any, **changes: Any) -> Settings:
+    """Return the settings that the `translate` command produces for an entry, or else those of the library's preset."""
+    library, algo = "dopamine" if is_dopamine(name) else PAIRS[name]["library"], PAIRS[name]["algo"]
+    own = Layer("lockstep", {"env": FUNCTION, "restore_env": False, "device": "cpu", **changes})
+    if library == "spinup":
+        keys, arguments = fields_of(registry.find(algo).settings_class), entry | entry.get("ac_kwargs", {})
+        values = {foreign_names.counterpart(key, keys) or key: v for key, v in arguments.items() if key != "ac_kwargs"}
+        values |= {"log_std_init": 0} if PAIRS[name]["discrete"] else {}
+        return resolve([Layer("the entry", values), own], f"{algo}/{library}")
     with tempfile.TemporaryDirectory() as scratch:
-        (zoo := Path(scratch, "zoo.yml")).write_text(dump({"default": entry}))
-        config = Path(scratch, "config.yaml")
-        config.write_text(config_text(zoo, PAIRS[name]["library"], PAIRS[name]["algo"], "Task-v0"))
-        return resolve([Layer("lockstep", {"env": FUNCTION, "restore_env": False, "device": "cpu", **changes})], config)
+        source, config = Path(scratch, "original.txt"), Path(scratch, "config.yaml")
+        source.write_text("\n".join(entry) if is_dopamine(name) else dump({"default": entry}))
+        config.write_text(config_text(source, library, algo, "Task-v0"))
+        return resolve([own], config)
 
 
 @contextlib.contextmanager
@@ -118,6 +167,10 @@ def replaying(recorded: Arrays, settings: Any) -> Iterator[None]:
             TASK.noise(len(recorded["rows"]), settings.batch_size)[:, context.current().draws - 1], count()
         )
 
+    def uniform(shape: Any) -> tf.Tensor:
+        context.current().draws += 1
+        return tf.gather(TASK.fractions(settings.batch_size, shape[1])[:, context.current().draws - 1], count())
+
     def shared_normal(_: str, shape: list[int]) -> tf.Tensor:
         if context.current().key is None:
             return tf.zeros(shape)
@@ -134,20 +187,27 @@ def replaying(recorded: Arrays, settings: Any) -> Iterator[None]:
             stack.enter_context(mock.patch.object(collector, "uniform_actions", next_action))
             stack.enter_context(mock.patch.object(collector.Collector, "_explore", next_action))
             stack.enter_context(mock.patch.object(context, "normal", normal))
+            stack.enter_context(mock.patch.object(context, "uniform", uniform))
             stack.enter_context(mock.patch.object(context, "shared_normal", shared_normal))
         yield
 
 
 def train(name: str, recorded: Arrays, **changes: Any) -> Arrays:
-    """Run graphrl's loop from the original's initial weights and on its minibatches, and return the final weights."""
+    """Run graphrl's loop from the original's initial weights and on its minibatches, and return the final weights.
+
+    They are in the recording's form, which for a CNN is their sketch.
+    """
     pair, rows = PAIRS[name], iter(recorded["rows"].astype(np.int64))
     settings = settings_for(name, pair["entry"], **changes)
     indices = itertools.count()
-    plan = make_plan(settings, lambda: TASK.make(gym, pair["discrete"], next(indices)))
+    plan = make_plan(settings, lambda: make_task(name, next(indices)))
     indices = itertools.count()  # Planning created environments too, so number the loop's from 0 again.
     with replaying(recorded, settings), contextlib.closing(plan.build_loop()) as built:
         loop: Any = built
-        loop.model.write(weights_at(recorded, "before"))
+        before = weights_at(recorded, "before")
+        if is_dopamine(name):
+            before = {key: TASK.seeded_weights(value.shape) for key, value in loop.model.read("main").items()}
+        loop.model.write(before)
         loop.model.copy_targets({})
         if loop.normalizer.moments:
             loop.normalizer.moments["obs"].merge(
@@ -167,7 +227,8 @@ def train(name: str, recorded: Arrays, **changes: Any) -> Arrays:
             loop.advance()
         assert next(rows, None) is None, "The original made more updates."
         assert pair["algo"] == "trpo" or loop.learner.updates == 50
-        return loop.model.read("main", "target")
+        weights = loop.model.read("main", "target")
+    return {key: sketch(value) for key, value in weights.items()} if is_dopamine(name) else weights
 
 
 def weights_at(recorded: Arrays, when: str) -> Arrays:

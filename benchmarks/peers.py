@@ -27,14 +27,21 @@ _SB2_PACKAGES = [
     "tensorflow==1.15.5", "protobuf<3.21", "stable-baselines==2.10.2", "gym==0.15.4", "box2d-py==2.3.8",
     "atari-py==0.2.6", "opencv-python<4.6", "gymnasium==0.26.3", "mujoco==2.3.3", "imageio",
 ]  # fmt: skip
+_DOPAMINE = {"dopamine": ["dopamine-rl==2.0.5", "gin-config==0.1.4"], "dopamine4": ["dopamine-rl==4.1.2"]}
+_DOPAMINE_4_NEEDS = [
+    "jax==0.10.2", "flax==0.12.8", "optax==0.2.9", "gin-config==0.5.0", "gym==0.25.2", "tensorflow", "tensorboard",
+    "gymnasium", "ale-py", "opencv-python-headless", "python-snappy", "tqdm",
+]  # fmt: skip
 
 
 def python_for(library: str, folder: Path) -> str:
     """Return an interpreter that has the library, which is installed under `folder` on first use."""
     if library in ("graphrl", "one-process", "baseline"):
         return sys.executable
-    if library == "sb2":
+    if library in ("sb2", "spinup"):
         return _sb2_python(folder / "sb2")
+    if library.startswith("dopamine"):
+        return _dopamine_python(library, folder)
     module = {"rllib": "ray", "rltools": "rltools"}.get(library, "sbx")
     python = folder / module / "bin" / "python"
     if not list((folder / module).glob(f"lib/*/site-packages/{module}")):
@@ -56,6 +63,19 @@ def _sb2_python(prefix: Path) -> str:
         subprocess.run([*create, f"--prefix={prefix}", "python=3.7", "pip", "mpi4py", "mpich"], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", "--prefer-binary", *_SB2_PACKAGES], check=True)
     return str(python.absolute())
+
+
+def _dopamine_python(library: str, folder: Path) -> str:
+    """Install Dopamine 2 beside Stable-Baselines 2, or Dopamine 4 by itself, without the packages of its extras."""
+    prefix = folder / ("sb2" if library == "dopamine" else library)
+    python = _sb2_python(prefix) if library == "dopamine" else str(prefix.absolute() / "bin" / "python")
+    if not list(prefix.glob("lib/*/site-packages/dopamine")):
+        install = [python, "-m", "pip", "install", "--quiet"]
+        if library == "dopamine4":
+            subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
+            subprocess.run([*install, *_DOPAMINE_4_NEEDS], check=True)
+        subprocess.run([*install, "--no-deps", *_DOPAMINE[library]], check=True)
+    return python
 
 
 def sb3_model(library: str, algo: str, env_id: str, settings: dict[str, Any], seed: int = 0) -> Any:

@@ -98,3 +98,94 @@ sb3-ddpg:
   steps: 150
   entry: *td3
   control: {terminal_on_time_limit: true}
+
+# For Dopamine, the entry is the lines of a gin file. All these pairs have its CNN, on stacks of four images.
+dopamine-dqn:
+  steps: 248
+  entry:
+    - &task |
+      Runner.create_environment_fn = @gym_lib.create_gym_environment
+      create_gym_environment.environment_name = 'Task'
+      Runner.max_steps_per_episode = 9
+    - |
+      create_agent.agent_name = 'dqn'
+      DQNAgent.observation_shape = (21, 18)
+      DQNAgent.min_replay_history = 48
+      DQNAgent.target_update_period = 24
+      DQNAgent.use_staging = False
+      WrappedReplayBuffer.replay_capacity = 1000
+  control: {rmsprop_centered: false}
+dopamine-c51:
+  steps: 248
+  entry:
+    - *task
+    - &rainbow |
+      RainbowAgent.observation_shape = (21, 18)
+      RainbowAgent.min_replay_history = 48
+      RainbowAgent.target_update_period = 24
+      RainbowAgent.use_staging = False
+      WrappedPrioritizedReplayBuffer.replay_capacity = 1000
+    - |
+      create_agent.agent_name = 'rainbow'
+      RainbowAgent.replay_scheme = 'uniform'
+      RainbowAgent.update_horizon = 3
+  control: {frame_stack_padding: reset}
+dopamine-c51-prioritized:
+  steps: 248
+  entry: [*task, *rainbow, create_agent.agent_name = 'rainbow']
+  control: {priority_normalization: buffer}
+dopamine-iqn:
+  steps: 248
+  entry:
+    - *task
+    - *rainbow
+    - |
+      create_agent.agent_name = 'implicit_quantile'
+      ImplicitQuantileAgent.num_tau_samples = 4
+      ImplicitQuantileAgent.num_tau_prime_samples = 4
+      ImplicitQuantileAgent.num_quantile_samples = 5
+      RainbowAgent.update_horizon = 3
+      RainbowAgent.optimizer = @tf.train.AdamOptimizer()
+      tf.train.AdamOptimizer.learning_rate = 0.00005
+      tf.train.AdamOptimizer.epsilon = 0.0003125
+  control: {target_period: 24}
+dopamine4-dqn:
+  steps: 248
+  entry:
+    - *task
+    - &buffer |
+      ReplayBuffer.max_capacity = 1000
+      ReplayBuffer.batch_size = 32
+    - |
+      create_agent.agent_name = 'jax_dqn'
+      JaxDQNAgent.observation_shape = (21, 18)
+      JaxDQNAgent.min_replay_history = 48
+      JaxDQNAgent.target_update_period = 24
+      JaxDQNAgent.seed = 0
+  control: {adam_epsilon: 1.5e-4}
+dopamine4-quantile:
+  steps: 248
+  entry:
+    - *task
+    - *buffer
+    - |
+      create_agent.agent_name = 'jax_quantile'
+      JaxQuantileAgent.observation_shape = (21, 18)
+      JaxQuantileAgent.min_replay_history = 48
+      JaxQuantileAgent.target_update_period = 24
+      JaxQuantileAgent.num_atoms = 8
+      JaxQuantileAgent.kappa = 0.5
+      JaxQuantileAgent.seed = 0
+      PrioritizedSamplingDistribution.max_capacity = 1000
+  control: {priority_beta: 0.5}
+
+# For Spinning Up, the entry has the arguments of its function. There are 10 rollouts, with 5 value updates each.
+spinup-vpg:
+  steps: 640
+  entry: &vpg {steps_per_epoch: 64, train_v_iters: 5, ac_kwargs: {hidden_sizes: [16, 16]}}
+  control: {terminal_on_time_limit: false}
+spinup-vpg-discrete:
+  steps: 640
+  discrete: true
+  entry: *vpg
+  control: {gae_lambda: 0.95}

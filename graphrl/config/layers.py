@@ -71,7 +71,7 @@ def _merge(layers: Sequence[Layer], fields: Mapping[str, Field]) -> tuple[dict[s
         for name, value in layer.values.items():
             key, dot, entry = name.partition(".")  # `env_kwargs.g` sets one entry of a mapping.
             if key not in fields or (dot and not isinstance(raw[key], dict)):
-                hint = foreign_names.name_hint(key, fields) or suggestion(name, fields)
+                hint = foreign_names.name_hint(name, fields) or suggestion(name, fields)
                 hint = hint or " The list command shows each algorithm's settings."
                 raise InputError(f"{layer.origin}: this algorithm has no setting {quoted(name)}.{hint}")
             if dot:

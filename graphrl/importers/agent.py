@@ -59,6 +59,7 @@ class ForeignAgent:
     assumed: list[str] = field(default_factory=list)  # Guesses about what the file does not record.
     files: list[Path] = field(default_factory=list)  # The files that the agent was read from.
     config: dict[str, Any] = field(default_factory=dict)  # The Zoo's config.yml.
+    training_settings: dict[str, Any] = field(default_factory=dict)  # For a library without a Zoo, in graphrl's names.
 
     settings: dict[str, Any] = field(default_factory=dict)
     layers: dict[str, Layer] = field(default_factory=dict)  # By graphrl's scope.

@@ -12,6 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from graphrl.algorithms import registry
+from graphrl.config.fields import Flag
+from graphrl.config.training import common_keys
 from graphrl.core.errors import InputError
 from graphrl.core.specs import Arrays, Specs, safe_name
 from graphrl.importers import gin, unpickling
@@ -53,13 +56,16 @@ def _checkpoint_file(folder: Path, iteration: int) -> Path | None:
 
 @dataclass
 class DopamineAgent(ForeignAgent):
-    """One of Dopamine's agents. Its `settings` include the environment's and those for training."""
+    """One of Dopamine's agents. Its `settings` are all those that `translate` would write."""
 
     convolutions: list[Layer] = field(default_factory=list)
     embedding: Layer | None = None  # IQN's.
     dense: list[Layer] = field(default_factory=list)
     gin_file: Path | None = None
     is_jax: bool = False
+
+    def env_settings(self) -> dict[str, Any]:
+        return {key: value for key, value in self.settings.items() if key in common_keys(Flag.ENV)}
 
     def adapt(self, specs: Specs) -> AdaptedWeights:
         """Convert the agent for an environment with these specs, or raise `UnreadableError`."""
@@ -88,14 +94,18 @@ class DopamineAgent(ForeignAgent):
         if not self.convolutions:
             name, first = next(iter(layers.items()))
             if len(first.kernel) != (size := int(np.prod(part.shape))):
-                raise UnreadableError(f"its network reads {len(first.kernel)} numbers, and the environment gives {size}")
+                raise UnreadableError(
+                    f"its network reads {len(first.kernel)} numbers, and the environment gives {size}"
+                )
             # Dopamine stacks observations along the last axis, and graphrl along the first.
             rows = np.arange(size).reshape(-1, s["frame_stack"]).T.ravel()
             layers[name] = first._replace(kernel=first.kernel[rows])
         variables: Arrays = {}
         for name, (kernel, bias, _) in layers.items():
             variables |= {f"main/q/{name}/kernel": kernel.astype("f4"), f"main/q/{name}/bias": bias.astype("f4")}
-        return AdaptedWeights(s, variables, {"moments": {}})
+        fixed = {*registry.built_in_keys(Flag.NETWORK), "num_atoms", "v_min", "v_max", "eval_epsilon"}
+        self.training_settings = {key: s[key] for key in s.keys() - fixed - {"seed", "eval_freq"}}
+        return AdaptedWeights({key: s[key] for key in s.keys() & fixed}, variables, {"moments": {}})
 
     def use(self, bindings: dict[Key, Any], env: str) -> None:
         """Take the settings from gin's bindings, or raise if the agent would act otherwise than in Dopamine."""
@@ -122,7 +132,10 @@ class DopamineAgent(ForeignAgent):
         """Take the settings from the weights, the environment's name and Dopamine's defaults."""
         name = f"jax_{agent}" if self.is_jax else agent
         stack = self.convolutions[0].kernel.shape[2] if self.convolutions else 1
-        bindings: dict[Key, Any] = {Key("create_agent", "agent_name"): name, Key(AGENTS[name].base, "stack_size"): stack}
+        bindings: dict[Key, Any] = {
+            Key("create_agent", "agent_name"): name,
+            Key(AGENTS[name].base, "stack_size"): stack,
+        }
         if not (self.convolutions and is_atari(env)):
             bindings[Key("Runner", "create_environment_fn")] = Reference("", "create_gym_environment", False)
         self.use(bindings, env)

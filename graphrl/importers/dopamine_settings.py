@@ -173,7 +173,8 @@ class Translation:
         if not fitting:
             raise InputError(f"graphrl does not know Dopamine's {quoted(algorithm)}. {known}")
         bound = [name for name, kind in AGENTS.items() if any(key[0] == kind.configurable for key in self._bindings)]
-        if name := self._get("create_agent", "agent_name", None, str):
+        is_full_rainbow = any(key.configurable == "JaxFullRainbowAgent" for key in self._bindings)
+        if name := self._get("create_agent", "agent_name", None, str) or ("full_rainbow" if is_full_rainbow else ""):
             if name not in AGENTS:
                 cure = "For all of Rainbow's parts, use --config c51/rainbow." if name == "full_rainbow" else known
                 raise InputError(f"graphrl does not know Dopamine's agent {quoted(name)}. {cure}")

@@ -26,7 +26,7 @@ from graphrl.core.state import State
 from graphrl.envs import ids
 from graphrl.envs.source import FUNCTION, EnvFunction, EnvSource
 from graphrl.envs.spaces import read_specs
-from graphrl.importers import adapt_weights, agent_files, zoo_entries, zoo_settings
+from graphrl.importers import adapt_weights, agent_files, dopamine, zoo_entries, zoo_settings
 from graphrl.importers.agent import ForeignAgent, Statistics
 from graphrl.inference.restored import RestoredAgent
 from graphrl.store.folder import PathLike, RunFolder
@@ -44,7 +44,7 @@ log = logging.getLogger("graphrl")
 
 
 def import_agent(path: PathLike, env: str | EnvFunction, out: PathLike | None = None, **settings: Any) -> Run:
-    """Import an agent of Stable-Baselines 2 or 3, OpenAI Baselines or Spinning Up as a run. No code in it is executed.
+    """Import an agent of Stable-Baselines 2 or 3, Baselines, Spinning Up or Dopamine as a run. None of its code is run.
 
     Args:
         path: The agent's file, or the folder that holds it.
@@ -61,10 +61,12 @@ def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, lay
         raise InputError("env must be a name, or a function that makes an environment.")
     backend.prepare()
     name, function = (FUNCTION, env) if callable(env) else (env, None)
-    file = agent_files.locate(Path(path).expanduser(), name.rpartition(":")[2])
+    checkpoint = dopamine.locate(Path(path).expanduser())
+    file = checkpoint or agent_files.locate(Path(path).expanduser(), name.rpartition(":")[2])
     given = {key: value for layer in layers for key, value in layer.values.items()}
     with as_input_error(file):
-        agent = agent_files.read(file, normalize=str(given.get("normalize_obs")).lower() not in ("false", "0"))
+        normalize = str(given.get("normalize_obs")).lower() not in ("false", "0")
+        agent = dopamine.read(file, name) if checkpoint else agent_files.read(file, normalize=normalize)
         env_values = {"env": name, "action_masks": agent.needs_masks, **_env_settings(agent, name)}
     if "wrappers" not in given:
         _reject_third_party_wrappers(file, env_values.get("wrappers", ()))
@@ -73,7 +75,7 @@ def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, lay
     if agent.needs_masks:
         _require_masks(file, specs, turned_off=str(given.get("action_masks")).lower() in ("false", "0"))
     with as_input_error(file, _SPACES_HINT):
-        weights = adapt_weights.adapt(agent, specs)
+        weights = agent.adapt(specs) if isinstance(agent, dopamine.DopamineAgent) else adapt_weights.adapt(agent, specs)
 
     algo = weights.settings["algo"]
     cls = registry.find_agent(algo)
@@ -118,6 +120,8 @@ def as_input_error(file: Path, hint: str = "See docs/importing.md for what can b
 
 def _env_settings(agent: ForeignAgent, env: str) -> dict[str, Any]:
     """Return the settings that reproduce the wrappers and frame stacking that the agent was trained with."""
+    if isinstance(agent, dopamine.DopamineAgent):
+        return agent.env_settings()
     atari_cnns = next(iter(agent.cnns.values())) if ids.required_extra(env.rpartition(":")[2]) == "atari" else {}
     wrappers = agent.config.get("env_wrapper") or (zoo_settings.ATARI_WRAPPER if atari_cnns else None)
     values = zoo_settings.wrapper_settings(wrappers, env)
@@ -182,6 +186,7 @@ def _fine_tuning_settings(agent: ForeignAgent, algo: str) -> dict[str, Any]:
     entry = zoo_entries.from_saved_attributes(agent.hyperparameters) | agent.config
     entry = {key: value for key, value in entry.items() if key not in ("policy_kwargs", "policy", "env_wrapper")}
     values = {"learning_rate": fields["learning_rate"].default, "gamma": entry.get("gamma", fields["gamma"].default)}
+    values |= agent.training_settings
     if agent.library in zoo_settings.ZOOS and zoo_settings.ALGORITHMS.get(agent.algorithm) == algo:
         with contextlib.suppress(InputError):
             values |= zoo_settings.Translation(zoo_settings.ZOOS[agent.library], algo, entry).values

@@ -124,6 +124,8 @@ def _config_layer(config: str, algo: str | None) -> Layer:
     if (path / "config.yaml").is_file():
         path /= "config.yaml"
     if path.exists() and not path.is_dir():
+        if path.suffix == ".gin":
+            raise InputError(f"{path} is a gin file. {foreign_names.GIN_HINT}")
         layer = configs.read_layer(path)
         layer.values.pop("preset_for", None)  # So that a copy of a preset is a valid config.
         entries = (layer.values, *layer.values.values())
