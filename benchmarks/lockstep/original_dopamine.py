@@ -84,8 +84,9 @@ def main(pair: Dict[str, Any], folder: Path) -> None:
     sys.modules.update({name: mock.MagicMock() for name in UNUSED_MODULES if is_jax})
     tf, gin, gym = map(importlib.import_module, ("tensorflow", "gin", "gymnasium" if is_jax else "gym"))
     experiment = importlib.import_module("dopamine.discrete_domains.run_experiment")
-    for module in ("gin.tf.external_configurables", "dopamine.discrete_domains.gym_lib"):
-        importlib.import_module(module)
+    importlib.import_module("dopamine.discrete_domains.gym_lib")
+    if not is_jax:
+        importlib.import_module("gin.tf.external_configurables")
     gym.envs.register("Task-v0", entry_point=lambda: task.make(gym, True, 0, images=True), max_episode_steps=10**6)
     gin.parse_config("\n".join(pair["entry"]))
 

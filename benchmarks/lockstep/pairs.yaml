@@ -124,6 +124,9 @@ dopamine-c51:
       RainbowAgent.min_replay_history = 48
       RainbowAgent.target_update_period = 24
       RainbowAgent.use_staging = False
+      RainbowAgent.optimizer = @tf.train.AdamOptimizer()
+      tf.train.AdamOptimizer.learning_rate = 0.00001
+      tf.train.AdamOptimizer.epsilon = 0.0003125
       WrappedPrioritizedReplayBuffer.replay_capacity = 1000
     - |
       create_agent.agent_name = 'rainbow'
@@ -145,10 +148,7 @@ dopamine-iqn:
       ImplicitQuantileAgent.num_tau_prime_samples = 4
       ImplicitQuantileAgent.num_quantile_samples = 5
       RainbowAgent.update_horizon = 3
-      RainbowAgent.optimizer = @tf.train.AdamOptimizer()
-      tf.train.AdamOptimizer.learning_rate = 0.00005
-      tf.train.AdamOptimizer.epsilon = 0.0003125
-  control: {target_period: 24}
+  control: {optimizer_convention: pytorch}
 dopamine4-dqn:
   steps: 248
   entry:
@@ -156,6 +156,7 @@ dopamine4-dqn:
     - &buffer |
       ReplayBuffer.max_capacity = 1000
       ReplayBuffer.batch_size = 32
+      create_optimizer.learning_rate = 0.00001
     - |
       create_agent.agent_name = 'jax_dqn'
       JaxDQNAgent.observation_shape = (21, 18)

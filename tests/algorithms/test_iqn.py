@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sample_masks import Strict
 
+from graphrl import InputError
 from graphrl.core.backend import tf
 from graphrl.graph.losses import quantile_regression
 from graphrl.graph.observations import Leaves
@@ -77,3 +78,15 @@ def test_it_learns_the_quantiles_of_a_two_valued_return(quantiles):
     model.start()
     model.set_weights(loop.model.get_weights())
     assert_allclose(model.session.run(values).mean(axis=2)[:, [0, 2, 3]], [[-1, 1, 1], [-2, 2, 2]], atol=0.35)
+
+
+def test_obs_low_and_obs_high_rescale_the_networks_input(bench):
+    ranges, batch = {"obs_low": [2], "obs_high": [10]}, BATCH | {"obs": [[2.0], [8.0]]}
+    qr = bench(
+        "iqn", two_actions, batch, {"main/q/output/kernel": [1, 1]}, quantiles="fixed", num_quantiles=1, **ranges
+    )
+    assert_allclose(qr.act()[1], [-1, 0.5])
+    with pytest.raises(InputError, match="obs_low has 2 entries"):
+        bench("iqn", two_actions, batch, {}, obs_low=[0, 0], obs_high=[1, 1])
+    with pytest.raises(InputError, match="do not form ranges"):
+        support.plan("iqn", two_actions, obs_low=[0])

@@ -1,11 +1,10 @@
-"""Compares graphrl's updates with the runs of Stable-Baselines 2 and 3 that benchmarks/lockstep.py recorded."""
+"""Compares graphrl's updates with the runs of the original libraries that benchmarks/lockstep.py recorded."""
 
 import json
 import runpy
 from types import SimpleNamespace
 from unittest import mock
 
-import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -19,10 +18,12 @@ from graphrl.training.resolve import resolve
 import support
 
 lockstep = SimpleNamespace(**runpy.run_path(str(support.ROOT / "benchmarks" / "lockstep.py")))
-WITHOUT_VARIANTS = [name for name in lockstep.PAIRS if name.count("-") == 1]
+WITHOUT_VARIANTS = [name for name in lockstep.PAIRS if name.count("-") == 1 and name.startswith("sb")]
+DOPAMINE = [name for name in lockstep.PAIRS if lockstep.is_dopamine(name)]
 ON_XLA = {"sb3-dqn"}
 # Other pairs use each of their conventions.
 REDUNDANT = {"sb2-ppo2", "sb3-ppo-normalized", "sb3-a2c", "sb3-a2c-sde", "sb3-trpo-sde", "sb3-ddpg"}
+REDUNDANT |= {"dopamine-c51", "dopamine4-dqn", "dopamine4-quantile", "spinup-vpg-discrete"}
 ONE_THREAD = {"intra_op_threads": 1, "inter_op_threads": 1}  # Choosing them would build a second graph.
 PLAIN, XLA = ONE_THREAD | {"learner_path": "plain"}, ONE_THREAD | {"learner_path": "xla"}
 
@@ -63,10 +64,27 @@ def test_a_preset_has_the_defaults_of_the_librarys_constructor(name):
         assert lockstep.settings_for(name, entry, env="Task-v0", restore_env=True, device="auto") == preset
 
 
-@pytest.mark.parametrize("name", support.first(["sb2-ppo2", "sb2-dqn", "sb2-ddpg"], WITHOUT_VARIANTS))
+@pytest.mark.parametrize("name", DOPAMINE)
+def test_a_translation_has_dopamines_defaults(name):
+    """Gin's operative config lists every argument that Dopamine used, with the defaults."""
+    operative = metadata(name)["operative_config"]
+    assert lockstep.settings_for(name, operative) == lockstep.settings_for(name, lockstep.PAIRS[name]["entry"])
+
+
+def test_the_spinup_preset_has_the_defaults_of_its_function():
+    defaults = {
+        k: v for k, v in metadata("spinup-vpg")["defaults"].items() if k not in ("epochs", "save_freq", "max_ep_len")
+    }
+    assert lockstep.settings_for("spinup-vpg", defaults) == lockstep.settings_for("spinup-vpg", {})
+
+
+@pytest.mark.parametrize(
+    "name",
+    support.first(["sb2-ppo2", "sb2-dqn", "sb2-ddpg", "dopamine-iqn"], [*WITHOUT_VARIANTS, *DOPAMINE, "spinup-vpg"]),
+)
 def test_a_preset_has_the_librarys_networks_and_initial_weights(name, own_graphs):
-    settings = lockstep.settings_for(name, {}, **PLAIN)
-    plan = make_plan(settings, lambda: lockstep.TASK.make(gym, lockstep.PAIRS[name]["discrete"], 0))
+    settings = lockstep.settings_for(name, lockstep.PAIRS[name]["entry"] if name in DOPAMINE else {}, **PLAIN)
+    plan = make_plan(settings, lambda: lockstep.make_task(name))
     with mock.patch.object(Learner, "build_update"):  # Nothing is trained.
         loop = plan.build_loop()
     ours, theirs = loop.model.read("main"), metadata(name)["first_weights"]

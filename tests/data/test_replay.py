@@ -100,3 +100,11 @@ def test_a_restored_replay_draws_the_same(added):
     for each in (replay, restored):
         each.add(items(added, 2))
     np.testing.assert_equal(restored.sample(2, 8), replay.sample(2, 8))
+
+
+def test_weights_per_batch_are_relative_to_the_batchs_own_lowest_priority():
+    replay = PrioritizedReplay(COLUMNS, 3, np.random.default_rng(0), alpha=1, epsilon=1e-9, per_batch=True)
+    replay.add(items(0, 3), errors=np.array([1e-6, 4, 4 * 9]))
+    batch, _ = replay.sample(1, 20, beta=0.5)
+    assert set(batch["x"][0]) == {1, 2}
+    assert_allclose(batch["weight"], np.where(batch["x"] == 1, 1, 1 / 3), rtol=1e-6)

@@ -103,3 +103,17 @@ def test_fire_is_pressed_at_each_life():
     env = make(EnvSource("ALE/Breakout-v5", atari=True, wrappers=(("graphrl.wrappers:PressFire", {}),))).env
     env.reset(seed=0)
     assert any(env.step(0)[2] for _ in range(1000))  # Without FIRE, the ball never comes.
+
+
+@pytest.mark.parametrize("backend", ["native", "python"])
+def test_a_game_without_no_ops_on_a_stack_of_zeros_starts_alike_and_is_restored(backend):
+    options = {"name": "SpaceInvadersNoFrameskip-v4", "backend": backend, "noop_max": 0, "pads_with_zeros": True}
+    original, restored = (games(seed=seed, frame_stack=4, **options) for seed in (0, 1))
+    assert original.obs["obs"][0].any(axis=(1, 2)).tolist() == [False, False, False, True]
+    for _ in range(50):  # Nothing moves at first.
+        np.testing.assert_equal(*(game.step(np.array([1])).obs for game in (original, restored)))
+    original.reset()
+    original.step(np.array([1]))
+    restored.set_state(original.get_state())
+    assert restored.restart_reasons == [None]
+    assert restored.obs["obs"][0].any(axis=(1, 2)).tolist() == [False, False, True, True]

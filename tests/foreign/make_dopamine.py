@@ -123,8 +123,9 @@ def main(version, scratch):
     is_jax = version == "4"
     unused = ("baselines", "baselines.common", "tensorflow_probability", "tensorflow_probability.substrates")
     sys.modules.update({name: mock.MagicMock() for name in unused if is_jax})
-    for module in ("gin.tf.external_configurables", "dopamine.discrete_domains.gym_lib"):
-        importlib.import_module(module)
+    importlib.import_module("dopamine.discrete_domains.gym_lib")
+    if not is_jax:
+        importlib.import_module("gin.tf.external_configurables")
     experiment = importlib.import_module("dopamine.discrete_domains.run_experiment")
     gym = importlib.import_module("gymnasium" if is_jax else "gym")
     gym.envs.register("Images-v0", entry_point=lambda: images(gym), max_episode_steps=100)

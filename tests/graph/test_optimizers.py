@@ -28,6 +28,7 @@ def settings_of(values):
         (ADAM | TF1, [sqrt(0.25) / 0.5 * 1.5 / (1.5 + 1), sqrt(0.4375) / 0.75 * -1.25 / (sqrt(5.6875) + 1)]),
         (RMSPROP, [3 / (sqrt(2.25) + 1), -4 / (sqrt(5.6875) + 1)]),
         (RMSPROP | TF1, [3 / sqrt(3 + 1), -4 / sqrt(6.25 + 1)]),  # From 1, v goes to 3 and 6.25.
+        (RMSPROP | {"rmsprop_centered": True}, [3 / (sqrt(2.25 - 0.75**2) + 1), -4 / (sqrt(5.6875 - 0.4375**2) + 1)]),
         ({"optimizer": "sgd"}, [3, -4]),
         ({"optimizer": "sgd", "sgd_momentum": 0.5}, [3, 1.5 - 4]),
     ],
