@@ -60,7 +60,9 @@ def is_dopamine(name: str) -> bool:
 
 
 def make_task(name: str, index: int = 0) -> Any:
-    return TASK.make(gym, PAIRS[name]["discrete"] or is_dopamine(name), index, images=is_dopamine(name))
+    """Return a pair's task. It never terminates for Dopamine 4.1, whose replay marks terminations a step early."""
+    discrete, terminates = PAIRS[name]["discrete"] or is_dopamine(name), PAIRS[name]["library"] != "dopamine4"
+    return TASK.make(gym, discrete, index, images=is_dopamine(name), terminates=terminates)
 
 
 def sketch(array: np.ndarray) -> np.ndarray:
@@ -74,8 +76,11 @@ def sketch(array: np.ndarray) -> np.ndarray:
 
 
 def tolerance(name: str) -> float:
-    """Return the largest acceptable difference. TRPO's conjugate gradient magnifies rounding errors."""
-    return 1e-2 if PAIRS[name]["algo"] == "trpo" else 1e-3
+    """Return the largest acceptable difference. TRPO's conjugate gradient magnifies rounding errors.
+
+    So does a CNN, in which they decide whether a few of the ReLUs pass a gradient.
+    """
+    return 1e-2 if PAIRS[name]["algo"] == "trpo" or is_dopamine(name) else 1e-3
 
 
 def record(name: str, python: str) -> None:

@@ -87,7 +87,11 @@ def main(pair: Dict[str, Any], folder: Path) -> None:
     importlib.import_module("dopamine.discrete_domains.gym_lib")
     if not is_jax:
         importlib.import_module("gin.tf.external_configurables")
-    gym.envs.register("Task-v0", entry_point=lambda: task.make(gym, True, 0, images=True), max_episode_steps=10**6)
+    gym.envs.register(
+        "Task-v0",
+        entry_point=lambda: task.make(gym, True, 0, images=True, terminates=not is_jax),
+        max_episode_steps=10**6,
+    )
     gin.parse_config("\n".join(pair["entry"]))
 
     fractions: List[Any] = []
@@ -109,7 +113,7 @@ def main(pair: Dict[str, Any], folder: Path) -> None:
     train_step, start = agent._train_step, agent.min_replay_history
 
     def counted_train_step() -> None:
-        steps[np.uint8(agent.state[0, ..., -1]).tobytes()] = agent.training_steps
+        steps[np.uint8(agent.state[..., -1]).tobytes()] = agent.training_steps
         # Dopamine counts the replay's slots, which differ from the steps by a few for each episode.
         agent.min_replay_history = start + inside.stored() - agent.training_steps
         if agent.training_steps <= pair["steps"]:

@@ -135,7 +135,7 @@ dopamine-c51:
   control: {frame_stack_padding: reset}
 dopamine-c51-prioritized:
   steps: 248
-  entry: [*task, *rainbow, create_agent.agent_name = 'rainbow']
+  entry: [*task, *rainbow, create_agent.agent_name = 'rainbow', WrappedPrioritizedReplayBuffer.batch_size = 6]
   control: {priority_normalization: buffer}
 dopamine-iqn:
   steps: 248

@@ -26,7 +26,7 @@ def noise(updates: int, batch_size: int) -> np.ndarray:
     return np.random.RandomState(0).standard_normal((updates, 2, batch_size, ACTION_SIZE)).astype(np.float32)
 
 
-def make(gym: Any, discrete: bool, index: int, images: bool = False) -> Any:
+def make(gym: Any, discrete: bool, index: int, images: bool = False, terminates: bool = True) -> Any:
     """Return a noisy linear system whose episodes terminate or reach a time limit. `gym` may be gymnasium."""
     is_old_gym, rng = gym.__name__ == "gym", np.random.RandomState(index + 1)
     pushes = np.random.RandomState(0).standard_normal((NUM_ACTIONS, OBS_SIZE))
@@ -54,7 +54,7 @@ def make(gym: Any, discrete: bool, index: int, images: bool = False) -> Any:
         def step(self, action: Any) -> Tuple[Any, ...]:
             push = pushes[action] if discrete else action @ pushes[:ACTION_SIZE]
             self.x, self.steps = 0.8 * self.x + 0.5 * push + rng.standard_normal(OBS_SIZE), self.steps + 1
-            terminated, truncated = bool(self.x[0] > 3), self.steps == TIME_LIMIT
+            terminated, truncated = bool(terminates and self.x[0] > 3), self.steps == TIME_LIMIT
             ends: List[bool] = [terminated or truncated] if is_old_gym else [terminated, truncated]
             info: Dict[str, Any] = {}
             return (observe(self.x), float(1 - 0.1 * self.x @ self.x), *ends, info)

@@ -168,6 +168,6 @@ def _literal(node: ast.expr) -> Any:
             return tuple(map(_literal, items))
         case ast.Dict(keys, values) if None not in keys:
             return {_literal(key): _literal(value) for key, value in zip(keys, values, strict=True) if key}
-    if isinstance(value := ast.literal_eval(node), int) and value.bit_length() > 64:
+    if isinstance(value := ast.literal_eval(node), set) or (isinstance(value, int) and value.bit_length() > 64):
         raise ValueError
     return value

@@ -36,7 +36,7 @@ class DeviceStack:
         stacks = obs[self._name]
         first = ~same_rows(stacks[:, :-1], self._previous[:, 1:])
         self._previous = stacks
-        if first.any() and not (stacks[first] == stacks[first, -1:]).all():  # The run was resumed within an episode.
+        if first.any() and not (stacks[first] == stacks[first, -1:]).all():  # After a resume, or with zero padding.
             self._set({"stacks": np.roll(stacks, 1, axis=1)})
             first[:] = False
         return dict(zip(self.feeds, (np.ascontiguousarray(stacks[:, -1:]), first), strict=True))
