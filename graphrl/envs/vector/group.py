@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphrl.core import action_masks
 from graphrl.core.specs import MASK, Arrays, Specs
 from graphrl.core.state import State
 from graphrl.envs.env_checker import CheckingObsReader
@@ -104,6 +105,10 @@ class EnvGroup:
         padding = {name: np.zeros_like(x) for name, x in first.items()} if self._source.pads_with_zeros else first
         frames, score = deque([*[padding] * self._frame_stack, first], self._frame_stack), 0.0
         for i, action in enumerate(self._split(state["actions"].copy())):
+            if self._is_masked:  # An environment that is not deterministic may have reached another position.
+                mask = self._read([env])[MASK]
+                if not action_masks.allows_recorded(mask, state["actions"][i], self._action):
+                    return RestoredEpisode({}, None, [])
             _, reward, _, needs_reset = env.step(action)
             if needs_reset:
                 return RestoredEpisode({}, None, [])
