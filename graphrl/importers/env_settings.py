@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrl.core.errors import shorten
+from graphrl.core.errors import quoted, shorten
 from graphrl.envs import ids
 from graphrl.envs.source import EnvFunction
 from graphrl.importers import baselines, sb2, sb3, zoo_wrappers
@@ -49,10 +49,11 @@ def _recorded_wrappers(agent: ForeignAgent, env_id: str) -> tuple[list[Wrapper],
     """Return the wrappers in the order in which the Zoos apply them, and the settings that do a part of their work."""
     config, is_sb2 = agent.config, agent.library == sb2.LIBRARY
     # The Zoo of Stable-Baselines3 names its Atari wrapper. The TF1 Zoo adds it to every game, and ignores env_wrapper.
-    if (is_sb2 or not config) and (frames := _atari_frames(agent, env_id)):
-        if config.get("frame_stack"):
+    names_wrappers = not is_sb2 and (config.get("env_wrapper") or config.get("vec_env_wrapper"))
+    if not names_wrappers and (frames := _atari_frames(agent, env_id)):
+        if config.get("frame_stack") not in (None, 0, 1, frames):
             raise UnreadableError("its frame_stack stacks the Atari wrappers' own stacks, which graphrl does not do")
-        if not config:
+        if not (is_sb2 and config):
             agent.assumed.append("Its files do not record its wrappers, so the library's Atari wrappers are assumed.")
         wrappers, values = zoo_wrappers.env_wrappers(zoo_wrappers.SB3_ATARI, is_sb2=is_sb2)
         repeats_first = (agent.library, agent.algorithm) == (baselines.LIBRARY, "deepq")  # It uses FrameStack.
@@ -64,7 +65,7 @@ def _recorded_wrappers(agent: ForeignAgent, env_id: str) -> tuple[list[Wrapper],
         if zoo_wrappers.is_sb3_class(wrapper, "VecFrameStack"):
             own_order = None if is_channels_first else wrapper.kwargs.get("channels_order")
             arguments = {"channels_order": own_order} if own_order else order
-            wrappers += _frame_stack(wrapper.kwargs["n_stack"], arguments)
+            wrappers += _frame_stack(wrapper.kwargs.get("n_stack"), arguments)
         elif not zoo_wrappers.is_sb3_class(wrapper, "VecNormalize"):  # That one has become a part of the policy.
             wrappers.append(Wrapper(f"{_VECTOR_ONLY}:{wrapper.class_name}", wrapper.kwargs))
     return wrappers + _frame_stack(config.get("frame_stack") or 1, order), values
@@ -81,9 +82,12 @@ def _atari_frames(agent: ForeignAgent, env_id: str) -> int:
     return cnn[0].kernel.shape[2] if cnn and len(cnn[-1].kernel) == 7 * 7 * 64 else 0  # What is left of 84x84.
 
 
-def _frame_stack(count: Any, arguments: dict[str, Any]) -> list[Wrapper]:
-    if type(count) is not int or not 1 <= count <= MAX_FRAME_STACK:
-        raise UnreadableError(f"its frame_stack is {shorten(repr(count))}, and the limit is 1 to {MAX_FRAME_STACK:,}")
+def _frame_stack(value: Any, arguments: dict[str, Any]) -> list[Wrapper]:
+    count = int(float(value)) if re.fullmatch(r"\d{1,9}(\.0)?", str(value)) else 0
+    if not 1 <= count <= MAX_FRAME_STACK:
+        raise UnreadableError(
+            f"its frame_stack or n_stack is {quoted(value)}, but must be from 1 to {MAX_FRAME_STACK:,}"
+        )
     return [Wrapper(JOIN_FRAMES, {"count": count, **arguments})] if count > 1 else []
 
 
@@ -131,6 +135,8 @@ def _stack_statistics(agent: ForeignAgent, stack: Wrapper) -> Wrapper:
     for key, (mean, std, count) in agent.statistics.items():
         shape = boxes[key].shape if key in boxes else mean.shape
         if shape != mean.shape and len(shape) == mean.ndim and np.prod(shape) == mean.size * stack.kwargs["count"]:
+            if boxes[key].low.dtype.kind != "f":
+                raise UnreadableError("its frame stack cut its normalized observations to integers, unlike graphrl's")
             repeats, blanks[key] = np.floor_divide(shape, mean.shape), mean.tolist()
             agent.statistics[key] = Statistics(np.tile(mean, repeats), np.tile(std, repeats), count)
     return Wrapper(stack.name, {"blank": blanks.get("", blanks)} | stack.kwargs) if blanks else stack

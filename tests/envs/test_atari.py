@@ -117,3 +117,10 @@ def test_a_game_without_no_ops_on_a_stack_of_zeros_starts_alike_and_is_restored(
     restored.set_state(original.get_state())
     assert restored.restart_reasons == [None]
     assert restored.obs["obs"][0].any(axis=(1, 2)).tolist() == [False, False, True, True]
+
+
+def test_a_time_limit_that_the_game_counts_in_frames_becomes_one_in_steps():
+    def game():
+        return gym.wrappers.TimeLimit(gym.make("ale_py:PongNoFrameskip-v4"), 400)
+
+    assert make(EnvSource("", function=game, atari=True)).limit == 100
