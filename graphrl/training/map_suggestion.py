@@ -5,13 +5,17 @@ import json
 import re
 import shlex
 from collections.abc import Iterable
+from typing import Any
 
 from graphrl.config.init_map import NORMALIZER, is_within
 from graphrl.core.errors import shorten
+from graphrl.graph.objective import Trainable
 from graphrl.training.weight_placement import Shape, Shapes, by_layer, counterpart, fits, is_count, split
 
 MAX_ROWS, MAX_CHAINS, MAX_HIDDEN_LAYERS = 80, 4, 8
 
+_SAC_HEAD, _HALVES = "main/actor/output", ("[mean]", "[log_std]")
+_HALF = "|".join(map(re.escape, _HALVES))
 _COPIES = re.compile(r"targ|(^|[/_])old|perturb|adaptive", re.IGNORECASE)  # Target networks and other copies.
 # Words in names that tell apart layers of one shape. The first two are a policy and a critic.
 _ROLES = [
@@ -23,6 +27,29 @@ _ROLES = [
 ]  # fmt: skip
 
 
+def explain(message: str, theirs: Shapes, ours: Shapes, algorithm: Trainable[Any]) -> str:
+    """Add both lists of variables to an error's message, and without a map, one that fits."""
+    s, parts = algorithm.settings, algorithm.specs.obs
+    may_normalize = hasattr(s, "normalize_obs") and any(part.name == "obs" and part.kind == "real" for part in parts)
+    if may_normalize:
+        ours = with_normalizer(theirs, ours, next(part.shape for part in parts if part.name == "obs"))
+    if s.init_map:
+        return f"{message}\n{table(theirs, ours)}"
+    old = sizes = getattr(s, "hidden_sizes", ())
+    if not theirs.keys() & ours.keys():  # Otherwise the message has already named a difference.
+        forms = [ours, with_split_head(ours, _SAC_HEAD)] if hasattr(s, "log_std_min") else [ours]
+        options = [better_hidden_sizes(theirs, form, old) for form in forms]
+        sizes, ours = max(options, key=lambda option: len(suggest(theirs, option[1])))
+    resize = "" if sizes == old else f"--set hidden_sizes={','.join(map(str, sizes))} "
+    lines = [message + (f" With {resize}the variables are:" if resize else ""), table(theirs, ours)]
+    if len(suggest(theirs, ours)) < len(ours):
+        lines += ["Some layers found nothing. If they should, set encoder, hidden_sizes and the like as in the file."]
+    if map_flag := flag(theirs, ours):
+        lines += ["This map fits the shapes. Check it, because only their names tell layers of one shape apart:"]
+        lines += [f"  {resize}{map_flag}"]
+    return "\n".join(lines)
+
+
 def suggest(theirs: Shapes, ours: Shapes) -> dict[str, str]:
     """Return, for variables of the networks in the order of their creation, a variable of the file that fits.
 
@@ -32,21 +59,21 @@ def suggest(theirs: Shapes, ours: Shapes) -> dict[str, str]:
     names = sorted((name for name in theirs if not is_count(name, theirs)), key=_natural)
     originals = {theirs[name] for name in names if not _COPIES.search(name)}
     names = [name for name in names if not (_COPIES.search(name) and theirs[name] in originals)]
-    free, sources = by_layer({name: theirs[name] for name in names}), dict[str, str]()
+    log_stds = [name for name in names if re.fullmatch("log_?std", split(name)[1])]  # Baselines' is inside a layer.
+    free, sources = by_layer({name: theirs[name] for name in names if name not in log_stds}), dict[str, str]()
     layers = by_layer(ours)
-    for strict, (scope, layer) in itertools.product((True, False), layers.items()):
-        if any(f"{scope}/{leaf}" in sources for leaf in layer):
-            continue
+    has_actor_and_critic = {0, 1} <= {role for scope in layers for role in _roles(scope)}
+    for scope, layer in layers.items():
         options = {there: pairs for there in free if (pairs := _pair_up(free[there], layer))}
-        if strict:
+        if has_actor_and_critic:
             options = {there: pairs for there, pairs in options.items() if not _opposed(there, scope)}
         if options:
             before = [name for here, name in sources.items() if is_within(here, split(scope)[0])][-1:]
             best = max(options, key=lambda there: _likeness(there, scope, before))
             sources |= {f"{scope}/{here}": f"{best}/{leaf}".lstrip("/") for here, leaf in options[best].items()}
             del free[best]
-    whole = {scope for scope, layer in free.items() if _looks_like_a_layer(layer)}
-    loose = [name for name in names if split(name)[0] in free.keys() - whole]
+    mixed = {scope for scope, layer in free.items() if not _looks_like_a_layer(layer)}
+    loose = [name for name in names if split(name)[0] in mixed or name in log_stds]
     for scope, layer in layers.items():
         if not any(f"{scope}/{leaf}" in sources for leaf in layer) and not is_within(scope, split(NORMALIZER)[0]):
             sources |= _take_loose(scope, layer, loose, theirs)
@@ -123,18 +150,31 @@ def with_normalizer(theirs: Shapes, ours: Shapes, obs_shape: Shape) -> Shapes:
     return {**normalizer, **ours} if suggest(theirs, normalizer) else ours
 
 
+def with_split_head(ours: Shapes, scope: str) -> Shapes:
+    """Show SAC's output layer as the two layers that most TF1 code has. A map that places both there joins them."""
+    shapes: dict[str, Shape] = {}
+    for name, layer in by_layer(ours).items():
+        for half in _HALVES if name == scope else ("",):
+            for leaf, shape in layer.items():
+                shapes[f"{name}{half}/{leaf}"] = (*shape[:-1], shape[-1] // 2) if half else shape
+    return shapes
+
+
 def better_hidden_sizes(theirs: Shapes, ours: Shapes, sizes: Shape) -> tuple[Shape, Shapes]:
     """Return the `hidden_sizes` with which most of the file would fit, and the shapes that the networks would have."""
     inputs = {shape[0] for name, shape in ours.items() if name.endswith("/hidden_0/kernel")}
     kernels = [theirs[name] for name in sorted(theirs, key=_natural) if len(theirs[name]) == 2]
     options = {sizes: ours}
     for start in [i for i, kernel in enumerate(kernels) if kernel[0] in inputs][:MAX_CHAINS]:
-        chain = (kernels[start][1],)
+        chain: Shape = (kernels[start][1],)
         for rows, columns in kernels[start + 1 :]:
             chain += (columns,) if rows == chain[-1] else ()
         for depth in range(1, min(len(chain), MAX_HIDDEN_LAYERS) + 1):
             options.setdefault(chain[:depth], _resized(ours, sizes, chain[:depth]))
-    return max(options.items(), key=lambda option: len(suggest(theirs, option[1])))
+    fitted = {option: suggest(theirs, shapes) for option, shapes in options.items()}
+    # Hidden layers can be sized to fit anything, so other sizes count only if they lead to an output layer.
+    best = max(options, key=lambda one: len(fitted[one]) * (one == sizes or any("/output" in n for n in fitted[one])))
+    return best, options[best]
 
 
 def _resized(ours: Shapes, old: Shape, new: Shape) -> Shapes:
@@ -142,6 +182,8 @@ def _resized(ours: Shapes, old: Shape, new: Shape) -> Shapes:
     resized, layers = dict[str, Shape](), by_layer(ours)
     for scope, layer in layers.items():
         network, name = split(scope)
+        if f"{network}/hidden_0" not in layers and name == "output":
+            network = "main/shared"
         hidden = [layers.get(f"{network}/hidden_{i}", {}).get("bias") for i in range(len(old) + 1)]
         if old and hidden == [*((size,) for size in old), None] and layer.keys() == {"kernel", "bias"}:
             if name == "hidden_0":
@@ -163,7 +205,7 @@ def flag(theirs: Shapes, ours: Shapes) -> str:
         inside = {name for name in theirs if is_within(name, there) and not is_count(name, theirs)}
         is_whole = there and inside == names.keys() and _pair_up(_without_count(layers[there]), by_layer(ours)[scope])
         entries |= {there: scope} if is_whole else names
-    text = ", ".join(f"{_yaml(there)}: {_yaml(here)}" for there, here in entries.items())
+    text = ", ".join(f"{_yaml(there)}: {_yaml(re.sub(_HALF, '', here))}" for there, here in entries.items())
     has_weights = any(not here.startswith(NORMALIZER) for here in sources)
     return f"--set {shlex.quote(f'init_map={{{text}}}')}" if has_weights else ""
 

@@ -63,12 +63,14 @@ def _load_initial_weights(loop: Loop, frozen: Collection[str]) -> dict[str, Any]
     try:
         sources = _load_mapped(loop, state, init_map, ours) if init_map else _load_all(loop, state)
     except MisfitError as error:
-        raise InputError(_with_table(str(error), theirs, ours, loop)) from None
+        raise InputError(map_suggestion.explain(str(error), theirs, ours, model.algorithm)) from None
     model.copy_targets({})
     sources = {name: sources[name] for name in ours if name in sources and name not in frozen}
     fresh = [name for name in ours if name not in sources and name not in frozen]
-    unused = [name for name in theirs if name not in sources.values() and not weight_placement.is_count(name, theirs)]
+    used = {name for joined in sources.values() for name in joined.split(weight_placement.JOINED)}
+    unused = [name for name in theirs if name not in used and not weight_placement.is_count(name, theirs)]
     return {
+        "file": state.get("file"),
         "loaded": sources,
         "fresh": map_suggestion.scopes_of(fresh, ours),
         "left_behind": map_suggestion.scopes_of(unused, theirs),
@@ -126,24 +128,3 @@ def _load_moments(loop: Loop, state: State, sources: dict[str, str]) -> None:
         elif any(part in sources for part in names):
             values = loop.model.read(*names)
             loop.normalizer.moments[name] = Moments.from_mean_std(values[names[0]], values[names[1]], ASSUMED_COUNT)
-
-
-def _with_table(message: str, theirs: Shapes, ours: Shapes, loop: Loop) -> str:
-    """Add both lists of variables to an error's message, and without a map, one that fits."""
-    s, parts = loop.model.settings, loop.model.algorithm.specs.obs
-    may_normalize = hasattr(s, "normalize_obs") and any(part.name == "obs" and part.kind == "real" for part in parts)
-    if may_normalize:
-        ours = map_suggestion.with_normalizer(theirs, ours, next(part.shape for part in parts if part.name == "obs"))
-    if s.init_map:
-        return f"{message}\n{map_suggestion.table(theirs, ours)}"
-    old = sizes = getattr(s, "hidden_sizes", ())
-    if not theirs.keys() & ours.keys():  # Otherwise the message has already named a difference.
-        sizes, ours = map_suggestion.better_hidden_sizes(theirs, ours, old)
-    resize = "" if sizes == old else f"--set hidden_sizes={','.join(map(str, sizes))} "
-    lines = [message + (f" With {resize}the variables are:" if resize else ""), map_suggestion.table(theirs, ours)]
-    if flag := map_suggestion.flag(theirs, ours):
-        lines += ["This map fits the shapes. Check it, because only their names tell layers of one shape apart:"]
-        lines += [f"  {resize}{flag}"]
-    else:
-        lines += ["No layer fits. Set hidden_sizes, encoder and the other network settings as in the file."]
-    return "\n".join(lines)
