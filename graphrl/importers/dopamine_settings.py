@@ -131,8 +131,8 @@ class Translation:
         self._built.add(configurable)
         if (key := next((key for key in keys if key in self._bindings), None)) is None:
             return default
-        value = self._bindings[key]
-        value = _CONSTANTS.get(value.name, value) if isinstance(value, Constant) else value
+        bound = self._bindings[key]
+        value: Any = _CONSTANTS.get(bound.name, bound) if isinstance(bound, Constant) else bound
         if value is None and default is None:
             return None
         if expected in (int, float) and type(value) in (int, float) and math.isfinite(value):
