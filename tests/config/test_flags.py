@@ -21,7 +21,7 @@ EXPECTED = {
     Flag.SWITCH: {"workers", "keypoints"},
     Flag.ENV: {
         "env_kwargs", "env_backend", "env_python", "wrappers", "max_episode_steps", "frame_stack",
-        "atari_preprocessing", "action_masks",
+        "atari_preprocessing", "noop_max", "frame_stack_padding", "action_masks",
     },
 }  # fmt: skip
 
