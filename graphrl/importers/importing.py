@@ -30,6 +30,7 @@ from graphrl.envs.vector.backends import Description, describe
 from graphrl.importers import (
     adapt_weights,
     agent_files,
+    dopamine,
     env_settings,
     fine_tuning,
     spaces,
@@ -55,7 +56,7 @@ log = logging.getLogger("graphrl")
 
 
 def import_agent(path: PathLike, env: str | EnvFunction, out: PathLike | None = None, **settings: Any) -> Run:
-    """Import an agent of Stable-Baselines 2 or 3, OpenAI Baselines or Spinning Up as a run. No code in it is executed.
+    """Import an agent of Stable-Baselines 2 or 3, Baselines, Spinning Up or Dopamine as a run. None of its code is run.
 
     Args:
         path: The agent's file, or the folder that holds it.
@@ -72,11 +73,13 @@ def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, lay
         raise InputError("env must be a name, or a function that makes an environment.")
     backend.prepare()
     name, function = (FUNCTION, env) if callable(env) else (env, None)
-    file = agent_files.locate(Path(path).expanduser(), name.rpartition(":")[2])
+    checkpoint = dopamine.locate(Path(path).expanduser())
+    file = checkpoint or agent_files.locate(Path(path).expanduser(), name.rpartition(":")[2])
     given = {key: value for layer in layers for key, value in layer.values.items()}
     own_wrappers = _own_wrappers(layers)
     with as_input_error(file):
-        agent = agent_files.read(file, normalize=str(given.get("normalize_obs")).lower() not in ("false", "0"))
+        normalize = str(given.get("normalize_obs")).lower() not in ("false", "0")
+        agent = dopamine.read(file, name) if checkpoint else agent_files.read(file, normalize=normalize)
         env_values = {"env": name, "action_masks": agent.needs_masks}
         env_values |= _env_settings(agent, name, function, own_wrappers)
     layers = [_merged_with_files(layer, env_values) for layer in layers]
@@ -89,7 +92,7 @@ def run_import(path: PathLike, env: str | EnvFunction, out: PathLike | None, lay
     if agent.needs_masks:
         _require_masks(file, specs, turned_off=str(given.get("action_masks")).lower() in ("false", "0"))
     with as_input_error(file, _SPACES_HINT):
-        weights = adapt_weights.adapt(agent, specs)
+        weights = agent.adapt(specs) if isinstance(agent, dopamine.DopamineAgent) else adapt_weights.adapt(agent, specs)
         if agent.observation_space:
             agent.assumed += spaces.compare_bounds(agent.observation_space, unstacked.observation_space)
 
@@ -147,6 +150,8 @@ def _env_settings(
     agent: ForeignAgent, env: str, function: EnvFunction | None, own_wrappers: list[Wrapper] | None
 ) -> dict[str, Any]:
     """Return the settings that reproduce the environment and the wrappers that the agent was trained with."""
+    if isinstance(agent, dopamine.DopamineAgent):
+        return agent.env_settings()
     return env_settings.from_files(agent, env, function, own_wrappers)
 
 
