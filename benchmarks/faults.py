@@ -1,6 +1,6 @@
 """Break runs at random moments, start each again with the same command, and compare the end with an unbroken run's.
 
-    python benchmarks/faults.py single ppo tree apex impala --faults 34 --seed 0 [--disk FOLDER]
+    python benchmarks/faults.py single ppo tree apex --faults 34 --seed 0 [--disk FOLDER]
 
 The seed decides the faults and the steps at which they come. `--disk` names a small file system that the runs are put
 on and that may be filled up. Without it, no disk is filled.
@@ -34,7 +34,6 @@ RUNS = {  # The settings of each kind of run, and its steps per fault.
     "single": ("algo=dqn env=CartPole-v1 env_processes=1 train_freq=4 gradient_steps=1 batch_size=32", 1500),
     "ppo": ("algo=ppo env=Pendulum-v1 workers=2 num_envs=1 rollout_steps=128 batch_size=128 normalize_obs=true", 1000),
     "tree": ("algo=ppo env=Pendulum-v1 workers=9 num_envs=1 rollout_steps=32 batch_size=72 normalize_obs=true", 2000),
-    "impala": ("algo=impala env=CartPole-v1 workers=2 num_envs=2 batch_size=160 normalize_obs=true", 8000),
     "apex": ("algo=td3 env=Pendulum-v1 workers=2 train_freq=4 batch_size=32 prioritized=true n_step=3", 1500),
 }
 SIGNALS = [

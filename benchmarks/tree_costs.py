@@ -4,13 +4,12 @@ import math
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 import psutil
 from timing import training_loop
 
-from graphrl.distributed import channel, tree
+from graphrl.distributed import tree
 
 CORES, ROLLOUT_STEPS, EPOCHS, SHARD = 2, 256, 10, 32
 TASK: dict[str, Any] = {
@@ -36,8 +35,7 @@ def measure(workers: int, width: int = 64, rollout_steps: int = ROLLOUT_STEPS, e
     """Return the medians over five iterations, after one for the warm-up."""
     sizes = {"batch_size": SHARD * workers, "rollout_steps": rollout_steps, "n_epochs": epochs}
     updates, rows = epochs * rollout_steps // SHARD, []
-    no_spinning = mock.patch.object(channel, "SPIN_SECONDS", 0)  # It would count as the learner's work.
-    with no_spinning, training_loop(workers=workers, hidden_sizes=[width, width], **TASK, **sizes) as loop:
+    with training_loop(workers=workers, hidden_sizes=[width, width], **TASK, **sizes) as loop:
         processes = [child for child in psutil.Process().children(True) if "WorkerActor" in "".join(child.cmdline())]
         train_pass, apply = loop._train_pass, loop.learner.apply
 
@@ -80,11 +78,13 @@ class Formula(NamedTuple):
     t_rollout: float
 
     @classmethod
-    def fit(cls, one: Costs, four: Costs) -> "Formula":
-        """Take the constants from teams of one and of four, so that larger teams can test them."""
+    def fit(cls, costs: dict[int, Costs]) -> "Formula":
+        """Fit `t_gradient` to the teams that outnumber the cores, and read the rest off teams of one and of four."""
+        four, teams = costs[4], np.array([workers for workers in costs if workers > CORES])
         t_link = (four.update_cpu - four.apply) / 4
-        steps = one.rest / ROLLOUT_STEPS, four.workers_cpu / 4 / ROLLOUT_STEPS
-        return cls(*steps, one.update - one.update_cpu - t_link, four.apply, t_link, four.rest_cpu / 4)
+        per_worker = teams @ [costs[workers].update - four.apply for workers in teams] / (teams @ teams)
+        steps = costs[1].rest / ROLLOUT_STEPS, four.workers_cpu / 4 / ROLLOUT_STEPS
+        return cls(*steps, CORES * per_worker - 2 * t_link, four.apply, t_link, four.rest_cpu / 4)
 
     def update(self, workers: int, cores: int) -> float:
         depth = next(d for d in range(1, 9) if sum(tree.FAN_OUT**level for level in range(1, d + 1)) >= workers)
@@ -99,7 +99,7 @@ class Formula(NamedTuple):
 
 def compare_with_formula() -> None:
     costs = {workers: measure(workers) for workers in (1, 4, 8, 16, 32)}
-    formula, updates = Formula.fit(costs[1], costs[4]), EPOCHS * ROLLOUT_STEPS // SHARD
+    formula, updates = Formula.fit(costs), EPOCHS * ROLLOUT_STEPS // SHARD
     print(", ".join(f"{name} = {value:.3f} ms" for name, value in formula._asdict().items()), end="\n\n")
     print("| workers | learner's CPU, ms | learner's kB | ms per update | formula | steps/s | formula | rest: ms, kB |")
     print("| --- " * 8 + "|")

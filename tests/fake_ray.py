@@ -62,7 +62,7 @@ class FakeRay:
         self.actors, self.options, self.dead = [], {}, ""
 
     def index_of_this_actor(self):
-        return self.actors.index(CURRENT.actor) if hasattr(CURRENT, "actor") else 0
+        return self.actors.index(CURRENT.actor)
 
     def available_resources(self):
         return {"CPU": 64, "GPU": 8}

@@ -96,6 +96,7 @@ recipes:
       normalize_obs: true
       num_envs: 16
       normalize_reward: true
+      normalize_reward_gamma: 0.99
       ent_coef: 0.001
   bipedal-walker:
     minutes: 48

@@ -22,12 +22,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphrl.config.settings import OnlineSettings
-from graphrl.core import resources
 from graphrl.core.errors import RunError
 from graphrl.core.specs import Arrays
 from graphrl.distributed import channel, cluster, placement, tree
 from graphrl.distributed.ray_errors import translate_ray_error
-from graphrl.distributed.worker import RAPID_CALLS, MakeWorker
+from graphrl.distributed.worker import MakeWorker
 from graphrl.distributed.worker_actor import ERRORS, Reply, WorkerActor
 from graphrl.distributed.worker_pool import Args, WorkerLostError, WorkerPool
 from graphrl.loops.base import StoppedError
@@ -76,7 +75,7 @@ class RayWorkerPool(WorkerPool):
         super().__init__(settings)
         self._shipment = Shipment.pack(make_worker)
         self._actors: dict[int, _Actor] = {}
-        self._channel_blocked = self._is_linked = self._may_spin = self._spins = False
+        self._channel_blocked = self._is_linked = False
         self._tree_failures = 0
         self._last_encoded: tuple[Args | None, str, channel.Message] = None, "", []
         requested = settings.worker_resources
@@ -107,19 +106,8 @@ class RayWorkerPool(WorkerPool):
         for actor in self._actors.values():
             self._wait_until_started(actor)
         self._actors = dict(enumerate(sorted(self._actors.values(), key=lambda actor: actor.host)))
-        self._may_spin = self._workers_on(cluster.node_address()) <= resources.cores()
-
-    def _workers_on(self, host: str) -> int:
-        return sum(actor.host == host for actor in self._actors.values())
 
     def sum(self, method: str, *args: Any) -> Arrays:
-        self._spins = self._may_spin and method in RAPID_CALLS
-        try:
-            return self._sum(method, *args)
-        finally:
-            self._spins = False
-
-    def _sum(self, method: str, *args: Any) -> Arrays:
         if self.size <= tree.FAN_OUT or self._channel_blocked or self._tree_failures >= MAX_TREE_FAILURES:
             return super().sum(method, *args)
         with contextlib.suppress(WorkerLostError):
@@ -204,8 +192,6 @@ class RayWorkerPool(WorkerPool):
                 raise WorkerLostError(actor.lost)
             if not actor.connection:
                 return list(self._ray_get(call.reference, lambda: self._check_call(call)))
-            if self._spins:
-                channel.spin(actor.connection)
             try:
                 reply = actor.connection.receive(lambda: self._check_call(call))
             except channel.ChannelError as error:
@@ -252,7 +238,7 @@ class RayWorkerPool(WorkerPool):
         self._wait_until_started(actor)
         if actor.lost:
             return
-        actor.handle.set_index.remote(index, self._workers_on(actor.host))
+        actor.handle.set_index.remote(index, sum(other.host == actor.host for other in self._actors.values()))
         actor.has_index = True
         if self._channel_blocked:
             return

@@ -28,8 +28,6 @@ from graphrl.user_code.auto_state import AutoState
 
 A = TypeVar("A", bound=OnlineAgent[Any])
 
-RAPID_CALLS = ("gradients", "measure")  # One of these follows another at once, so both sides busy-wait between them.
-
 
 class Worker(Stateful, ABC, Generic[A]):
     """Collects experience for the driver, which calls its public methods by name through a `WorkerPool`.

@@ -11,11 +11,12 @@ from graphrl.core import backend, global_rngs, resources
 from graphrl.core.errors import InputError, RunError
 from graphrl.distributed import channel, cluster
 from graphrl.distributed.tree_node import TreeNode
-from graphrl.distributed.worker import RAPID_CALLS, Worker
+from graphrl.distributed.worker import Worker
 from graphrl.user_code import snapshots
 from graphrl.user_code.shipping import Shipment
 
 ERRORS = {"input": InputError, "run": RunError}
+RAPID_CALLS = ("gradients", "measure")  # One of these follows another at once, so a worker busy-waits between them.
 Reply = list[Any]  # Either [None, result], or [a key of ERRORS, the error's message].
 
 

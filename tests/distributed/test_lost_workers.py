@@ -44,6 +44,8 @@ def lose_workers(monkeypatch, method, calls):
         ("ppo", "collect_and_get_state", [3], {"num_envs": 1}),
         ("ppo", "gradients", [21], {"num_envs": 1}),
         ("sac", "collect_and_get_state", [2, 7], {"block_steps": 12}),
+        ("impala", "collect_and_get_state", [2, 5], {"rollout_steps": 16}),
+        support.thorough("ppo", "set_weights", [7], {"num_envs": 1, "workers": 5, "rollout_steps": 16}),
         support.thorough("trpo", "measure", [30], {"num_envs": 1}),
         support.thorough("d4pg", "collect_and_get_state", [4], {"block_steps": 12}),
     ],
