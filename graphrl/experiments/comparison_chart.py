@@ -36,7 +36,7 @@ def draw(results: Results) -> Figure:
         for row, label in enumerate(labels):
             runs = results.scores[label].get(env, [])
             axes.plot(runs, [row] * len(runs), "kx", markersize=4, alpha=0.6)
-        axes.set_title(f"{env}\nmean with Student's 95% interval, and each run", fontsize=10)
+        axes.set_title(f"{env}\nmean, 95% interval and each run", fontsize=10)
         axes.set_xlabel(results.score)
     if results.iqm:
         _draw_normalized(*panels, results=results)

@@ -56,8 +56,8 @@ def group_across_envs(runs: Sequence[Path], by: Sequence[str] = (), *, evaluated
     groups: Groups = {env: {} for env in envs.values()}
     for algo in dict.fromkeys(config["algo"] for config in by_run.values()):
         peers = {run: config for run, config in by_run.items() if config["algo"] == algo}
-        count = len({envs[run] for run in peers})
-        varying = [key for key in keys if len({(envs[run], repr(peers[run].get(key))) for run in peers}) > count]
+        values = {key: {(envs[run], repr(one[key])) for run, one in peers.items() if key in one} for key in keys}
+        varying = [key for key, pairs in values.items() if len(pairs) > len(dict(pairs))]
         for run, label in zip(peers, _labels(list(peers.values()), by or ["algo", *varying]), strict=True):
             groups[envs[run]].setdefault(label, []).append(run)
     return groups
