@@ -1,5 +1,7 @@
 """Deep Q-Network (Mnih et al., 2015, doi:10.1038/nature14236)."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Literal
 

@@ -66,9 +66,9 @@ class PolicyGradient(OnPolicyAlgorithm[S]):
     def __init__(self, settings: S, specs: Specs) -> None:
         super().__init__(settings, specs)
         self.clips_jointly = not settings.separate_optimizers
-        for key in ("use_sde", "log_std_init"):
+        for key, off in (("use_sde", "false"), ("log_std_init", "0")):
             if getattr(settings, key) and specs.action.kind != "Box":
-                raise InputError(f"{key} has no effect on {specs.action.kind} actions. Remove it.")
+                raise InputError(f"{key} has no effect on {specs.action.kind} actions. Remove it, or set it to {off}.")
         if settings.shared_network and type(self).value_network is not PolicyGradient.value_network:
             raise InputError(f"The value_network of {settings.algo} is never used. Set shared_network to false.")
 

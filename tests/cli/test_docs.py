@@ -58,6 +58,7 @@ def commands_in(path):
 def shrunk(layers, config=None, **options):
     full = resolve(layers, config, **options)  # The command must also be valid at its full size.
     changes = {key: value for key, value in SMALLER.items() if key in fields_of(type(full))}
+    changes |= {"sequence_length": 4} if full.algo == "impala" else {}
     return resolve([*layers, Layer("the test", changes, lenient=True)], config, **options)
 
 

@@ -18,7 +18,7 @@ def test_advantages_agree_with_a_plain_sum_of_errors(length, envs, gae_lambda, s
     rollout = Step({"obs": obs}, obs, reward, terminated, done, {"obs": next_obs}, {})
     value, next_value = compute_values(rollout, lambda inputs: 2 * inputs["obs"])
     computed = AdvantageAdder(gamma, gae_lambda).compute(rollout, value, next_value)
-    items = make_items(rollout, computed, sequence_length=1)
+    items = make_items(rollout, computed, sequence_length=None)
 
     errors = reward + gamma * 2 * next_obs * ~terminated - 2 * obs
     expected = []

@@ -272,7 +272,7 @@ def test_stored_outputs_train_as_recomputed_ones_do(algo, more):
     [
         (f"--algo drqn --env {CATCH} --set keypoints=MODEL --set frame_stack=2", "shape (40, 40, 3), but"),
         ("--algo drqn --set keypoints=MODEL", "no image observation"),
-        (f"--algo drqn --env {CATCH} --set keypoints=nowhere", "not a run's folder"),
+        (f"--algo drqn --env {CATCH} --set keypoints=nowhere", "does not exist"),
         (f"--algo drqn --env {CATCH} --set keypoints=AGENT", "is not a keypoint model"),
         (f"--algo drqn --env {CATCH} --set keypoint_encoder=gnn", "no effect while keypoints"),
         ("keypoints --method permakey", "Pass --env or --dataset"),

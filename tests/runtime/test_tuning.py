@@ -23,7 +23,8 @@ def test_the_choice_follows_the_real_width_of_the_inputs(inputs, expected):
     ("algo", "env", "settings", "on_cpu", "on_gpu"),
     [
         ("dqn", "graphrl/Catch-v0", {}, ("plain", 1, 2), ("xla", 1, 1)),
-        ("ppo", "graphrl/Catch-v0", {"workers": 2, "shared_network": True}, ("plain", 1, 2), ("plain", 1, 2)),
+        ("ppo", "graphrl/Catch-v0", {"workers": 2, "worker_mode": "gradients"}, ("plain", 1, 2), ("plain", 1, 2)),
+        ("ppo", "graphrl/Catch-v0", {"workers": 2, "shared_network": True}, ("plain", 1, 2), ("xla", 1, 1)),
         ("dqn", "CartPole-v1", {}, ("xla", 1, 1), ("xla", 1, 1)),
     ],
 )

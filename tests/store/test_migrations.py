@@ -41,7 +41,7 @@ def manifest_of(run, **changes):
 def test_a_manifest_of_release_0_3_0_gets_strict_rules_and_keeps_all_else():
     stored, upgraded = manifest_of("format-3/ppo-native", versions={"graphrl": "0.3.0"})
     assert stored.pop("format") == 1 and stored["files"]
-    assert upgraded == stored | {"input_rules": {"strict": True, "aliases": True}}
+    assert upgraded == stored | {"input_rules": {"strict": True, "aliases": True}, "worker_gpu": None}
 
 
 def test_recorded_input_rules_are_not_derived_again():
