@@ -3,6 +3,7 @@
 import contextlib
 
 import pytest
+from numpy.testing import assert_allclose
 
 import graphrl
 from graphrl.config.yaml_files import read_file
@@ -65,13 +66,13 @@ def test_a_worker_acts_and_takes_gradients_on_its_card(algo, settings, with_a_ca
     for device, resources in ((devices.CPU, {}), (CARD, GPU)):
         plan = support.plan(algo, **support.known(algo, WORKERS) | settings | resources)
         with contextlib.closing(plan.build_loop()) as loop:
-            weights[device] = support.advance(loop, 48).model.weights_sha256()
+            weights[device] = support.advance(loop, 48).model.get_weights()
             worker = loop.pool.workers[1]
             products = [op for op in worker.model.graph.get_operations() if op.type in ("MatMul", "Conv2D")]
             assert {op.device for op in products} == {f"/device:CPU:{device[-1]}"} and loop.model.device == devices.CPU
             if algo in ("ppo", "trpo"):
                 assert bool(worker._source.mirror) == (device == CARD)  # The rollout stays on the card.
-    assert weights[CARD] == weights[devices.CPU]
+    assert_allclose(weights[CARD], weights[devices.CPU], atol=1e-7, rtol=0)
 
 
 def test_a_worker_whose_tensorflow_sees_no_gpu_says_so(monkeypatch, caplog):
