@@ -25,8 +25,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         from graphrl.user_code import trust
 
         for name in ("to", "video"):
-            if (path := getattr(args, name, None)) and ray_job.working_dir():
-                setattr(args, name, str(job_folders.redirected(path)))
+            if (given := getattr(args, name, None)) and ray_job.working_dir():
+                if isinstance(given, list):  # The flag may be repeated.
+                    setattr(args, name, [str(job_folders.redirected(path)) for path in given])
+                else:
+                    setattr(args, name, str(job_folders.redirected(given)))
         with trust.granted(args.trust_code):
             return getattr(commands, f"run_{args.command}")(args)
     except (InputError, RunError) as error:

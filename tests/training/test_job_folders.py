@@ -70,6 +70,8 @@ def test_default_folders_and_exported_files_outlive_the_job(new_job):
     assert run.path.parent == Path.home() / "graphrl-jobs/runs"
     assert main(["plot", str(run.path), "--to", "curves.svg"]) == 0
     assert (Path.home() / "graphrl-jobs/curves.svg").is_file()
+    assert main(["compare", str(run.path), "--to", "table.md", "--to", "table.csv"]) == 0
+    assert sorted(path.name for path in Path.home().glob("graphrl-jobs/table.*")) == ["table.csv", "table.md"]
 
 
 def test_an_uploaded_run_and_a_machine_that_may_vanish_are_refused(new_job, monkeypatch, tmp_path):
