@@ -23,7 +23,7 @@ from graphrl.extend import (
     setting,
     td_error,
     tf,
-)  # fmt: skip
+)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from graphrl.core.state import State, Stateful
 from graphrl.data.value_heads import return_name
 
 PIECE = 1 << 20  # How many numbers are converted to float64 at a time.
+VARIANCE_EPSILON = 1e-8
 
 
 class Moments(Stateful):
@@ -26,13 +27,13 @@ class Moments(Stateful):
         """Create moments from another library's statistics."""
         moments = cls(mean.shape)
         moments.count, moments.mean = max(round(count), 2), np.asarray(mean, np.float64)
-        moments.squares = np.asarray(np.maximum(np.square(std, dtype=np.float64) - 1e-8, 0) * moments.count)
+        moments.squares = np.asarray(np.maximum(np.square(std, dtype=np.float64) - VARIANCE_EPSILON, 0) * moments.count)
         return moments
 
     @property
     def std(self) -> np.ndarray:
         # One sample says nothing about spread.
-        return np.sqrt(self.squares / self.count + 1e-8) if self.count > 1 else np.ones_like(self.mean)
+        return np.sqrt(self.squares / self.count + VARIANCE_EPSILON) if self.count > 1 else np.ones_like(self.mean)
 
     def add(self, samples: np.ndarray) -> None:
         samples = samples.reshape(-1, *self.mean.shape)

@@ -108,8 +108,7 @@ def compute_values(
     # Where an episode or the rollout ends, the next row's observation is not `next_obs`.
     next_value, ends = np.roll(value, -1, axis=0), rollout.done.copy()
     ends[-1] = True
-    inputs = rollout.next_obs | ({"state": extras["next_state"]} if recurrent else {})
-    next_value[ends] = critic({name: array[ends] for name, array in inputs.items()})
+    next_value[ends] = critic(_next_inputs(rollout, ends))
     next_value[rollout.terminated] = 0
     return value, next_value
 
@@ -118,9 +117,14 @@ def final_values(rollout: Step, critic: Callable[[Arrays], np.ndarray]) -> tuple
     """Return what `compute_values` does, but with 0 for everything except the `next_value` at a time limit."""
     value, next_value = np.zeros((2, *rollout.done.shape, 1), np.float32)
     if (truncated := rollout.done & ~rollout.terminated).any():
-        inputs = rollout.next_obs | ({"state": rollout.extras["next_state"]} if "state" in rollout.extras else {})
-        next_value[truncated] = critic({name: array[truncated] for name, array in inputs.items()})
+        next_value[truncated] = critic(_next_inputs(rollout, truncated))
     return value, next_value
+
+
+def _next_inputs(rollout: Step, chosen: np.ndarray) -> Arrays:
+    """Return the critic's inputs after the steps that the mask `chosen`, [T, N], selects."""
+    inputs = rollout.next_obs | ({"state": rollout.extras["next_state"]} if "state" in rollout.extras else {})
+    return {name: array[chosen] for name, array in inputs.items()}
 
 
 def make_items(rollout: Step, more_columns: Arrays, sequence_length: int | None) -> Arrays:

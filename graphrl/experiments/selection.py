@@ -14,7 +14,7 @@ from graphrl.experiments import foreign_logs, groups, log_names
 from graphrl.experiments.curves import ForeignLog, Source
 from graphrl.experiments.escaping import printable
 from graphrl.store import files
-from graphrl.store.folder import RunFolder
+from graphrl.store.folder import RunFolder, is_run
 
 Lines = dict[str, dict[str, list[Source]]]  # By environment, and then by label.
 
@@ -89,7 +89,7 @@ def _walk(root: Path) -> Iterator[Path]:
     runs = list[Path]()
     for parent, folders, names in os.walk(root):
         folders[:] = sorted(name for name in folders if not name.endswith(files.PARTIAL))
-        if {"manifest.json", "config.yaml"} <= set(names):
+        if is_run(Path(parent)):
             runs.append(Path(parent))
             yield runs[-1]
         elif not any(Path(parent).is_relative_to(run) for run in runs[-1:]):

@@ -14,6 +14,7 @@ from graphrl.core.specs import ActionSpec, Arrays, ObsPart, Specs, image_layout,
 from graphrl.core.state import State
 from graphrl.data.moments import Moments
 from graphrl.graph import sde
+from graphrl.graph.encoders import NATURE_CONVOLUTIONS
 from graphrl.graph.observations import normalizer_scope
 from graphrl.importers import spaces
 from graphrl.importers.agent import Cnns, ForeignAgent, Network, Statistics
@@ -22,7 +23,6 @@ from graphrl.store.limits import UnreadableError
 
 CNN_FEATURES = 512
 MIN_SDE_STD = 1e-10  # For a feature that the imported network does not have.
-_CONVOLUTIONS = ((8, 32, 4), (4, 64, 2), (3, 64, 1))  # The Nature CNN's kernel sizes, filters and strides.
 _POLICY_SCOPES = {"dqn": "main/q", "sac": "main/actor", "td3": "main/actor", "ddpg": "main/actor"}
 
 
@@ -209,7 +209,7 @@ def _adapt_cnn(layers: list[Layer], input_: _Input, channels_first: bool) -> dic
     height, width, channels = (part.shape[str(layout).index(axis)] for axis in "HWC")
     *convolutions, dense = layers
     expected = []
-    for size, filters, stride in _CONVOLUTIONS:
+    for filters, (size, _), stride in NATURE_CONVOLUTIONS:
         expected.append((size, size, channels, filters))
         height, width, channels = (height - size) // stride + 1, (width - size) // stride + 1, filters
     if [layer.kernel.shape for layer in convolutions] != expected or len(dense.kernel) != height * width * channels:

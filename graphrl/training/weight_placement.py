@@ -8,12 +8,12 @@ import numpy as np
 from graphrl.config.init_map import NORMALIZER, InitMap, is_within
 from graphrl.core.errors import InputError, suggestion
 from graphrl.core.specs import Arrays
+from graphrl.data.moments import VARIANCE_EPSILON
 
 Shape = tuple[int, ...]
 Shapes = Mapping[str, Shape]
 
 JOINED = " + "  # Between the names of variables that fill one place together.
-VARIANCE_EPSILON = 1e-8  # As in `Moments.std`.
 RUNNING_SUMS = ("runningsum", "runningsumsq", "count")  # The variables of OpenAI Baselines' RunningMeanStd.
 MIN_RUNNING_VARIANCE = 1e-2  # The same class's.
 
