@@ -31,13 +31,14 @@ sys.path.insert(0, str(HERE.parent))
 from graphrl.algorithms import registry
 from graphrl.config import foreign_names
 from graphrl.config.fields import fields_of
-from graphrl.config.layers import Layer
+from graphrl.config.layers import Layer, build
 from graphrl.config.settings import Settings
 from graphrl.config.yaml_files import dump, read_file
 from graphrl.core.backend import tf
 from graphrl.core.specs import Arrays
 from graphrl.envs.source import FUNCTION, EnvSource
 from graphrl.envs.spaces import read_specs
+from graphrl.experiments import recipes
 from graphrl.graph import context, distributions, sde
 from graphrl.importers import adapt_weights, agent_files, dopamine
 from graphrl.importers.translating import config_text
@@ -60,8 +61,13 @@ def is_dopamine(name: str) -> bool:
 
 
 def make_task(name: str, index: int = 0) -> Any:
-    """Return a pair's task. It never terminates for Dopamine 4.1, whose replay marks terminations a step early."""
-    discrete, terminates = PAIRS[name]["discrete"] or is_dopamine(name), PAIRS[name]["library"] != "dopamine4"
+    """Return a pair's task.
+
+    It never terminates for Dopamine 4.1, whose replay marks terminations a step early, or for xlnwel's PPO, which
+    starts no second episode within a rollout.
+    """
+    discrete = PAIRS[name]["discrete"] or is_dopamine(name)
+    terminates = not name.startswith(("dopamine4", "xlnwel-ppo"))
     return TASK.make(gym, discrete, index, images=is_dopamine(name), terminates=terminates)
 
 
@@ -132,9 +138,12 @@ def root_mean_square(array: np.ndarray) -> float:
 
 
 def settings_for(name: str, entry: Any, **changes: Any) -> Settings:
-    """Return the settings that the `translate` command produces for an entry, or else those of the library's preset."""
+    """Return the settings that the `translate` command produces for an entry, or else those of a recipe or preset."""
     library, algo = "dopamine" if is_dopamine(name) else PAIRS[name]["library"], PAIRS[name]["algo"]
     own = Layer("lockstep", {"env": FUNCTION, "restore_env": False, "device": "cpu", **changes})
+    if "recipe" in PAIRS[name]:
+        (recipe,) = recipes.find([PAIRS[name]["recipe"]])
+        return build(type(recipe.settings()), [recipe.layer, Layer("the entry", entry), own])
     if library == "spinup":
         keys, arguments = fields_of(registry.find(algo).settings_class), entry | entry.get("ac_kwargs", {})
         values = {foreign_names.counterpart(key, keys) or key: v for key, v in arguments.items() if key != "ac_kwargs"}
@@ -168,6 +177,8 @@ def replaying(recorded: Arrays, settings: Any) -> Iterator[None]:
         if tf.get_default_graph().get_name_scope().startswith("actor"):
             return tf.zeros(shape)
         context.current().draws += 1
+        if (drawn := f"noise/{context.current().draws - 1}") in recorded:  # The original's own noise.
+            return tf.gather(recorded[drawn], count())
         return tf.gather(
             TASK.noise(len(recorded["rows"]), settings.batch_size)[:, context.current().draws - 1], count()
         )
@@ -192,6 +203,7 @@ def replaying(recorded: Arrays, settings: Any) -> Iterator[None]:
             stack.enter_context(mock.patch.object(collector, "uniform_actions", next_action))
             stack.enter_context(mock.patch.object(collector.Collector, "_explore", next_action))
             stack.enter_context(mock.patch.object(context, "normal", normal))
+            stack.enter_context(mock.patch.object(context, "truncated_normal", normal))
             stack.enter_context(mock.patch.object(context, "uniform", uniform))
             stack.enter_context(mock.patch.object(context, "shared_normal", shared_normal))
         yield
@@ -226,12 +238,14 @@ def train(name: str, recorded: Arrays, **changes: Any) -> Arrays:
             )
             if hasattr(loop.replay, "tree"):
                 loop.replay.tree.find = lambda _: next(rows)
+            if pair["library"] == "xlnwel":
+                loop.replay.top_priority = 2.0
         elif len(recorded["rows"]):
             loop._rng = SimpleNamespace(permutation=lambda _: next(rows))
         while loop.steps < pair["steps"]:
             loop.advance()
         assert next(rows, None) is None, "The original made more updates."
-        assert pair["algo"] == "trpo" or loop.learner.updates == 50
+        assert pair["algo"] == "trpo" or loop.learner.updates == 50 * getattr(settings, "value_updates", 1)
         weights = loop.model.read("main", "target")
     return {key: sketch(value) for key, value in weights.items()} if is_dopamine(name) else weights
 
@@ -268,7 +282,7 @@ def main() -> int:
     args, failed = parser.parse_args(), False
     print("| pair | difference | worst network | negative control | its difference |\n" + "| --- " * 5 + "|")
     for name in (name for pattern in args.pairs for name in fnmatch.filter(PAIRS, pattern)):
-        if args.record:
+        if args.record and "recipe" not in PAIRS[name]:  # Of those, the project has only the recordings.
             from peers import python_for
 
             record(name, python_for(PAIRS[name]["library"], args.peers))

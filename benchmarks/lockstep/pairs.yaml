@@ -190,3 +190,42 @@ spinup-vpg-discrete:
   discrete: true
   entry: *vpg
   control: {gae_lambda: 0.95}
+
+# For xlnwel/model-free-algorithms, the entry has what differs from the recipe. The original ran with the same changes.
+xlnwel-sac:
+  recipe: xlnwel/sac
+  steps: 169
+  entry: &noisy
+    hidden_sizes: [16, 12, 8]
+    critic_hidden_sizes: [16, 16, 12]
+    batch_size: 16
+    max_episode_steps: 11
+    learning_starts: 119
+    priority_beta: [[120, 0.4], [170, 1]]
+  control: {temperature_gradient: false}
+xlnwel-td3:
+  recipe: xlnwel/td3
+  steps: 169
+  entry: *noisy
+  control: {noisy_sigma: 0.5}
+xlnwel-ppo:
+  recipe: xlnwel/ppo
+  steps: 440
+  entry: &recurrent
+    total_timesteps: 440
+    num_envs: 4
+    rollout_steps: 11
+    sequence_length: 11
+    batch_size: 44
+    terminal_on_time_limit: true
+    target_kl: null
+    hidden_sizes: [16]
+    lstm_size: 8
+    policy_hidden_sizes: [12]
+    value_hidden_sizes: [12]
+  control: {value_updates: 5}
+xlnwel-ppo-distributed:
+  recipe: xlnwel/distributed-ppo
+  steps: 440
+  entry: {<<: *recurrent, workers: 1, worker_backend: in_process}
+  control: {vf_coef: 0.5}

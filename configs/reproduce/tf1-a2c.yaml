@@ -73,15 +73,14 @@ recipes:
     published: {mean: 36.3, spread: 135.3, env: LunarLander-v2}
     protocol: {window: 463}
     differences:
-      - The scored agent's own file shows other settings than these.
-      - The settings are those of the Zoo's hyperparams folder, since none were saved with the agent.
+      - The settings are those in the agent's file. Its length is from the Zoo's hyperparams at commit 95fb1cd, which added it.
     settings:
       env: LunarLander-v3
-      total_timesteps: 200000
-      learning_rate: [[0, 0.00083], [100%, 0]]
-      gamma: 0.995
-      num_envs: 8
-      ent_coef: 1.0e-05
+      total_timesteps: 2000000
+      learning_rate: [[0, 0.0007], [100%, 0]]
+      gamma: 0.999
+      num_envs: 16
+      ent_coef: 0.01
   lunar-lander-continuous:
     minutes: 15
     published: {mean: 203.9, spread: 59.3, env: LunarLanderContinuous-v2}

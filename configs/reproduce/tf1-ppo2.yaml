@@ -21,18 +21,11 @@ recipes:
     published: {mean: 500.0, spread: 0.0, env: CartPole-v1}
     protocol: {window: 300}
     differences:
-      - The scored agent's own file shows other settings than these.
+      - They are those at commit b37c628, which added the agent, and agree with its file.
     settings:
       env: CartPole-v1
-      total_timesteps: 100000
-      learning_rate: [[0, 0.001], [100%, 0]]
-      gamma: 0.98
       num_envs: 8
-      rollout_steps: 32
-      batch_size: 256
-      n_epochs: 20
-      gae_lambda: 0.8
-      clip_range: [[0, 0.2], [100%, 0]]
+      batch_size: 512
   acrobot:
     minutes: 6
     published: {mean: -85.1, spread: 26.3, env: Acrobot-v1}

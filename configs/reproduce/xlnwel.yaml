@@ -4,7 +4,7 @@ seeds: 3
 published: {env: BipedalWalker-v2}
 differences:
   - BipedalWalker-v3's lidar reports the nearest hit of each ray, and v2's reported the farthest.
-settings: {env: BipedalWalker-v3, norm: layer, initializer: xavier, max_episode_steps: 1000, terminal_on_time_limit: true}
+settings: {env: BipedalWalker-v3, norm: layer_tf1, initializer: kaiming, optimizer_convention: tf1, max_episode_steps: 1000}
 recipes:
   sac: &sac
     minutes: 160
@@ -20,19 +20,20 @@ recipes:
     settings: &sac-settings
       algo: sac
       temperature_mode: state_action
-      temperature_learning_rate: 1e-4
+      temperature_gradient: true
       actor_climbs: first
       <<: &replay
         total_timesteps: 406_000  # An upper bound on the steps of 400 episodes.
         hidden_sizes: [512, 256, 128]
         noisy_layers: 2
         noisy_sigma: 0.4
+        noisy_convention: xlnwel
         noisy_evaluation: true
         critic_hidden_sizes: [512, 512, 256]
         critic_action_layers: 2
-        critic_initializer: kaiming
-        actor_learning_rate: [[5_000, 0.0001], [55_000, 7.94e-05], [105_000, 6.14e-05], [155_000, 4.75e-05], [205_000, 3.68e-05], [305_000, 2.2e-05], [405_000, 1.32e-05]]
-        critic_learning_rate: [[5_000, 0.0003], [55_000, 0.000238], [105_000, 0.000184], [155_000, 0.000143], [205_000, 0.00011], [305_000, 6.61e-05], [405_000, 3.96e-05]]
+        critic_loss_scale: 2
+        learning_rate: [[10_000, 0.0001], [55_000, 7.94e-05], [105_000, 6.14e-05], [155_000, 4.75e-05], [205_000, 3.68e-05], [305_000, 2.2e-05], [405_000, 1.32e-05]]
+        critic_learning_rate: [[10_000, 0.0003], [55_000, 0.000238], [105_000, 0.000184], [155_000, 0.000143], [205_000, 0.00011], [305_000, 6.61e-05], [405_000, 3.96e-05]]
         max_grad_norm: 5
         n_step: 3
         learning_starts: 5000
@@ -40,6 +41,7 @@ recipes:
         priority_alpha: 0.4
         priority_beta: [[5000, 0.4], [55_000, 1]]
         priority_epsilon: 1e-4
+        priority_normalization: batch
   td3: &td3
     minutes: 90
     protocol: {window: 100, train_episodes: 200}
@@ -63,7 +65,7 @@ recipes:
     settings:
       <<: [&apex {
           env: BipedalWalkerHardcore-v3, total_timesteps: 5_000_000, max_episode_steps: none, hidden_sizes: [512, 256, 256],
-          reward_scale: 5, priority_alpha: 0.7, learning_starts: 50_000, train_freq: 4, actor_learning_rate: 1e-4,
+          reward_scale: 5, priority_alpha: 0.7, learning_starts: 50_000, train_freq: 4, learning_rate: 1e-4,
           critic_learning_rate: 3e-4, priority_beta: [[50_000, 0.4], [250_000, 1]]}, *sac-settings]
       workers: 6
       temperature: 0.2  # reward_scale multiplies it, so it starts at 1, as in the source.
@@ -99,16 +101,21 @@ recipes:
         target_kl: 0.01
         gae_lambda: 0.97
         value_clip: 0.2
+        vf_coef: 0.25
+        adam_epsilon: 1e-8
         max_grad_norm: 5
+        hidden_sizes: [256]
         shared_network: true
         separate_optimizers: true
         lstm_size: 256
+        lstm_last: true
         sequence_length: 20
         activation: relu
         log_freq: 64_000
       workers: 8
       num_envs: 8
-      hidden_sizes: [256]
+      policy_hidden_sizes: [256]
+      value_hidden_sizes: [256]
       policy_learning_rate: [[0, 3e-4], [30%, 1e-4]]
       value_learning_rate: [[0, 1e-3], [30%, 3e-4]]
   ppo:
@@ -118,4 +125,4 @@ recipes:
     protocol: *training
     published: *plot
     differences: *on-policy
-    settings: {<<: *ppo, num_envs: 64, hidden_sizes: [128], value_learning_rate: 6e-4, value_updates: 6}
+    settings: {<<: *ppo, num_envs: 64, policy_hidden_sizes: [128], value_hidden_sizes: [128], value_learning_rate: 6e-4, value_updates: 6}

@@ -40,6 +40,9 @@ class PolicyGradientSettings(SDESettings, RolloutSettings):
     policy_hidden_sizes: tuple[int, ...] | None = setting(
         None, "The policy's layers after the shared ones.", at_least=1, needs=("shared_network",), flags=Flag.NETWORK
     )
+    lstm_last: bool = setting(
+        False, "Put the LSTM after the hidden_sizes layers, and not before.", needs=("lstm_size",), flags=Flag.NETWORK
+    )
     critic_only_keys: tuple[str, ...] = setting(
         [],
         "Keys of a Dict observation that the value sees and the policy does not.",
@@ -99,12 +102,12 @@ class PolicyGradient(OnPolicyAlgorithm[S]):
         for i, body in enumerate(self.bodies):
             with scope(f"main/{body}"), network_call(training):
                 x = self.nets.encode(obs, training=training, without=s.critic_only_keys if body == "policy" else ())
-                if s.lstm_size:
+                if s.lstm_size and not s.lstm_last:
                     x, states[i] = lstm("lstm", x, states[i], first)
-                if body == "value":
-                    features[body] = self.value_network(x, None, training)
-                else:
-                    features[body] = self.policy_network(x, training)
+                x = self.value_network(x, None, training) if body == "value" else self.policy_network(x, training)
+                if s.lstm_last:
+                    x, states[i] = lstm("lstm", x, states[i], first)
+                features[body] = x
         if s.shared_network:
             for head, sizes in (("policy", s.policy_hidden_sizes), ("value", s.value_hidden_sizes)):
                 with scope(f"main/{head}"):

@@ -42,6 +42,9 @@ class SACSettings(SDESettings, ScalarCriticSettings, ReplaySettings):
     temperature_loss: Literal["log", "value"] = setting(
         "log", "Whether the temperature loss is linear in log(alpha) or in alpha.", needs=_IF_LEARNED
     )
+    temperature_gradient: bool = setting(
+        False, "Let the actor's gradient flow through the temperature.", needs=("temperature_mode", "state_action")
+    )
     log_std_min: float = setting(
         -20, "The lower bound of the policy's log std; the upper is 2.", below=LOG_STD_MAX, unless="use_sde"
     )
@@ -124,12 +127,13 @@ class SAC(ActorCritic[SACSettings], Algorithm[SACSettings]):
             return log_alpha + tf.linalg.matvec(x, variable("slope", [x.shape[1]], 0.0))
 
     def alpha(self, obs: Obs, action: tf.Tensor) -> tf.Tensor:
-        """Return the temperature, without a gradient: a scalar, or [B] if it depends on the state."""
+        """Return the temperature: a scalar, or [B] if it depends on the state."""
         s = self.settings
         if s.temperature_mode == "fixed":  # Scaled like the rewards, to keep their balance with the entropy.
             return tf.constant(s.temperature * s.reward_scale)
-        # Without stop_gradient, the actor would choose actions for their temperature.
-        return tf.stop_gradient(tf.exp(self.log_alpha(obs, action)))
+        alpha = tf.exp(self.log_alpha(obs, action))
+        # Without stop_gradient, the actor also chooses actions for their temperature.
+        return alpha if s.temperature_gradient else tf.stop_gradient(alpha)
 
     def v(self, net: str, obs: Obs, *, training: bool = False) -> tf.Tensor:
         """Return the state value, [B], from a network that shares the critics' encoder."""

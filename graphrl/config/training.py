@@ -174,6 +174,11 @@ class ReplaySettings(OffPolicySettings, OnlineSettings):
         above=0,
         needs=("noisy_layers",),
     )
+    noisy_convention: Literal["paper", "xlnwel"] = setting(
+        "paper",
+        "xlnwel draws truncated noise of scale noisy_sigma, and initializes its weights like the kernel.",
+        needs=("noisy_layers",),
+    )
     noisy_evaluation: bool = setting(
         False, "Keep the noise of noisy layers on during evaluation.", needs=("noisy_layers",)
     )

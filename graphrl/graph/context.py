@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import zlib
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -128,6 +129,11 @@ def normal(shape: Any) -> tf.Tensor:
         shape: A list of sizes, or a tensor such as `tf.shape(x)`.
     """
     return tf.zeros(shape) if current().key is None else current().next_key().normal(shape)
+
+
+def truncated_normal(shape: Any) -> tf.Tensor:
+    """Return standard normal noise within +/- 2, from the run's seed."""
+    return tf.math.ndtri(0.5 + math.erf(2**0.5) * (uniform(shape) - 0.5))
 
 
 def shared_normal(name: str, shape: list[int]) -> tf.Tensor:

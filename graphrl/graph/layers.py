@@ -27,7 +27,14 @@ def matmul(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
 
 
 def dense(
-    name: str, x: tf.Tensor, size: int, *, initializer: str = "fan_in", gain: float = 1.0, sigma: float = 0.0
+    name: str,
+    x: tf.Tensor,
+    size: int,
+    *,
+    initializer: str = "fan_in",
+    gain: float = 1.0,
+    sigma: float = 0.0,
+    truncated: bool = False,
 ) -> tf.Tensor:
     """Apply a linear layer, [B, F] to [B, size]. A `sigma` makes it noisy (Fortunato et al., 2018, arXiv:1706.10295):
 
@@ -42,6 +49,7 @@ def dense(
         initializer: Any value of the `initializer` setting.
         gain: The scale of an orthogonal kernel.
         sigma: The initial noise scale, times sqrt(F).
+        truncated: Draw e from a normal distribution of scale `sigma`, cut at twice that, and initialize W_sigma like W.
     """
     fan_in = x.shape[-1]
     kernel_init, bias_init = initializers.kernel_and_bias(initializer, fan_in, size, gain)
@@ -54,11 +62,11 @@ def dense(
         y = tf.nn.bias_add(matmul(x, kernel), bias)
         if not sigma:
             return y
-        kernel_sigma = weights("kernel_sigma", [fan_in, size], sigma / fan_in**0.5)
-        bias_sigma = weights("bias_sigma", [size], sigma / fan_in**0.5)
+        kernel_sigma = weights("kernel_sigma", [fan_in, size], kernel_init if truncated else sigma / fan_in**0.5)
+        bias_sigma = weights("bias_sigma", [size], sigma / (size if truncated else fan_in) ** 0.5)
         if context.current().key is None:
             return y
-        noise = context.normal([fan_in + size])
+        noise = sigma * context.truncated_normal([fan_in + size]) if truncated else context.normal([fan_in + size])
         noise_in, noise_out = tf.split(tf.cast(tf.sign(noise) * tf.sqrt(tf.abs(noise)), x.dtype), [fan_in, size])
         return y + (matmul(x * noise_in, kernel_sigma) + bias_sigma) * noise_out
 

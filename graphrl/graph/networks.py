@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from graphrl.config.settings import AgentSettings
 from graphrl.config.training import ReplaySettings
@@ -27,9 +28,11 @@ class Networks:
     def __init__(self, settings: AgentSettings, parts: Sequence[ObsPart], by_part: dict[str, encoders.Encoder]) -> None:
         self._settings, self.encoders = settings, by_part
         self._names = {part.key: part.name for part in parts if part.name in by_part}
-        self.noisy_layers, self._noisy_sigma = 0, 0.0
+        self.noisy_layers = 0
+        self._noise: dict[str, Any] = {}
         if isinstance(settings, ReplaySettings) and settings.noisy_layers:
-            self.noisy_layers, self._noisy_sigma = settings.noisy_layers, settings.noisy_sigma
+            self.noisy_layers = settings.noisy_layers
+            self._noise = {"sigma": settings.noisy_sigma, "truncated": settings.noisy_convention == "xlnwel"}
         # Whether any call so far has passed `noisy` or `training`. Without one, some settings have no effect.
         self.built_noisy = self.built_training = self.encoded_training = False
 
@@ -85,11 +88,11 @@ class Networks:
         initializer = initializer or s.initializer
         self.built_training |= training
         for i, size in enumerate(sizes):
-            sigma = self._sigma(noisy and len(sizes) - i <= self.noisy_layers)
+            noise = self._noise_options(noisy and len(sizes) - i <= self.noisy_layers)
             x = tf.cast(x, s.precision)
             if 0 < i <= len(extra_inputs) and extra_inputs[i - 1] is not None:
                 x = tf.concat([x, tf.cast(extra_inputs[i - 1], s.precision)], axis=1)
-            x = layers.dense(f"hidden_{i}", x, size, initializer=initializer, gain=HIDDEN_GAIN, sigma=sigma)
+            x = layers.dense(f"hidden_{i}", x, size, initializer=initializer, gain=HIDDEN_GAIN, **noise)
             if s.norm in ("layer", "layer_tf1"):
                 epsilon = layers.NORM_EPSILON if s.norm == "layer" else layers.TF1_LAYER_NORM_EPSILON
                 x = layers.layer_norm(f"norm_{i}", tf.cast(x, tf.float32), epsilon)
@@ -106,8 +109,8 @@ class Networks:
         With a `limit`, the initial weights are uniform in [-limit, limit] instead.
         """
         initializer, gain = ("uniform", limit) if limit else (self._settings.initializer, gain)
-        return layers.dense(name, x, size, initializer=initializer, gain=gain, sigma=self._sigma(noisy))
+        return layers.dense(name, x, size, initializer=initializer, gain=gain, **self._noise_options(noisy))
 
-    def _sigma(self, noisy: bool) -> float:
+    def _noise_options(self, noisy: bool) -> dict[str, Any]:
         self.built_noisy |= noisy
-        return self._noisy_sigma if noisy else 0
+        return self._noise if noisy else {}
