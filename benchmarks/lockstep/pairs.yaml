@@ -223,9 +223,9 @@ xlnwel-ppo:
     lstm_size: 8
     policy_hidden_sizes: [12]
     value_hidden_sizes: [12]
-  control: {value_updates: 5}
+  control: {value_after_policy: false}
 xlnwel-ppo-distributed:
   recipe: xlnwel/distributed-ppo
   steps: 440
   entry: {<<: *recurrent, workers: 1, worker_backend: in_process}
-  control: {vf_coef: 0.5}
+  control: {separate_optimizers: false}

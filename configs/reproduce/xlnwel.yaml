@@ -125,4 +125,4 @@ recipes:
     protocol: *training
     published: *plot
     differences: *on-policy
-    settings: {<<: *ppo, num_envs: 64, policy_hidden_sizes: [128], value_hidden_sizes: [128], value_learning_rate: 6e-4, value_updates: 6}
+    settings: {<<: *ppo, num_envs: 64, policy_hidden_sizes: [128], value_hidden_sizes: [128], value_learning_rate: 6e-4, value_updates: 6, value_after_policy: true}

@@ -23,6 +23,9 @@ class PPOSettings(PolicyGradientSettings):
     clip_range_for_value: bool = setting(False, "Use clip_range, which may be a schedule, as value_clip.")
     target_kl: float | None = setting(None, "Skip the remaining epochs once the mean KL exceeds this.", above=0)
     value_updates: int = setting(1, "Value function updates per policy update.", at_least=1)
+    value_after_policy: bool = setting(
+        False, "Start an epoch's value updates only after its policy updates.", needs=("separate_optimizers",)
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,6 +70,8 @@ class PPO(PolicyGradient[PPOSettings]):
         return Objective(self.losses(policy_loss, value_loss), stats=stats)
 
     def epoch_passes(self) -> list[LossNames]:
+        if self.settings.value_after_policy:
+            return [("policy",)] + [("value",)] * self.settings.value_updates
         return [()] + [("value",)] * (self.settings.value_updates - 1)  # All losses once, then the value alone.
 
     @property
