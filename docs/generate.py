@@ -2,8 +2,9 @@
 
     python docs/generate.py [--take DIR]
 
-It writes reference.md, api.md, tutorial.ipynb and the learning curves of results.md. In hand-written pages, it replaces
-what stands between `<!-- begin generated NAME -->` and `<!-- end generated -->` (see page_tables.py).
+It writes reference.md, api.md, tutorial.ipynb, the learning curves of results.md, and the verdicts that `reproduce`
+lists. In hand-written pages, it replaces what stands between `<!-- begin generated NAME -->` and
+`<!-- end generated -->` (see page_tables.py).
 --take first adds the seeds that `reproduce` has run in DIR to the files under docs/results/.
 """
 
@@ -125,6 +126,7 @@ def with_tables(page: str, blocks: dict[str, str]) -> str:
 def pages() -> dict[str, str]:
     """Return the current text of each page that is generated in whole or in part, by its path from docs/."""
     whole = {"reference.md": reference(), "api.md": api_reference.page(NOTICE), "tutorial.ipynb": notebook()}
+    whole["../configs/reproduce/results/verdicts.yaml"] = page_tables.verdicts_file()
     return whole | {page: with_tables(page, blocks) for page, blocks in page_tables.by_page().items()}
 
 

@@ -116,10 +116,28 @@ def outcomes_by_source() -> dict[str, list[RecipeResult]]:
     return {source: list(group) for source, group in groups}
 
 
+def row_with_peer(outcome: RecipeResult) -> list[str]:
+    """Return a recipe's row, with the original library's rerun after the verdict. A `worse` must have one."""
+    *cells, verdict = report.cells(outcome)
+    if peer := peer_reruns().get(outcome.recipe.name):
+        verdict += (
+            f"; [{peer['library']}](#the-original-libraries) scores {report.format_estimate(estimate(peer['scores']))}"
+        )
+    elif outcome.verdict == "worse":
+        raise SystemExit(f"{outcome.recipe.name} is worse. Rerun its original library, and add that to peers.json.")
+    return [*cells, verdict]
+
+
+def verdicts_file() -> str:
+    outcomes = [outcome for group in outcomes_by_source().values() for outcome in group if outcome.seeds]
+    lines = [f"{outcome.recipe.name}: {json.dumps(report.verdict_text(outcome))}\n" for outcome in outcomes]
+    return "".join(["# Written by docs/generate.py.\n", *lines])
+
+
 def reruns(source: str, outcomes: list[RecipeResult]) -> str:
     ran, parts = [outcome for outcome in outcomes if outcome.seeds], []
     if ran:
-        parts.append(report.table(report.HEADER, list(map(report.cells, ran))))
+        parts.append(report.table(report.HEADER, list(map(row_with_peer, ran))))
         parts.append(f"![Learning curves](results/{source}.png)")
     if len(ran) < len(outcomes):
         parts.append(f"{len(outcomes) - len(ran)} of this source's {len(outcomes)} recipes have not been run.")
@@ -135,12 +153,16 @@ def verdict_counts(outcomes: list[RecipeResult]) -> str:
     )
 
 
+def peer_reruns() -> dict[str, Any]:
+    return dict(json.loads((RESULTS / "peers.json").read_text())["reruns"])
+
+
 def peer_scores() -> str:
-    rows = []
-    for key, scores in json.loads((RESULTS / "peers.json").read_text()).items():
-        if match := re.fullmatch(r"peer, (\S+), seeds (0 to \d+)", key):
-            rows.append([match[1], report.format_estimate(estimate(scores)), match[2]])
-    return report.table(("recipe", "Stable-Baselines3 (95% interval)", "seeds"), rows)
+    rows = [
+        [name, peer["library"], "; ".join(map(report.format_score, peer["scores"]))]
+        for name, peer in peer_reruns().items()
+    ]
+    return report.table(("recipe", "library", "each seed, from 0"), rows)
 
 
 def hardware(outcomes: list[RecipeResult]) -> str:

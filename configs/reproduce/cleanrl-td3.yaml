@@ -4,8 +4,7 @@ seeds: 3
 protocol: {returns: training, point: final, window: 100}
 published: {seeds: 3}
 differences:
-  - All gradients of an update come from the same weights. The source computes the actor's gradient after the critic update.
-  - The critics' loss is half the source's. Adam is invariant to that, apart from its epsilon.
+  - The delay counts updates, and in the source steps, so the actor's turns can come one update apart.
 settings:
   algo: td3
   total_timesteps: 1_000_000
@@ -13,6 +12,8 @@ settings:
   noise: gaussian
   noise_std: 0.1
   policy_delay: 2
+  update_order: critic_first
+  critic_loss_scale: 2
 recipes:
   halfcheetah:
     minutes: 120

@@ -18,21 +18,23 @@ recipes:
     published: {mean: 499.9, spread: 1.7, env: CartPole-v1}
     protocol: {window: 300}
     differences:
-      - The settings are those of the Zoo's hyperparams folder, since none were saved with the agent.
+      - The settings are those in the agent's file. Its length is from the Zoo's hyperparams at the commit that added it.
     settings:
       env: CartPole-v1
       total_timesteps: 500000
+      learning_rate: [[0, 0.0007], [100%, 0]]
       num_envs: 8
   acrobot:
     minutes: 3
     published: {mean: -86.6, spread: 25.1, env: Acrobot-v1}
     protocol: {window: 1712}
     differences:
-      - The settings are those of the Zoo's hyperparams folder, since none were saved with the agent.
+      - The settings are those in the agent's file. Its length is from the Zoo's hyperparams at the commit that added it.
       - The normalizer is updated between rollouts or groups of updates, and the source's at every step.
     settings:
       env: Acrobot-v1
       total_timesteps: 500000
+      learning_rate: [[0, 0.0007], [100%, 0]]
       normalize_obs: true
       num_envs: 16
       normalize_reward: true
@@ -41,10 +43,11 @@ recipes:
     published: {mean: -130.9, spread: 32.2, env: MountainCar-v0}
     protocol: {window: 1145}
     differences:
-      - The settings are those of the Zoo's hyperparams folder, since none were saved with the agent.
+      - The settings are those in the agent's file. Its length is from the Zoo's hyperparams at the commit that added it.
       - The normalizer is updated between rollouts or groups of updates, and the source's at every step.
     settings:
       env: MountainCar-v0
+      learning_rate: [[0, 0.0007], [100%, 0]]
       normalize_obs: true
       num_envs: 16
       normalize_reward: true
@@ -69,11 +72,11 @@ recipes:
       gamma: 0.95
       num_envs: 8
   lunar-lander:
-    minutes: 1
+    minutes: 4
     published: {mean: 36.3, spread: 135.3, env: LunarLander-v2}
     protocol: {window: 463}
     differences:
-      - The settings are those in the agent's file. Its length is from the Zoo's hyperparams at commit 95fb1cd, which added it.
+      - The settings are those in the agent's file. Its length is from the Zoo's hyperparams at the commit that added it.
     settings:
       env: LunarLander-v3
       total_timesteps: 2000000

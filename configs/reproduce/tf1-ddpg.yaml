@@ -7,7 +7,7 @@ differences:
   - The figure is that of one run, so it says nothing about the spread between seeds.
   - The conventions are those of Stable-Baselines 2.10. The agent may be from an earlier version.
   - Without --env-python, the environment is gymnasium's successor to the published one.
-  - The settings are those of the Zoo's hyperparams folder, since none were saved with the agent.
+  - The settings are those in the agent's file, and otherwise those of the Zoo's hyperparams at the commit that added it.
 settings:
   algo: ddpg
   optimizer_convention: tf1
@@ -32,10 +32,12 @@ recipes:
     minutes: 3
     published: {mean: 91.9, spread: 1.4, env: MountainCarContinuous-v0}
     protocol: {window: 1818}
+    differences:
+      - The agent's replay buffer held 100 steps. Here it holds 128, which is one batch.
     settings:
       env: MountainCarContinuous-v0
-      total_timesteps: 300000
-      buffer_size: 5000
+      total_timesteps: 400000
+      buffer_size: 128
       noise_std: 0.5
   pendulum:
     minutes: 2

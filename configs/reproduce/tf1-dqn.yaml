@@ -8,7 +8,7 @@ differences:
   - The conventions are those of Stable-Baselines 2.10. The agent may be from an earlier version.
   - Without --env-python, the environment is gymnasium's successor to the published one.
   - The library clips each variable's gradient to a norm of 10, and graphrl all together.
-  - The settings are those of the Zoo's hyperparams folder, since none were saved with the agent.
+  - The settings are those in the agent's file, and otherwise those of the Zoo's hyperparams at the commit that added it.
 settings:
   algo: dqn
   learning_rate: 0.001

@@ -7,7 +7,7 @@ differences:
   - The figure is that of one run, so it says nothing about the spread between seeds.
   - The conventions are those of Stable-Baselines 2.10. The agent may be from an earlier version.
   - Without --env-python, the environment is gymnasium's successor to the published one.
-  - The settings are those of the Zoo's hyperparams folder, since none were saved with the agent.
+  - The settings are those in the agent's file, and otherwise those of the Zoo's hyperparams at the commit that added it.
 settings:
   algo: ppo
   optimizer_convention: tf1
@@ -20,8 +20,6 @@ recipes:
     minutes: 1
     published: {mean: 500.0, spread: 0.0, env: CartPole-v1}
     protocol: {window: 300}
-    differences:
-      - They are those at commit b37c628, which added the agent, and agree with its file.
     settings:
       env: CartPole-v1
       num_envs: 8
@@ -54,10 +52,10 @@ recipes:
       normalize_obs: true
       num_envs: 16
       normalize_reward: true
-      rollout_steps: 16
-      batch_size: 256
+      rollout_steps: 256
+      batch_size: 512
       n_epochs: 4
-      gae_lambda: 0.98
+      gae_lambda: 0.94
   mountain-car-continuous:
     minutes: 3
     published: {mean: 91.7, spread: 1.7, env: MountainCarContinuous-v0}

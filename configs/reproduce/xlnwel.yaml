@@ -3,7 +3,7 @@ source: xlnwel/model-free-algorithms, algo/off_policy/readme.md and results/td3-
 seeds: 3
 published: {env: BipedalWalker-v2}
 differences:
-  - BipedalWalker-v3's lidar reports the nearest hit of each ray, and v2's reported the farthest.
+  - Without --env-python, the environment is v3. Its lidar reports the nearest hit of each ray, and v2's the first that Box2D finds.
 settings: {env: BipedalWalker-v3, norm: layer_tf1, initializer: kaiming, optimizer_convention: tf1, max_episode_steps: 1000}
 recipes:
   sac: &sac
@@ -12,11 +12,15 @@ recipes:
     published: {mean: 305, seeds: 3}
     differences: &off-policy
       - The figure is read from a plot, to about 5.
-      - The noisy layers draw plain Gaussian noise, and their scales all start alike. The source's noise is truncated, and its scales start at random. noisy_sigma gives the same variance at the start.
+      - The source's n-step items run on past the cut at 1,000 steps, into the next episode. Here they stop at the cut, and bootstrap from its last observation.
+      - The source's items reach its replay buffer up to 98 steps late, and in float16. Its minibatches are drawn ahead of their updates.
+      - The source's first items have a priority of 2, and graphrl's of 1.
+      - The source's warm-up plays its last episode out.
       - The learning rates fall along straight lines, and in the source in steps of 5%.
-      - The critics' loss is half the source's, and their gradient is clipped at the same norm.
-      - A priority is a power of the error plus epsilon, and importance weights are relative to the replay's rarest item.
-      - SAC's temperature starts the same for every state and action, and the actor's gradient does not flow through it. In the source its weights start at random, and the gradient does.
+      - The initial weights have the source's variance, and are uniform. Those of its hidden layers are truncated normal.
+      - SAC's temperature starts the same for every state and action. In the source its weights start at random.
+      - The source's SAC evaluates with its Gaussian's mean, which the environment clips, and graphrl's with the tanh of it.
+      - The source does not order its optimizers' reads and writes, so a gradient of SAC's can see weights of the same update.
     settings: &sac-settings
       algo: sac
       temperature_mode: state_action
@@ -52,22 +56,23 @@ recipes:
   td3-400: {<<: *td3, minutes: 180, protocol: {window: 100, train_episodes: 400}}
 
   apex-sac:
-    source: &apex-source xlnwel/model-free-algorithms, algo/off_policy/apex
+    source: &apex-source xlnwel/model-free-algorithms, algo/off_policy/apex at commit bdf96f2
     minutes: 700
     seeds: 1
     published: {env: BipedalWalkerHardcore-v2}
     differences: &apex-differences
-      - The source publishes no figure and sets no length. The length here is a choice.
+      - The source publishes no score and sets no length. The length here is a choice.
       - The source's learner runs as fast as it can. Here it makes one update for each 4 steps.
       - The 50,000 steps before the first update are uniformly random.
-      - The noisy layers, the critics' loss and the priorities differ as they do in xlnwel/sac.
-      - Where the source's Ape-X settings are silent, those of its single-process agent are taken, with constant rates.
+      - Each of the source's workers has a noisy_sigma of its own, from 0.1 to 0.9, and sends whole episodes.
+      - The conventions are those of xlnwel/sac and xlnwel/td3, which follow the earlier commit 56b8cbc.
     settings:
       <<: [&apex {
           env: BipedalWalkerHardcore-v3, total_timesteps: 5_000_000, max_episode_steps: none, hidden_sizes: [512, 256, 256],
-          reward_scale: 5, priority_alpha: 0.7, learning_starts: 50_000, train_freq: 4, learning_rate: 1e-4,
-          critic_learning_rate: 3e-4, priority_beta: [[50_000, 0.4], [250_000, 1]]}, *sac-settings]
+          reward_scale: 5, priority_alpha: 0.7, learning_starts: 50_000, train_freq: 4,
+          learning_rate: [[650_000, 1e-4], [1_250_000, 5e-5]], priority_beta: [[50_000, 0.4], [250_000, 1]]}, *sac-settings]
       workers: 6
+      critic_learning_rate: [[650_000, 3e-4], [1_250_000, 1e-4]]
       temperature: 0.2  # reward_scale multiplies it, so it starts at 1, as in the source.
   apex-td3:
     source: *apex-source
@@ -75,22 +80,26 @@ recipes:
     seeds: 1
     published: {env: BipedalWalkerHardcore-v2}
     differences: *apex-differences
-    settings: {<<: [*apex, *td3-settings], workers: 8, batch_size: 512, action_repeat: 3}
+    settings:
+      <<: [*apex, *td3-settings]
+      workers: 8
+      batch_size: 512
+      action_repeat: 3
+      critic_learning_rate: [[650_000, 3e-4], [1_250_000, 5e-5]]
 
   distributed-ppo:
     source: xlnwel/model-free-algorithms, algo/on_policy/a2c/args.yaml and results/ppo.png
     minutes: 380
-    seeds: 1
     protocol: &training {returns: training, window: 100}
     published: &plot {mean: 287, seeds: 1, curve: [[15_360_000, 250, 0]]}
     differences: &on-policy
       - The source has one plot for its two PPO variants. It passes 250 near iteration 240, and after 500 it stays mostly between 270 and 305. The figure is the middle of that range.
       - An iteration is 1,000 steps of each environment, through the ends of episodes. In the source it is one episode of each.
-      - The LSTM reads the observation, and one shared layer follows it. The source has a shared layer before it, and a layer for each head after it. The layer here has the width of those.
-      - With workers, the gradients are clipped after they are averaged, and in the source on each worker.
-      - The initializer, Adam's epsilon, and taking the time limit for a termination are choices made here.
+      - With workers, the source standardizes the advantages and clips the gradients on each worker. graphrl does so over all of them.
+      - The source's standard deviation of the advantages also counts the steps after an episode's end, as zeros.
+      - The source's log standard deviations start at random within 0.87 of 0, and its LSTM has Keras's initial weights.
       - The LSTM's gradient flows through 20 steps, and in the source through the whole episode.
-      - The KL stop holds from the start, and in the source from iteration 100.
+      - The KL stop holds from the start, and with the source's workers from iteration 100. The source estimates the KL by the mean log ratio.
     settings:
       <<: &ppo
         algo: ppo
@@ -125,4 +134,4 @@ recipes:
     protocol: *training
     published: *plot
     differences: *on-policy
-    settings: {<<: *ppo, num_envs: 64, policy_hidden_sizes: [128], value_hidden_sizes: [128], value_learning_rate: 6e-4, value_updates: 6, value_after_policy: true}
+    settings: {<<: *ppo, total_timesteps: 128_000_000, num_envs: 64, policy_hidden_sizes: [128], value_hidden_sizes: [128], value_learning_rate: 6e-4, value_updates: 6, value_after_policy: true}

@@ -4,8 +4,6 @@ protocol: {returns: evaluation, point: final}
 published: {seeds: 1, spread_over: episodes}
 differences:
   - The figure is that of one run, so it says nothing about the spread between seeds.
-  - All gradients of an update come from the same weights. The source computes the actor's gradient after the critic update.
-  - The critic's loss is half the source's. Adam is invariant to that, apart from its epsilon.
 settings:
   algo: ddpg
   hidden_sizes: [400, 300]
@@ -26,15 +24,17 @@ recipes:
     protocol: {window: 750}
     differences:
       - Pendulum-v1 clips the speed before the angle advances, and v0 did so after.
+      - All gradients of an update come from the same weights. The source computes the actor's gradient after the critic update.
+      - The critic's loss is half the source's. Adam is invariant to that, apart from its epsilon.
     settings: {env: Pendulum-v1, total_timesteps: 20_000}
   lunar-lander-continuous:
     minutes: 35
     published: {mean: 230.2, spread: 92.4, env: LunarLanderContinuous-v2}
     protocol: {window: 556}
     differences: [LunarLander-v3 rebuilds its physics world at each reset. No change of rewards is listed.]
-    settings: {env: LunarLanderContinuous-v3, total_timesteps: 300_000}
+    settings: {env: LunarLanderContinuous-v3, total_timesteps: 300_000, update_order: critic_first, critic_loss_scale: 2}
   bipedal-walker:
     minutes: 120
     published: {mean: 197.5, spread: 141.6, env: BipedalWalker-v3}
     protocol: {window: 227}
-    settings: {env: BipedalWalker-v3, total_timesteps: 1_000_000}
+    settings: {env: BipedalWalker-v3, total_timesteps: 1_000_000, update_order: critic_first, critic_loss_scale: 2}

@@ -4,7 +4,6 @@ protocol: {returns: evaluation, point: final}
 published: {seeds: 1, spread_over: episodes}
 differences:
   - The figure is that of one run, so it says nothing about the spread between seeds.
-  - Advantages are divided by their population deviation, and in the source by the sample's, which is up to 0.8% larger.
 settings:
   algo: ppo
   hidden_sizes: [64, 64]
@@ -14,7 +13,9 @@ recipes:
     minutes: 1
     published: {mean: 500.0, spread: 0.0, env: CartPole-v1}
     protocol: {window: 300}
-    differences: [&cut The source plays its last rollout out. That is 96 steps more.]
+    differences:
+      - &cut The source plays its last rollout out. That is 96 steps more.
+      - &advantages Advantages are divided by their population deviation, and in the source by the sample's, which is up to 0.8% larger.
     settings: &cartpole
       env: CartPole-v1
       total_timesteps: 100_000
@@ -39,13 +40,14 @@ recipes:
       rollout_steps: 256
       n_epochs: 4
       gae_lambda: 0.94
+      unbiased_advantage_std: true
       normalize_obs: true
       normalize_reward: true
   lunar-lander:
     minutes: 3
     published: {mean: 242.1, spread: 31.8, env: LunarLander-v2}
     protocol: {window: 369}
-    differences: [LunarLander-v3 rebuilds its physics world at each reset. No change of rewards is listed.]
+    differences: [*advantages, LunarLander-v3 rebuilds its physics world at each reset. No change of rewards is listed.]
     settings:
       env: LunarLander-v3
       total_timesteps: 1_015_808
@@ -68,6 +70,7 @@ recipes:
       rollout_steps: 2048
       gamma: 0.999
       clip_range: 0.18
+      unbiased_advantage_std: true
       normalize_obs: true
       normalize_reward: true
       terminal_on_time_limit: false
@@ -79,6 +82,7 @@ recipes:
     differences:
       - *normalizers
       - *cut
+      - *advantages
       - The LSTM has one bias that starts at 0, and adds 1 to its forget gate. PyTorch's has two, which start at random.
     settings:
       <<: *cartpole

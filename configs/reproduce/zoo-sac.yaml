@@ -1,11 +1,9 @@
-# The Zoo's other SAC rows explore with gSDE, which graphrl does not have.
 format: 1
 source: RL Baselines3 Zoo, benchmark.md in DLR-RM/rl-baselines3-zoo, with the config.yml of each model in DLR-RM/rl-trained-agents
 protocol: {returns: evaluation, point: final}
 published: {seeds: 1, spread_over: episodes}
 differences:
   - The figure is that of one run, so it says nothing about the spread between seeds.
-  - All gradients of an update come from the same weights. The source computes the actor's gradient after the critic update.
 recipes:
   lunar-lander-continuous:
     minutes: 150
@@ -19,5 +17,7 @@ recipes:
       hidden_sizes: [400, 300]
       learning_rate: [[0, 7.3e-4], [100%, 0]]
       tau: 0.01
+      update_order: critic_first
+      tanh_epsilon: 1e-6
       learning_starts: 10_000
       terminal_on_time_limit: true

@@ -141,11 +141,12 @@ def run_translate(args: Namespace) -> int:
 
 def run_reproduce(args: Namespace) -> int:
     from graphrl.experiments import recipes, report
+    from graphrl.experiments.recipe_list import recipe_list
     from graphrl.experiments.reproduce import reproduce
     from graphrl.experiments.scheduler import JobOptions
 
     if not args.names:
-        print(report.recipe_list(recipes.shipped()))
+        print(recipe_list(recipes.shipped(), Path(args.out).expanduser()))
         print(f"\nRun one, a group or a file of your own: {program()} reproduce zoo-ppo/cartpole")
         return 0
     out, options = Path(args.out).expanduser(), JobOptions(args.jobs, args.stop_at, args.address, args.quiet)

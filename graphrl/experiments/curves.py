@@ -92,6 +92,13 @@ def training_returns(folder: Path, window: int, points: int) -> Curve:
     return Curve(grid, np.array([returns[max(0, end - window) : end].mean() for end in ends]))
 
 
+def returns_by_period(folder: Path, period: int, until: int) -> Curve:
+    """Return the mean return of the episodes that end within each `period` steps, for the whole periods to `until`."""
+    steps, returns = _read_column(folder / "episodes.csv", "return")
+    ends = np.ceil(steps / period) * period
+    return from_points(ends[ends <= until], returns[ends <= until])
+
+
 def extended_to(curve: Curve, until: float) -> Curve:
     """Repeat the last value at step `until`, so that equally long runs end together whenever their episodes end."""
     return Curve(np.append(curve.x, until), np.append(curve.y, curve.y[-1])) if until > curve.x[-1] else curve

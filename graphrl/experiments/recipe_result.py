@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,8 @@ import numpy as np
 from graphrl.config.settings import OnlineSettings
 from graphrl.experiments import curves
 from graphrl.experiments.job import Job
-from graphrl.experiments.recipes import Recipe
-from graphrl.experiments.verdict import Verdict, judge
+from graphrl.experiments.recipes import Published, Recipe
+from graphrl.experiments.verdict import MIN_SEEDS, CurvePoint, Verdict, judge, point_reached
 from graphrl.store import files
 from graphrl.store.folder import RunFolder
 from graphrl.store.migrations import RESULT
@@ -43,12 +44,14 @@ class SeedResult:
     def from_run(cls, recipe: Recipe, path: Path) -> SeedResult | None:
         """Read a run's result. Return None if it has no returns yet, and has neither finished nor failed."""
         folder, job, protocol = RunFolder.open(path), Job.read(path), recipe.protocol
+        summary, manifest = folder.summary(), folder.manifest()
         if curve_kind(recipe) == "evaluation":
             curve = _without_pauses(curves.read(path, curves.EVALUATION), job.settings["eval_freq"])
+        elif protocol.window_steps:
+            curve = curves.returns_by_period(path, protocol.window_steps, summary.get("steps", 0))
         else:
             window = protocol.window if protocol.returns == "training" else CURVE_WINDOW
             curve = curves.training_returns(path, window, CURVE_POINTS)
-        summary, manifest = folder.summary(), folder.manifest()
         last = float(curve.y[-1]) if len(curve.y) else None
         score = job.final_return if protocol.scores_final_weights else last
         # A finished run without one whole episode has no training return, which is a failure too.
@@ -97,9 +100,33 @@ class RecipeResult:
     def finished(self) -> list[SeedResult]:
         return [seed for seed in self.seeds if seed.score is not None]
 
+    @functools.cached_property
+    def early_point(self) -> CurvePoint | None:
+        """The point of the published curve at which the runs are judged while too few of them have finished.
+
+        It is the last one that all seeds have reached, so that neither the step nor the seeds can be picked.
+        """
+        if not len(self.finished) < MIN_SEEDS <= len(self.seeds) or any(s.failed or not s.curve for s in self.seeds):
+            return None
+        point = point_reached(self.recipe.published, min(seed.curve[-1][0] for seed in self.seeds))
+        if not point or any(seed.curve[0][0] > point.step for seed in self.seeds):
+            return None
+        return point if curve_kind(self.recipe) == self.recipe.protocol.returns else None
+
+    @property
+    def published(self) -> Published:
+        """What the `scores` are compared with."""
+        return self.early_point or self.recipe.published
+
+    @property
+    def scored(self) -> list[SeedResult]:
+        return self.seeds if self.early_point else self.finished
+
     @property
     def scores(self) -> list[float]:
-        """The finished seeds' scores. With `point: best`, all are read at the best point of their mean curve."""
+        """The scores of the `scored` seeds. With `point: best`, they are read at the best point of their mean curve."""
+        if self.early_point:
+            return [float(np.interp(self.early_point.step, *seed.as_curve)) for seed in self.seeds]
         if self.recipe.protocol.point == "final" or not self.finished:
             return [seed.score for seed in self.seeds if seed.score is not None]
         lines = [seed.as_curve for seed in self.finished]
@@ -111,7 +138,7 @@ class RecipeResult:
     @property
     def verdict(self) -> Verdict | None:
         """The verdict, or None if a seed failed: judging by the survivors would amount to picking seeds."""
-        return None if any(seed.failed for seed in self.seeds) else judge(self.scores, self.recipe.published)
+        return None if any(seed.failed for seed in self.seeds) else judge(self.scores, self.published)
 
 
 def _original_env(job: Job, manifest: dict[str, Any]) -> str | None:

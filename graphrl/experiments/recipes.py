@@ -36,6 +36,7 @@ class Protocol:
     point: Literal["final", "best"] = setting("final", "Score the end, or the peak of the seeds' mean curve.")
     actions: Literal["greedy", "sampled"] = setting("greedy", "How the final evaluation picks actions.")
     window: int = setting(100, "How many episodes are averaged.", at_least=1)
+    window_steps: int | None = setting(None, "Average the training episodes of this many steps instead.", at_least=1)
     train_episodes: int | None = setting(None, "End after this many episodes past the warm-up.", at_least=1)
 
     @property
@@ -52,6 +53,10 @@ class Protocol:
             return "an algorithm that acts while it learns"
         if self.actions == "sampled" and not self.scores_final_weights:
             return "returns: evaluation and point: final for sampled actions"
+        if self.window_steps and (
+            self.returns != "training" or self.train_episodes or settings.total_timesteps % self.window_steps
+        ):
+            return "returns: training, no train_episodes, and total_timesteps in whole multiples of window_steps"
         if not settings.evaluates:
             return "an env"
         if self.scores_best_evaluation and not (settings.eval_freq > 0 and settings.eval_episodes == self.window):
@@ -63,6 +68,8 @@ class Protocol:
         actions = " with sampled actions" if self.actions == "sampled" else ""
         end = f"after {self.train_episodes} training episodes" if self.train_episodes else "at the end"
         when = end if self.point == "final" else "at the best point of the mean curve"
+        if self.window_steps:
+            return f"the mean of the training episodes that end within {self.window_steps:,} steps, {when}"
         return f"the mean of {last}{self.window:,} {self.returns} episodes{actions}, {when}"
 
 
@@ -122,8 +129,8 @@ class Recipe:
     @property
     def sha256(self) -> str:
         """A hash of all that decides a seed's score, which ties a stored result to its version of the recipe."""
-        # Stored hashes leave out the default `actions`.
-        protocol = {key: value for key, value in dataclasses.asdict(self.protocol).items() if value != "greedy"}
+        left_out = (("actions", "greedy"), ("window_steps", None))  # Stored hashes lack these defaults.
+        protocol = dict(item for item in dataclasses.asdict(self.protocol).items() if item not in left_out)
         content = [self.layer.values, protocol]
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
@@ -182,6 +189,7 @@ def _build_recipe(name: str, levels: list[dict[str, Any]], path: Path, origin: s
     published = _parse(Published, parts["published"], f"{origin}: published")
     if any(len(point) != 3 for point in published.curve):
         raise InputError(f"{origin}: each point of the published curve must be [step, mean, spread].")
+    published = dataclasses.replace(published, curve=tuple(sorted(published.curve)))
     return Recipe(
         name,
         _parse(Metadata, metadata, origin, [*parts, "recipes"]),

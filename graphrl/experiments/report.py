@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from graphrl.experiments import charts, curves
 from graphrl.experiments.escaping import escape_markdown
 from graphrl.experiments.recipe_result import RecipeResult, curve_kind
-from graphrl.experiments.recipes import Published, Recipe
+from graphrl.experiments.recipes import Published
 from graphrl.experiments.statistics import Estimate, estimate
 from graphrl.experiments.verdict import MIN_SEEDS, margin, seeds_reaching
 from graphrl.store import files
@@ -36,7 +36,9 @@ def format_published(published: Published) -> str:
     return f"{format_score(published.mean)} ± {format_score(published.spread)}"
 
 
-def _verdict_text(result: RecipeResult) -> str:
+def verdict_text(result: RecipeResult) -> str:
+    if result.early_point:
+        return f"{result.verdict} at step {result.early_point.step:,}"
     if result.verdict:
         return result.verdict
     if any(seed.failed for seed in result.seeds):
@@ -56,14 +58,14 @@ def cells(result: RecipeResult) -> list[str]:
     recipe, scores = result.recipe, result.scores
     ours = format_estimate(estimate(scores)) if scores else ""
     each = "; ".join(_seed_scores(result)) if scores or any(seed.failed for seed in result.seeds) else ""
-    reaching = seeds_reaching(scores, recipe.published) if result.verdict else None
+    reaching = seeds_reaching(scores, result.published) if result.verdict else None
     share = "" if reaching is None else f"; {reaching} of {len(scores)} seeds reach it"
-    return [recipe.name, format_published(recipe.published), ours, each, _verdict_text(result) + share]
+    return [recipe.name, format_published(result.published), ours, each, verdict_text(result) + share]
 
 
 def _seed_scores(result: RecipeResult) -> list[str]:
     """Return each seed's score as text, or why it has none."""
-    scores = dict(zip((seed.seed for seed in result.finished), map(format_score, result.scores), strict=True))
+    scores = dict(zip((seed.seed for seed in result.scored), map(format_score, result.scores), strict=True))
     return [scores.get(seed.seed, "failed" if seed.failed else "unfinished") for seed in result.seeds]
 
 
@@ -77,18 +79,9 @@ def text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
 
 
-def recipe_list(recipes: Sequence[Recipe]) -> str:
-    rows = []
-    for recipe in recipes:
-        env, minutes = str(recipe.layer.values["env"]), recipe.metadata.minutes or 0
-        duration = f"{minutes:.0f} min" if minutes < 100 else f"{minutes / 60:.0f} h"
-        rows.append([recipe.name, env, format_published(recipe.published), str(recipe.metadata.seeds), duration])
-    return text_table(("recipe", "environment", "published", "seeds", "a seed on one core"), rows)
-
-
 def draw(axes: Axes, result: RecipeResult) -> None:
     """Draw the learning curves. The scores get an axis of their own, since they may be another kind of return."""
-    recipe, published, kind = result.recipe, result.recipe.published, curve_kind(result.recipe)
+    recipe, published, kind = result.recipe, result.published, curve_kind(result.recipe)
     seeds = [seed for seed in result.seeds if seed.curve]
     lines = [curves.extended_to(seed.as_curve, seed.steps) if kind == "training" else seed.as_curve for seed in seeds]
     for line in lines:
@@ -101,7 +94,7 @@ def draw(axes: Axes, result: RecipeResult) -> None:
         steps, means, spreads = zip(*points, strict=True)
         axes.errorbar(steps, means, spreads, fmt="s", color="C3", markersize=3, capsize=2, label="published curve")
     gap = " " if result.verdict else "\n"  # The reason for a missing verdict is too long for one line.
-    verdict = _verdict_text(result).replace("none: ", "no verdict, ")
+    verdict = verdict_text(result).replace("none: ", "no verdict, ")
     axes.set_title(f"{recipe.name}:{gap}{verdict}\n{_env_names(result)}", fontsize=10)
     axes.set(xlabel="steps", ylabel=f"{kind} return")
     _draw_scores(axes.inset_axes((1.03, 0, 0.13, 1), sharey=axes), result)
@@ -110,7 +103,7 @@ def draw(axes: Axes, result: RecipeResult) -> None:
 
 
 def _draw_scores(axes: Axes, result: RecipeResult) -> None:
-    published, scores = result.recipe.published, result.scores
+    published, scores = result.published, result.scores
     if published.mean is not None:
         tolerance = margin(published)
         axes.axhline(published.mean, color="C3", linestyle="--", label="published, with the margin")
@@ -128,7 +121,7 @@ def _draw_scores(axes: Axes, result: RecipeResult) -> None:
 
 def write(result: RecipeResult, folder: Path) -> None:
     """Write result.json, curves.png and report.md into `folder`."""
-    recipe, published = result.recipe, result.recipe.published
+    recipe, published = result.recipe, result.published
     result.write(folder / "result.json")
     figure, (axes,) = charts.panels(1)
     draw(axes, result)
@@ -142,6 +135,7 @@ def write(result: RecipeResult, folder: Path) -> None:
     facts = [
         f"Source: {recipe.metadata.source or 'not given'}",
         f"Score: {recipe.protocol}.",
+        "Too few runs have finished, so the scores are read from their curves." if result.early_point else "",
         f"Environment: {published.env or 'not given'} then, {_env_names(result)} now.",
         f"Runs behind the published figure: {published.seeds}." if published.seeds else "",
         f"Its deviation over {published.spread_over}: {format_score(published.spread)}." if published.spread else "",

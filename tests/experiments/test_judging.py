@@ -98,3 +98,59 @@ def test_curves_are_read_from_logs_that_are_being_written():
     assert_allclose(curves.read(Path(), "loss"), [[30], [0.5]])
     assert_allclose(curves.against_time(Path(), curves.read(Path(), "eval_return")), [[2, 12], [1.5, 7]])
     assert_allclose(curves.smoothed(curves.Curve(np.arange(3), np.array([1, 3, 8])), 2).y, [1, 2, 5.5])
+
+
+def unfinished(*values, first=10, failed=False):
+    curve = [[first + 10 * i, value] for i, value in enumerate(values)]
+    return SeedResult(0, 10 * len(values), None, failed, "", True, 1, "", {}, curve)
+
+
+def short_runs(*seeds, **changes):
+    """Return a result for a published curve that gains 10 by step 20, with a spread of 0.5, and 40 by step 40."""
+    (recipe,) = recipes.find(["td3-paper/hopper"])
+    curve = ((10, -100, 0), (20, -90, 0.5), (40, -60, 8))
+    numbered = [dataclasses.replace(seed, seed=i) for i, seed in enumerate(seeds)]
+    figures = dataclasses.replace(recipe.published, **{"curve": curve} | changes)
+    return RecipeResult(dataclasses.replace(recipe, published=figures), "", numbered)
+
+
+def test_short_runs_are_judged_at_the_last_published_point_that_all_have_reached():
+    result = short_runs(unfinished(0, -90, 0), unfinished(0, -90.1, 0, 0, 0), unfinished(0, -89.9, 0, 0))
+    assert report.cells(result)[1:] == [
+        "-90.0 ± 0.50", "-90.0 (-90.2 to -89.8)", "-90.0; -90.1; -89.9", "matches at step 20"
+    ]  # fmt: skip
+    longer = short_runs(*[unfinished(0, 0, 0, -67)] * 3)
+    assert (longer.early_point.step, margin(longer.published), longer.verdict) == (40, 8, "matches")
+
+
+def test_the_margin_at_a_point_is_a_share_of_the_gain_so_that_no_learning_cannot_match():
+    result = short_runs(*[unfinished(-95, -95)] * 3)  # Within 10% of -90.
+    assert (margin(result.published), result.verdict) == (1, "worse")
+
+
+@pytest.mark.parametrize(
+    ("last", "changes"),
+    [
+        (None, {}),
+        (unfinished(-100), {}),
+        (unfinished(), {}),
+        (unfinished(-90, first=30), {}),
+        (unfinished(0, -90, failed=True), {}),
+        (unfinished(0, -90), {"seeds": 1}),
+    ],
+)
+def test_short_runs_have_no_verdict_without_enough_seeds_on_both_sides(last, changes):
+    result = short_runs(unfinished(0, -90), unfinished(0, -90), *filter(None, [last]), **changes)
+    assert result.verdict is None and result.scores == []
+
+
+def test_a_curve_of_training_returns_is_not_held_against_published_evaluations():
+    result = short_runs(*[unfinished(0, -90)] * 3)
+    (evaluated_at_the_end,) = recipes.find(["zoo-ppo/cartpole"])
+    recipe = dataclasses.replace(evaluated_at_the_end, published=result.recipe.published)
+    assert result.verdict and dataclasses.replace(result, recipe=recipe).verdict is None
+
+
+def test_returns_by_period_leave_out_the_period_that_is_under_way():
+    Path("episodes.csv").write_text("step,return,length\n4,1,4\n10,3,6\n11,8,1\n25,9,14\n")
+    assert_allclose(curves.returns_by_period(Path(), 10, 29), [[10, 20], [2, 8]])

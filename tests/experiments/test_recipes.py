@@ -7,11 +7,13 @@ import signal
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import graphrl
 from graphrl.cli import main
 from graphrl.experiments import recipes
+from graphrl.experiments.recipe_result import RecipeResult, SeedResult
 from graphrl.training.plan import make_plan
 
 import support
@@ -24,7 +26,9 @@ def test_every_shipped_recipe_is_complete_and_fits_its_environment():
         assert (
             recipe.metadata.source and recipe.metadata.minutes and recipe.metadata.differences and recipe.published.env
         )
-        if support.can_make(recipe.settings().env):
+        # Loading a game is slow. The others are planned where the thorough tests make their first updates.
+        is_further_game = recipe.settings().atari_preprocessing and recipe.name != "dopamine-rainbow/pong"
+        if support.can_make(recipe.settings().env) and not is_further_game:
             assert make_plan(recipe.settings()).settings.inter_op_threads == 1
 
 
@@ -34,6 +38,7 @@ def test_a_recipe_makes_its_first_updates(name):
     if not support.can_make(settings.env):
         pytest.skip("needs the box2d extra")
     sooner = {"learning_starts": 8, "rollout_steps": getattr(settings, "sequence_length", 8), "block_steps": 4}
+    sooner |= {"buffer_size": 2000}
     sooner |= {"learner_path": "plain", "worker_backend": "in_process", "workers": min(settings.workers, 2)}
     plan = make_plan(dataclasses.replace(settings, **support.known(settings.algo, sooner)))
     with contextlib.closing(plan.build_loop()) as loop:
@@ -69,6 +74,8 @@ GOOD = "settings: {algo: ppo}\n"
         (GOOD + "protocol: {returns: train}", "Did you mean 'training'"),
         (GOOD + "protocol: {point: best}", "needs an eval_freq"),
         (GOOD + "protocol: {returns: training, actions: sampled}", "for sampled actions"),
+        (GOOD + "protocol: {window_steps: 1000}", "needs returns: training"),
+        (GOOD + "protocol: {returns: training, window_steps: 7}", "whole multiples of window_steps"),
         (GOOD + "format: 2", "Upgrade graphrl"),
         (GOOD + "recipes: {../up: {}}", "named with letters"),
         ("settings: {algo: ppo, seed: 3}", "leave the seed open"),
@@ -94,6 +101,33 @@ def test_the_list_has_running_times_and_a_misspelt_name_gets_the_nearest(capsys)
     printed = capsys.readouterr()
     assert all(name in printed.out for name in SHIPPED) and " min" in printed.out
     assert "Did you mean 'td3-paper/halfcheetah'" in printed.err
+
+
+def test_the_list_has_the_last_verdict_and_prefers_your_own(capsys):
+    def last_verdict(name):
+        assert main(["reproduce"]) == 0
+        (line,) = [line for line in capsys.readouterr().out.splitlines() if line.startswith(name + " ")]
+        return line.rpartition("  ")[2]
+
+    recipe = SHIPPED["zoo-ppo/cartpole"]
+    assert (last_verdict(recipe.name), last_verdict("xlnwel/apex-td3")) == ("matches", "not run")
+    (path := Path("runs/reproduce", recipe.name, "result.json")).parent.mkdir(parents=True)
+    seeds = [SeedResult(i, 9, 20.0, False, "", True, 1, "", {}, []) for i in range(3)]
+    for version, verdict in ((recipe.sha256, "worse (your runs)"), ("of an older recipe", "matches")):
+        RecipeResult(recipe, version, seeds).write(path)
+        assert last_verdict(recipe.name) == verdict
+
+
+def test_a_recipe_may_be_scored_by_the_episodes_of_its_last_steps(jobs_in_this_process, monkeypatch):
+    monkeypatch.setattr("graphrl.experiments.charts.save", lambda figure, path: None)
+    settings = support.small("ppo", env="CartPole-v1", total_timesteps=192) | {"algo": "ppo"}
+    recipe = {"settings": settings, "protocol": {"returns": "training", "window_steps": 96}}
+    Path("mine.yaml").write_text(json.dumps(recipe))
+    assert main(["reproduce", "mine.yaml", "--seeds", "1"]) == 0
+    (seed,) = json.loads(Path("runs/reproduce/mine/result.json").read_text())["seeds"]
+    episodes = np.genfromtxt("runs/reproduce/mine/seed-0/episodes.csv", delimiter=",", names=True)
+    assert [step for step, _ in seed["curve"]] == [96, 192]
+    assert seed["score"] == pytest.approx(episodes["return_"][episodes["step"] > 96].mean())
 
 
 def test_a_recipe_may_be_scored_by_sampling(jobs_in_this_process, monkeypatch):
