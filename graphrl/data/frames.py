@@ -21,31 +21,6 @@ def frame_count(column: Column) -> int:
     return math.prod(column.shape) // frame_bytes(column)
 
 
-def same_rows(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Return which rows of two uint8 arrays are equal. Where it can, this compares eight pixels at a time."""
-    width = math.prod(a.shape[1:])
-    a, b = (x.reshape(len(x), width) for x in (a, b))
-    if width % 8 == 0 and a.strides[1] == b.strides[1] == 1:
-        a, b = a.view(np.uint64), b.view(np.uint64)
-    return (a == b).all(axis=1)
-
-
-def unstack(images: np.ndarray, column: Column) -> tuple[np.ndarray, np.ndarray]:
-    """Split consecutive observations into flat frames, and each observation's indices into those.
-
-    A frame is left out if the previous observation has it too, or if it repeats the previous frame.
-    """
-    stacks = np.moveaxis(images, -1, -3) if column.frames_last else images
-    size = frame_count(column)
-    stacks = stacks.reshape(len(images), size, -1)
-    kept = np.ones((len(stacks), size), bool)
-    kept[1:, :-1] = ~same_rows(stacks[1:, :-1], stacks[:-1, 1:])[:, None]
-    frames = stacks[kept]
-    is_new = np.concatenate([[True], ~same_rows(frames[1:], frames[:-1])])
-    windows = kept.sum(axis=1).cumsum()[:, None] + np.arange(-size, 0)
-    return frames[is_new], (is_new.cumsum() - 1)[windows]
-
-
 class FrameColumns:
     """The image columns of a replay.
 

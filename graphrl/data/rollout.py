@@ -10,6 +10,7 @@ import numpy as np
 
 from graphrl.core.specs import Arrays, Column, Columns, Specs, Step
 from graphrl.core.state import State, Stateful
+from graphrl.data.shared_frames import FrameRecorder, SharedFrames
 
 
 class RolloutAdder(Stateful, ABC):
@@ -58,21 +59,42 @@ def map_arrays(function: Callable[[np.ndarray], np.ndarray], step: Step) -> Step
     return Step(*(apply(getattr(step, name)) for name in Step.__slots__))
 
 
-class Rollout(Stateful):
-    """The steps of N environments since the last update."""
+def with_whole_images(rollout: Step) -> Step:
+    """Return the rollout with arrays in place of its `SharedFrames`."""
+    return map_arrays(np.asarray, rollout)
 
-    def __init__(self) -> None:
+
+class Rollout(Stateful):
+    """The steps of N environments since the last update, `steps` in all. Their images are kept as `SharedFrames`."""
+
+    def __init__(self, obs_columns: Columns, steps: int) -> None:
+        self._images, self._steps = {name: column for name, column in obs_columns.items() if column.frame}, steps
+        self._clear()
+
+    def _clear(self) -> None:
         self.count, self._chunks = 0, list[Step]()
+        self._recorders = {name: FrameRecorder(column, self._steps) for name, column in self._images.items()}
 
     def add(self, steps: Step) -> None:
         """Append steps whose arrays are [T, N, ...]."""
+        for name, recorder in self._recorders.items():
+            pairs = zip(steps.obs[name], steps.next_obs[name], strict=True)
+            indices = np.array([(recorder.add(obs, shift=0), recorder.add(after, shift=1)) for obs, after in pairs])
+            steps.obs, steps.next_obs = steps.obs | {name: indices[:, 0]}, steps.next_obs | {name: indices[:, 1]}
         self._chunks.append(steps)
         self.count += len(steps.done)
 
+    def _joined(self) -> Step:
+        steps: Any = stack(self._chunks, np.concatenate)
+        for obs in (steps.obs, steps.next_obs):
+            obs |= {name: SharedFrames(recorder.frames, obs[name]) for name, recorder in self._recorders.items()}
+        return steps
+
     def take(self) -> Step:
         """Remove all steps, and return them with arrays [T, N, ...]."""
-        chunks, self._chunks, self.count = self._chunks, [], 0
-        return stack(chunks, np.concatenate)
+        steps = self._joined()
+        self._clear()
+        return steps
 
     def abandon(self, envs: np.ndarray) -> None:
         """Cut off the episodes of environments that could not be restored, as a time limit would."""
@@ -83,11 +105,11 @@ class Rollout(Stateful):
     def get_state(self) -> State:
         if not self._chunks:
             return {}
-        steps = stack(self._chunks, np.concatenate)
+        steps = with_whole_images(self._joined())
         return {name: getattr(steps, name) for name in Step.__slots__}
 
     def set_state(self, state: State) -> None:
-        self.count, self._chunks = 0, []
+        self._clear()
         if state:
             self.add(map_arrays(np.array, Step(**state)))
 

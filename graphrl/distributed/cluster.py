@@ -14,11 +14,12 @@ import socket
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from graphrl.core import gpus
+from graphrl.core.environment_variables import environment
 from graphrl.core.errors import InputError
 from graphrl.distributed import cluster_cleanup
 
@@ -52,7 +53,7 @@ def connected(address: str | None, workers: int, needs: Mapping[str, float] | No
     """
     address = address or job_address()
     variables = _QUIET if address else _QUIET | _LOCAL_ONLY
-    with _environment(variables, also_restore=("RAY_AUTH_MODE", "RAY_CLIENT_MODE")), contextlib.ExitStack() as stack:
+    with environment(variables, also_restore=("RAY_AUTH_MODE", "RAY_CLIENT_MODE")), contextlib.ExitStack() as stack:
         import ray
 
         if not ray.is_initialized():
@@ -178,7 +179,7 @@ def _start(folder: Path, resources: Mapping[str, Any]) -> None:
     # Ray read the loopback variable when it was imported, which the user's own code may have done earlier.
     original, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
     try:
-        with _environment(variables):
+        with environment(variables):
             ray.init(
                 address="local",  # Otherwise Ray joins any cluster that happens to run on this machine.
                 include_dashboard=False,
@@ -208,21 +209,6 @@ def _join(address: str) -> None:
             f"Cannot join a Ray cluster at {address}: {str(error).rstrip('.')}. Pass the address that the head "
             "node printed, from a machine of that cluster, or leave --address out."
         ) from None
-
-
-@contextlib.contextmanager
-def _environment(variables: Mapping[str, str], also_restore: Sequence[str] = ()) -> Iterator[None]:
-    """Set environment variables for the duration of the block."""
-    before = {name: os.environ.get(name) for name in (*variables, *also_restore)}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from __future__ import annotations
 import copy
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from graphrl.config.training import RolloutSettings
 from graphrl.core.specs import Arrays
 from graphrl.core.state import State
 from graphrl.data.rollout import Rollout, RolloutAdder
+from graphrl.data.shared_frames import SharedFrames
 from graphrl.distributed import tree
 from graphrl.distributed.pipelining import PipeliningLoop
 from graphrl.distributed.worker import Worker
@@ -59,14 +61,15 @@ class RolloutWorker(Worker[OnPolicyAlgorithm[RolloutSettings]]):
         return self.adder
 
     def collect_items(self, steps: int, stride: int) -> State:
-        rollout = Rollout()
-        while remaining := self.model.algorithm.settings.rollout_steps - rollout.count:
+        s = self.model.algorithm.settings
+        rollout = Rollout(self.actor.specs.obs_columns(), s.num_envs * s.rollout_steps)
+        while remaining := s.rollout_steps - rollout.count:
             rollout.add(self.collector.steps(steps + rollout.count * stride, stride, remaining))
         items = self._items = finish_rollout(rollout, self.collector, self.adder, self._learner, self._source)
         if self._source:  # The learner needs only the computed columns, to standardize and log them.
             self._source.put(items)
             items = {name: items[name] for name in self.adder.computed}
-        return {"items": items}
+        return {"items": {name: vars(x) if isinstance(x, SharedFrames) else x for name, x in items.items()}}
 
     def set_minibatches(self, shard: Arrays, moments: ColumnMoments, steps: int) -> None:
         """Store this worker's `shard` from `split_minibatches`, and the `moments` of each whole minibatch."""
@@ -102,7 +105,14 @@ def _share(means: Arrays, shard: ShardInfo) -> Arrays:
 
 
 def join_items(results: Sequence[State]) -> Arrays:
-    return {name: np.concatenate([result["items"][name] for result in results]) for name in results[0]["items"]}
+    """Join the workers' items. A column of images arrives as the fields of its `SharedFrames`."""
+
+    def join(parts: list[Any]) -> Any:
+        if isinstance(parts[0], dict):
+            return SharedFrames.concatenate([SharedFrames(**part) for part in parts])
+        return np.concatenate(parts)
+
+    return {name: join([result["items"][name] for result in results]) for name in results[0]["items"]}
 
 
 class RolloutWorkersLoop(WorkerLoop, RolloutLearning):

@@ -12,6 +12,7 @@ from graphrl.core.errors import InputError, RunError
 from graphrl.distributed import channel, cluster
 from graphrl.distributed.tree_node import TreeNode
 from graphrl.distributed.worker import Worker
+from graphrl.runtime import devices
 from graphrl.user_code import snapshots
 from graphrl.user_code.shipping import Shipment
 
@@ -76,6 +77,8 @@ class WorkerActor:
         except (InputError, RunError) as error:
             return encode(["input" if isinstance(error, InputError) else "run", f"Worker {self._index}: {error}"])
         except Exception as error:
+            if cause := devices.out_of_memory(error):
+                return encode(["run", f"Worker {self._index}: {cause}"])
             trace = traceback.format_exc() + snapshots.missing_file_hint(error).lstrip()
             return encode(["run", f"Worker {self._index} raised an exception:\n{trace}"])
 

@@ -135,7 +135,8 @@ class Collector(Stateful):
     def _make_envs(self) -> VectorEnv:
         s = self._settings
         seeds = [seeding.stream(s.seed, "env", self._first_env + i) for i in range(s.num_envs)]
-        return make_vector_env(self._source, self.actor.specs, seeds, cores=1 if s.workers else None)
+        cores = math.ceil(s.worker_resources.get("CPU", 1)) or 1 if s.workers else None
+        return make_vector_env(self._source, self.actor.specs, seeds, cores=cores)
 
     def step(self, steps_before: int, steps_after: int) -> Step:
         """Step every environment once. That takes the run's step count from `steps_before` to `steps_after`."""

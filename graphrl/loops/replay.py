@@ -37,7 +37,7 @@ ReplayModel = Model[Algorithm[ReplaySettings]]
 MAX_UPDATES_PER_CALL = 128
 MAX_PRIORITIZED_UPDATES_PER_CALL = 16  # Priorities change only between calls.
 MAX_BYTES_PER_CALL = 32_000_000
-MAX_DEVICE_BYTES_PER_CALL = 512_000_000  # For batches that are gathered on a GPU.
+MAX_DEVICE_BYTES_PER_CALL = 512_000_000  # On a GPU.
 
 MAX_OVERLAPPED_STEPS = 16  # The most steps that `_advance_overlapped` takes during one burst.
 
@@ -89,9 +89,9 @@ class ReplayLearning(Loop):
 
         limit = MAX_PRIORITIZED_UPDATES_PER_CALL if s.prioritized else MAX_UPDATES_PER_CALL
         batch_bytes = s.batch_size * self.replay.item_bytes
-        self._max_updates = self._max_updates_on_device = min(limit, max(1, MAX_BYTES_PER_CALL // batch_bytes))
-        if not (s.prioritized or s.train_after_episode):
-            self._max_updates_on_device = max(1, MAX_DEVICE_BYTES_PER_CALL // batch_bytes)
+        self._max_updates = min(limit, max(1, MAX_BYTES_PER_CALL // batch_bytes))
+        if model.on_gpu and not (s.prioritized or s.train_after_episode):
+            self._max_updates = max(1, MAX_DEVICE_BYTES_PER_CALL // batch_bytes)
         learner.batch_source = self._batch_source = ReplaySource(model, self.replay, self.adder.steps_per_item)
         learner.build_update(
             pad_to=self._max_updates if s.train_after_episode else 0, needed=["priority"] if s.prioritized else []
@@ -135,7 +135,7 @@ class ReplayLearning(Loop):
         s, batch_source = self.settings, self._batch_source
         self.model.write_normalizer(self.normalizer)
         while updates:
-            count = min(updates, self._max_updates_on_device if batch_source.mirror else self._max_updates)
+            count = min(updates, self._max_updates)
             batches, ids = self.replay.sample(count, s.batch_size, s.priority_beta(self.steps), batch_source.batches)
             outputs = self.learner.update(batches, self.steps)
             if isinstance(self.replay, PrioritizedReplay):
@@ -179,7 +179,6 @@ class ReplayLoop(CollectingLoop, ReplayLearning):
             # All the updates that fall due together must fit in one call of `Learner.update`.
             and 1 <= self._updates_per_burst <= self._max_updates // (2 + s.num_envs // s.train_freq)
             and self.collector.acts_in_numpy
-            and not model.data_on_device
             and s.inter_op_threads == s.intra_op_threads == 1  # An update on two threads leaves no core to spare.
         )
 

@@ -183,7 +183,8 @@ class RolloutLoop(CollectingLoop, RolloutLearning):
 
     def __init__(self, model: RolloutModel, source: EnvSource) -> None:
         super().__init__(model)
-        self.collector, self.rollout = Collector(model, self.actor, source), Rollout()
+        self.rollout = Rollout(self.actor.specs.obs_columns(), self.settings.num_envs * self.settings.rollout_steps)
+        self.collector = Collector(model, self.actor, source)
         self.resources.callback(self.collector.close)
 
     def advance(self) -> list[Episode]:

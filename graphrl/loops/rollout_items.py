@@ -11,7 +11,15 @@ from graphrl.config.training import RolloutSettings
 from graphrl.core.errors import InputError, check_column_names
 from graphrl.core.specs import NORMALIZED_LIMIT, Arrays, Column, Step, info_columns
 from graphrl.data import value_heads
-from graphrl.data.rollout import Rollout, RolloutAdder, compute_values, final_values, make_items, rollout_columns
+from graphrl.data.rollout import (
+    Rollout,
+    RolloutAdder,
+    compute_values,
+    final_values,
+    make_items,
+    rollout_columns,
+    with_whole_images,
+)
 from graphrl.graph.observations import normalizer_scope
 from graphrl.loops.collector import Collector
 from graphrl.runtime.actor import Actor
@@ -57,7 +65,7 @@ def make_learner(model: RolloutModel, actor: Actor, adder: RolloutAdder) -> Lear
 def finish_rollout(
     rollout: Rollout, collector: Collector, adder: RolloutAdder, learner: Learner, source: RolloutSource | None
 ) -> Arrays:
-    """Empty the rollout, and return its items, with the learner's columns."""
+    """Empty the rollout, and return its items, with the learner's columns. The images of `obs` are `SharedFrames`."""
     algorithm, actor, steps = collector.model.algorithm, collector.actor, rollout.take()
     assert isinstance(algorithm, OnPolicyAlgorithm)
     s = algorithm.settings
@@ -79,7 +87,8 @@ def finish_rollout(
     slots = source.put_obs(steps.obs) if source else None  # On a GPU, the critic reads the uploaded observations.
     values, next_values = compute_values(steps, critic, slots) if adder.needs_values else final_values(steps, critic)
     weighted_advantages = _add_head_columns(steps, values, next_values, critic, collector)
-    computed = adder.compute(steps, values[..., 0], next_values[..., 0])
+    is_built_in = type(adder).__module__.startswith("graphrl.")  # Those read no observations.
+    computed = adder.compute(steps if is_built_in else with_whole_images(steps), values[..., 0], next_values[..., 0])
     if {name: np.shape(column) for name, column in computed.items()} != dict.fromkeys(adder.computed, steps.done.shape):
         raise InputError(f"The adder must compute {', '.join(adder.computed)} and no more, each of the shape [T, N].")
     if weighted_advantages:
@@ -87,10 +96,11 @@ def finish_rollout(
     columns = steps.extras | {"next_" + name: obs for name, obs in steps.next_obs.items()}
     columns |= {name: np.asarray(column, np.float32) for name, column in computed.items()}
     length = item_length(algorithm)
-    items = make_items(steps, {name: columns[name] for name in learner.columns if name in columns}, length)
+    items = make_items(steps, {name: np.asarray(columns[name]) for name in learner.columns if name in columns}, length)
     if algorithm.trains_on_sequences:
         for name, obs in steps.next_obs.items():
-            items["last_" + name] = obs[s.sequence_length - 1 :: length].swapaxes(0, 1).reshape(-1, *obs.shape[2:])
+            last = obs[s.sequence_length - 1 :: length].swapaxes(0, 1)
+            items["last_" + name] = np.asarray(last).reshape(-1, *obs.shape[2:])
     return items
 
 
@@ -141,5 +151,5 @@ def _for_each_step(function: Function, steps: Step) -> Arrays:
 
 def _in_chunks(function: Callable[[Arrays], Arrays], inputs: Arrays) -> Arrays:
     starts = range(0, len(next(iter(inputs.values()))), ROWS_PER_CALL)
-    chunks = [function({name: rows[i : i + ROWS_PER_CALL] for name, rows in inputs.items()}) for i in starts]
+    chunks = [function({name: np.asarray(x[i : i + ROWS_PER_CALL]) for name, x in inputs.items()}) for i in starts]
     return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}

@@ -17,8 +17,8 @@ from graphrl.data.n_step import transition_columns
 from graphrl.graph.objective import Tensors, Trainable
 from graphrl.graph.observations import Obs
 from graphrl.runtime import devices
-from graphrl.runtime.frame_stacks import device_stacks
 from graphrl.runtime.function import Function
+from graphrl.runtime.gpu_policy import GPUPolicy
 from graphrl.runtime.model import Model
 from graphrl.runtime.numpy_policy.function import MAX_NUMPY_ROWS, PolicyFunction
 from graphrl.runtime.numpy_policy.program import needed_ops
@@ -59,9 +59,6 @@ class Actor:
             feeds = model.placeholders(self.specs.obs_columns() | {"state": Column((self.state_size,))}, None)
             state = feeds["state"] if self.state_size else feeds.pop("state")
             key = tf.placeholder(tf.int64, [2], "key")
-            self._stacks = device_stacks(model)
-            for name, stack in self._stacks.items():
-                feeds[name] = tf.placeholder_with_default(stack.tensor, feeds[name].shape)
             with model.forward_pass(small_batch=small_batch and many_envs).active():
                 obs = algorithm.prepare_obs(feeds)
                 values = critic_values(algorithm, obs, state)
@@ -92,6 +89,10 @@ class Actor:
             name: model.function({name: feeds[name]}, {"output": obs[name]}, writes=False)
             for name in algorithm.pretrained_parts
         }
+        self._on_gpu = None
+        if model.on_gpu and isinstance(settings, OnlineSettings):
+            with model.building(), tf.name_scope("gpu_policy"):
+                self._on_gpu = GPUPolicy(model, settings)
         self.evaluate_actions: Function | None = None
         given = feeds | {"action": sample}
         if extras and not algorithm.has_users_code and key.op not in needed_ops(given.values(), extras.values()):
@@ -102,21 +103,10 @@ class Actor:
         return self.settings.action_repeat if isinstance(self.settings, ReplaySettings) else 1
 
     def for_consecutive_steps(self, function: PolicyFunction, rows: int) -> Callable[[dict[str, Any]], Arrays]:
-        """Specialize a policy function to consecutive steps of `rows` environments. A GPU then gets only new frames."""
-        if not self._stacks or function.uses_numpy(rows):
-            return function.for_rows(rows)
-        feeds = {name: x for name, x in function.feeds.items() if name not in self._stacks}
-        for stack in self._stacks.values():
-            feeds |= stack.feeds
-        pushes = [stack.tensor.op for stack in self._stacks.values()]
-        call = self._model.function(feeds, function.fetches, pushes, writes=self._model.algorithm.has_users_code)
-
-        def act(inputs: dict[str, Any]) -> Arrays:
-            for stack in self._stacks.values():
-                inputs = inputs | stack.feed_dict(inputs)
-            return call(inputs)
-
-        return act
+        """Specialize `explore` or `sample` to consecutive steps of the `rows` training environments."""
+        if self._on_gpu and not function.uses_numpy(rows):
+            return self._on_gpu.function(function.fetches)
+        return function.for_rows(rows)
 
     def values(self, inputs: Arrays) -> np.ndarray:
         return self.value(inputs)["value"]

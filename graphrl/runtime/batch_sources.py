@@ -17,8 +17,8 @@ import numpy as np
 from graphrl.algorithms.base import item_length
 from graphrl.core.backend import tf
 from graphrl.core.specs import Arrays, Column, Columns
-from graphrl.data import frames
 from graphrl.data.replay import Replay
+from graphrl.data.shared_frames import as_shared
 from graphrl.graph.objective import Tensors
 from graphrl.runtime.actor import critic_values
 from graphrl.runtime.mirror import BYTES_PER_WRITE, Mirror, frame_table
@@ -75,7 +75,7 @@ class ReplaySource(BatchSource):
         self._window = min(RECENT_FRAMES, steps)
         ring_size = steps * 21 // 20 + self._window  # One frame for each step, and 5% for episodes' first frames.
         self._sizes = {"items": replay.capacity} | dict.fromkeys(self._images.values(), ring_size)
-        if model.data_on_device:
+        if model.on_gpu:
             self.mirror = Mirror(model, {"items": replay.columns})
 
     def batches(self, slots: np.ndarray) -> Arrays:
@@ -155,9 +155,9 @@ class RolloutSource(BatchSource):
     ) -> None:
         sequence_length, self._collects = item_length(model.algorithm), collects
         self._model, self._standardized, self._sequence_length = model, standardized, sequence_length
-        self._obs = model.algorithm.specs.obs_columns()
+        self._obs = {name: as_shared(column) for name, column in model.algorithm.specs.obs_columns().items()}
         self._sizes = {"steps": steps, "items": steps // (sequence_length or 1)}
-        if model.data_on_device and (collects or not model.algorithm.settings.averages_gradients):
+        if model.on_gpu and (collects or not model.algorithm.settings.averages_gradients):
             # The images of a `next_obs`, which is rarely read, and of a `last_obs` are stored whole.
             others = {name: c._replace(frame=(), frames_last=False) for name, c in columns.items()}
             others = {name: c for name, c in others.items() if name not in self._obs and name not in standardized}
@@ -204,11 +204,11 @@ class RolloutSource(BatchSource):
         """Upload observations that are ordered by environment and then by time."""
         if not self.mirror:
             return
-        rows = {name: obs[name].reshape(-1, *column.shape) for name, column in self._obs.items()}
+        rows: dict[str, Any] = {name: obs[name].reshape(-1, *column.shape) for name, column in self._obs.items()}
         distinct = {}
         for name, column in self._obs.items():
             if column.frame:
-                distinct[frame_table(name, column)], rows[name] = frames.unstack(rows[name], column)
+                distinct[frame_table(name, column)], rows[name] = rows[name].frames, rows[name].indices
         sizes = self._sizes | {table: len(distinct[table]) for table in distinct}
         if any(size > self.mirror.tables[table].size for table, size in sizes.items()):
             self._allocate(sizes | {table: sizes[table] * 5 // 4 for table in distinct}, "rollout")

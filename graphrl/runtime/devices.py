@@ -13,9 +13,12 @@ from typing import Any
 from graphrl.config.settings import OnlineSettings, Settings
 from graphrl.core import backend, gpus
 from graphrl.core.backend import tf
+from graphrl.core.environment_variables import environment
 from graphrl.core.errors import InputError, install_hint
 
 CPU = "/cpu:0"
+
+_OUT_OF_MEMORY = re.compile(r"\bOOM\b|[Oo]ut of memory|OUT_OF_MEMORY|ALLOC_FAILED|ALLOCATION_FAILED")
 
 
 def pick(device: str) -> str:
@@ -60,12 +63,11 @@ def describe(device: str) -> dict[str, Any] | None:
     """Return the GPU's model and library versions, on which its results can depend. Return None for a CPU."""
     if not _is_gpu(device):
         return None
-    gpu, build = tf.config.list_physical_devices("GPU")[_index(device)], tf.sysconfig.get_build_info()
+    gpu = tf.config.list_physical_devices("GPU")[_index(device)]
     return {
         "model": tf.config.experimental.get_device_details(gpu).get("device_name"),
         "driver": gpus.driver_version(),
-        "cuda": build.get("cuda_version"),
-        "cudnn": build.get("cudnn_version"),
+        **gpus.library_versions(),
     }
 
 
@@ -92,6 +94,21 @@ def _index(device: str) -> int:
     return int(device.partition(":")[2])
 
 
+def out_of_memory(error: BaseException) -> str | None:
+    """Return a message if the error means that a GPU's memory has run out, or else None."""
+    if "tensorflow" not in sys.modules or not isinstance(error, tf.errors.OpError):
+        return None
+    if not _OUT_OF_MEMORY.search(error.message) or "device:CPU" in error.message.partition("\n")[0]:
+        return None
+    return "The GPU ran out of memory. Free some of it or use --device cpu, or start again with a lower batch_size."
+
+
+def open_session(graph: tf.Graph, settings: Settings, device: str) -> tf.Session:
+    """Open a session. On a GPU, a call waits only for what it fetches, so that the host can work meanwhile."""
+    with environment({"TF_SYNC_ON_FINISH": "0"} if _is_gpu(device) else {}):
+        return tf.Session(graph=graph, config=session_config(settings, device))
+
+
 def session_config(settings: Settings, device: str) -> tf.ConfigProto:
     config = tf.ConfigProto(
         intra_op_parallelism_threads=settings.intra_op_threads or 1,
@@ -100,6 +117,9 @@ def session_config(settings: Settings, device: str) -> tf.ConfigProto:
         allow_soft_placement=True,  # A few integer ops have no GPU kernel.
     )
     config.gpu_options.allow_growth = True
+    # With a stream of its own, each feed would make the host wait for all the GPU's earlier work.
+    streams = config.gpu_options.experimental.stream_merge_options
+    streams.merge_host_to_device_stream = streams.merge_device_to_host_stream = True
     if not _is_gpu(device):
         config.device_count.update({"CPU": _index(device) + 1, "GPU": 0})
     elif backend.gpus_hidden_from_eager():

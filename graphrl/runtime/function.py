@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,15 @@ class WeightsVersion:
 
     number: int = 0
     frozen: bool = False  # True while an update runs in the background, so that the actor keeps its cached weights.
+
+    @contextlib.contextmanager
+    def frozen_meanwhile(self) -> Iterator[None]:
+        self.frozen = True
+        try:
+            yield
+        finally:
+            self.frozen = False
+            self.number += 1
 
 
 class Function:

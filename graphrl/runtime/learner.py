@@ -86,7 +86,7 @@ class Learner(Stateful):
         self.batch_source = BatchSource()  # A loop may replace it before building.
         self._thread = concurrent.futures.ThreadPoolExecutor(1)  # For `update_in_background`; started on first use.
         self._device_sums = None
-        if model.data_on_device:  # Fetching statistics makes the host wait for the GPU, so they are summed there.
+        if model.on_gpu:  # Fetching statistics makes the host wait for the GPU, so they are summed there.
             with model.building():
                 self._device_sums = sums = model.scratch_variable(tf.constant(self._sums), self._sums.shape)
                 copy = sums + 0
@@ -110,12 +110,13 @@ class Learner(Stateful):
 
         XLA compiles once for each number of batches in a call, so fewer than `pad_to` batches are padded to that many.
         """
-        self._pad_to, trained = pad_to, self._losses_or_all(losses)
+        self._pad_to, trained, on_gpu = pad_to, self._losses_or_all(losses), self._model.on_gpu
+        feeds_count = bool(pad_to) or not on_gpu  # A GPU would wait for the host at each test of a fed count.
 
         def step(batch: Tensors, scheduled: Tensors) -> Tensors:
             return self._rule.step(lambda due: self._rule.backward(batch, scheduled, due), scheduled, trained)
 
-        def loop(batches: Tensors, scheduled: Tensors, count: tf.Tensor) -> Tensors:
+        def loop(batches: Tensors, scheduled: Tensors, count: tf.Tensor | None) -> Tensors:
             def body(k: tf.Tensor, totals: Tensors) -> tuple[tf.Tensor, Tensors]:
                 outputs = step({name: column[k] for name, column in batches.items()}, scheduled)
                 totals = {**totals, "stats": totals["stats"] + outputs["stats"]}
@@ -125,24 +126,30 @@ class Learner(Stateful):
 
             shape = tf.unstack(tf.shape(next(iter(batches.values())))[:2])  # [K, B]
             totals = {"stats": tf.zeros(self._sums.shape)}
-            if "priority" in self.stat_names:
+            if "priority" in self.stat_names and ("priority" in needed or not on_gpu):
                 totals["priority"] = tf.zeros(shape)
-            return tf.while_loop(lambda k, _: k < count, body, (0, totals), parallel_iterations=1)[1]
+            end = shape[0] if count is None else count
+            return summed(tf.while_loop(lambda k, _: k < end, body, (0, totals), parallel_iterations=1)[1])
+
+        def summed(outputs: Tensors) -> Tensors:
+            if self._device_sums is None:
+                return outputs
+            added = self._device_sums.assign_add(tf.cast(outputs["stats"], tf.float64), read_value=False)
+            with tf.control_dependencies([added]):
+                return {name: tf.identity(output) for name, output in outputs.items()}
 
         with self._model.building(), tf.name_scope("update"):
             if self._xla:
                 feeds = self.batch_source.inputs(self._model.placeholders(self.columns, None, self._batch_size), rank=2)
-                count = tf.placeholder(tf.int32, [], "count")
+                count = tf.placeholder(tf.int32, [], "count") if feeds_count else None
                 outputs = self._compiled(loop)(self._columns_in(feeds), self._scheduled, count)
-                feeds = feeds | {"/count": count}
+                feeds = feeds | ({"/count": count} if feeds_count else {})
             else:
                 feeds = self.batch_source.inputs(self._batch)
-                outputs = step(self._columns_in(feeds), self._scheduled)
-            targets = []
-            if self._device_sums is not None:
-                targets = [self._device_sums.assign_add(tf.cast(outputs["stats"], tf.float64), read_value=False)]
-                outputs = {name: output for name, output in outputs.items() if name in needed}
-        self._add_function("update", losses, feeds, outputs, targets)
+                outputs = summed(step(self._columns_in(feeds), self._scheduled))
+            done = tf.identity(outputs["stats"]).op  # As a target, the call itself would ask for the mirror's feeds.
+        fetches = {name: output for name, output in outputs.items() if name in needed or not on_gpu}
+        self._add_function("update", losses, feeds, fetches, [done] if on_gpu else [])
 
     def update(self, batches: Arrays, step: int, losses: LossNames = ()) -> Arrays:
         """Run one update on each of K `batches` of B items from `batch_source`, with the schedules read at `step`.
@@ -154,23 +161,28 @@ class Learner(Stateful):
 
     @contextlib.contextmanager
     def update_in_background(self, batches: Arrays, step: int) -> Iterator[None]:
-        """Run `update` in another thread while the context's body runs. The body must not read any variable."""
+        """Run `update` while the context's body runs. The body must not read any variable.
+
+        A GPU works by itself once it has its instructions. The CPU needs another thread.
+        """
         self._model.clock.lap("sampling")
         version, started = self._model.weights_version, queue.SimpleQueue[None]()
-        version.frozen = True
 
         def run() -> list[tuple[int, Arrays]]:
             started.put(None)
             return self._run_updates(batches, step, ())
 
-        future = self._thread.submit(run)
-        try:
-            started.get()  # Yield the GIL, which the thread needs to enter the session and would otherwise wait for.
-            yield
-        finally:
-            concurrent.futures.wait([future])
-            version.frozen = False
-            version.number += 1
+        with version.frozen_meanwhile():
+            if self._model.on_gpu:
+                self._finish_updates(self._run_updates(batches, step, ()))
+                yield
+                return
+            future = self._thread.submit(run)
+            try:
+                started.get()  # Yield the GIL, which the thread needs to enter the session.
+                yield
+            finally:
+                concurrent.futures.wait([future])
         self._finish_updates(future.result())
 
     def _run_updates(self, batches: Arrays, step: int, losses: LossNames) -> list[tuple[int, Arrays]]:

@@ -15,6 +15,7 @@ from graphrl.graph.objective import Tensors
 from graphrl.runtime.model import Model
 
 BYTES_PER_WRITE = 32_000_000
+MIN_BLOCK = 8  # Rows. The few that a step adds then always need the same compiled code.
 HEADROOM_BYTES = 2_000_000_000  # Device memory that large data must leave free for the updates.
 
 
@@ -68,7 +69,7 @@ class Table:
     def take_feed_dict(self) -> Arrays:
         (start, rows), self.pending = self.pending or self._no_rows, None
         count = len(next(iter(rows.values())))
-        block = min(1 << max(count - 1, 0).bit_length(), self.size)
+        block = min(max(MIN_BLOCK, 1 << max(count - 1, 0).bit_length()), self.size)
         offset = max(0, start + block - self.size)  # A block must not reach past the end.
         padding = np.array([[offset, block - offset - count], [0, 0]], np.int32)
         return self._named(rows, padding, np.array([start - offset, offset, count], np.int64))

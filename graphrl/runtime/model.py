@@ -48,8 +48,8 @@ class Model(Stateful, Generic[A_co]):
         self._writers: dict[tuple[str, ...], Function] = {}
 
     @property
-    def data_on_device(self) -> bool:
-        """Whether the training data, frame stacks and statistics are kept in device memory."""
+    def on_gpu(self) -> bool:
+        """Whether the model has a device of its own, which then keeps training data, frame stacks and statistics."""
         return self.device != devices.CPU
 
     @contextlib.contextmanager
@@ -116,7 +116,7 @@ class Model(Stateful, Generic[A_co]):
             initialize = tf.variables_initializer([*tf.global_variables(), *self._scratch])
         if finalize:
             self.graph.finalize()
-        self.session = tf.Session(graph=self.graph, config=devices.session_config(self.settings, self.device))
+        self.session = devices.open_session(self.graph, self.settings, self.device)
         self.session.run(initialize)
         self.copy_targets({})
 

@@ -21,6 +21,7 @@ from graphrl.core.errors import InputError, RunError
 from graphrl.core.state import State, Stateful
 from graphrl.loops.base import Loop, StoppedError, next_multiple
 from graphrl.loops.evaluator import Evaluator
+from graphrl.runtime import devices
 from graphrl.store import archive, files
 from graphrl.store.folder import RunFolder
 from graphrl.store.results import Run, Status, to_summary
@@ -138,7 +139,7 @@ class Driver(Stateful):
         """
         if isinstance(error, RunError) or (isinstance(error, InputError) and self._has_advanced):
             return str(error)
-        return files.disk_failure(error, self._folder.path)
+        return files.disk_failure(error, self._folder.path) or devices.out_of_memory(error)
 
     def _save_after_failure(self) -> None:
         """Save if the loop's state is consistent or can be rewound. An error here must not hide the first one."""

@@ -18,6 +18,7 @@ from graphrl.core.state import State
 from graphrl.distributed import ray_job
 from graphrl.envs.source import FUNCTION, EnvFunction
 from graphrl.loops.base import Loop
+from graphrl.runtime import devices
 from graphrl.store import files, manifest
 from graphrl.store.folder import PathLike, RunFolder
 from graphrl.store.results import Run, open_run
@@ -63,7 +64,7 @@ def start(settings: Settings, out: PathLike | None, options: RunOptions, *, or_r
     warn_of_decayed_schedules(settings)
     backend.prepare()  # Before the environment's code, which may use TensorFlow, and before the manifest.
     plan = make_plan(settings, options.env_function, options.address)
-    with job_folders.create(out, settings) as folder, _explaining_disk_failures(folder):
+    with job_folders.create(out, settings) as folder, _explaining_resource_failures(folder):
         return _run(folder, _write_initial_files(folder, plan, tuned=True), None, options, resumed=False)
 
 
@@ -91,7 +92,7 @@ def resume(path: PathLike, changes: Layer, options: RunOptions, *, allow_past_st
     folder.refuse_if_imported()
     job_folders.follow_upload(folder)
     backend.prepare()
-    with folder.locked(), _explaining_disk_failures(folder):
+    with folder.locked(), _explaining_resource_failures(folder):
         checkpoint = folder.checkpoints.newest()
         if checkpoint is None and folder.summary().get("status") in ("finished", "paused"):
             raise InputError(
@@ -113,11 +114,11 @@ def resume(path: PathLike, changes: Layer, options: RunOptions, *, allow_past_st
 
 
 @contextlib.contextmanager
-def _explaining_disk_failures(folder: RunFolder) -> Iterator[None]:
+def _explaining_resource_failures(folder: RunFolder) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        if cause := files.disk_failure(error, folder.path):
+    except Exception as error:
+        if cause := files.disk_failure(error, folder.path) or devices.out_of_memory(error):
             raise RunError(cause) from None
         raise
 

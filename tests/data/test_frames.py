@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphrl.core.specs import ActionSpec, Column, ObsPart, Specs, Step
-from graphrl.data.frames import unstack
 from graphrl.data.n_step import NStepAdder
 from graphrl.data.replay import PrioritizedReplay, Replay, stored_bytes
 from graphrl.store import archive
@@ -56,16 +55,3 @@ def test_an_atari_frame_takes_under_7500_bytes_in_memory_and_on_disk(axis):
     restored = PrioritizedReplay(adder.columns, steps, np.random.default_rng(), alpha=0.6, epsilon=1e-6)
     restored.set_state(archive.read(Path("replay.npz")))
     np.testing.assert_equal(restored.sample(1, 8), replay.sample(1, 8))
-
-
-@given(st.lists(st.integers(0, 3), min_size=1, max_size=30), st.integers(1, 4), st.booleans())
-def test_unstacked_frames_stack_again(shades, size, last):
-    """A shade of 0 starts an episode."""
-    stacks, stack = [], [9] * size
-    for t, shade in enumerate(shades):
-        stacks.append(stack := [*stack[1:], shade] if shade else [10 + t] * size)
-    images = np.array(stacks, np.uint8)[..., None, None] + np.zeros((8, 8), np.uint8)
-    column = Column((8, 8, size) if last else (size, 8, 8), "uint8", (8, 8), last)
-    distinct, indices = unstack(np.moveaxis(images, 1, -1) if last else images, column)
-    np.testing.assert_array_equal(distinct[indices].reshape(images.shape), images)
-    assert len(distinct) <= len(shades) + 1

@@ -35,7 +35,7 @@ def _on_a_second_device(monkeypatch, own_graphs):
 def fed():
     """Feed all data from the host, on the same device."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Model, "data_on_device", False)
+        patch.setattr(Model, "on_gpu", False)
         yield
 
 
@@ -194,9 +194,9 @@ def test_a_ppo_frame_is_uploaded_once_to_act_and_once_to_learn_and_an_epoch_is_o
         traffic.clear()
         support.advance(loop, 128)
     acting, learning = (sum(c.pixels for c in traffic if ("key" in c.feeds) == acts) for acts in (True, False))
-    # Also the 2 older frames of each environment's first stack, and a stack to bootstrap from at each of 8 cuts.
-    assert acting / CATCH_FRAME == 64 and 32 < learning / CATCH_FRAME <= 64 + 2 * 2 + 8 * 3
-    epochs = [call for call in traffic if "/count" in call.feeds]
+    # Also a stack where each of 8 stretches of an episode begins, and one to bootstrap from where it ends.
+    assert acting / CATCH_FRAME == 64 and learning / CATCH_FRAME == 64 + 8 * 3 + 8 * 3
+    epochs = [call for call in traffic if "advantage" in call.feeds]
     assert len(epochs) == 3 and not any(call.fetches for call in epochs)
 
 

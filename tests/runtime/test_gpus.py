@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -10,7 +12,7 @@ import gymnasium as gym
 import pytest
 
 import graphrl
-from graphrl import InputError
+from graphrl import InputError, RunError
 from graphrl.cli import main
 from graphrl.core import backend, gpus
 from graphrl.core.backend import tf
@@ -18,6 +20,7 @@ from graphrl.core.tf_internals import config
 from graphrl.distributed import placement
 from graphrl.experiments import scheduler
 from graphrl.runtime import devices
+from graphrl.runtime.learner import Learner
 from graphrl.store.folder import RunFolder
 from graphrl.training import check_device, launch
 
@@ -85,10 +88,41 @@ def test_the_process_wide_switches_hold_during_training_and_are_then_restored(mo
 def test_another_model_ends_exactness_and_another_index_does_not(models):
     run = support.train("cql", stop_at=50, **offline(device="gpu:0"))
     gpu = RunFolder(run).manifest()["gpu"]
-    assert (gpu["model"], gpu["driver"], set(gpu)) == ("A100", "550.54", {"model", "driver", "cuda", "cudnn"})
+    assert gpu == {"model": "A100", "driver": "550.54", **gpus.library_versions()}
     assert graphrl.resume(run, device="gpu:1", stop_at=60, quiet=True).exact
     assert not graphrl.resume(run, device="gpu:2", stop_at=70, quiet=True).exact
     assert "model: A100 then, T4 now" in RunFolder(run).manifest()["inexact_because"][0]["reason"]
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_the_versions_are_those_of_the_loaded_libraries():
+    sources = {
+        "libcudart.so.12": "int cudaRuntimeGetVersion(int *v) { *v = 12050; return 0; }",
+        "libcudnn.so.9.19.2": "int cudnnGetProperty(int i, int *v) { *v = (int[]){9, 19, 2}[i]; return 0; }",
+        "libcudnn_ops.so.9": "int unrelated;",
+    }
+    for name, source in sources.items():
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", name, "-x", "c", "-"], input=source, text=True, check=True)
+    program = f"import ctypes; [ctypes.CDLL('./' + name) for name in {list(sources)}]\n"
+    program += "from graphrl.core import gpus; print(*gpus.library_versions().items())"
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed == "('cuda', '12.5') ('cublas', None) ('cudnn', '9.19.2')\n"
+
+
+@pytest.mark.parametrize("updates_before", [0, 25])
+def test_a_gpu_that_runs_out_of_memory_gives_one_error_and_the_run_resumes(updates_before, monkeypatch):
+    def update(learner, *args, update=Learner.update):
+        if learner.updates == updates_before:
+            raise tf.errors.ResourceExhaustedError(None, None, "Out of memory while trying to allocate 9 bytes.\n[[a]]")
+        return update(learner, *args)
+
+    settings = offline(total_timesteps=40, checkpoint_freq=10)
+    with monkeypatch.context() as patch, pytest.raises(RunError, match=r"The GPU ran out of memory\. Free") as error:
+        patch.setattr(Learner, "update", update)
+        support.train("cql", out="run", **settings)
+    assert "\n" not in str(error.value)
+    resumed = support.train("cql", out="run", resume=True, **settings)
+    assert resumed.exact and resumed.weights_sha256 == support.train("cql", **settings).weights_sha256
 
 
 def test_a_command_opens_only_its_own_gpu_and_lets_its_memory_grow(monkeypatch):

@@ -17,6 +17,7 @@ from graphrl.core.state import State, Stateful
 from graphrl.envs.observations import all_finite
 from graphrl.envs.source import EnvSource
 from graphrl.envs.vector.records import ActionRecords
+from graphrl.envs.vector.stacking import FrameStacker
 
 _STEPS_PER_SUM, _SECONDS_PER_RUN = 256, 0.05
 _BAD_ACTION = "The policy gave a NaN or infinite action. Lower learning_rate or set max_grad_norm."
@@ -65,23 +66,6 @@ def sum_column(key: str) -> str:
     return f"sum_{key}"
 
 
-def push_frames(stacks: Arrays, frames: Arrays) -> Arrays:
-    """Return the frame stacks after a further frame. An action mask is not stacked."""
-    return {
-        name: frames[name] if name == MASK else np.concatenate([stack[:, 1:], frames[name][:, None]], 1)
-        for name, stack in stacks.items()
-    }
-
-
-def first_stacks(frames: Arrays, source: EnvSource) -> Arrays:
-    """Return the frame stacks at the start of an episode."""
-    stacks = {name: np.repeat(x[:, None], source.frame_stack, 1) for name, x in frames.items() if name != MASK}
-    if source.pads_with_zeros:
-        for stack in stacks.values():
-            stack[:, :-1] = 0
-    return frames | stacks
-
-
 def non_finite_reward(name: str) -> RunError:
     return RunError(f"The environment {name} gave a NaN or infinite reward. Fix the environment.")
 
@@ -105,6 +89,7 @@ class VectorEnv(Stateful, ABC):
         self.restart_reasons: list[str | None] = [None] * self.count  # Why `set_state` had to start a new episode.
         self.lost_counters: list[str] = []  # The integer attributes that `set_state` could not restore.
         self.obs = {part.name: np.zeros((self.count, *part.shape), part.dtype) for part in specs.obs}
+        self._stacker = FrameStacker(source, specs)
         self._step_count, self._episode_starts = 0, np.zeros(self.count, np.int64)
         self._returns, self._pending_rewards = np.zeros(self.count), list[np.ndarray]()
         self._is_masked, self._info_sums = bool(specs.mask), np.zeros((self.count, len(source.info_keys)))
@@ -228,7 +213,7 @@ class VectorEnv(Stateful, ABC):
         if self._source.info_keys:
             values = self._info_values()
             self._info_sums += values
-        self.obs = frames if self._source.frame_stack == 1 else push_frames(self.obs, frames)
+        self.obs = frames if self._source.frame_stack == 1 else self._stacker.push(self.obs, frames)
         if (skipped := self._resetting) is not None:
             envs, self._resetting = np.flatnonzero(skipped).tolist(), None
             self._start_episodes(envs, {name: x[envs] for name, x in frames.items()})
@@ -265,7 +250,7 @@ class VectorEnv(Stateful, ABC):
     def _start_episodes(self, envs: list[int], frames: Arrays) -> None:
         """Record that these environments were reset."""
         if self._source.frame_stack > 1:
-            frames = first_stacks(frames, self._source)
+            frames = self._stacker.first(frames)
         self._set_episodes(envs, frames, 0.0, 0, 0.0)
 
     def _set_episodes(self, envs: list[int], obs: Arrays, scores: Any, lengths: Any, info_sums: Any) -> None:
