@@ -1,6 +1,7 @@
 """Install the libraries that graphrl is compared with (its peers), and build their models from graphrl's settings."""
 
 import importlib
+import os
 import shutil
 import subprocess
 import sys
@@ -34,22 +35,23 @@ _DOPAMINE_4_NEEDS = [
 ]  # fmt: skip
 
 
-def python_for(library: str, folder: Path) -> str:
+def python_for(library: str, folder: Path, *, gpu: bool = False) -> str:
     """Return an interpreter that has the library, which is installed under `folder` on first use."""
-    if library in ("graphrl", "one-process", "baseline"):
+    if library == "graphrl":
         return sys.executable
     if library in ("sb2", "spinup"):
         return _sb2_python(folder / "sb2")
     if library.startswith("dopamine"):
         return _dopamine_python(library, folder)
     module = {"rllib": "ray", "rltools": "rltools"}.get(library, "sbx")
-    python = folder / module / "bin" / "python"
-    if not list((folder / module).glob(f"lib/*/site-packages/{module}")):
-        subprocess.run([sys.executable, "-m", "venv", folder / module], check=True)
+    prefix = folder / (f"{module}-gpu" if gpu else module)
+    python = prefix / "bin" / "python"
+    if not list(prefix.glob(f"lib/*/site-packages/{module}")):
+        subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
         install = [str(python), "-m", "pip", "install", "--quiet"]
         if module != "rltools":
             subprocess.run([*install, "torch==2.13.0"], check=True)
-        subprocess.run([*install, *_PACKAGES[module]], check=True)
+        subprocess.run([*install, *_PACKAGES[module], *(["jax[cuda13]"] if gpu else [])], check=True)
     return str(python.absolute())
 
 
@@ -78,12 +80,19 @@ def _dopamine_python(library: str, folder: Path) -> str:
     return python
 
 
-def sb3_model(library: str, algo: str, env_id: str, settings: dict[str, Any], seed: int = 0) -> Any:
+def sb3_model(
+    library: str, algo: str, env_id: str, settings: dict[str, Any], seed: int = 0, *, gpu: bool = False
+) -> Any:
     """Return a Stable-Baselines3 or SBX model with the hyperparameters of these graphrl settings."""
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # JAX would take most of the GPU's memory for itself.
+    if not gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     module = importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
     same = "batch_size buffer_size learning_starts train_freq gradient_steps learning_rate n_epochs gamma gae_lambda"
     options = {key: settings[key] for key in [*same.split(), "clip_range"] if key in settings}
     options["policy_kwargs"] = {"net_arch": settings["hidden_sizes"]}
+    if (library, algo, settings["hidden_sizes"]) == ("sbx", "dqn", []):
+        options["policy_kwargs"] = {"net_arch": [512]}  # There, it is the size of the Nature CNN's dense layer.
     if algo == "ppo":
         options["n_steps"] = settings["rollout_steps"]
     if algo == "dqn":  # Their target period counts steps, and graphrl's counts updates.
@@ -95,8 +104,12 @@ def sb3_model(library: str, algo: str, env_id: str, settings: dict[str, Any], se
     env_util = importlib.import_module("stable_baselines3.common.env_util")
     if env_id.startswith("ALE/"):
         importlib.import_module("ale_py")
-        frames = env_util.make_atari_env(env_id, settings.get("num_envs", 1), seed=seed, env_kwargs={"frameskip": 1})
-        env = importlib.import_module("stable_baselines3.common.vec_env").VecFrameStack(frames, 4)
+        vec_env, count = importlib.import_module("stable_baselines3.common.vec_env"), settings.get("num_envs", 1)
+        # Beside a GPU, the cores have nothing to do but to step the games.
+        processes = {"vec_env_cls": vec_env.SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
+        more: dict[str, Any] = processes if gpu and count > 1 else {}
+        frames = env_util.make_atari_env(env_id, count, seed=seed, env_kwargs={"frameskip": 1}, **more)
+        env = vec_env.VecFrameStack(frames, 4)
     else:
         env = env_util.make_vec_env(env_id, settings.get("num_envs", 1), seed=seed)
     policy = "CnnPolicy" if env_id.startswith("ALE/") else "MlpPolicy"

@@ -1,6 +1,6 @@
 """The process in which speed.py times one library on one workload.
 
-    python benchmarks/speed_runner.py graphrl|one-process|baseline|sb3|sbx|rltools|rllib WORKLOAD CHECKOUT
+    python benchmarks/speed_runner.py graphrl|VARIANT|baseline|sb3|sbx|rltools|rllib WORKLOAD CHECKOUT DEVICE
 
 It warms up and prints a reply. Then, for each thread count on its standard input, it trains for the workload's steps
 and replies with the time. graphrl is imported from CHECKOUT.
@@ -8,6 +8,7 @@ and replies with the time. graphrl is imported from CHECKOUT.
 
 import importlib
 import json
+import math
 import os
 import resource
 import sys
@@ -17,9 +18,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from peers import rltools_state, sb3_model
-from workloads import WORKLOADS, Workload
+from timing import floors, training_loop
+from workloads import BY_DEVICE, VARIANTS, Workload
 
 sys.path.insert(0, sys.argv[3])
+DEVICE = sys.argv[4]
 
 
 def reply(result: dict[str, Any]) -> int:
@@ -34,27 +37,47 @@ def serve_graphrl(work: Workload, changes: dict[str, Any]) -> None:
     import graphrl
     from graphrl.extend import Callback
 
+    # Pipelined workers collect a round during the wait for the other libraries, so the steps after it are not timed.
+    lead_in = work.warm_up if DEVICE == "gpu" else 0
+
     class Timer(Callback):
         first_row: Mapping[str, Any] = {}
         start = 0.0
 
         def on_log(self, row: Mapping[str, Any]) -> bool:
-            if row["step"] < work.warm_up or (row["step"] - work.warm_up) % work.steps:
-                return False
-            # `time_other` is left out, because it includes the wait for the other libraries.
-            columns = [name for name in self.first_row if name.startswith("time_") and name != "time_other"]
-            phases = {name.removeprefix("time_"): row[name] - self.first_row[name] for name in columns}
-            threads = reply({"seconds": time.perf_counter() - self.start, "phases": phases} if self.first_row else {})
-            self.first_row, self.start = row, time.perf_counter()
-            return not threads
+            rounds, step = divmod(row["step"] - work.warm_up, lead_in + work.steps)
+            if rounds >= 0 and step == 0:
+                # `time_other` is left out, because it includes the wait for the other libraries.
+                columns = [name for name in self.first_row if name.startswith("time_") and name != "time_other"]
+                phases = {name.removeprefix("time_"): row[name] - self.first_row[name] for name in columns}
+                if not reply({"seconds": time.perf_counter() - self.start, "phases": phases} if rounds else {}):
+                    return True
+            if rounds >= 0 and step == lead_in:
+                self.first_row, self.start = row, time.perf_counter()
+            return False
 
-    settings: dict[str, Any] = work.settings | changes | {"total_timesteps": 10**7, "device": "cpu"}
-    settings |= {"log_freq": min(work.warm_up, 1024), "eval_freq": 0, "eval_episodes": 1, "eval_max_episode_steps": 1}
+    settings: dict[str, Any] = work.settings | {"total_timesteps": 10**7, "device": DEVICE} | changes
+    settings |= {
+        "log_freq": math.gcd(work.warm_up, work.steps, 1024),
+        "eval_freq": 0,
+        "eval_episodes": 1,
+        "eval_max_episode_steps": 1,
+    }
     settings |= {"checkpoint_freq": 0, "checkpoint_minutes": 0}
     if "buffer_size" in settings:
         settings["checkpoint_replay"] = False
     with tempfile.TemporaryDirectory() as out:
         graphrl.train(work.algo, work.env, out=out, quiet=True, callbacks=[Timer()], **settings)
+
+
+def serve_floor(work: Workload) -> None:
+    """Time the workload's environments alone, and its updates alone. `seconds` is their sum."""
+    with training_loop(algo=work.algo, env=work.env, device=DEVICE, **work.settings) as loop:
+        environments, updates = floors(loop, work.warm_up, work.steps)
+        threads = reply({})
+        while threads:
+            phases = {"environment": environments(), "updating": updates()}
+            threads = reply({"seconds": sum(phases.values()), "phases": phases})
 
 
 def serve_peer(work: Workload, train: Callable[[int], object]) -> None:
@@ -115,10 +138,12 @@ def serve_rllib_impala(work: Workload) -> None:
 
 
 if __name__ == "__main__":
-    library, workload = sys.argv[1], WORKLOADS[sys.argv[2]]
-    graphrl_variants = {"graphrl": workload.backend, "one-process": {"env_processes": 0}, "baseline": {}}
+    library, workload = sys.argv[1], BY_DEVICE[DEVICE][sys.argv[2]]
+    graphrl_variants = {"graphrl": workload.backend, "baseline": {}, **VARIANTS}
     if library in graphrl_variants:
         serve_graphrl(workload, graphrl_variants[library])
+    elif library == "floor":
+        serve_floor(workload)
     elif library == "rltools":
         os.environ["MKL_NUM_THREADS"] = str(len(os.sched_getaffinity(0)))
         state = rltools_state(workload.algo, workload.env, workload.settings)
@@ -127,5 +152,5 @@ if __name__ == "__main__":
     elif library == "rllib":
         (serve_rllib_ppo if workload.algo == "ppo" else serve_rllib_impala)(workload)
     else:
-        model = sb3_model(library, workload.algo, workload.env, workload.settings)
+        model = sb3_model(library, workload.algo, workload.env, workload.settings, gpu=DEVICE == "gpu")
         serve_peer(workload, lambda steps: model.learn(steps, reset_num_timesteps=False))

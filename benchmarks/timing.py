@@ -3,8 +3,11 @@
 import contextlib
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+from unittest import mock
+
+import numpy as np
 
 
 @contextlib.contextmanager
@@ -27,6 +30,33 @@ def steps_per_second(loop: Any, *, seconds: float = 0, steps: int = 0) -> float:
     while loop.steps < first_step + steps or time.perf_counter() < start + seconds:
         loop.advance()
     return (loop.steps - first_step) / (time.perf_counter() - start)
+
+
+def floors(loop: Any, warm_up: int, steps: int) -> tuple[Callable[[], float], Callable[[], float]]:
+    """Return functions that time the parts of `steps` steps: the environments with random actions, and the updates."""
+    from graphrl.data.exploration import uniform_actions
+
+    envs, learner, rng = loop.collector.envs, loop.learner, np.random.default_rng(0)
+    loop.next_event_step = 0  # No update then runs in the background, so that all of them can be recorded.
+    steps_per_second(loop, steps=warm_up)
+    with mock.patch.object(learner, "update", wraps=learner.update) as update:
+        steps_per_second(loop, steps=steps)
+    actions = [uniform_actions(envs.specs.action, envs.count, rng, None) for _ in range(steps // envs.count)]
+
+    def environments() -> float:
+        start = time.perf_counter()
+        for action in actions:
+            envs.step(action)
+        return time.perf_counter() - start
+
+    def updates() -> float:
+        start = time.perf_counter()
+        for call in update.call_args_list:
+            learner.update(*call.args)
+        learner.collect_stats()  # This waits for a GPU to finish.
+        return time.perf_counter() - start
+
+    return environments, updates
 
 
 def summary(values: Sequence[float]) -> str:

@@ -86,7 +86,7 @@ def speed(speeds: dict[str, Any]) -> str:
 
 
 def one_process(speeds: dict[str, Any]) -> str:
-    names = [name for name, work in WORKLOADS.items() if work.uses_subprocesses]
+    names = [name for name, work in WORKLOADS.items() if "one-process" in work.variants]
     rows = [[f"`{name}`", _speed_cell(speeds[name]["one-process"])] for name in names]
     return report.table(("workload", "graphrl with `env_processes: 0`"), rows)
 
