@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -20,7 +21,7 @@ HEADROOM_BYTES = 2_000_000_000  # Device memory that large data must leave free 
 
 
 class Table:
-    """Columns of equal length, each stored as flattened rows in a scratch variable.
+    """Columns of equal length. Those of one type lie side by side in a scratch variable, since each feed takes time.
 
     Rows are written as a slice inside XLA, which updates the variable in place. With deterministic ops, a plain
     scatter would copy all of it through the host.
@@ -29,14 +30,18 @@ class Table:
     def __init__(self, model: Model[Any], name: str, columns: Columns) -> None:
         self._name, self.size = name, 0
         self.pending: tuple[int, Arrays] | None = None  # A start, and the rows that the next call will write there.
-        self._types = {key: _stored_type(np.dtype(column.dtype)) for key, column in columns.items()}
-        self._widths = {key: math.prod(column.shape) for key, column in columns.items()}
-        self.row_bytes = sum(width * np.dtype(self._types[key]).itemsize for key, width in self._widths.items())
-        self._no_rows = 0, {key: np.empty((0, width), self._types[key]) for key, width in self._widths.items()}
+        self._spans: dict[str, dict[str, slice]] = {}  # By type and column: where the column lies in a row.
+        widths = collections.Counter[str]()
+        for key, column in columns.items():
+            kind = _stored_type(np.dtype(column.dtype))
+            start, widths[kind] = widths[kind], widths[kind] + math.prod(column.shape)
+            self._spans.setdefault(kind, {})[key] = slice(start, widths[kind])
+        self.row_bytes = sum(width * np.dtype(kind).itemsize for kind, width in widths.items())
+        self._no_rows = 0, {kind: np.empty((0, width), kind) for kind, width in widths.items()}
         with model.building(), tf.name_scope(safe_name(name)):
             self.variables = {
-                key: model.scratch_variable(tf.zeros([0, width], self._types[key]), [None, width])
-                for key, width in self._widths.items()
+                kind: model.scratch_variable(tf.zeros([0, width], kind), [None, width])
+                for kind, width in widths.items()
             }
             size = tf.placeholder(tf.int32, [], "size")
             zeros = [
@@ -44,15 +49,15 @@ class Table:
                 for var in self.variables.values()
             ]
             self._allocate = model.function({"size": size}, {}, zeros, writes=False)
-            rows = {key: tf.placeholder(var.dtype, var.shape, safe_name(key)) for key, var in self.variables.items()}
+            rows = {kind: tf.placeholder(kind, var.shape, kind) for kind, var in self.variables.items()}
             padding = tf.placeholder(tf.int32, [2, 2], "padding")
             self.position = tf.placeholder(tf.int64, [3], "position")  # The block's start, top padding, and real rows.
             # XLA compiles for each shape, so rows are padded to a block of a power of two, after the upload.
-            self.padded = {key: tf.pad(fed, padding) for key, fed in rows.items()}
+            self.padded = {kind: tf.pad(fed, padding) for kind, fed in rows.items()}
         self.feeds = self._named(rows, padding, self.position)
 
     def _named(self, rows: Mapping[str, Any], padding: Any, position: Any) -> dict[str, Any]:
-        named = {f"/{self._name}/rows/{key}": value for key, value in rows.items()}
+        named = {f"/{self._name}/rows/{kind}": value for kind, value in rows.items()}
         return named | {f"/{self._name}/padding": padding, f"/{self._name}/position": position}
 
     def allocate(self, size: int) -> None:
@@ -63,8 +68,16 @@ class Table:
 
     def stage(self, start: int, rows: Arrays) -> None:
         """Keep rows for the next call to write. They must end within the table."""
-        flat = {key: np.asarray(rows[key], kind).reshape(-1, self._widths[key]) for key, kind in self._types.items()}
-        self.pending = start, flat
+        joined = {}
+        for kind, spans in self._spans.items():
+            parts = [np.asarray(rows[key], kind).reshape(len(rows[key]), -1) for key in spans]
+            joined[kind] = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
+        self.pending = start, joined
+
+    def gather(self, key: str, rows: tf.Tensor) -> tf.Tensor:
+        """Build the ops that read a column at these rows, with each entry flattened."""
+        kind = next(kind for kind, spans in self._spans.items() if key in spans)
+        return tf.gather(self.variables[kind], rows)[..., self._spans[kind][key]]
 
     def take_feed_dict(self) -> Arrays:
         (start, rows), self.pending = self.pending or self._no_rows, None
@@ -78,10 +91,10 @@ class Table:
         """Build the XLA ops that write the fed rows, and keep the old rows where the block has padding."""
         from graphrl.core.tf_internals import xla
 
-        for key, var in self.variables.items():
-            corner, shape = tf.stack([position[0], 0]), tf.shape(padded[key], out_type=tf.int64)
+        for kind, var in self.variables.items():
+            corner, shape = tf.stack([position[0], 0]), tf.shape(padded[kind], out_type=tf.int64)
             row = tf.range(shape[0])[:, None] - position[1]
-            block = tf.where_v2((row >= 0) & (row < position[2]), padded[key], xla.dynamic_slice(var, corner, shape))
+            block = tf.where_v2((row >= 0) & (row < position[2]), padded[kind], xla.dynamic_slice(var, corner, shape))
             var.assign(xla.dynamic_update_slice(var, block, corner), read_value=False)
 
 
@@ -133,9 +146,9 @@ class Mirror:
         return self._after_writing(build, slots)
 
     def _column(self, group: str, name: str, rows: tf.Tensor) -> tf.Tensor:
-        column, flat = self.groups[group][name], tf.gather(self.tables[group].variables[name], rows)
+        column, flat = self.groups[group][name], self.tables[group].gather(name, rows)
         if column.frame:
-            flat = tf.gather(self.tables[frame_table(name, column)].variables["frames"], flat)
+            flat = self.tables[frame_table(name, column)].gather("frames", flat)
         if column.frames_last:
             flat = tf.transpose(tf.reshape(flat, [-1, column.shape[-1], frame_bytes(column)]), [0, 2, 1])
         return tf.reshape(tf.cast(flat, column.dtype), [*tf.unstack(tf.shape(rows)), *column.shape])

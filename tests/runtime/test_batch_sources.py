@@ -18,7 +18,7 @@ from graphrl.data.replay import Replay
 from graphrl.runtime import mirror
 from graphrl.runtime.batch_sources import SLOTS, ReplaySource
 from graphrl.runtime.function import Function
-from graphrl.runtime.model import Model
+from graphrl.runtime.gpu_policy import DeviceStack
 from graphrl.runtime.tuning import PerformanceTuner
 from graphrl.store.folder import RunFolder
 
@@ -31,11 +31,17 @@ def _on_a_second_device(monkeypatch, own_graphs):
     monkeypatch.setattr(PerformanceTuner, "device", lambda tuner: "/cpu:1")
 
 
+def feed_whole_stacks(stack, obs):
+    stack._set({"stacks": np.roll(obs[stack._name], 1, axis=1)})
+    return dict(zip(stack.feeds, (obs[stack._name][:, -1:], np.zeros(len(obs[stack._name]), bool)), strict=True))
+
+
 @contextlib.contextmanager
 def fed():
-    """Feed all data from the host, on the same device."""
+    """Feed all data from the host, on the same device. The batches do not fit, and stacks are fed whole."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Model, "on_gpu", False)
+        fail_to_allocate(patch)
+        patch.setattr(DeviceStack, "feed_dict", feed_whole_stacks)
         yield
 
 
@@ -114,8 +120,26 @@ def test_a_whole_run_on_the_device_equals_the_fed_run_across_a_resume(algo, more
     run = graphrl.resume(support.train(algo, stop_at=131, **more), env=function, quiet=True)
     assert run.exact and run.updates > 3 and run.weights_sha256 == expected.weights_sha256
     for found, wanted in zip(*(support.rows(one, "progress") for one in (run, expected)), strict=True):
-        if more.get("gradient_steps", 0) < 128:  # Longer bursts sum their statistics in another order.
-            assert found == wanted
+        assert found == wanted
+
+
+@pytest.mark.parametrize(
+    ("algo", "more"),
+    [
+        ("ppo", CATCH | XLA | {"num_envs": 2, "batch_size": 24}),
+        support.thorough("ppo", CATCH | LSTM | {"batch_size": 8}),
+        support.thorough("dqn", RING | CATCH | XLA | {"noisy_layers": 1}),
+        ("dqn", RING | XLA | {"env": "CartPole-v1", "n_step": 1, "batch_size": 2, "acting_path": "auto"}),
+    ],
+)
+def test_acting_and_updating_on_the_device_agree_with_the_cpu(algo, more, without_xla, monkeypatch):
+    weights = []
+    for device in ("/cpu:0", "/cpu:1"):
+        monkeypatch.setattr(PerformanceTuner, "device", lambda tuner, device=device: device)
+        with open_loop(algo, **LINEAR | more) as loop:
+            loop.next_event_step = 200 if device == "/cpu:1" else 0  # The device's updates may overlap the steps.
+            weights.append(support.advance(loop, 200).model.get_weights())
+    np.testing.assert_allclose(*weights, atol=1e-6)
 
 
 @contextlib.contextmanager
@@ -167,7 +191,7 @@ def test_the_compiled_mirror_writes_padded_blocks_that_wrap_around():
 def test_a_column_keeps_its_values_however_its_dtype_is_given(dtype):
     table = mirror.Table(support.model("sac", device="/cpu:1"), "table", {"x": Column((), dtype)})
     given = np.array([0.5, 100.25]).astype(dtype)
-    np.testing.assert_array_equal(given.astype(table.variables["x"].dtype.as_numpy_dtype), given)
+    np.testing.assert_array_equal(given.astype(next(iter(table.variables))), given)
 
 
 def test_a_burst_is_one_call_that_uploads_only_new_frames_unless_the_replay_does_not_fit(
