@@ -120,12 +120,15 @@ _BESIDE_PEERS = {
     ),
 }  # fmt: skip
 _SAC, _CHEETAH = _ACTOR_CRITIC | _updates(1, 1), "HalfCheetah-v5"
+_PRESET = {"learning_starts": 256, "buffer_size": 10_000} | _updates(4, 1)
 THRESHOLDS = {  # Around the size at which `device: auto` changes its choice.
     "sac-64": _on_either_device("sac", "Pendulum-v1", _SAC | _sized(64, 64), 384, 256),
     "sac-128": _on_either_device("sac", "Pendulum-v1", _SAC | _sized(128, 128), 384, 256),
     "sac-256": _on_either_device("sac", "Pendulum-v1", _SAC, 384, 128),
     "dqn-256": _on_either_device("dqn", "CartPole-v1", _DQN | _updates(4, 1), 512, 1024),
     "dqn-256-wide": _on_either_device("dqn", "CartPole-v1", _DQN | _updates(4, 1) | _sized(256, 256), 512, 1024),
+    "dqn-catch": _on_either_device("dqn", "graphrl/Catch-v0", _PRESET, 512, 256),
+    "drqn": _on_either_device("drqn", "CartPole-v1", _PRESET, 512, 256),
     "ppo-64": _on_either_device("ppo", _CHEETAH, _ppo(1, 1024, 10, 64), 1024, 2048),
     "ppo-64-wide": _on_either_device("ppo", _CHEETAH, _ppo(4, 512, 10, 512), 2048, 2048),
     "ppo-256": _on_either_device("ppo", _CHEETAH, _ppo(1, 1024, 10, 64) | _sized(256, 64), 1024, 1024),

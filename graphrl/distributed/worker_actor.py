@@ -31,7 +31,7 @@ class WorkerActor:
         backend.hide_gpus_from_eager()  # Only the worker's session may open its GPU, and takes no more than it needs.
         backend.prepare()
         self._make_worker, self._index, self._has_own_core = make_worker, -1, False
-        self._node = TreeNode(self._call_worker)
+        self._has_gpu, self._node = has_gpu, TreeNode(self._call_worker)
         self._worker: Worker[Any] | None = None
 
     def listen(self) -> tuple[str, channel.Endpoint | str]:
@@ -77,7 +77,7 @@ class WorkerActor:
         except (InputError, RunError) as error:
             return encode(["input" if isinstance(error, InputError) else "run", f"Worker {self._index}: {error}"])
         except Exception as error:
-            if cause := devices.out_of_memory(error):
+            if cause := devices.failure(error, on_gpu=self._has_gpu):
                 return encode(["run", f"Worker {self._index}: {cause}"])
             trace = traceback.format_exc() + snapshots.missing_file_hint(error).lstrip()
             return encode(["run", f"Worker {self._index} raised an exception:\n{trace}"])

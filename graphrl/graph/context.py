@@ -79,6 +79,7 @@ class ForwardPass:
     small_batch: bool = False  # Optimize for tiny float32 batches on a CPU, where op overhead dominates.
     shard: Shard | None = None
     interceptor: OpInterceptor | None = None
+    on_gpu: bool = False
     graph: tf.Graph = field(default_factory=lambda: tf.get_default_graph())
     acting: bool = False  # Each row is an environment, and not an item of a training batch.
     draws: int = 0  # Numbers the random keys, so the order in which ops are built decides their noise.
@@ -111,6 +112,11 @@ def current() -> ForwardPass:
 
 def is_current(forward: ForwardPass) -> bool:
     return _current.get(None) is forward
+
+
+def on_gpu() -> bool:
+    forward = _current.get(None)
+    return bool(forward and forward.on_gpu)
 
 
 def network_call(training: bool | None) -> contextlib.AbstractContextManager[None]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from graphrl.core.backend import tf
 from graphrl.core.errors import InputError
+from graphrl.graph import context
 
 MAX_CLIPPED_MASS = 0.2
 
@@ -53,6 +54,9 @@ def project(returns: tf.Tensor, probs: tf.Tensor, v_min: float, v_max: float) ->
     """
     count, rows = probs.shape[1], tf.shape(probs)[0]
     position = tf.clip_by_value((returns - v_min) * ((count - 1) / (v_max - v_min)), 0, count - 1)
+    if context.on_gpu():  # To repeat its result, XLA would add the masses one after the other there.
+        shares = tf.maximum(1 - tf.abs(position[:, :, None] - tf.range(count, dtype=tf.float32)), 0)
+        return tf.reduce_sum(probs[:, :, None] * shares, axis=1)
     lower = tf.minimum(tf.floor(position), count - 2)
     upper_mass = probs * (position - lower)
     lower_index = tf.cast(lower, tf.int32) + count * tf.range(rows)[:, None]

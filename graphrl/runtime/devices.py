@@ -18,6 +18,7 @@ from graphrl.core.errors import InputError, install_hint
 
 CPU = "/cpu:0"
 
+_NOT_DETERMINISTIC = re.compile(r"[^:\n]*[Dd]eterminis[^.\n]*\.?")
 _OUT_OF_MEMORY = re.compile(r"\bOOM\b|[Oo]ut of memory|OUT_OF_MEMORY|ALLOC_FAILED|ALLOCATION_FAILED")
 
 
@@ -94,13 +95,16 @@ def _index(device: str) -> int:
     return int(device.partition(":")[2])
 
 
-def out_of_memory(error: BaseException) -> str | None:
-    """Return a message if the error means that a GPU's memory has run out, or else None."""
-    if "tensorflow" not in sys.modules or not isinstance(error, tf.errors.OpError):
+def failure(error: BaseException, *, on_gpu: bool) -> str | None:
+    """Return a message if TensorFlow has run out of memory or lacks a deterministic op, or else None."""
+    if not isinstance(error, tf.errors.OpError):
         return None
-    if not _OUT_OF_MEMORY.search(error.message) or "device:CPU" in error.message.partition("\n")[0]:
-        return None
-    return "The GPU ran out of memory. Free some of it or use --device cpu, or start again with a lower batch_size."
+    if isinstance(error, tf.errors.UnimplementedError) and (found := _NOT_DETERMINISTIC.search(error.message)):
+        return f"An op does not repeat on a GPU. Replace it, or use --device cpu. (TensorFlow says: {found[0].strip()})"
+    if _OUT_OF_MEMORY.search(error.message):
+        owner, cure = ("GPU", "Free some of it or use --device cpu") if on_gpu else ("machine", "Free some of it")
+        return f"The {owner} ran out of memory. {cure}, or start again with a lower batch_size."
+    return None
 
 
 def open_session(graph: tf.Graph, settings: Settings, device: str) -> tf.Session:

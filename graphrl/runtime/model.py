@@ -55,7 +55,8 @@ class Model(Stateful, Generic[A_co]):
     @contextlib.contextmanager
     def building(self) -> Iterator[None]:
         """Put the ops created in this context into the model's graph, on its device."""
-        with self.graph.as_default(), tf.device(devices.placement(self.device)), v2_graph_behavior():
+        numerics = devices.gpu_numerics(self.settings, self.device)  # Some functions choose their ops by it.
+        with self.graph.as_default(), tf.device(devices.placement(self.device)), v2_graph_behavior(), numerics:
             yield
 
     @functools.cached_property
@@ -70,7 +71,8 @@ class Model(Stateful, Generic[A_co]):
     def forward_pass(
         self, key: tf.Tensor | None = None, *, small_batch: bool = False, shard: Shard | None = None
     ) -> ForwardPass:
-        return ForwardPass(seeding.graph_seed(self.settings.seed, "weights"), key, small_batch, shard, self.interceptor)
+        seed = seeding.graph_seed(self.settings.seed, "weights")
+        return ForwardPass(seed, key, small_batch, shard, self.interceptor, self.on_gpu)
 
     @staticmethod
     def placeholders(columns: Mapping[str, Column], *leading: int | None) -> dict[str, tf.Tensor]:

@@ -139,7 +139,7 @@ class Driver(Stateful):
         """
         if isinstance(error, RunError) or (isinstance(error, InputError) and self._has_advanced):
             return str(error)
-        return files.disk_failure(error, self._folder.path) or devices.out_of_memory(error)
+        return files.disk_failure(error, self._folder.path) or devices.failure(error, on_gpu=self._loop.model.on_gpu)
 
     def _save_after_failure(self) -> None:
         """Save if the loop's state is consistent or can be rewound. An error here must not hide the first one."""

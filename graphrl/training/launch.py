@@ -64,7 +64,7 @@ def start(settings: Settings, out: PathLike | None, options: RunOptions, *, or_r
     warn_of_decayed_schedules(settings)
     backend.prepare()  # Before the environment's code, which may use TensorFlow, and before the manifest.
     plan = make_plan(settings, options.env_function, options.address)
-    with job_folders.create(out, settings) as folder, _explaining_resource_failures(folder):
+    with job_folders.create(out, settings) as folder, _explaining_disk_failures(folder):
         return _run(folder, _write_initial_files(folder, plan, tuned=True), None, options, resumed=False)
 
 
@@ -92,7 +92,7 @@ def resume(path: PathLike, changes: Layer, options: RunOptions, *, allow_past_st
     folder.refuse_if_imported()
     job_folders.follow_upload(folder)
     backend.prepare()
-    with folder.locked(), _explaining_resource_failures(folder):
+    with folder.locked(), _explaining_disk_failures(folder):
         checkpoint = folder.checkpoints.newest()
         if checkpoint is None and folder.summary().get("status") in ("finished", "paused"):
             raise InputError(
@@ -114,11 +114,21 @@ def resume(path: PathLike, changes: Layer, options: RunOptions, *, allow_past_st
 
 
 @contextlib.contextmanager
-def _explaining_resource_failures(folder: RunFolder) -> Iterator[None]:
+def _explaining_disk_failures(folder: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if cause := files.disk_failure(error, folder.path):
+            raise RunError(cause) from None
+        raise
+
+
+@contextlib.contextmanager
+def _explaining_device_failures(device: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if cause := files.disk_failure(error, folder.path) or devices.out_of_memory(error):
+        if cause := devices.failure(error, on_gpu=device != devices.CPU):
             raise RunError(cause) from None
         raise
 
@@ -133,7 +143,7 @@ def _check_stop_at(stop_at: int | None, step: int) -> None:
 def _run(folder: RunFolder, plan: Plan[Settings], checkpoint: State | None, options: RunOptions, resumed: bool) -> Run:
     """Build the loop, restore or warm-start it, and drive it until it stops."""
     ray_job.allow_time_to_save()
-    with contextlib.closing(plan.build_loop()) as loop:
+    with _explaining_device_failures(plan.device), contextlib.closing(plan.build_loop()) as loop:
         tf1_warnings = loop.model.interceptor.warnings if loop.model.interceptor else ()
         for warning in (*tf1_warnings, *loop.model.algorithm.building_warnings()):
             log.warning("%s", warning)

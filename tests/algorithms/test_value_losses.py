@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 import graphrl
 from graphrl.core.backend import tf
 from graphrl.data.exploration import Boltzmann, EpsilonGreedy
+from graphrl.graph.context import ForwardPass
 from graphrl.graph.losses import squash, unsquash
 from graphrl.graph.support import project
 from graphrl.inference.restored import restore
@@ -122,11 +123,13 @@ def test_drqn_agrees_with_stepping_through_each_sequence(bench, settings):
     ]  # Not the burn-in, padding or look-ahead.
 
 
-def test_the_projection_keeps_the_mass_on_atoms_between_them_and_beyond_them():
+@pytest.mark.parametrize("on_gpu", [False, True])
+def test_the_projection_keeps_the_mass_on_atoms_between_them_and_beyond_them(on_gpu):
     returns = np.random.default_rng(0).uniform(-4, 4, (200, 5)).astype(np.float32)
     returns[::2] = returns[::2].round()
     probs = np.float32([[0.1, 0.2, 0.3, 0.25, 0.15]] * 200)
-    found = project(tf.constant(returns), tf.constant(probs), -2, 2).numpy()
+    with ForwardPass(0, on_gpu=on_gpu).active():
+        found = project(tf.constant(returns), tf.constant(probs), -2, 2).numpy()
     nearness = np.maximum(0, 1 - np.abs(np.clip(returns, -2, 2)[..., None] - np.arange(-2, 3)))
     assert_allclose(found, (probs[..., None] * nearness).sum(axis=1), atol=1e-6)
     assert_allclose(found.sum(axis=1), 1, rtol=1e-6)

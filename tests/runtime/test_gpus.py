@@ -110,19 +110,34 @@ def test_the_versions_are_those_of_the_loaded_libraries():
 
 
 @pytest.mark.parametrize("updates_before", [0, 25])
-def test_a_gpu_that_runs_out_of_memory_gives_one_error_and_the_run_resumes(updates_before, monkeypatch):
+def test_a_gpu_that_runs_out_of_memory_gives_one_error_and_the_run_resumes(updates_before, models, monkeypatch):
     def update(learner, *args, update=Learner.update):
         if learner.updates == updates_before:
             raise tf.errors.ResourceExhaustedError(None, None, "Out of memory while trying to allocate 9 bytes.\n[[a]]")
         return update(learner, *args)
 
-    settings = offline(total_timesteps=40, checkpoint_freq=10)
+    settings = offline(total_timesteps=40, checkpoint_freq=10, device="gpu", learner_path="plain")
     with monkeypatch.context() as patch, pytest.raises(RunError, match=r"The GPU ran out of memory\. Free") as error:
         patch.setattr(Learner, "update", update)
         support.train("cql", out="run", **settings)
     assert "\n" not in str(error.value)
     resumed = support.train("cql", out="run", resume=True, **settings)
     assert resumed.exact and resumed.weights_sha256 == support.train("cql", **settings).weights_sha256
+
+
+def test_other_failures_of_tensorflow_are_told_apart():
+    pooling = "Error.\nNode: GPU MaxPool gradient ops do not yet have a deterministic XLA implementation."
+    message = devices.failure(tf.errors.UnimplementedError(None, None, pooling + "\n\t[[node]]"), on_gpu=True)
+    assert message.endswith("says: GPU MaxPool gradient ops do not yet have a deterministic XLA implementation.)")
+    full = tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
+    assert devices.failure(full, on_gpu=False).startswith("The machine ran out of memory. Free some of it, or")
+    assert devices.failure(tf.errors.InvalidArgumentError(None, None, "No ROOM"), on_gpu=True) is None
+
+
+def test_a_graph_for_a_gpu_is_built_from_deterministic_ops(models):
+    with (model := support.model("sac", device="/gpu:0")).building():
+        tf.nn.sparse_softmax_cross_entropy_with_logits(labels=[0], logits=[[0.0, 1.0]])
+    assert "SparseSoftmaxCrossEntropyWithLogits" not in {op.type for op in model.graph.get_operations()}
 
 
 def test_a_command_opens_only_its_own_gpu_and_lets_its_memory_grow(monkeypatch):
