@@ -1,6 +1,6 @@
 # Pong from pixels in minutes, for a GPU and about 16 cores. The other settings are those of the preset `atari`.
 env: PongNoFrameskip-v4
-total_timesteps: 3_000_000
+total_timesteps: 3_072_000
 eval_freq: 0
 num_envs: 64
 rollout_steps: 32
