@@ -12,6 +12,7 @@ from graphrl.config.fields import Flag
 from graphrl.config.init_map import InitMap
 from graphrl.config.settings import Settings
 from graphrl.core.errors import InputError
+from graphrl.core.specs import Arrays
 from graphrl.core.state import State
 from graphrl.data.moments import Moments
 from graphrl.graph.observations import normalizer_scope
@@ -23,6 +24,7 @@ from graphrl.training import map_suggestion, weight_placement
 from graphrl.training.weight_placement import MisfitError, Shapes
 
 ASSUMED_COUNT = 100_000  # The sample count for a normalizer of which only the mean and deviation were stored.
+STANDARDIZED_OUTPUT = "main/policy/output"  # In a run that has the moments of its actions.
 
 
 def copy_weights_into_run(settings: Settings, folder: RunFolder) -> Settings:
@@ -107,6 +109,7 @@ def _load_mapped(loop: Loop, state: State, init_map: InitMap, ours: Shapes) -> d
     weights = weight_placement.reshaped(placed._replace(values=placed.values | adapted), ours)
     if not weights:
         raise MisfitError("init_map places none of the file's variables.")
+    weights |= _in_action_units(loop, state, weights, placed.sources)
     obs_shapes = [part.shape for part in loop.model.algorithm.specs.obs if part.kind == "real"]
     weight_placement.refuse_dropped_normalizer(init_map, state["model"], state["unread"], obs_shapes)
     # A layer that was saved without a bias computes what it did only if its new bias is zero.
@@ -115,6 +118,22 @@ def _load_mapped(loop: Loop, state: State, init_map: InitMap, ours: Shapes) -> d
     _load_moments(loop, state, placed.sources)
     loop.model.write_normalizer(loop.normalizer)
     return placed.sources
+
+
+def _in_action_units(loop: Loop, state: State, weights: Arrays, sources: dict[str, str]) -> Arrays:
+    """Rescale an output layer that learned standardized actions, as `bc` does, for a policy that does not."""
+    stored = state.get("normalizer", {}).get("moments", {}).get("action")
+    outputs = [name for name in weights if sources[name].startswith(STANDARDIZED_OUTPUT + "/")]
+    if not (stored and outputs) or "action" in loop.normalizer.moments:
+        return {}
+    if getattr(loop.model.algorithm, "unit_actions", False):
+        raise InputError(
+            f"The layer {STANDARDIZED_OUTPUT} of init_from gives unbounded actions, and {loop.model.settings.algo} "
+            f"would pass them through a tanh. Leave it behind with {{{STANDARDIZED_OUTPUT}: null}}."
+        )
+    moments = Moments(stored["mean"].shape)
+    moments.set_state(stored)
+    return {name: weights[name] * moments.std + (moments.mean if name.endswith("/bias") else 0) for name in outputs}
 
 
 def _load_moments(loop: Loop, state: State, sources: dict[str, str]) -> None:

@@ -47,6 +47,17 @@ def test_the_discrete_loss_is_the_negative_log_likelihood_of_all_entries(bench):
     assert bc(bc.objective.stats["accuracy"]).tolist() == [[1, 1], [0, 0]]
 
 
+def test_a_cloned_policy_begins_a_ppo_run_with_the_same_actions():
+    env = env_with(spaces.Box(-20, 20, (2,)))
+    data = demonstrations({"actions": [[14.0, 0.0], [10.0, 1.5]]})
+    cloned = support.train("bc", env, dataset=data, normalize_obs=False, **FIT)
+    start = {"init_from": cloned.path, "hidden_sizes": [], "stop_at": 0}
+    tuned = support.train("ppo", env, init_map={"main/policy": "main/policy"}, **start)
+    assert_allclose(graphrl.load(tuned).predict(OBS[:2])[0], [[14, 0], [10, 1.5]], atol=0.05)
+    with pytest.raises(InputError, match=r"td3 would pass them through a tanh.*main/policy/output: null"):
+        support.train("td3", env, init_map={"main/policy": "main/actor"}, **start)
+
+
 SPACES = {
     "unbounded": (spaces.Box(-np.inf, np.inf, (3,)), {"actions": [[-500, 1e-2, 7], [9000, 3e-2, 7]]}),
     "bounded": (spaces.Box(0, 10, (1, 2)), {"actions": [[[0, 4]], [[10, 6]]]}),
