@@ -116,8 +116,13 @@ def target_pairs() -> list[tuple[tf.Variable, tf.Variable]]:
     return [(var, main[name_of(var).removeprefix("target")]) for var in under("target")]
 
 
-def move_targets(pairs: Sequence[tuple[tf.Variable, tf.Variable]], tau: float) -> tf.Operation:
+def move_targets(
+    pairs: Sequence[tuple[tf.Variable, tf.Variable]], tau: float, only_if: tf.Tensor | None = None
+) -> tf.Operation:
     """Return the op for Polyak averaging: target += tau * (main - target). A tau of 1 copies exactly."""
+    if only_if is not None:
+        moved = [(target, main if tau == 1 else target + tau * (main - target)) for target, main in pairs]
+        return tf.group([target.assign(tf.where_v2(only_if, x, target), read_value=False) for target, x in moved])
     if tau == 1:
         return tf.group([target.assign(main, read_value=False) for target, main in pairs])
     return tf.group([target.assign_add(tau * (main - target), read_value=False) for target, main in pairs])

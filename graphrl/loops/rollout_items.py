@@ -79,10 +79,14 @@ def finish_rollout(
 
     def critic(inputs: Arrays) -> np.ndarray:
         """Return the value of each head, [B, 1 + H]."""
+        rows = len(next(iter(inputs.values())))
         if not actor.value.fetches:
-            return np.zeros((len(next(iter(inputs.values()))), 1), np.float32)
+            return np.zeros((rows, 1), np.float32)
+        if collector.model.on_gpu and SLOTS not in inputs:  # cuDNN plans anew for each size, which takes long.
+            padded = np.arange(1 << (rows - 1).bit_length()) % rows
+            inputs = {name: x[padded] for name, x in inputs.items()}
         values = _in_chunks(source.value if source and SLOTS in inputs else actor.value, inputs)
-        return np.stack(list(values.values()), axis=1)
+        return np.stack(list(values.values()), axis=1)[:rows]
 
     slots = source.put_obs(steps.obs) if source else None  # On a GPU, the critic reads the uploaded observations.
     values, next_values = compute_values(steps, critic, slots) if adder.needs_values else final_values(steps, critic)

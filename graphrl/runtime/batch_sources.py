@@ -55,7 +55,14 @@ class BatchSource:
             return from_host
         required = {name: x for name, x in feeds.items() if x.op.type != "PlaceholderWithDefault"}
         from_mirror = model.function(required | mirror.feeds, *outputs, **options)
-        return lambda values: from_mirror(values | mirror.take_feed_dict()) if SLOTS in values else from_host(values)
+        widened = [name for name, x in feeds.items() if name not in required and x.dtype == tf.int64]
+
+        def call(values: Arrays) -> Arrays:
+            if SLOTS in values:
+                return from_mirror(values | mirror.take_feed_dict())
+            return from_host(values | {name: np.asarray(values[name], np.int64) for name in widened})
+
+        return call
 
     def _allocate(self, sizes: dict[str, int], what: str) -> None:
         """Resize the mirror's tables, or drop the mirror if they do not fit."""

@@ -21,7 +21,7 @@ from graphrl.core.state import State, Stateful
 from graphrl.graph import variables
 from graphrl.graph.context import Shard
 from graphrl.graph.objective import Tensors, Trainable
-from graphrl.runtime.batch_sources import BatchSource
+from graphrl.runtime.batch_sources import SLOTS, BatchSource
 from graphrl.runtime.model import Model
 from graphrl.runtime.update import BackwardPass, UpdateRule, dense_gradients
 
@@ -116,7 +116,9 @@ class Learner(Stateful):
         def step(batch: Tensors, scheduled: Tensors) -> Tensors:
             return self._rule.step(lambda due: self._rule.backward(batch, scheduled, due), scheduled, trained)
 
-        def loop(batches: Tensors, scheduled: Tensors, count: tf.Tensor | None) -> Tensors:
+        def loop(feeds: Tensors, scheduled: Tensors, count: tf.Tensor | None) -> Tensors:
+            batches = self._columns_in(feeds)
+
             def body(k: tf.Tensor, totals: Tensors) -> tuple[tf.Tensor, Tensors]:
                 outputs = step({name: column[k] for name, column in batches.items()}, scheduled)
                 totals = {**totals, "stats": totals["stats"] + outputs["stats"]}
@@ -142,7 +144,7 @@ class Learner(Stateful):
             if self._xla:
                 feeds = self.batch_source.inputs(self._model.placeholders(self.columns, None, self._batch_size), rank=2)
                 count = tf.placeholder(tf.int32, [], "count") if feeds_count else None
-                outputs = self._compiled(loop)(self._columns_in(feeds), self._scheduled, count)
+                outputs = self._compiled(loop)({name: feeds[name] for name in self.columns}, self._scheduled, count)
                 feeds = feeds | ({"/count": count} if feeds_count else {})
             else:
                 feeds = self.batch_source.inputs(self._batch)
@@ -222,7 +224,8 @@ class Learner(Stateful):
         with self._model.building(), tf.name_scope("gradients"):
             feeds = self.batch_source.inputs(self._batch) | _shard_feeds()
             feeds["/weights"] = tf.placeholder(tf.float32, [None], "flat_weights")
-            self._add_function("gradients", losses, feeds, self._compiled(compute)(feeds | self._scheduled))
+            inputs = {name: x for name, x in feeds.items() if name != SLOTS}  # A fed batch has no slots.
+            self._add_function("gradients", losses, feeds, self._compiled(compute)(inputs | self._scheduled))
 
     def gradients(
         self, weights: np.ndarray, batch: Arrays, step: int, shard: ShardInfo, losses: LossNames = ()
@@ -352,7 +355,7 @@ class Learner(Stateful):
         return losses or list(self._rule.optimizers)
 
     def _columns_in(self, feeds: Tensors) -> Tensors:
-        return {name: feeds[name] for name in self.columns}
+        return {name: tf.cast(feeds[name], column.dtype) for name, column in self.columns.items()}
 
     def _compiled(self, build: Callable[..., Tensors]) -> Callable[..., Tensors]:
         return tf.function(build, jit_compile=True, autograph=False) if self._xla else build

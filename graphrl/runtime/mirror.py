@@ -136,7 +136,8 @@ class Mirror:
         """Build the ops that gather each group's columns at the rows given by `table_rows(slots)`.
 
         This is an XLA cluster of its own. So the update that follows is compiled exactly as it is for fed batches, and
-        is not compiled again when the number of new rows changes.
+        is not compiled again when the number of new rows changes. An int32 column comes out as int64, because it would
+        otherwise pass through the host.
         """
 
         def build(slots: tf.Tensor) -> Tensors:
@@ -151,7 +152,8 @@ class Mirror:
             flat = self.tables[frame_table(name, column)].gather("frames", flat)
         if column.frames_last:
             flat = tf.transpose(tf.reshape(flat, [-1, column.shape[-1], frame_bytes(column)]), [0, 2, 1])
-        return tf.reshape(tf.cast(flat, column.dtype), [*tf.unstack(tf.shape(rows)), *column.shape])
+        flat = flat if np.dtype(column.dtype) == np.int32 else tf.cast(flat, column.dtype)
+        return tf.reshape(flat, [*tf.unstack(tf.shape(rows)), *column.shape])
 
     def allocate(self, sizes: Mapping[str, int]) -> bool:
         """Clear and resize the tables. If they do not fit, free them all and return False."""

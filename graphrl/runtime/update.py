@@ -287,11 +287,15 @@ class UpdateRule:
         if tau is None or not self._targets:
             return tf.identity(number)
 
-        def move() -> tf.Tensor:
-            with tf.control_dependencies([variables.move_targets(self._targets, tau)]):
+        def move(only_if: tf.Tensor | None = None) -> tf.Tensor:
+            with tf.control_dependencies([variables.move_targets(self._targets, tau, only_if)]):
                 return tf.identity(number)
 
-        return move() if period == 1 else tf.cond(tf.equal(number % period, 0), move, lambda: number)
+        if period == 1:
+            return move()
+        is_due = tf.equal(number % period, 0)
+        # To take a branch, the host would have to wait for the GPU.
+        return move(is_due) if self._model.on_gpu else tf.cond(is_due, move, lambda: number)
 
 
 def _trained_variables(name: str, loss: Loss) -> list[tf.Variable]:

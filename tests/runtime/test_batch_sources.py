@@ -69,7 +69,7 @@ RING = {"buffer_size": 70, "train_freq": 6, "gradient_steps": 3, "num_envs": 2}
 MIXED = spaces.Dict(eye=spaces.Box(0, 255, (8, 8, 2), np.uint8), gear=spaces.Discrete(3), x=spaces.Box(-1, 1, (2,)))
 LSTM = {"lstm_size": 4, "sequence_length": 4, "num_envs": 2}
 WORKERS = {"workers": 2, "worker_backend": "in_process"}
-XLA = {"learner_path": "xla"}
+XLA, IN_NUMPY = {"learner_path": "xla"}, {"acting_path": "auto"}
 
 
 def open_loop(algo, **settings):
@@ -128,8 +128,9 @@ def test_a_whole_run_on_the_device_equals_the_fed_run_across_a_resume(algo, more
     [
         ("ppo", CATCH | XLA | {"num_envs": 2, "batch_size": 24}),
         support.thorough("ppo", CATCH | LSTM | {"batch_size": 8}),
-        support.thorough("dqn", RING | CATCH | XLA | {"noisy_layers": 1}),
-        ("dqn", RING | XLA | {"env": "CartPole-v1", "n_step": 1, "batch_size": 2, "acting_path": "auto"}),
+        support.thorough("dqn", RING | CATCH | XLA | {"noisy_layers": 1, "hidden_sizes": [4]}),
+        ("dqn", RING | XLA | {"env": "CartPole-v1", "n_step": 1, "batch_size": 2, "target_period": 7, **IN_NUMPY}),
+        support.thorough("td3", RING | {"n_step": 1, "batch_size": 2, "tau": 0.3, **IN_NUMPY}),
     ],
 )
 def test_acting_and_updating_on_the_device_agree_with_the_cpu(algo, more, without_xla, monkeypatch):
