@@ -161,7 +161,7 @@ class RolloutPlan(OnlinePlan[RolloutSettings]):
     def __post_init__(self) -> None:
         s = self.settings
         steps = s.rollout_steps * (s.num_envs if self.address and s.averages_gradients else s.all_envs)
-        # Each observation is held up to four times: in its step, stacked, as a next observation, and in an item.
+        # An observation is held up to four times: in its step and as a next observation, and in a copy of both.
         needed = 4 * steps * item_bytes(self.specs.obs_columns())
         resources.require_memory(needed, f"A rollout of {steps:,} steps", "Lower rollout_steps or num_envs.")
 
