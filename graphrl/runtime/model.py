@@ -48,14 +48,15 @@ class Model(Stateful, Generic[A_co]):
         self._writers: dict[tuple[str, ...], Function] = {}
 
     @property
-    def data_on_device(self) -> bool:
-        """Whether the training data, frame stacks and statistics are kept in device memory."""
+    def on_gpu(self) -> bool:
+        """Whether the model has a device of its own, which then keeps training data, frame stacks and statistics."""
         return self.device != devices.CPU
 
     @contextlib.contextmanager
     def building(self) -> Iterator[None]:
         """Put the ops created in this context into the model's graph, on its device."""
-        with self.graph.as_default(), tf.device(devices.placement(self.device)), v2_graph_behavior():
+        numerics = devices.gpu_numerics(self.settings, self.device)  # Some functions choose their ops by it.
+        with self.graph.as_default(), tf.device(devices.placement(self.device)), v2_graph_behavior(), numerics:
             yield
 
     @functools.cached_property
@@ -70,7 +71,8 @@ class Model(Stateful, Generic[A_co]):
     def forward_pass(
         self, key: tf.Tensor | None = None, *, small_batch: bool = False, shard: Shard | None = None
     ) -> ForwardPass:
-        return ForwardPass(seeding.graph_seed(self.settings.seed, "weights"), key, small_batch, shard, self.interceptor)
+        seed = seeding.graph_seed(self.settings.seed, "weights")
+        return ForwardPass(seed, key, small_batch, shard, self.interceptor, self.on_gpu)
 
     @staticmethod
     def placeholders(columns: Mapping[str, Column], *leading: int | None) -> dict[str, tf.Tensor]:
@@ -116,7 +118,7 @@ class Model(Stateful, Generic[A_co]):
             initialize = tf.variables_initializer([*tf.global_variables(), *self._scratch])
         if finalize:
             self.graph.finalize()
-        self.session = tf.Session(graph=self.graph, config=devices.session_config(self.settings, self.device))
+        self.session = devices.open_session(self.graph, self.settings, self.device)
         self.session.run(initialize)
         self.copy_targets({})
 

@@ -18,6 +18,7 @@ from graphrl.core.state import State
 from graphrl.distributed import ray_job
 from graphrl.envs.source import FUNCTION, EnvFunction
 from graphrl.loops.base import Loop
+from graphrl.runtime import devices
 from graphrl.store import files, manifest
 from graphrl.store.folder import PathLike, RunFolder
 from graphrl.store.results import Run, open_run
@@ -122,6 +123,16 @@ def _explaining_disk_failures(folder: RunFolder) -> Iterator[None]:
         raise
 
 
+@contextlib.contextmanager
+def _explaining_device_failures(device: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if cause := devices.failure(error, on_gpu=device != devices.CPU):
+            raise RunError(cause) from None
+        raise
+
+
 def _check_stop_at(stop_at: int | None, step: int) -> None:
     if not isinstance(stop_at, numbers.Real | None):
         raise InputError(f"stop_at is {stop_at!r}, but must be a number of steps.")
@@ -132,7 +143,7 @@ def _check_stop_at(stop_at: int | None, step: int) -> None:
 def _run(folder: RunFolder, plan: Plan[Settings], checkpoint: State | None, options: RunOptions, resumed: bool) -> Run:
     """Build the loop, restore or warm-start it, and drive it until it stops."""
     ray_job.allow_time_to_save()
-    with contextlib.closing(plan.build_loop()) as loop:
+    with _explaining_device_failures(plan.device), contextlib.closing(plan.build_loop()) as loop:
         tf1_warnings = loop.model.interceptor.warnings if loop.model.interceptor else ()
         for warning in (*tf1_warnings, *loop.model.algorithm.building_warnings()):
             log.warning("%s", warning)
