@@ -3,11 +3,11 @@ source: xlnwel/model-free-algorithms, algo/off_policy/readme.md and results/td3-
 seeds: 3
 published: {env: BipedalWalker-v2}
 differences:
-  - Without --env-python, the environment is v3. Its lidar reports the nearest hit of each ray, and v2's the first that Box2D finds.
+  - Without --env-python, the environment is v3. Its lidar differs from v2's where a ray meets the ground twice, as among Hardcore's obstacles.
 settings: {env: BipedalWalker-v3, norm: layer_tf1, initializer: kaiming, optimizer_convention: tf1, max_episode_steps: 1000}
 recipes:
   sac: &sac
-    minutes: 160
+    minutes: 85
     protocol: {window: 100, train_episodes: 200}
     published: {mean: 305, seeds: 3}
     differences: &off-policy
@@ -47,13 +47,13 @@ recipes:
         priority_epsilon: 1e-4
         priority_normalization: batch
   td3: &td3
-    minutes: 90
+    minutes: 60
     protocol: {window: 100, train_episodes: 200}
     published: {mean: 315, seeds: 3}
     differences: *off-policy
     settings: &td3-settings {<<: *replay, algo: td3, batch_size: 128, policy_delay: 1, target_noise: 0, noise_std: 0}
-  sac-400: {<<: *sac, minutes: 320, protocol: {window: 100, train_episodes: 400}, published: {mean: 310, seeds: 3}}
-  td3-400: {<<: *td3, minutes: 180, protocol: {window: 100, train_episodes: 400}}
+  sac-400: {<<: *sac, minutes: 170, protocol: {window: 100, train_episodes: 400}, published: {mean: 310, seeds: 3}}
+  td3-400: {<<: *td3, minutes: 120, protocol: {window: 100, train_episodes: 400}}
 
   apex-sac:
     source: &apex-source xlnwel/model-free-algorithms, algo/off_policy/apex at commit bdf96f2
@@ -89,7 +89,7 @@ recipes:
 
   distributed-ppo:
     source: xlnwel/model-free-algorithms, algo/on_policy/a2c/args.yaml and results/ppo.png
-    minutes: 380
+    minutes: 630
     protocol: &training {returns: training, window: 100}
     published: &plot {mean: 287, seeds: 1, curve: [[15_360_000, 250, 0]]}
     differences: &on-policy
@@ -129,7 +129,7 @@ recipes:
       value_learning_rate: [[0, 1e-3], [30%, 3e-4]]
   ppo:
     source: xlnwel/model-free-algorithms, algo/on_policy/ppo/args.yaml and results/ppo.png
-    minutes: 1200
+    minutes: 5000
     seeds: 1
     protocol: *training
     published: *plot

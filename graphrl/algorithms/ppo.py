@@ -71,7 +71,7 @@ class PPO(PolicyGradient[PPOSettings]):
 
     def epoch_passes(self) -> list[LossNames]:
         if self.settings.value_after_policy:
-            return [("policy",)] + [("value",)] * self.settings.value_updates
+            return [("policy",), *[("value",)] * self.settings.value_updates]
         return [()] + [("value",)] * (self.settings.value_updates - 1)  # All losses once, then the value alone.
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from graphrl.experiments.recipes import Published
 from graphrl.experiments.statistics import estimate
@@ -27,7 +27,7 @@ def point_reached(published: Published, steps: float) -> CurvePoint | None:
     if len(reached) < 2 or (published.seeds or 0) < MIN_SEEDS:  # At the first point, nothing has been learned.
         return None
     step, mean, spread = reached[-1]
-    values = vars(published) | {"mean": mean, "spread": spread, "spread_over": "seeds"}
+    values: dict[str, Any] = vars(published) | {"mean": mean, "spread": spread, "spread_over": "seeds"}
     return CurvePoint(**values, step=int(step), start=reached[0][1])
 
 
