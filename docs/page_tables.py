@@ -149,7 +149,7 @@ def verdict_counts(outcomes: list[RecipeResult]) -> str:
     return (
         f"Of its {len(outcomes)} recipes, {counts.total()} have been run. The verdict is *matches* for "
         f"{counts['matches']}, *better* for {counts['better']}, *worse* for {counts['worse']} and *unclear* for "
-        f"{counts['unclear']}.\nThe other {counts[None]} have too few finished seeds for a verdict."
+        f"{counts['unclear']}.\nToo few finished seeds leave {counts[None]} without a verdict."
     )
 
 
