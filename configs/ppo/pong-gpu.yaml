@@ -1,4 +1,5 @@
-# Pong from pixels in minutes, for a GPU and about 16 cores. The other settings are those of the preset `atari`.
+# A short run of Pong from pixels, sized for a GPU and about 16 cores. It has no measured score.
+# The other settings are those of the preset `atari`.
 env: PongNoFrameskip-v4
 total_timesteps: 3_072_000
 eval_freq: 0
