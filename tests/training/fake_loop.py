@@ -27,7 +27,7 @@ from graphrl.training import driver, plan
 
 class FakeModel(Stateful):
     state_keys = {"main/weights": "weights"}
-    device, graph, interceptor, inexact_reasons = "/cpu:0", None, None, ()
+    device, on_gpu, graph, interceptor, inexact_reasons = "/cpu:0", False, None, None, ()
     algorithm = SimpleNamespace(warning=lambda row: None, building_warnings=list, frozen_weights=dict)
 
     def __init__(self, settings):
