@@ -245,9 +245,8 @@ def train(name: str, recorded: Arrays, **changes: Any) -> Arrays:
         while loop.steps < pair["steps"]:
             loop.advance()
         assert next(rows, None) is None, "The original made more updates."
-        passes = (
-            len(getattr(loop, "_passes", [()])) if pair["library"] == "xlnwel" else 1
-        )  # An epoch is one update there.
+        # xlnwel's code counts the passes over a batch as one update.
+        passes = len(getattr(loop, "_passes", [()])) if pair["library"] == "xlnwel" else 1
         assert pair["algo"] == "trpo" or loop.learner.updates == 50 * passes
         weights = loop.model.read("main", "target")
     return {key: sketch(value) for key, value in weights.items()} if is_dopamine(name) else weights
