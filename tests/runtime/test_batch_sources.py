@@ -137,7 +137,7 @@ def test_acting_and_updating_on_the_device_agree_with_the_cpu(algo, more, withou
     weights = []
     for device in ("/cpu:0", "/cpu:1"):
         monkeypatch.setattr(PerformanceTuner, "device", lambda tuner, device=device: device)
-        with open_loop(algo, **LINEAR | more) as loop:
+        with open_loop(algo, learning_rate=0.01, **LINEAR | more) as loop:
             loop.next_event_step = 200 if device == "/cpu:1" else 0  # The device's updates may overlap the steps.
             weights.append(support.advance(loop, 200).model.get_weights())
     np.testing.assert_allclose(*weights, atol=1e-6)
