@@ -24,8 +24,7 @@ import graphrl
 from graphrl.core import resources
 from graphrl.store.folder import RunFolder
 from graphrl.store.results import Run
-
-TOLERANCE = 1e-2
+from graphrl.training.check_device import TOLERANCE
 
 _PIXELS = {"env": "graphrl/Catch-v0", "normalize_obs": False, "frame_stack": 2}
 _OFFLINE = {"total_timesteps": 50, "log_freq": 25}
@@ -91,7 +90,8 @@ def paused(name: str, device: str) -> tuple[Run, np.ndarray]:
 
 def verdict(first: Any, second: Any) -> tuple[bool, str]:
     (run, start, on_cpu), (resumed, moved) = first, second
-    errors = [np.linalg.norm(weights(run) - other) / np.linalg.norm(on_cpu - start) for other in (on_cpu, moved)]
+    on_gpu, distance = weights(run), np.linalg.norm(on_cpu - start)
+    errors = [np.linalg.norm(on_gpu - other) / distance for other in (on_cpu, moved)]
     repeats = run.weights_sha256 == resumed.weights_sha256 and run.exact and resumed.exact
     cells = f"{run.updates} | {'same' if repeats else 'DIFFERENT'} | {errors[0]:.0e} | {errors[1]:.0e}"
     return bool(repeats and max(errors) <= TOLERANCE), cells

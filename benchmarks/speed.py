@@ -4,7 +4,8 @@
 
 The other libraries are installed into virtual environments of their own. Each library runs in its own process (see
 speed_runner.py), and they are timed alternately, so that a drift in the machine's speed affects all alike. The
-measurements go into results/speed.json or results/speed-gpu.json, from which docs/generate.py fills the docs' tables.
+measurements go into results/speed.json, from which docs/generate.py fills the tables of the docs. A GPU's go into
+results/speed-gpu.json.
 """
 
 import argparse

@@ -60,7 +60,7 @@ def training_argument(encoder: Encoder) -> str | None:
 
 
 def is_user_defined(encoder: Encoder) -> bool:
-    return isinstance(encoder, _FunctionEncoder) or not type(encoder).__module__.startswith("graphrl.")
+    return isinstance(encoder, _FunctionEncoder) or not references.is_built_in(type(encoder))
 
 
 class _BuiltInCNN(Encoder):

@@ -14,6 +14,7 @@ from graphrl.core.backend import tf
 from graphrl.core.specs import INFO, Arrays, ObsSpecs, info_values
 from graphrl.graph import observations
 from graphrl.graph.optimizers import Optimizer
+from graphrl.user_code import references
 
 S = TypeVar("S", bound=Settings)
 Tensors = dict[str, "tf.Tensor"]
@@ -104,7 +105,7 @@ class Trainable(ABC, Generic[S]):
 
     @property
     def has_users_code(self) -> bool:
-        return not type(self).__module__.startswith("graphrl.")
+        return not references.is_built_in(type(self))
 
     def prepare_obs(self, raw: Tensors, prefix: str = "") -> observations.Obs:
         """Convert the raw parts of an observation to network inputs."""

@@ -28,6 +28,7 @@ from graphrl.loops.segment_recorder import SegmentRecorder
 from graphrl.runtime.actor import Actor
 from graphrl.runtime.model import Model
 from graphrl.runtime.numpy_policy.program import Program
+from graphrl.user_code import references
 from graphrl.user_code.auto_state import AutoState
 
 STEPS_PER_TIMING = 16  # `_fast_steps` times one policy call in this many, because reading the clock is not free.
@@ -84,7 +85,7 @@ class Collector(Stateful):
 
         # A user's exploration or adder may draw from Python's or NumPy's global generator.
         global_seed, self._global_rngs = seeding.graph_seed(s.seed, "global generators", worker), None
-        if not type(model.algorithm).__module__.startswith("graphrl."):
+        if not references.is_built_in(type(model.algorithm)):
             self._global_rngs = global_rngs.GlobalGenerators(global_seed, without_entropy=True)
         with global_rngs.seeded(global_seed + 1, without_entropy=True):
             self.exploration = model.algorithm.exploration()
@@ -135,7 +136,7 @@ class Collector(Stateful):
     def _make_envs(self) -> VectorEnv:
         s = self._settings
         seeds = [seeding.stream(s.seed, "env", self._first_env + i) for i in range(s.num_envs)]
-        cores = math.ceil(s.worker_resources.get("CPU", 1)) or 1 if s.workers else None
+        cores = max(1, math.ceil(s.worker_resources.get("CPU", 1))) if s.workers else None
         return make_vector_env(self._source, self.actor.specs, seeds, cores=cores)
 
     def step(self, steps_before: int, steps_after: int) -> Step:

@@ -27,6 +27,7 @@ from graphrl.runtime.batch_sources import SLOTS, RolloutSource
 from graphrl.runtime.function import Function
 from graphrl.runtime.learner import Learner
 from graphrl.runtime.model import Model
+from graphrl.user_code import references
 
 RolloutModel = Model[OnPolicyAlgorithm[RolloutSettings]]
 
@@ -91,7 +92,7 @@ def finish_rollout(
     slots = source.put_obs(steps.obs) if source else None  # On a GPU, the critic reads the uploaded observations.
     values, next_values = compute_values(steps, critic, slots) if adder.needs_values else final_values(steps, critic)
     weighted_advantages = _add_head_columns(steps, values, next_values, critic, collector)
-    is_built_in = type(adder).__module__.startswith("graphrl.")  # Those read no observations.
+    is_built_in = references.is_built_in(type(adder))  # Those read no observations.
     computed = adder.compute(steps if is_built_in else with_whole_images(steps), values[..., 0], next_values[..., 0])
     if {name: np.shape(column) for name, column in computed.items()} != dict.fromkeys(adder.computed, steps.done.shape):
         raise InputError(f"The adder must compute {', '.join(adder.computed)} and no more, each of the shape [T, N].")

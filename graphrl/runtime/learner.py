@@ -112,6 +112,7 @@ class Learner(Stateful):
         """
         self._pad_to, trained, on_gpu = pad_to, self._losses_or_all(losses), self._model.on_gpu
         feeds_count = bool(pad_to) or not on_gpu  # A GPU would wait for the host at each test of a fed count.
+        needed = needed if on_gpu else ("stats", "priority")
 
         def step(batch: Tensors, scheduled: Tensors) -> Tensors:
             return self._rule.step(lambda due: self._rule.backward(batch, scheduled, due), scheduled, trained)
@@ -128,7 +129,7 @@ class Learner(Stateful):
 
             shape = tf.unstack(tf.shape(next(iter(batches.values())))[:2])  # [K, B]
             totals = {"stats": tf.zeros(self._sums.shape)}
-            if "priority" in self.stat_names and ("priority" in needed or not on_gpu):
+            if "priority" in self.stat_names and "priority" in needed:
                 totals["priority"] = tf.zeros(shape)
             end = shape[0] if count is None else count
             return summed(tf.while_loop(lambda k, _: k < end, body, (0, totals), parallel_iterations=1)[1])
@@ -150,7 +151,7 @@ class Learner(Stateful):
                 feeds = self.batch_source.inputs(self._batch)
                 outputs = summed(step(self._columns_in(feeds), self._scheduled))
             done = tf.identity(outputs["stats"]).op  # As a target, the call itself would ask for the mirror's feeds.
-        fetches = {name: output for name, output in outputs.items() if name in needed or not on_gpu}
+        fetches = {name: output for name, output in outputs.items() if name in needed}
         self._add_function("update", losses, feeds, fetches, [done] if on_gpu else [])
 
     def update(self, batches: Arrays, step: int, losses: LossNames = ()) -> Arrays:
@@ -167,18 +168,20 @@ class Learner(Stateful):
 
         A GPU works by itself once it has its instructions. The CPU needs another thread.
         """
+        version = self._model.weights_version
+        if self._model.on_gpu:
+            with version.frozen_meanwhile():
+                self.update(batches, step)
+                yield
+            return
         self._model.clock.lap("sampling")
-        version, started = self._model.weights_version, queue.SimpleQueue[None]()
+        started = queue.SimpleQueue[None]()
 
         def run() -> list[tuple[int, Arrays]]:
             started.put(None)
             return self._run_updates(batches, step, ())
 
         with version.frozen_meanwhile():
-            if self._model.on_gpu:
-                self._finish_updates(self._run_updates(batches, step, ()))
-                yield
-                return
             future = self._thread.submit(run)
             try:
                 started.get()  # Yield the GIL, which the thread needs to enter the session.

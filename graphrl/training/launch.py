@@ -6,7 +6,8 @@ import contextlib
 import dataclasses
 import logging
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from graphrl.algorithms import registry
 from graphrl.config import named_files
@@ -64,7 +65,7 @@ def start(settings: Settings, out: PathLike | None, options: RunOptions, *, or_r
     warn_of_decayed_schedules(settings)
     backend.prepare()  # Before the environment's code, which may use TensorFlow, and before the manifest.
     plan = make_plan(settings, options.env_function, options.address)
-    with job_folders.create(out, settings) as folder, _explaining_disk_failures(folder):
+    with job_folders.create(out, settings) as folder, _explaining(files.disk_failure, folder=folder.path):
         return _run(folder, _write_initial_files(folder, plan, tuned=True), None, options, resumed=False)
 
 
@@ -92,7 +93,7 @@ def resume(path: PathLike, changes: Layer, options: RunOptions, *, allow_past_st
     folder.refuse_if_imported()
     job_folders.follow_upload(folder)
     backend.prepare()
-    with folder.locked(), _explaining_disk_failures(folder):
+    with folder.locked(), _explaining(files.disk_failure, folder=folder.path):
         checkpoint = folder.checkpoints.newest()
         if checkpoint is None and folder.summary().get("status") in ("finished", "paused"):
             raise InputError(
@@ -114,21 +115,12 @@ def resume(path: PathLike, changes: Layer, options: RunOptions, *, allow_past_st
 
 
 @contextlib.contextmanager
-def _explaining_disk_failures(folder: RunFolder) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if cause := files.disk_failure(error, folder.path):
-            raise RunError(cause) from None
-        raise
-
-
-@contextlib.contextmanager
-def _explaining_device_failures(device: str) -> Iterator[None]:
+def _explaining(explain: Callable[..., str | None], **context: Any) -> Iterator[None]:
+    """Turn an error into a `RunError` if `explain(error, **context)` names its cause."""
     try:
         yield
     except Exception as error:
-        if cause := devices.failure(error, on_gpu=device != devices.CPU):
+        if cause := explain(error, **context):
             raise RunError(cause) from None
         raise
 
@@ -143,7 +135,7 @@ def _check_stop_at(stop_at: int | None, step: int) -> None:
 def _run(folder: RunFolder, plan: Plan[Settings], checkpoint: State | None, options: RunOptions, resumed: bool) -> Run:
     """Build the loop, restore or warm-start it, and drive it until it stops."""
     ray_job.allow_time_to_save()
-    with _explaining_device_failures(plan.device), contextlib.closing(plan.build_loop()) as loop:
+    with _explaining(devices.failure, on_gpu=plan.device != devices.CPU), contextlib.closing(plan.build_loop()) as loop:
         tf1_warnings = loop.model.interceptor.warnings if loop.model.interceptor else ()
         for warning in (*tf1_warnings, *loop.model.algorithm.building_warnings()):
             log.warning("%s", warning)

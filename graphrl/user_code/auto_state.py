@@ -13,6 +13,7 @@ import numpy as np
 from graphrl.core import global_rngs
 from graphrl.core.specs import ActionSpec, ObsPart
 from graphrl.core.state import State, Stateful, capture, restore
+from graphrl.user_code import references
 
 _SCALAR_TYPES = (bool, int, float, str, bytes, type(None))
 _DATA_TYPES = (int, float, str, tuple, list, dict, set, deque, np.ndarray, *global_rngs.GENERATOR_TYPES)
@@ -76,7 +77,7 @@ class AutoState(Stateful):
         """Return the tracked attributes: the instance's own, and the data attributes of a user's classes."""
         if self._saves_itself:
             return {}
-        classes = [cls for cls in type(self._part).__mro__ if not cls.__module__.startswith("graphrl.")]
+        classes = [cls for cls in type(self._part).__mro__ if not references.is_built_in(cls)]
         shared = {name: value for cls in classes for name, value in vars(cls).items() if not name.startswith("__")}
         shared = {name: value for name, value in shared.items() if isinstance(value, _DATA_TYPES)}
         attributes = shared | _own_attributes(self._part)

@@ -33,6 +33,10 @@ def split_file(reference: object) -> tuple[Path, str] | None:
     return (Path(file).expanduser(), name) if file.endswith(".py") else None
 
 
+def is_built_in(cls: type) -> bool:
+    return cls.__module__.startswith("graphrl.")
+
+
 def to_absolute(reference: str) -> str:
     """Return the reference with the absolute path of the file that would be imported for it."""
     return f"{_resolve(parts[0])}:{parts[1]}" if (parts := split_file(reference)) else reference
