@@ -83,9 +83,9 @@ class Translation:
         self.unsupported.append(f"{key} needs {feature}")
 
     def _environment(self, env: str) -> None:
-        self._wrappers(env)
         v, normalize = self.values, zoo_entries.vec_normalize_kwargs(self._take("normalize", False))
         v |= {"normalize_obs": normalize.pop("norm_obs"), "normalize_reward": normalize.pop("norm_reward")}
+        self._wrappers(env)
         names = {"clip_obs": "obs_clip", "norm_obs_keys": "normalize_obs_keys"}
         v |= {ours: normalize.pop(key) for key, ours in names.items() if key in normalize}
         # Only the Zoo of Stable-Baselines3 passes an entry's gamma on to VecNormalize.
@@ -115,7 +115,12 @@ class Translation:
             wrappers.append(Wrapper(zoo_wrappers.JOIN_FRAMES, {"count": frames}))
         elif frames > 1:
             v["frame_stack"] = frames
-            self.notes.append("An episode's first stack repeats its first frame, where the library's has zeros.")
+            if v["normalize_obs"]:  # The library pads after normalizing, and a raw zero may lie far from the mean.
+                self.notes.append("An episode's first stack repeats its first frame, where the library's has the mean.")
+            else:
+                v["frame_stack_padding"] = "zero"
+            if v.get("terminal_on_life_loss"):
+                self.notes.append("After a lost life, the library empties the frame stack, and graphrl keeps it.")
         if wrappers:
             v["wrappers"] = [wrapper.plain() for wrapper in wrappers]
         for package in (re.split("[.:]", wrapper.name)[0] for wrapper in wrappers):

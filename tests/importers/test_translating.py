@@ -138,6 +138,13 @@ def test_the_entry_is_the_ids_or_another_versions_or_ataris():
     assert found["ALE/Pong-v5"].items() >= game.items() and found["A-v3"]["rollout_steps"] == 4
 
 
+@pytest.mark.parametrize(("normalize", "padding"), [("false", "zero"), ("true", "reset")])
+def test_first_stacks_are_padded_like_the_librarys_or_get_a_note(normalize, padding):
+    settings = translated("sb3", "ppo", f"CartPole-v1: {{frame_stack: 2, normalize: {normalize}}}")
+    assert settings["frame_stack_padding"] == padding
+    assert ("first stack" in Path("out.yaml").read_text()) == (padding == "reset")
+
+
 def test_an_atari_wrapper_keeps_its_arguments_and_a_second_frame_skip_gets_a_note():
     name, game = "stable_baselines3.common.atari_wrappers.AtariWrapper", "ALE/Pong-v5"
     assert translated("sb3", "ppo", f"atari: {{env_wrapper: [{name}]}}", game)["atari_preprocessing"]
