@@ -1,6 +1,7 @@
 """Where gradients are taken. A second logical CPU stands in for a GPU."""
 
 import contextlib
+from unittest import mock
 
 import pytest
 from numpy.testing import assert_allclose
@@ -8,6 +9,7 @@ from numpy.testing import assert_allclose
 import graphrl
 from graphrl.config.yaml_files import read_file
 from graphrl.distributed.worker import Worker
+from graphrl.loops import collector
 from graphrl.runtime import devices
 from graphrl.store import manifest
 from graphrl.store.folder import RunFolder
@@ -39,6 +41,13 @@ def with_a_card(monkeypatch):
 def test_rollouts_are_sent_if_only_the_learner_has_a_gpu_for_a_cnn(settings, mode, with_a_card, caplog):
     assert support.plan("ppo", **WORKERS | settings).tuned().settings.worker_mode == mode
     assert caplog.text.count("workers send rollouts") == (mode == "rollouts")
+
+
+@pytest.mark.parametrize(("resources", "cores"), [({}, 1), ({"CPU": 0.5}, 1), ({"CPU": 3}, 3)])
+def test_a_workers_environments_use_the_cpus_that_it_asked_for(resources, cores):
+    with mock.patch.object(collector, "make_vector_env", wraps=collector.make_vector_env) as make:
+        support.train("ppo", worker_resources=resources, total_timesteps=16, **WORKERS)
+    assert [call.kwargs["cores"] for call in make.call_args_list] == [cores, cores]
 
 
 @pytest.mark.thorough
