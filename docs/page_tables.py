@@ -1,6 +1,7 @@
 """The generated tables within the hand-written pages: key settings, speed and reproduced results."""
 
 import collections
+import functools
 import itertools
 import json
 import re
@@ -153,6 +154,7 @@ def verdict_counts(outcomes: list[RecipeResult]) -> str:
     )
 
 
+@functools.cache
 def peer_reruns() -> dict[str, Any]:
     return dict(json.loads((RESULTS / "peers.json").read_text())["reruns"])
 

@@ -3,7 +3,7 @@
 import difflib
 import importlib
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from types import ModuleType
 
 
@@ -34,6 +34,16 @@ def shorten(text: str, limit: int = 80) -> str:
 
 def quoted(value: object) -> str:
     return shorten(repr(value))
+
+
+def printable(text: str) -> str:
+    """Return text with escapes for its line breaks and control characters, which would break a table or a terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def first_few(names: Sequence[str], limit: int = 5, separator: str = ", ") -> str:
+    """List at most `limit` names, and count the others."""
+    return separator.join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:

@@ -10,10 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from graphrl.core.errors import InputError, quoted
+from graphrl.core.errors import InputError, first_few, printable, quoted
 from graphrl.experiments import aggregates, csv_files, curves, groups, job, log_names
 from graphrl.experiments.curves import Curve, ForeignLog, Source
-from graphrl.experiments.escaping import printable
 from graphrl.experiments.selection import Selection, select
 from graphrl.experiments.statistics import Estimate, estimate
 from graphrl.store.folder import RunFolder
@@ -149,7 +148,7 @@ def _summarize(score: str, scores: Scores, reference: Bounds | None, notes: list
 
 
 def _some(names: Sequence[str]) -> str:
-    return "; ".join(names[:5]) + (f"; and {len(names) - 5} more" if len(names) > 5 else "")
+    return first_few(names, separator="; ")
 
 
 def _normalized(scores: Sequence[float], low: float, high: float) -> np.ndarray:

@@ -14,11 +14,6 @@ _GREEK = re.compile(
 )
 
 
-def printable(text: str) -> str:
-    """Return text with escapes for its line breaks and control characters, which would break a table or an SVG file."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
 def escape_markdown(text: str) -> str:
     """Escape markup, HTML, formulas and links. An underscore within a word means nothing, and stays readable."""
     return re.sub(r"[\\`*\[\]<>|&$~@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[#+=-]", r"\\\g<0>", text)

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from graphrl.core.errors import InputError
+from graphrl.core.errors import InputError, printable
 from graphrl.experiments import charts, curves, log_names
 from graphrl.experiments.curves import ForeignLog, Source
-from graphrl.experiments.escaping import printable
 from graphrl.experiments.selection import Lines, Selection, select
 from graphrl.experiments.statistics import Average
 

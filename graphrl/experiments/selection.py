@@ -9,10 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from graphrl.core.errors import InputError, quoted, suggestion
+from graphrl.core.errors import InputError, printable, quoted, suggestion
 from graphrl.experiments import foreign_logs, groups, log_names
 from graphrl.experiments.curves import ForeignLog, Source
-from graphrl.experiments.escaping import printable
 from graphrl.store import files
 from graphrl.store.folder import RunFolder, is_run
 

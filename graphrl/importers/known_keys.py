@@ -7,7 +7,7 @@ to Stable-Baselines 2.10, Stable-Baselines3 2.9 and Spinning Up 0.2.
 
 from collections.abc import Iterable
 
-from graphrl.core.errors import shorten
+from graphrl.core.errors import first_few, shorten
 
 
 def _words(text: str) -> frozenset[str]:
@@ -93,8 +93,7 @@ SPINNING_UP = _words("""
 
 def unknown(keys: Iterable[object], known: frozenset[str]) -> str:
     """List the first few keys that are not known, or return "" if all are."""
-    names = [shorten(repr(key), 40) for key in keys if key not in known]
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+    return first_few([shorten(repr(key), 40) for key in keys if key not in known])
 
 
 def warnings(holder: str, keys: Iterable[object], known: frozenset[str]) -> list[str]:

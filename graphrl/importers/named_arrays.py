@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphrl.core.errors import first_few, shorten
 from graphrl.store.limits import UnreadableError
 from graphrl.store.tf_checkpoints import OPTIMIZER_STATE
 
@@ -103,7 +104,6 @@ class NamedArrays:
     def finish(self) -> list[str]:
         """Raise if any array remains. Return the descriptions of those that were skipped."""
         if names := list(self._arrays):
-            listed = ", ".join(name[:80] for name in names[:3])
-            more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-            raise UnreadableError(f"its network is not a plain MLP or Nature CNN: it has {listed}{more}")
+            listed = first_few([shorten(name) for name in names], 3)
+            raise UnreadableError(f"its network is not a plain MLP or Nature CNN: it has {listed}")
         return self._skipped

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from graphrl.config.init_map import NORMALIZER, is_within
-from graphrl.core.errors import shorten
+from graphrl.core.errors import printable, shorten
 from graphrl.graph.objective import Trainable
 from graphrl.training.weight_placement import Shape, Shapes, by_layer, counterpart, fits, is_count, split
 
@@ -136,12 +136,12 @@ def table(theirs: Shapes, ours: Shapes) -> str:
 
 
 def _described(name: str, shapes: Shapes) -> str:
-    return f"{printable(name)} {shapes[name]}" if name else "-"
+    return f"{shown(name)} {shapes[name]}" if name else "-"
 
 
-def printable(name: str) -> str:
+def shown(name: str) -> str:
     """Return a name from a file, short and without control characters."""
-    return shorten(name if name.isprintable() else ascii(name), 100)
+    return shorten(printable(name), 100)
 
 
 def with_normalizer(theirs: Shapes, ours: Shapes, obs_shape: Shape) -> Shapes:

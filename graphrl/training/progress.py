@@ -14,10 +14,11 @@ from tqdm import tqdm
 
 from graphrl.config import derived
 from graphrl.config.settings import Settings
+from graphrl.core.errors import first_few
 from graphrl.store.folder import RunFolder
 from graphrl.store.results import Evaluation, Run
 from graphrl.training.callback import Callback
-from graphrl.training.map_suggestion import printable
+from graphrl.training.map_suggestion import shown
 from graphrl.training.weight_placement import split
 
 LINE_SECONDS = 10  # Between two lines of progress, where there is no bar.
@@ -38,17 +39,16 @@ def print_line(line: str) -> None:
 
 def describe_initial_weights(record: dict[str, Any], settings: Settings) -> str:
     """List the layers that `init_from` gave, those that start afresh, and the file's weights that were not used."""
-    source = printable(record["file"] or "a run")
+    source = shown(record["file"] or "a run")
     lines = [f"Loaded {len(record['loaded'])} variables from {source}{':' if settings.init_map else '.'}"]
     if settings.init_map:
         layers: dict[str, list[str]] = {}
         for here, there in record["loaded"].items():
-            layers.setdefault(split(here)[0], []).append(printable(there))
+            layers.setdefault(split(here)[0], []).append(shown(there))
         lines += [f"  {layer:{max(map(len, layers))}}  from {', '.join(names)}" for layer, names in layers.items()]
     for title, key in (("Starting afresh", "fresh"), ("Left behind", "left_behind")):
         if (names := record[key]) or settings.init_map:
-            more = f" and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else ""
-            lines.append(f"{title}: {', '.join(map(printable, names[:MAX_LISTED])) or 'no weights'}{more}.")
+            lines.append(f"{title}: {first_few(list(map(shown, names)), MAX_LISTED) or 'no weights'}.")
     if settings.init_map and (activation := settings.plain().get("activation")):
         lines.append(f"The hidden layers use {activation}. If the weights were trained with another, set activation.")
     return "\n".join(lines)

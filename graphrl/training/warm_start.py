@@ -87,7 +87,7 @@ def _load_all(loop: Loop, state: State) -> dict[str, str]:
     if differing := [name for name in sorted(ours | theirs) if ours.get(name) != theirs.get(name)]:
         if not ours.keys() & state["model"].keys():
             raise MisfitError("The variables of init_from have other names than this run's, so it needs an init_map.")
-        name = map_suggestion.printable(first := differing[0])
+        name = map_suggestion.shown(first := differing[0])
         raise MisfitError(
             f"The weights of init_from do not fit this run's networks, such as {name}: {theirs.get(first, 'absent')} "
             f"there, {ours.get(first, 'absent')} here. Use that run's algorithm, network and normalization settings "
