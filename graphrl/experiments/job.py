@@ -62,7 +62,8 @@ class Job:
 
     @classmethod
     def read(cls, folder: Path) -> Job:
-        return cls(**files.read_versioned(folder / FILE, JOB))
+        with files.reading(folder / FILE):
+            return cls(**files.read_versioned(folder / FILE, JOB))
 
     def write(self, folder: Path) -> None:
         files.write_json(folder / FILE, {"format": JOB.version, **dataclasses.asdict(self)})

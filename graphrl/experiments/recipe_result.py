@@ -87,8 +87,9 @@ class RecipeResult:
 
     @classmethod
     def read(cls, recipe: Recipe, path: Path) -> RecipeResult:
-        values = files.read_versioned(path, RESULT)
-        return cls(recipe, values["recipe_sha256"], [SeedResult(**seed) for seed in values["seeds"]])
+        with files.reading(path):
+            values = files.read_versioned(path, RESULT)
+            return cls(recipe, values["recipe_sha256"], [SeedResult(**seed) for seed in values["seeds"]])
 
     def write(self, path: Path) -> None:
         """Write JSON with one line for each seed, so that diffs stay readable."""

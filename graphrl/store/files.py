@@ -53,11 +53,21 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2) + "\n")
 
 
-def read_json(path: Path) -> dict[str, Any]:
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report a missing or damaged file, or one whose keys are not the expected ones, as an `InputError`."""
     try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        cause = f"it lacks the key {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"Cannot read {path}: {cause}. Restore it from a copy of the run.") from None
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with reading(path):
         return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"Cannot read {path}: {error}. Restore it from a copy of the run.") from None
 
 
 def read_versioned(path: Path, kind: Format) -> dict[str, Any]:

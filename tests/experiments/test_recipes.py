@@ -118,6 +118,13 @@ def test_the_list_has_the_last_verdict_and_prefers_your_own(capsys):
         assert last_verdict(recipe.name) == verdict
 
 
+@pytest.mark.parametrize("text", ["", '{"format": 1}', '{"format": 1, "recipe_sha256": "", "seeds": [{"a": 1}]}'])
+def test_a_damaged_result_is_named(text, capsys):
+    (path := Path("runs/reproduce/zoo-ppo/cartpole/result.json")).parent.mkdir(parents=True)
+    path.write_text(text)
+    assert main(["reproduce"]) == 2 and f"Cannot read {path}" in capsys.readouterr().err
+
+
 def test_a_recipe_may_be_scored_by_the_episodes_of_its_last_steps(jobs_in_this_process, monkeypatch):
     monkeypatch.setattr("graphrl.experiments.charts.save", lambda figure, path: None)
     settings = support.small("ppo", env="CartPole-v1", total_timesteps=192) | {"algo": "ppo"}
