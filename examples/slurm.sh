@@ -7,14 +7,15 @@
 #SBATCH --open-mode=append
 #SBATCH --signal=B:USR1@120
 
+# Slurm sends USR1 two minutes before the time limit, and TERM for a pre-emption or scancel. On either, graphrl saves.
+trap 'kill -USR1 $!' USR1
+trap 'kill -TERM $!' TERM
+
 # A job that was requeued, or is submitted again, continues the run. Once the run has finished, it does nothing.
 python run.py --algo sac --env HalfCheetah-v5 --seed "${SLURM_ARRAY_TASK_ID:-0}" \
   --out "runs/halfcheetah-${SLURM_ARRAY_TASK_ID:-0}" --resume &
 run=$!
 
-# Slurm sends USR1 two minutes before the time limit, and TERM for a pre-emption or scancel. On either, graphrl saves.
-trap 'kill -USR1 $run' USR1
-trap 'kill -TERM $run' TERM
 while kill -0 $run 2>/dev/null; do wait $run; done  # A signal ends `wait` early.
 wait $run
 status=$?
