@@ -7,7 +7,7 @@ differences:
 settings: {env: BipedalWalker-v3, norm: layer_tf1, initializer: kaiming, optimizer_convention: tf1, max_episode_steps: 1000}
 recipes:
   sac: &sac
-    minutes: 85
+    minutes: 150
     protocol: {window: 100, train_episodes: 200}
     published: {mean: 305, seeds: 3}
     differences: &off-policy
@@ -47,13 +47,13 @@ recipes:
         priority_epsilon: 1e-4
         priority_normalization: batch
   td3: &td3
-    minutes: 60
+    minutes: 70
     protocol: {window: 100, train_episodes: 200}
     published: {mean: 315, seeds: 3}
     differences: *off-policy
     settings: &td3-settings {<<: *replay, algo: td3, batch_size: 128, policy_delay: 1, target_noise: 0, noise_std: 0}
-  sac-400: {<<: *sac, minutes: 170, protocol: {window: 100, train_episodes: 400}, published: {mean: 310, seeds: 3}}
-  td3-400: {<<: *td3, minutes: 120, protocol: {window: 100, train_episodes: 400}}
+  sac-400: {<<: *sac, minutes: 300, protocol: {window: 100, train_episodes: 400}, published: {mean: 310, seeds: 3}}
+  td3-400: {<<: *td3, minutes: 150, protocol: {window: 100, train_episodes: 400}}
 
   apex-sac:
     source: &apex-source xlnwel/model-free-algorithms, algo/off_policy/apex at commit bdf96f2
