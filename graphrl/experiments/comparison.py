@@ -115,7 +115,8 @@ def _summarize(score: str, scores: Scores, reference: Bounds | None, notes: list
     envs = list(dict.fromkeys(env for by_env in scores.values() for env in by_env))
     shared = [env for env in envs if all(env in by_env for by_env in scores.values())]
     if missing := [env for env in envs if env not in shared]:
-        notes.append(f"The statistics across environments leave out those that an algorithm lacks: {_some(missing)}.")
+        listed = first_few(missing, separator="; ")
+        notes.append(f"The statistics across environments leave out those that an algorithm lacks: {listed}.")
     if any(len(by_env[env]) < aggregates.MIN_RUNS for by_env in scores.values() for env in shared):
         notes.append(f"An interval needs 2 runs for a mean, and else {aggregates.MIN_RUNS} in every environment.")
     if reference is not None:
@@ -145,10 +146,6 @@ def _summarize(score: str, scores: Scores, reference: Bounds | None, notes: list
         notes=notes,
         has_reference=reference is not None,
     )
-
-
-def _some(names: Sequence[str]) -> str:
-    return first_few(names, separator="; ")
 
 
 def _normalized(scores: Sequence[float], low: float, high: float) -> np.ndarray:
