@@ -127,6 +127,15 @@ def test_a_killed_seed_withholds_the_verdict_until_it_is_run_again(
     assert main(["reproduce", "mine.yaml", "--seeds", "4"]) == 0 and "matches" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("text", ["", '{"format": 1}', '{"format": 1, "settings": {}, "code_sha256": "", "a": 1}'])
+def test_a_damaged_job_file_is_named_and_kept(text, capsys):
+    write_recipe(15)
+    (path := Path("runs/reproduce/mine/seed-0", job.FILE)).parent.mkdir(parents=True)
+    path.write_text(text)
+    assert main(["reproduce", "mine.yaml"]) == 2 and f"Cannot read {path}" in capsys.readouterr().err
+    assert path.read_text() == text
+
+
 def test_a_pause_adds_no_point_that_could_be_the_best(jobs_in_this_process, no_pictures):
     settings = SMALL | {"algo": "ppo", "env": COUNTER, "total_timesteps": 50, "eval_freq": 20}
     Path("mine.yaml").write_text(json.dumps({"protocol": {"point": "best", "window": 1}, "settings": settings}))
