@@ -18,17 +18,17 @@ LEARNING = {"total_timesteps": 1200, "learning_rate": [[0, 1e-2], ["100%", 1e-4]
 QUICK = {"tau": 0.2, "target_period": 1, "train_freq": 1, "n_epochs": 4, "rollout_steps": 16, "gae_lambda": 0.5}
 
 
-def logging_policy(algo, space):
+def policy_to_clone(algo, space):
     """bc needs the best actions. td3_bc stays near its data, so it gets either end at random."""
     rng = np.random.default_rng(0)
     return {"bc": lambda obs: int(obs[0]), "td3_bc": lambda obs: rng.choice([space.low, space.high])}.get(algo)
 
 
-def learned(algo, env, **settings):
+def learned(algo, env, logging_policy=None, **settings):
+    """A dataset's actions are uniform by default, since a critic can only guess the value of an unlogged action."""
     settings = support.known(algo, LEARNING | QUICK) | {"env_kwargs": {"actions": SUITE[algo].actions}} | settings
     if algo in OFFLINE:
-        probe = gym.make(env, **settings["env_kwargs"])
-        settings["dataset"] = support.logged_steps(probe, policy=logging_policy(algo, probe.action_space))
+        settings["dataset"] = support.logged_steps(gym.make(env, **settings["env_kwargs"]), policy=logging_policy)
     return graphrl.load(support.train(algo, env, **settings))
 
 
@@ -53,7 +53,7 @@ def test_a_termination_does_not_bootstrap():
     assert_allclose(policy.value([0]), 1 / (1 - 0.9 * 4 / 5), atol=0.5)
 
 
-@pytest.mark.parametrize("algo", support.first(["drqn", "cql"], WITH_CRITIC))
+@pytest.mark.parametrize("algo", support.first(["drqn", "cql", "td3_bc"], WITH_CRITIC))
 def test_a_time_limit_bootstraps_from_the_episodes_last_observation(algo):
     """From the next episode's first observation, the values would be 7.3 and 8.2."""
     policy = learned(algo, "graphrl/TwoStates-v0", **support.known(algo, {"num_envs": 2}), **SUITE[algo].probe)
@@ -73,8 +73,8 @@ def test_the_policy_finds_both_ends_of_the_action_space(algo):
     settings = support.known(
         algo, {"v_min": -2, "v_max": 2, "learning_rate": 5e-3, "total_timesteps": steps, "learning_starts": 300}
     )
-    policy = learned(algo, "graphrl/MatchSign-v0", **settings)
     probe = gym.make("graphrl/MatchSign-v0", actions=SUITE[algo].actions).unwrapped
+    policy = learned(algo, "graphrl/MatchSign-v0", policy_to_clone(algo, probe.action_space), **settings)
     positions = [probe.action_position(action) for action in policy.predict([[-1], [1]])[0]]
     assert_allclose(positions, [-1, 1], atol=0.4 if algo == "sac" else 0.05)  # SAC keeps its entropy.
 
