@@ -150,8 +150,8 @@ def verdict_counts(outcomes: list[RecipeResult]) -> str:
     return (
         f"Of its {len(outcomes)} recipes, {counts.total()} have been run. The verdict is *matches* for "
         f"{counts['matches']}, *better* for {counts['better']}, *worse* for {counts['worse']} and *unclear* for "
-        f"{counts['unclear']}.\nToo few finished seeds leave {counts[None]} without a verdict."
-    )
+        f"{counts['unclear']}."
+    ) + (f"\nToo few finished seeds leave {counts[None]} without a verdict." if counts[None] else "")
 
 
 @functools.cache

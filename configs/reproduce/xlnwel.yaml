@@ -89,7 +89,7 @@ recipes:
 
   distributed-ppo:
     source: xlnwel/model-free-algorithms, algo/on_policy/a2c/args.yaml and results/ppo.png
-    minutes: 630
+    minutes: 720
     protocol: &training {returns: training, window: 100}
     published: &plot {mean: 287, seeds: 1, curve: [[15_360_000, 250, 0]]}
     differences: &on-policy
